@@ -1,0 +1,94 @@
+//! JSON to typed values, with errors that name the field.
+
+use serde::de::DeserializeOwned;
+
+use crate::{Error, ErrorCode};
+
+/// serde quotes the offending value, which may be megabytes long.
+const LONGEST_PROBLEM: usize = 400;
+
+/// Reads `json` as a `T`. Absent data (`null`) also serves for a type whose fields are all optional.
+pub fn decode<T: DeserializeOwned>(json: &[u8]) -> Result<T, Error> {
+    // Tracking the path costs time, so only a failure is read again with it.
+    let failure = match serde_json::from_slice(json) {
+        Ok(value) => return Ok(value),
+        Err(failure) => failure,
+    };
+    let json = if json == b"null" && failure.to_string().contains("expected struct") { b"{}" } else { json };
+    let failure = match serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(json)) {
+        Ok(value) if json == b"{}" => return Ok(value),
+        Ok(_) => return Err(Error::new(ErrorCode::InvalidData, failure)),
+        Err(failure) => failure,
+    };
+    let mut path = failure.path().to_string();
+    let text = failure.inner().to_string();
+    let mut problem = text.rsplit_once(" at line ").map_or(&*text, |(problem, _)| problem).to_owned();
+    let quoted: Vec<&str> = text.split('`').skip(1).step_by(2).collect();
+    if let (true, Some(field)) = (problem.starts_with("missing field"), quoted.first()) {
+        path = if path == "." { (*field).to_owned() } else { format!("{path}.{field}") };
+        problem = "this field is required".to_owned();
+    } else if let (true, Some((given, valid))) = (problem.starts_with("unknown "), quoted.split_first()) {
+        problem.push_str(&did_you_mean(given, valid.iter().copied()));
+    } else if let Some((found, expected)) =
+        problem.strip_prefix("invalid type: ").and_then(|rest| rest.rsplit_once(", expected "))
+    {
+        // The value itself stays out of the message: it may be a secret.
+        let found = found.split(['`', '"']).next().unwrap_or(found).trim_end();
+        let expected = if expected.starts_with("struct ") { "an object" } else { expected };
+        problem = format!("expected {expected}, found {found}");
+    }
+    problem.truncate(problem.floor_char_boundary(LONGEST_PROBLEM));
+    Err(if path == "." { Error::new(ErrorCode::InvalidData, problem) } else { Error::invalid(path, problem) })
+}
+
+/// The candidate that `given` is most likely a misspelling of.
+pub fn nearest<'a>(given: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    // Comparing is quadratic, and no name is this long.
+    let given = given[..given.floor_char_boundary(128)].to_lowercase();
+    candidates
+        .into_iter()
+        .map(|candidate| (strsim::jaro_winkler(&given, &candidate.to_lowercase()), candidate))
+        .filter(|(likeness, _)| *likeness > 0.7)
+        .max_by(|a, b| a.0.total_cmp(&b.0).then(b.1.cmp(a.1)))
+        .map(|(_, candidate)| candidate)
+}
+
+/// ``; did you mean `x`?``, or nothing when no candidate is near.
+pub fn did_you_mean<'a>(given: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
+    nearest(given, candidates).map_or_else(String::new, |name| format!("; did you mean `{name}`?"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(Debug, serde::Deserialize)]
+    #[serde(deny_unknown_fields)]
+    #[allow(dead_code)]
+    struct Outer {
+        text: String,
+        inner: Option<Box<Outer>>,
+    }
+
+    fn problem(json: &str) -> String {
+        decode::<Outer>(json.as_bytes()).unwrap_err().message
+    }
+
+    #[test]
+    fn errors_name_the_field() {
+        assert_eq!(problem(r#"{"text":7}"#), "text: expected a string, found integer");
+        assert_eq!(problem(r#"{"text":"","inner":{}}"#), "inner.text: this field is required");
+        assert_eq!(problem("null"), "text: this field is required");
+        assert_eq!(problem(r#""secret""#), "expected an object, found string");
+        assert!(problem(r#"{"txet":""}"#).ends_with("did you mean `text`?"));
+    }
+
+    #[test]
+    fn absent_data_serves_for_optional_fields() {
+        #[derive(serde::Deserialize)]
+        struct Optional {
+            limit: Option<u8>,
+        }
+        assert_eq!(decode::<Optional>(b"null").unwrap().limit, None);
+    }
+}

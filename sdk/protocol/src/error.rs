@@ -1,0 +1,57 @@
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// Why a call failed, for programs. The message is for people.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ErrorCode {
+    BadFrame,
+    UnknownCommand,
+    InvalidData,
+    NotFound,
+    Conflict,
+    Unauthenticated,
+    Forbidden,
+    TooLarge,
+    Overloaded,
+    Timeout,
+    Cancelled,
+    PluginCrashed,
+    Unavailable,
+    /// Anything else, including codes added after this program was built.
+    #[serde(other)]
+    Failed,
+}
+
+impl fmt::Display for ErrorCode {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+/// The failed outcome of a call.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, thiserror::Error)]
+#[error("{message}")]
+#[non_exhaustive]
+pub struct Error {
+    pub code: ErrorCode,
+    pub message: String,
+    /// For `invalid_data`, the field at fault, such as `configuration.runner`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub path: Option<String>,
+}
+
+impl Error {
+    pub fn new(code: ErrorCode, message: impl fmt::Display) -> Self {
+        Self { code, message: message.to_string(), path: None }
+    }
+
+    /// An `invalid_data` error that reads `path: problem`.
+    pub fn invalid(path: impl Into<String>, problem: impl fmt::Display) -> Self {
+        let path = path.into();
+        Self { code: ErrorCode::InvalidData, message: format!("{path}: {problem}"), path: Some(path) }
+    }
+}

@@ -1,0 +1,231 @@
+//! The commands and events of the host itself.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::request::RequestId;
+
+crate::commands! {
+    Authenticate -> (),
+    Subscribe -> Subscribed,
+    CancelRequest -> (),
+    Describe -> Description,
+    GetStatus -> Status,
+    ListPlugins -> Vec<PluginInfo>,
+    ReloadPlugin -> PluginInfo,
+    Shutdown -> (),
+}
+
+/// Presents a token. The Unix socket knows its peer by user id, and accepts any token.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Authenticate {
+    pub token: String,
+}
+
+/// Replaces this connection's event filter, and optionally replays recent events.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Subscribe {
+    /// Event names, in which `*` and `?` are wildcards. Absent means the default events.
+    pub events: Option<Vec<String>>,
+    /// Leaves out events that belong to another directory.
+    pub directory: Option<String>,
+    /// Only events about this subject, such as a task's id.
+    pub subject: Option<String>,
+    /// Replays events whose `seq` is higher than this.
+    pub since: Option<u64>,
+    /// The host that `since` was counted by.
+    pub host_id: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Subscribed {
+    /// False if events after `since` can no longer be replayed.
+    pub complete: bool,
+    pub host_id: String,
+    /// Every matching event with a higher `seq` follows this reply.
+    pub seq: u64,
+}
+
+/// Cancels a call that this connection made.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CancelRequest {
+    pub request_id: RequestId,
+}
+
+/// Lists every command and event, with JSON Schemas.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Describe {}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Description {
+    pub commands: Vec<Owned<CommandInfo>>,
+    pub events: Vec<Owned<EventInfo>>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Owned<T> {
+    /// Absent for the host's own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub plugin: Option<String>,
+    #[serde(flatten)]
+    pub info: T,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct CommandInfo {
+    pub name: String,
+    pub description: String,
+    pub input: Value,
+    pub output: Value,
+    /// Absent means the host's default, and 0 means none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout_ms: Option<u64>,
+    /// Only plugins may call it.
+    pub internal: bool,
+    /// On one connection, each ordered command finishes before the next starts.
+    pub ordered: bool,
+}
+
+impl CommandInfo {
+    /// Describes a command by its types. The input's doc comment is the description.
+    pub fn of<Input: JsonSchema, Output: JsonSchema>(name: &str) -> Self {
+        let (description, input) = described::<Input>();
+        Self { name: name.to_owned(), description, input, output: described::<Output>().1, ..Self::default() }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct EventInfo {
+    pub name: String,
+    pub description: String,
+    pub payload: Value,
+    /// Sent to connections that have not subscribed.
+    pub default: bool,
+}
+
+impl EventInfo {
+    /// Describes an event by its payload's type.
+    pub fn of<Payload: JsonSchema>(name: &str, default: bool) -> Self {
+        let (description, payload) = described::<Payload>();
+        Self { name: name.to_owned(), description, payload, default }
+    }
+}
+
+fn described<T: JsonSchema>() -> (String, Value) {
+    let schema = schemars::schema_for!(T).to_value();
+    (schema["description"].as_str().unwrap_or_default().to_owned(), schema)
+}
+
+/// Reports the host's listeners, clients, plugins and jobs.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct GetStatus {}
+
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Status {
+    pub host_id: String,
+    pub version: String,
+    pub pid: u32,
+    pub uptime_ms: u64,
+    /// Started by one command line for its own use, and stopped when that ends.
+    pub private: bool,
+    pub workspace: String,
+    pub data_dir: String,
+    pub listeners: Vec<String>,
+    pub clients: Vec<ClientInfo>,
+    pub plugins: Vec<PluginInfo>,
+    /// Replaced generations that are finishing their calls and jobs.
+    pub draining: Vec<PluginInfo>,
+    pub jobs: Vec<JobInfo>,
+    pub calls_in_flight: usize,
+    pub children: usize,
+    /// The `seq` of the latest event.
+    pub seq: u64,
+    /// How many connections have ended, by reason.
+    pub disconnects: std::collections::BTreeMap<String, u64>,
+}
+
+/// A connection. Also the payload of `clientConnected` and `clientDisconnected`.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ClientInfo {
+    pub client_id: String,
+    /// The peer's process id, where the transport knows it.
+    pub pid: Option<u32>,
+    /// Why the connection ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct JobInfo {
+    pub plugin: String,
+    pub kind: String,
+    pub key: String,
+    /// Absent while the job is waiting to start.
+    pub generation: Option<u64>,
+}
+
+/// Lists the plugins that are loaded, or that failed to load.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct ListPlugins {}
+
+/// A plugin. Also the payload of `pluginLoaded`, `pluginUnloaded` and `pluginFailed`.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct PluginInfo {
+    pub name: String,
+    /// Empty if it never loaded.
+    pub version: String,
+    /// Counts this plugin's loads; 0 if it never loaded.
+    pub generation: u64,
+    pub state: PluginState,
+    pub isolation: Isolation,
+    pub pid: Option<u32>,
+    /// The library's path, or `built-in`.
+    pub source: String,
+    /// The latest failure, until a load succeeds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum PluginState {
+    Active,
+    Restarting,
+    Draining,
+    Unloaded,
+    #[serde(other)]
+    Failed,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Isolation {
+    #[default]
+    Worker,
+    InProcess,
+}
+
+/// Starts a new generation of a plugin from its current library, and retires the old one.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct ReloadPlugin {
+    pub name: String,
+}
+
+/// Stops the host in order, as SIGTERM does.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Shutdown {}
+
+pub const CLIENT_CONNECTED: &str = "clientConnected";
+pub const CLIENT_DISCONNECTED: &str = "clientDisconnected";
+pub const PLUGIN_LOADED: &str = "pluginLoaded";
+pub const PLUGIN_UNLOADED: &str = "pluginUnloaded";
+pub const PLUGIN_FAILED: &str = "pluginFailed";

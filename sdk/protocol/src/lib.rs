@@ -1,0 +1,45 @@
+//! What Hotplate's hosts, clients and plugins say to each other. Nothing here does I/O.
+
+#![forbid(unsafe_code)]
+
+mod buffer;
+mod caller;
+mod decode;
+mod error;
+pub mod frame;
+pub mod host;
+pub mod link;
+pub mod request;
+pub mod server;
+pub mod task;
+
+pub use caller::Caller;
+pub use decode::{decode, did_you_mean, nearest};
+pub use error::{Error, ErrorCode};
+
+/// The data of a command whose name and result type are known.
+pub trait Command: serde::Serialize {
+    /// The `commandName` on the wire.
+    const NAME: &'static str;
+    /// What a successful call returns.
+    type Output: serde::de::DeserializeOwned;
+}
+
+macro_rules! commands {
+    ($($name:ident -> $output:ty),* $(,)?) => {
+        $(impl $crate::Command for $name {
+            const NAME: &'static str = stringify!($name);
+            type Output = $output;
+        })*
+    };
+}
+pub(crate) use commands;
+
+/// Appends `value` as JSON. Only for this crate's own types, which always serialise.
+pub(crate) fn push_json(out: &mut Vec<u8>, value: &(impl serde::Serialize + ?Sized)) {
+    let start = out.len();
+    if serde_json::to_writer(&mut *out, value).is_err() {
+        out.truncate(start);
+        out.extend_from_slice(b"null");
+    }
+}

@@ -1,0 +1,245 @@
+//! The JSON heads of link messages.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Scan, Space};
+use crate::Caller;
+use crate::host::{CommandInfo, EventInfo, Subscribe};
+use crate::server::EventHead;
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct HostHello {
+    pub protocol: u32,
+    /// Names of additions to this protocol version that the sender understands.
+    #[serde(default)]
+    pub capabilities: Vec<String>,
+    pub host_id: String,
+    pub name: String,
+    /// The plugin's own configuration table.
+    pub config: Value,
+    /// Who work runs as when no client asked for it.
+    pub caller: Caller,
+    pub frame_limit: usize,
+    /// The most verbose level that the host records.
+    pub log_level: Level,
+    /// The plugin's statics are its own, so it may install a global log subscriber and panic hook.
+    pub owns_statics: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct PluginHello {
+    pub protocol: u32,
+    #[serde(default)]
+    pub capabilities: Vec<String>,
+    pub manifest: Manifest,
+}
+
+/// What a plugin offers and listens to.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Manifest {
+    pub name: String,
+    pub version: String,
+    pub commands: Vec<CommandInfo>,
+    pub events: Vec<EventInfo>,
+    /// Globs of the event names it handles.
+    pub subscriptions: Vec<String>,
+    pub jobs: Vec<JobKind>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct JobKind {
+    pub name: String,
+    /// A key has one owner among all hosts on the data directory.
+    #[serde(default)]
+    pub shared: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct CallHead<'a> {
+    #[serde(borrow)]
+    pub command: Cow<'a, str>,
+    pub caller: Cow<'a, Caller>,
+    /// From a plugin: the call that it is serving, if any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent: Option<u64>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct PublishHead {
+    pub event: EventHead,
+    /// A client id, for an event that only that connection gets.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub to: Option<String>,
+}
+
+/// A flow of bytes with a window of its own, so that one that is stuck cannot block another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Lane {
+    /// Calls from the host.
+    Calls,
+    /// Calls, requests, events and logs from the plugin.
+    Sends,
+    /// The progress of one call, or the output of one child.
+    Progress,
+    /// The events of one subscription.
+    Events,
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Credit {
+    pub lane: Lane,
+    pub bytes: usize,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "op", rename_all = "camelCase")]
+pub enum Request {
+    /// Answered with an [`Entry`](super::Entry) or null.
+    Get { space: Space, key: String },
+    /// Answered with a [`Page`](super::Page).
+    Scan { space: Space, scan: Scan },
+    /// The body is a [`Batch`](super::Batch).
+    Commit { space: Space },
+    /// The body is the message. Answered once it is queued or, with `answer`, by the job.
+    Post { kind: String, key: String, delivery: Delivery, answer: bool, caller: Caller },
+    /// Answered with a [`JobOwner`].
+    FindJob { kind: String, key: String },
+    /// Output follows as progress, and the answer is an [`Exit`]. Cancelling it ends the child.
+    Spawn(Spawn),
+    /// The body goes to the standard input of the child that request `child` spawned. An empty one closes it.
+    Input { child: u64 },
+    /// Answered with the caller, moved to `path`.
+    Enter { path: String, caller: Caller },
+    /// Events follow until it is cancelled, after one progress message that holds the reply to `Subscribe`.
+    Subscribe(Subscribe),
+    /// A question for the handler that made `call`. The only request that a host also sends.
+    Ask { call: u64 },
+    #[serde(other)]
+    Unknown,
+}
+
+/// What to do with mail, by whether its job is running.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Delivery {
+    DeliverOrStart,
+    DeliverOnly,
+    StartOnly,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct JobHead {
+    pub kind: String,
+    pub key: String,
+    pub caller: Caller,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct MailHead {
+    pub job: u64,
+    pub caller: Caller,
+    /// The sender waits for a reply under this message's id.
+    pub answer: bool,
+}
+
+/// A job that ended because the generation running it died.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct LostJob {
+    pub kind: String,
+    pub key: String,
+    pub reason: String,
+    /// How many messages it had not read.
+    pub unread: usize,
+}
+
+impl LostJob {
+    #[doc(hidden)]
+    pub fn new(kind: String, key: String, reason: String, unread: usize) -> Self {
+        Self { kind, key, reason, unread }
+    }
+}
+
+/// Where a job is running.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "place", rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum JobOwner {
+    Nobody,
+    ThisHost,
+    /// Another live host on the same data directory, reachable at `address`.
+    OtherHost {
+        address: String,
+    },
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Spawn {
+    pub program: String,
+    pub args: Vec<String>,
+    /// The child's whole environment.
+    pub env: BTreeMap<String, String>,
+    pub directory: String,
+    /// Standard input is a pipe; otherwise it is empty.
+    pub stdin: bool,
+    /// Standard error shares standard output's pipe, which keeps their order.
+    pub merge_output: bool,
+}
+
+/// How a child ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Exit {
+    Code(i32),
+    Signal(i32),
+}
+
+impl Exit {
+    pub fn success(self) -> bool {
+        self == Self::Code(0)
+    }
+}
+
+impl std::fmt::Display for Exit {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        // These numbers are the same on every Unix.
+        let name = match *self {
+            Self::Code(code) => return write!(formatter, "exited with status {code}"),
+            Self::Signal(2) => "SIGINT",
+            Self::Signal(4) => "SIGILL",
+            Self::Signal(6) => "SIGABRT",
+            Self::Signal(9) => "SIGKILL",
+            Self::Signal(11) => "SIGSEGV",
+            Self::Signal(13) => "SIGPIPE",
+            Self::Signal(15) => "SIGTERM",
+            Self::Signal(signal) => return write!(formatter, "was killed by signal {signal}"),
+        };
+        write!(formatter, "was killed by {name}")
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Level {
+    Error,
+    Warn,
+    Info,
+    Debug,
+    Trace,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Log {
+    pub level: Level,
+    pub message: String,
+}

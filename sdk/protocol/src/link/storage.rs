@@ -1,0 +1,72 @@
+//! What a plugin asks of the store and of memory.
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::PublishHead;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Space {
+    Store,
+    Memory,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Scan {
+    pub prefix: String,
+    /// Starts past this key, in the direction of the scan.
+    pub after: Option<String>,
+    pub reverse: bool,
+    pub limit: Option<usize>,
+}
+
+/// A stored value.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Entry<T> {
+    pub key: String,
+    pub value: T,
+    /// Changes with every write, and is never used twice for one key.
+    pub revision: u64,
+}
+
+impl<T> Entry<T> {
+    #[doc(hidden)]
+    pub fn new(key: String, value: T, revision: u64) -> Self {
+        Self { key, value, revision }
+    }
+}
+
+/// Part of a scan, in key order.
+#[derive(Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Page<T> {
+    pub entries: Vec<Entry<T>>,
+    /// The page ended at its limit, in entries or in bytes, and more keys match.
+    pub more: bool,
+}
+
+impl<T> Default for Page<T> {
+    fn default() -> Self {
+        Self { entries: Vec::new(), more: false }
+    }
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Batch {
+    /// Keys and the revisions they must have; null for a key that must be absent.
+    pub expect: Vec<(String, Option<u64>)>,
+    pub writes: Vec<Write>,
+    pub events: Vec<(PublishHead, Box<RawValue>)>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Write {
+    Put(String, Box<RawValue>),
+    Delete(String),
+    DeletePrefix(String),
+}

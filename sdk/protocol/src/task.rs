@@ -1,0 +1,278 @@
+//! The commands and events of the `tasks` plugin, for it and its clients. The host uses none of this.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+crate::commands! {
+    StartNewTask -> TaskRef,
+    ResumeTask -> TaskRef,
+    SendMessage -> TaskRef,
+    CancelTask -> TaskRef,
+    CloseTask -> TaskRef,
+    DeleteQueuedMessage -> TaskRef,
+    ListTasks -> TaskPage,
+    GetTask -> Task,
+    GetMessages -> MessagePage,
+    DeleteTask -> TaskRef,
+}
+
+/// Roo Code's settings, plus `runner` and `workingDirectory`. Keys that are not known are accepted.
+pub type Configuration = Map<String, Value>;
+
+/// Starts a task, and returns once it is stored.
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct StartNewTask {
+    /// The prompt.
+    pub text: String,
+    /// Data URIs.
+    pub images: Option<Vec<String>>,
+    pub configuration: Option<Configuration>,
+    /// Leaves this connection's running task alone, instead of cancelling it.
+    pub new_tab: Option<bool>,
+}
+
+/// Reopens a task, and continues it at once when given text. A bare task id is also accepted.
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ResumeTask {
+    pub task_id: Option<String>,
+    pub text: Option<String>,
+    /// Laid over the task's own.
+    pub configuration: Option<Configuration>,
+}
+
+/// Starts a task's next turn, or queues the message while one is running.
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct SendMessage {
+    pub task_id: Option<String>,
+    pub text: Option<String>,
+    pub images: Option<Vec<String>>,
+}
+
+macro_rules! commands_on_one_task {
+    ($($(#[$doc:meta])* $name:ident,)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+        #[serde(default, rename_all = "camelCase")]
+        pub struct $name {
+            /// Absent means the current task.
+            pub task_id: Option<String>,
+        }
+    )*};
+}
+
+commands_on_one_task! {
+    /// Stops a task's running turn and leaves it resumable. A bare task id is also accepted.
+    CancelTask,
+    /// Stops a task without inviting a resume. A bare task id is also accepted.
+    CloseTask,
+    /// Reports a task's status and queue.
+    GetTask,
+    /// Deletes a task that is not running, with its transcript.
+    DeleteTask,
+}
+
+/// Takes a message out of a task's queue. A bare message id is also accepted.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DeleteQueuedMessage {
+    pub task_id: Option<String>,
+    pub message_id: String,
+}
+
+/// Lists tasks, newest first.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct ListTasks {
+    /// Only tasks in this directory.
+    pub directory: Option<String>,
+    /// 50 by default, and at most 500.
+    pub limit: Option<usize>,
+    /// The `next` of the previous page.
+    pub cursor: Option<String>,
+}
+
+/// Reads a task's transcript, oldest message first.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct GetMessages {
+    pub task_id: Option<String>,
+    /// 200 by default, and at most 1,000. A page of long messages ends sooner.
+    pub limit: Option<usize>,
+    /// Only messages with a higher `ts`: the `next` of the previous page.
+    pub cursor: Option<u64>,
+}
+
+/// The task that a command acted on.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TaskRef {
+    pub task_id: String,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct TaskPage {
+    pub tasks: Vec<Task>,
+    /// Absent on the last page.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct MessagePage {
+    pub messages: Vec<Message>,
+    /// Absent on the last page.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum TaskStatus {
+    Running,
+    /// A turn is waiting for an approval.
+    Waiting,
+    Completed,
+    Failed,
+    Cancelled,
+    /// Its host stopped or died during a turn.
+    Interrupted,
+}
+
+impl TaskStatus {
+    pub fn is_active(self) -> bool {
+        matches!(self, Self::Running | Self::Waiting)
+    }
+}
+
+impl fmt::Display for TaskStatus {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Task {
+    pub task_id: String,
+    pub status: TaskStatus,
+    /// The start of the first prompt.
+    pub title: String,
+    pub directory: String,
+    pub runner: Option<String>,
+    /// Milliseconds since 1970.
+    pub created_at: u64,
+    pub updated_at: u64,
+    pub turns: u64,
+    pub token_usage: TokenUsage,
+    pub tool_usage: ToolUsage,
+    /// Why the last turn failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    /// The address of the other host that is running it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
+    /// Left out of listings.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub queued_messages: Option<Vec<QueuedMessage>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct QueuedMessage {
+    pub id: String,
+    pub timestamp: u64,
+    pub text: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct TokenUsage {
+    pub total_tokens_in: u64,
+    pub total_tokens_out: u64,
+    pub total_cost: f64,
+    pub context_tokens: u64,
+}
+
+/// Counts by Roo Code's tool names.
+pub type ToolUsage = BTreeMap<String, ToolCount>;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ToolCount {
+    pub attempts: u64,
+    pub failures: u64,
+}
+
+/// One entry of a transcript.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Message {
+    /// Milliseconds since 1970, strictly rising within a task: the message's identity.
+    pub ts: u64,
+    #[serde(flatten)]
+    pub kind: MessageKind,
+    /// The whole text so far, never a delta.
+    #[serde(default)]
+    pub text: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<String>,
+    /// True while streaming, false on the closing update, and absent on a message created whole.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub partial: Option<bool>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "type", rename_all = "lowercase")]
+pub enum MessageKind {
+    Say { say: String },
+    Ask { ask: String },
+}
+
+impl MessageKind {
+    pub fn say(name: &str) -> Self {
+        Self::Say { say: name.to_owned() }
+    }
+
+    pub fn ask(name: &str) -> Self {
+        Self::Ask { ask: name.to_owned() }
+    }
+
+    /// The kind of statement, or `None` for a question.
+    pub fn said(&self) -> Option<&str> {
+        match self {
+            Self::Say { say } => Some(say),
+            Self::Ask { .. } => None,
+        }
+    }
+}
+
+impl fmt::Display for MessageKind {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Say { say } => write!(formatter, "say:{say}"),
+            Self::Ask { ask } => write!(formatter, "ask:{ask}"),
+        }
+    }
+}
+
+/// The one element of a `message` event's payload.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct MessageEvent {
+    pub task_id: String,
+    pub action: MessageAction,
+    pub message: Message,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum MessageAction {
+    Created,
+    Updated,
+}
