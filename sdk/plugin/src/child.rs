@@ -1,0 +1,136 @@
+//! Child processes that cannot outlive their plugin or its host.
+
+use std::sync::Arc;
+
+use hotplate_protocol::link::{Exit, Kind, Request, Spawn};
+
+use crate::exchange::{Exchange, request};
+use crate::host::Host;
+use crate::{Context, Result};
+
+/// Keeps each write well inside the link's window.
+const LARGEST_WRITE: usize = 256 * 1024;
+
+/// A program to start. It gets no environment but what is set here, and no shell is involved.
+#[derive(Clone)]
+pub struct Process(Spawn);
+
+impl Process {
+    /// A program, by path or by its name on the `PATH` that you give it.
+    pub fn new(program: impl Into<String>) -> Self {
+        Self(Spawn { program: program.into(), ..Spawn::default() })
+    }
+
+    /// Adds arguments.
+    #[must_use]
+    pub fn args(mut self, args: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.0.args.extend(args.into_iter().map(Into::into));
+        self
+    }
+
+    /// Sets environment variables.
+    #[must_use]
+    pub fn envs(
+        mut self,
+        variables: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
+    ) -> Self {
+        self.0.env.extend(variables.into_iter().map(|(name, value)| (name.into(), value.into())));
+        self
+    }
+
+    /// Passes on the host's variables whose names match one of `globs`.
+    #[must_use]
+    pub fn inherit_envs(self, globs: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let globs: Vec<_> = globs.into_iter().map(|glob| wildmatch::WildMatch::new(glob.as_ref())).collect();
+        let variables = std::env::vars_os()
+            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        self.envs(variables.filter(|(name, _)| globs.iter().any(|glob| glob.matches(name))))
+    }
+
+    /// Passes on the variables that ordinary tools need and that hold no secret: `PATH`, `HOME`, the
+    /// locale and the like.
+    #[must_use]
+    pub fn inherit_basic_envs(self) -> Self {
+        const BASIC: &str = "PATH HOME USER LOGNAME SHELL TMPDIR TZ TERM LANG LANGUAGE LC_* XDG_* \
+            SSL_CERT_FILE SSL_CERT_DIR CARGO_HOME RUSTUP_HOME GOPATH JAVA_HOME VIRTUAL_ENV";
+        self.inherit_envs(BASIC.split_whitespace())
+    }
+
+    /// Gives the child a pipe as standard input, for [`Child::input`]. Otherwise its input is empty.
+    #[must_use]
+    pub fn piped_input(mut self) -> Self {
+        self.0.stdin = true;
+        self
+    }
+
+    /// Sends standard error down standard output's pipe, which keeps their order.
+    #[must_use]
+    pub fn merged_output(mut self) -> Self {
+        self.0.merge_output = true;
+        self
+    }
+}
+
+impl Context {
+    /// Starts a process in the caller's directory. If it cannot start, [`Child::next`] says why.
+    pub async fn spawn(&self, process: Process) -> Child {
+        let spawn = Spawn { directory: self.caller.directory_str().to_owned(), ..process.0 };
+        Child(Exchange::start(&self.host, Kind::Request, &Request::Spawn(spawn), b"").await)
+    }
+}
+
+/// A running process. When it exits or this is dropped, it and all its descendants are ended.
+pub struct Child(Exchange);
+
+/// What a [`Child`] does next.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Output {
+    /// Bytes from standard output, cut anywhere.
+    Stdout(Vec<u8>),
+    /// Bytes from standard error, cut anywhere.
+    Stderr(Vec<u8>),
+    /// It has ended, and all its output has been returned.
+    Exit(Exit),
+}
+
+impl Child {
+    /// Waits for output or for the end. Cancel safe. A child that is not being read from waits.
+    pub async fn next(&mut self) -> Result<Output> {
+        loop {
+            let incoming = self.0.next().await?;
+            return Ok(match incoming.kind {
+                Kind::Progress => Output::Stdout(incoming.body),
+                Kind::ErrorOutput => Output::Stderr(incoming.body),
+                Kind::Reply => Output::Exit(serde_json::from_slice(&incoming.body)?),
+                _ => continue,
+            });
+        }
+    }
+
+    /// The child's standard input, which can be written while its output is being read.
+    pub fn input(&self) -> ChildInput {
+        ChildInput { host: self.0.host.clone(), child: self.0.id }
+    }
+}
+
+/// The standard input of a [`Child`] that was started with [`Process::piped_input`].
+pub struct ChildInput {
+    host: Arc<Host>,
+    child: u64,
+}
+
+impl ChildInput {
+    /// Writes all of `bytes`, and waits while the child is not reading.
+    pub async fn write(&self, bytes: &[u8]) -> Result<()> {
+        for chunk in bytes.chunks(LARGEST_WRITE) {
+            request::<()>(&self.host, Request::Input { child: self.child }, chunk).await?;
+        }
+        Ok(())
+    }
+
+    /// Ends the child's input.
+    pub async fn close(self) -> Result<()> {
+        request(&self.host, Request::Input { child: self.child }, b"").await
+    }
+}

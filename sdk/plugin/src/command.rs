@@ -1,0 +1,58 @@
+use std::time::Duration;
+
+use hotplate_protocol::host::CommandInfo;
+use schemars::JsonSchema;
+
+/// A command's name and options. Where none is needed, a plain `&str` serves.
+#[derive(Clone, Debug)]
+pub struct Command(CommandInfo);
+
+impl Command {
+    /// A command with the host's default time-out.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self(CommandInfo { name: name.into(), ..CommandInfo::default() })
+    }
+
+    /// Describes it. The default is the doc comment of its input type.
+    #[must_use]
+    pub fn about(self, description: impl Into<String>) -> Self {
+        Self(CommandInfo { description: description.into(), ..self.0 })
+    }
+
+    /// How long a call may take before it is cancelled.
+    #[must_use]
+    pub fn timeout(self, timeout: Duration) -> Self {
+        let millis = u64::try_from(timeout.as_millis()).unwrap_or(u64::MAX).max(1);
+        Self(CommandInfo { timeout_ms: Some(millis), ..self.0 })
+    }
+
+    /// Lets a call take as long as it needs.
+    #[must_use]
+    pub fn no_timeout(self) -> Self {
+        Self(CommandInfo { timeout_ms: Some(0), ..self.0 })
+    }
+
+    /// Only plugins may call it.
+    #[must_use]
+    pub fn internal(self) -> Self {
+        Self(CommandInfo { internal: true, ..self.0 })
+    }
+
+    /// On one connection, it waits for earlier ordered commands and holds back later ones.
+    #[must_use]
+    pub fn ordered(self) -> Self {
+        Self(CommandInfo { ordered: true, ..self.0 })
+    }
+
+    pub(crate) fn describe<Input: JsonSchema, Output: JsonSchema>(self) -> CommandInfo {
+        let typed = CommandInfo::of::<Input, Output>(&self.0.name);
+        let description = if self.0.description.is_empty() { typed.description } else { self.0.description };
+        CommandInfo { description, input: typed.input, output: typed.output, ..self.0 }
+    }
+}
+
+impl From<&str> for Command {
+    fn from(name: &str) -> Self {
+        Self::new(name)
+    }
+}

@@ -1,0 +1,237 @@
+//! Handing the host's messages to the plugin's handlers.
+
+use std::sync::Arc;
+
+use hotplate_protocol::link::{
+    self, CallHead, Consumed, Credit, JobHead, Kind, Lane, MailHead, Message, Request,
+};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use tokio::sync::{SetOnce, mpsc};
+use tokio_util::sync::CancellationToken;
+
+use crate::context::Serving;
+use crate::events::parse_event;
+use crate::exchange::Incoming;
+use crate::host::{Host, Window};
+use crate::job::Inbox;
+use crate::plugin::{Handler, Handlers};
+use crate::{Answer, Context, Error, ErrorCode, Result, panics};
+
+pub(crate) struct Dispatcher {
+    host: Arc<Host>,
+    handlers: Handlers,
+    /// The outcome of `on_start`, for which every other handler waits.
+    started: SetOnce<Result<()>>,
+    calls: Mutex<FxHashMap<u64, Arc<Serving>>>,
+    calls_consumed: Mutex<Consumed>,
+    jobs: Mutex<FxHashMap<u64, Arc<Inbox>>>,
+    /// Messages that are handled one at a time, in order.
+    notices: mpsc::UnboundedSender<Incoming>,
+}
+
+impl Dispatcher {
+    pub fn start(host: &Arc<Host>, handlers: Handlers) -> Arc<Self> {
+        let (notices, queued) = mpsc::unbounded_channel();
+        let dispatcher = Arc::new(Self {
+            host: host.clone(),
+            handlers,
+            started: SetOnce::new(),
+            calls: Mutex::default(),
+            calls_consumed: Mutex::default(),
+            jobs: Mutex::default(),
+            notices,
+        });
+        tokio::spawn(dispatcher.clone().handle_notices(queued));
+        dispatcher
+    }
+
+    pub fn receive(self: &Arc<Self>, mut bytes: &[u8]) {
+        while let Ok(Some(message)) = Message::take(&mut bytes) {
+            if let Err(error) = self.handle(&message) {
+                tracing::error!("a message from the host could not be read: {error}");
+            }
+        }
+    }
+
+    /// Releases blocking handlers, which the runtime cannot drop.
+    pub fn close(&self) {
+        self.calls.lock().values().for_each(|serving| serving.cancelled.cancel());
+        self.host.exchanges.close_all();
+    }
+
+    fn handle(self: &Arc<Self>, message: &Message<'_>) -> Result<()> {
+        match message.kind {
+            Kind::Call => self.serve(message),
+            Kind::Cancel => self.with_call(message.id, |serving| serving.cancelled.cancel()),
+            Kind::Ping => self.host.signal(Kind::Pong, message.id),
+            Kind::Credit => match message.parse_head()? {
+                Credit { lane: Lane::Sends, bytes } => self.host.sends.credit(bytes),
+                Credit { lane: Lane::Progress, bytes } => {
+                    self.with_call(message.id, |serving| serving.progress.credit(bytes))
+                }
+                _ => {}
+            },
+            Kind::Request => {
+                if !matches!(message.parse_head(), Ok(Request::Ask { call }) if self.host.exchanges.deliver(call, message))
+                {
+                    self.host.reply(
+                        message.id,
+                        Err(Error::new(ErrorCode::Unavailable, "nothing here answers that")),
+                    );
+                }
+            }
+            Kind::JobStart => self.start_job(message.id, message.parse_head()?),
+            Kind::Mail => {
+                let head: MailHead = message.parse_head()?;
+                if let Some(inbox) = self.jobs.lock().get(&head.job) {
+                    inbox.push(message.id, head, message.body);
+                }
+            }
+            Kind::Retire | Kind::Stop => {
+                self.host.retiring.cancel();
+                if message.kind == Kind::Stop {
+                    self.host.stopping.cancel();
+                }
+                self.queue_notice(message);
+            }
+            Kind::Activate | Kind::JobLost => self.queue_notice(message),
+            Kind::Event | Kind::Gap if message.id == 0 => self.queue_notice(message),
+            Kind::Reply | Kind::Failure | Kind::Progress | Kind::ErrorOutput | Kind::Event | Kind::Gap => {
+                self.host.exchanges.deliver(message.id, message);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn with_call(&self, id: u64, action: impl FnOnce(&Serving)) {
+        if let Some(serving) = self.calls.lock().get(&id) {
+            action(serving);
+        }
+    }
+
+    fn serve(self: &Arc<Self>, message: &Message<'_>) {
+        if let Some(credit) = self.calls_consumed.lock().add(Lane::Calls, message.size()) {
+            self.host.send(|out| link::write(out, Kind::Credit, 0, &credit, b""));
+        }
+        let answer = Answer::new(&self.host, Some(message.id));
+        let head: CallHead = match message.parse_head() {
+            Ok(head) => head,
+            Err(error) => return answer.send_encoded(Err(error.into())),
+        };
+        let Some(handler) = self.handlers.commands.get(&*head.command).cloned() else { return };
+        let serving = Arc::new(Serving {
+            id: message.id,
+            progress: Window::default(),
+            cancelled: CancellationToken::new(),
+        });
+        self.calls.lock().insert(message.id, serving.clone());
+        let context = Context {
+            host: self.host.clone(),
+            caller: head.caller.into_owned(),
+            serving: Some(serving.clone()),
+        };
+        let (this, data) = (self.clone(), message.body.to_vec());
+        tokio::spawn(async move {
+            if let Some(outcome) =
+                serving.cancelled.run_until_cancelled(this.run(&handler, context, data)).await
+            {
+                answer.send_encoded(outcome);
+            }
+            serving.cancelled.cancel();
+            this.calls.lock().remove(&serving.id);
+        });
+    }
+
+    fn start_job(self: &Arc<Self>, id: u64, head: JobHead) {
+        let JobHead { kind, key, caller } = head;
+        let Some(handler) = self.handlers.jobs.get(&kind).cloned() else {
+            return self.host.signal(Kind::JobEnd, id);
+        };
+        let inbox = Arc::new(Inbox::new(id, key));
+        self.jobs.lock().insert(id, inbox.clone());
+        let this = self.clone();
+        tokio::spawn(async move {
+            if let Err(error) = this.run(&handler, Context::root(&this.host, caller), inbox.clone()).await {
+                tracing::error!(kind, key = inbox.key, "a job failed: {error}");
+            }
+            inbox.close();
+            this.jobs.lock().remove(&id);
+            this.host.signal(Kind::JobEnd, id);
+        });
+    }
+
+    async fn run<Input, Output>(
+        &self,
+        handler: &Handler<Input, Output>,
+        context: Context,
+        input: Input,
+    ) -> Result<Output> {
+        self.started.wait().await.clone()?;
+        panics::catch_async(async { handler(context, input).await }).await
+    }
+
+    fn queue_notice(&self, message: &Message<'_>) {
+        let _ = self.notices.send(Incoming::copy(message));
+    }
+
+    async fn handle_notices(self: Arc<Self>, mut queued: mpsc::UnboundedReceiver<Incoming>) {
+        let mut consumed = Consumed::default();
+        while let Some(notice) = queued.recv().await {
+            let message = notice.message();
+            if let Err(error) = self.handle_notice(&message).await {
+                tracing::error!("the handler for {:?} failed: {error}", message.kind);
+            }
+            if message.kind == Kind::Event
+                && let Some(credit) = consumed.add(Lane::Events, message.size())
+            {
+                self.host.send(|out| link::write(out, Kind::Credit, 0, &credit, b""));
+            }
+        }
+    }
+
+    async fn handle_notice(&self, message: &Message<'_>) -> Result<()> {
+        let context = Context::root(&self.host, self.host.hello.caller.clone());
+        match (message.kind, &self.handlers) {
+            (Kind::Activate, Handlers { on_start, .. }) => {
+                let outcome = match on_start {
+                    Some(handler) => panics::catch_async(async { handler(context, ()).await }).await,
+                    None => Ok(()),
+                };
+                let name = &self.host.hello.name;
+                let refusal = |error| {
+                    Error::new(
+                        ErrorCode::Unavailable,
+                        format_args!("the plugin `{name}` failed to start: {error}"),
+                    )
+                };
+                let _ = self.started.set(outcome.clone().map_err(refusal));
+                outcome?;
+            }
+            (Kind::Event, Handlers { events, .. }) => {
+                let event = parse_event(message)?;
+                let context = match &event.directory {
+                    Some(directory) => context.as_caller(context.caller.moved_to(directory.as_str().into())),
+                    None => context,
+                };
+                for (_, handler) in events.iter().filter(|(glob, _)| glob.matches(&event.name)) {
+                    if let Err(error) = self.run(handler, context.clone(), event.clone()).await {
+                        tracing::error!(event = event.name, "an event handler failed: {error}");
+                    }
+                }
+            }
+            (Kind::Gap, Handlers { on_gap: Some(handler), .. }) => self.run(handler, context, ()).await?,
+            (Kind::Gap, _) => {
+                tracing::warn!("this plugin may have missed events; `Plugin::on_gap` can handle that")
+            }
+            (Kind::JobLost, Handlers { on_job_lost: Some(handler), .. }) => {
+                self.run(handler, context, message.parse_head()?).await?
+            }
+            // Everything that was queued before it has now been handled, so the host may close the link.
+            (Kind::Retire | Kind::Stop, _) => self.host.signal(Kind::Retire, message.id),
+            _ => {}
+        }
+        Ok(())
+    }
+}

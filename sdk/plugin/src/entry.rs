@@ -1,0 +1,99 @@
+//! Opening a link: the plugin's thread, its runtime and the handshake.
+
+use std::cell::RefCell;
+use std::sync::{Arc, OnceLock};
+
+use hotplate_abi::Port;
+use hotplate_protocol::link::{self, HostHello, Kind, Message, PluginHello};
+use tokio::sync::mpsc;
+use tracing::Dispatch;
+use tracing::dispatcher::{self, DefaultGuard};
+
+use crate::dispatch::Dispatcher;
+use crate::host::Host;
+use crate::{Error, IntoPlugin, Plugin, Result, logging, panics};
+
+/// Unbounded because a send may not block; the host's credit windows bound it.
+type Inbound = mpsc::UnboundedReceiver<Vec<u8>>;
+
+/// What [`export!`](crate::export) calls.
+pub fn open<P: IntoPlugin>(
+    sink: Port,
+    version: &'static str,
+    setup: impl FnOnce(Plugin) -> P + Send + 'static,
+) -> Port {
+    let (sender, inbound) = mpsc::unbounded_channel();
+    let setup = Box::new(|plugin| setup(plugin).into_plugin());
+    // If the thread cannot start, the sink is dropped, which tells the host.
+    let _ =
+        std::thread::Builder::new().name("plugin".into()).spawn(move || run(sink, inbound, version, setup));
+    Port::new(move |bytes| drop(sender.send(bytes.to_vec())))
+}
+
+fn run(sink: Port, mut inbound: Inbound, version: &str, setup: Box<dyn FnOnce(Plugin) -> Result<Plugin>>) {
+    let Some(first) = inbound.blocking_recv() else { return };
+    let mut rest = &first[..];
+    let logger = Arc::new(OnceLock::new());
+    let (hello, runtime) =
+        match read_hello(&mut rest).and_then(|hello| Ok((hello, build_runtime(logger.clone())?))) {
+            Ok(ready) => ready,
+            Err(error) => {
+                let mut out = Vec::new();
+                link::write_outcome(&mut out, 0, Err(&error.0));
+                return sink.send(&out);
+            }
+        };
+    let host = Arc::new(Host::new(sink, hello, runtime.handle().clone()));
+    let logger = logger.get_or_init(|| logging::forwarder(&host));
+    adopt_thread(logger);
+    if host.hello.owns_statics {
+        let _ = dispatcher::set_global_default(logger.clone());
+    }
+    runtime.block_on(async {
+        let plugin = Plugin::new(&host.hello.name, version, host.hello.config.clone());
+        let (manifest, handlers, states) = match panics::catch(|| setup(plugin)?.finish()) {
+            Ok(parts) => parts,
+            Err(error) => return host.reply(0, Err(error)),
+        };
+        let hello = PluginHello { protocol: link::VERSION, capabilities: Vec::new(), manifest };
+        host.send(|out| link::write(out, Kind::Hello, 0, &hello, b""));
+        host.declared.get_or_init(|| (hello.manifest, states));
+        let dispatcher = Dispatcher::start(&host, handlers);
+        dispatcher.receive(rest);
+        while let Some(bytes) = inbound.recv().await {
+            dispatcher.receive(&bytes);
+        }
+        dispatcher.close();
+    });
+    runtime.shutdown_background();
+}
+
+fn read_hello(bytes: &mut &[u8]) -> Result<HostHello> {
+    let message = Message::take(bytes)?.filter(|message| message.kind == Kind::Hello);
+    let hello: HostHello =
+        message.ok_or_else(|| Error::failed("the host did not begin with a hello"))?.parse_head()?;
+    if hello.protocol < link::VERSION {
+        let (needed, offered) = (link::VERSION, hello.protocol);
+        return Err(Error::failed(format_args!(
+            "it needs plugin protocol {needed} and this host has {offered}; upgrade Hotplate"
+        )));
+    }
+    Ok(hello)
+}
+
+fn build_runtime(logger: Arc<OnceLock<Dispatch>>) -> std::io::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .on_thread_start(move || logger.get().map_or((), adopt_thread))
+        .build()
+}
+
+/// Per thread, because a built-in plugin may share its statics with the host.
+fn adopt_thread(logger: &Dispatch) {
+    thread_local! {
+        static LOGGER: RefCell<Option<DefaultGuard>> = const { RefCell::new(None) };
+    }
+    let guard = dispatcher::set_default(logger);
+    LOGGER.set(Some(guard));
+    panics::adopt_thread();
+}

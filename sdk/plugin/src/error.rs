@@ -1,0 +1,50 @@
+use std::fmt;
+
+use hotplate_protocol::ErrorCode;
+
+/// What a handler returns.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A call's failure, as its caller will see it. Any other error becomes one through `?`, with the code
+/// `failed`.
+#[derive(Clone, Debug)]
+pub struct Error(pub(crate) hotplate_protocol::Error);
+
+impl Error {
+    /// An error with a code of your choice.
+    pub fn new(code: ErrorCode, message: impl fmt::Display) -> Self {
+        Self(hotplate_protocol::Error::new(code, message))
+    }
+
+    /// A `failed` error.
+    pub fn failed(message: impl fmt::Display) -> Self {
+        Self::new(ErrorCode::Failed, message)
+    }
+
+    /// An `invalid_data` error about the field or setting at `path`.
+    pub fn invalid(path: impl Into<String>, problem: impl fmt::Display) -> Self {
+        Self(hotplate_protocol::Error::invalid(path, problem))
+    }
+
+    /// The code that the caller will see.
+    pub fn code(&self) -> ErrorCode {
+        self.0.code
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
+impl<E: std::error::Error + 'static> From<E> for Error {
+    fn from(error: E) -> Self {
+        let error: &dyn std::error::Error = &error;
+        if let Some(coded) = error.downcast_ref::<hotplate_protocol::Error>() {
+            return Self(coded.clone());
+        }
+        let causes = std::iter::successors(Some(error), |error| error.source());
+        Self::failed(causes.map(ToString::to_string).collect::<Vec<_>>().join(": "))
+    }
+}

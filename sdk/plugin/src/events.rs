@@ -1,0 +1,114 @@
+//! Publishing to the bus, and reading from it.
+
+use hotplate_protocol::host::{Subscribe, Subscribed};
+use hotplate_protocol::link::{Kind, Message, PublishHead, Request};
+use hotplate_protocol::server::{Event, EventHead};
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+use crate::exchange::Exchange;
+use crate::{Context, Error, ErrorCode, Result};
+
+/// An event to publish. It belongs to the directory of the context that publishes it.
+pub struct Publication {
+    name: String,
+    payload: serde_json::Result<Box<RawValue>>,
+    subject: Option<String>,
+    to_caller: bool,
+}
+
+impl Publication {
+    /// An event that the plugin has declared with [`Plugin::event`](crate::Plugin::event).
+    pub fn new(name: &str, payload: &impl Serialize) -> Self {
+        Self {
+            name: name.to_owned(),
+            payload: serde_json::value::to_raw_value(payload),
+            subject: None,
+            to_caller: false,
+        }
+    }
+
+    /// Says what the event is about, so that subscribers can filter by it.
+    #[must_use]
+    pub fn about(self, subject: &str) -> Self {
+        Self { subject: Some(subject.to_owned()), ..self }
+    }
+
+    /// Sends it to the calling connection alone, whatever that has subscribed to.
+    #[must_use]
+    pub fn to_caller(self) -> Self {
+        Self { to_caller: true, ..self }
+    }
+
+    pub(crate) fn address(self, context: &Context) -> Result<(PublishHead, Box<RawValue>)> {
+        let Self { name, payload, subject, to_caller } = self;
+        let declared = context.host.declared.get();
+        if !declared.is_some_and(|(manifest, _)| manifest.events.iter().any(|event| event.name == name)) {
+            return Err(Error::failed(format_args!(
+                "the event `{name}` is not declared; add it with `Plugin::event`"
+            )));
+        }
+        let payload = payload?;
+        let event = EventHead {
+            name,
+            seq: None,
+            directory: Some(context.caller.directory_str().to_owned()),
+            subject,
+        };
+        event.check_size(payload.get().len(), context.host.hello.frame_limit)?;
+        let to = to_caller.then(|| context.caller.client().unwrap_or_default().to_owned());
+        Ok((PublishHead { event, to }, payload))
+    }
+}
+
+impl Context {
+    /// Publishes an event to every subscriber.
+    pub async fn publish(&self, name: &str, payload: &(impl Serialize + Sync)) -> Result<()> {
+        self.emit(Publication::new(name, payload)).await
+    }
+
+    /// Publishes an event that has a subject or a single receiver.
+    pub async fn emit(&self, publication: Publication) -> Result<()> {
+        let (head, payload) = publication.address(self)?;
+        self.host.sends.opened().await;
+        self.host.send_charged(Kind::Publish, 0, &head, payload.get().as_bytes());
+        Ok(())
+    }
+
+    /// Reads, from now on, the events whose names match one of `globs`. For a subscription that
+    /// carries on across reloads, use [`Plugin::on`](crate::Plugin::on).
+    pub async fn subscribe(&self, globs: &[&str]) -> Result<Subscription> {
+        let events = Some(globs.iter().map(|&glob| glob.to_owned()).collect());
+        let request = Request::Subscribe(Subscribe { events, ..Subscribe::default() });
+        let mut exchange = Exchange::start(&self.host, Kind::Request, &request, b"").await;
+        serde_json::from_slice::<Subscribed>(&exchange.next().await?.body)?;
+        Ok(Subscription(exchange))
+    }
+}
+
+/// Events from [`Context::subscribe`], until it is dropped.
+pub struct Subscription(Exchange);
+
+impl Subscription {
+    /// The next event. Cancel safe. Fails with `overloaded` at a place where events were missed, and
+    /// can be read on from there.
+    pub async fn next(&mut self) -> Result<Event> {
+        loop {
+            let incoming = self.0.next().await?;
+            match incoming.kind {
+                Kind::Event => return parse_event(&incoming.message()),
+                Kind::Gap => {
+                    return Err(Error::new(
+                        ErrorCode::Overloaded,
+                        "the subscription fell behind and missed events",
+                    ));
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+pub(crate) fn parse_event(message: &Message<'_>) -> Result<Event> {
+    Ok(Event::new(message.parse_head()?, serde_json::from_slice(message.body)?))
+}

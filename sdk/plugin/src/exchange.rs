@@ -1,0 +1,125 @@
+//! Something this plugin asked of the host, and what comes back for it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use hotplate_protocol::link::{self, Consumed, Kind, Lane, Message, Request};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::sync::mpsc;
+
+use crate::host::Host;
+use crate::{Error, ErrorCode, Result};
+
+/// An owned copy of a link message.
+pub(crate) struct Incoming {
+    pub kind: Kind,
+    pub id: u64,
+    head: Vec<u8>,
+    pub body: Vec<u8>,
+}
+
+impl Incoming {
+    pub fn copy(message: &Message<'_>) -> Self {
+        Self { kind: message.kind, id: message.id, head: message.head.to_vec(), body: message.body.to_vec() }
+    }
+
+    pub fn message(&self) -> Message<'_> {
+        Message { kind: self.kind, id: self.id, head: &self.head, body: &self.body }
+    }
+}
+
+/// The open exchanges, by id. Their channels are bounded by the credit that their readers return.
+#[derive(Default)]
+pub(crate) struct Exchanges {
+    last_id: AtomicU64,
+    open: Mutex<FxHashMap<u64, mpsc::UnboundedSender<Incoming>>>,
+}
+
+impl Exchanges {
+    /// Returns false if nothing is waiting under `id` any more.
+    pub fn deliver(&self, id: u64, message: &Message<'_>) -> bool {
+        self.open.lock().get(&id).is_some_and(|sender| sender.send(Incoming::copy(message)).is_ok())
+    }
+
+    pub fn close_all(&self) {
+        self.open.lock().clear();
+    }
+}
+
+/// Dropping an exchange before its outcome cancels it.
+pub(crate) struct Exchange {
+    pub host: Arc<Host>,
+    pub id: u64,
+    incoming: mpsc::UnboundedReceiver<Incoming>,
+    consumed: Consumed,
+    finished: bool,
+}
+
+impl Exchange {
+    pub async fn start(host: &Arc<Host>, kind: Kind, head: &(impl Serialize + Sync), body: &[u8]) -> Self {
+        host.sends.opened().await;
+        let id = host.exchanges.last_id.fetch_add(1, Ordering::Relaxed) + 1;
+        let (sender, incoming) = mpsc::unbounded_channel();
+        host.exchanges.open.lock().insert(id, sender);
+        host.send_charged(kind, id, head, body);
+        Self { host: host.clone(), id, incoming, consumed: Consumed::default(), finished: false }
+    }
+
+    /// The next message, or the failure. Cancel safe.
+    pub async fn next(&mut self) -> Result<Incoming> {
+        if self.finished {
+            return Err(Error::failed("this call has already ended"));
+        }
+        let Some(incoming) = self.incoming.recv().await else {
+            return Err(Error::new(ErrorCode::Unavailable, "the host has closed this plugin's link"));
+        };
+        let message = incoming.message();
+        let lane = match message.kind {
+            Kind::Reply | Kind::Failure => {
+                self.finished = true;
+                message.outcome()?;
+                return Ok(incoming);
+            }
+            Kind::Progress | Kind::ErrorOutput => Lane::Progress,
+            Kind::Event => Lane::Events,
+            _ => return Ok(incoming),
+        };
+        if let Some(credit) = self.consumed.add(lane, message.size()) {
+            self.host.send(|out| link::write(out, Kind::Credit, self.id, &credit, b""));
+        }
+        Ok(incoming)
+    }
+}
+
+impl Drop for Exchange {
+    fn drop(&mut self) {
+        self.host.exchanges.open.lock().remove(&self.id);
+        if !self.finished {
+            self.host.signal(Kind::Cancel, self.id);
+        }
+        self.incoming.close();
+        while let Ok(incoming) = self.incoming.try_recv() {
+            if incoming.kind == Kind::Request {
+                self.host.reply(incoming.id, Err(Error::new(ErrorCode::Cancelled, "the caller has gone")));
+            }
+        }
+    }
+}
+
+/// Makes a request that has one answer.
+pub(crate) async fn request<T: DeserializeOwned>(
+    host: &Arc<Host>,
+    request: Request,
+    body: &[u8],
+) -> Result<T> {
+    let mut exchange = Exchange::start(host, Kind::Request, &request, body).await;
+    loop {
+        let incoming = exchange.next().await?;
+        if incoming.kind == Kind::Reply {
+            return Ok(serde_json::from_slice(&incoming.body)?);
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Write hot-reloadable commands for Hotplate. This is a whole plugin, built as a `cdylib`:
+//!
+//! ```
+//! use hotplate_sdk::prelude::*;
+//!
+//! #[derive(Deserialize, JsonSchema)]
+//! struct Greet { name: String }
+//!
+//! async fn greet(_: Context, Greet { name }: Greet) -> Result<String> {
+//!     Ok(format!("Hello, {name}!"))
+//! }
+//!
+//! hotplate_sdk::export!(|plugin| plugin.command("Greet", greet));
+//! ```
+//!
+//! A plugin's async code shares one tokio thread. Work that blocks belongs in
+//! [`Plugin::blocking_command`]: a host takes a plugin whose thread stays busy for a spin, and restarts it.
+
+#![forbid(unsafe_code)]
+#![warn(missing_docs)]
+
+mod call;
+mod child;
+mod command;
+mod context;
+mod dispatch;
+mod entry;
+mod error;
+mod events;
+mod exchange;
+mod host;
+mod job;
+mod logging;
+mod panics;
+mod plugin;
+mod store;
+
+pub use call::{Answer, Call, Json, Step};
+pub use child::{Child, ChildInput, Output, Process};
+pub use command::Command;
+pub use context::Context;
+pub use error::{Error, Result};
+pub use events::{Publication, Subscription};
+pub use hotplate_protocol::link::{Entry, Exit, JobOwner, LostJob, Page};
+pub use hotplate_protocol::server::Event;
+pub use hotplate_protocol::{Caller, ErrorCode};
+pub use job::{Job, Mail, Mailbox};
+pub use plugin::{IntoPlugin, Plugin};
+pub use store::{Batch, Scan, Store};
+
+/// What nearly every plugin needs.
+pub mod prelude {
+    pub use schemars::{self, JsonSchema};
+    pub use serde::{Deserialize, Serialize};
+    pub use serde_json::{Value, json};
+    pub use tracing::{debug, error, info, warn};
+
+    pub use crate::{Command, Context, Error, ErrorCode, Event, Mailbox, Plugin, Publication, Result};
+}
+
+#[doc(hidden)]
+pub mod __export {
+    pub use hotplate_abi::{Entry, LibHeader, Open, Port, header};
+
+    pub use crate::entry::open;
+}
+
+/// Makes this crate a plugin. Takes a function from [`Plugin`] to `Plugin`, or to `Result<Plugin>`.
+///
+/// That function runs before the host has decided to use this generation, so it must have no side
+/// effects; those belong in [`Plugin::on_start`]. The plugin's name is its crate's, less any leading
+/// `hotplate_`.
+#[macro_export]
+macro_rules! export {
+    ($setup:expr) => {
+        /// The entry point, for a host that links this plugin in.
+        #[doc(hidden)]
+        pub extern "C" fn hotplate_open(sink: $crate::__export::Port) -> $crate::__export::Port {
+            $crate::__export::open(sink, ::core::env!("CARGO_PKG_VERSION"), $setup)
+        }
+
+        const _: () = {
+            struct ThisPlugin;
+
+            impl $crate::__export::Entry for ThisPlugin {
+                const OPEN: $crate::__export::Open = hotplate_open;
+            }
+
+            #[unsafe(export_name = ::core::concat!("hotplate_entry_", ::core::env!("CARGO_CRATE_NAME")))]
+            static ENTRY: $crate::__export::LibHeader = $crate::__export::header::<ThisPlugin>();
+        };
+    };
+}
