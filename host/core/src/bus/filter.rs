@@ -1,0 +1,55 @@
+//! Which events a subscriber wants.
+
+use hotplate_protocol::Error;
+use wildmatch::WildMatch;
+
+use super::Record;
+
+/// Every published event is matched against every glob, so a client may not make that expensive.
+const MOST_GLOBS: usize = 256;
+const LONGEST_GLOB: usize = 256;
+
+/// The default admits the events that plugins declare as default.
+#[derive(Default)]
+pub struct Filter {
+    names: Option<Vec<WildMatch>>,
+    directory: Option<String>,
+    subject: Option<String>,
+}
+
+impl Filter {
+    pub fn new(
+        globs: Option<&[String]>,
+        directory: Option<String>,
+        subject: Option<String>,
+    ) -> Result<Self, Error> {
+        if globs.is_some_and(|globs| {
+            globs.len() > MOST_GLOBS || globs.iter().any(|glob| glob.len() > LONGEST_GLOB)
+        }) {
+            return Err(Error::invalid(
+                "events",
+                format_args!("at most {MOST_GLOBS} globs, of at most {LONGEST_GLOB} bytes each"),
+            ));
+        }
+        Ok(Self {
+            names: globs.map(|globs| globs.iter().map(|glob| WildMatch::new(glob)).collect()),
+            directory,
+            subject,
+        })
+    }
+
+    pub fn nothing() -> Self {
+        Self { names: Some(Vec::new()), ..Self::default() }
+    }
+
+    pub fn admits(&self, event: &Record) -> bool {
+        let head = &event.head;
+        // An event with no directory is about the host, and so concerns every directory.
+        (self.directory.is_none() || head.directory.is_none() || self.directory == head.directory)
+            && (self.subject.is_none() || self.subject == head.subject)
+            && self
+                .names
+                .as_ref()
+                .map_or(event.default, |globs| globs.iter().any(|glob| glob.matches(&head.name)))
+    }
+}

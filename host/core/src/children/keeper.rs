@@ -1,0 +1,129 @@
+//! The keeper process: the parent of one child, and the reaper of everything that child starts.
+
+use std::io::{self, BufRead, BufReader, IoSliceMut, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::time::Duration;
+
+use hotplate_protocol::link::{Exit, Spawn};
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
+use rustix::process::{Pid, Signal, WaitOptions};
+use tokio::io::AsyncReadExt;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::timeout;
+
+use super::descendants;
+use crate::state::to_json;
+
+/// Time to finish unasked: for a child whose input has just closed, or for what an exited one left running.
+const BEFORE_TERM: Duration = Duration::from_millis(300);
+const BEFORE_KILL: Duration = Duration::from_secs(1);
+/// A process can fork between being listed and being killed, so killing is repeated.
+const BETWEEN_KILLS: Duration = Duration::from_millis(20);
+/// Then give up: one that belongs to another user, or is stuck in the kernel, cannot be killed.
+const MOST_KILLS: usize = 500;
+
+pub fn run_keeper() -> io::Result<()> {
+    // Out of the host's session, so that what kills the host's process group leaves this to clean up.
+    rustix::process::setsid()?;
+    #[cfg(target_os = "linux")]
+    rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+    let mut lifeline = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let streams = receive_streams(&lifeline)?;
+    let mut line = String::new();
+    BufReader::new(&lifeline).read_line(&mut line)?;
+    let spawn: Spawn = serde_json::from_str(&line)?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(keep(&spawn, streams, lifeline.try_clone()?));
+    lifeline.write_all(&to_json(&outcome.map_err(|error| error.to_string())))
+}
+
+fn receive_streams(lifeline: &UnixStream) -> io::Result<[OwnedFd; 3]> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    rustix::net::recvmsg(lifeline, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::empty())?;
+    let streams: Vec<OwnedFd> = match control.drain().next() {
+        Some(RecvAncillaryMessage::ScmRights(streams)) => streams.collect(),
+        _ => Vec::new(),
+    };
+    streams.iter().try_for_each(|stream| rustix::io::fcntl_setfd(stream, rustix::io::FdFlags::CLOEXEC))?;
+    streams.try_into().map_err(|_| io::Error::other("the child's streams did not arrive"))
+}
+
+async fn keep(spawn: &Spawn, streams: [OwnedFd; 3], lifeline: UnixStream) -> io::Result<Exit> {
+    lifeline.set_nonblocking(true)?;
+    let mut lifeline = tokio::net::UnixStream::from_std(lifeline)?;
+    let (exits, mut terminated) = (signal(SignalKind::child())?, signal(SignalKind::terminate())?);
+    let mut family = Family { child: start(spawn, streams)?, exit: None, exits };
+    let may_finish_unasked = tokio::select! {
+        () = family.reap_until(|family, _| family.exit.is_some()) => true,
+        _ = lifeline.read_u8() => spawn.stdin,
+        _ = terminated.recv() => false,
+    };
+    let first_wait = if may_finish_unasked { BEFORE_TERM } else { Duration::ZERO };
+    let escalation = [(first_wait, Signal::TERM), (BEFORE_KILL, Signal::KILL)];
+    for (wait, signal) in escalation.into_iter().chain([(BETWEEN_KILLS, Signal::KILL); MOST_KILLS]) {
+        if timeout(wait, family.reap_until(|_, none_left| none_left)).await.is_ok() {
+            break;
+        }
+        descendants::signal_all(family.child, signal);
+    }
+    // Without a subreaper, orphans are not this process's to wait for, but most are still in the group.
+    if !cfg!(target_os = "linux") {
+        descendants::signal_all(family.child, Signal::KILL);
+    }
+    family.exit.ok_or_else(|| io::Error::other("the child could not be ended"))
+}
+
+fn start(spawn: &Spawn, [stdin, stdout, stderr]: [OwnedFd; 3]) -> io::Result<Pid> {
+    let Spawn { program, directory, .. } = spawn;
+    // Entered first, because a failed spawn does not say whether the program or the directory is missing.
+    std::env::set_current_dir(directory)
+        .map_err(|error| io::Error::other(format!("cannot enter {directory}: {error}")))?;
+    let mut command = Command::new(program);
+    command
+        .args(&spawn.args)
+        .env_clear()
+        .envs(&spawn.env)
+        .stdin(stdin)
+        .stdout(stdout)
+        .stderr(stderr)
+        .process_group(0);
+    #[cfg(target_os = "linux")]
+    #[allow(unsafe_code)]
+    // SAFETY: the closure makes one system call and neither allocates nor takes a lock.
+    unsafe {
+        command.pre_exec(|| Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?));
+    }
+    let child =
+        command.spawn().map_err(|error| io::Error::other(format!("cannot start `{program}`: {error}")))?;
+    Ok(Pid::from_child(&child))
+}
+
+struct Family {
+    child: Pid,
+    exit: Option<Exit>,
+    exits: tokio::signal::unix::Signal,
+}
+
+impl Family {
+    /// Reaps until `done`, which is also told whether no process is left.
+    async fn reap_until(&mut self, done: impl Fn(&Self, bool) -> bool) {
+        loop {
+            match rustix::process::wait(WaitOptions::NOHANG) {
+                Ok(Some((pid, status))) if pid == self.child => {
+                    self.exit = status
+                        .exit_status()
+                        .map(Exit::Code)
+                        .or(status.terminating_signal().map(Exit::Signal));
+                }
+                Ok(Some(_)) => {}
+                waited if done(self, waited.is_err()) => return,
+                _ => self.exits.recv().await.unwrap_or_default(),
+            }
+        }
+    }
+}

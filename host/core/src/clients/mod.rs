@@ -1,0 +1,253 @@
+//! The client registry: who is connected, and how each connection begins and ends.
+
+mod intake;
+mod outbox;
+mod output;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use hotplate_protocol::host::{CLIENT_CONNECTED, CLIENT_DISCONNECTED, ClientInfo};
+use hotplate_protocol::server::{self, Ack};
+use hotplate_protocol::{Caller, Error, ErrorCode};
+pub use output::Output;
+use rustc_hash::{FxHashMap, FxHashSet};
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+
+use crate::IPC_TARGET;
+use crate::budget::{Budget, Charge};
+use crate::bus::Filter;
+use crate::state::State;
+use outbox::Outbox;
+
+/// How the state reaches a connection's task.
+#[derive(Default)]
+pub struct Signals {
+    /// There is something to write, or the connection is finished.
+    pub output: Notify,
+    /// A paused connection may read again.
+    pub room: Notify,
+    /// The connection must end now, with its output unsent.
+    pub evicted: CancellationToken,
+}
+
+#[derive(Default)]
+pub struct Clients {
+    by_id: FxHashMap<u64, Client>,
+    /// Those with a filter of their own: the only ones that an event that is not a default can reach.
+    subscribers: FxHashSet<u64>,
+    budget: Budget,
+    disconnects: BTreeMap<&'static str, u64>,
+}
+
+struct Client {
+    caller: Caller,
+    pid: Option<u32>,
+    signals: Arc<Signals>,
+    /// `None` once nothing more can be written.
+    outbox: Option<Outbox>,
+    filter: Filter,
+    /// While it is catching up, the last `seq` that has been considered for it.
+    replaying: Option<u64>,
+    /// Calls whose progress waits for the outbox to drain.
+    throttled: FxHashSet<u64>,
+    in_flight: FxHashSet<u64>,
+    /// Ordered calls. The first is running.
+    lane: VecDeque<u64>,
+    advancing_lane: bool,
+    /// It has been at its limit of calls for so long that further ones are refused instead of paused.
+    refusing: bool,
+    input: Charge,
+    /// The data of its calls that have not reached a plugin yet.
+    queued: Charge,
+    /// Why it is ending, once nothing more will be read.
+    ending: Option<&'static str>,
+    /// Its task has ended; it is kept only while its ordered calls run.
+    gone: bool,
+}
+
+const CLOSED: &str = "closed";
+const SHUTDOWN: &str = "shutdown";
+
+impl Client {
+    fn name(&self) -> &str {
+        self.caller.client().unwrap_or_default()
+    }
+
+    fn info(&self) -> ClientInfo {
+        ClientInfo {
+            client_id: self.name().to_owned(),
+            pid: self.pid,
+            reason: self.ending.filter(|_| self.gone).map(Into::into),
+        }
+    }
+
+    fn holding(&self) -> usize {
+        self.outbox.as_ref().map_or(0, Outbox::len) + self.input.bytes() + self.queued.bytes()
+    }
+}
+
+impl Clients {
+    pub fn connected(&self) -> Vec<ClientInfo> {
+        let sorted: BTreeMap<_, _> = self.by_id.iter().filter(|(_, client)| !client.gone).collect();
+        sorted.into_values().map(Client::info).collect()
+    }
+
+    pub fn count_disconnect(&mut self, reason: &'static str) {
+        *self.disconnects.entry(reason).or_default() += 1;
+    }
+
+    pub fn disconnects(&self) -> BTreeMap<String, u64> {
+        self.disconnects.iter().map(|(&reason, &count)| (reason.to_owned(), count)).collect()
+    }
+
+    fn id_of(&self, name: &str) -> Option<u64> {
+        let id = name.rsplit_once('-')?.1.parse().ok()?;
+        (self.by_id.get(&id)?.name() == name).then_some(id)
+    }
+}
+
+impl State {
+    pub fn connect(&mut self, pid: Option<u32>) -> Result<(u64, Arc<Signals>), Error> {
+        let limit = self.limits().connections.get();
+        if self.clients.by_id.len() >= limit {
+            return Err(Error::new(
+                ErrorCode::Overloaded,
+                format_args!("the host has its limit of {limit} connections (limits.connections)"),
+            ));
+        }
+        let id = self.next_id();
+        // The host's part keeps ids apart when they are stored and the host restarts.
+        let name = format!("{:.8}-{id}", self.identity.id);
+        let signals = Arc::<Signals>::default();
+        let budget = &self.clients.budget;
+        let mut client = Client {
+            caller: self.identity.caller.for_client(name.as_str().into()),
+            pid,
+            signals: signals.clone(),
+            outbox: Some(Outbox::new(budget)),
+            filter: Filter::default(),
+            replaying: None,
+            throttled: FxHashSet::default(),
+            in_flight: FxHashSet::default(),
+            lane: VecDeque::new(),
+            advancing_lane: false,
+            refusing: false,
+            input: budget.charge(0),
+            queued: budget.charge(0),
+            ending: None,
+            gone: false,
+        };
+        tracing::info!(target: IPC_TARGET, client = name, pid, "connected");
+        let (host_id, version) = (self.identity.id.clone(), crate::VERSION.to_owned());
+        let ack = Ack {
+            client_id: name,
+            pid: std::process::id(),
+            ppid: std::os::unix::process::parent_id(),
+            host_id,
+            version,
+        };
+        client.write(|outbox| outbox.push(|out| server::write_ack(out, &ack)));
+        let info = client.info();
+        self.clients.by_id.insert(id, client);
+        self.publish_own(CLIENT_CONNECTED, &info.client_id, &info);
+        Ok((id, signals))
+    }
+
+    /// Nothing more will be read. The connection closes once its calls are answered.
+    pub fn end_input(&mut self, id: u64, fault: Option<(&'static str, Error)>) {
+        if let Some((_, error)) = &fault {
+            self.reply(id, None, Err(error));
+        }
+        let Some(client) = self.clients.by_id.get_mut(&id) else { return };
+        client.ending.get_or_insert(fault.map_or(CLOSED, |(reason, _)| reason));
+        client.input.set(0);
+        client.signals.output.notify_one();
+    }
+
+    /// Nothing more can be written. What has already been sent to the host still runs.
+    pub fn end_output(&mut self, id: u64) {
+        let Some(client) = self.clients.by_id.get_mut(&id) else { return };
+        (client.outbox, client.replaying) = (None, None);
+        self.release_throttled(id);
+    }
+
+    /// The connection's task has ended.
+    pub fn disconnect(&mut self, id: u64) {
+        self.end_input(id, None);
+        self.end_output(id);
+        if let Some(client) = self.clients.by_id.get_mut(&id) {
+            client.gone = true;
+        }
+        self.forget_if_done(id);
+    }
+
+    /// `clientDisconnected` comes after the connection's ordered calls, so that it can clean up after them.
+    fn forget_if_done(&mut self, id: u64) {
+        let std::collections::hash_map::Entry::Occupied(entry) = self.clients.by_id.entry(id) else { return };
+        if !entry.get().gone || !entry.get().lane.is_empty() {
+            return;
+        }
+        let client = entry.remove();
+        let reason = client.ending.unwrap_or(CLOSED);
+        self.clients.subscribers.remove(&id);
+        self.clients.count_disconnect(reason);
+        if matches!(reason, CLOSED | SHUTDOWN) {
+            tracing::info!(target: IPC_TARGET, client = client.name(), reason, "disconnected");
+        } else {
+            tracing::warn!(target: IPC_TARGET, client = client.name(), reason, "disconnected");
+        }
+        self.publish_own(CLIENT_DISCONNECTED, client.name(), &client.info());
+    }
+
+    /// Closes every connection once what is queued for it has been written.
+    pub fn close_clients(&mut self) {
+        for client in self.clients.by_id.values_mut() {
+            client.ending.get_or_insert(SHUTDOWN);
+            client.signals.output.notify_one();
+        }
+    }
+
+    /// Closes the clients that hold the most, until all together are within their budget.
+    pub fn enforce_client_budget(&mut self) {
+        while self.clients.budget.used() > self.limits().all_clients {
+            let holders = self.clients.by_id.iter_mut().filter(|(_, client)| client.holding() > 0);
+            let Some((_, client)) = holders.max_by_key(|(_, client)| client.holding()) else { return };
+            client.evict("client_budget");
+            client.queued.set(0);
+            let refusal = Error::new(ErrorCode::Overloaded, "the connection was closed to save memory");
+            // Last first, so that failing one does not start the next.
+            let mut calls: Vec<u64> = client.in_flight.iter().copied().collect();
+            calls.sort_unstable_by(|a, b| b.cmp(a));
+            for call in calls {
+                self.abort_call(call, &refusal);
+            }
+        }
+    }
+}
+
+impl Client {
+    fn evict(&mut self, reason: &'static str) {
+        (self.outbox, self.replaying, self.ending) = (None, None, Some(reason));
+        self.input.set(0);
+        self.signals.evicted.cancel();
+    }
+
+    fn write(&mut self, write: impl FnOnce(&mut Outbox)) {
+        if let Some(outbox) = &mut self.outbox {
+            if outbox.len() == 0 {
+                self.signals.output.notify_one();
+            }
+            write(outbox);
+        }
+    }
+
+    /// Writes, unless the client has let more than `limit` pile up; then it is closed.
+    fn write_within(&mut self, limit: usize, write: impl FnOnce(&mut Outbox)) {
+        if self.outbox.as_ref().is_some_and(|outbox| outbox.len() > limit) {
+            self.evict("slow_reader");
+        }
+        self.write(write);
+    }
+}

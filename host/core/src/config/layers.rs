@@ -1,0 +1,230 @@
+//! Merging the sources of configuration, and remembering which one set each key.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use figment::providers::{Format, Serialized, Toml};
+use figment::value::{Dict, Map, Value};
+use figment::{Figment, Metadata, Profile, Provider};
+use hotplate_protocol::{Error, link};
+
+use super::{Config, places};
+
+const DEFAULTS: &str = "default";
+const PREFIX: &str = "HOTPLATE_";
+const PATH_KEYS: [&str; 4] = ["socket", "data_dir", "workspace", "plugin_dirs"];
+/// In rising order of precedence, and all below `HOTPLATE_SOCKET`.
+const SOCKET_VARIABLES: [&str; 2] = ["KILO_IPC_SOCKET_PATH", "ROO_CODE_IPC_SOCKET_PATH"];
+
+/// A source of configuration that cannot be read, or a setting in it that is wrong.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{origin}: {problem}")]
+pub struct ConfigError {
+    origin: String,
+    problem: String,
+}
+
+fn error(origin: impl ToString, problem: impl ToString) -> ConfigError {
+    ConfigError { origin: origin.to_string(), problem: problem.to_string() }
+}
+
+/// What the command line says.
+#[derive(Clone, Debug, Default)]
+pub struct Flags {
+    pub config: Option<PathBuf>,
+    pub socket: Option<PathBuf>,
+    pub data_dir: Option<PathBuf>,
+    pub workspace: Option<PathBuf>,
+    pub plugin_dirs: Vec<PathBuf>,
+}
+
+/// The configuration, and where each part of it came from.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub config: Config,
+    /// The files that were read, lowest first.
+    pub files: Vec<PathBuf>,
+    /// `HOTPLATE_*` variables that resemble no setting. They may be another program's, so they are no error.
+    pub ignored_variables: Vec<String>,
+    layers: Figment,
+}
+
+impl Settings {
+    /// Reads the defaults, the distribution's file, the user's file, `--config`, the environment and
+    /// the flags, each over the one before.
+    pub fn load(flags: &Flags) -> Result<Self, ConfigError> {
+        let defaults = Layer::of(DEFAULTS, Serialized::defaults(Config::default()))?;
+        let known_keys: Vec<String> = defaults.table.keys().cloned().collect();
+        let mut layers = vec![defaults];
+        let mut files = Vec::new();
+        let optional = [places::distribution_file(), places::user_file()].into_iter().flatten();
+        for (path, required) in
+            optional.map(|path| (path, false)).chain(flags.config.clone().map(|path| (path, true)))
+        {
+            if let Some(layer) = Layer::from_file(&path, required)? {
+                layers.push(layer);
+                files.push(path);
+            }
+        }
+        let ignored_variables = add_environment(&mut layers, &known_keys);
+        add_flags(&mut layers, flags)?;
+        let layers = layers.into_iter().fold(Figment::new(), Figment::merge);
+        let mut settings = Self { config: Config::default(), files, ignored_variables, layers };
+        let merged: serde_json::Value =
+            settings.layers.extract().map_err(|problem| error("configuration", problem))?;
+        settings.config = hotplate_protocol::decode(merged.to_string().as_bytes())
+            .map_err(|problem| settings.blame("", &problem))?;
+        settings.check()?;
+        Ok(settings)
+    }
+
+    fn check(&self) -> Result<(), ConfigError> {
+        let longest_frame = link::LONGEST_MESSAGE / 4;
+        let problem = if self.config.limits.frame > longest_frame {
+            Error::invalid("limits.frame", format_args!("may be at most {} MiB", longest_frame >> 20))
+        } else if self.config.data_dir.as_os_str().is_empty() {
+            Error::invalid(
+                "data_dir",
+                "there is no home directory to keep data in; set HOME or pass --data-dir",
+            )
+        } else {
+            return Ok(());
+        };
+        Err(self.blame("", &problem))
+    }
+
+    /// The file, variable or flag that set the dotted `key`, or the nearest table around it.
+    pub fn origin(&self, key: &str) -> &str {
+        let key = key.split('[').next().unwrap_or(key);
+        let mut enclosing = std::iter::successors(Some(key), |key| Some(key.rsplit_once('.')?.0));
+        enclosing.find_map(|key| self.layers.find_metadata(key)).map_or(DEFAULTS, |metadata| &metadata.name)
+    }
+
+    pub fn is_default(&self, key: &str) -> bool {
+        self.origin(key) == DEFAULTS
+    }
+
+    /// Says where the setting that `problem` is about came from. Its path is below `prefix`.
+    pub(crate) fn blame(&self, prefix: &str, problem: &Error) -> ConfigError {
+        let origin = self
+            .origin(format!("{prefix}{}", problem.path.as_deref().unwrap_or_default()).trim_end_matches('.'));
+        match (&problem.path, prefix.strip_suffix('.')) {
+            (None, Some(table)) => error(origin, format_args!("{table}: {problem}")),
+            _ => error(origin, format_args!("{prefix}{problem}")),
+        }
+    }
+}
+
+fn add_environment(layers: &mut Vec<Layer>, known_keys: &[String]) -> Vec<String> {
+    let set = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
+    for name in SOCKET_VARIABLES {
+        layers.extend(set(name).map(|path| Layer::single(name, "socket", path.into())));
+    }
+    let mut names: Vec<String> =
+        std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()).collect();
+    names.sort();
+    let mut ignored = Vec::new();
+    for name in names {
+        let (Some(key), Some(text)) = (name.strip_prefix(PREFIX), set(&name)) else { continue };
+        let key = key.to_lowercase().replace("__", ".");
+        let top = key.split('.').next().unwrap_or_default();
+        if !known_keys.iter().any(|known| strsim::damerau_levenshtein(known, top) <= 2) {
+            ignored.push(name);
+            continue;
+        }
+        let value = match &*key {
+            "plugin_dirs" if !text.starts_with('[') => text.split(':').collect::<Vec<_>>().into(),
+            "socket" | "data_dir" | "workspace" => text.into(),
+            _ => text.parse().unwrap_or_else(|_| text.into()),
+        };
+        layers.push(Layer::single(&name, &key, value));
+    }
+    ignored
+}
+
+fn add_flags(layers: &mut Vec<Layer>, flags: &Flags) -> Result<(), ConfigError> {
+    let value = |flag: &str, path: &PathBuf| {
+        path.to_str().map(Value::from).ok_or_else(|| error(flag, "the path is not UTF-8"))
+    };
+    let paths = [
+        ("--socket", "socket", &flags.socket),
+        ("--data-dir", "data_dir", &flags.data_dir),
+        ("--workspace", "workspace", &flags.workspace),
+    ];
+    for (flag, key, path) in paths {
+        if let Some(path) = path {
+            layers.push(Layer::single(flag, key, value(flag, path)?));
+        }
+    }
+    if !flags.plugin_dirs.is_empty() {
+        let paths: Result<Vec<Value>, _> =
+            flags.plugin_dirs.iter().map(|path| value("--plugin-dir", path)).collect();
+        layers.push(Layer::single("--plugin-dir", "plugin_dirs", paths?.into()));
+    }
+    Ok(())
+}
+
+/// One named source.
+struct Layer {
+    origin: String,
+    table: Dict,
+}
+
+impl Layer {
+    fn of(origin: &str, provider: impl Provider) -> Result<Self, ConfigError> {
+        let mut profiles =
+            provider.data().map_err(|problem| error(origin, problem.kind.to_string().trim_end()))?;
+        Ok(Self { origin: origin.to_owned(), table: profiles.remove(&Profile::Default).unwrap_or_default() })
+    }
+
+    fn single(origin: &str, key: &str, value: Value) -> Self {
+        let table = figment::util::nest(key, value).into_dict().unwrap_or_default();
+        Self { origin: origin.to_owned(), table }.with_paths_from(Path::new(""))
+    }
+
+    fn from_file(path: &Path, required: bool) -> Result<Option<Self>, ConfigError> {
+        let origin = path.display().to_string();
+        let text = match std::fs::read_to_string(path) {
+            Ok(text) => text,
+            Err(problem) if problem.kind() == ErrorKind::NotFound && !required => return Ok(None),
+            Err(problem) if problem.kind() == ErrorKind::InvalidData => {
+                return Err(error(origin, "the file is not UTF-8 text; save it as UTF-8"));
+            }
+            Err(problem) => {
+                return Err(error(origin, format_args!("cannot read the configuration: {problem}")));
+            }
+        };
+        Ok(Some(Self::of(&origin, Toml::string(&text))?.with_paths_from(path.parent().unwrap_or(path))))
+    }
+
+    fn with_paths_from(mut self, base: &Path) -> Self {
+        fn anchor(value: &mut Value, base: &Path) {
+            match value {
+                Value::Array(_, items) => items.iter_mut().for_each(|item| anchor(item, base)),
+                Value::String(_, text) => {
+                    let path = match (Path::new(text).strip_prefix("~"), std::env::home_dir()) {
+                        (Ok(rest), Some(home)) => home.join(rest),
+                        _ => base.join(&text),
+                    };
+                    *text = std::path::absolute(&path).unwrap_or(path).to_string_lossy().into_owned();
+                }
+                _ => {}
+            }
+        }
+        self.table
+            .iter_mut()
+            .filter(|(key, _)| PATH_KEYS.contains(&key.as_str()))
+            .for_each(|(_, value)| anchor(value, base));
+        self
+    }
+}
+
+impl Provider for Layer {
+    fn metadata(&self) -> Metadata {
+        Metadata::named(self.origin.clone())
+    }
+
+    fn data(&self) -> figment::Result<Map<Profile, Dict>> {
+        Ok(Profile::Default.collect(self.table.clone()))
+    }
+}

@@ -1,0 +1,171 @@
+//! The host's settings. config/default.toml documents each one.
+
+mod layers;
+mod places;
+
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use hotplate_protocol::host::Isolation;
+pub use hotplate_protocol::link::Level;
+pub use layers::{ConfigError, Flags, Settings};
+pub use places::{create_private_dir, runtime_dir};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    pub socket: PathBuf,
+    pub data_dir: PathBuf,
+    pub workspace: Option<PathBuf>,
+    pub plugin_dirs: Vec<PathBuf>,
+    pub builtins: bool,
+    pub log: Log,
+    pub limits: Limits,
+    pub plugins: BTreeMap<String, PluginTable>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        let data_dir = places::data_dir();
+        Self {
+            socket: runtime_dir().join("hotplate.sock"),
+            plugin_dirs: data_dir.iter().map(|directory| directory.join("plugins")).collect(),
+            data_dir: data_dir.unwrap_or_default(),
+            workspace: None,
+            builtins: true,
+            log: Log::default(),
+            limits: Limits::default(),
+            plugins: BTreeMap::new(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Log {
+    pub level: Option<Level>,
+    pub ipc: Option<Level>,
+    pub format: LogFormat,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LogFormat {
+    #[default]
+    Text,
+    Json,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PluginTable {
+    pub enabled: bool,
+    pub isolation: Isolation,
+    /// What the plugin itself reads.
+    #[serde(flatten)]
+    pub rest: serde_json::Map<String, serde_json::Value>,
+}
+
+impl Default for PluginTable {
+    fn default() -> Self {
+        Self { enabled: true, isolation: Isolation::Worker, rest: serde_json::Map::new() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Limits {
+    #[serde(with = "size")]
+    pub frame: usize,
+    pub nesting: NonZeroUsize,
+    #[serde(with = "duration")]
+    pub stalled_frame: Duration,
+    pub calls_in_flight: NonZeroUsize,
+    #[serde(with = "size")]
+    pub client_output: usize,
+    #[serde(with = "size")]
+    pub all_clients: usize,
+    pub connections: NonZeroUsize,
+    #[serde(with = "duration")]
+    pub call_timeout: Duration,
+    pub call_depth: NonZeroUsize,
+    #[serde(with = "size")]
+    pub event_ring: usize,
+    #[serde(with = "size")]
+    pub plugin_queue: usize,
+    #[serde(with = "size")]
+    pub plugin_memory: usize,
+    #[serde(with = "duration")]
+    pub plugin_start: Duration,
+    #[serde(with = "duration")]
+    pub plugin_unresponsive: Duration,
+    pub draining_generations: NonZeroUsize,
+    #[serde(with = "duration")]
+    pub shutdown: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        const MIB: usize = 1024 * 1024;
+        let count = |count| NonZeroUsize::new(count).unwrap_or(NonZeroUsize::MIN);
+        Self {
+            frame: 32 * MIB,
+            nesting: count(128),
+            stalled_frame: Duration::from_secs(30),
+            calls_in_flight: count(1024),
+            client_output: 64 * MIB,
+            all_clients: 512 * MIB,
+            connections: count(10_000),
+            call_timeout: Duration::from_secs(30),
+            call_depth: count(16),
+            event_ring: 16 * MIB,
+            plugin_queue: 128 * MIB,
+            plugin_memory: 64 * MIB,
+            plugin_start: Duration::from_secs(10),
+            plugin_unresponsive: Duration::from_secs(10),
+            draining_generations: count(16),
+            shutdown: Duration::from_secs(5),
+        }
+    }
+}
+
+/// A number of bytes, or text such as "32 MiB".
+mod size {
+    use serde::de::{Deserialize, Deserializer, Error};
+
+    pub fn serialize<S: serde::Serializer>(bytes: &usize, serializer: S) -> Result<S::Ok, S::Error> {
+        // Not `ByteSize`'s own text, which rounds.
+        let units = [(1 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB")];
+        let (size, unit) =
+            units.into_iter().find(|(size, _)| bytes.is_multiple_of(*size)).unwrap_or((1, "B"));
+        serializer.collect_str(&format_args!("{} {unit}", bytes / size))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<usize, D::Error> {
+        let size = bytesize::ByteSize::deserialize(deserializer).ok();
+        let bytes = size.and_then(|size| usize::try_from(size.as_u64()).ok()).filter(|&bytes| bytes > 0);
+        bytes.ok_or_else(|| Error::custom(r#"expected a size above zero, such as "32 MiB" or 4096"#))
+    }
+}
+
+/// Text such as "30s".
+mod duration {
+    use std::time::Duration;
+
+    pub use humantime_serde::serialize;
+    use serde::de::{Deserializer, Error};
+
+    /// Keeps arithmetic on instants far from overflow.
+    const LONGEST: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+        let duration = humantime_serde::deserialize::<Duration, _>(deserializer).ok();
+        let duration = duration.filter(|duration| !duration.is_zero() && *duration <= LONGEST);
+        duration.ok_or_else(|| {
+            Error::custom(r#"expected a time above zero and up to a year, such as "30s" or "500ms""#)
+        })
+    }
+}

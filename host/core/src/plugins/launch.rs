@@ -1,0 +1,166 @@
+//! Starting a generation and shaking hands with it. Nothing here changes the host.
+
+use hotplate_protocol::host::{Isolation, PluginInfo, PluginState};
+use hotplate_protocol::link::{self, Credit, HostHello, Kind, Lane, Level, Manifest, Message, PluginHello};
+use hotplate_protocol::{Error, ErrorCode};
+use tracing::level_filters::LevelFilter;
+
+use super::link::Link;
+use super::sources::Source;
+use super::{inbound, open, swap};
+use crate::config::ConfigError;
+use crate::state::Identity;
+
+/// Why a source did not load.
+pub enum Refusal {
+    /// The plugin rejected its table of the configuration.
+    Settings(ConfigError),
+    /// The message completes "cannot load <source>: …".
+    Code(Error),
+}
+
+impl Refusal {
+    pub fn into_error(self, source: &Source) -> Error {
+        let (code, problem) = match self {
+            Self::Settings(problem) => (ErrorCode::Failed, problem.to_string()),
+            Self::Code(error) => (error.code, error.message),
+        };
+        let one_line = problem.split_whitespace().collect::<Vec<_>>().join(" ");
+        match source {
+            Source::Builtin(builtin) => {
+                Error::new(code, format_args!("cannot load the built-in `{}`: {one_line}", builtin.name))
+            }
+            _ => Error::new(code, format_args!("cannot load {}: {one_line}", source.label())),
+        }
+    }
+}
+
+fn failed(problem: impl std::fmt::Display) -> Error {
+    Error::new(ErrorCode::Failed, problem)
+}
+
+/// A plugin that has not loaded yet.
+pub fn attempt_info(plugin: &str, source: &Source, isolation: Isolation) -> PluginInfo {
+    let (name, source) = (plugin.to_owned(), source.label());
+    PluginInfo {
+        name,
+        version: String::new(),
+        generation: 0,
+        state: PluginState::Failed,
+        isolation,
+        pid: None,
+        source,
+        error: None,
+    }
+}
+
+pub async fn launch(
+    identity: &Identity,
+    plugin: &str,
+    source: &Source,
+    isolation: Isolation,
+) -> Result<(Link, Manifest), Refusal> {
+    let mut link =
+        start(plugin, source, isolation).await.map_err(|problem| Refusal::Code(failed(problem)))?;
+    let hello = HostHello {
+        protocol: link::VERSION,
+        capabilities: Vec::new(),
+        host_id: identity.id.clone(),
+        name: plugin.to_owned(),
+        config: identity
+            .settings
+            .config
+            .plugins
+            .get(plugin)
+            .map(|table| table.rest.clone())
+            .unwrap_or_default()
+            .into(),
+        caller: identity.caller.clone(),
+        frame_limit: identity.limits().frame,
+        log_level: log_level(),
+        owns_statics: isolation == Isolation::Worker || !matches!(source, Source::Builtin(_)),
+    };
+    let patience = identity.limits().plugin_start;
+    let error = match tokio::time::timeout(patience, shake_hands(&mut link, &hello)).await {
+        Ok(Ok(Some(manifest))) => return Ok((link, manifest)),
+        Ok(Ok(None)) => {
+            return Err(Refusal::Code(failed(format_args!("it {} while starting", link.kill().await))));
+        }
+        Ok(Err(error)) => error,
+        Err(_) => failed(format_args!(
+            "it did not start in {} (limits.plugin_start)",
+            humantime::format_duration(patience)
+        )),
+    };
+    link.kill().await;
+    Err(match error.code {
+        ErrorCode::InvalidData => {
+            Refusal::Settings(identity.settings.blame(&format!("plugins.{plugin}."), &error))
+        }
+        _ => Refusal::Code(failed(error)),
+    })
+}
+
+async fn start(plugin: &str, source: &Source, isolation: Isolation) -> Result<Link, String> {
+    let to_worker = |library| {
+        Link::to_worker(plugin, library).map_err(|error| format!("its worker cannot be started: {error}"))
+    };
+    match (source, isolation) {
+        (Source::Broken { problem, .. }, _) => Err(problem.clone()),
+        (Source::Builtin(_), Isolation::Worker) => to_worker(None),
+        (Source::Library { library, .. }, Isolation::Worker) => to_worker(Some(&library.copy)),
+        (Source::Builtin(builtin), Isolation::InProcess) => Ok(Link::in_process(builtin.open)),
+        (Source::Library { library, .. }, Isolation::InProcess) => {
+            let library = library.clone();
+            let loaded =
+                tokio::task::spawn_blocking(move || open::load(&library.copy, &library.plugin)).await;
+            loaded.map_err(|error| error.to_string())?.map(Link::in_process)
+        }
+    }
+}
+
+/// `None` if the link closed first.
+async fn shake_hands(link: &mut Link, hello: &HostHello) -> Result<Option<Manifest>, Error> {
+    let mut out = Vec::new();
+    link::write(&mut out, Kind::Hello, 0, hello, b"");
+    link.writer.write(&out).await;
+    let (mut answer, mut logged) = (None::<PluginHello>, 0);
+    while answer.is_none() {
+        let Some(mut messages) = link.reader.read().await? else { return Ok(None) };
+        while let Some(message) = Message::take(&mut messages)? {
+            match message.kind {
+                Kind::Hello => answer = Some(message.parse_head()?),
+                Kind::Failure => _ = message.outcome()?,
+                Kind::Log => {
+                    inbound::write_log(&hello.name, &message.parse_head()?);
+                    logged += message.size();
+                }
+                _ => {}
+            }
+        }
+    }
+    let Some(PluginHello { protocol, manifest, .. }) = answer else { return Ok(None) };
+    if protocol > link::VERSION {
+        return Err(failed(format_args!(
+            "it speaks plugin protocol {protocol}, and this host {}; upgrade Hotplate",
+            link::VERSION
+        )));
+    }
+    swap::check_manifest(&manifest)?;
+    if logged > 0 {
+        out.clear();
+        link::write(&mut out, Kind::Credit, 0, &Credit { lane: Lane::Sends, bytes: logged }, b"");
+        link.writer.write(&out).await;
+    }
+    Ok(Some(Manifest { name: hello.name.clone(), ..manifest }))
+}
+
+fn log_level() -> Level {
+    match LevelFilter::current() {
+        LevelFilter::TRACE => Level::Trace,
+        LevelFilter::DEBUG => Level::Debug,
+        LevelFilter::INFO => Level::Info,
+        LevelFilter::WARN => Level::Warn,
+        _ => Level::Error,
+    }
+}

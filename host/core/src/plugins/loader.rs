@@ -1,0 +1,150 @@
+//! Keeping the running plugins in step with the plugin directories.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use hotplate_protocol::{Error, ErrorCode, did_you_mean};
+use parking_lot::Mutex;
+use tokio::sync::mpsc;
+use tokio_util::task::TaskTracker;
+
+use super::sources::{Builtin, Candidates, Scanner, Source};
+use super::supervisor::Supervisor;
+use super::watcher::Watcher;
+use crate::StartError;
+use crate::config::Settings;
+use crate::state::{Host, Identity};
+
+/// A `ReloadPlugin` call.
+pub struct ReloadRequest {
+    pub name: String,
+    pub call: u64,
+}
+
+pub struct Loader {
+    host: Host,
+    identity: Arc<Identity>,
+    links: TaskTracker,
+    scanner: Arc<Mutex<Scanner>>,
+    watcher: Watcher,
+    supervisors: BTreeMap<String, Supervisor>,
+}
+
+pub(super) fn is_enabled(settings: &Settings, plugin: &str) -> bool {
+    settings.config.plugins.get(plugin).is_none_or(|table| table.enabled)
+}
+
+/// A line for each `[plugins.<name>]` that names no plugin. It may be for one that is added later.
+pub(super) fn stray_tables(settings: &Settings, found: &[Candidates]) -> Vec<String> {
+    let names = || found.iter().map(|candidates| &*candidates.plugin);
+    let stray = settings.config.plugins.keys().filter(|table| !names().any(|name| name == *table));
+    let describe = |table: &String| {
+        let key = format!("plugins.{table}");
+        format!("{}: {key}: there is no such plugin{}", settings.origin(&key), did_you_mean(table, names()))
+    };
+    stray.map(describe).collect()
+}
+
+impl Loader {
+    pub fn new(
+        host: &Host,
+        links: &TaskTracker,
+        builtins: &[Builtin],
+        scratch_dir: &Path,
+    ) -> Result<Self, StartError> {
+        let identity = host.lock().identity.clone();
+        let scanner = Scanner::new(&identity.settings, builtins, scratch_dir)?;
+        // The default directory is made, so that it can be watched; a named one has just been checked.
+        scanner.directories.iter().for_each(|directory| drop(crate::config::create_private_dir(directory)));
+        let scanner = Arc::new(Mutex::new(scanner));
+        Ok(Self {
+            host: host.clone(),
+            identity,
+            links: links.clone(),
+            scanner,
+            watcher: Watcher::new(),
+            supervisors: BTreeMap::new(),
+        })
+    }
+
+    /// Loads what is there at the start. A bad library is only reported, but bad settings stop the host.
+    pub async fn load_all(&mut self) -> Result<(), StartError> {
+        let found = self.scan().await;
+        stray_tables(&self.identity.settings, &found).iter().for_each(|line| tracing::warn!("{line}"));
+        for Candidates { plugin, sources } in found {
+            if is_enabled(&self.identity.settings, &plugin)
+                && let Some(problem) =
+                    self.supervisor(&plugin).order(sources, None).await.unwrap_or_default().bad_settings
+            {
+                return Err(problem.into());
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn watch(mut self, mut reloads: mpsc::UnboundedReceiver<ReloadRequest>) {
+        loop {
+            let reload = tokio::select! {
+                () = self.watcher.settled() => None,
+                Some(reload) = reloads.recv() => Some(reload),
+            };
+            self.apply_changes(reload).await;
+        }
+    }
+
+    async fn scan(&mut self) -> Vec<Candidates> {
+        self.watcher.aim(&self.scanner.lock().directories);
+        let scanner = self.scanner.clone();
+        let _ = tokio::task::spawn_blocking(move || scanner.lock().scan()).await;
+        self.scanner.lock().candidates()
+    }
+
+    fn supervisor(&mut self, plugin: &str) -> &Supervisor {
+        self.supervisors
+            .entry(plugin.to_owned())
+            .or_insert_with(|| Supervisor::start(&self.host, &self.links, plugin))
+    }
+
+    async fn apply_changes(&mut self, reload: Option<ReloadRequest>) {
+        let mut wanted: BTreeMap<_, _> =
+            self.scan().await.into_iter().map(|found| (found.plugin, found.sources)).collect();
+        let reload = reload.filter(|reload| self.can_reload(reload, &wanted));
+        wanted.retain(|plugin, _| is_enabled(&self.identity.settings, plugin));
+        self.supervisors.keys().for_each(|plugin| _ = wanted.entry(plugin.clone()).or_default());
+
+        // A plugin that has overwritten another's file goes first: the other stays only if it fails.
+        let displaces =
+            |sources: &[Source]| matches!(sources.first(), Some(Source::Library { displaces: Some(_), .. }));
+        let (newcomers, others): (Vec<_>, Vec<_>) =
+            wanted.into_iter().partition(|(_, sources)| displaces(sources));
+        for (plugin, sources) in newcomers.into_iter().chain(others) {
+            let call = reload.as_ref().filter(|reload| reload.name == plugin).map(|reload| reload.call);
+            if displaces(&sources) {
+                if self.supervisor(&plugin).order(sources, call).await.unwrap_or_default().up_to_date {
+                    self.scanner.lock().settle(&plugin);
+                }
+            } else if call.is_some() || !self.scanner.lock().is_overwritten(&plugin) {
+                drop(self.supervisor(&plugin).order(sources, call));
+            }
+        }
+    }
+
+    /// Answers the call if it cannot.
+    fn can_reload(&self, reload: &ReloadRequest, found: &BTreeMap<String, Vec<Source>>) -> bool {
+        let name = &reload.name;
+        let refusal = if !found.contains_key(name) {
+            let hint = did_you_mean(name, found.keys().map(String::as_str));
+            Error::new(ErrorCode::NotFound, format_args!("there is no plugin `{name:.200}`{hint}"))
+        } else if !is_enabled(&self.identity.settings, name) {
+            Error::new(
+                ErrorCode::Unavailable,
+                format_args!("the plugin `{name}` is turned off by plugins.{name}.enabled"),
+            )
+        } else {
+            return true;
+        };
+        self.host.lock().finish_call(reload.call, Err(&refusal));
+        false
+    }
+}

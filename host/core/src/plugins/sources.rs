@@ -1,0 +1,184 @@
+//! Where each plugin's code can come from: the executable, or a library in a plugin directory.
+
+use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::library::{Library, guess_plugin_name};
+use crate::StartError;
+use crate::config::Settings;
+
+/// A plugin that is linked into the executable.
+#[derive(Clone, Copy)]
+pub struct Builtin {
+    pub name: &'static str,
+    pub open: hotplate_abi::Open,
+}
+
+/// Changes whenever a file's content may have: its modification and change times, inode and size.
+type Stamp = ((i64, i64), (i64, i64), u64, u64);
+
+#[derive(Clone)]
+pub enum Source {
+    Builtin(Builtin),
+    /// `displaces` is the other plugin that this path held before.
+    Library {
+        path: PathBuf,
+        library: Arc<Library>,
+        displaces: Option<String>,
+    },
+    Broken {
+        path: PathBuf,
+        stamp: Stamp,
+        problem: String,
+    },
+}
+
+impl Source {
+    pub fn label(&self) -> String {
+        match self {
+            Self::Builtin(_) => "built-in".to_owned(),
+            Self::Library { path, .. } | Self::Broken { path, .. } => path.display().to_string(),
+        }
+    }
+
+    pub fn has_same_code(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Builtin(_), Self::Builtin(_)) => true,
+            (Self::Library { library, .. }, Self::Library { library: other, .. }) => {
+                library.hash == other.hash
+            }
+            (Self::Broken { stamp, .. }, Self::Broken { stamp: other, .. }) => stamp == other,
+            _ => false,
+        }
+    }
+}
+
+struct File {
+    stamp: Stamp,
+    plugin: String,
+    source: Source,
+    /// The plugin that this path held before, which keeps serving unless the new one loads.
+    previous_plugin: Option<String>,
+}
+
+/// One plugin's sources, best first.
+pub struct Candidates {
+    pub plugin: String,
+    pub sources: Vec<Source>,
+}
+
+pub struct Scanner {
+    builtins: Vec<Builtin>,
+    pub directories: Vec<PathBuf>,
+    scratch_dir: PathBuf,
+    /// By the directory's rank and the file's path.
+    files: BTreeMap<(usize, PathBuf), File>,
+}
+
+impl Scanner {
+    pub fn new(settings: &Settings, builtins: &[Builtin], scratch_dir: &Path) -> Result<Self, StartError> {
+        let directories = settings.config.plugin_dirs.clone();
+        if !settings.is_default("plugin_dirs") {
+            directories.iter().try_for_each(|path| {
+                path.read_dir().map(drop).map_err(StartError::about("the plugin directory", path))
+            })?;
+        }
+        let builtins = if settings.config.builtins { builtins.to_vec() } else { Vec::new() };
+        Ok(Self { builtins, directories, scratch_dir: scratch_dir.to_owned(), files: BTreeMap::new() })
+    }
+
+    /// Looks at the directories again, and stages the files that have changed. Blocks.
+    pub fn scan(&mut self) {
+        let mut before = std::mem::take(&mut self.files);
+        for (rank, directory) in self.directories.iter().enumerate() {
+            for (path, stamp) in libraries_in(directory) {
+                let key = (rank, path);
+                let file = match before.remove(&key) {
+                    Some(file) if file.stamp == stamp => file,
+                    earlier => self.stage(&key.1, stamp, earlier),
+                };
+                self.files.insert(key, file);
+            }
+        }
+    }
+
+    fn stage(&self, path: &Path, stamp: Stamp, earlier: Option<File>) -> File {
+        let (earlier_plugin, path) =
+            (earlier.map(|file| file.previous_plugin.unwrap_or(file.plugin)), path.to_owned());
+        match Library::stage(&path, &self.scratch_dir) {
+            Ok(library) => {
+                let (plugin, library) = (library.plugin.clone(), Arc::new(library));
+                let displaces = earlier_plugin.filter(|earlier| *earlier != plugin);
+                File {
+                    stamp,
+                    plugin,
+                    previous_plugin: displaces.clone(),
+                    source: Source::Library { path, library, displaces },
+                }
+            }
+            Err(problem) => {
+                let plugin = earlier_plugin.unwrap_or_else(|| guess_plugin_name(&path));
+                File { stamp, plugin, source: Source::Broken { path, stamp, problem }, previous_plugin: None }
+            }
+        }
+    }
+
+    /// Built-ins first and then the oldest files, so that after a restart a contested command goes to
+    /// the plugin that had it.
+    pub fn candidates(&self) -> Vec<Candidates> {
+        let mut files: Vec<_> = self.files.iter().collect();
+        files.sort_by_key(|((rank, _), file)| (*rank, file.stamp));
+        let builtins = self.builtins.iter().map(|builtin| (builtin.name, Source::Builtin(*builtin)));
+        let mut all: Vec<Candidates> = Vec::new();
+        for (plugin, source) in
+            builtins.chain(files.into_iter().map(|(_, file)| (&*file.plugin, file.source.clone())))
+        {
+            match all.iter_mut().find(|candidates| candidates.plugin == plugin) {
+                Some(candidates) => candidates.sources.insert(0, source),
+                None => all.push(Candidates { plugin: plugin.to_owned(), sources: vec![source] }),
+            }
+        }
+        all
+    }
+
+    /// Whether a file that held `plugin` now holds another, which has not taken over.
+    pub fn is_overwritten(&self, plugin: &str) -> bool {
+        self.files.values().any(|file| file.previous_plugin.as_deref() == Some(plugin))
+    }
+
+    /// Forgets what the files of `plugin` held before, now that it has loaded.
+    pub fn settle(&mut self, plugin: &str) {
+        self.files
+            .values_mut()
+            .filter(|file| file.plugin == plugin)
+            .for_each(|file| file.previous_plugin = None);
+    }
+}
+
+/// The libraries in `directory`, including symlinks that lead nowhere just now.
+pub fn library_paths(directory: &Path) -> impl Iterator<Item = PathBuf> {
+    directory
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
+        .filter(|path| is_library_name(path))
+}
+
+pub fn is_library_name(path: &Path) -> bool {
+    let hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+    !hidden && path.extension().is_some_and(|extension| extension == "so" || extension == "dylib")
+}
+
+fn libraries_in(directory: &Path) -> impl Iterator<Item = (PathBuf, Stamp)> {
+    library_paths(directory).filter_map(|path| {
+        let file = path.metadata().ok().filter(std::fs::Metadata::is_file)?;
+        Some((
+            path,
+            ((file.mtime(), file.mtime_nsec()), (file.ctime(), file.ctime_nsec()), file.ino(), file.size()),
+        ))
+    })
+}

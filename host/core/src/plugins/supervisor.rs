@@ -1,0 +1,250 @@
+//! One task for each plugin, which keeps the best of its sources running.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use hotplate_protocol::host::{Isolation, PluginInfo};
+use hotplate_protocol::{Error, ErrorCode};
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
+
+use super::launch::{Refusal, attempt_info, launch};
+use super::sources::Source;
+use crate::config::ConfigError;
+use crate::state::{Host, Identity, to_json};
+
+const FIRST_DELAY: Duration = Duration::from_millis(50);
+const LONGEST_DELAY: Duration = Duration::from_secs(30);
+/// A generation that lived this long, or answered a call, did not crash at its start.
+const HEALTHY_AGE: Duration = Duration::from_secs(10);
+/// After this many crashes at the start in a row the plugin shows as failed. Restarts go on.
+const CRASHES_BEFORE_FAILED: u32 = 5;
+
+pub struct Order {
+    /// Best first. None means that the plugin has been removed.
+    pub sources: Vec<Source>,
+    /// A `ReloadPlugin` to answer, for which even unchanged code is started again.
+    pub reload_call: Option<u64>,
+    pub done: oneshot::Sender<Report>,
+}
+
+#[derive(Default)]
+pub struct Report {
+    /// The best source is the one that is serving.
+    pub up_to_date: bool,
+    pub bad_settings: Option<ConfigError>,
+}
+
+/// Dropping it stops the task, and leaves the plugin's generations as they are.
+pub struct Supervisor {
+    orders: mpsc::UnboundedSender<Order>,
+    _task: AbortOnDropHandle<()>,
+}
+
+impl Supervisor {
+    pub fn start(host: &Host, links: &TaskTracker, plugin: &str) -> Self {
+        let (identity, changed) = {
+            let state = host.lock();
+            (state.identity.clone(), state.plugins.changed.subscribe())
+        };
+        let isolation =
+            identity.settings.config.plugins.get(plugin).map(|table| table.isolation).unwrap_or_default();
+        let (orders, queued) = mpsc::unbounded_channel();
+        let task = Task {
+            host: host.clone(),
+            identity,
+            links: links.clone(),
+            plugin: plugin.to_owned(),
+            isolation,
+            sources: Vec::new(),
+            last_good: None,
+            refused: Vec::new(),
+            running: None,
+            restart_at: None,
+            early_crashes: 0,
+        };
+        Self { orders, _task: AbortOnDropHandle::new(tokio::spawn(task.run(queued, changed))) }
+    }
+
+    pub fn order(&self, sources: Vec<Source>, reload_call: Option<u64>) -> oneshot::Receiver<Report> {
+        let (done, report) = oneshot::channel();
+        let _ = self.orders.send(Order { sources, reload_call, done });
+        report
+    }
+}
+
+struct Running {
+    since: Instant,
+    closed: CancellationToken,
+}
+
+struct Task {
+    host: Host,
+    identity: Arc<Identity>,
+    links: TaskTracker,
+    plugin: String,
+    /// For the next load. Code in the host's own process can never be unloaded, so that happens once.
+    isolation: Isolation,
+    sources: Vec<Source>,
+    last_good: Option<Source>,
+    /// Not tried again until they change, or the conflict that refused them may have passed.
+    refused: Vec<(Source, Error)>,
+    running: Option<Running>,
+    restart_at: Option<Instant>,
+    early_crashes: u32,
+}
+
+impl Task {
+    async fn run(mut self, mut orders: mpsc::UnboundedReceiver<Order>, mut changed: watch::Receiver<()>) {
+        loop {
+            let closed = self.running.as_ref().map(|running| running.closed.clone()).unwrap_or_default();
+            let in_conflict =
+                self.refused.first().is_some_and(|(_, error)| error.code == ErrorCode::Conflict);
+            tokio::select! {
+                biased;
+                () = closed.cancelled() => self.schedule_restart(),
+                () = tokio::time::sleep_until(self.restart_at.unwrap_or_else(Instant::now)), if self.restart_at.is_some() => self.restart().await,
+                Some(order) = orders.recv() => self.obey(order).await,
+                Ok(()) = changed.changed(), if in_conflict => drop(self.reconcile(Retry::Conflicts).await),
+            }
+        }
+    }
+
+    async fn obey(&mut self, order: Order) {
+        self.sources = order.sources;
+        self.refused.retain(|(refused, _)| self.sources.iter().any(|source| source.has_same_code(refused)));
+        let report = self
+            .reconcile(if order.reload_call.is_some() { Retry::Everything } else { Retry::Nothing })
+            .await;
+        if let Some(call) = order.reload_call {
+            let mut state = self.host.lock();
+            let info =
+                state.plugins.slots.get(&*self.plugin).map(|slot| to_json(&slot.info)).unwrap_or_default();
+            let best = self.sources.first().and_then(|best| self.refusal_of(best));
+            state.finish_call(call, best.map_or(Ok(&info), Err));
+        }
+        let _ = order.done.send(report);
+    }
+
+    fn refusal_of(&self, source: &Source) -> Option<&Error> {
+        self.refused.iter().find(|(refused, _)| refused.has_same_code(source)).map(|(_, error)| error)
+    }
+
+    /// Goes down the sources until one loads, or until it comes to the one that is serving.
+    async fn reconcile(&mut self, retry: Retry) -> Report {
+        let mut report = Report::default();
+        for (rank, source) in self.sources.clone().into_iter().enumerate() {
+            let forced = retry == Retry::Everything && rank == 0;
+            let earlier_refusal = self.refusal_of(&source).cloned();
+            if !forced && self.last_good.as_ref().is_some_and(|good| good.has_same_code(&source)) {
+                if rank == 0 {
+                    self.refused.clear();
+                    self.host.lock().confirm_source(&self.plugin, source.label());
+                }
+                self.last_good = Some(source);
+                return Report { up_to_date: rank == 0, ..report };
+            }
+            if forced
+                || earlier_refusal
+                    .as_ref()
+                    .is_none_or(|error| retry == Retry::Conflicts && error.code == ErrorCode::Conflict)
+            {
+                self.refused.retain(|(refused, _)| !refused.has_same_code(&source));
+                let Err(refusal) = self.load(&source).await else {
+                    self.early_crashes = 0;
+                    return Report { up_to_date: rank == 0, ..report };
+                };
+                if let Refusal::Settings(problem) = &refusal {
+                    report.bad_settings = Some(problem.clone());
+                }
+                let error = refusal.into_error(&source);
+                if forced || earlier_refusal.as_ref() != Some(&error) {
+                    self.report_failure(&source, &error);
+                }
+                self.refused.insert(0, (source.clone(), error));
+            }
+            // A bad build of the library that is serving changes nothing.
+            if self.last_good.as_ref().is_some_and(|good| good.label() == source.label()) {
+                return report;
+            }
+        }
+        if self.last_good.take().is_some() || self.sources.is_empty() {
+            (self.running, self.restart_at) = (None, None);
+            self.host.lock().unload(&self.plugin);
+        }
+        report
+    }
+
+    async fn load(&mut self, source: &Source) -> Result<(), Refusal> {
+        let isolation = if matches!(source, Source::Broken { .. }) {
+            self.isolation
+        } else {
+            std::mem::take(&mut self.isolation)
+        };
+        let (link, manifest) = launch(&self.identity, &self.plugin, source, isolation).await?;
+        let info = PluginInfo {
+            version: manifest.version.clone(),
+            pid: Some(link.pid().unwrap_or_else(std::process::id)),
+            ..attempt_info(&self.plugin, source, isolation)
+        };
+        let displaced =
+            if let Source::Library { displaces, .. } = source { displaces.as_deref() } else { None };
+        let closed = CancellationToken::new();
+        let activated = self.host.lock().activate(info, manifest, displaced, closed.clone());
+        match activated {
+            Ok(id) => {
+                self.links.spawn(link.pump(self.host.clone(), id, closed.clone()));
+                (self.running, self.restart_at) = (Some(Running { since: Instant::now(), closed }), None);
+                self.last_good = Some(source.clone());
+                Ok(())
+            }
+            Err(error) => {
+                link.close().await;
+                Err(Refusal::Code(error))
+            }
+        }
+    }
+
+    fn report_failure(&self, source: &Source, error: &Error) {
+        self.host.lock().report_failure(&attempt_info(&self.plugin, source, self.isolation), &error.message);
+    }
+
+    /// The current generation has gone, or a restart has failed.
+    fn schedule_restart(&mut self) {
+        let running = self.running.take();
+        let mut state = self.host.lock();
+        // Without a manifest it did not crash: another plugin's library has displaced it.
+        let Some(slot) = state.plugins.slots.get(&*self.plugin).filter(|slot| slot.manifest.is_some()) else {
+            self.last_good = None;
+            return;
+        };
+        let was_healthy =
+            running.is_some_and(|running| slot.has_answered || running.since.elapsed() >= HEALTHY_AGE);
+        self.early_crashes = if was_healthy { 0 } else { self.early_crashes.saturating_add(1) };
+        let delay =
+            FIRST_DELAY.saturating_mul(2u32.saturating_pow(self.early_crashes) - 1).min(LONGEST_DELAY);
+        self.restart_at = Some(Instant::now() + delay);
+        if self.early_crashes >= CRASHES_BEFORE_FAILED {
+            state.give_up_waiting(&self.plugin);
+        }
+    }
+
+    async fn restart(&mut self) {
+        self.restart_at = None;
+        let Some(source) = self.last_good.clone() else { return };
+        if let Err(refusal) = self.load(&source).await {
+            self.report_failure(&source, &refusal.into_error(&source));
+            self.schedule_restart();
+        }
+    }
+}
+
+/// Which refused sources get another try.
+#[derive(Clone, Copy, PartialEq)]
+enum Retry {
+    Nothing,
+    Conflicts,
+    Everything,
+}

@@ -1,0 +1,310 @@
+//! The router: every call, whoever made it, is opened here, sent to its owner, and given one outcome.
+
+mod directory;
+mod host_commands;
+mod streams;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+pub use directory::{enter, resolve_directory};
+pub use host_commands::{HOST_EVENTS, is_host_command};
+use hotplate_protocol::link::{self, CallHead, Kind, WINDOW};
+use hotplate_protocol::request::RequestId;
+use hotplate_protocol::{Caller, Error, ErrorCode, did_you_mean};
+use rustc_hash::FxHashMap;
+
+use crate::budget::Charge;
+use crate::plugins::Route;
+use crate::state::State;
+
+/// What a waiting call costs besides its data, so that empty ones cannot pile up for ever.
+pub const ENTRY_COST: usize = 256;
+/// A name is echoed in errors and logs, and no real one is near this long.
+const LONGEST_NAME: usize = 200;
+
+/// Who gets a call's outcome.
+#[derive(Clone)]
+pub enum Origin {
+    Client { client: u64, request: Option<RequestId> },
+    Plugin { generation: u64, id: u64 },
+}
+
+/// What a call needs in order to start later.
+pub struct Held {
+    pub caller: Caller,
+    pub data: Vec<u8>,
+}
+
+enum Place {
+    /// Being worked on by the host itself.
+    Host,
+    /// Behind an ordered call of its connection.
+    Lane(Held),
+    /// Waiting for its plugin to restart or to catch up.
+    Queue { held: Held, _charge: Charge },
+    /// With this generation.
+    Serving(u64),
+}
+
+struct Call {
+    origin: Origin,
+    command: Arc<str>,
+    /// The call on whose behalf a plugin made this one.
+    parent: Option<u64>,
+    place: Place,
+    deadline: Option<(Instant, Duration)>,
+    /// Progress that has been passed to a client, and for which the callee has had no credit yet.
+    progress_owed: usize,
+}
+
+/// The calls that have no outcome yet. Mail that awaits an answer and questions are calls too.
+#[derive(Default)]
+pub struct Calls(FxHashMap<u64, Call>);
+
+impl Calls {
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn request_id(&self, id: u64) -> Option<&RequestId> {
+        match &self.0.get(&id)?.origin {
+            Origin::Client { request, .. } => request.as_ref(),
+            Origin::Plugin { .. } => None,
+        }
+    }
+
+    pub fn take_held(&mut self, id: u64) -> Option<Held> {
+        let place = &mut self.0.get_mut(&id)?.place;
+        match std::mem::replace(place, Place::Host) {
+            Place::Lane(held) | Place::Queue { held, .. } => Some(held),
+            other => {
+                *place = other;
+                None
+            }
+        }
+    }
+
+    pub fn is_served_by(&self, id: u64, generation: u64) -> bool {
+        self.0
+            .get(&id)
+            .is_some_and(|call| matches!(call.place, Place::Serving(server) if server == generation))
+    }
+
+    /// Oldest first.
+    pub fn served_by(&self, generation: u64) -> Vec<u64> {
+        let mut ids = self.ids();
+        ids.retain(|&id| self.is_served_by(id, generation));
+        ids
+    }
+
+    /// Oldest first.
+    pub fn ids(&self) -> Vec<u64> {
+        let mut ids: Vec<u64> = self.0.keys().copied().collect();
+        ids.sort_unstable();
+        ids
+    }
+
+    /// The commands of this call and of those that led to it, innermost first.
+    fn chain(&self, id: u64) -> impl Iterator<Item = &str> {
+        std::iter::successors(self.0.get(&id), |call| self.0.get(&call.parent?)).map(|call| &*call.command)
+    }
+}
+
+impl State {
+    /// Records a call. It must then be started, held or finished.
+    pub fn open_call(&mut self, origin: Origin, command: &str, parent: Option<u64>) -> u64 {
+        let id = self.next_id();
+        if self.calls.is_empty() {
+            self.busy.notify_one();
+        }
+        if let Origin::Plugin { generation, id: own_id } = origin
+            && let Some(generation) = self.plugins.generations.get_mut(&generation)
+        {
+            generation.calls_made.insert(own_id, id);
+        }
+        let command = match self.plugins.route(command) {
+            Some(route) => route.command.clone(),
+            None => command[..command.floor_char_boundary(LONGEST_NAME)].into(),
+        };
+        self.calls.0.insert(
+            id,
+            Call { origin, command, parent, place: Place::Host, deadline: None, progress_owed: 0 },
+        );
+        id
+    }
+
+    pub fn hold_call(&mut self, id: u64, caller: Caller, data: &[u8]) {
+        if let Some(call) = self.calls.0.get_mut(&id) {
+            call.place = Place::Lane(Held { caller, data: data.to_vec() });
+        }
+    }
+
+    pub fn start_call(&mut self, id: u64, caller: &Caller, data: &[u8]) {
+        if let Err(error) = self.route_call(id, caller, data) {
+            self.finish_call(id, Err(&error));
+        }
+    }
+
+    fn route_call(&mut self, id: u64, caller: &Caller, data: &[u8]) -> Result<(), Error> {
+        self.check_depth(id)?;
+        let Some(call) = self.calls.0.get_mut(&id) else { return Ok(()) };
+        let Some(route) = self.plugins.route(&call.command).cloned() else {
+            let (command, origin) = (call.command.clone(), call.origin.clone());
+            return self.run_host_command(id, &command, &origin, caller, data);
+        };
+        if route.internal && matches!(call.origin, Origin::Client { .. }) {
+            return Err(Error::new(
+                ErrorCode::Forbidden,
+                format_args!("`{}` is internal: only plugins may call it", route.command),
+            ));
+        }
+        if call.deadline.is_none() {
+            call.deadline =
+                route.timeout.and_then(|timeout| Some((Instant::now().checked_add(timeout)?, timeout)));
+        }
+        self.send_or_queue(id, &route, caller, data)
+    }
+
+    fn check_depth(&self, id: u64) -> Result<(), Error> {
+        let limit = self.limits().call_depth.get();
+        // The outermost call is not nested in anything.
+        if self.calls.chain(id).count() <= limit + 1 {
+            return Ok(());
+        }
+        let mut chain: Vec<&str> = self.calls.chain(id).collect();
+        let cycle = chain.iter().skip(1).position(|command| Some(command) == chain.first());
+        chain.truncate(cycle.map_or(chain.len(), |length| length + 2));
+        chain.reverse();
+        Err(Error::new(
+            ErrorCode::Failed,
+            format_args!("calls nest more than {limit} deep (limits.call_depth): {}", chain.join(" -> ")),
+        ))
+    }
+
+    fn send_or_queue(&mut self, id: u64, route: &Route, caller: &Caller, data: &[u8]) -> Result<(), Error> {
+        let queue_limit = self.limits().plugin_queue;
+        let (slot, current) = self.plugins.reach(&route.plugin)?;
+        if let Some(generation) =
+            current.filter(|generation| slot.queue.is_empty() && generation.calls_unacknowledged < WINDOW)
+        {
+            let head = CallHead {
+                command: (*route.command).into(),
+                caller: std::borrow::Cow::Borrowed(caller),
+                parent: None,
+            };
+            generation.calls_unacknowledged +=
+                generation.outbox.push(|out| link::write(out, Kind::Call, id, &head, data));
+            let generation = generation.id;
+            self.assign_call(id, generation);
+        } else if slot.queued.used() >= queue_limit {
+            let problem =
+                format!("too many calls are waiting for the plugin `{}` (limits.plugin_queue)", route.plugin);
+            return Err(Error::new(ErrorCode::Overloaded, problem));
+        } else if let Some(call) = self.calls.0.get_mut(&id) {
+            let held = Held { caller: caller.clone(), data: data.to_vec() };
+            call.place = Place::Queue { held, _charge: slot.queued.charge(data.len() + ENTRY_COST) };
+            slot.queue.insert(id);
+        }
+        Ok(())
+    }
+
+    /// Routes a plugin's waiting calls again, oldest first, for as long as they need not wait.
+    pub fn drain_queue(&mut self, plugin: &str) {
+        let Some(slot) = self.plugins.slots.get_mut(plugin) else { return };
+        // Set aside, so that a call is not made to wait behind the ones that came after it.
+        let mut queue = std::mem::take(&mut slot.queue);
+        while !self.plugins.must_wait(plugin)
+            && let Some(id) = queue.pop_first()
+        {
+            if let Some(held) = self.calls.take_held(id) {
+                self.start_call(id, &held.caller, &held.data);
+            }
+        }
+        if let Some(slot) = self.plugins.slots.get_mut(plugin) {
+            std::mem::swap(&mut slot.queue, &mut queue);
+            slot.queue.extend(queue);
+        }
+    }
+
+    /// Notes that `generation` now owes this call its outcome.
+    pub fn assign_call(&mut self, id: u64, generation: u64) {
+        if let (Some(call), Some(server)) =
+            (self.calls.0.get_mut(&id), self.plugins.generations.get_mut(&generation))
+        {
+            call.place = Place::Serving(generation);
+            server.calls_serving += 1;
+        }
+    }
+
+    /// Gives a call its outcome. Later ones for the same call are ignored.
+    pub fn finish_call(&mut self, id: u64, outcome: Result<&[u8], &Error>) {
+        let Some(call) = self.calls.0.remove(&id) else { return };
+        let mut held_in_lane = 0;
+        match &call.place {
+            Place::Serving(generation) => self.call_served(*generation),
+            Place::Lane(held) => held_in_lane = held.data.len(),
+            Place::Queue { .. } => {
+                self.plugins.slots.values_mut().for_each(|slot| _ = slot.queue.remove(&id))
+            }
+            Place::Host => {}
+        }
+        match call.origin {
+            Origin::Client { client, request } => {
+                if let Err(error) = outcome {
+                    tracing::debug!(target: crate::IPC_TARGET, command = &*call.command, code = %error.code, "failed");
+                }
+                self.reply(client, request.as_ref(), outcome);
+                self.client_call_ended(client, id, held_in_lane);
+            }
+            Origin::Plugin { generation, id } => {
+                if let Some(generation) = self.plugins.generations.get_mut(&generation) {
+                    generation.calls_made.remove(&id);
+                    generation.outbox.push(|out| link::write_outcome(out, id, outcome));
+                }
+            }
+        }
+    }
+
+    /// Fails a call, and tells its handler to stop.
+    pub fn abort_call(&mut self, id: u64, error: &Error) {
+        if let Some(Call { place: Place::Serving(generation), .. }) = self.calls.0.get(&id)
+            && let Some(generation) = self.plugins.generations.get_mut(generation)
+        {
+            generation.outbox.signal(Kind::Cancel, id);
+            // A handler that spins cannot be cancelled, and would otherwise go unwatched from here on.
+            generation.ping();
+        }
+        self.finish_call(id, Err(error));
+    }
+
+    pub fn expire_calls(&mut self, now: Instant) {
+        let overdue = self.calls.0.iter().filter_map(|(&id, call)| {
+            let (_, allowed) = call.deadline.filter(|(deadline, _)| *deadline <= now)?;
+            Some((id, call.command.clone(), humantime::format_duration(allowed)))
+        });
+        for (id, command, allowed) in overdue.collect::<Vec<_>>() {
+            let problem = format!(
+                "`{command}` did not finish in {allowed}; its plugin can declare longer with `Command::timeout` or \
+                 `Command::no_timeout`, and limits.call_timeout is the default"
+            );
+            self.abort_call(id, &Error::new(ErrorCode::Timeout, problem));
+        }
+    }
+
+    fn unknown_command(&self, command: &str) -> Error {
+        let known = self.plugins.routes().filter(|route| !route.internal).map(|route| &*route.command);
+        let mut problem = format!(
+            "there is no command `{command}`{}",
+            did_you_mean(command, known.chain(host_commands::NAMES))
+        );
+        for (plugin, error) in self.plugins.never_loaded() {
+            problem.push_str(&format!(" (the plugin `{plugin}` is not loaded: {error})"));
+        }
+        Error::new(ErrorCode::UnknownCommand, problem)
+    }
+}

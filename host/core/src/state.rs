@@ -1,0 +1,101 @@
+//! The one value that holds everything the host routes by.
+
+use std::sync::{Arc, Weak};
+use std::time::Instant;
+
+use hotplate_protocol::Caller;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, mpsc};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::bus::Ring;
+use crate::clients::Clients;
+use crate::config::{Limits, Settings};
+use crate::jobs::Jobs;
+use crate::plugins::{Plugins, ReloadRequest};
+use crate::router::Calls;
+use crate::store::Storage;
+
+/// What is fixed for the life of a host.
+pub struct Identity {
+    /// New at each start.
+    pub id: String,
+    pub settings: Settings,
+    /// Who a call is made as before a connection or a directory is known.
+    pub caller: Caller,
+    pub listeners: Vec<String>,
+    pub private: bool,
+    pub started: Instant,
+}
+
+impl Identity {
+    pub fn limits(&self) -> &Limits {
+        &self.settings.config.limits
+    }
+}
+
+/// Each method runs to its end under the lock and never waits, so a swap of generations or a
+/// "deliver, or else start" is one step. Each subsystem adds its own methods in its own module.
+pub struct State {
+    pub identity: Arc<Identity>,
+    pub clients: Clients,
+    pub calls: Calls,
+    pub ring: Ring,
+    pub plugins: Plugins,
+    pub jobs: Jobs,
+    pub storage: Storage,
+    pub reloads: mpsc::UnboundedSender<ReloadRequest>,
+    /// One task for each child process.
+    pub children: TaskTracker,
+    /// Cancelled when the host has been asked to stop.
+    pub stop: CancellationToken,
+    /// Wakes the clock, which sleeps while nothing is in flight.
+    pub busy: Arc<Notify>,
+    pub host: Weak<Mutex<State>>,
+    last_id: u64,
+}
+
+/// The state, as the tasks around it hold it.
+pub type Host = Arc<Mutex<State>>;
+
+impl State {
+    pub fn host(
+        identity: Arc<Identity>,
+        storage: Storage,
+        reloads: mpsc::UnboundedSender<ReloadRequest>,
+    ) -> Host {
+        Arc::new_cyclic(|host| {
+            Mutex::new(Self {
+                ring: Ring::new(identity.limits().event_ring),
+                identity,
+                clients: Clients::default(),
+                calls: Calls::default(),
+                plugins: Plugins::default(),
+                jobs: Jobs::default(),
+                storage,
+                reloads,
+                children: TaskTracker::new(),
+                stop: CancellationToken::new(),
+                busy: Arc::default(),
+                host: host.clone(),
+                last_id: 0,
+            })
+        })
+    }
+
+    /// A number for a client, call, generation or job that is never used again.
+    pub fn next_id(&mut self) -> u64 {
+        self.last_id += 1;
+        self.last_id
+    }
+
+    pub fn limits(&self) -> &Limits {
+        self.identity.limits()
+    }
+}
+
+/// The JSON of one of the host's own types.
+pub fn to_json(value: &impl serde::Serialize) -> Vec<u8> {
+    serde_json::to_vec(value).unwrap_or_else(|_| b"null".to_vec())
+}

@@ -1,0 +1,6 @@
+//! Listeners, and the I/O of the connections they accept.
+
+mod connection;
+mod unix;
+
+pub use unix::UnixSocket;
