@@ -105,8 +105,10 @@ pub struct GetMessages {
     pub task_id: Option<String>,
     /// 200 by default, and at most 1,000. A page of long messages ends sooner.
     pub limit: Option<usize>,
-    /// Only messages with a higher `ts`: the `next` of the previous page.
+    /// Starts past this `ts`, such as the `next` of the previous page.
     pub cursor: Option<u64>,
+    /// Reads from the newest message backwards.
+    pub reverse: bool,
 }
 
 /// The task that a command acted on.

@@ -1,0 +1,67 @@
+//! Runners that are plain programs: `shell`, and any command line named in the configuration.
+
+#![forbid(unsafe_code)]
+
+mod settings;
+mod text;
+
+use std::sync::Arc;
+
+use hotplate_runner::{Outcome, Turn, Update, runner};
+use hotplate_sdk::prelude::*;
+use hotplate_sdk::{Child, Output};
+use settings::{CommandLine, Settings};
+use text::{Decoder, Tail};
+
+hotplate_sdk::export!(setup);
+
+fn setup(mut plugin: Plugin) -> Result<Plugin> {
+    for (name, line) in plugin.config::<Settings>()?.into_command_lines()? {
+        let line = Arc::new(line);
+        let command = runner(&name).about(format!("Runs {}.", line.program()));
+        plugin = plugin.command(command, move |context, turn| run(context, line.clone(), turn));
+    }
+    Ok(plugin)
+}
+
+async fn run(context: Context, line: Arc<CommandLine>, turn: Turn) -> Result<Outcome> {
+    if !turn.images.is_empty() {
+        warn!(task = turn.task_id, "a command line takes no images, so the prompt's are left out");
+    }
+    let mut child = context.spawn(line.process(&turn.prompt)?).await;
+    let input = child.input();
+    let feed = async {
+        // A program may exit without reading its input; its status says whether that was a failure.
+        if line.reads_stdin() && input.write(turn.prompt.as_bytes()).await.is_ok() {
+            let _ = input.close().await;
+        }
+        std::future::pending().await
+    };
+    tokio::select! {
+        outcome = relay(&context, &mut child) => outcome,
+        never = feed => never,
+    }
+}
+
+/// Reports a child's output until it exits. The answer is the end of its standard output.
+async fn relay(context: &Context, child: &mut Child) -> Result<Outcome> {
+    let (mut stdout, mut stderr, mut answer) = (Decoder::default(), Decoder::default(), Tail::default());
+    loop {
+        let (from_stdout, from_stderr, exit) = match child.next().await? {
+            Output::Stdout(bytes) => (stdout.decode(&bytes), String::new(), None),
+            Output::Stderr(bytes) => (String::new(), stderr.decode(&bytes), None),
+            Output::Exit(exit) => (stdout.finish(), stderr.finish(), Some(exit)),
+            _ => continue,
+        };
+        answer.push(&from_stdout);
+        let text = from_stdout + &from_stderr;
+        if !text.is_empty() {
+            context.progress(&Update::Output(text)).await?;
+        }
+        match exit {
+            Some(exit) if exit.success() => return Ok(Outcome::new(answer.finish())),
+            Some(exit) => return Err(Error::failed(format_args!("the command {exit}"))),
+            None => {}
+        }
+    }
+}

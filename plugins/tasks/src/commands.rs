@@ -1,0 +1,107 @@
+//! The commands that change a task. Each checks its data and mails an order to the task's job.
+
+use hotplate_protocol::task::*;
+use hotplate_sdk::JobOwner;
+use hotplate_sdk::prelude::*;
+
+use crate::bare::OrBare;
+use crate::current;
+use crate::job::{KIND, Order, Prompt};
+
+async fn order(context: &Context, named: Option<String>, order: Order) -> Result<TaskRef> {
+    let task_id = current::resolve(context, named).await?;
+    context.job(KIND, &task_id).request::<()>(&order).await?;
+    Ok(TaskRef { task_id })
+}
+
+/// One of our own keys in Roo Code's `configuration`. All others may hold anything.
+fn setting(configuration: Option<&Configuration>, key: &str) -> Result<Option<String>> {
+    match configuration.and_then(|configuration| configuration.get(key)) {
+        None | Some(Value::Null) => Ok(None),
+        Some(Value::String(text)) => Ok(Some(text.clone()).filter(|text| !text.is_empty())),
+        Some(_) => Err(Error::invalid(format!("configuration.{key}"), "expected a string")),
+    }
+}
+
+fn prompt(text: Option<String>, images: Option<Vec<String>>) -> Result<Prompt> {
+    let prompt = Prompt { text: text.unwrap_or_default(), images: images.unwrap_or_default() };
+    if prompt.text.trim().is_empty() && prompt.images.is_empty() {
+        return Err(Error::invalid("text", "the prompt is empty"));
+    }
+    Ok(prompt)
+}
+
+pub async fn start(context: Context, task: StartNewTask) -> Result<TaskRef> {
+    let prompt = prompt(Some(task.text), task.images)?;
+    let runner = setting(task.configuration.as_ref(), "runner")?;
+    let context = match setting(task.configuration.as_ref(), "workingDirectory")? {
+        Some(directory) => context
+            .enter(&directory)
+            .await
+            .map_err(|error| Error::invalid("configuration.workingDirectory", error))?,
+        None => context,
+    };
+    if context.caller().directory_is_accidental() {
+        let problem = format!(
+            "no directory was given, and the host merely started in {}; send `directory` or `configuration.workingDirectory`, \
+             or start the host with --workspace",
+            context.caller().directory_str()
+        );
+        return Err(Error::invalid("directory", problem));
+    }
+    if task.new_tab != Some(true) {
+        replace_own_task(&context).await?;
+    }
+    order(&context, Some(uuid::Uuid::now_v7().to_string()), Order::Start { prompt, runner }).await
+}
+
+async fn replace_own_task(context: &Context) -> Result<()> {
+    let Some(id) = current::of_connection(context).await? else { return Ok(()) };
+    let job = context.job(KIND, &id);
+    if job.owner().await? == JobOwner::ThisHost
+        && let Err(error) = job.request::<()>(&Order::Replace).await
+    {
+        // It may have ended, and gone elsewhere, just now. That is no reason to refuse the new one.
+        warn!(task = id, "the task was not replaced: {error}");
+    }
+    Ok(())
+}
+
+pub async fn resume(context: Context, OrBare(task): OrBare<ResumeTask>) -> Result<TaskRef> {
+    let runner = setting(task.configuration.as_ref(), "runner")?;
+    order(&context, task.task_id, Order::Resume { prompt: prompt(task.text, None).ok(), runner }).await
+}
+
+pub async fn send(context: Context, message: SendMessage) -> Result<TaskRef> {
+    let prompt = prompt(message.text, message.images)?;
+    let named = message.task_id.filter(|id| !id.is_empty());
+    match order(&context, named.clone(), Order::Send(prompt.clone())).await {
+        Err(error) if error.code() == ErrorCode::NotFound && named.is_none() => {
+            start(
+                context,
+                StartNewTask { text: prompt.text, images: Some(prompt.images), ..StartNewTask::default() },
+            )
+            .await
+        }
+        outcome => outcome,
+    }
+}
+
+pub async fn cancel(context: Context, OrBare(task): OrBare<CancelTask>) -> Result<TaskRef> {
+    order(&context, task.task_id, Order::Cancel).await
+}
+
+pub async fn close(context: Context, OrBare(task): OrBare<CloseTask>) -> Result<TaskRef> {
+    order(&context, task.task_id, Order::Close).await
+}
+
+pub async fn delete_queued(
+    context: Context,
+    OrBare(message): OrBare<DeleteQueuedMessage>,
+) -> Result<TaskRef> {
+    order(&context, message.task_id, Order::DeleteQueued(message.message_id)).await
+}
+
+pub async fn delete(context: Context, OrBare(task): OrBare<DeleteTask>) -> Result<TaskRef> {
+    order(&context, task.task_id, Order::Delete).await
+}

@@ -1,0 +1,39 @@
+//! The events that this plugin publishes.
+
+use hotplate_protocol::task::{MessageEvent, QueuedMessage, TaskStatus, TokenUsage, ToolUsage};
+use hotplate_sdk::prelude::*;
+
+pub const CREATED: &str = "taskCreated";
+pub const STARTED: &str = "taskStarted";
+pub const COMPLETED: &str = "taskCompleted";
+pub const ABORTED: &str = "taskAborted";
+pub const FOCUSED: &str = "taskFocused";
+pub const UNFOCUSED: &str = "taskUnfocused";
+pub const RESUMABLE: &str = "taskResumable";
+pub const IDLE: &str = "taskIdle";
+pub const ASK_RESPONDED: &str = "taskAskResponded";
+pub const MESSAGE: &str = "message";
+pub const QUEUE_UPDATED: &str = "queuedMessagesUpdated";
+
+// Not in Roo Code's schema, so only subscribers get these.
+pub const FAILED: &str = "taskFailed";
+pub const STATUS_CHANGED: &str = "taskStatusChanged";
+pub const DELETED: &str = "taskDeleted";
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Completion {
+    pub is_subtask: bool,
+}
+
+pub fn declare(plugin: Plugin) -> Plugin {
+    [CREATED, STARTED, ABORTED, FOCUSED, UNFOCUSED, RESUMABLE, IDLE, ASK_RESPONDED]
+        .into_iter()
+        .fold(plugin, Plugin::default_event::<(String,)>)
+        .default_event::<(String, TokenUsage, ToolUsage, Completion)>(COMPLETED)
+        .default_event::<(MessageEvent,)>(MESSAGE)
+        .default_event::<(String, Vec<QueuedMessage>)>(QUEUE_UPDATED)
+        .event::<(String, String)>(FAILED)
+        .event::<(String, TaskStatus)>(STATUS_CHANGED)
+        .event::<(String,)>(DELETED)
+}

@@ -1,0 +1,51 @@
+//! Tasks: their life cycle, transcript and queue, and the events that Roo Code's clients expect.
+//!
+//! Every change to a task is an `Order` mailed to a job that is keyed by the task's id and shared among
+//! hosts, so a task has one writer. That job lasts for one order or one turn. The runner does the work.
+
+#![forbid(unsafe_code)]
+
+mod bare;
+mod commands;
+mod current;
+mod events;
+mod job;
+mod life;
+mod queries;
+mod record;
+mod runners;
+mod transcript;
+
+use hotplate_protocol::host::CLIENT_DISCONNECTED;
+use hotplate_sdk::prelude::*;
+
+/// The `[plugins.tasks]` table.
+#[derive(Deserialize, Default)]
+#[serde(default, deny_unknown_fields)]
+struct Settings {
+    default_runner: Option<String>,
+}
+
+hotplate_sdk::export!(setup);
+
+fn setup(plugin: Plugin) -> Result<Plugin> {
+    let settings: Settings = plugin.config()?;
+    let ordered = |name| Command::new(name).ordered();
+    Ok(events::declare(plugin)
+        .state(settings)
+        .command(ordered("StartNewTask"), commands::start)
+        .command(ordered("ResumeTask"), commands::resume)
+        .command(ordered("SendMessage"), commands::send)
+        .command(ordered("CancelTask"), commands::cancel)
+        .command(ordered("CloseTask"), commands::close)
+        .command(ordered("DeleteQueuedMessage"), commands::delete_queued)
+        .command(ordered("DeleteTask"), commands::delete)
+        .command("ListTasks", queries::list)
+        .command("GetTask", queries::get)
+        .command("GetMessages", queries::messages)
+        .shared_job(job::KIND, job::run)
+        .on_job_lost(job::recover)
+        .on(CLIENT_DISCONNECTED, current::forget_connection)
+        // A missed disconnect leaves one small entry in memory, and nothing else.
+        .on_gap(async |_| Ok(())))
+}

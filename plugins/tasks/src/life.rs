@@ -1,0 +1,350 @@
+//! A task's life cycle: what each step changes, and which events it gives, in Roo Code's orders.
+//! No I/O and no clock.
+
+use hotplate_protocol::task::{MessageKind, QueuedMessage, TaskStatus};
+use hotplate_runner::Update;
+use hotplate_sdk::Caller;
+use hotplate_sdk::prelude::*;
+
+use crate::events;
+use crate::record::{FORMAT, Queued, Record};
+use crate::transcript::Transcript;
+
+const LONGEST_TITLE: usize = 200;
+/// Each change publishes the whole queue as one event, which must fit in a frame.
+const MOST_QUEUED: usize = 256;
+const MOST_QUEUED_BYTES: usize = 16 * 1024 * 1024;
+
+pub const CRASHED: &str = "the tasks plugin stopped unexpectedly during this turn";
+
+#[derive(Clone)]
+pub struct Life {
+    pub record: Record,
+    pub queue: Vec<Queued>,
+    pub transcript: Transcript,
+    /// The prompt of a turn that has opened and has not been given to its runner yet.
+    pub starting: Option<Queued>,
+    /// This host's id.
+    host: String,
+}
+
+impl Life {
+    pub fn reopen(record: Record, queue: Vec<Queued>, transcript: Transcript, host: &str) -> Self {
+        Self { record, queue, transcript, starting: None, host: host.to_owned() }
+    }
+
+    pub fn start(id: &str, prompt: Queued, runner: Option<String>, host: &str) -> Self {
+        let now = prompt.message.timestamp;
+        let record = Record {
+            format: FORMAT,
+            id: id.to_owned(),
+            status: TaskStatus::Interrupted,
+            turn_open: false,
+            host: host.to_owned(),
+            creator: prompt.sender.clone(),
+            connection: prompt.sender.client().map(Into::into),
+            title: prompt.message.text.trim().chars().take(LONGEST_TITLE).collect(),
+            runner,
+            resume: None,
+            created_at: now,
+            updated_at: now,
+            turns: 0,
+            token_usage: Default::default(),
+            tool_usage: Default::default(),
+            error: None,
+            unknown: Default::default(),
+        };
+        let mut life = Self::reopen(record, Vec::new(), Transcript::default(), host);
+        life.transcript.now = now;
+        life.signal(&[events::CREATED, events::FOCUSED]);
+        life.open_turn(prompt);
+        life
+    }
+
+    /// Publishes events whose payload is just the task's id.
+    fn signal(&mut self, names: &[&'static str]) {
+        names.iter().for_each(|name| self.transcript.event(name, json!([self.record.id])));
+    }
+
+    fn ask(&mut self, name: &str) {
+        self.transcript.add(MessageKind::ask(name), "", &[]);
+    }
+
+    fn set_status(&mut self, status: TaskStatus) {
+        self.record.updated_at = self.transcript.now;
+        self.record.host.clone_from(&self.host);
+        if std::mem::replace(&mut self.record.status, status) != status {
+            self.transcript.event(events::STATUS_CHANGED, json!([self.record.id, status]));
+        }
+    }
+
+    pub fn is_active(&self) -> bool {
+        self.record.status.is_active()
+    }
+
+    pub fn is_between_turns(&self) -> bool {
+        self.is_active() && !self.record.turn_open
+    }
+
+    /// Settles a task that is stored as running, now that its key has turned out to be free.
+    pub fn recover(&mut self) {
+        if self.is_active() && self.record.host != self.host {
+            // Its clients went with its host, and everyone else already sees it as interrupted.
+            self.transcript.close();
+            (self.record.status, self.record.turn_open) = (TaskStatus::Interrupted, false);
+        } else if self.record.turn_open {
+            self.fail(CRASHED);
+        }
+    }
+
+    fn open_turn(&mut self, prompt: Queued) {
+        let is_first = self.record.turns == 0;
+        if !is_first {
+            self.signal(&[events::ASK_RESPONDED]);
+        }
+        let QueuedMessage { text, images, .. } = &prompt.message;
+        self.transcript.add(MessageKind::say(if is_first { "text" } else { "user_feedback" }), text, images);
+        self.signal(&[events::STARTED]);
+        (self.record.turns, self.record.turn_open, self.record.error) = (self.record.turns + 1, true, None);
+        self.set_status(TaskStatus::Running);
+        self.starting = Some(prompt);
+    }
+
+    /// Opens the turn of the oldest queued message.
+    pub fn next_turn(&mut self) {
+        if self.queue.is_empty() {
+            // The message that it was waiting for has just been deleted.
+            return self.set_status(self.status_of_last_turn());
+        }
+        let prompt = self.queue.remove(0);
+        self.queue_changed();
+        self.open_turn(prompt);
+    }
+
+    pub fn send(&mut self, prompt: Queued) -> Result<()> {
+        if !self.is_active() && self.queue.is_empty() {
+            self.open_turn(prompt);
+            return Ok(());
+        }
+        let size = |queued: &Queued| {
+            queued.message.text.len() + queued.message.images.iter().map(String::len).sum::<usize>()
+        };
+        let is_full = self.queue.len() >= MOST_QUEUED
+            || self.queue.iter().chain([&prompt]).map(size).sum::<usize>() > MOST_QUEUED_BYTES;
+        if is_full && self.is_active() {
+            let limit = format!("{MOST_QUEUED} messages or {} MiB", MOST_QUEUED_BYTES >> 20);
+            return Err(Error::new(
+                ErrorCode::Overloaded,
+                format_args!("the task's queue is limited to {limit}; send this once the turn ends"),
+            ));
+        }
+        self.queue.push(prompt);
+        if self.is_active() {
+            self.queue_changed();
+        } else {
+            self.next_turn();
+        }
+        Ok(())
+    }
+
+    pub fn delete_queued(&mut self, id: &str) -> Result<()> {
+        let Some(place) = self.queue.iter().position(|queued| queued.message.id == id) else {
+            return Err(Error::new(
+                ErrorCode::NotFound,
+                format_args!("no message `{id:.128}` is queued; it may have started already"),
+            ));
+        };
+        self.queue.remove(place);
+        self.queue_changed();
+        Ok(())
+    }
+
+    fn queue_changed(&mut self) {
+        let messages: Vec<_> = self.queue.iter().map(|queued| &queued.message).collect();
+        self.transcript.event(events::QUEUE_UPDATED, json!([self.record.id, messages]));
+    }
+
+    pub fn use_runner(&mut self, runner: String) {
+        // One runner's token means nothing to another.
+        if self.record.runner.replace(runner) != self.record.runner {
+            self.record.resume = None;
+        }
+    }
+
+    pub fn update(&mut self, update: Update) {
+        match update {
+            Update::Text(text) => self.transcript.stream(&MessageKind::say("text"), &text),
+            Update::Reasoning(text) => self.transcript.stream(&MessageKind::say("reasoning"), &text),
+            Update::Output(text) => self.transcript.stream(&MessageKind::say("command_output"), &text),
+            Update::Resume(token) => self.record.resume = Some(token),
+            _ => {}
+        }
+    }
+
+    pub fn complete(&mut self, answer: &str) {
+        self.transcript.add_closed(MessageKind::say("completion_result"), answer);
+        let Record { id, token_usage, tool_usage, .. } = &self.record;
+        self.transcript.event(
+            events::COMPLETED,
+            json!([id, token_usage, tool_usage, events::Completion { is_subtask: false }]),
+        );
+        self.ask("completion_result");
+        self.signal(&[events::IDLE]);
+        self.end_turn();
+    }
+
+    pub fn fail(&mut self, cause: &str) {
+        self.transcript.add(MessageKind::say("error"), cause, &[]);
+        self.transcript.event(events::FAILED, json!([self.record.id, cause]));
+        self.signal(&[events::ABORTED]);
+        self.record.error = Some(cause.to_owned());
+        self.end_turn();
+    }
+
+    /// Fails the task without going on to what is queued.
+    pub fn give_up(&mut self, cause: &str) {
+        // Whatever it was last thought to be, clients must hear that it has changed.
+        self.record.status = TaskStatus::Running;
+        self.fail(cause);
+        self.set_status(TaskStatus::Failed);
+    }
+
+    fn status_of_last_turn(&self) -> TaskStatus {
+        if self.record.error.is_some() { TaskStatus::Failed } else { TaskStatus::Completed }
+    }
+
+    /// With messages queued the task stays running, so that nobody who waits for it stops early.
+    fn end_turn(&mut self) {
+        (self.record.turn_open, self.starting) = (false, None);
+        self.set_status(if self.queue.is_empty() { self.status_of_last_turn() } else { TaskStatus::Running });
+    }
+
+    /// Stops a running task and invites a resume. Its queue is kept for when it continues.
+    pub fn stop(&mut self, status: TaskStatus) {
+        if self.is_active() {
+            self.transcript.close();
+            self.signal(&[events::ABORTED]);
+            self.ask("resume_task");
+            self.signal(&[events::RESUMABLE]);
+            self.abandon_turn(status);
+        }
+    }
+
+    pub fn close(&mut self) {
+        if self.is_active() {
+            self.transcript.close();
+            self.signal(&[events::UNFOCUSED, events::ABORTED]);
+            self.abandon_turn(TaskStatus::Cancelled);
+        }
+    }
+
+    fn abandon_turn(&mut self, status: TaskStatus) {
+        (self.record.turn_open, self.starting) = (false, None);
+        self.set_status(status);
+    }
+
+    pub fn resume(&mut self, caller: &Caller) {
+        if self.is_active() {
+            return self.signal(&[events::FOCUSED]);
+        }
+        self.record.connection = caller.client().map(Into::into);
+        self.signal(&[events::CREATED, events::FOCUSED]);
+        let finished = self.record.status == TaskStatus::Completed;
+        self.ask(if finished { "resume_completed_task" } else { "resume_task" });
+        self.signal(&[if finished { events::IDLE } else { events::RESUMABLE }]);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::transcript::Change;
+
+    fn prompt(text: &str) -> Queued {
+        let message =
+            QueuedMessage { id: text.to_owned(), timestamp: 1, text: text.to_owned(), images: Vec::new() };
+        Queued { message, sender: Caller::new(None, "/".into(), false) }
+    }
+
+    fn running() -> Life {
+        let mut life = Life::start("id", prompt("first"), None, "host");
+        life.transcript.take_changes();
+        life
+    }
+
+    fn changes(life: &mut Life) -> Vec<String> {
+        let name = |change| match change {
+            Change::Message(_, message) => message.kind.to_string(),
+            Change::Event(name, _) => name.to_owned(),
+        };
+        life.transcript.take_changes().into_iter().map(name).collect()
+    }
+
+    fn next_prompt(life: &mut Life) -> String {
+        life.starting.take().unwrap().message.text
+    }
+
+    #[test]
+    fn a_message_that_arrives_between_turns_keeps_its_place() {
+        let mut life = running();
+        life.send(prompt("second")).unwrap();
+        life.complete("");
+        assert!(life.is_between_turns());
+        life.send(prompt("third")).unwrap();
+        life.next_turn();
+        assert_eq!(next_prompt(&mut life), "second");
+        life.fail("no");
+        life.next_turn();
+        assert_eq!(next_prompt(&mut life), "third");
+        life.complete("");
+        assert_eq!((life.record.status, life.record.turns), (TaskStatus::Completed, 3));
+    }
+
+    #[test]
+    fn deleting_the_last_message_between_turns_lets_the_task_rest() {
+        let mut life = running();
+        life.send(prompt("second")).unwrap();
+        life.fail("no");
+        life.delete_queued("second").unwrap();
+        life.next_turn();
+        assert_eq!((life.record.status, life.starting.is_some()), (TaskStatus::Failed, false));
+    }
+
+    #[test]
+    fn a_cancelled_task_keeps_its_queue_for_when_it_continues() {
+        let mut life = running();
+        life.send(prompt("second")).unwrap();
+        life.stop(TaskStatus::Cancelled);
+        assert!(!life.is_active());
+        life.send(prompt("third")).unwrap();
+        assert_eq!((next_prompt(&mut life), life.queue.len()), ("second".to_owned(), 1));
+    }
+
+    #[test]
+    fn cancelling_or_closing_a_finished_task_changes_nothing() {
+        let mut life = running();
+        life.complete("");
+        changes(&mut life);
+        life.stop(TaskStatus::Cancelled);
+        life.close();
+        assert_eq!((life.record.status, changes(&mut life)), (TaskStatus::Completed, vec![]));
+    }
+
+    #[test]
+    fn an_orphan_failed_if_this_host_ran_it_and_was_interrupted_otherwise() {
+        let mut crashed = running();
+        let mut interrupted =
+            Life::reopen(crashed.record.clone(), Vec::new(), Transcript::default(), "later host");
+        crashed.recover();
+        interrupted.recover();
+        assert_eq!(changes(&mut crashed), ["say:error", "taskFailed", "taskAborted", "taskStatusChanged"]);
+        assert_eq!((interrupted.record.status, changes(&mut interrupted)), (TaskStatus::Interrupted, vec![]));
+    }
+
+    #[test]
+    fn a_full_queue_refuses_more() {
+        let mut life = running();
+        (0..MOST_QUEUED).for_each(|_| life.send(prompt("more")).unwrap());
+        assert_eq!(life.send(prompt("too many")).unwrap_err().code(), ErrorCode::Overloaded);
+    }
+}

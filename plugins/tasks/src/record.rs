@@ -1,0 +1,117 @@
+//! How a task is stored.
+//!
+//! | Key | Value |
+//! |---|---|
+//! | `task/<id>` | its [`Record`] |
+//! | `queue/<id>` | its [`Queued`] messages, if it has any |
+//! | `message/<id>/<ts>` | one message of its transcript |
+//! | `by-time/<created>/<id>` | its id |
+//! | `by-directory/<directory>\0<created>/<id>` | its id |
+
+use hotplate_protocol::task::{QueuedMessage, Task, TaskStatus, TokenUsage, ToolUsage};
+use hotplate_sdk::Caller;
+use hotplate_sdk::prelude::*;
+
+/// Raised when a record changes in a way that an older plugin would misread.
+pub const FORMAT: u32 = 1;
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    pub format: u32,
+    pub id: String,
+    pub status: TaskStatus,
+    /// False in a running task that is between one turn and the next.
+    pub turn_open: bool,
+    /// The host that last made it run.
+    pub host: String,
+    /// Who started it, in its directory.
+    pub creator: Caller,
+    /// The connection whose next `StartNewTask` replaces it.
+    pub connection: Option<String>,
+    pub title: String,
+    pub runner: Option<String>,
+    /// The runner's token for carrying on.
+    pub resume: Option<Value>,
+    pub created_at: u64,
+    pub updated_at: u64,
+    pub turns: u64,
+    pub token_usage: TokenUsage,
+    pub tool_usage: ToolUsage,
+    pub error: Option<String>,
+    /// Fields of a later version, kept as they are.
+    #[serde(flatten)]
+    pub unknown: serde_json::Map<String, Value>,
+}
+
+/// A prompt that waits for its turn.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Queued {
+    pub message: QueuedMessage,
+    pub sender: Caller,
+}
+
+pub fn task_key(id: &str) -> String {
+    format!("task/{id}")
+}
+
+pub fn queue_key(id: &str) -> String {
+    format!("queue/{id}")
+}
+
+pub fn messages_prefix(id: &str) -> String {
+    format!("message/{id}/")
+}
+
+pub fn message_key(id: &str, ts: u64) -> String {
+    format!("{}{ts:020}", messages_prefix(id))
+}
+
+/// The index of all tasks, or of one directory's.
+pub fn index_prefix(directory: Option<&str>) -> String {
+    directory.map_or_else(|| "by-time/".to_owned(), |directory| format!("by-directory/{directory}\0"))
+}
+
+pub fn not_found(id: &str) -> Error {
+    Error::new(ErrorCode::NotFound, format_args!("there is no task `{id:.128}`"))
+}
+
+pub async fn load_queue(context: &Context, id: &str) -> Result<Vec<Queued>> {
+    Ok(context.store().get(&queue_key(id)).await?.unwrap_or_default())
+}
+
+impl Record {
+    pub async fn load(context: &Context, id: &str) -> Result<Option<Self>> {
+        let Some(stored) = context.store().get::<Value>(&task_key(id)).await? else { return Ok(None) };
+        if stored["format"].as_u64().is_some_and(|format| format > FORMAT.into()) {
+            return Err(Error::new(
+                ErrorCode::Unavailable,
+                format_args!("a newer Hotplate stored the task {id}; upgrade to open it"),
+            ));
+        }
+        Ok(Some(serde_json::from_value(stored)?))
+    }
+
+    pub fn index_keys(&self) -> [String; 2] {
+        [None, Some(self.creator.directory_str())]
+            .map(|directory| format!("{}{:020}/{}", index_prefix(directory), self.created_at, self.id))
+    }
+
+    pub fn summary(self) -> Task {
+        Task {
+            task_id: self.id,
+            status: self.status,
+            title: self.title,
+            directory: self.creator.directory_str().to_owned(),
+            runner: self.runner,
+            created_at: self.created_at,
+            updated_at: self.updated_at,
+            turns: self.turns,
+            token_usage: self.token_usage,
+            tool_usage: self.tool_usage,
+            error: self.error,
+            host: None,
+            queued_messages: None,
+        }
+    }
+}
