@@ -1,5 +1,6 @@
 //! The events that this plugin publishes.
 
+pub use hotplate_protocol::task::{MESSAGE, STATUS_CHANGED};
 use hotplate_protocol::task::{MessageEvent, QueuedMessage, TaskStatus, TokenUsage, ToolUsage};
 use hotplate_sdk::prelude::*;
 
@@ -12,12 +13,10 @@ pub const UNFOCUSED: &str = "taskUnfocused";
 pub const RESUMABLE: &str = "taskResumable";
 pub const IDLE: &str = "taskIdle";
 pub const ASK_RESPONDED: &str = "taskAskResponded";
-pub const MESSAGE: &str = "message";
 pub const QUEUE_UPDATED: &str = "queuedMessagesUpdated";
 
 // Not in Roo Code's schema, so only subscribers get these.
 pub const FAILED: &str = "taskFailed";
-pub const STATUS_CHANGED: &str = "taskStatusChanged";
 pub const DELETED: &str = "taskDeleted";
 
 #[derive(Serialize, JsonSchema)]

@@ -20,6 +20,11 @@ crate::commands! {
     DeleteTask -> TaskRef,
 }
 
+/// The event whose payload is one [`MessageEvent`].
+pub const MESSAGE: &str = "message";
+/// The event whose payload is a task's id and its new [`TaskStatus`].
+pub const STATUS_CHANGED: &str = "taskStatusChanged";
+
 /// Roo Code's settings, plus `runner` and `workingDirectory`. Keys that are not known are accepted.
 pub type Configuration = Map<String, Value>;
 

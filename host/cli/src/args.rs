@@ -1,0 +1,209 @@
+//! The command line's grammar. Doc comments here are its help text.
+
+use std::path::{Path, PathBuf};
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use hotplate_core::config::Flags;
+
+/// Runs tasks and your own commands for editors, scripts and CI, over a socket.
+#[derive(Parser)]
+#[command(name = "hotplate", version)]
+pub struct Cli {
+    #[command(flatten)]
+    pub global: Global,
+    #[command(subcommand)]
+    pub verb: Verb,
+}
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Global options")]
+pub struct Global {
+    /// Read this configuration file over the usual ones
+    #[arg(long, global = true, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Keep the store here
+    #[arg(long, global = true, value_name = "DIR")]
+    pub data_dir: Option<PathBuf>,
+    /// The host's Unix socket
+    #[arg(long, global = true, value_name = "PATH")]
+    pub socket: Option<PathBuf>,
+    /// Print JSON instead of a table
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+impl Global {
+    /// The flags that another `hotplate` needs in order to find the same host and store.
+    pub fn given_paths(&self) -> impl Iterator<Item = (&'static str, &Path)> {
+        let all = [("--config", &self.config), ("--data-dir", &self.data_dir), ("--socket", &self.socket)];
+        all.into_iter().filter_map(|(flag, path)| Some((flag, path.as_deref()?)))
+    }
+
+    pub fn flags(&self) -> Flags {
+        Flags {
+            config: self.config.clone(),
+            socket: self.socket.clone(),
+            data_dir: self.data_dir.clone(),
+            ..Flags::default()
+        }
+    }
+}
+
+#[derive(Subcommand)]
+pub enum Verb {
+    /// Run a task to its end, and exit with its outcome
+    Run(Run),
+    /// Continue a task, or follow one that is running
+    Resume(Resume),
+    /// List, show, cancel or delete tasks
+    #[command(subcommand)]
+    Task(TaskVerb),
+    /// Run a host
+    Serve(Serve),
+    /// Stop the running host; its running tasks become resumable
+    Stop,
+    /// Show the running host's clients, plugins and jobs
+    Status,
+    /// Call any command of the running host, in the current directory
+    Call {
+        /// The command's name; `Describe` lists them all
+        command: String,
+        /// Its data, or `-` to read that from standard input
+        #[arg(value_name = "JSON")]
+        data: Option<String>,
+    },
+    /// Print the running host's events, one JSON object a line
+    Events {
+        /// Event names, in which `*` and `?` are wildcards
+        #[arg(value_name = "GLOB", default_value = "*")]
+        globs: Vec<String>,
+        /// Only events about this subject, such as a task's id
+        #[arg(long)]
+        subject: Option<String>,
+        /// First replay the recent events whose `seq` is higher than this
+        #[arg(long, value_name = "SEQ")]
+        since: Option<u64>,
+    },
+    /// List or reload the running host's plugins
+    #[command(subcommand)]
+    Plugin(PluginVerb),
+    /// Show or check the configuration
+    #[command(subcommand)]
+    Config(ConfigVerb),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub struct Serve {
+    /// Load and watch the plugin libraries in this directory; may be repeated
+    #[arg(long = "plugin-dir", value_name = "DIR")]
+    pub plugin_dirs: Vec<PathBuf>,
+    /// The directory of calls that name none [default: the current directory]
+    #[arg(long, value_name = "DIR")]
+    pub workspace: Option<PathBuf>,
+    /// Go to the background once it is listening, and log to host.log in the data directory
+    #[arg(long)]
+    pub detach: bool,
+    /// How another `hotplate` started this one.
+    #[arg(long, hide = true)]
+    pub role: Option<Role>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Role {
+    /// Stops when its standard input closes.
+    Private,
+    Detached,
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// What does the work, such as `shell` [default: plugins.tasks.default_runner]
+    #[arg(long, value_name = "NAME")]
+    pub runner: Option<String>,
+    /// The task's directory [default: the current directory]
+    #[arg(long, value_name = "DIR")]
+    pub workspace: Option<PathBuf>,
+    #[command(flatten)]
+    pub turn: Turn,
+}
+
+#[derive(Args)]
+pub struct Resume {
+    #[command(flatten)]
+    pub id: TaskId,
+    /// Continue with this runner [default: the task's own]
+    #[arg(long, value_name = "NAME")]
+    pub runner: Option<String>,
+    #[command(flatten)]
+    pub turn: Turn,
+}
+
+#[derive(Args)]
+pub struct TaskId {
+    /// The task's id
+    // An empty id would mean the current task to the host, which a script with an unset variable does not.
+    #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub task: String,
+}
+
+#[derive(Args)]
+pub struct Turn {
+    /// The prompt
+    pub text: Option<String>,
+    /// Read the prompt from this file, or with `-` from standard input
+    #[arg(long, value_name = "FILE", conflicts_with = "text")]
+    pub prompt_file: Option<PathBuf>,
+    /// What goes to standard output [default: text, or json with --json]
+    #[arg(long, value_name = "FORMAT")]
+    pub output_format: Option<OutputFormat>,
+    /// Hold the task until another client has connected, so that it sees every event
+    #[arg(long)]
+    pub wait_for_client: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum OutputFormat {
+    /// The task's output, as it comes
+    Text,
+    /// One object at the end, with the outcome
+    Json,
+    /// A line for each event, then one with the outcome
+    StreamJson,
+}
+
+#[derive(Subcommand)]
+pub enum TaskVerb {
+    /// List tasks, newest first
+    List {
+        /// Only the tasks of this directory
+        #[arg(long, value_name = "DIR")]
+        workspace: Option<PathBuf>,
+        /// How many to list
+        #[arg(long, default_value_t = 50)]
+        limit: usize,
+    },
+    /// Show a task and its transcript
+    Show(TaskId),
+    /// Stop a running task, and leave it resumable
+    Cancel(TaskId),
+    /// Delete a task that is not running, with its transcript
+    Delete(TaskId),
+}
+
+#[derive(Subcommand)]
+pub enum PluginVerb {
+    /// List plugins, with their generation, state and last error
+    List,
+    /// Start a new generation of a plugin
+    Reload { name: String },
+}
+
+#[derive(Subcommand)]
+pub enum ConfigVerb {
+    /// Print every setting, and where it comes from
+    Show,
+    /// Check the configuration, including each plugin's own table
+    Check,
+}

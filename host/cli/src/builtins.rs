@@ -1,0 +1,10 @@
+//! The standard plugins that are linked into this executable.
+
+use hotplate_core::Builtin;
+
+pub const ALL: &[Builtin] = &[
+    #[cfg(feature = "process")]
+    Builtin { name: "process", open: hotplate_process::hotplate_open },
+    #[cfg(feature = "tasks")]
+    Builtin { name: "tasks", open: hotplate_tasks::hotplate_open },
+];

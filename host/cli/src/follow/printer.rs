@@ -1,0 +1,137 @@
+//! Writing a task's progress to standard output, each part once however often it is offered.
+
+use std::io::IsTerminal;
+
+use anyhow::Result;
+use hotplate_client::Event;
+use hotplate_client::task::{MESSAGE, Message, MessageAction, MessageEvent, MessageKind, Task};
+use serde_json::{Value, json};
+use tokio::io::{AsyncWriteExt, Stdout};
+
+use crate::args::OutputFormat;
+use crate::output;
+
+/// The newest message that has been seen.
+struct Seen {
+    ts: u64,
+    length: usize,
+    is_closed: bool,
+}
+
+pub struct Printer {
+    format: OutputFormat,
+    task_id: String,
+    /// Not std's, so that a reader who has paused does not also keep Ctrl-C from being handled.
+    stdout: Stdout,
+    seen: Option<Seen>,
+    /// The kind of message that this turn last printed.
+    printed: Option<MessageKind>,
+    mid_line: bool,
+    answer: Option<String>,
+}
+
+impl Printer {
+    pub fn new(format: OutputFormat, task_id: &str, last_ts: Option<u64>) -> Self {
+        let seen = last_ts.map(|ts| Seen { ts, length: 0, is_closed: true });
+        Self {
+            format,
+            task_id: task_id.to_owned(),
+            stdout: tokio::io::stdout(),
+            seen,
+            printed: None,
+            mid_line: false,
+            answer: None,
+        }
+    }
+
+    /// The `ts` up to which messages need not be offered again.
+    pub fn finished_up_to(&self) -> Option<u64> {
+        self.seen.as_ref().map(|seen| seen.ts.saturating_sub((!seen.is_closed).into()))
+    }
+
+    pub async fn event(&mut self, event: &Event) -> Result<()> {
+        let is_news =
+            event.name != MESSAGE || self.message(&event.parse::<(MessageEvent,)>()?.0.message).await?;
+        if is_news { self.stream_line("event", json!(event)).await } else { Ok(()) }
+    }
+
+    pub async fn stored_message(&mut self, message: Message) -> Result<()> {
+        let is_known = self.seen.as_ref().is_some_and(|seen| seen.ts == message.ts);
+        if !self.message(&message).await? {
+            return Ok(());
+        }
+        let action = if is_known { MessageAction::Updated } else { MessageAction::Created };
+        let payload = [MessageEvent { task_id: self.task_id.clone(), action, message }];
+        self.stream_line(
+            "event",
+            json!({ "eventName": MESSAGE, "subject": self.task_id, "payload": payload }),
+        )
+        .await
+    }
+
+    /// Returns whether any of the message was new.
+    async fn message(&mut self, message: &Message) -> Result<bool> {
+        let is_closed = message.partial != Some(true);
+        let known = match &self.seen {
+            Some(seen) if seen.ts > message.ts => return Ok(false),
+            Some(seen) if seen.ts < message.ts => 0,
+            Some(seen) if seen.is_closed || (!is_closed && seen.length >= message.text.len()) => {
+                return Ok(false);
+            }
+            seen => seen.as_ref().map_or(0, |seen| seen.length),
+        };
+        self.seen = Some(Seen { ts: message.ts, length: message.text.len(), is_closed });
+        let fresh = message.text.get(known..).unwrap_or_default();
+        match message.kind.said() {
+            Some("user_feedback") => (self.printed, self.answer) = (None, None),
+            // The prompt is the one `text` that is created whole.
+            Some("text" | "command_output") if message.partial.is_some() => {
+                self.print(&message.kind, fresh).await?
+            }
+            Some("completion_result") if is_closed => {
+                // The answer repeats the end of what was streamed, if anything was.
+                if self.printed.is_none() {
+                    self.print(&message.kind, &message.text).await?;
+                }
+                self.answer = Some(message.text.clone());
+            }
+            _ => {}
+        }
+        Ok(true)
+    }
+
+    async fn print(&mut self, kind: &MessageKind, text: &str) -> Result<()> {
+        if self.format != OutputFormat::Text || text.is_empty() {
+            return Ok(());
+        }
+        if self.printed.replace(kind.clone()).as_ref() != Some(kind) && self.mid_line {
+            self.write("\n").await?;
+        }
+        self.write(text).await
+    }
+
+    pub async fn outcome(&mut self, task: &Task) -> Result<()> {
+        let mut outcome = json!(task);
+        outcome["result"] = json!(self.answer);
+        match self.format {
+            OutputFormat::Json => self.write(&format!("{outcome}\n")).await,
+            OutputFormat::StreamJson => self.stream_line("result", outcome).await,
+            OutputFormat::Text if self.mid_line && std::io::stdout().is_terminal() => self.write("\n").await,
+            OutputFormat::Text => Ok(()),
+        }
+    }
+
+    async fn stream_line(&mut self, kind: &str, mut object: Value) -> Result<()> {
+        if self.format != OutputFormat::StreamJson {
+            return Ok(());
+        }
+        object["type"] = kind.into();
+        self.write(&format!("{object}\n")).await
+    }
+
+    async fn write(&mut self, text: &str) -> Result<()> {
+        self.mid_line = !text.ends_with('\n');
+        self.stdout.write_all(output::for_stdout(text).as_bytes()).await?;
+        Ok(self.stdout.flush().await?)
+    }
+}

@@ -1,0 +1,70 @@
+//! Printing. Text from tasks and plugins stays text: its escape sequences never reach a terminal.
+
+use std::borrow::Cow;
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+
+/// `text` without escape sequences and control characters, except for white space.
+pub fn plain(text: &str) -> String {
+    let stripped = anstream::adapter::strip_str(text).to_string();
+    stripped.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t' | '\r'), "")
+}
+
+/// `text` as it is for a pipe or a file, and plain for a terminal.
+pub fn for_stdout(text: &str) -> Cow<'_, str> {
+    if io::stdout().is_terminal() { plain(text).into() } else { text.into() }
+}
+
+pub fn line(text: impl Display) -> io::Result<()> {
+    writeln!(io::stdout(), "{}", for_stdout(&text.to_string()))
+}
+
+/// A line for the user, on standard error.
+pub fn note(text: impl Display) {
+    let _ = writeln!(io::stderr(), "hotplate: {}", plain(&text.to_string()));
+}
+
+/// Indented for a terminal, and on one line otherwise.
+pub fn json(value: &impl serde::Serialize) -> anyhow::Result<()> {
+    let text = if io::stdout().is_terminal() {
+        serde_json::to_string_pretty(value)
+    } else {
+        serde_json::to_string(value)
+    };
+    Ok(line(text?)?)
+}
+
+/// Columns aligned with spaces; each cell is kept to one line.
+pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> io::Result<()> {
+    let one_line = |cell: String| plain(&cell).split_whitespace().collect::<Vec<_>>().join(" ");
+    let rows: Vec<[String; N]> = rows.into_iter().map(|row| row.map(one_line)).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    rows.iter().try_for_each(|row| {
+        let padded = row
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| format!("{cell}{}", " ".repeat(width + 2 - cell.chars().count())));
+        line(padded.collect::<String>().trim_end())
+    })
+}
+
+/// A [`table`] under a heading.
+pub fn headed_table<const N: usize>(
+    heading: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> io::Result<()> {
+    table([heading.map(String::from)].into_iter().chain(rows))
+}
+
+pub fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn escape_sequences_are_removed() {
+        assert_eq!(super::plain("\x1b[31mred\x1b[0m\x1b]0;title\x07\u{9b}\x08\ttab\n"), "red\ttab\n");
+    }
+}

@@ -1,0 +1,58 @@
+//! `config show` and `config check`.
+
+use anyhow::{Result, bail};
+use hotplate_core::config::Settings;
+use toml::Value;
+
+use crate::args::Global;
+use crate::{builtins, output, session};
+
+pub fn show(global: &Global) -> Result<()> {
+    let settings = session::load_settings(global)?;
+    if global.json {
+        return output::json(&settings.config);
+    }
+    show_value(&settings, &mut Vec::new(), &Value::try_from(&settings.config)?)
+}
+
+/// One dotted key a line, which is itself a valid configuration file.
+fn show_value<'a>(settings: &Settings, path: &mut Vec<&'a str>, value: &'a Value) -> Result<()> {
+    let Value::Table(table) = value else {
+        let is_bare =
+            |key: &str| !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+        let keys: Vec<String> = path
+            .iter()
+            .map(|&key| if is_bare(key) { key.to_owned() } else { Value::from(key).to_string() })
+            .collect();
+        return Ok(output::line(format_args!(
+            "{} = {value}  # {}",
+            keys.join("."),
+            settings.origin(&path.join("."))
+        ))?);
+    };
+    for (key, value) in table {
+        path.push(key);
+        show_value(settings, path, value)?;
+        path.pop();
+    }
+    Ok(())
+}
+
+pub async fn check(global: &Global) -> Result<()> {
+    let settings = session::load_settings(global)?;
+    settings
+        .ignored_variables
+        .iter()
+        .for_each(|variable| output::note(format_args!("{variable} names no setting, and is ignored")));
+    let files: Vec<String> = settings.files.iter().map(|file| file.display().to_string()).collect();
+    let problems = hotplate_core::check_plugins(settings, builtins::ALL).await?;
+    if !problems.is_empty() {
+        bail!("{}", problems.join("\n"));
+    }
+    let read = if files.is_empty() {
+        "no file was found, so the defaults apply".to_owned()
+    } else {
+        files.join(", ")
+    };
+    Ok(output::line(format_args!("the configuration is valid: {read}"))?)
+}

@@ -1,0 +1,181 @@
+//! `run` and `resume`: start a turn, follow it, and exit with its outcome.
+
+use std::io::IsTerminal;
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use hotplate_client::Client;
+use hotplate_client::host::{CLIENT_CONNECTED, GetStatus, Subscribe};
+use hotplate_client::task::{
+    CancelTask, Configuration, GetMessages, ResumeTask, StartNewTask, Task, TaskStatus,
+};
+
+use crate::args::{Global, OutputFormat, Resume, Run, Turn};
+use crate::follow::Follower;
+use crate::output;
+use crate::session::{self, Purpose, Session};
+use crate::signals::Interrupts;
+
+/// How long a cancel gets to be confirmed, and the last output to be written.
+const CANCEL_PATIENCE: Duration = Duration::from_secs(5);
+
+enum Opening {
+    Start(StartNewTask, String),
+    Resume(ResumeTask),
+}
+
+pub async fn start(global: &Global, run: Run) -> Result<ExitCode> {
+    let text = match given_prompt(&run.turn)? {
+        Some(text) => text,
+        None if std::io::stdin().is_terminal() => {
+            bail!("there is no prompt; give it as TEXT, with --prompt-file, or on standard input")
+        }
+        None => read_prompt(Path::new("-"))?,
+    };
+    let task =
+        StartNewTask { text, configuration: Some(configuration(run.runner)), ..StartNewTask::default() };
+    attend(global, &run.turn, Opening::Start(task, session::directory(run.workspace.as_deref())?)).await
+}
+
+pub async fn resume(global: &Global, resume: Resume) -> Result<ExitCode> {
+    let text = given_prompt(&resume.turn)?;
+    let task =
+        ResumeTask { task_id: Some(resume.id.task), text, configuration: Some(configuration(resume.runner)) };
+    attend(global, &resume.turn, Opening::Resume(task)).await
+}
+
+fn configuration(runner: Option<String>) -> Configuration {
+    runner.map(|runner| ("runner".to_owned(), runner.into())).into_iter().collect()
+}
+
+fn given_prompt(turn: &Turn) -> Result<Option<String>> {
+    turn.prompt_file.as_deref().map(read_prompt).or(turn.text.clone().map(Ok)).transpose()
+}
+
+/// A file's text without the marks that editors on Windows add, which a shell would take for part of a command.
+fn read_prompt(path: &Path) -> Result<String> {
+    let text =
+        if path == "-" { std::io::read_to_string(std::io::stdin()) } else { std::fs::read_to_string(path) };
+    let text = text.with_context(|| format!("cannot read the prompt from {}", path.display()))?;
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+}
+
+async fn attend(global: &Global, turn: &Turn, opening: Opening) -> Result<ExitCode> {
+    let mut interrupts = Interrupts::catch()?;
+    let session = tokio::select! {
+        session = Session::open(global, Purpose::RunTask) => session?,
+        code = interrupts.next() => return Ok(code),
+    };
+    let outcome = attend_in(&session, global, turn, opening, &mut interrupts).await;
+    session.close().await;
+    outcome
+}
+
+async fn attend_in(
+    session: &Session,
+    global: &Global,
+    turn: &Turn,
+    opening: Opening,
+    interrupts: &mut Interrupts,
+) -> Result<ExitCode> {
+    if turn.wait_for_client {
+        tokio::select! {
+            arrived = wait_for_client(&session.client) => arrived?,
+            code = interrupts.next() => return Ok(code),
+        }
+    }
+    let format =
+        turn.output_format.unwrap_or(if global.json { OutputFormat::Json } else { OutputFormat::Text });
+    let (mut follower, is_resting) = open_turn(session, opening, format).await?;
+    let (client, id) = (follower.client.clone(), follower.id.clone());
+    let cancel = async || client.call(&CancelTask { task_id: Some(id.clone()) }).await;
+    let mut following = std::pin::pin!(follower.until_rest(is_resting));
+    let (task, interrupted) = tokio::select! {
+        task = &mut following => (task, None),
+        code = interrupts.next() => {
+            let cancelled = tokio::time::timeout(CANCEL_PATIENCE, async { tokio::join!(cancel(), following).1 });
+            (cancelled.await.context("the task did not stop in time").flatten(), Some(code))
+        }
+    };
+    let how_to_resume = || output::note(format_args!("to continue it: {}", resume_command(global, &id)));
+    let task = match task {
+        Ok(task) => task,
+        Err(error) => {
+            // Nobody is left to see it, as when its output was piped to `head`.
+            let _ = tokio::time::timeout(CANCEL_PATIENCE, cancel()).await;
+            how_to_resume();
+            return interrupted.ok_or(error);
+        }
+    };
+    match &task {
+        Task { status: TaskStatus::Completed, .. } => {
+            output::note(format_args!("task {id} completed"));
+            return Ok(ExitCode::SUCCESS);
+        }
+        Task { status: TaskStatus::Failed, error, .. } => {
+            output::note(format_args!("task {id} failed: {}", error.as_deref().unwrap_or_default()))
+        }
+        Task { status, .. } => {
+            output::note(format_args!("task {id} was {status}"));
+            how_to_resume();
+        }
+    }
+    Ok(interrupted.unwrap_or(ExitCode::FAILURE))
+}
+
+/// Also returns whether the task was left resting.
+async fn open_turn(session: &Session, opening: Opening, format: OutputFormat) -> Result<(Follower, bool)> {
+    match opening {
+        Opening::Start(task, directory) => {
+            let client = session.client.clone();
+            let seq = client.call(&GetStatus {}).await?.seq;
+            let id = client.in_directory(&directory).call(&task).await?.task_id;
+            Ok((Follower::new(client, id, seq, None, format), false))
+        }
+        Opening::Resume(resume) => {
+            let id = resume.task_id.clone().unwrap_or_default();
+            let (task, client) = session.reach_task(&id).await?;
+            let seq = client.call(&GetStatus {}).await?.seq;
+            let last = client
+                .call(&GetMessages { task_id: Some(id.clone()), limit: Some(1), reverse: true, cursor: None })
+                .await?;
+            client.call(&resume).await?;
+            if resume.text.is_none() && !task.status.is_active() {
+                output::note("no TEXT was given, so the task is reopened and nothing runs");
+            }
+            // A message that is still being streamed is printed from its start.
+            let is_streaming = |partial| task.status.is_active() && partial == Some(true);
+            let last_ts =
+                last.messages.first().map(|last| last.ts.saturating_sub(is_streaming(last.partial).into()));
+            Ok((Follower::new(client, id, seq, last_ts, format), resume.text.is_none()))
+        }
+    }
+}
+
+async fn wait_for_client(client: &Client) -> Result<()> {
+    let mut arrivals = client
+        .events(Subscribe { events: Some(vec![CLIENT_CONNECTED.to_owned()]), ..Subscribe::default() })
+        .await?;
+    output::note(format_args!("waiting for a client to connect to {}", client.socket().display()));
+    while client.call(&GetStatus {}).await?.clients.iter().all(|other| other.pid == Some(std::process::id()))
+    {
+        tokio::select! {
+            arrival = arrivals.next() => drop(arrival?),
+            () = client.closed() => {}
+        }
+    }
+    Ok(())
+}
+
+/// A command that can be pasted into a shell, with the flags that lead to the same store.
+fn resume_command(global: &Global, id: &str) -> String {
+    let mut command = "hotplate".to_owned();
+    for (flag, path) in global.given_paths() {
+        if let Ok(path) = session::directory(Some(path)) {
+            command += &format!(" {flag} {}", shlex::try_quote(&path).unwrap_or_default());
+        }
+    }
+    format!("{command} resume {id} TEXT")
+}
