@@ -73,8 +73,11 @@ impl Dispatcher {
                 _ => {}
             },
             Kind::Request => {
-                if !matches!(message.parse_head(), Ok(Request::Ask { call }) if self.host.exchanges.deliver(call, message))
-                {
+                let taken = match message.parse_head() {
+                    Ok(Request::Ask { call }) => self.host.exchanges.deliver(call, message),
+                    _ => false,
+                };
+                if !taken {
                     self.host.reply(
                         message.id,
                         Err(Error::new(ErrorCode::Unavailable, "nothing here answers that")),

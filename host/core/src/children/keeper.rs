@@ -2,13 +2,14 @@
 
 use std::io::{self, BufRead, BufReader, IoSliceMut, Write};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::time::Duration;
 
 use hotplate_protocol::link::{Exit, Spawn};
+use rustix::io::FdFlags;
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 use rustix::process::{Pid, Signal, WaitOptions};
 use tokio::io::AsyncReadExt;
@@ -33,6 +34,7 @@ pub fn run_keeper() -> io::Result<()> {
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
     let mut lifeline = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let streams = receive_streams(&lifeline)?;
+    hide_descriptors_from_child();
     let mut line = String::new();
     BufReader::new(&lifeline).read_line(&mut line)?;
     let spawn: Spawn = serde_json::from_str(&line)?;
@@ -49,8 +51,19 @@ fn receive_streams(lifeline: &UnixStream) -> io::Result<[OwnedFd; 3]> {
         Some(RecvAncillaryMessage::ScmRights(streams)) => streams.collect(),
         _ => Vec::new(),
     };
-    streams.iter().try_for_each(|stream| rustix::io::fcntl_setfd(stream, rustix::io::FdFlags::CLOEXEC))?;
+    streams.iter().try_for_each(|stream| rustix::io::fcntl_setfd(stream, FdFlags::CLOEXEC))?;
     streams.try_into().map_err(|_| io::Error::other("the child's streams did not arrive"))
+}
+
+/// The host may have inherited descriptors from whatever started it, and they are not the child's.
+#[allow(unsafe_code)]
+fn hide_descriptors_from_child() {
+    let Ok(listing) = std::fs::read_dir("/dev/fd") else { return };
+    let numbers = listing.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    for number in numbers.filter(|&number| number > 2) {
+        // SAFETY: it has just been listed, the listing is still open, and this process has one thread.
+        let _ = rustix::io::fcntl_setfd(unsafe { BorrowedFd::borrow_raw(number) }, FdFlags::CLOEXEC);
+    }
 }
 
 async fn keep(spawn: &Spawn, streams: [OwnedFd; 3], lifeline: UnixStream) -> io::Result<Exit> {

@@ -131,11 +131,9 @@ impl Link {
             let mut batch = Vec::new();
             while let Some(filled) = &filled {
                 filled.notified().await;
-                host.lock()
-                    .plugins
-                    .generations
-                    .get_mut(&id)
-                    .map(|generation| generation.outbox.swap(&mut batch));
+                if let Some(generation) = host.lock().plugins.generations.get_mut(&id) {
+                    generation.outbox.swap(&mut batch);
+                }
                 self.writer.write(&batch).await;
                 batch.clear();
                 batch.shrink_to(LARGEST_KEPT_BUFFER);

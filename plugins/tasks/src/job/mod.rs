@@ -67,7 +67,10 @@ pub async fn run(context: Context, mut mailbox: Mailbox<Order>) -> Result<()> {
     let Some(Mail { message, caller, answer, .. }) = mailbox.recv().await else { return Ok(()) };
     let mut task = match open_and_obey(&context, mailbox.key(), message, &caller).await {
         Ok(task) => task,
-        Err(error) => return Ok(answer.send::<()>(Err(error))),
+        Err(error) => {
+            answer.send::<()>(Err(error));
+            return Ok(());
+        }
     };
     let refusal = task.refusal.take();
     answer.send(refusal.map_or(Ok(()), Err));
