@@ -1,0 +1,23 @@
+//! Whole-process tests. They are one executable, so that the workspace is built once for all of them.
+
+#![cfg(target_os = "linux")]
+
+mod support;
+
+mod children;
+mod cli;
+mod client;
+mod configuration;
+mod events;
+mod faults;
+mod frames;
+mod jobs;
+mod limits;
+mod loading;
+mod recovery;
+mod reloading;
+mod routing;
+mod runners;
+mod socket;
+mod store;
+mod tasks;

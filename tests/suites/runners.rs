@@ -1,0 +1,103 @@
+//! The `process` plugin: `shell`, and configured command lines.
+
+use crate::support::*;
+
+/// A finished turn's status, output, and answer or error.
+fn turn(peer: &mut Peer, runner: &str, prompt: &str) -> (String, String, String) {
+    let id = peer.start_with(runner, prompt);
+    let status = text(&peer.task_at_rest(&id)["status"]);
+    let ending = peer.said(&id, if status == "completed" { "completion_result" } else { "error" });
+    (status, peer.said(&id, "command_output").concat(), ending.concat())
+}
+
+#[test]
+fn a_shell_turn_keeps_the_order_of_its_streams_and_fails_on_a_non_zero_exit() {
+    let sandbox = Sandbox::with_tasks();
+    let host = sandbox.serve();
+    let mut peer = host.connect();
+    let cases = [
+        ("echo a; echo b >&2; echo c", "completed", "a\nb\nc\n", "a\nb\nc\n"),
+        ("cat", "completed", "", ""),
+        ("echo partly; exit 3", "failed", "partly\n", "the command exited with status 3"),
+        ("kill -9 $$", "failed", "", "the command was killed by SIGKILL"),
+        ("echo \0", "failed", "", "the prompt holds a NUL character, which an argument cannot"),
+    ];
+    for (script, status, output, ending) in cases {
+        assert_eq!(turn(&mut peer, "shell", script), (status.into(), output.into(), ending.into()));
+    }
+    assert_contains(turn(&mut peer, "shell", &"#".repeat(200_000)).2, "standard input");
+}
+
+#[test]
+fn binary_output_and_a_split_character_are_survived() {
+    let sandbox = Sandbox::with_tasks();
+    let host = sandbox.serve();
+    let mut peer = host.connect();
+    let id = peer
+        .shell(&format!(r"printf 'a\342\202'; {}; printf '\254 \377\000\014 \360\237'", until_exists("go")));
+    assert_eq!(peer.event("say:command_output").message()["text"], "a");
+    sandbox.write("work/go", "");
+    assert_eq!(peer.task_at_rest(&id)["status"], "completed");
+    assert_eq!(peer.said(&id, "command_output"), ["a€ \u{fffd}\0\x0c \u{fffd}"]);
+}
+
+#[test]
+fn long_output_arrives_whole_in_bounded_messages() {
+    let sandbox = Sandbox::with_tasks();
+    let host = sandbox.serve();
+    let mut peer = host.connect();
+    let id = peer.shell("seq 400000");
+    let events = peer.events_until("taskCompleted");
+    let expected: String = (1..=400_000).map(|line| format!("{line}\n")).collect();
+    assert!(closed_text(&events, "say:command_output") == expected);
+    let stored = peer.said(&id, "command_output");
+    assert!(stored.concat() == expected && stored.iter().all(|message| message.len() <= 64 * 1024));
+    assert!(closed_text(&events, "say:completion_result").ends_with("399999\n400000\n"));
+}
+
+#[test]
+fn a_configured_command_line_gets_the_prompt_as_text() {
+    let sandbox = Sandbox::with_tasks();
+    let host = sandbox
+        .configure(
+            r#"
+            [plugins.process.runners]
+            argument.command = ["sh", "-c", 'printf "%s|%s" $# "$1"', "sh", "{prompt}"]
+            input.command = ["cat"]
+            deaf.command = ["true"]
+            noisy.command = ["sh", "-c", "echo noise >&2; echo answer"]
+            absent.command = ["no-such-program"]
+            "#,
+        )
+        .serve();
+    let mut peer = host.connect();
+    let hostile = "a 'b' \"c\" $(touch ran) `touch ran`; touch ran\n{prompt} *";
+    assert_eq!(turn(&mut peer, "argument", hostile).2, format!("1|{hostile}"));
+    assert_contains(turn(&mut peer, "argument", "--help").2, "could be read as an option");
+    // Larger than both pipes, so that it is written while the output is read.
+    let large = hostile.repeat(20_000);
+    assert!(turn(&mut peer, "input", &large).1 == large);
+    assert_eq!(turn(&mut peer, "deaf", &large).0, "completed");
+    assert!(!sandbox.path("work/ran").exists());
+    let (_, output, answer) = turn(&mut peer, "noisy", "hi");
+    assert_eq!((output.contains("noise"), &*answer), (true, "answer\n"));
+    assert_contains(turn(&mut peer, "absent", "hi").2, "cannot start `no-such-program`: No such file");
+}
+
+#[test]
+fn a_child_gets_only_the_environment_and_descriptors_meant_for_it() {
+    let sandbox = Sandbox::with_tasks();
+    sandbox.configure("[plugins.process]\npass_env = ['BUILD_*']\nenv.FIXED = 'yes'");
+    let host = sandbox
+        .serve_with(sandbox.command(&["serve"]).env("BUILD_NUMBER", "7").env("OPENROUTER_API_KEY", "secret"));
+    let mut peer = host.connect();
+    let names = turn(
+        &mut peer,
+        "shell",
+        "env | cut -d= -f1 | grep -v -x -e PWD -e OLDPWD -e SHLVL -e _ | sort | xargs",
+    )
+    .1;
+    assert_eq!(names, "BUILD_NUMBER FIXED HOME PATH XDG_RUNTIME_DIR\n");
+    // The fourth is the listing's own.
+    assert_eq!(turn(&mut peer, "shell", "ls /proc/self/fd").1, "0\n1\n2\n3\n");
+}

@@ -1,0 +1,260 @@
+//! A temporary home for a host, and the processes started in it.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use super::*;
+
+pub const ECHO: &str = "libhotplate_echo.so";
+pub const TASKS: &str = "libhotplate_tasks.so";
+pub const PROCESS: &str = "libhotplate_process.so";
+pub const PROBE: &str = "libhotplate_probe.so";
+/// The probe's second build.
+pub const PROBE_NEXT: &str = "libprobe.so";
+
+/// `cargo test` builds neither another package's executable nor its libraries.
+pub fn artifact(name: &str) -> PathBuf {
+    static DIRECTORY: OnceLock<PathBuf> = OnceLock::new();
+    let directory = DIRECTORY.get_or_init(|| {
+        let directory = std::env::current_exe().unwrap().ancestors().nth(2).unwrap().to_owned();
+        let mut cargo = Command::new(env!("CARGO"));
+        // All targets, so that features are resolved as for the tests and nothing is built twice.
+        cargo
+            .args(["build", "--quiet", "--workspace", "--all-targets", "--target-dir"])
+            .arg(directory.parent().unwrap());
+        cargo
+            .args(directory.ends_with("release").then_some("--release"))
+            .current_dir(env!("CARGO_MANIFEST_DIR"));
+        assert!(cargo.status().unwrap().success(), "the workspace did not build");
+        directory
+    });
+    directory.join(name)
+}
+
+pub struct Sandbox {
+    _directory: tempfile::TempDir,
+    pub root: PathBuf,
+    hosts_started: AtomicUsize,
+}
+
+impl Sandbox {
+    /// Built-ins are off, so every plugin is one of `libraries`.
+    pub fn new(libraries: &[&str]) -> Self {
+        // Not TMPDIR, which may be too long for a socket's path.
+        let directory = tempfile::Builder::new().prefix("hp").tempdir_in("/tmp").unwrap();
+        let sandbox = Self {
+            root: directory.path().canonicalize().unwrap(),
+            _directory: directory,
+            hosts_started: 0.into(),
+        };
+        for name in ["home/.config/hotplate", "work", "plugins", "run"] {
+            fs::create_dir_all(sandbox.path(name)).unwrap();
+        }
+        sandbox.configure("");
+        libraries.iter().for_each(|library| sandbox.install(library, library));
+        sandbox
+    }
+
+    pub fn with_tasks() -> Self {
+        Self::new(&[TASKS, PROCESS])
+    }
+
+    pub fn with_probe() -> Self {
+        Self::new(&[ECHO, PROBE])
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.root.join(name)
+    }
+
+    pub fn directory(&self, name: &str) -> String {
+        fs::create_dir_all(self.path(name)).unwrap();
+        self.path(name).to_str().unwrap().to_owned()
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), content).unwrap();
+    }
+
+    pub fn configure(&self, toml: &str) -> &Self {
+        let plugins = self.path("plugins");
+        self.write(
+            "home/.config/hotplate/config.toml",
+            format!("builtins = false\nplugin_dirs = [{plugins:?}]\n{toml}"),
+        );
+        self
+    }
+
+    /// Puts a built library in the plugin directory as `name`, in one step.
+    pub fn install(&self, library: &str, name: &str) {
+        self.install_bytes(&fs::read(artifact(library)).unwrap(), name);
+    }
+
+    pub fn install_bytes(&self, bytes: &[u8], name: &str) {
+        self.write("staged", bytes);
+        fs::rename(self.path("staged"), self.path("plugins").join(name)).unwrap();
+    }
+
+    pub fn socket(&self) -> PathBuf {
+        self.path("run/hotplate/hotplate.sock")
+    }
+
+    pub fn data_dir(&self) -> PathBuf {
+        self.path("home/.local/share/hotplate")
+    }
+
+    pub fn command(&self, args: &[&str]) -> Command {
+        self.command_of(&artifact("hotplate"), args)
+    }
+
+    pub fn command_of(&self, program: &Path, args: &[&str]) -> Command {
+        let mut command = Command::new(program);
+        command.args(args).current_dir(self.path("work")).stdin(Stdio::null()).env_clear();
+        command
+            .env("HOME", self.path("home"))
+            .env("XDG_RUNTIME_DIR", self.path("run"))
+            .env("PATH", "/usr/bin:/bin");
+        command
+    }
+
+    pub fn run(&self, args: &[&str]) -> Finished {
+        Finished::of(&mut self.command(args))
+    }
+
+    pub fn serve(&self) -> Host {
+        self.serve_with(&mut self.command(&["serve"]))
+    }
+
+    pub fn serve_with(&self, command: &mut Command) -> Host {
+        let log = self.path(&format!("host-{}.log", self.hosts_started.fetch_add(1, Ordering::Relaxed)));
+        let mut process = command.stdout(Stdio::piped()).stderr(File::create(&log).unwrap()).spawn().unwrap();
+        let mut line = String::new();
+        BufReader::new(process.stdout.take().unwrap()).read_line(&mut line).unwrap();
+        let socket = line.trim_end().strip_prefix("listening on unix://").map(PathBuf::from);
+        let mut host = Host { process, log, socket: PathBuf::new() };
+        host.socket = socket.unwrap_or_else(|| panic!("the host did not start"));
+        host
+    }
+
+    /// Every live process whose working directory is in this sandbox: hosts, workers, keepers and children.
+    pub fn processes(&self) -> Vec<u32> {
+        let pids =
+            fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+        pids.filter(|pid| {
+            fs::read_link(format!("/proc/{pid}/cwd")).is_ok_and(|cwd| cwd.starts_with(&self.root))
+        })
+        .collect()
+    }
+
+    pub fn count_named(&self, name: &str) -> usize {
+        self.processes()
+            .iter()
+            .filter(|pid| {
+                fs::read_to_string(format!("/proc/{pid}/comm")).is_ok_and(|comm| comm.trim() == name)
+            })
+            .count()
+    }
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        self.processes().into_iter().for_each(|pid| signal(pid, Signal::KILL));
+    }
+}
+
+pub struct Host {
+    process: Child,
+    log: PathBuf,
+    pub socket: PathBuf,
+}
+
+impl Host {
+    pub fn pid(&self) -> u32 {
+        self.process.id()
+    }
+
+    pub fn connect(&self) -> Peer {
+        Peer::connect(&self.socket)
+    }
+
+    /// A connection that gets the events that match `globs`.
+    pub fn subscribe(&self, globs: &[&str]) -> Peer {
+        let mut peer = self.connect();
+        peer.ok("Subscribe", json!({ "events": globs }));
+        peer
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(&self.log).unwrap_or_default()
+    }
+
+    pub fn stop_with(&mut self, how: Signal) -> ExitStatus {
+        signal(self.pid(), how);
+        self.wait()
+    }
+
+    pub fn wait(&mut self) -> ExitStatus {
+        wait_for("the host exits", || self.process.try_wait().unwrap())
+    }
+}
+
+impl Drop for Host {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+        if std::thread::panicking() {
+            let log = self.log();
+            eprintln!(
+                "the end of the host's log:\n{}",
+                &log[log.ceil_char_boundary(log.len().saturating_sub(4000))..]
+            );
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Finished {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Finished {
+    pub fn of(command: &mut Command) -> Self {
+        Self::wait(start(command))
+    }
+
+    pub fn wait(child: Child) -> Self {
+        let (sender, finished) = std::sync::mpsc::channel();
+        std::thread::spawn(move || sender.send(child.wait_with_output().unwrap()));
+        let output = finished.recv_timeout(PATIENCE).expect("the command did not finish");
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+
+    #[track_caller]
+    pub fn succeeded(self) -> String {
+        assert_eq!(self.code, Some(0), "{self:?}");
+        self.stdout
+    }
+
+    #[track_caller]
+    pub fn json(self) -> Value {
+        serde_json::from_str(&self.succeeded()).unwrap()
+    }
+
+    #[track_caller]
+    pub fn failed_with(self, parts: &[&str]) {
+        assert_eq!(self.code, Some(1), "{self:?}");
+        parts.iter().for_each(|part| assert_contains(&self.stderr, part));
+    }
+}
+
+pub fn start(command: &mut Command) -> Child {
+    command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+}
