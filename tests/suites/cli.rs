@@ -255,3 +255,23 @@ fn a_detached_host_is_driven_by_the_other_verbs() {
     assert!(!sandbox.socket().exists());
     wait_until("the host has gone", || sandbox.processes().is_empty());
 }
+
+#[test]
+fn run_reports_the_true_outcome_when_its_host_stops() {
+    let sandbox = Sandbox::with_tasks();
+    let mut host = sandbox.serve();
+    let mut watcher = host.connect();
+    // This one ends while its output is still waiting to be read.
+    let unread = start(&mut sandbox.command(&run_shell("seq 100000")));
+    watcher.event("taskIdle");
+    let running = start(sandbox.command(&run_shell("sleep 600")).arg("--json"));
+    watcher.event("taskStarted");
+    host.stop_with(Signal::TERM);
+    let interrupted = Finished::wait(running);
+    assert_contains(&interrupted.stdout, r#""status":"interrupted""#);
+    interrupted.failed_with(&["to continue it"]);
+    assert_eq!(Finished::wait(unread).succeeded().lines().count(), 100_000);
+    sandbox
+        .run(&["resume", &text(&latest_task(&sandbox)["taskId"]), " "])
+        .failed_with(&["the prompt is empty"]);
+}

@@ -116,3 +116,13 @@ fn connects_and_disconnects_are_published() {
         json!({ "clientId": id, "pid": std::process::id(), "reason": "closed" })
     );
 }
+
+#[test]
+fn a_client_that_closes_during_an_endless_call_is_noticed() {
+    let sandbox = Sandbox::with_probe();
+    let host = sandbox.serve();
+    let mut watcher = host.subscribe(&["clientDisconnected"]);
+    host.connect().begin_wait("Wait", "never");
+    watcher.next_event();
+    assert_eq!(watcher.status()["callsInFlight"], 1, "the call itself goes on");
+}

@@ -214,3 +214,16 @@ fn built_ins_run_the_main_job_in_process() {
     assert_eq!(["tasks", "process"].map(|name| host.connect().plugin(name)["pid"] == host.pid()), [true; 2]);
     assert_eq!(sandbox.run(&["run", "--runner", "shell", "echo hi"]).succeeded(), "hi\n");
 }
+
+#[test]
+fn a_displaced_plugin_loads_again_from_the_file_it_was_moved_to() {
+    let sandbox = Sandbox::new(&[ECHO]);
+    let host = sandbox.serve();
+    let mut peer = host.connect();
+    sandbox.write("next", fs::read(artifact(PROBE)).unwrap());
+    fs::rename(sandbox.path("plugins").join(ECHO), sandbox.path("plugins/moved.so")).unwrap();
+    fs::rename(sandbox.path("next"), sandbox.path("plugins").join(ECHO)).unwrap();
+    wait_until("both serve", || {
+        ["probe", "echo"].map(|name| peer.plugin(name)["state"] == "active") == [true; 2]
+    });
+}

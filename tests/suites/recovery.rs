@@ -159,3 +159,33 @@ fn a_message_sent_just_as_a_turn_ends_is_never_lost() {
         (0..=120).map(|number| format!("{number}\n")).collect::<Vec<_>>()
     );
 }
+
+#[test]
+fn every_task_is_failed_even_if_tasks_is_killed_again_while_it_recovers() {
+    let sandbox = Sandbox::with_tasks();
+    let host = sandbox.serve();
+    let (mut peer, mut loads) = (host.subscribe(&["taskAborted"]), host.subscribe(&["pluginLoaded"]));
+    let mut running: Vec<_> = (0..20).map(|_| peer.shell("sleep 600")).collect();
+    peer.kill_plugin("tasks");
+    let successor = loads.next_event().payload["pid"].as_u64().unwrap() as u32;
+    let mut aborted = vec![text(&peer.next_event().payload[0])];
+    signal(successor, Signal::KILL);
+    aborted.extend((1..20).map(|_| text(&peer.next_event().payload[0])));
+    running.sort();
+    aborted.sort();
+    assert_eq!(aborted, running);
+}
+
+#[test]
+fn a_removed_tasks_plugin_still_finishes_its_queue() {
+    let sandbox = Sandbox::with_tasks();
+    let host = sandbox.serve();
+    let mut peer = host.subscribe(&["pluginUnloaded", "taskIdle"]);
+    peer.shell(&until_exists("go"));
+    peer.ok("SendMessage", json!({ "text": "touch queued" }));
+    std::fs::remove_file(sandbox.path("plugins").join(TASKS)).unwrap();
+    peer.event("pluginUnloaded");
+    sandbox.write("work/go", "");
+    (0..2).for_each(|_| _ = peer.event("taskIdle"));
+    assert!(sandbox.path("work/queued").exists());
+}

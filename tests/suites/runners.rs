@@ -101,3 +101,17 @@ fn a_child_gets_only_the_environment_and_descriptors_meant_for_it() {
     // The fourth is the listing's own.
     assert_eq!(turn(&mut peer, "shell", "ls /proc/self/fd").1, "0\n1\n2\n3\n");
 }
+
+#[test]
+fn a_cancelled_turn_has_ended_before_the_next_starts() {
+    let sandbox = Sandbox::with_tasks();
+    let host = sandbox.serve();
+    let mut peer = host.connect();
+    let id = peer.shell("trap '' TERM; echo started; while :; do echo old >> log; sleep 0.01; done");
+    peer.event("say:command_output");
+    peer.ok("CancelTask", json!(null));
+    peer.ok("SendMessage", json!({ "text": "echo new >> log" }));
+    peer.task_at_rest(&id);
+    wait_until("no child is left", || peer.status()["children"] == 0);
+    assert!(std::fs::read_to_string(sandbox.path("work/log")).unwrap().ends_with("new\n"));
+}

@@ -94,3 +94,12 @@ fn a_store_that_is_newer_foreign_or_corrupt_is_refused_untouched() {
     fs::write(&path, "not a database ".repeat(100)).unwrap();
     refuses("not a database");
 }
+
+#[test]
+fn a_large_value_gets_a_page_of_its_own() {
+    let sandbox = Sandbox::with_probe();
+    let host = sandbox.serve();
+    let mut peer = host.connect();
+    let first = peer.ok("Keys", json!({ "put": [["a", 1], ["b", "x".repeat(5 << 20)], ["c", 3]] }));
+    assert_eq!([keys(&first), keys(&peer.ok("Keys", json!({ "after": "a" })))], [["a"], ["b"]]);
+}

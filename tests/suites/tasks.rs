@@ -49,7 +49,14 @@ fn a_new_task_replaces_only_its_own_connections() {
     start_in_same_tab(&mut mine, "true");
     mine.ok("ResumeTask", json!(other));
     start_in_same_tab(&mut mine, "true");
-    assert_eq!([replaced, other].map(|id| mine.task(&id)["status"].take()), ["cancelled", "running"]);
+    let taken_over = start_in_same_tab(&mut mine, "true");
+    mine.task_at_rest(&taken_over);
+    theirs.ok("SendMessage", json!({ "taskId": taken_over, "text": "sleep 600" }));
+    start_in_same_tab(&mut mine, "true");
+    assert_eq!(
+        [replaced, other, taken_over].map(|id| mine.task(&id)["status"].take()),
+        ["cancelled", "running", "running"]
+    );
 }
 
 #[test]
@@ -99,6 +106,8 @@ fn bad_data_names_its_field_and_starts_nothing() {
         ("SendMessage", json!({}), "text: "),
         ("ResumeTask", json!({ "taskId": 7 }), "taskId: "),
         ("DeleteQueuedMessage", json!(null), "messageId: "),
+        ("DeleteTask", json!({ "id": "misspelt" }), "taskId: "),
+        ("DeleteTask", json!(""), "taskId: "),
     ];
     for (command, data, path) in cases {
         let message = peer.fails(command, data, "invalid_data");

@@ -157,9 +157,9 @@ impl State {
         let id = self.next_id();
         let Some(job) = self.jobs.0.get_mut(name) else { return };
         job.phase = Phase::Waiting;
-        match (self.plugins.reach(&name.plugin), job.unread.front()) {
-            (Ok((_, None)), _) => {}
-            (Ok((_, Some(generation))), Some(first))
+        match (self.plugins.home_for_jobs(&name.plugin), job.unread.front()) {
+            (Ok(None), _) => {}
+            (Ok(Some(generation)), Some(first))
                 if generation.manifest.jobs.iter().any(|kind| kind.name == name.kind) =>
             {
                 let head =

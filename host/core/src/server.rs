@@ -108,7 +108,7 @@ impl Server {
         let connections = TaskTracker::new();
         let (asked, children, patience) = {
             let state = host.lock();
-            (state.stop.clone(), state.children.clone(), state.limits().shutdown)
+            (state.stop.clone(), state.children.relays.clone(), state.limits().shutdown)
         };
         tokio::select! {
             () = socket.accept(&host, &connections) => {}

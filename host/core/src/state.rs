@@ -7,9 +7,9 @@ use hotplate_protocol::Caller;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc};
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
 
 use crate::bus::Ring;
+use crate::children::Children;
 use crate::clients::Clients;
 use crate::config::{Limits, Settings};
 use crate::jobs::Jobs;
@@ -46,8 +46,7 @@ pub struct State {
     pub jobs: Jobs,
     pub storage: Storage,
     pub reloads: mpsc::UnboundedSender<ReloadRequest>,
-    /// One task for each child process.
-    pub children: TaskTracker,
+    pub children: Children,
     /// Cancelled when the host has been asked to stop.
     pub stop: CancellationToken,
     /// Wakes the clock, which sleeps while nothing is in flight.
@@ -75,7 +74,7 @@ impl State {
                 jobs: Jobs::default(),
                 storage,
                 reloads,
-                children: TaskTracker::new(),
+                children: Children::default(),
                 stop: CancellationToken::new(),
                 busy: Arc::default(),
                 host: host.clone(),

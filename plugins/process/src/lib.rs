@@ -28,7 +28,8 @@ async fn run(context: Context, line: Arc<CommandLine>, turn: Turn) -> Result<Out
     if !turn.images.is_empty() {
         warn!(task = turn.task_id, "a command line takes no images, so the prompt's are left out");
     }
-    let mut child = context.spawn(line.process(&turn.prompt)?).await;
+    // A cancelled turn's process may still be cleaning up, and must not overlap the next.
+    let mut child = context.spawn(line.process(&turn.prompt)?.at_most(1, &turn.task_id)).await;
     let input = child.input();
     let feed = async {
         // A program may exit without reading its input; its status says whether that was a failure.

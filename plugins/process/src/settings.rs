@@ -64,6 +64,11 @@ impl CommandLine {
         if self.program().is_empty() || self.program().contains(PROMPT) {
             return Err("must start with a program");
         }
+        if self.program().contains('/') && !self.program().starts_with('/') {
+            return Err(
+                "the program must be an absolute path or a name on PATH; a relative path would run the workspace's code",
+            );
+        }
         if self.command.iter().any(|argument| argument.contains(PROMPT) && before_prompt(argument).is_none())
         {
             return Err(concat!(
@@ -125,6 +130,7 @@ mod tests {
         }
         assert!(line(&["{prompt}"]).check().is_err());
         assert!(line(&[]).check().is_err());
+        assert!(line(&["./tool"]).check().is_err());
     }
 
     #[test]

@@ -49,6 +49,11 @@ pub async fn start(context: Context, task: StartNewTask) -> Result<TaskRef> {
         );
         return Err(Error::invalid("directory", problem));
     }
+    // The prompt goes out again as an event. Found now, a refusal replaces no task.
+    const EVENT_AROUND_IT: usize = 1024;
+    if serde_json::to_vec(&(&prompt, context.caller()))?.len() + EVENT_AROUND_IT > context.frame_limit() {
+        return Err(Error::new(ErrorCode::TooLarge, "the prompt does not fit in an event (limits.frame)"));
+    }
     if task.new_tab != Some(true) {
         replace_own_task(&context).await?;
     }
@@ -103,5 +108,8 @@ pub async fn delete_queued(
 }
 
 pub async fn delete(context: Context, OrBare(task): OrBare<DeleteTask>) -> Result<TaskRef> {
-    order(&context, task.task_id, Order::Delete).await
+    if task.task_id.is_empty() {
+        return Err(Error::invalid("taskId", "the id is empty"));
+    }
+    order(&context, Some(task.task_id), Order::Delete).await
 }

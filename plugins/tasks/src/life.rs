@@ -3,7 +3,6 @@
 
 use hotplate_protocol::task::{MessageKind, QueuedMessage, TaskStatus};
 use hotplate_runner::Update;
-use hotplate_sdk::Caller;
 use hotplate_sdk::prelude::*;
 
 use crate::events;
@@ -42,7 +41,7 @@ impl Life {
             turn_open: false,
             host: host.to_owned(),
             creator: prompt.sender.clone(),
-            connection: prompt.sender.client().map(Into::into),
+            connection: None,
             title: prompt.message.text.trim().chars().take(LONGEST_TITLE).collect(),
             runner,
             resume: None,
@@ -107,6 +106,7 @@ impl Life {
         self.signal(&[events::STARTED]);
         (self.record.turns, self.record.turn_open, self.record.error) = (self.record.turns + 1, true, None);
         self.set_status(TaskStatus::Running);
+        self.record.connection = prompt.sender.client().map(Into::into);
         self.starting = Some(prompt);
     }
 
@@ -243,11 +243,10 @@ impl Life {
         self.set_status(status);
     }
 
-    pub fn resume(&mut self, caller: &Caller) {
+    pub fn resume(&mut self) {
         if self.is_active() {
             return self.signal(&[events::FOCUSED]);
         }
-        self.record.connection = caller.client().map(Into::into);
         self.signal(&[events::CREATED, events::FOCUSED]);
         let finished = self.record.status == TaskStatus::Completed;
         self.ask(if finished { "resume_completed_task" } else { "resume_task" });
@@ -257,6 +256,8 @@ impl Life {
 
 #[cfg(test)]
 mod tests {
+    use hotplate_sdk::Caller;
+
     use super::*;
     use crate::transcript::Change;
 

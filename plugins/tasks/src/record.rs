@@ -27,7 +27,7 @@ pub struct Record {
     pub host: String,
     /// Who started it, in its directory.
     pub creator: Caller,
-    /// The connection whose next `StartNewTask` replaces it.
+    /// The connection that sent the latest turn, which no other may replace with a `StartNewTask`.
     pub connection: Option<String>,
     pub title: String,
     pub runner: Option<String>,

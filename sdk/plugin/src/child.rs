@@ -12,7 +12,7 @@ use crate::{Context, Result};
 const LARGEST_WRITE: usize = 256 * 1024;
 
 /// A program to start. It gets no environment but what is set here, and no shell is involved.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Process(Spawn);
 
 impl Process {
@@ -69,6 +69,19 @@ impl Process {
         self.0.merge_output = true;
         self
     }
+
+    /// Makes it wait, first come first served, until fewer than `most` of this plugin's children in
+    /// `group` are alive. Those of every generation count, and so do those that are still being ended.
+    #[must_use]
+    pub fn at_most(mut self, most: u16, group: impl Into<String>) -> Self {
+        self.0.group = Some((group.into(), most));
+        self
+    }
+
+    /// The variables that have been set so far.
+    pub fn environment(&self) -> &std::collections::BTreeMap<String, String> {
+        &self.0.env
+    }
 }
 
 impl Context {
@@ -86,6 +99,10 @@ pub struct Child(Exchange);
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Output {
+    /// Its [group](Process::at_most) is full, so it has not started.
+    Waiting,
+    /// It was waiting, and is starting now.
+    Admitted,
     /// Bytes from standard output, cut anywhere.
     Stdout(Vec<u8>),
     /// Bytes from standard error, cut anywhere.
@@ -100,6 +117,8 @@ impl Child {
         loop {
             let incoming = self.0.next().await?;
             return Ok(match incoming.kind {
+                Kind::ChildWaiting => Output::Waiting,
+                Kind::ChildAdmitted => Output::Admitted,
                 Kind::Progress => Output::Stdout(incoming.body),
                 Kind::ErrorOutput => Output::Stderr(incoming.body),
                 Kind::Reply => Output::Exit(serde_json::from_slice(&incoming.body)?),

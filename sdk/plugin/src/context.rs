@@ -55,6 +55,11 @@ impl Context {
         &self.host.hello.host_id
     }
 
+    /// The longest frame that the host sends, which bounds an event and a client's result.
+    pub fn frame_limit(&self) -> usize {
+        self.host.hello.frame_limit
+    }
+
     /// The value of type `T` that was given to [`Plugin::state`](crate::Plugin::state).
     pub fn state<T: 'static>(&self) -> Result<&T> {
         let mut states = self.host.declared.get().into_iter().flat_map(|(_, states)| states);

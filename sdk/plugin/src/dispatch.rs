@@ -100,7 +100,14 @@ impl Dispatcher {
             }
             Kind::Activate | Kind::JobLost => self.queue_notice(message),
             Kind::Event | Kind::Gap if message.id == 0 => self.queue_notice(message),
-            Kind::Reply | Kind::Failure | Kind::Progress | Kind::ErrorOutput | Kind::Event | Kind::Gap => {
+            Kind::Reply
+            | Kind::Failure
+            | Kind::Progress
+            | Kind::ErrorOutput
+            | Kind::ChildWaiting
+            | Kind::ChildAdmitted
+            | Kind::Event
+            | Kind::Gap => {
                 self.host.exchanges.deliver(message.id, message);
             }
             _ => {}
@@ -185,6 +192,9 @@ impl Dispatcher {
             let message = notice.message();
             if let Err(error) = self.handle_notice(&message).await {
                 tracing::error!("the handler for {:?} failed: {error}", message.kind);
+            }
+            if message.kind == Kind::JobLost {
+                self.host.signal(Kind::JobLost, message.id);
             }
             if message.kind == Kind::Event
                 && let Some(credit) = consumed.add(Lane::Events, message.size())

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use hotplate_abi::Port;
 use hotplate_protocol::link::{self, HostHello, Kind, Manifest, WINDOW};
 use serde::Serialize;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, Semaphore};
 use tokio_util::sync::CancellationToken;
 
 use crate::exchange::Exchanges;
@@ -20,6 +20,8 @@ pub(crate) struct Host {
     /// Set once the plugin's setup has run.
     pub declared: OnceLock<(Manifest, States)>,
     pub sends: Window,
+    /// Replies bypass credit, so reads of the store, whose replies can be large, take turns instead.
+    pub reads: Semaphore,
     pub exchanges: Exchanges,
     pub runtime: tokio::runtime::Handle,
     pub retiring: CancellationToken,
@@ -35,6 +37,7 @@ impl Host {
             hello,
             declared: OnceLock::new(),
             sends: Window::default(),
+            reads: Semaphore::new(crate::store::READ_PERMITS),
             exchanges: Exchanges::default(),
             runtime,
             retiring: CancellationToken::new(),

@@ -8,6 +8,10 @@ use crate::exchange::request;
 use crate::host::encode;
 use crate::{Context, Publication, Result};
 
+/// 32 gets, or 4 scans, at a time.
+pub(crate) const READ_PERMITS: usize = 32;
+const PERMITS_FOR_A_SCAN: u32 = 8;
+
 /// Text keys in byte order, with JSON values. From [`Context::store`] or [`Context::memory`].
 #[derive(Clone, Copy)]
 pub struct Store<'a> {
@@ -23,11 +27,13 @@ impl Store<'_> {
 
     /// The value at `key` with its revision, for [`Batch::expect`].
     pub async fn entry<T: DeserializeOwned>(self, key: &str) -> Result<Option<Entry<T>>> {
+        let _turn = self.context.host.reads.acquire().await?;
         request(&self.context.host, Request::Get { space: self.space, key: key.to_owned() }, b"").await
     }
 
     /// One page of a range of keys.
     pub async fn scan<T: DeserializeOwned>(self, scan: Scan) -> Result<Page<T>> {
+        let _turn = self.context.host.reads.acquire_many(PERMITS_FOR_A_SCAN).await?;
         request(&self.context.host, Request::Scan { space: self.space, scan: scan.0 }, b"").await
     }
 
@@ -77,7 +83,7 @@ impl Scan {
         Self(link::Scan { reverse: true, ..self.0 })
     }
 
-    /// At most this many entries. A page also ends at 1,000 entries or past 4 MiB.
+    /// At most this many entries. A page also ends at 1,000 entries or before 4 MiB.
     #[must_use]
     pub fn limit(self, entries: usize) -> Self {
         Self(link::Scan { limit: Some(entries), ..self.0 })

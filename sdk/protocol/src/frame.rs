@@ -7,6 +7,7 @@ use crate::{Error, ErrorCode};
 
 /// The byte that ends every frame.
 pub const FORM_FEED: u8 = 0x0C;
+const BOM: &[u8] = "\u{feff}".as_bytes();
 
 /// Splits a stream at form feeds, looking at each byte once however it arrives.
 #[derive(Debug)]
@@ -40,22 +41,34 @@ impl FrameSplitter {
         Ok(end.map(|end| &self.buffer.consume(end + 1)[..end]))
     }
 
+    /// Drops the white space and byte order marks that have arrived ahead of the next frame.
+    pub fn skip_padding(&mut self) {
+        let unread = self.buffer.unread();
+        let padding = unread.len() - trim_start(unread).len();
+        self.buffer.consume(padding);
+        self.searched = self.searched.saturating_sub(padding);
+    }
+
     /// The bytes that are not yet part of a returned frame.
     pub fn unread(&self) -> &[u8] {
         self.buffer.unread()
     }
 }
 
-/// `frame` without the white space and byte order marks around it.
-pub fn trim(mut frame: &[u8]) -> &[u8] {
-    const BOM: &[u8] = "\u{feff}".as_bytes();
-    loop {
-        frame = frame.trim_ascii();
-        match frame.strip_prefix(BOM).or_else(|| frame.strip_suffix(BOM)) {
-            Some(rest) => frame = rest,
-            None => return frame,
-        }
+fn trim_start(mut bytes: &[u8]) -> &[u8] {
+    while let Some(rest) = bytes.trim_ascii_start().strip_prefix(BOM) {
+        bytes = rest;
     }
+    bytes.trim_ascii_start()
+}
+
+/// `frame` without the white space and byte order marks around it.
+pub fn trim(frame: &[u8]) -> &[u8] {
+    let mut frame = trim_start(frame);
+    while let Some(rest) = frame.trim_ascii_end().strip_suffix(BOM) {
+        frame = rest;
+    }
+    frame.trim_ascii_end()
 }
 
 /// Whether `bytes` begin with a whole JSON object, as from a client that forgot the form feed.

@@ -79,8 +79,13 @@ commands_on_one_task! {
     CloseTask,
     /// Reports a task's status and queue.
     GetTask,
-    /// Deletes a task that is not running, with its transcript.
-    DeleteTask,
+}
+
+/// Deletes a task that is not running, with its transcript. It must be named: this cannot be undone.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DeleteTask {
+    pub task_id: String,
 }
 
 /// Takes a message out of a task's queue. A bare message id is also accepted.

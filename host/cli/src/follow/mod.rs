@@ -2,13 +2,17 @@
 
 mod printer;
 
-use anyhow::{Result, bail};
-use hotplate_client::host::Subscribe;
+use anyhow::{Context, Result};
+use hotplate_client::host::{Status, Subscribe};
 use hotplate_client::task::{GetMessages, GetTask, Message, STATUS_CHANGED, Task, TaskStatus};
-use hotplate_client::{Client, Event, Received};
+use hotplate_client::{Client, Error, ErrorCode, Event, Received};
 use printer::Printer;
 
-use crate::args::OutputFormat;
+use crate::args::{Global, OutputFormat};
+use crate::session::{Purpose, Session};
+
+/// Longer than a host with the default limits takes to stop.
+const STOP_PATIENCE: std::time::Duration = std::time::Duration::from_secs(15);
 
 /// A task's stored messages, a page at a time.
 pub struct Transcript<'a> {
@@ -35,8 +39,8 @@ impl<'a> Transcript<'a> {
 pub struct Follower {
     pub client: Client,
     pub id: String,
-    /// The host's latest event before the turn was asked for.
-    seq: u64,
+    /// The host as it was before the turn was asked for.
+    host: Status,
     printer: Printer,
 }
 
@@ -47,24 +51,52 @@ fn says_it_rests(event: &Event) -> bool {
 
 impl Follower {
     /// Messages up to `last_ts` are old, and are not printed.
-    pub fn new(client: Client, id: String, seq: u64, last_ts: Option<u64>, format: OutputFormat) -> Self {
-        Self { printer: Printer::new(format, &id, last_ts), client, id, seq }
+    pub fn new(client: Client, id: String, host: Status, last_ts: Option<u64>, format: OutputFormat) -> Self {
+        Self { printer: Printer::new(format, &id, last_ts), client, id, host }
     }
 
     /// `is_resting`: no turn was opened, so no event will say that one has ended.
-    pub async fn until_rest(&mut self, mut is_resting: bool) -> Result<Task> {
+    pub async fn until_rest(&mut self, global: &Global, is_resting: bool) -> Result<Task> {
+        let task = match self.follow_events(is_resting).await {
+            Err(error) if self.host_has_gone(&error).await => self.finish_from_store(global).await?,
+            task => task?,
+        };
+        self.printer.outcome(&task).await?;
+        Ok(task)
+    }
+
+    async fn host_has_gone(&self, error: &anyhow::Error) -> bool {
+        let Some(error) = error.downcast_ref::<Error>() else { return false };
+        // A host that is stopping refuses calls for a while before it closes.
+        error.code().is_none_or(|code| code == ErrorCode::Unavailable)
+            && tokio::time::timeout(STOP_PATIENCE, self.client.closed()).await.is_ok()
+    }
+
+    /// The task may have ended, with output still to print, before its host went.
+    async fn finish_from_store(&mut self, global: &Global) -> Result<Task> {
+        let session = Session::open(
+            &Global { data_dir: Some(self.host.data_dir.clone().into()), ..global.clone() },
+            Purpose::Manage,
+        )
+        .await?;
+        self.client = session.client.clone();
+        let task = self.catch_up().await;
+        session.close().await;
+        task?.context("the host has stopped, and another has taken the task over")
+    }
+
+    async fn follow_events(&mut self, mut is_resting: bool) -> Result<Task> {
         let filter = Subscribe {
             events: Some(vec!["*".to_owned()]),
             subject: Some(self.id.clone()),
-            since: Some(self.seq),
-            host_id: Some(self.client.ack().host_id.clone()),
+            since: Some(self.host.seq),
+            host_id: Some(self.host.host_id.clone()),
             directory: None,
         };
         let mut events = self.client.events(filter).await?;
         loop {
             // An event may be out of date by the time it is read, so the host has the last word.
             if is_resting && let Some(task) = self.catch_up().await? {
-                self.printer.outcome(&task).await?;
                 return Ok(task);
             }
             is_resting = tokio::select! {
@@ -73,7 +105,7 @@ impl Follower {
                     Received::Event(event) => self.printer.event(&event).await.map(|()| says_it_rests(&event))?,
                     _ => true,
                 },
-                () = self.client.closed() => bail!("the host stopped, so task {} was interrupted", self.id),
+                () = self.client.closed() => return Err(Error::Disconnected.into()),
             };
         }
     }

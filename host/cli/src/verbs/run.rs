@@ -41,6 +41,9 @@ pub async fn start(global: &Global, run: Run) -> Result<ExitCode> {
 
 pub async fn resume(global: &Global, resume: Resume) -> Result<ExitCode> {
     let text = given_prompt(&resume.turn)?;
+    if text.as_ref().is_some_and(|text| text.trim().is_empty()) {
+        bail!("the prompt is empty");
+    }
     let task =
         ResumeTask { task_id: Some(resume.id.task), text, configuration: Some(configuration(resume.runner)) };
     attend(global, &resume.turn, Opening::Resume(task)).await
@@ -88,16 +91,32 @@ async fn attend_in(
     }
     let format =
         turn.output_format.unwrap_or(if global.json { OutputFormat::Json } else { OutputFormat::Text });
-    let (mut follower, is_resting) = open_turn(session, opening, format).await?;
+    // An interrupted opening is given time too: the task may exist, and only its reply names it.
+    let mut interrupted = None;
+    let (mut follower, is_resting) = {
+        let mut opening = std::pin::pin!(open_turn(session, opening, format));
+        tokio::select! {
+            opened = &mut opening => opened?,
+            code = interrupts.next() => match tokio::time::timeout(CANCEL_PATIENCE, opening).await {
+                Ok(Ok(opened)) => {
+                    interrupted = Some(code);
+                    opened
+                }
+                _ => return Ok(code),
+            },
+        }
+    };
     let (client, id) = (follower.client.clone(), follower.id.clone());
     let cancel = async || client.call(&CancelTask { task_id: Some(id.clone()) }).await;
-    let mut following = std::pin::pin!(follower.until_rest(is_resting));
+    let mut following = std::pin::pin!(follower.until_rest(global, is_resting));
+    let interruption = async { if let Some(code) = interrupted { code } else { interrupts.next().await } };
     let (task, interrupted) = tokio::select! {
-        task = &mut following => (task, None),
-        code = interrupts.next() => {
+        biased;
+        code = interruption => {
             let cancelled = tokio::time::timeout(CANCEL_PATIENCE, async { tokio::join!(cancel(), following).1 });
             (cancelled.await.context("the task did not stop in time").flatten(), Some(code))
         }
+        task = &mut following => (task, None),
     };
     let how_to_resume = || output::note(format_args!("to continue it: {}", resume_command(global, &id)));
     let task = match task {
@@ -130,14 +149,14 @@ async fn open_turn(session: &Session, opening: Opening, format: OutputFormat) ->
     match opening {
         Opening::Start(task, directory) => {
             let client = session.client.clone();
-            let seq = client.call(&GetStatus {}).await?.seq;
+            let host = client.call(&GetStatus {}).await?;
             let id = client.in_directory(&directory).call(&task).await?.task_id;
-            Ok((Follower::new(client, id, seq, None, format), false))
+            Ok((Follower::new(client, id, host, None, format), false))
         }
         Opening::Resume(resume) => {
             let id = resume.task_id.clone().unwrap_or_default();
             let (task, client) = session.reach_task(&id).await?;
-            let seq = client.call(&GetStatus {}).await?.seq;
+            let host = client.call(&GetStatus {}).await?;
             let last = client
                 .call(&GetMessages { task_id: Some(id.clone()), limit: Some(1), reverse: true, cursor: None })
                 .await?;
@@ -149,7 +168,7 @@ async fn open_turn(session: &Session, opening: Opening, format: OutputFormat) ->
             let is_streaming = |partial| task.status.is_active() && partial == Some(true);
             let last_ts =
                 last.messages.first().map(|last| last.ts.saturating_sub(is_streaming(last.partial).into()));
-            Ok((Follower::new(client, id, seq, last_ts, format), resume.text.is_none()))
+            Ok((Follower::new(client, id, host, last_ts, format), resume.text.is_none()))
         }
     }
 }

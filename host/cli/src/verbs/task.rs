@@ -121,6 +121,6 @@ async fn cancel(global: &Global, session: &Session, id: &str) -> Result<()> {
 }
 
 async fn delete(global: &Global, client: &Client, id: &str) -> Result<()> {
-    let deleted = client.call(&DeleteTask { task_id: Some(id.to_owned()) }).await?;
+    let deleted = client.call(&DeleteTask { task_id: id.to_owned() }).await?;
     if global.json { output::json(&deleted) } else { Ok(output::line(format_args!("deleted task {id}"))?) }
 }

@@ -5,15 +5,17 @@ mod descendants;
 mod keeper;
 mod spawn;
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
 
 use hotplate_protocol::link::{self, Kind, Spawn, WINDOW};
 use hotplate_protocol::{Error, ErrorCode};
 pub use keeper::run_keeper;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::unix::pipe;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{Semaphore, SemaphorePermit, mpsc, watch};
 use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::task::TaskTracker;
 
 use crate::budget::Charge;
 use crate::state::{Host, State, to_json};
@@ -21,6 +23,26 @@ use spawn::Kept;
 
 /// A pipe's default capacity.
 const LARGEST_READ: usize = 64 * 1024;
+
+#[derive(Default)]
+pub struct Children {
+    /// One task for each child.
+    pub relays: TaskTracker,
+    /// The room in each plugin's groups, for as long as one has a member.
+    groups: HashMap<(Arc<str>, String), Weak<Semaphore>>,
+}
+
+impl Children {
+    fn group(&mut self, plugin: &Arc<str>, (name, most): &(String, u16)) -> Arc<Semaphore> {
+        self.groups.retain(|_, room| room.strong_count() > 0);
+        let known = self.groups.entry((plugin.clone(), name.clone())).or_default();
+        known.upgrade().unwrap_or_else(|| {
+            let room = Arc::new(Semaphore::new((*most).max(1).into()));
+            *known = Arc::downgrade(&room);
+            room
+        })
+    }
+}
 
 /// A generation's hold on a child. Dropping it ends the child.
 pub struct Child {
@@ -59,7 +81,10 @@ impl State {
             id,
             Child { inputs, unacknowledged: unacknowledged.clone(), _wanted: unwanted.clone().drop_guard() },
         );
-        self.children.spawn(Relay { host, generation, id, unacknowledged, unwanted }.run(spawn, queued));
+        let room = spawn.group.as_ref().map(|group| self.children.group(&owner.plugin, group));
+        self.children
+            .relays
+            .spawn(Relay { host, generation, id, room, unacknowledged, unwanted }.run(spawn, queued));
     }
 
     pub fn write_to_child(
@@ -84,13 +109,20 @@ struct Relay {
     host: Host,
     generation: u64,
     id: u64,
+    room: Option<Arc<Semaphore>>,
     unacknowledged: Arc<watch::Sender<usize>>,
     unwanted: CancellationToken,
 }
 
 impl Relay {
     async fn run(self, spawn: Spawn, mut inputs: mpsc::UnboundedReceiver<Input>) {
-        let outcome = match Kept::start(&spawn).await {
+        let place = self.unwanted.run_until_cancelled(self.take_place()).await;
+        let started = if place.is_some() {
+            Kept::start(&spawn).await
+        } else {
+            Err(std::io::Error::other("it was cancelled"))
+        };
+        let outcome = match started {
             Ok((mut kept, pipes)) => {
                 let gone = CancellationToken::new();
                 let relay = async {
@@ -125,6 +157,20 @@ impl Relay {
         let outcome =
             outcome.map(|exit| to_json(&exit)).map_err(|problem| Error::new(ErrorCode::Failed, problem));
         state.answer(self.generation, self.id, outcome.as_deref());
+    }
+
+    async fn take_place(&self) -> Option<SemaphorePermit<'_>> {
+        let tell = |kind| {
+            if let Some(owner) = self.host.lock().plugins.generations.get_mut(&self.generation) {
+                owner.outbox.signal(kind, self.id);
+            }
+        };
+        let room = self.room.as_ref()?;
+        if let Ok(place) = room.try_acquire() {
+            return Some(place);
+        }
+        tell(Kind::ChildWaiting);
+        room.acquire().await.ok().inspect(|_| tell(Kind::ChildAdmitted))
     }
 
     async fn relay_input(

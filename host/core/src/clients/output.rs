@@ -18,7 +18,10 @@ const WORTH_SHARING: usize = 4096;
 /// What a connection's writer does next.
 pub enum Output {
     Bytes(Arc<Vec<u8>>),
-    Wait,
+    /// `half_closed`: the client has finished sending, and may have gone altogether.
+    Wait {
+        half_closed: bool,
+    },
     /// `farewell`: the last frame was an error, and the client may still be sending.
     Close {
         farewell: bool,
@@ -121,7 +124,7 @@ impl State {
             (Some(None), Some(reason)) if client.in_flight.is_empty() => {
                 Output::Close { farewell: !matches!(reason, CLOSED | SHUTDOWN) }
             }
-            _ => Output::Wait,
+            (_, ending) => Output::Wait { half_closed: ending.is_some() },
         }
     }
 

@@ -1,10 +1,11 @@
 //! One load of a plugin, as the state sees it: what it owes, whether it is alive, and when it may go.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
 use hotplate_protocol::host::{PluginInfo, PluginState};
-use hotplate_protocol::link::{self, Consumed, Kind, Manifest};
+use hotplate_protocol::link::{self, Consumed, Kind, LostJob, Manifest};
 use hotplate_protocol::{Error, ErrorCode};
 use rustc_hash::FxHashMap;
 use tokio::sync::Notify;
@@ -45,6 +46,13 @@ impl LinkOutbox {
     }
 }
 
+/// A lost job, kept until a generation has handled it.
+pub(super) struct Loss {
+    pub job: LostJob,
+    /// How many generations have died while it was the one that they had to handle next.
+    pub deaths: u8,
+}
+
 /// Dropping a generation closes its link and ends its children.
 pub struct Generation {
     pub id: u64,
@@ -59,6 +67,8 @@ pub struct Generation {
     pub children: FxHashMap<u64, Child>,
     pub jobs: FxHashMap<u64, JobName>,
     pub(super) feeds: FxHashMap<u64, Feed>,
+    /// Lost jobs that it has been told of and has not handled yet, oldest first.
+    pub(super) losses: VecDeque<Loss>,
     pub(super) sends_consumed: Consumed,
     /// The id of the latest `Retire` or `Stop`, until the generation echoes it.
     pub(super) awaited_echo: Option<u64>,
@@ -83,6 +93,7 @@ impl Generation {
             children: FxHashMap::default(),
             jobs: FxHashMap::default(),
             feeds: FxHashMap::default(),
+            losses: VecDeque::new(),
             sends_consumed: Consumed::default(),
             awaited_echo: None,
             requests: Budget::default(),

@@ -99,6 +99,7 @@ impl State {
             }
             Kind::MailRead => self.mail_read(from, id),
             Kind::JobEnd => self.job_returned(from, id),
+            Kind::JobLost => drop(generation.losses.pop_front()),
             Kind::Pong => generation.pong(),
             Kind::Retire => {
                 generation.awaited_echo.take_if(|awaited| *awaited == id);

@@ -21,7 +21,7 @@ use std::time::Duration;
 pub use check::check_plugins;
 pub use generation::{Generation, LinkOutbox};
 use hotplate_protocol::host::{PluginInfo, PluginState};
-use hotplate_protocol::link::{LostJob, Manifest, WINDOW};
+use hotplate_protocol::link::{Manifest, WINDOW};
 use hotplate_protocol::{Error, ErrorCode};
 pub use inbound::check_payload;
 pub use loader::{Loader, ReloadRequest};
@@ -53,7 +53,7 @@ pub struct Slot {
     /// The subscription in its manifest.
     feed: Option<Feed>,
     /// What the next generation must be told.
-    lost_jobs: Vec<LostJob>,
+    losses: Vec<generation::Loss>,
     missed_events: bool,
     /// Its latest generation has answered a call, and so got past its start.
     has_answered: bool,
@@ -93,6 +93,18 @@ impl Plugins {
                     format_args!("the plugin `{plugin}` is not running: {reason}"),
                 ))
             }
+        }
+    }
+
+    /// Where a job of `plugin` starts, unless that is restarting. A plugin that has been removed still
+    /// finishes its mail, in the last generation that it had.
+    pub fn home_for_jobs(&mut self, plugin: &str) -> Result<Option<&mut Generation>, Error> {
+        let is_removed = self.slots.get(plugin).is_some_and(|slot| slot.manifest.is_none());
+        let generations =
+            self.generations.values().filter(|generation| is_removed && *generation.plugin == *plugin);
+        match generations.map(|generation| generation.id).max() {
+            Some(last) => Ok(self.generations.get_mut(&last)),
+            None => self.reach(plugin).map(|(_, current)| current),
         }
     }
 

@@ -128,12 +128,20 @@ impl Task {
         let _ = order.done.send(report);
     }
 
+    /// Also true, without this task's doing, once another plugin's library has displaced this one.
+    fn is_unloaded(&self) -> bool {
+        self.host.lock().plugins.slots.get(&*self.plugin).is_none_or(|slot| slot.manifest.is_none())
+    }
+
     fn refusal_of(&self, source: &Source) -> Option<&Error> {
         self.refused.iter().find(|(refused, _)| refused.has_same_code(source)).map(|(_, error)| error)
     }
 
     /// Goes down the sources until one loads, or until it comes to the one that is serving.
     async fn reconcile(&mut self, retry: Retry) -> Report {
+        if self.is_unloaded() {
+            (self.last_good, self.running) = (None, None);
+        }
         let mut report = Report::default();
         for (rank, source) in self.sources.clone().into_iter().enumerate() {
             let forced = retry == Retry::Everything && rank == 0;
@@ -214,12 +222,11 @@ impl Task {
     /// The current generation has gone, or a restart has failed.
     fn schedule_restart(&mut self) {
         let running = self.running.take();
-        let mut state = self.host.lock();
-        // Without a manifest it did not crash: another plugin's library has displaced it.
-        let Some(slot) = state.plugins.slots.get(&*self.plugin).filter(|slot| slot.manifest.is_some()) else {
-            self.last_good = None;
+        if self.is_unloaded() {
             return;
-        };
+        }
+        let mut state = self.host.lock();
+        let Some(slot) = state.plugins.slots.get(&*self.plugin) else { return };
         let was_healthy =
             running.is_some_and(|running| slot.has_answered || running.since.elapsed() >= HEALTHY_AGE);
         self.early_crashes = if was_healthy { 0 } else { self.early_crashes.saturating_add(1) };

@@ -9,10 +9,14 @@ use hotplate_protocol::link::{self, Kind, Manifest};
 use hotplate_protocol::{Error, ErrorCode};
 use tokio_util::sync::CancellationToken;
 
+use super::generation::Loss;
 use super::{Generation, Plugins, Route, Slot};
 use crate::bus::{Feed, Filter};
 use crate::router::{HOST_EVENTS, is_host_command};
 use crate::state::State;
+
+/// Past this, handling that lost job is taken to be what crashes the plugin, and it is not offered again.
+const MOST_DEATHS_OVER_A_LOSS: u8 = 5;
 
 impl Plugins {
     /// The slot of `info`'s plugin, which starts out as `info` if it is new.
@@ -24,7 +28,7 @@ impl Plugins {
             queue: BTreeSet::new(),
             queued: Default::default(),
             feed: None,
-            lost_jobs: Vec::new(),
+            losses: Vec::new(),
             missed_events: false,
             has_answered: false,
         })
@@ -218,9 +222,15 @@ impl State {
 
     /// Closes a generation's link, fails what it owed with `error`, and cancels what it had asked for.
     pub(super) fn remove_generation(&mut self, id: u64, error: &Error) {
-        let Some(generation) = self.plugins.generations.remove(&id) else { return };
-        let lost: Vec<_> = generation.jobs.into_values().map(|job| self.lose_job(job, error)).collect();
-        self.plugins.slot(&generation.info).lost_jobs.extend(lost);
+        let Some(mut generation) = self.plugins.generations.remove(&id) else { return };
+        if let Some(first) = generation.losses.front_mut() {
+            first.deaths += 1;
+        }
+        generation.losses.retain(|loss| loss.deaths < MOST_DEATHS_OVER_A_LOSS);
+        let lost =
+            generation.jobs.into_values().map(|job| Loss { job: self.lose_job(job, error), deaths: 0 });
+        generation.losses.extend(lost);
+        self.plugins.slot(&generation.info).losses.extend(generation.losses);
         self.report_lost_jobs(&generation.plugin);
         generation.calls_made.into_values().for_each(|call| self.abort_call(call, error));
         if generation.calls_serving > 0 {
@@ -231,9 +241,10 @@ impl State {
 
     fn report_lost_jobs(&mut self, plugin: &str) {
         if let Ok((slot, Some(current))) = self.plugins.reach(plugin) {
-            slot.lost_jobs
-                .drain(..)
-                .for_each(|job| _ = current.outbox.push(|out| link::write(out, Kind::JobLost, 0, &job, b"")));
+            for loss in slot.losses.drain(..) {
+                current.outbox.push(|out| link::write(out, Kind::JobLost, 0, &loss.job, b""));
+                current.losses.push_back(loss);
+            }
         }
     }
 

@@ -135,7 +135,7 @@ impl State {
             jobs: self.list_jobs(),
             // Not counting the call that asks.
             calls_in_flight: self.calls.len().saturating_sub(1),
-            children: self.children.len(),
+            children: self.children.relays.len(),
             seq: self.ring.latest(),
             disconnects: self.clients.disconnects(),
         }

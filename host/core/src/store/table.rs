@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 use crate::state::to_json;
 
 const MOST_ENTRIES: usize = 1000;
-/// A page ends with the entry that takes it past this.
+/// Only a page of one entry is longer than this.
 const PAGE_BYTES: usize = 4 * 1024 * 1024;
 
 pub type Row = Entry<Box<RawValue>>;
@@ -96,9 +96,9 @@ fn page(table: &dyn Table, scan: &Scan) -> Result<Page<Box<RawValue>>, Error> {
     let limit = scan.limit.unwrap_or(MOST_ENTRIES).min(MOST_ENTRIES);
     let (mut page, mut bytes) = (Page::default(), 0);
     table.visit(&KeyRange::of(scan), scan.reverse, &mut |row| {
-        page.more = page.entries.len() >= limit || bytes >= PAGE_BYTES;
+        bytes += row.key.len() + row.value.get().len();
+        page.more = page.entries.len() >= limit || (bytes > PAGE_BYTES && !page.entries.is_empty());
         if !page.more {
-            bytes += row.key.len() + row.value.get().len();
             page.entries.push(row);
         }
         !page.more

@@ -16,6 +16,8 @@ const OVERLOAD_PATIENCE: Duration = Duration::from_secs(1);
 const FORM_FEED_PATIENCE: Duration = Duration::from_secs(1);
 /// Closing with input unread can destroy the last thing written, so input is discarded this long first.
 const LINGER: Duration = Duration::from_secs(1);
+/// How soon a client is found to have gone while it waits for a long call.
+const BETWEEN_PROBES: Duration = Duration::from_millis(250);
 /// After a read this large, others get a turn before the next one.
 const FAIR_SHARE: usize = 16 * 1024;
 
@@ -88,7 +90,15 @@ async fn write_frames(
                     host.lock().end_output(id);
                 }
             }
-            Output::Wait => signals.output.notified().await,
+            Output::Wait { half_closed: false } => signals.output.notified().await,
+            Output::Wait { half_closed: true } => {
+                // Only a write tells a closed peer from a half-closed one, and an empty one will do.
+                if timeout(BETWEEN_PROBES, signals.output.notified()).await.is_err()
+                    && writer.write(&[]).await.is_err()
+                {
+                    host.lock().end_output(id);
+                }
+            }
             Output::Close { farewell } => return farewell,
         }
     }
@@ -116,7 +126,8 @@ impl<'a> Reader<'a> {
     async fn read_frames(mut self, stream: &mut (impl AsyncRead + Unpin)) -> Option<(&'static str, Error)> {
         let mut next_doubt = None;
         loop {
-            let midway = !frame::trim(self.splitter.unread()).is_empty();
+            self.splitter.skip_padding();
+            let midway = !self.splitter.unread().is_empty();
             let read = if midway {
                 self.read_midway(stream, &mut next_doubt).await
             } else {

@@ -129,7 +129,7 @@ async fn apply(task: &mut Stored, order: Order, caller: &Caller) -> Result<()> {
                 }
                 life.use_runner(runner);
             }
-            life.resume(caller);
+            life.resume();
             prompt.map_or(Ok(()), |prompt| life.send(prompt.sent_by(caller)))?;
         }
         Order::Send(prompt) => life.send(prompt.sent_by(caller))?,

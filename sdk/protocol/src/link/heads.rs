@@ -100,7 +100,7 @@ pub struct Credit {
     pub bytes: usize,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 #[serde(tag = "op", rename_all = "camelCase")]
 pub enum Request {
     /// Answered with an [`Entry`](super::Entry) or null.
@@ -182,7 +182,7 @@ pub enum JobOwner {
     },
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Spawn {
     pub program: String,
@@ -194,6 +194,9 @@ pub struct Spawn {
     pub stdin: bool,
     /// Standard error shares standard output's pipe, which keeps their order.
     pub merge_output: bool,
+    /// It starts only once fewer than this many of the plugin's children in this group are alive.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<(String, u16)>,
 }
 
 /// How a child ended.

@@ -89,10 +89,14 @@ kinds! {
     /// The job took its oldest unread mail.
     MailRead = 20,
     JobEnd = 21,
-    /// [`LostJob`].
+    /// [`LostJob`]. The plugin echoes it, bare, once it has handled it.
     JobLost = 22,
     /// [`Log`].
     Log = 23,
+    /// A child must wait for room in its group.
+    ChildWaiting = 24,
+    /// A child that was waiting has got its room.
+    ChildAdmitted = 25,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
