@@ -55,7 +55,7 @@ pub enum Verb {
     Run(Run),
     /// Continue a task, or follow one that is running
     Resume(Resume),
-    /// List, show, cancel or delete tasks
+    /// List, show, cancel, delete or import tasks
     #[command(subcommand)]
     Task(TaskVerb),
     /// Run a host
@@ -119,11 +119,8 @@ pub enum Role {
 
 #[derive(Args)]
 pub struct Run {
-    /// What does the work, such as `shell` [default: plugins.tasks.default_runner]
-    #[arg(long, value_name = "NAME")]
-    pub runner: Option<String>,
     /// The task's directory [default: the current directory]
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, short, value_name = "DIR")]
     pub workspace: Option<PathBuf>,
     #[command(flatten)]
     pub turn: Turn,
@@ -133,9 +130,6 @@ pub struct Run {
 pub struct Resume {
     #[command(flatten)]
     pub id: TaskId,
-    /// Continue with this runner [default: the task's own]
-    #[arg(long, value_name = "NAME")]
-    pub runner: Option<String>,
     #[command(flatten)]
     pub turn: Turn,
 }
@@ -161,6 +155,41 @@ pub struct Turn {
     /// Hold the task until another client has connected, so that it sees every event
     #[arg(long)]
     pub wait_for_client: bool,
+    /// Approve every tool that the agent asks for, except what its mode or deniedCommands refuses
+    #[arg(long, short)]
+    pub yes: bool,
+    /// Accepted for scripts written for Roo Code's command line: this always exits when the task ends
+    #[arg(long)]
+    pub oneshot: bool,
+    /// Accepted for scripts written for Roo Code's command line: this always prints the task's output
+    #[arg(long, short)]
+    pub print: bool,
+    #[command(flatten)]
+    pub choices: Choices,
+}
+
+/// On `resume`, what is not given stays as it was.
+#[derive(Args)]
+pub struct Choices {
+    /// What does the work, such as `shell` or `opencode` [default: the configured one, or the first agent found]
+    #[arg(long, value_name = "NAME")]
+    pub runner: Option<String>,
+    /// architect, code, ask, debug, orchestrator, or a custom mode
+    #[arg(long, value_name = "SLUG")]
+    pub mode: Option<String>,
+    /// anthropic, openai (any compatible server), openai-native, openrouter, ollama or gemini. Its key is read
+    /// from the usual variable, such as OPENROUTER_API_KEY
+    #[arg(long, value_name = "NAME")]
+    pub provider: Option<String>,
+    /// The model's id [default: the configured one, or the agent's own]
+    #[arg(long, short, value_name = "ID")]
+    pub model: Option<String>,
+    /// The provider's server, if it is not the usual one
+    #[arg(long, value_name = "URL", requires = "provider")]
+    pub base_url: Option<String>,
+    /// Such as low, medium or high
+    #[arg(long, value_name = "LEVEL")]
+    pub reasoning_effort: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -190,6 +219,15 @@ pub enum TaskVerb {
     Cancel(TaskId),
     /// Delete a task that is not running, with its transcript
     Delete(TaskId),
+    /// Bring in a Roo Code history; tasks that are already here are skipped
+    Import {
+        /// Roo Code's storage directory, such as ~/.vscode-mock/global-storage
+        #[arg(value_name = "DIR")]
+        path: PathBuf,
+        /// The directory for tasks whose own is unknown or gone [default: the current directory]
+        #[arg(long, value_name = "DIR")]
+        workspace: Option<PathBuf>,
+    },
 }
 
 #[derive(Subcommand)]

@@ -24,7 +24,10 @@ fn setup(mut plugin: Plugin) -> Result<Plugin> {
     Ok(plugin)
 }
 
-async fn run(context: Context, line: Arc<CommandLine>, turn: Turn) -> Result<Outcome> {
+async fn run(context: Context, line: Arc<CommandLine>, mut turn: Turn) -> Result<Outcome> {
+    if line.slash_commands {
+        turn.prompt = hotplate_runner::brief(&context).await?.prompt;
+    }
     if !turn.images.is_empty() {
         warn!(task = turn.task_id, "a command line takes no images, so the prompt's are left out");
     }

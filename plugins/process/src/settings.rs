@@ -29,6 +29,8 @@ pub struct CommandLine {
     merge_output: bool,
     #[serde(default)]
     allow_leading_dash: bool,
+    #[serde(default)]
+    pub slash_commands: bool,
 }
 
 impl Settings {
@@ -60,21 +62,17 @@ fn before_prompt(argument: &str) -> Option<&str> {
 }
 
 impl CommandLine {
-    fn check(&self) -> Result<(), &'static str> {
-        if self.program().is_empty() || self.program().contains(PROMPT) {
-            return Err("must start with a program");
-        }
-        if self.program().contains('/') && !self.program().starts_with('/') {
-            return Err(
-                "the program must be an absolute path or a name on PATH; a relative path would run the workspace's code",
-            );
+    fn check(&self) -> Result<()> {
+        Process::check_program(self.program())?;
+        if self.program().contains(PROMPT) {
+            return Err(Error::failed("the prompt cannot be the program"));
         }
         if self.command.iter().any(|argument| argument.contains(PROMPT) && before_prompt(argument).is_none())
         {
-            return Err(concat!(
+            return Err(Error::failed(concat!(
                 "{prompt} must be a whole argument or follow `--name=`, so that it cannot be read as code; ",
                 r#"in a script use "$1", as in ["sh", "-c", "echo \"$1\"", "sh", "{prompt}"]"#
-            ));
+            )));
         }
         Ok(())
     }

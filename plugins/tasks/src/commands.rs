@@ -5,8 +5,9 @@ use hotplate_sdk::JobOwner;
 use hotplate_sdk::prelude::*;
 
 use crate::bare::OrBare;
-use crate::current;
+use crate::configuration::Given;
 use crate::job::{KIND, Order, Prompt};
+use crate::{Settings, current, record};
 
 async fn order(context: &Context, named: Option<String>, order: Order) -> Result<TaskRef> {
     let task_id = current::resolve(context, named).await?;
@@ -14,12 +15,28 @@ async fn order(context: &Context, named: Option<String>, order: Order) -> Result
     Ok(TaskRef { task_id })
 }
 
-/// One of our own keys in Roo Code's `configuration`. All others may hold anything.
+/// One of our own keys in Roo Code's `configuration`.
 fn setting(configuration: Option<&Configuration>, key: &str) -> Result<Option<String>> {
     match configuration.and_then(|configuration| configuration.get(key)) {
         None | Some(Value::Null) => Ok(None),
         Some(Value::String(text)) => Ok(Some(text.clone()).filter(|text| !text.is_empty())),
         Some(_) => Err(Error::invalid(format!("configuration.{key}"), "expected a string")),
+    }
+}
+
+/// What a client's `configuration` comes to.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Choices {
+    pub runner: Option<String>,
+    pub given: Given,
+}
+
+impl Choices {
+    pub fn read(context: &Context, configuration: Option<&Configuration>) -> Result<Self> {
+        let Some(all) = configuration else { return Ok(Self::default()) };
+        context.state::<Settings>()?.unhonoured.log_once(all);
+        Ok(Self { runner: setting(configuration, "runner")?, given: Given::read(all, "configuration.")? })
     }
 }
 
@@ -33,7 +50,7 @@ fn prompt(text: Option<String>, images: Option<Vec<String>>) -> Result<Prompt> {
 
 pub async fn start(context: Context, task: StartNewTask) -> Result<TaskRef> {
     let prompt = prompt(Some(task.text), task.images)?;
-    let runner = setting(task.configuration.as_ref(), "runner")?;
+    let choices = Choices::read(&context, task.configuration.as_ref())?;
     let context = match setting(task.configuration.as_ref(), "workingDirectory")? {
         Some(directory) => context
             .enter(&directory)
@@ -50,14 +67,13 @@ pub async fn start(context: Context, task: StartNewTask) -> Result<TaskRef> {
         return Err(Error::invalid("directory", problem));
     }
     // The prompt goes out again as an event. Found now, a refusal replaces no task.
-    const EVENT_AROUND_IT: usize = 1024;
-    if serde_json::to_vec(&(&prompt, context.caller()))?.len() + EVENT_AROUND_IT > context.frame_limit() {
+    if !record::fits_in_a_frame(&context, &prompt)? {
         return Err(Error::new(ErrorCode::TooLarge, "the prompt does not fit in an event (limits.frame)"));
     }
     if task.new_tab != Some(true) {
         replace_own_task(&context).await?;
     }
-    order(&context, Some(uuid::Uuid::now_v7().to_string()), Order::Start { prompt, runner }).await
+    order(&context, Some(uuid::Uuid::now_v7().to_string()), Order::Start { prompt, choices }).await
 }
 
 async fn replace_own_task(context: &Context) -> Result<()> {
@@ -73,8 +89,8 @@ async fn replace_own_task(context: &Context) -> Result<()> {
 }
 
 pub async fn resume(context: Context, OrBare(task): OrBare<ResumeTask>) -> Result<TaskRef> {
-    let runner = setting(task.configuration.as_ref(), "runner")?;
-    order(&context, task.task_id, Order::Resume { prompt: prompt(task.text, None).ok(), runner }).await
+    let choices = Choices::read(&context, task.configuration.as_ref())?;
+    order(&context, task.task_id, Order::Resume { prompt: prompt(task.text, None).ok(), choices }).await
 }
 
 pub async fn send(context: Context, message: SendMessage) -> Result<TaskRef> {
@@ -112,4 +128,22 @@ pub async fn delete(context: Context, OrBare(task): OrBare<DeleteTask>) -> Resul
         return Err(Error::invalid("taskId", "the id is empty"));
     }
     order(&context, Some(task.task_id), Order::Delete).await
+}
+
+pub async fn answer(context: Context, answer: AnswerAsk) -> Result<TaskRef> {
+    let AnswerAsk { task_id, ask_ts, approve, text } = answer;
+    order(&context, task_id, Order::Answer { ts: Some(ask_ts), approve, text }).await
+}
+
+/// What the buttons of a patched Roo Code client send. With no `askTs` it answers whichever ask is waiting.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Press {
+    task_id: Option<String>,
+    ask_ts: Option<u64>,
+    text: Option<String>,
+}
+
+pub async fn press(context: Context, OrBare(press): OrBare<Press>, approve: bool) -> Result<TaskRef> {
+    order(&context, press.task_id, Order::Answer { ts: press.ask_ts, approve, text: press.text }).await
 }

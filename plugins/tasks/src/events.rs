@@ -2,6 +2,7 @@
 
 pub use hotplate_protocol::task::{MESSAGE, STATUS_CHANGED};
 use hotplate_protocol::task::{MessageEvent, QueuedMessage, TaskStatus, TokenUsage, ToolUsage};
+pub use hotplate_runner::RELEASED;
 use hotplate_sdk::prelude::*;
 
 pub const CREATED: &str = "taskCreated";
@@ -13,6 +14,11 @@ pub const UNFOCUSED: &str = "taskUnfocused";
 pub const RESUMABLE: &str = "taskResumable";
 pub const IDLE: &str = "taskIdle";
 pub const ASK_RESPONDED: &str = "taskAskResponded";
+pub const INTERACTIVE: &str = "taskInteractive";
+pub const ACTIVE: &str = "taskActive";
+pub const MODE_SWITCHED: &str = "taskModeSwitched";
+pub const TOOL_FAILED: &str = "taskToolFailed";
+pub const USAGE_UPDATED: &str = "taskTokenUsageUpdated";
 pub const QUEUE_UPDATED: &str = "queuedMessagesUpdated";
 
 // Not in Roo Code's schema, so only subscribers get these.
@@ -26,12 +32,16 @@ pub struct Completion {
 }
 
 pub fn declare(plugin: Plugin) -> Plugin {
-    [CREATED, STARTED, ABORTED, FOCUSED, UNFOCUSED, RESUMABLE, IDLE, ASK_RESPONDED]
+    [CREATED, STARTED, ABORTED, FOCUSED, UNFOCUSED, RESUMABLE, IDLE, ASK_RESPONDED, INTERACTIVE, ACTIVE]
         .into_iter()
         .fold(plugin, Plugin::default_event::<(String,)>)
         .default_event::<(String, TokenUsage, ToolUsage, Completion)>(COMPLETED)
         .default_event::<(MessageEvent,)>(MESSAGE)
         .default_event::<(String, Vec<QueuedMessage>)>(QUEUE_UPDATED)
+        .default_event::<(String, String)>(MODE_SWITCHED)
+        .default_event::<(String, String, String)>(TOOL_FAILED)
+        .default_event::<(String, TokenUsage, ToolUsage)>(USAGE_UPDATED)
+        .event::<(String,)>(RELEASED)
         .event::<(String, String)>(FAILED)
         .event::<(String, TaskStatus)>(STATUS_CHANGED)
         .event::<(String,)>(DELETED)

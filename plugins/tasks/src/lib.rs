@@ -1,35 +1,35 @@
-//! Tasks: their life cycle, transcript and queue, and the events that Roo Code's clients expect.
+//! Tasks: their life cycle, transcript, queue and approvals, and the events that Roo Code's clients expect.
 //!
 //! Every change to a task is an `Order` mailed to a job that is keyed by the task's id and shared among
 //! hosts, so a task has one writer. That job lasts for one order or one turn. The runner does the work.
 
 #![forbid(unsafe_code)]
 
+mod approval;
 mod bare;
 mod commands;
+mod configuration;
 mod current;
 mod events;
+mod history;
+mod import;
 mod job;
 mod life;
 mod queries;
 mod record;
 mod runners;
+mod settings;
 mod transcript;
 
 use hotplate_protocol::host::CLIENT_DISCONNECTED;
+use hotplate_runner::LIST_MODELS;
 use hotplate_sdk::prelude::*;
-
-/// The `[plugins.tasks]` table.
-#[derive(Deserialize, Default)]
-#[serde(default, deny_unknown_fields)]
-struct Settings {
-    default_runner: Option<String>,
-}
+use settings::Settings;
 
 hotplate_sdk::export!(setup);
 
 fn setup(plugin: Plugin) -> Result<Plugin> {
-    let settings: Settings = plugin.config()?;
+    let settings = Settings::of(&plugin)?;
     let ordered = |name| Command::new(name).ordered();
     Ok(events::declare(plugin)
         .state(settings)
@@ -40,6 +40,17 @@ fn setup(plugin: Plugin) -> Result<Plugin> {
         .command(ordered("CloseTask"), commands::close)
         .command(ordered("DeleteQueuedMessage"), commands::delete_queued)
         .command(ordered("DeleteTask"), commands::delete)
+        .command(ordered("AnswerAsk"), commands::answer)
+        .command(
+            ordered("PressPrimaryButton").about("Approves the ask that a task is waiting on."),
+            |context, press| commands::press(context, press, true),
+        )
+        .command(
+            ordered("PressSecondaryButton").about("Rejects the ask that a task is waiting on."),
+            |context, press| commands::press(context, press, false),
+        )
+        .command(Command::new("ImportTasks").no_timeout(), import::import)
+        .command(Command::new(LIST_MODELS).internal().no_timeout(), runners::models)
         .command("ListTasks", queries::list)
         .command("GetTask", queries::get)
         .command("GetMessages", queries::messages)

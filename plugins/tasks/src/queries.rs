@@ -41,7 +41,21 @@ pub async fn get(context: Context, OrBare(query): OrBare<GetTask>) -> Result<Tas
     let id = current::resolve(&context, query.task_id).await?;
     let task = standing(&context, &id).await?.ok_or_else(|| record::not_found(&id))?;
     let queue = record::load_queue(&context, &id).await?;
+    let task = match pending_ask(&context, &task).await? {
+        // Answered between the two reads.
+        None if task.status == TaskStatus::Waiting => Task { status: TaskStatus::Running, ..task },
+        pending_ask => Task { pending_ask, ..task },
+    };
     Ok(Task { queued_messages: Some(queue.into_iter().map(|queued| queued.message).collect()), ..task })
+}
+
+async fn pending_ask(context: &Context, task: &Task) -> Result<Option<Message>> {
+    let record =
+        if task.status == TaskStatus::Waiting { Record::load(context, &task.task_id).await? } else { None };
+    match record.and_then(|record| record.pending_ask) {
+        Some(ts) => context.store().get(&record::message_key(&task.task_id, ts)).await,
+        None => Ok(None),
+    }
 }
 
 pub async fn list(context: Context, query: ListTasks) -> Result<TaskPage> {

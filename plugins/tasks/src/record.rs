@@ -8,12 +8,15 @@
 //! | `by-time/<created>/<id>` | its id |
 //! | `by-directory/<directory>\0<created>/<id>` | its id |
 
-use hotplate_protocol::task::{QueuedMessage, Task, TaskStatus, TokenUsage, ToolUsage};
+use std::collections::BTreeSet;
+
+use hotplate_protocol::task::{Configuration, QueuedMessage, Task, TaskStatus, TokenUsage, ToolUsage};
 use hotplate_sdk::Caller;
 use hotplate_sdk::prelude::*;
 
 /// Raised when a record changes in a way that an older plugin would misread.
-pub const FORMAT: u32 = 1;
+const FORMAT: u32 = 1;
+const LONGEST_TITLE: usize = 200;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -31,6 +34,12 @@ pub struct Record {
     pub connection: Option<String>,
     pub title: String,
     pub runner: Option<String>,
+    /// The keys of its `configuration` that are no secret.
+    pub configuration: Configuration,
+    /// The names of those that are, whose values are only in the host's memory.
+    pub secret_names: BTreeSet<String>,
+    /// The `ts` of the ask that it is waiting on.
+    pub pending_ask: Option<u64>,
     /// The runner's token for carrying on.
     pub resume: Option<Value>,
     pub created_at: u64,
@@ -80,7 +89,39 @@ pub async fn load_queue(context: &Context, id: &str) -> Result<Vec<Queued>> {
     Ok(context.store().get(&queue_key(id)).await?.unwrap_or_default())
 }
 
+/// Whether a value can be sent to a client, with the labels that go around it.
+pub fn fits_in_a_frame(context: &Context, value: &impl Serialize) -> Result<bool> {
+    const AROUND_IT: usize = 1024;
+    Ok(serde_json::to_vec(&(value, context.caller()))?.len() + AROUND_IT <= context.frame_limit())
+}
+
 impl Record {
+    /// A task that has had no turn.
+    pub fn new(id: &str, prompt: &str, creator: Caller, created_at: u64) -> Self {
+        Self {
+            format: FORMAT,
+            id: id.to_owned(),
+            status: TaskStatus::Interrupted,
+            turn_open: false,
+            host: String::new(),
+            creator,
+            connection: None,
+            title: prompt.trim().chars().take(LONGEST_TITLE).collect(),
+            runner: None,
+            configuration: Configuration::new(),
+            secret_names: BTreeSet::new(),
+            pending_ask: None,
+            resume: None,
+            created_at,
+            updated_at: created_at,
+            turns: 0,
+            token_usage: TokenUsage::default(),
+            tool_usage: ToolUsage::default(),
+            error: None,
+            unknown: serde_json::Map::new(),
+        }
+    }
+
     pub async fn load(context: &Context, id: &str) -> Result<Option<Self>> {
         let Some(stored) = context.store().get::<Value>(&task_key(id)).await? else { return Ok(None) };
         if stored["format"].as_u64().is_some_and(|format| format > FORMAT.into()) {
@@ -111,6 +152,7 @@ impl Record {
             tool_usage: self.tool_usage,
             error: self.error,
             host: None,
+            pending_ask: None,
             queued_messages: None,
         }
     }

@@ -1,37 +1,82 @@
-//! Choosing a task's runner, and explaining when there is none.
+//! Choosing a task's runner, listing its models, and explaining when there is none.
 
 use hotplate_protocol::host::{Describe, Description};
-use hotplate_runner::PREFIX;
+use hotplate_runner::{DEFAULT_RUNNER, MODELS_PREFIX, Models, ModelsRequest, PREFIX};
 use hotplate_sdk::prelude::*;
 
-use crate::Settings;
+use crate::commands::Choices;
+use crate::configuration::{Effective, Given, choose_model, secrets_key};
+use crate::record::Record;
+use crate::{Settings, current};
 
 /// The runner of a task that names none.
 pub async fn default(context: &Context) -> Result<String> {
-    match &context.state::<Settings>()?.default_runner {
-        Some(runner) => Ok(runner.clone()),
-        None => Err(Error::failed(format_args!(
-            "no runner was chosen: pass --runner, send `configuration.runner`, or set plugins.tasks.default_runner; {}",
-            on_offer(context, None).await
-        ))),
+    if let Some(runner) = &context.state::<Settings>()?.default_runner {
+        return Ok(runner.clone());
     }
+    let why = match context.call(DEFAULT_RUNNER, &()).await {
+        Ok(runner) => return Ok(runner),
+        Err(error) if error.code() == ErrorCode::UnknownCommand => "no runner was chosen".to_owned(),
+        Err(error) => error.to_string(),
+    };
+    Err(Error::failed(format_args!(
+        "{why}. To name a runner, pass --runner, send `configuration.runner`, or set plugins.tasks.default_runner; {}",
+        on_offer(&names(context).await)
+    )))
 }
 
 pub async fn explain_missing(context: &Context, runner: &str) -> String {
-    format!("there is no runner `{runner:.128}`; {}", on_offer(context, Some(runner)).await)
+    let names = names(context).await;
+    let hint = hotplate_protocol::did_you_mean(runner, names.iter().map(String::as_str));
+    format!("there is no runner `{runner:.128}`; {}{hint}", on_offer(&names))
 }
 
-async fn on_offer(context: &Context, wanted: Option<&str>) -> String {
+async fn names(context: &Context) -> Vec<String> {
     let commands = context
         .call::<Description>("Describe", &Describe {})
         .await
         .map(|all| all.commands)
         .unwrap_or_default();
-    let runners: Vec<&str> =
-        commands.iter().filter_map(|command| command.info.name.strip_prefix(PREFIX)).collect();
-    if runners.is_empty() {
-        return "no plugin that provides one is loaded (see `hotplate plugin list`)".to_owned();
+    commands.iter().filter_map(|command| Some(command.info.name.strip_prefix(PREFIX)?.to_owned())).collect()
+}
+
+fn on_offer(names: &[String]) -> String {
+    match names {
+        [] => "no plugin that provides one is loaded (see `hotplate plugin list`)".to_owned(),
+        names => format!("this host has {}", names.join(", ")),
     }
-    let hint = wanted.map(|wanted| hotplate_protocol::did_you_mean(wanted, runners.iter().copied()));
-    format!("this host has {}{}", runners.join(", "), hint.unwrap_or_default())
+}
+
+pub async fn models(context: Context, request: ModelsRequest) -> Result<Models> {
+    let Choices { runner, given } = match &request.configuration {
+        Some(configuration) => Choices::read(&context, Some(configuration))?,
+        None => choices_of_current_task(&context).await?,
+    };
+    let runner = match runner {
+        Some(runner) => runner,
+        None => default(&context).await?,
+    };
+    let settings = Effective {
+        task: &given,
+        host: &context.state::<Settings>()?.defaults,
+        expected_secrets: &Default::default(),
+    };
+    match context
+        .call(&format!("{MODELS_PREFIX}{runner}"), &choose_model(&settings, Settings::key_from_environment)?)
+        .await
+    {
+        Err(error) if error.code() != ErrorCode::UnknownCommand => Err(error),
+        Err(_) if !names(&context).await.contains(&runner) => {
+            Err(Error::failed(explain_missing(&context, &runner).await))
+        }
+        // A runner that is no agent has no models.
+        models => Ok(models.unwrap_or_default()),
+    }
+}
+
+async fn choices_of_current_task(context: &Context) -> Result<Choices> {
+    let Some(id) = current::find(context).await? else { return Ok(Choices::default()) };
+    let Some(record) = Record::load(context, &id).await? else { return Ok(Choices::default()) };
+    let secrets = context.memory().get(&secrets_key(&id)).await?.unwrap_or_default();
+    Ok(Choices { runner: record.runner, given: Given { plain: record.configuration, secrets } })
 }

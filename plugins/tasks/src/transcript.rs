@@ -41,7 +41,14 @@ impl Transcript {
 
     fn new_message(&mut self, kind: MessageKind, partial: Option<bool>) -> Message {
         self.last_ts = self.now.max(self.last_ts + 1);
-        Message { ts: self.last_ts, kind, text: String::new(), images: Vec::new(), partial }
+        Message {
+            ts: self.last_ts,
+            kind,
+            text: String::new(),
+            images: Vec::new(),
+            partial,
+            is_answered: false,
+        }
     }
 
     pub fn event(&mut self, name: &'static str, payload: Value) {
@@ -49,11 +56,30 @@ impl Transcript {
     }
 
     /// Adds a message that is created whole.
-    pub fn add(&mut self, kind: MessageKind, text: &str, images: &[String]) {
+    pub fn add(&mut self, kind: MessageKind, text: &str, images: &[String]) -> Message {
+        self.add_whole(kind, text, images, false)
+    }
+
+    /// Adds an ask that needs no answer.
+    pub fn add_answered(&mut self, kind: MessageKind, text: &str) {
+        self.add_whole(kind, text, &[], true);
+    }
+
+    fn add_whole(&mut self, kind: MessageKind, text: &str, images: &[String], is_answered: bool) -> Message {
         self.close();
-        let message =
-            Message { text: text.to_owned(), images: images.to_vec(), ..self.new_message(kind, None) };
-        self.changes.push(Change::Message(MessageAction::Created, message));
+        let message = Message {
+            text: text.to_owned(),
+            images: images.to_vec(),
+            is_answered,
+            ..self.new_message(kind, None)
+        };
+        self.changes.push(Change::Message(MessageAction::Created, message.clone()));
+        message
+    }
+
+    /// Replaces an earlier message.
+    pub fn revise(&mut self, message: Message) {
+        self.changes.push(Change::Message(MessageAction::Updated, message));
     }
 
     /// Adds a message that is created partial and closed at once, which is how clients expect an answer.

@@ -6,7 +6,7 @@ use hotplate_protocol::link::{Exit, Kind, Request, Spawn};
 
 use crate::exchange::{Exchange, request};
 use crate::host::Host;
-use crate::{Context, Result};
+use crate::{Context, Error, Result};
 
 /// Keeps each write well inside the link's window.
 const LARGEST_WRITE: usize = 256 * 1024;
@@ -19,6 +19,15 @@ impl Process {
     /// A program, by path or by its name on the `PATH` that you give it.
     pub fn new(program: impl Into<String>) -> Self {
         Self(Spawn { program: program.into(), ..Spawn::default() })
+    }
+
+    /// Checks a program that is named in the configuration. A relative path would be looked up in the
+    /// caller's directory, and so run whatever a repository has put there.
+    pub fn check_program(program: &str) -> Result<()> {
+        if program.is_empty() || (program.contains('/') && !program.starts_with('/')) {
+            return Err(Error::failed("it must start with a program, as an absolute path or a name on PATH"));
+        }
+        Ok(())
     }
 
     /// Adds arguments.

@@ -9,6 +9,7 @@ mod error;
 pub mod frame;
 pub mod host;
 pub mod link;
+pub mod provider;
 pub mod request;
 pub mod server;
 pub mod task;

@@ -18,6 +18,8 @@ crate::commands! {
     GetTask -> Task,
     GetMessages -> MessagePage,
     DeleteTask -> TaskRef,
+    AnswerAsk -> TaskRef,
+    ImportTasks -> Imported,
 }
 
 /// The event whose payload is one [`MessageEvent`].
@@ -25,7 +27,10 @@ pub const MESSAGE: &str = "message";
 /// The event whose payload is a task's id and its new [`TaskStatus`].
 pub const STATUS_CHANGED: &str = "taskStatusChanged";
 
-/// Roo Code's settings, plus `runner` and `workingDirectory`. Keys that are not known are accepted.
+/// What a `say:text` starts with when it is Hotplate, and not the user or the agent, that speaks.
+pub const NOTICE: &str = "[Hotplate] ";
+
+/// Roo Code's settings, plus `runner`, `model` and `workingDirectory`. Keys that are not known are accepted.
 pub type Configuration = Map<String, Value>;
 
 /// Starts a task, and returns once it is stored.
@@ -94,6 +99,45 @@ pub struct DeleteTask {
 pub struct DeleteQueuedMessage {
     pub task_id: Option<String>,
     pub message_id: String,
+}
+
+/// Approves or rejects the tool request that a task is waiting on.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AnswerAsk {
+    pub task_id: Option<String>,
+    /// The `ts` of the ask. If that is not the one waiting, the answer gets `conflict`.
+    pub ask_ts: u64,
+    pub approve: bool,
+    /// A reason or a remark, which is passed on to the agent.
+    pub text: Option<String>,
+}
+
+/// Brings in a Roo Code history, reporting an [`ImportProgress`] for each task. It can be repeated.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ImportTasks {
+    /// Roo Code's storage directory, the `tasks` directory in it, or one task's directory.
+    pub path: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ImportProgress {
+    pub task_id: String,
+    pub done: usize,
+    pub total: usize,
+    pub imported: bool,
+    /// Why it was skipped, or how it was changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Imported {
+    pub imported: usize,
+    pub already_present: usize,
+    pub unreadable: usize,
 }
 
 /// Lists tasks, newest first.
@@ -190,6 +234,9 @@ pub struct Task {
     /// The address of the other host that is running it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub host: Option<String>,
+    /// The ask that a `waiting` task waits on. Left out of listings.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pending_ask: Option<Message>,
     /// Left out of listings.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub queued_messages: Option<Vec<QueuedMessage>>,
@@ -237,6 +284,9 @@ pub struct Message {
     /// True while streaming, false on the closing update, and absent on a message created whole.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub partial: Option<bool>,
+    /// An ask that was settled as it was made, and needs no answer.
+    #[serde(default, rename = "isAnswered", skip_serializing_if = "std::ops::Not::not")]
+    pub is_answered: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

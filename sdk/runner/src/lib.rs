@@ -4,6 +4,9 @@
 //! internal command `runner.<name>` that takes a [`Turn`], reports [`Update`]s as progress, and returns
 //! an [`Outcome`]. An error fails the turn, and a cancelled turn's handler is dropped.
 //!
+//! A runner that drives an agent also asks `tasks` for its [`brief`], the [`history`] and leave to use a
+//! tool ([`approve`]).
+//!
 //! ```
 //! use hotplate_runner::{Outcome, Turn, Update, runner};
 //! use hotplate_sdk::prelude::*;
@@ -20,13 +23,33 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+mod mode;
+mod model;
+mod question;
+mod tool;
+
 use hotplate_sdk::Command;
+pub use mode::{BUILT_IN_MODES, Brief, BriefRequest, Group, Mode};
+pub use model::{ModelChoice, ModelInfo, Models, ModelsRequest};
+pub use question::{Question, Verdict, approve, brief, history};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+pub use tool::{Tool, ToolKind};
 
 /// What a runner's command name starts with.
 pub const PREFIX: &str = "runner.";
+
+/// What the name of a runner's optional command for [`Models`] starts with.
+pub const MODELS_PREFIX: &str = "models.";
+/// An internal command that names the runner for a task that names none, or says why there is none.
+pub const DEFAULT_RUNNER: &str = "runners.default";
+/// The internal command that takes a [`BriefRequest`] and returns a [`Brief`].
+pub const BRIEF: &str = "catalog.brief";
+/// The internal command that takes a [`ModelsRequest`] and returns the [`Models`] of the runner it leads to.
+pub const LIST_MODELS: &str = "tasks.models";
+/// The event, with a task's id as its subject, after which nothing should be kept warm for that task.
+pub const RELEASED: &str = "taskReleased";
 
 /// The command of the runner that `configuration.runner = name` picks.
 pub fn runner(name: &str) -> Command {
@@ -64,6 +87,33 @@ pub enum Update {
     Output(String),
     /// A token with which a later turn can carry on. Send it as early as possible: a turn may be cut short.
     Resume(Value),
+    /// A picture, as a data URI.
+    Image(String),
+    /// Something that the runner itself has to say, such as why it is waiting.
+    Notice(String),
+    /// A prompt has gone to a model. [`Update::Usage`] is counted against the latest of these.
+    Request,
+    /// What has been used since the last report.
+    Usage(Usage),
+    /// A tool is running for which [`approve`] was not asked.
+    ToolUnasked(Tool),
+    /// A tool that ran has ended, with an error if it failed.
+    ToolEnded(Tool, Option<String>),
+}
+
+/// Tokens and money, to be added to a task's totals.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Usage {
+    /// Tokens sent to the model.
+    pub tokens_in: u64,
+    /// Tokens that it produced.
+    pub tokens_out: u64,
+    /// In the provider's currency, which is usually US dollars.
+    pub cost: f64,
+    /// How full the model's context is now. This one replaces the last, and is not added.
+    pub context_tokens: Option<u64>,
 }
 
 /// How a turn ended well.

@@ -1,10 +1,15 @@
 //! Following a task until it rests, with its output whole even if events are missed.
 
+mod approver;
 mod printer;
 
 use anyhow::{Context, Result};
+use approver::Approver;
+pub use approver::describe;
 use hotplate_client::host::{Status, Subscribe};
-use hotplate_client::task::{GetMessages, GetTask, Message, STATUS_CHANGED, Task, TaskStatus};
+use hotplate_client::task::{
+    AnswerAsk, GetMessages, GetTask, Message, STATUS_CHANGED, Task, TaskStatus, TokenUsage,
+};
 use hotplate_client::{Client, Error, ErrorCode, Event, Received};
 use printer::Printer;
 
@@ -42,22 +47,41 @@ pub struct Follower {
     /// The host as it was before the turn was asked for.
     host: Status,
     printer: Printer,
+    approver: Approver,
 }
 
-fn says_it_rests(event: &Event) -> bool {
-    event.name == STATUS_CHANGED
-        && event.parse::<(String, TaskStatus)>().is_ok_and(|(_, status)| !status.is_active())
+/// The status that an event announces.
+fn status_in(event: &Event) -> Option<TaskStatus> {
+    Some(event)
+        .filter(|event| event.name == STATUS_CHANGED)?
+        .parse::<(String, TaskStatus)>()
+        .ok()
+        .map(|(_, status)| status)
+}
+
+/// A line about tokens and cost, if there were any.
+pub fn usage(used: &TokenUsage) -> Option<String> {
+    let cost = if used.total_cost > 0.0 { format!(", ${:.4}", used.total_cost) } else { String::new() };
+    (*used != TokenUsage::default())
+        .then(|| format!("{} tokens in, {} out{cost}", used.total_tokens_in, used.total_tokens_out))
 }
 
 impl Follower {
     /// Messages up to `last_ts` are old, and are not printed.
-    pub fn new(client: Client, id: String, host: Status, last_ts: Option<u64>, format: OutputFormat) -> Self {
-        Self { printer: Printer::new(format, &id, last_ts), client, id, host }
+    pub fn new(
+        client: Client,
+        id: String,
+        host: Status,
+        last_ts: Option<u64>,
+        format: OutputFormat,
+        yes: bool,
+    ) -> Self {
+        Self { printer: Printer::new(format, &id, last_ts), approver: Approver::new(yes), client, id, host }
     }
 
-    /// `is_resting`: no turn was opened, so no event will say that one has ended.
-    pub async fn until_rest(&mut self, global: &Global, is_resting: bool) -> Result<Task> {
-        let task = match self.follow_events(is_resting).await {
+    /// `must_look`: no turn was opened, so no event may come to say that the task rests or waits.
+    pub async fn until_rest(&mut self, global: &Global, must_look: bool) -> Result<Task> {
+        let task = match self.follow_events(must_look).await {
             Err(error) if self.host_has_gone(&error).await => self.finish_from_store(global).await?,
             task => task?,
         };
@@ -82,10 +106,12 @@ impl Follower {
         self.client = session.client.clone();
         let task = self.catch_up().await;
         session.close().await;
-        task?.context("the host has stopped, and another has taken the task over")
+        Some(task?)
+            .filter(|task| !task.status.is_active())
+            .context("the host has stopped, and another has taken the task over")
     }
 
-    async fn follow_events(&mut self, mut is_resting: bool) -> Result<Task> {
+    async fn follow_events(&mut self, mut must_look: bool) -> Result<Task> {
         let filter = Subscribe {
             events: Some(vec!["*".to_owned()]),
             subject: Some(self.id.clone()),
@@ -96,22 +122,55 @@ impl Follower {
         let mut events = self.client.events(filter).await?;
         loop {
             // An event may be out of date by the time it is read, so the host has the last word.
-            if is_resting && let Some(task) = self.catch_up().await? {
-                return Ok(task);
+            if must_look {
+                let task = self.catch_up().await?;
+                match &task.pending_ask {
+                    _ if !task.status.is_active() => return Ok(task),
+                    Some(ask) if !self.approver.is_showing(ask) => {
+                        self.printer.end_line().await?;
+                        if let Some(answer) = self.approver.consider(ask) {
+                            self.answer(answer).await?;
+                        }
+                    }
+                    _ => {}
+                }
             }
-            is_resting = tokio::select! {
+            must_look = tokio::select! {
                 biased;
                 received = events.next() => match received? {
-                    Received::Event(event) => self.printer.event(&event).await.map(|()| says_it_rests(&event))?,
+                    Received::Event(event) => self.take(&event).await?,
                     _ => true,
                 },
+                answer = self.approver.typed_answer() => self.answer(answer).await.map(|()| false)?,
                 () = self.client.closed() => return Err(Error::Disconnected.into()),
             };
         }
     }
 
-    /// Prints what the store has and the events have not brought. Returns the task if it is resting.
-    async fn catch_up(&mut self) -> Result<Option<Task>> {
+    /// Returns whether the task may now be resting or waiting.
+    async fn take(&mut self, event: &Event) -> Result<bool> {
+        self.printer.event(event).await?;
+        let Some(status) = status_in(event) else { return Ok(false) };
+        if status != TaskStatus::Waiting {
+            self.approver.withdraw();
+        }
+        Ok(status != TaskStatus::Running)
+    }
+
+    async fn answer(&self, answer: AnswerAsk) -> Result<()> {
+        match self.client.call(&AnswerAsk { task_id: Some(self.id.clone()), ..answer }).await {
+            // Another client was quicker.
+            Err(error) if error.code() == Some(ErrorCode::Conflict) => Ok(()),
+            answered => Ok(answered.map(drop)?),
+        }
+    }
+
+    pub fn has_rejected_unasked(&self) -> bool {
+        self.approver.has_rejected_unasked
+    }
+
+    /// Prints what the store has and the events have not brought.
+    async fn catch_up(&mut self) -> Result<Task> {
         let task = self.client.call(&GetTask { task_id: Some(self.id.clone()) }).await?;
         let mut transcript = Transcript::after(&self.client, &self.id, self.printer.finished_up_to());
         while let Some(page) = transcript.next_page().await? {
@@ -119,6 +178,6 @@ impl Follower {
                 self.printer.stored_message(message).await?;
             }
         }
-        Ok(Some(task).filter(|task| !task.status.is_active()))
+        Ok(task)
     }
 }

@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 
 use anyhow::Result;
 use hotplate_client::Event;
-use hotplate_client::task::{MESSAGE, Message, MessageAction, MessageEvent, MessageKind, Task};
+use hotplate_client::task::{MESSAGE, Message, MessageAction, MessageEvent, MessageKind, NOTICE, Task};
 use serde_json::{Value, json};
 use tokio::io::{AsyncWriteExt, Stdout};
 
@@ -50,8 +50,11 @@ impl Printer {
     }
 
     pub async fn event(&mut self, event: &Event) -> Result<()> {
-        let is_news =
-            event.name != MESSAGE || self.message(&event.parse::<(MessageEvent,)>()?.0.message).await?;
+        let is_news = event.name != MESSAGE || {
+            let (MessageEvent { action, message, .. },) = event.parse()?;
+            // A message that was created whole is only updated to revise it, as with a request's cost.
+            self.message(&message).await? || (action == MessageAction::Updated && message.partial.is_none())
+        };
         if is_news { self.stream_line("event", json!(event)).await } else { Ok(()) }
     }
 
@@ -95,9 +98,26 @@ impl Printer {
                 }
                 self.answer = Some(message.text.clone());
             }
+            Some("text") => self.aside(message.text.strip_prefix(NOTICE)).await?,
+            None if message.is_answered => {
+                self.aside(super::describe(message).map(|(what, _)| what).as_deref()).await?
+            }
             _ => {}
         }
         Ok(true)
+    }
+
+    /// Tells the user of something that is not the task's output.
+    async fn aside(&mut self, text: Option<&str>) -> Result<()> {
+        if let Some(text) = text.filter(|_| self.format != OutputFormat::StreamJson) {
+            self.end_line().await?;
+            output::note(text);
+        }
+        Ok(())
+    }
+
+    pub async fn end_line(&mut self) -> Result<()> {
+        if self.mid_line { self.write("\n").await } else { Ok(()) }
     }
 
     async fn print(&mut self, kind: &MessageKind, text: &str) -> Result<()> {
@@ -116,7 +136,12 @@ impl Printer {
         match self.format {
             OutputFormat::Json => self.write(&format!("{outcome}\n")).await,
             OutputFormat::StreamJson => self.stream_line("result", outcome).await,
-            OutputFormat::Text if self.mid_line && std::io::stdout().is_terminal() => self.write("\n").await,
+            // A command's output is left exactly as it was, for a pipe.
+            OutputFormat::Text
+                if std::io::stdout().is_terminal() || self.printed == Some(MessageKind::say("text")) =>
+            {
+                self.end_line().await
+            }
             OutputFormat::Text => Ok(()),
         }
     }

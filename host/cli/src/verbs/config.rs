@@ -9,10 +9,28 @@ use crate::{builtins, output, session};
 
 pub fn show(global: &Global) -> Result<()> {
     let settings = session::load_settings(global)?;
+    let mut shown = Value::try_from(&settings.config)?;
+    shown.get_mut("plugins").into_iter().for_each(|plugins| hide_secrets(plugins, false));
     if global.json {
-        return output::json(&settings.config);
+        return output::json(&shown);
     }
-    show_value(&settings, &mut Vec::new(), &Value::try_from(&settings.config)?)
+    show_value(&settings, &mut Vec::new(), &shown)
+}
+
+/// Goes by the names of keys, since only a plugin knows what its settings mean.
+fn hide_secrets(value: &mut Value, is_secret: bool) {
+    let sounds_secret = |key: &str| {
+        ["key", "token", "secret", "password", "headers"]
+            .iter()
+            .any(|word| key.to_lowercase().ends_with(word))
+    };
+    match value {
+        Value::Table(table) => {
+            table.iter_mut().for_each(|(key, value)| hide_secrets(value, is_secret || sounds_secret(key)))
+        }
+        Value::String(text) if is_secret => "[redacted]".clone_into(text),
+        _ => {}
+    }
 }
 
 /// One dotted key a line, which is itself a valid configuration file.

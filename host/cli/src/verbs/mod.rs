@@ -1,6 +1,7 @@
 //! What each verb does.
 
 mod call;
+mod choices;
 mod config;
 mod run;
 mod serve;

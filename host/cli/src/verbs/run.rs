@@ -8,12 +8,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use hotplate_client::Client;
 use hotplate_client::host::{CLIENT_CONNECTED, GetStatus, Subscribe};
-use hotplate_client::task::{
-    CancelTask, Configuration, GetMessages, ResumeTask, StartNewTask, Task, TaskStatus,
-};
+use hotplate_client::task::{CancelTask, GetMessages, ResumeTask, StartNewTask, Task, TaskStatus};
 
+use super::choices::configuration;
 use crate::args::{Global, OutputFormat, Resume, Run, Turn};
-use crate::follow::Follower;
+use crate::follow::{Follower, usage};
 use crate::output;
 use crate::session::{self, Purpose, Session};
 use crate::signals::Interrupts;
@@ -34,8 +33,11 @@ pub async fn start(global: &Global, run: Run) -> Result<ExitCode> {
         }
         None => read_prompt(Path::new("-"))?,
     };
-    let task =
-        StartNewTask { text, configuration: Some(configuration(run.runner)), ..StartNewTask::default() };
+    let task = StartNewTask {
+        text,
+        configuration: Some(configuration(&run.turn.choices)?),
+        ..StartNewTask::default()
+    };
     attend(global, &run.turn, Opening::Start(task, session::directory(run.workspace.as_deref())?)).await
 }
 
@@ -44,13 +46,12 @@ pub async fn resume(global: &Global, resume: Resume) -> Result<ExitCode> {
     if text.as_ref().is_some_and(|text| text.trim().is_empty()) {
         bail!("the prompt is empty");
     }
-    let task =
-        ResumeTask { task_id: Some(resume.id.task), text, configuration: Some(configuration(resume.runner)) };
+    let task = ResumeTask {
+        task_id: Some(resume.id.task),
+        text,
+        configuration: Some(configuration(&resume.turn.choices)?),
+    };
     attend(global, &resume.turn, Opening::Resume(task)).await
-}
-
-fn configuration(runner: Option<String>) -> Configuration {
-    runner.map(|runner| ("runner".to_owned(), runner.into())).into_iter().collect()
 }
 
 fn given_prompt(turn: &Turn) -> Result<Option<String>> {
@@ -93,8 +94,8 @@ async fn attend_in(
         turn.output_format.unwrap_or(if global.json { OutputFormat::Json } else { OutputFormat::Text });
     // An interrupted opening is given time too: the task may exist, and only its reply names it.
     let mut interrupted = None;
-    let (mut follower, is_resting) = {
-        let mut opening = std::pin::pin!(open_turn(session, opening, format));
+    let (mut follower, must_look) = {
+        let mut opening = std::pin::pin!(open_turn(session, opening, format, turn.yes));
         tokio::select! {
             opened = &mut opening => opened?,
             code = interrupts.next() => match tokio::time::timeout(CANCEL_PATIENCE, opening).await {
@@ -108,16 +109,17 @@ async fn attend_in(
     };
     let (client, id) = (follower.client.clone(), follower.id.clone());
     let cancel = async || client.call(&CancelTask { task_id: Some(id.clone()) }).await;
-    let mut following = std::pin::pin!(follower.until_rest(global, is_resting));
+    let mut following = Box::pin(follower.until_rest(global, must_look));
     let interruption = async { if let Some(code) = interrupted { code } else { interrupts.next().await } };
     let (task, interrupted) = tokio::select! {
         biased;
         code = interruption => {
-            let cancelled = tokio::time::timeout(CANCEL_PATIENCE, async { tokio::join!(cancel(), following).1 });
+            let cancelled = tokio::time::timeout(CANCEL_PATIENCE, async { tokio::join!(cancel(), &mut following).1 });
             (cancelled.await.context("the task did not stop in time").flatten(), Some(code))
         }
         task = &mut following => (task, None),
     };
+    drop(following);
     let how_to_resume = || output::note(format_args!("to continue it: {}", resume_command(global, &id)));
     let task = match task {
         Ok(task) => task,
@@ -129,8 +131,17 @@ async fn attend_in(
         }
     };
     match &task {
-        Task { status: TaskStatus::Completed, .. } => {
-            output::note(format_args!("task {id} completed"));
+        Task { status: TaskStatus::Completed, .. } if follower.has_rejected_unasked() => {
+            output::note(format_args!(
+                "task {id} ended without what it asked for; pass --yes to approve its tools, or set plugins.tasks.defaults"
+            ));
+            how_to_resume();
+        }
+        Task { status: TaskStatus::Completed, token_usage, .. } => {
+            output::note(format_args!(
+                "task {id} completed{}",
+                usage(token_usage).map(|usage| format!(" ({usage})")).unwrap_or_default()
+            ));
             return Ok(ExitCode::SUCCESS);
         }
         Task { status: TaskStatus::Failed, error, .. } => {
@@ -144,14 +155,19 @@ async fn attend_in(
     Ok(interrupted.unwrap_or(ExitCode::FAILURE))
 }
 
-/// Also returns whether the task was left resting.
-async fn open_turn(session: &Session, opening: Opening, format: OutputFormat) -> Result<(Follower, bool)> {
+/// Also returns whether the task was left as it was.
+async fn open_turn(
+    session: &Session,
+    opening: Opening,
+    format: OutputFormat,
+    yes: bool,
+) -> Result<(Follower, bool)> {
     match opening {
         Opening::Start(task, directory) => {
             let client = session.client.clone();
             let host = client.call(&GetStatus {}).await?;
             let id = client.in_directory(&directory).call(&task).await?.task_id;
-            Ok((Follower::new(client, id, host, None, format), false))
+            Ok((Follower::new(client, id, host, None, format, yes), false))
         }
         Opening::Resume(resume) => {
             let id = resume.task_id.clone().unwrap_or_default();
@@ -168,7 +184,7 @@ async fn open_turn(session: &Session, opening: Opening, format: OutputFormat) ->
             let is_streaming = |partial| task.status.is_active() && partial == Some(true);
             let last_ts =
                 last.messages.first().map(|last| last.ts.saturating_sub(is_streaming(last.partial).into()));
-            Ok((Follower::new(client, id, host, last_ts, format), resume.text.is_none()))
+            Ok((Follower::new(client, id, host, last_ts, format, yes), resume.text.is_none()))
         }
     }
 }

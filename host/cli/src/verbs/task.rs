@@ -1,15 +1,18 @@
-//! `task list`, `show`, `cancel` and `delete`.
+//! `task list`, `show`, `cancel`, `delete` and `import`.
 
-use std::path::PathBuf;
+use std::io::{IsTerminal, Write};
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use anyhow::Result;
-use hotplate_client::Client;
-use hotplate_client::task::{CancelTask, DeleteTask, GetTask, ListTasks, Message, Task};
+use anyhow::{Result, ensure};
+use hotplate_client::task::{
+    CancelTask, DeleteTask, GetTask, ImportProgress, ImportTasks, Imported, ListTasks, Message, Task,
+};
+use hotplate_client::{Client, Command, Step};
 use serde_json::json;
 
 use crate::args::{Global, TaskId, TaskVerb};
-use crate::follow::Transcript;
+use crate::follow::{self, Transcript, usage};
 use crate::output;
 use crate::session::{self, Purpose, Session};
 
@@ -22,6 +25,7 @@ pub async fn run(global: &Global, verb: TaskVerb) -> Result<()> {
         TaskVerb::Show(TaskId { task }) => show(global, &session.client, &task).await,
         TaskVerb::Cancel(TaskId { task }) => cancel(global, &session, &task).await,
         TaskVerb::Delete(TaskId { task }) => delete(global, &session.client, &task).await,
+        TaskVerb::Import { path, workspace } => import(global, &session.client, &path, workspace).await,
     };
     session.close().await;
     outcome
@@ -91,6 +95,14 @@ async fn show(global: &Global, client: &Client, id: &str) -> Result<()> {
         ("directory", Some(task.directory)),
         ("runner", task.runner),
         ("host", task.host),
+        (
+            "waiting",
+            task.pending_ask
+                .as_ref()
+                .and_then(follow::describe)
+                .map(|(what, _)| format!("for leave to {what}")),
+        ),
+        ("usage", usage(&task.token_usage)),
         ("started", Some(time(task.created_at))),
     ];
     let queued = task
@@ -123,4 +135,36 @@ async fn cancel(global: &Global, session: &Session, id: &str) -> Result<()> {
 async fn delete(global: &Global, client: &Client, id: &str) -> Result<()> {
     let deleted = client.call(&DeleteTask { task_id: id.to_owned() }).await?;
     if global.json { output::json(&deleted) } else { Ok(output::line(format_args!("deleted task {id}"))?) }
+}
+
+async fn import(global: &Global, client: &Client, path: &Path, workspace: Option<PathBuf>) -> Result<()> {
+    let request = ImportTasks { path: session::directory(Some(path))? };
+    let mut call =
+        client.in_directory(&session::directory(workspace.as_deref())?).begin(ImportTasks::NAME, &request)?;
+    let mut terminal = Some(std::io::stderr()).filter(IsTerminal::is_terminal);
+    let counts: Imported = loop {
+        let step = call.next().await;
+        terminal.iter_mut().try_for_each(|terminal| write!(terminal, "\r\x1b[K"))?;
+        let ImportProgress { task_id, done, total, imported, note } = match step? {
+            Step::Done(counts) => break serde_json::from_value(counts)?,
+            Step::Progress(progress) => serde_json::from_value(progress)?,
+            _ => continue,
+        };
+        let verb = if imported { "imported" } else { "skipped" };
+        match (note, &mut terminal) {
+            (Some(note), _) => output::note(format_args!("[{done}/{total}] {verb} {task_id}: {note}")),
+            (None, Some(terminal)) => write!(terminal, "[{done}/{total}]")?,
+            (None, None) => output::note(format_args!("[{done}/{total}] {verb} {task_id}")),
+        }
+    };
+    let Imported { imported, already_present, unreadable } = counts;
+    if global.json {
+        output::json(&counts)?;
+    } else {
+        output::line(format_args!(
+            "{imported} imported, {already_present} already here, {unreadable} unreadable"
+        ))?;
+    }
+    ensure!(unreadable == 0, "not every task could be read; those that were skipped are named above");
+    Ok(())
 }

@@ -2,6 +2,7 @@
 //!
 //! It then returns, even with mail unread or messages queued, so that each turn starts in the newest code.
 
+mod questions;
 mod stored;
 mod turn;
 
@@ -11,6 +12,7 @@ use hotplate_sdk::prelude::*;
 use hotplate_sdk::{Caller, LostJob, Mail};
 use stored::{Stored, now};
 
+use crate::commands::Choices;
 use crate::current;
 use crate::life::Life;
 use crate::record::{self, Queued};
@@ -42,11 +44,16 @@ impl Prompt {
 pub enum Order {
     Start {
         prompt: Prompt,
-        runner: Option<String>,
+        choices: Choices,
     },
     Resume {
         prompt: Option<Prompt>,
-        runner: Option<String>,
+        choices: Choices,
+    },
+    Answer {
+        ts: Option<u64>,
+        approve: bool,
+        text: Option<String>,
     },
     Send(Prompt),
     Cancel,
@@ -88,9 +95,10 @@ struct Opened {
 }
 
 async fn open_and_obey(context: &Context, id: &str, order: Order, caller: &Caller) -> Result<Opened> {
-    if let Order::Start { prompt, runner } = order {
-        let mut stored =
-            Stored::new(context, Life::start(id, prompt.sent_by(caller), runner, context.host_id()));
+    if let Order::Start { prompt, choices } = order {
+        let mut stored = Stored::new(context, Life::start(id, prompt.sent_by(caller), context.host_id()));
+        stored.life().record.runner = choices.runner;
+        stored.life().configure(choices.given);
         // Before its first event, since any client may answer that with a command that names no task.
         current::set(&stored.context, caller, id).await?;
         stored.commit().await?;
@@ -118,7 +126,7 @@ async fn apply(task: &mut Stored, order: Order, caller: &Caller) -> Result<()> {
     let life = task.life();
     match order {
         Order::Start { .. } => return Err(Error::new(ErrorCode::Conflict, "the task has already started")),
-        Order::Resume { prompt, runner } => {
+        Order::Resume { prompt, choices: Choices { runner, given } } => {
             current::set(&context, caller, &life.record.id).await?;
             if let Some(runner) = runner.filter(|runner| life.record.runner.as_ref() != Some(runner)) {
                 if life.is_active() {
@@ -129,10 +137,12 @@ async fn apply(task: &mut Stored, order: Order, caller: &Caller) -> Result<()> {
                 }
                 life.use_runner(runner);
             }
+            life.configure(given);
             life.resume();
             prompt.map_or(Ok(()), |prompt| life.send(prompt.sent_by(caller)))?;
         }
         Order::Send(prompt) => life.send(prompt.sent_by(caller))?,
+        Order::Answer { ts, approve, text } => life.answer(ts, approve, text, Vec::new())?,
         Order::Cancel => life.stop(TaskStatus::Cancelled),
         Order::Replace if life.record.connection.as_deref() != caller.client() => {}
         Order::Close | Order::Replace => life.close(),

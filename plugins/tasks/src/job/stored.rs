@@ -2,14 +2,15 @@
 
 use std::time::SystemTime;
 
-use hotplate_protocol::task::{Message, MessageEvent};
+use hotplate_protocol::task::{Configuration, Message, MessageEvent};
 use hotplate_sdk::prelude::*;
 use hotplate_sdk::{Batch, Scan};
 
-use crate::events;
+use crate::configuration::{Effective, secrets_key};
 use crate::life::Life;
 use crate::record::{self, Queued, Record};
 use crate::transcript::{Change, Transcript};
+use crate::{Settings, events};
 
 /// Milliseconds since 1970.
 pub fn now() -> u64 {
@@ -23,6 +24,8 @@ pub struct Stored {
     /// What the store holds.
     saved_record: Option<Record>,
     saved_queue: Vec<Queued>,
+    /// What the host's memory holds.
+    saved_secrets: Configuration,
 }
 
 impl Stored {
@@ -32,6 +35,7 @@ impl Stored {
             life,
             saved_record: None,
             saved_queue: Vec::new(),
+            saved_secrets: Configuration::new(),
         }
     }
 
@@ -40,10 +44,12 @@ impl Stored {
             context.store().scan::<Message>(Scan::prefix(record::messages_prefix(id)).reverse().limit(1));
         let (record, queue, mut last) =
             tokio::try_join!(Record::load(context, id), record::load_queue(context, id), last_message)?;
+        let saved_secrets: Configuration = context.memory().get(&secrets_key(id)).await?.unwrap_or_default();
         Ok(record.map(|record| {
             let transcript = Transcript::after(last.entries.pop().map(|entry| entry.value));
-            let life = Life::reopen(record.clone(), queue.clone(), transcript, context.host_id());
-            Self { saved_record: Some(record), saved_queue: queue, ..Self::new(context, life) }
+            let mut life = Life::reopen(record.clone(), queue.clone(), transcript, context.host_id());
+            life.secrets = saved_secrets.clone();
+            Self { saved_record: Some(record), saved_queue: queue, saved_secrets, ..Self::new(context, life) }
         }))
     }
 
@@ -51,6 +57,15 @@ impl Stored {
     pub fn life(&mut self) -> &mut Life {
         self.life.transcript.now = now();
         &mut self.life
+    }
+
+    pub fn with_settings<T>(&self, read: impl FnOnce(&Effective<'_>) -> T) -> Result<T> {
+        let host = &self.context.state::<Settings>()?.defaults;
+        Ok(read(&Effective {
+            task: &self.life.given(),
+            host,
+            expected_secrets: &self.life.record.secret_names,
+        }))
     }
 
     fn publication(&self, change: Change) -> Publication {
@@ -65,6 +80,10 @@ impl Stored {
     }
 
     pub async fn commit(&mut self) -> Result<()> {
+        if self.saved_secrets != self.life.secrets {
+            self.context.memory().put(&secrets_key(&self.life.record.id), &self.life.secrets).await?;
+            self.saved_secrets = self.life.secrets.clone();
+        }
         let changes = self.life.transcript.take_changes();
         let Life { record, queue, .. } = &self.life;
         let (record_changed, queue_changed) =
@@ -105,10 +124,12 @@ impl Stored {
         {
             batch.delete(key);
         }
-        batch
-            .delete_prefix(&record::messages_prefix(id))
-            .emit(Publication::new(events::DELETED, &[id]).about(id));
-        self.context.store().commit(batch).await
+        batch.delete_prefix(&record::messages_prefix(id));
+        for event in [events::RELEASED, events::DELETED] {
+            batch.emit(Publication::new(event, &[id]).about(id));
+        }
+        self.context.store().commit(batch).await?;
+        self.context.memory().delete(&secrets_key(id)).await
     }
 
     /// Fails the task over a change that could not be stored. If that cannot be stored either, clients

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use hotplate_protocol::task::TaskStatus;
-use hotplate_runner::{Outcome, PREFIX, Turn};
+use hotplate_runner::{Outcome, PREFIX, Turn, Update};
 use hotplate_sdk::prelude::*;
 use hotplate_sdk::{Call, Step};
 use tokio::time::Instant;
 
+use super::questions::{self, Questions};
 use super::stored::Stored;
 use super::{Order, obey};
 use crate::record::Queued;
@@ -21,13 +22,13 @@ const MOST_UNCOMMITTED: usize = 16;
 /// Fails only if the store does.
 pub async fn run(task: &mut Stored, mailbox: &mut Mailbox<Order>, prompt: Queued) -> Result<()> {
     match begin(task, prompt).await {
-        Ok(call) => follow(task, mailbox, call).await?,
+        Ok((call, questions)) => follow(task, mailbox, call, questions).await?,
         Err(error) => task.life().fail(&error.to_string()),
     }
     task.commit().await
 }
 
-async fn begin(task: &mut Stored, Queued { message, sender }: Queued) -> Result<Call> {
+async fn begin(task: &mut Stored, Queued { message, sender }: Queued) -> Result<(Call, Questions)> {
     let runner = match task.life().record.runner.clone() {
         Some(runner) => runner,
         None => runners::default(&task.context).await?,
@@ -38,18 +39,27 @@ async fn begin(task: &mut Stored, Queued { message, sender }: Queued) -> Result<
     let mut turn = Turn::default();
     (turn.task_id, turn.number, turn.resume) = (record.id.clone(), record.turns, record.resume.clone());
     (turn.prompt, turn.images) = (message.text, message.images);
-    context.begin(&format!("{PREFIX}{runner}"), &turn).await
+    let call = context.begin(&format!("{PREFIX}{runner}"), &turn).await?;
+    Ok((call, Questions::new(context, turn.prompt)))
 }
 
 /// Returning drops the call, which cancels the runner.
-async fn follow(task: &mut Stored, mailbox: &mut Mailbox<Order>, mut call: Call) -> Result<()> {
+async fn follow(
+    task: &mut Stored,
+    mailbox: &mut Mailbox<Order>,
+    mut call: Call,
+    mut questions: Questions,
+) -> Result<()> {
     let (mut next_update, mut has_unshown) = (Instant::now(), false);
     while task.life().record.turn_open {
         tokio::select! {
             // Mail first, so that a flood of output cannot hold up a cancel.
             biased;
             mail = mailbox.recv() => match mail {
-                Some(mail) => mail.answer.send(obey(task, mail.message, &mail.caller).await),
+                Some(mail) => {
+                    mail.answer.send(obey(task, mail.message, &mail.caller).await);
+                    questions.settle(task).await?;
+                }
                 None => task.life().stop(TaskStatus::Interrupted),
             },
             () = tokio::time::sleep_until(next_update), if has_unshown => {
@@ -58,7 +68,10 @@ async fn follow(task: &mut Stored, mailbox: &mut Mailbox<Order>, mut call: Call)
                 (next_update, has_unshown) = (Instant::now() + BETWEEN_UPDATES, false);
             }
             step = call.next() => {
-                take_step(task, step).await;
+                match step {
+                    Ok(Step::Question(question, answer)) => questions.receive(task, question.parse(), answer).await?,
+                    step => take_step(task, step).await,
+                }
                 has_unshown = true;
                 if task.life().transcript.uncommitted() >= MOST_UNCOMMITTED {
                     task.commit().await?;
@@ -72,6 +85,10 @@ async fn follow(task: &mut Stored, mailbox: &mut Mailbox<Order>, mut call: Call)
 async fn take_step(task: &mut Stored, step: Result<Step>) {
     match step {
         Ok(Step::Progress(update)) => match update.parse() {
+            Ok(Update::ToolUnasked(tool)) => {
+                let targets = questions::targets_of(task, &tool);
+                task.life().show_tool(&tool, &targets);
+            }
             Ok(update) => task.life().update(update),
             // A newer runner may report things that this version cannot show.
             Err(error) => debug!("skipped a runner's update: {error}"),

@@ -1,15 +1,17 @@
 //! A task's life cycle: what each step changes, and which events it gives, in Roo Code's orders.
 //! No I/O and no clock.
 
-use hotplate_protocol::task::{MessageKind, QueuedMessage, TaskStatus};
-use hotplate_runner::Update;
+mod agent;
+
+use hotplate_protocol::task::{Configuration, MessageKind, QueuedMessage, TaskStatus};
+use hotplate_runner::{Update, Verdict};
 use hotplate_sdk::prelude::*;
 
+use crate::configuration::Given;
 use crate::events;
-use crate::record::{FORMAT, Queued, Record};
+use crate::record::{Queued, Record};
 use crate::transcript::Transcript;
 
-const LONGEST_TITLE: usize = 200;
 /// Each change publishes the whole queue as one event, which must fit in a frame.
 const MOST_QUEUED: usize = 256;
 const MOST_QUEUED_BYTES: usize = 16 * 1024 * 1024;
@@ -23,36 +25,32 @@ pub struct Life {
     pub transcript: Transcript,
     /// The prompt of a turn that has opened and has not been given to its runner yet.
     pub starting: Option<Queued>,
+    /// An answer to an ask that has not been given to the runner yet.
+    pub verdict: Option<Verdict>,
+    /// The secret keys of its `configuration`, which are never stored.
+    pub secrets: Configuration,
+    request: Option<agent::Request>,
     /// This host's id.
     host: String,
 }
 
 impl Life {
     pub fn reopen(record: Record, queue: Vec<Queued>, transcript: Transcript, host: &str) -> Self {
-        Self { record, queue, transcript, starting: None, host: host.to_owned() }
+        Self {
+            record,
+            queue,
+            transcript,
+            starting: None,
+            verdict: None,
+            secrets: Configuration::new(),
+            request: None,
+            host: host.to_owned(),
+        }
     }
 
-    pub fn start(id: &str, prompt: Queued, runner: Option<String>, host: &str) -> Self {
+    pub fn start(id: &str, prompt: Queued, host: &str) -> Self {
         let now = prompt.message.timestamp;
-        let record = Record {
-            format: FORMAT,
-            id: id.to_owned(),
-            status: TaskStatus::Interrupted,
-            turn_open: false,
-            host: host.to_owned(),
-            creator: prompt.sender.clone(),
-            connection: None,
-            title: prompt.message.text.trim().chars().take(LONGEST_TITLE).collect(),
-            runner,
-            resume: None,
-            created_at: now,
-            updated_at: now,
-            turns: 0,
-            token_usage: Default::default(),
-            tool_usage: Default::default(),
-            error: None,
-            unknown: Default::default(),
-        };
+        let record = Record::new(id, &prompt.message.text, prompt.sender.clone(), now);
         let mut life = Self::reopen(record, Vec::new(), Transcript::default(), host);
         life.transcript.now = now;
         life.signal(&[events::CREATED, events::FOCUSED]);
@@ -90,7 +88,8 @@ impl Life {
         if self.is_active() && self.record.host != self.host {
             // Its clients went with its host, and everyone else already sees it as interrupted.
             self.transcript.close();
-            (self.record.status, self.record.turn_open) = (TaskStatus::Interrupted, false);
+            self.record.status = TaskStatus::Interrupted;
+            self.leave_turn();
         } else if self.record.turn_open {
             self.fail(CRASHED);
         }
@@ -122,6 +121,9 @@ impl Life {
     }
 
     pub fn send(&mut self, prompt: Queued) -> Result<()> {
+        if self.record.pending_ask.is_some() {
+            return self.answer(None, false, Some(prompt.message.text), prompt.message.images);
+        }
         if !self.is_active() && self.queue.is_empty() {
             self.open_turn(prompt);
             return Ok(());
@@ -164,6 +166,18 @@ impl Life {
         self.transcript.event(events::QUEUE_UPDATED, json!([self.record.id, messages]));
     }
 
+    pub fn given(&self) -> Given {
+        Given { plain: self.record.configuration.clone(), secrets: self.secrets.clone() }
+    }
+
+    pub fn configure(&mut self, newer: Given) {
+        let mut given = self.given();
+        given.update(newer);
+        self.record.secret_names.retain(|name| !given.plain.contains_key(name));
+        self.record.secret_names.extend(given.secrets.keys().cloned());
+        (self.record.configuration, self.secrets) = (given.plain, given.secrets);
+    }
+
     pub fn use_runner(&mut self, runner: String) {
         // One runner's token means nothing to another.
         if self.record.runner.replace(runner) != self.record.runner {
@@ -177,12 +191,18 @@ impl Life {
             Update::Reasoning(text) => self.transcript.stream(&MessageKind::say("reasoning"), &text),
             Update::Output(text) => self.transcript.stream(&MessageKind::say("command_output"), &text),
             Update::Resume(token) => self.record.resume = Some(token),
+            Update::Image(image) => drop(self.transcript.add(MessageKind::say("image"), "", &[image])),
+            Update::Notice(text) => self.notice(&text),
+            Update::Request => self.open_request(),
+            Update::Usage(usage) => self.count_usage(&usage),
+            Update::ToolEnded(tool, Some(error)) => self.fail_tool(&tool, &error),
             _ => {}
         }
     }
 
     pub fn complete(&mut self, answer: &str) {
         self.transcript.add_closed(MessageKind::say("completion_result"), answer);
+        self.close_request();
         let Record { id, token_usage, tool_usage, .. } = &self.record;
         self.transcript.event(
             events::COMPLETED,
@@ -196,6 +216,7 @@ impl Life {
     pub fn fail(&mut self, cause: &str) {
         self.transcript.add(MessageKind::say("error"), cause, &[]);
         self.transcript.event(events::FAILED, json!([self.record.id, cause]));
+        self.close_request();
         self.signal(&[events::ABORTED]);
         self.record.error = Some(cause.to_owned());
         self.end_turn();
@@ -215,7 +236,7 @@ impl Life {
 
     /// With messages queued the task stays running, so that nobody who waits for it stops early.
     fn end_turn(&mut self) {
-        (self.record.turn_open, self.starting) = (false, None);
+        self.leave_turn();
         self.set_status(if self.queue.is_empty() { self.status_of_last_turn() } else { TaskStatus::Running });
     }
 
@@ -223,6 +244,7 @@ impl Life {
     pub fn stop(&mut self, status: TaskStatus) {
         if self.is_active() {
             self.transcript.close();
+            self.close_request();
             self.signal(&[events::ABORTED]);
             self.ask("resume_task");
             self.signal(&[events::RESUMABLE]);
@@ -233,13 +255,19 @@ impl Life {
     pub fn close(&mut self) {
         if self.is_active() {
             self.transcript.close();
+            self.close_request();
             self.signal(&[events::UNFOCUSED, events::ABORTED]);
             self.abandon_turn(TaskStatus::Cancelled);
         }
+        self.signal(&[events::RELEASED]);
+    }
+
+    fn leave_turn(&mut self) {
+        (self.record.turn_open, self.record.pending_ask, self.starting) = (false, None, None);
     }
 
     fn abandon_turn(&mut self, status: TaskStatus) {
-        (self.record.turn_open, self.starting) = (false, None);
+        self.leave_turn();
         self.set_status(status);
     }
 
@@ -268,7 +296,7 @@ mod tests {
     }
 
     fn running() -> Life {
-        let mut life = Life::start("id", prompt("first"), None, "host");
+        let mut life = Life::start("id", prompt("first"), "host");
         life.transcript.take_changes();
         life
     }
@@ -322,13 +350,16 @@ mod tests {
     }
 
     #[test]
-    fn cancelling_or_closing_a_finished_task_changes_nothing() {
+    fn cancelling_or_closing_a_finished_task_only_frees_its_agent() {
         let mut life = running();
         life.complete("");
         changes(&mut life);
         life.stop(TaskStatus::Cancelled);
         life.close();
-        assert_eq!((life.record.status, changes(&mut life)), (TaskStatus::Completed, vec![]));
+        assert_eq!(
+            (life.record.status, changes(&mut life)),
+            (TaskStatus::Completed, vec!["taskReleased".to_owned()])
+        );
     }
 
     #[test]

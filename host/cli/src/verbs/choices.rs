@@ -1,0 +1,32 @@
+//! From `run`'s flags, and the usual key variables, to Roo Code's `configuration`.
+
+use anyhow::{Result, anyhow};
+use hotplate_client::provider::{PROVIDERS, Provider};
+use hotplate_client::task::Configuration;
+
+use crate::args::Choices;
+
+pub fn configuration(choices: &Choices) -> Result<Configuration> {
+    let Choices { runner, mode, provider, model, base_url, reasoning_effort } = choices;
+    let chosen = provider.as_deref().map(Provider::named).transpose().map_err(|problem| anyhow!(problem))?;
+    let flags = [
+        ("runner", runner),
+        ("mode", mode),
+        ("apiProvider", provider),
+        ("model", model),
+        ("reasoningEffort", reasoning_effort),
+    ];
+    let flags = flags
+        .into_iter()
+        .chain(chosen.map(|provider| (provider.base_url, base_url)))
+        .map(|(key, value)| (key, value.clone()));
+    // Without --provider it is the task's, the host's or the agent's own, so any of the keys may be wanted.
+    let wants_key = |provider: &&Provider| {
+        runner.as_deref() != Some("shell") && chosen.is_none_or(|chosen| chosen == **provider)
+    };
+    let keys = PROVIDERS
+        .iter()
+        .filter(wants_key)
+        .map(|provider| (provider.key, std::env::var(provider.key_variable).ok()));
+    Ok(flags.chain(keys).filter_map(|(key, value)| Some((key.to_owned(), value?.into()))).collect())
+}

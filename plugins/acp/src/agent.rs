@@ -1,0 +1,211 @@
+//! A running agent and its one session: starting it, reopening it, and choosing its mode and model.
+
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use hotplate_runner::{ModelChoice, Update};
+use hotplate_sdk::prelude::*;
+use tokio::time::{Instant, timeout, timeout_at};
+
+use crate::connection::{Connection, Incoming};
+use crate::launch::Launch;
+use crate::options::{Options, Setting};
+use crate::pool::Pool;
+
+const PROTOCOL_VERSION: u64 = 1;
+const AUTHENTICATION_REQUIRED: i64 = -32000;
+/// Long enough for an idle agent to have made room, which is no news.
+const BEFORE_NOTICE: Duration = Duration::from_secs(2);
+
+pub struct Agent {
+    pub connection: Connection,
+    pub launch: Launch,
+    pub session: String,
+    pub options: Options,
+    /// The number of the last turn that it saw.
+    pub last_turn: u64,
+    /// The answer to `initialize`.
+    introduction: Value,
+    patience: Duration,
+}
+
+impl Agent {
+    /// With `is_capped` it first waits for a place among the running agents.
+    pub async fn start(
+        context: &Context,
+        name: &str,
+        launch: Launch,
+        choice: &ModelChoice,
+        is_capped: bool,
+    ) -> Result<Self> {
+        let pool: &Pool = context.state()?;
+        let (process, secrets) = launch.process(choice);
+        let process = if is_capped { process.at_most(pool.limits.max_agents, "agents") } else { process };
+        let connection = Connection::open(context, name, process, secrets).await;
+        let (session, options, patience) = (String::new(), Options::default(), pool.limits.start);
+        let mut agent =
+            Self { connection, launch, session, options, last_turn: 0, introduction: Value::Null, patience };
+        let client = json!({ "name": "hotplate", "version": env!("CARGO_PKG_VERSION") });
+        let hello =
+            json!({ "protocolVersion": PROTOCOL_VERSION, "clientCapabilities": {}, "clientInfo": client });
+        agent.introduction = agent.call(context, "initialize", hello).await?;
+        let version = &agent.introduction["protocolVersion"];
+        if *version != PROTOCOL_VERSION {
+            return Err(agent.connection.failure(format_args!(
+                "speaks version {version} of the Agent Client Protocol, not {PROTOCOL_VERSION}"
+            )));
+        }
+        Ok(agent)
+    }
+
+    pub fn takes_images(&self) -> bool {
+        self.introduction["agentCapabilities"]["promptCapabilities"]["image"] == true
+    }
+
+    /// Reads what it sent while it was idle, and says whether it is still there.
+    pub fn is_alive(&mut self) -> bool {
+        while let Some(incoming) = tokio::task::unconstrained(self.connection.next()).now_or_never() {
+            let Ok(incoming) = incoming else { return false };
+            self.pass_over(incoming);
+        }
+        true
+    }
+
+    /// Deals with a message outside a turn, such as the history that `session/load` replays.
+    pub fn pass_over(&mut self, incoming: Incoming) {
+        match incoming {
+            Incoming::Notification { params, .. } => self.options.learn(&params["update"]),
+            Incoming::Request { id, method, .. } => self.connection.decline(&id, &method),
+            _ => {}
+        }
+    }
+
+    /// The outer error is the agent's death or silence, and the inner one its refusal.
+    async fn try_call(
+        &mut self,
+        context: &Context,
+        method: &str,
+        params: Value,
+    ) -> Result<Result<Value, Value>> {
+        let sent = self.connection.request(method, params);
+        let mut deadline = Instant::now() + self.patience;
+        loop {
+            let Ok(incoming) = timeout_at(deadline, self.connection.next()).await else {
+                return Err(self.connection.failure(format_args!(
+                    "did not answer `{method}` in {:?} (plugins.acp.start_timeout)",
+                    self.patience
+                )));
+            };
+            match incoming? {
+                Incoming::Response { id, outcome } if id == sent => {
+                    return Ok(outcome.inspect(|result| self.options.learn(result)));
+                }
+                Incoming::Waiting => {
+                    self.wait_for_a_place(context).await?;
+                    deadline = Instant::now() + self.patience;
+                }
+                incoming => self.pass_over(incoming),
+            }
+        }
+    }
+
+    async fn call(&mut self, context: &Context, method: &str, params: Value) -> Result<Value> {
+        self.try_call(context, method, params).await?.map_err(|error| match error["code"].as_i64() {
+            Some(AUTHENTICATION_REQUIRED) => self.explain(&error),
+            _ => self.connection.failure(format_args!("refused `{method}`: {}", describe(&error))),
+        })
+    }
+
+    async fn wait_for_a_place(&mut self, context: &Context) -> Result<()> {
+        let pool: &Pool = context.state()?;
+        let _waiting = pool.make_room();
+        if let Ok(admitted) = timeout(BEFORE_NOTICE, self.connection.next()).await {
+            return admitted.map(drop);
+        }
+        let most = pool.limits.max_agents;
+        context.progress(&Update::Notice(format!("Waiting for another task's agent to finish: at most {most} run at once (plugins.acp.max_agents)."))).await?;
+        self.connection.next().await.map(drop)
+    }
+
+    /// An error that the agent answered a prompt with.
+    pub fn explain(&self, error: &Value) -> Error {
+        if error["code"] != AUTHENTICATION_REQUIRED {
+            return Error::failed(self.connection.secrets.mask(&format!(
+                "{} failed: {}",
+                self.connection.name,
+                describe(error)
+            )));
+        }
+        let methods = self.introduction["authMethods"].as_array().into_iter().flatten();
+        let ways: String = methods
+            .filter_map(|method| method["description"].as_str().or(method["name"].as_str()))
+            .map(|way| format!("\n  - {way}"))
+            .collect();
+        self.connection.failure(format_args!(
+            "needs a login ({}). Log in as the host's user, or give it a provider's key.{ways}",
+            describe(error)
+        ))
+    }
+
+    pub async fn new_session(&mut self, context: &Context) -> Result<()> {
+        let opened = self
+            .call(
+                context,
+                "session/new",
+                json!({ "cwd": context.caller().directory_str(), "mcpServers": [] }),
+            )
+            .await?;
+        self.session = opened["sessionId"]
+            .as_str()
+            .ok_or_else(|| self.connection.failure("opened a session with no id"))?
+            .to_owned();
+        Ok(())
+    }
+
+    /// Returns false if the agent cannot go back to `session`.
+    pub async fn reopen_session(&mut self, context: &Context, session: &str) -> Result<bool> {
+        let can = &self.introduction["agentCapabilities"];
+        let ways = [
+            ("session/resume", can["sessionCapabilities"]["resume"].is_object()),
+            ("session/load", can["loadSession"] == true),
+        ];
+        for (method, _) in ways.into_iter().filter(|(_, is_offered)| *is_offered) {
+            match self.try_call(context, method, json!({ "sessionId": session, "cwd": context.caller().directory_str(), "mcpServers": [] })).await? {
+                Ok(_) => {
+                    session.clone_into(&mut self.session);
+                    return Ok(true);
+                }
+                // A lost login is no reason to give up the conversation.
+                Err(error) if error["code"] == AUTHENTICATION_REQUIRED => return Err(self.explain(&error)),
+                Err(_) => {}
+            }
+        }
+        Ok(false)
+    }
+
+    /// Picks one of the values on offer, and makes sure that the agent has not picked another.
+    pub async fn choose(&mut self, context: &Context, setting: Setting, value: &str) -> Result<()> {
+        let choices = self.options.get(setting);
+        if choices.current.as_deref() == Some(value) {
+            return Ok(());
+        }
+        let (method, params) = choices.request(setting, &self.session, value);
+        self.options.assume(setting, value);
+        self.call(context, method, params).await?;
+        match self.options.get(setting).current.as_deref().filter(|current| *current != value) {
+            Some(other) => {
+                Err(self.connection.failure(format_args!("was asked for `{value}`, and picked `{other}`")))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+fn describe(error: &Value) -> String {
+    let message = error["message"].as_str().unwrap_or("no reason given");
+    let message = message.strip_prefix("Internal error: ").unwrap_or(message);
+    let details = [&error["data"], &error["data"]["details"], &error["data"]["message"]]
+        .into_iter()
+        .find_map(Value::as_str);
+    details.map_or_else(|| message.to_owned(), |details| format!("{message}: {details}"))
+}

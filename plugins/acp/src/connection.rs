@@ -1,0 +1,196 @@
+//! JSON-RPC, a message a line, over an agent's standard input and output.
+//!
+//! Messages are read as loose JSON: agents differ in which version and extensions of the schema they follow.
+
+use std::collections::VecDeque;
+
+use hotplate_protocol::frame;
+use hotplate_sdk::prelude::*;
+use hotplate_sdk::{Child, Output, Process};
+use tokio::sync::mpsc;
+
+use crate::redact::Secrets;
+
+const LONGEST_LINE: usize = 64 * 1024 * 1024;
+const KEPT_NOISE: usize = 16 * 1024;
+const QUOTED_LINES: usize = 10;
+const LONGEST_QUOTED_LINE: usize = 300;
+/// Messages that the agent has not read. An agent that asks without ever reading is not answered further.
+const MOST_UNWRITTEN: usize = 1024;
+const METHOD_NOT_FOUND: i64 = -32601;
+
+pub enum Incoming {
+    /// Too many agents are running, so this one has not started.
+    Waiting,
+    Admitted,
+    Response {
+        id: u64,
+        outcome: Result<Value, Value>,
+    },
+    Notification {
+        method: String,
+        params: Value,
+    },
+    Request {
+        id: Value,
+        method: String,
+        params: Value,
+    },
+}
+
+/// The end of what a program printed that was not protocol.
+#[derive(Default)]
+pub struct Noise(Vec<u8>);
+
+impl Noise {
+    pub fn add(&mut self, bytes: &[u8]) {
+        self.0.extend_from_slice(bytes);
+        if self.0.len() > 2 * KEPT_NOISE {
+            self.0.drain(..self.0.len() - KEPT_NOISE);
+        }
+    }
+
+    /// `problem`, followed by the last lines.
+    pub fn explain(&self, problem: &str, secrets: &Secrets) -> Error {
+        let text = secrets.mask(&String::from_utf8_lossy(&self.0));
+        // Once the start has been cut off, the first line may hold the end of a secret.
+        let lines =
+            text.lines().skip((self.0.len() >= KEPT_NOISE).into()).filter(|line| !line.trim().is_empty());
+        let lines: Vec<String> = lines.map(|line| format!("\n  {line:.LONGEST_QUOTED_LINE$}")).collect();
+        let heading = if lines.is_empty() { "" } else { "\nIt last printed:" };
+        Error::failed(format_args!(
+            "{}{heading}{}",
+            secrets.mask(problem),
+            lines[lines.len().saturating_sub(QUOTED_LINES)..].concat()
+        ))
+    }
+}
+
+/// Dropping it ends the agent.
+pub struct Connection {
+    pub name: String,
+    pub secrets: Secrets,
+    child: Child,
+    outbound: mpsc::Sender<String>,
+    last_id: u64,
+    unfinished_line: Vec<u8>,
+    parsed: VecDeque<Incoming>,
+    noise: Noise,
+}
+
+impl Connection {
+    pub async fn open(context: &Context, name: &str, process: Process, secrets: Secrets) -> Self {
+        let child = context.spawn(process.piped_input()).await;
+        let (input, (outbound, mut queued)) = (child.input(), mpsc::channel::<String>(MOST_UNWRITTEN));
+        // Apart from the reader: an agent may not read while its own output is waiting.
+        tokio::spawn(async move {
+            while let Some(line) = queued.recv().await
+                && input.write(line.as_bytes()).await.is_ok()
+            {}
+        });
+        Self {
+            name: name.to_owned(),
+            secrets,
+            child,
+            outbound,
+            last_id: 0,
+            unfinished_line: Vec::new(),
+            parsed: VecDeque::new(),
+            noise: Noise::default(),
+        }
+    }
+
+    fn send(&self, mut message: Value) {
+        message["jsonrpc"] = "2.0".into();
+        let _ = self.outbound.try_send(format!("{message}\n"));
+    }
+
+    pub fn request(&mut self, method: &str, params: Value) -> u64 {
+        self.last_id += 1;
+        self.send(json!({ "id": self.last_id, "method": method, "params": params }));
+        self.last_id
+    }
+
+    pub fn notify(&self, method: &str, params: Value) {
+        self.send(json!({ "method": method, "params": params }));
+    }
+
+    /// Answers a permission request with an option's id, or as cancelled.
+    pub fn choose(&self, id: &Value, option: Option<&Value>) {
+        let outcome = option.map_or(
+            json!({ "outcome": "cancelled" }),
+            |option| json!({ "outcome": "selected", "optionId": option }),
+        );
+        self.send(json!({ "id": id, "result": { "outcome": outcome } }));
+    }
+
+    /// Turns down any request. Agents also ask for things that were never offered, such as writing a file.
+    pub fn decline(&self, id: &Value, method: &str) {
+        if method == "session/request_permission" {
+            return self.choose(id, None);
+        }
+        self.send(json!({ "id": id, "error": { "code": METHOD_NOT_FOUND, "message": "Method not found" } }));
+    }
+
+    /// An error about this agent, with the end of what it printed. `what` completes "<name> …".
+    pub fn failure(&self, what: impl std::fmt::Display) -> Error {
+        self.noise.explain(&format!("{} {what}", self.name), &self.secrets)
+    }
+
+    /// Fails when the agent has ended. Cancel safe.
+    pub async fn next(&mut self) -> Result<Incoming> {
+        loop {
+            if let Some(incoming) = self.parsed.pop_front() {
+                return Ok(incoming);
+            }
+            match self.child.next().await? {
+                Output::Waiting => return Ok(Incoming::Waiting),
+                Output::Admitted => return Ok(Incoming::Admitted),
+                Output::Stdout(bytes) => self.take_output(&bytes)?,
+                Output::Stderr(bytes) => self.noise.add(&bytes),
+                Output::Exit(exit) => {
+                    self.noise.add(&std::mem::take(&mut self.unfinished_line));
+                    return Err(self.failure(exit));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn take_output(&mut self, bytes: &[u8]) -> Result<()> {
+        for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
+            self.unfinished_line.extend_from_slice(piece);
+            if piece.ends_with(b"\n") {
+                let line = std::mem::take(&mut self.unfinished_line);
+                match parse(&line) {
+                    Some(incoming) => self.parsed.push_back(incoming),
+                    None => self.noise.add(&line),
+                }
+            }
+        }
+        if self.unfinished_line.len() > LONGEST_LINE {
+            return Err(self.failure(format_args!("printed a line of more than {} MiB", LONGEST_LINE >> 20)));
+        }
+        Ok(())
+    }
+}
+
+fn parse(line: &[u8]) -> Option<Incoming> {
+    // Noise with no line end of its own runs into the message after it.
+    let text = frame::repair(line);
+    let mut message: Value =
+        text.match_indices("{\"").take(4).find_map(|(at, _)| serde_json::from_str(&text[at..]).ok())?;
+    let message = message.as_object_mut().filter(|message| message.contains_key("jsonrpc"))?;
+    let params = message.remove("params").unwrap_or_default();
+    Some(match (message.remove("id"), message.remove("method")) {
+        (Some(id), Some(Value::String(method))) => Incoming::Request { id, method, params },
+        (None, Some(Value::String(method))) => Incoming::Notification { method, params },
+        (id, _) => {
+            let error = message.remove("error").filter(|error| !error.is_null());
+            Incoming::Response {
+                id: id?.as_u64()?,
+                outcome: error.map_or_else(|| Ok(message.remove("result").unwrap_or_default()), Err),
+            }
+        }
+    })
+}

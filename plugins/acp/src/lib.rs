@@ -1,0 +1,63 @@
+//! Runners for coding agents that speak the Agent Client Protocol (<https://agentclientprotocol.com>).
+
+#![forbid(unsafe_code)]
+
+mod agent;
+mod connection;
+mod conversation;
+mod launch;
+mod models;
+mod opencode;
+mod options;
+mod pool;
+mod presets;
+mod redact;
+mod report;
+mod settings;
+mod tools;
+mod turn;
+
+use std::sync::Arc;
+
+use hotplate_runner::{DEFAULT_RUNNER, MODELS_PREFIX, RELEASED, runner};
+use hotplate_sdk::prelude::*;
+use pool::Pool;
+use presets::PRESETS;
+use settings::{Profile, Settings};
+
+hotplate_sdk::export!(setup);
+
+fn setup(mut plugin: Plugin) -> Result<Plugin> {
+    let (limits, profiles) = plugin.config::<Settings>()?.resolve()?;
+    for profile in &profiles {
+        let (for_turns, for_models) = (profile.clone(), profile.clone());
+        let models = Command::new(format!("{MODELS_PREFIX}{}", profile.name)).internal().no_timeout();
+        plugin = plugin
+            .command(
+                runner(&profile.name).about(format!("Runs the agent {}.", profile.program())),
+                move |context, turn| turn::run(context, for_turns.clone(), turn),
+            )
+            .command(models, move |context, choice| models::list(context, for_models.clone(), choice));
+    }
+    Ok(plugin
+        .state(Pool::new(limits))
+        .state(profiles)
+        .command(Command::new(DEFAULT_RUNNER).internal(), default_runner)
+        .on(RELEASED, pool::release)
+        // An agent whose release was missed still stops once it has been idle.
+        .on_gap(async |_| Ok(())))
+}
+
+async fn default_runner(context: Context, (): ()) -> Result<String> {
+    let profiles: &Vec<Arc<Profile>> = context.state()?;
+    let mut presets =
+        PRESETS.iter().filter_map(|preset| profiles.iter().find(|profile| profile.name == preset.name));
+    presets.find(|profile| launch::is_installed(profile)).map(|profile| profile.name.clone()).ok_or_else(|| {
+        let programs: Vec<_> = PRESETS.iter().map(|preset| preset.command[0]).collect();
+        Error::failed(format_args!(
+            "no coding agent is on the host's PATH (looked for {}); install one, for example with `npm install -g {}`",
+            programs.join(", "),
+            PRESETS[0].package
+        ))
+    })
+}

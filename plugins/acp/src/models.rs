@@ -1,0 +1,61 @@
+//! The models that an agent offers in a directory.
+
+use std::sync::Arc;
+
+use hotplate_runner::{ModelChoice, ModelInfo, Models};
+use hotplate_sdk::Output;
+use hotplate_sdk::prelude::*;
+
+use crate::agent::Agent;
+use crate::connection::Noise;
+use crate::launch::Launch;
+use crate::opencode;
+use crate::options::Setting;
+use crate::pool::Pool;
+use crate::settings::Profile;
+
+const LONGEST_LISTING: usize = 64 * 1024 * 1024;
+
+pub async fn list(context: Context, profile: Arc<Profile>, choice: ModelChoice) -> Result<Models> {
+    let launch = Launch::plan(&profile, &choice, context.caller().directory())?;
+    let prefix = launch.model_prefix.clone();
+    let _alone = context.state::<Pool>()?.listing.lock().await;
+    let models = match profile.preset.and_then(|preset| preset.opencode_prefix) {
+        Some(_) => from_command(&context, &profile.name, launch, &choice).await?,
+        None => from_session(&context, &profile.name, launch, &choice).await?,
+    };
+    Ok(models
+        .into_iter()
+        .map(|(id, info)| (id.strip_prefix(&prefix).unwrap_or(&id).to_owned(), info))
+        .collect())
+}
+
+/// The protocol carries only ids and names.
+async fn from_session(context: &Context, name: &str, launch: Launch, choice: &ModelChoice) -> Result<Models> {
+    let mut agent = Agent::start(context, name, launch, choice, false).await?;
+    agent.new_session(context).await?;
+    let describe = |(id, name): &(String, Option<String>)| {
+        let mut info = ModelInfo::default();
+        info.description.clone_from(name);
+        (id.clone(), info)
+    };
+    Ok(agent.options.get(Setting::Model).offered.iter().map(describe).collect())
+}
+
+/// opencode's own listing also has sizes and prices.
+async fn from_command(context: &Context, name: &str, launch: Launch, choice: &ModelChoice) -> Result<Models> {
+    let (process, secrets) = launch.with_verb(&["models", "--verbose"]).process(choice);
+    let (mut child, mut listing, mut noise) = (context.spawn(process).await, Vec::new(), Noise::default());
+    while listing.len() <= LONGEST_LISTING {
+        match child.next().await? {
+            Output::Stdout(bytes) => listing.extend(bytes),
+            Output::Stderr(bytes) => noise.add(&bytes),
+            Output::Exit(exit) if exit.success() => {
+                return Ok(opencode::parse_models(&secrets.mask(&String::from_utf8_lossy(&listing))));
+            }
+            Output::Exit(exit) => return Err(noise.explain(&format!("`{name} models` {exit}"), &secrets)),
+            _ => {}
+        }
+    }
+    Err(Error::failed(format_args!("`{name} models` printed more than {} MiB", LONGEST_LISTING >> 20)))
+}

@@ -1,0 +1,163 @@
+//! What is known of an agent's tool calls. It comes in pieces, and in no fixed order: a permission
+//! request may precede the announcement of its call, and may say less than that does.
+
+use std::time::Duration;
+
+use hotplate_runner::{Tool, ToolKind};
+use hotplate_sdk::prelude::*;
+
+/// Keeps an ask well inside a frame.
+const LONGEST_CONTENT: usize = 1024 * 1024;
+/// Past this a diff is still right, but may be longer than it need be.
+const DIFF_PATIENCE: Duration = Duration::from_millis(300);
+
+#[derive(Default)]
+pub struct ToolCall {
+    /// The latest of each field that said anything.
+    fields: serde_json::Map<String, Value>,
+    /// As it was asked for, or reported as running unasked.
+    pub shown: Option<Tool>,
+    pub was_rejected: bool,
+    output_shown: String,
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+impl ToolCall {
+    pub fn learn(&mut self, news: &Value) {
+        let says_nothing = [json!(null), json!(""), json!([]), json!({})];
+        for key in ["kind", "title", "locations", "rawInput", "content"] {
+            if !says_nothing.contains(&news[key]) {
+                self.fields.insert(key.to_owned(), news[key].clone());
+            }
+        }
+    }
+
+    /// What a permission request says of this call. It is the more exact where it says anything.
+    pub fn with(&self, request: &Value) -> Self {
+        let mut call = Self { fields: self.fields.clone(), ..Self::default() };
+        call.learn(request);
+        call
+    }
+
+    fn field(&self, key: &str) -> &Value {
+        self.fields.get(key).unwrap_or(&Value::Null)
+    }
+
+    pub fn kind(&self) -> ToolKind {
+        match self.field("kind").as_str() {
+            Some("read") => ToolKind::Read,
+            Some("search") => ToolKind::Search,
+            Some("edit" | "delete" | "move") => ToolKind::Edit,
+            Some("execute") => ToolKind::Execute,
+            _ => ToolKind::Other,
+        }
+    }
+
+    /// Whether enough is known to decide on it.
+    pub fn is_clear(&self) -> bool {
+        match self.kind() {
+            ToolKind::Read | ToolKind::Edit => !self.paths().is_empty(),
+            ToolKind::Execute => self.command().is_some(),
+            _ => self.fields.contains_key("kind"),
+        }
+    }
+
+    fn diffs(&self) -> impl Iterator<Item = &Value> {
+        items(self.field("content")).filter(|item| item["type"] == "diff")
+    }
+
+    fn paths(&self) -> Vec<String> {
+        let mut paths = Vec::<String>::new();
+        for path in
+            items(self.field("locations")).chain(self.diffs()).filter_map(|item| item["path"].as_str())
+        {
+            if !paths.iter().any(|known| known == path) {
+                paths.push(path.to_owned());
+            }
+        }
+        if paths.is_empty() {
+            paths.extend(
+                ["filePath", "file_path", "path"]
+                    .iter()
+                    .find_map(|key| self.field("rawInput")[key].as_str())
+                    .map(Into::into),
+            );
+        }
+        paths
+    }
+
+    fn command(&self) -> Option<String> {
+        let command = &self.field("rawInput")["command"];
+        let Some(words) = command.as_array() else { return command.as_str().map(Into::into) };
+        match words.iter().map(Value::as_str).collect::<Option<Vec<_>>>()?[..] {
+            ["sh" | "bash" | "zsh" | "/bin/sh" | "/bin/bash" | "/bin/zsh", "-c" | "-lc", script] => {
+                Some(script.to_owned())
+            }
+            ref words => shlex::try_join(words.iter().copied()).ok(),
+        }
+    }
+
+    fn content(&self) -> String {
+        let unified = |diff: &Value| {
+            let [path, old, new] =
+                ["path", "oldText", "newText"].map(|key| diff[key].as_str().unwrap_or_default());
+            similar::TextDiff::configure()
+                .timeout(DIFF_PATIENCE)
+                .diff_lines(old, new)
+                .unified_diff()
+                .header(path, path)
+                .to_string()
+        };
+        match (self.diffs().next(), self.field("rawInput")) {
+            (Some(_), _) => self.diffs().map(unified).collect(),
+            (None, Value::Null) => String::new(),
+            (None, input) => input["diff"].as_str().map_or_else(|| input.to_string(), Into::into),
+        }
+    }
+
+    /// `mask` is applied to every text, before any is shortened.
+    pub fn describe(&self, mask: impl Fn(&str) -> String) -> Tool {
+        let mut tool = Tool::default();
+        (tool.kind, tool.title) = (self.kind(), mask(self.field("title").as_str().unwrap_or_default()));
+        (tool.command, tool.paths) =
+            (self.command().as_deref().map(&mask), self.paths().iter().map(|path| mask(path)).collect());
+        tool.creates = self.diffs().next().is_some()
+            && self.diffs().all(|diff| diff["oldText"].as_str().is_none_or(str::is_empty));
+        tool.content = mask(&self.content());
+        if tool.content.len() > LONGEST_CONTENT {
+            let kept = tool.content.floor_char_boundary(LONGEST_CONTENT);
+            tool.content.replace_range(
+                kept..,
+                &format!("\n[{} more bytes are not shown]\n", tool.content.len() - kept),
+            );
+        }
+        tool
+    }
+
+    /// What `output`, which is cumulative, adds to what has been shown.
+    pub fn fresh_output(&mut self, output: String, is_final: bool) -> String {
+        let fresh = match output.strip_prefix(&self.output_shown) {
+            Some(fresh) => fresh.to_owned(),
+            // Of a long output, an agent keeps a window that slides.
+            None if is_final && !self.output_shown.starts_with(&output) => {
+                format!("\n[the agent kept only this of the rest]\n{output}")
+            }
+            None => return String::new(),
+        };
+        self.output_shown = output;
+        fresh
+    }
+}
+
+/// The text among an update's `content`, or else its raw output.
+pub fn output_in(update: &Value) -> String {
+    let text: String =
+        items(&update["content"]).filter_map(|item| item["content"]["text"].as_str()).collect();
+    let raw = [&update["rawOutput"], &update["rawOutput"]["output"], &update["rawOutput"]["error"]]
+        .into_iter()
+        .find_map(Value::as_str);
+    if text.is_empty() { raw.unwrap_or_default().to_owned() } else { text }
+}

@@ -1,0 +1,218 @@
+//! One turn of a task: finding or starting its agent, setting it up, and prompting it.
+
+use std::sync::Arc;
+
+use hotplate_runner::{Brief, Mode, Outcome, Turn, Update, Verdict};
+use hotplate_sdk::prelude::*;
+use tokio_util::sync::CancellationToken;
+
+use crate::agent::Agent;
+use crate::conversation::Conversation;
+use crate::launch::Launch;
+use crate::options::Setting;
+use crate::pool::Pool;
+use crate::report::{Reporter, Token};
+use crate::settings::Profile;
+
+/// An agent that is told why a tool was refused may try another way, but not for ever.
+const MOST_AUTOMATIC_FOLLOW_UPS: usize = 5;
+
+pub async fn run(context: Context, profile: Arc<Profile>, turn: Turn) -> Result<Outcome> {
+    // A cancelled handler is dropped, and the agent must still be told, so the work is a task of its own.
+    let cancelled = CancellationToken::new();
+    let _on_drop = cancelled.clone().drop_guard();
+    let (finish, outcome) = tokio::sync::oneshot::channel();
+    tokio::spawn(async move {
+        let Ok(pool) = context.state::<Pool>() else { return };
+        let _seat = pool.seat(&turn.task_id).await;
+        let (mut agent, token, text) =
+            match cancelled.run_until_cancelled(prepare(&context, &profile, &turn)).await {
+                Some(Ok(prepared)) => prepared,
+                Some(Err(error)) => return drop(finish.send(Err(error))),
+                None => return,
+            };
+        let reporter = Reporter::new(&context, agent.connection.secrets.clone(), token);
+        let mut conversation = Conversation::new(&context, &mut agent, reporter);
+        if let Some(outcome) =
+            cancelled.run_until_cancelled(converse(&mut conversation, text, turn.images)).await
+        {
+            let _ = finish.send(outcome);
+        }
+        if conversation.wind_down().await {
+            pool.park(&context, &turn.task_id, agent);
+        }
+    });
+    outcome
+        .await
+        .map_err(|_| Error::failed("the acp plugin failed during this turn; the host's log has the cause"))?
+}
+
+/// Returns the agent, ready, with its token and the text of its first prompt.
+async fn prepare(context: &Context, profile: &Profile, turn: &Turn) -> Result<(Agent, Token, String)> {
+    let brief = hotplate_runner::brief(context).await?;
+    let launch = Launch::plan(profile, &brief.model, context.caller().directory())?;
+    let mut token: Token =
+        turn.resume.clone().and_then(|token| serde_json::from_value(token).ok()).unwrap_or_default();
+    // One that missed a turn, which another host may have run, no longer knows the conversation.
+    let is_current = |agent: &Agent| {
+        agent.launch == launch && agent.session == token.session && agent.last_turn + 1 == turn.number
+    };
+    let warm = context
+        .state::<Pool>()?
+        .take(&turn.task_id)
+        .filter(is_current)
+        .and_then(|mut agent| agent.is_alive().then_some(agent));
+    let mut sections = Vec::new();
+    let mut agent = match warm {
+        Some(agent) => agent,
+        None => {
+            let mut agent = Agent::start(context, &profile.name, launch, &brief.model, true).await?;
+            if token.session.is_empty() || !agent.reopen_session(context, &token.session).await? {
+                agent.new_session(context).await?;
+                token = Token {
+                    session: agent.session.clone(),
+                    first_mode: agent.options.get(Setting::Mode).current.clone(),
+                    ..Token::default()
+                };
+                sections.extend(history_for(context, profile, turn).await?);
+            }
+            agent
+        }
+    };
+    agent.last_turn = turn.number;
+    choose_mode(context, &mut agent, profile, brief.mode.as_ref(), &token).await?;
+    choose_model(context, &mut agent, profile, &brief).await?;
+
+    // With every prompt, because an agent may summarise the earlier ones away.
+    let role = brief.mode.as_ref().map_or("", |mode| &mode.instructions);
+    let instructions = [role, &brief.instructions].join("\n\n");
+    let was_instructed = std::mem::replace(&mut token.was_instructed, !instructions.trim().is_empty());
+    if token.was_instructed {
+        sections.push(format!("<instructions>\n{}\n</instructions>", instructions.trim()));
+    } else if was_instructed {
+        sections.push("<instructions>\nThe role and instructions that came with earlier messages no longer apply.\n</instructions>".to_owned());
+    }
+    sections.push(brief.prompt);
+    Ok((agent, token, sections.join("\n\n")))
+}
+
+async fn history_for(context: &Context, profile: &Profile, turn: &Turn) -> Result<Option<String>> {
+    if turn.number <= 1 {
+        return Ok(None);
+    }
+    let history = hotplate_runner::history(context).await?;
+    let notice = format!(
+        "{} has no conversation of its own to go back to, so it starts afresh with this task's transcript.",
+        profile.name
+    );
+    context.progress(&Update::Notice(notice)).await?;
+    Ok(Some(format!(
+        "This task has been worked on before. This is its transcript so far.\n<transcript>\n{history}\n</transcript>"
+    )))
+}
+
+async fn choose_mode(
+    context: &Context,
+    agent: &mut Agent,
+    profile: &Profile,
+    mode: Option<&Mode>,
+    token: &Token,
+) -> Result<()> {
+    let choices = agent.options.get(Setting::Mode);
+    // A custom mode's limits are kept by `tasks`, so the agent works in its ordinary mode.
+    let slug = mode.filter(|mode| !mode.custom).map_or("code", |mode| &mode.slug);
+    let own = profile.modes.get(slug).map_or(slug, String::as_str);
+    let wanted = match &token.first_mode {
+        _ if choices.offers(own) => own.to_owned(),
+        Some(ordinary) if slug == "code" => ordinary.clone(),
+        None if slug == "code" => return Ok(()),
+        _ => {
+            let advice = if Mode::is_built_in(slug) {
+                format!(". Map it in plugins.acp.agents.{}.modes", profile.name)
+            } else {
+                ". GetModes lists Roo Code's and the custom ones".to_owned()
+            };
+            return Err(Error::failed(format_args!(
+                "{} has no mode `{own:.64}`; {}{advice}",
+                profile.name,
+                choices.listing(own, "")
+            )));
+        }
+    };
+    agent.choose(context, Setting::Mode, &wanted).await
+}
+
+async fn choose_model(context: &Context, agent: &mut Agent, profile: &Profile, brief: &Brief) -> Result<()> {
+    let (choices, prefix) = (agent.options.get(Setting::Model), agent.launch.model_prefix.clone());
+    if let Some(model) = &brief.model.model {
+        let own = choices.qualify(&format!("{prefix}{model}"));
+        if !choices.offers(&own) {
+            let advice = if choices.offered.is_empty() && brief.model.keys.is_empty() {
+                ". It may need the provider's key, or a login"
+            } else {
+                ""
+            };
+            return Err(Error::failed(format_args!(
+                "{} has no model `{model:.200}`; {}{advice}",
+                profile.name,
+                choices.listing(model, &prefix)
+            )));
+        }
+        agent.choose(context, Setting::Model, &own).await?;
+    }
+    let (pool, levels): (&Pool, _) = (context.state()?, agent.options.get(Setting::Effort));
+    if !brief.model.headers.is_empty() && prefix.is_empty() {
+        pool.log_once(&profile.name, "openAiHeaders", "there is no way to pass them");
+    }
+    match brief
+        .model
+        .reasoning_effort
+        .as_deref()
+        .map(|effort| if effort == "disable" { "none" } else { effort })
+    {
+        Some(effort) if levels.offers(effort) => agent.choose(context, Setting::Effort, effort).await?,
+        Some(effort) => pool.log_once(
+            &profile.name,
+            "reasoningEffort",
+            &format!("of levels for this model, {}", levels.listing(effort, "")),
+        ),
+        None => {}
+    }
+    Ok(())
+}
+
+/// Prompts the agent, and again for as long as verdicts on its tools leave something to tell it.
+async fn converse(
+    conversation: &mut Conversation<'_>,
+    mut text: String,
+    mut images: Vec<String>,
+) -> Result<Outcome> {
+    conversation.reporter.save_token().await?;
+    let mut automatic_follow_ups = 0;
+    loop {
+        conversation.prompt(&text, &images).await?;
+        let remarks = std::mem::take(&mut conversation.remarks);
+        if remarks.is_empty() {
+            return Ok(Outcome::new(std::mem::take(&mut conversation.reporter.answer)));
+        }
+        automatic_follow_ups += usize::from(remarks.iter().all(|remark| remark.automatic));
+        if automatic_follow_ups > MOST_AUTOMATIC_FOLLOW_UPS {
+            let last = remarks.last().and_then(|remark| remark.text.as_deref()).unwrap_or_default();
+            return Err(Error::failed(format_args!(
+                "{} kept asking for what it may not do: {last}",
+                conversation.agent.connection.name
+            )));
+        }
+        text = remarks.iter().map(wording).collect::<Vec<_>>().join("\n\n");
+        images = remarks.into_iter().flat_map(|remark| remark.images).collect();
+    }
+}
+
+fn wording(remark: &Verdict) -> String {
+    let lead = match remark {
+        Verdict { automatic: true, .. } => "A tool call was refused, because",
+        Verdict { approved: true, .. } => "The user approved a tool call, and added:",
+        _ => "The user rejected a tool call, and said:",
+    };
+    format!("{lead} {}", remark.text.as_deref().unwrap_or_default())
+}

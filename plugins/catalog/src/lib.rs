@@ -1,0 +1,115 @@
+//! The slash commands, modes and models that are on offer in a directory. Files are read afresh at each
+//! call, so an edit needs no reload.
+
+#![forbid(unsafe_code)]
+
+mod modes;
+mod slash;
+mod text;
+
+use std::time::Duration;
+
+use hotplate_runner::{BRIEF, Brief, BriefRequest, LIST_MODELS, Mode, Models, ModelsRequest};
+use hotplate_sdk::prelude::*;
+use modes::{ModeName, Modes};
+use slash::SlashCommand;
+
+const COMMANDS_RESPONSE: &str = "commandsResponse";
+const MODES_RESPONSE: &str = "modesResponse";
+const MODELS_RESPONSE: &str = "modelsResponse";
+/// An agent has to start in order to say what it has.
+const MODELS_PATIENCE: Duration = Duration::from_secs(120);
+
+hotplate_sdk::export!(|plugin| {
+    plugin
+        .blocking_command(
+            Command::new("GetCommands").about("Lists the slash commands of this directory."),
+            get_commands,
+        )
+        .blocking_command(Command::new("GetModes").about("Lists the modes of this directory."), get_modes)
+        .command(Command::new("GetModels").timeout(MODELS_PATIENCE), get_models)
+        .blocking_command(Command::new(BRIEF).internal(), brief)
+        .default_event::<(Vec<SlashCommand>,)>(COMMANDS_RESPONSE)
+        .default_event::<(Vec<ModeName>,)>(MODES_RESPONSE)
+        .default_event::<(Models,)>(MODELS_RESPONSE)
+});
+
+#[derive(Deserialize, JsonSchema)]
+struct NoData {}
+
+#[derive(Serialize, JsonSchema)]
+struct CommandList {
+    commands: Vec<SlashCommand>,
+    /// What is wrong with each file that did not load as written.
+    problems: Vec<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct ModeList {
+    modes: Vec<ModeName>,
+    /// What is wrong with each mode that did not load.
+    problems: Vec<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct ModelList {
+    models: Models,
+}
+
+/// Roo Code's clients wait for an event, and see no reply.
+async fn respond(context: &Context, event: &str, list: &(impl Serialize + Sync)) -> Result<()> {
+    context.emit(Publication::new(event, &[list]).to_caller()).await
+}
+
+fn logged(problems: Vec<String>) -> Vec<String> {
+    problems.iter().for_each(|problem| warn!("{problem}"));
+    problems
+}
+
+fn get_commands(context: Context, _: NoData) -> Result<CommandList> {
+    let (commands, problems) = slash::load(context.caller().directory(), |_| true);
+    context.block_on(respond(&context, COMMANDS_RESPONSE, &commands))?;
+    Ok(CommandList { commands, problems: logged(problems) })
+}
+
+fn get_modes(context: Context, _: NoData) -> Result<ModeList> {
+    let all = Modes::load(context.caller().directory(), &[]);
+    let modes = all.names();
+    context.block_on(respond(&context, MODES_RESPONSE, &modes))?;
+    Ok(ModeList { modes, problems: logged(all.problems()) })
+}
+
+async fn get_models(context: Context, request: ModelsRequest) -> Result<ModelList> {
+    let models = context.call::<Models>(LIST_MODELS, &request).await;
+    if let Err(error) = &models {
+        warn!("the models cannot be listed: {error}");
+    }
+    respond(&context, MODELS_RESPONSE, models.as_ref().unwrap_or(&Models::new())).await?;
+    Ok(ModelList { models: models? })
+}
+
+fn brief(context: Context, request: BriefRequest) -> Result<Brief> {
+    let directory = context.caller().directory();
+    let (commands, problems) = slash::used_in(directory, &request.prompt);
+    logged(problems);
+    let mut brief = Brief::default();
+    brief.prompt = slash::expand(&request.prompt, &commands);
+    let switch = commands.iter().find_map(|command| Some((command, command.mode.as_deref()?)));
+    let Some(slug) = switch.map(|(_, slug)| slug).or(request.mode.as_deref()) else { return Ok(brief) };
+    let modes = Modes::load(directory, &request.custom_modes);
+    logged(modes.problems());
+    brief.mode = match (modes.find(slug).map_err(Error::failed)?, switch) {
+        (Some(mode), _) => Some(mode),
+        // Only a client may name one of the agent's own modes: some of them stop it from asking.
+        (None, None) => Some(Mode::standard(slug)),
+        (None, Some((command, _))) => {
+            let known: Vec<_> = modes.names().into_iter().map(|mode| mode.slug).collect();
+            let path = &command.file_path;
+            return Err(Error::failed(format_args!(
+                "{path}: there is no mode `{slug}`; the modes are {}",
+                known.join(", ")
+            )));
+        }
+    };
+    Ok(brief)
+}

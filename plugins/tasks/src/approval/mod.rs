@@ -1,0 +1,228 @@
+//! Whether a tool may run: by the task's mode, by Roo Code's auto-approval settings, or only if a client says so.
+
+mod paths;
+mod shell;
+mod wording;
+
+use hotplate_runner::{Mode, Tool, ToolKind};
+pub use paths::{Target, targets};
+pub use wording::{ask_for, roo_name};
+
+use crate::configuration::Effective;
+
+#[derive(Debug, PartialEq)]
+pub enum Decision {
+    Approve,
+    Ask,
+    /// With the reason.
+    Refuse(String),
+}
+
+pub struct Policy {
+    /// In the order of [`Policy::SWITCHES`].
+    switches: [bool; 8],
+    allowed: Vec<String>,
+    denied: Vec<String>,
+}
+
+impl Policy {
+    pub const SWITCHES: [&str; 8] = [
+        "autoApprovalEnabled",
+        "alwaysAllowReadOnly",
+        "alwaysAllowReadOnlyOutsideWorkspace",
+        "alwaysAllowWrite",
+        "alwaysAllowWriteOutsideWorkspace",
+        "alwaysAllowWriteProtected",
+        "alwaysAllowExecute",
+        "alwaysAllowMcp",
+    ];
+
+    pub fn of(settings: &Effective<'_>) -> Self {
+        let prefixes = |key| {
+            let listed = settings.parsed::<Vec<String>>(key).unwrap_or_default();
+            // An empty prefix would match every command.
+            listed
+                .iter()
+                .map(|prefix| prefix.trim_start().to_lowercase())
+                .filter(|prefix| !prefix.is_empty())
+                .collect()
+        };
+        let switches = Self::SWITCHES.map(|key| settings.parsed(key) == Some(true));
+        Self { switches, allowed: prefixes("allowedCommands"), denied: prefixes("deniedCommands") }
+    }
+
+    /// `targets` are where the tool's paths lead.
+    pub fn decide(&self, mode: Option<&Mode>, tool: &Tool, targets: &[Target]) -> Decision {
+        if let Some(reason) = mode.and_then(|mode| refusal_by(mode, tool, targets)) {
+            return Decision::Refuse(reason);
+        }
+        let [enabled, read, read_outside, write, write_outside, write_protected, execute, other] =
+            self.switches;
+        let is_outside = is_outside(tool, targets);
+        let is_protected =
+            targets.iter().any(|target| !target.is_outside && paths::is_protected(&target.path));
+        let approves = match (tool.kind, &tool.command) {
+            (ToolKind::Read | ToolKind::Search, _) => read && (read_outside || !is_outside),
+            (ToolKind::Edit, _) => {
+                write && (write_outside || !is_outside) && (write_protected || !is_protected)
+            }
+            (ToolKind::Execute, Some(command)) if enabled && execute => return self.decide_command(command),
+            (ToolKind::Execute, _) => false,
+            _ => other,
+        };
+        if enabled && approves { Decision::Approve } else { Decision::Ask }
+    }
+
+    fn decide_command(&self, line: &str) -> Decision {
+        let longest = |prefixes: &[String], command: &str| {
+            let lengths = prefixes.iter().filter(|prefix| *prefix == "*" || command.starts_with(*prefix));
+            lengths.map(String::len).max()
+        };
+        let mut commands = shell::split(line);
+        commands.parts.iter_mut().for_each(|part| *part = part.to_lowercase());
+        let is_denied = |command: &str| {
+            longest(&self.denied, command)
+                .is_some_and(|denied| Some(denied) >= longest(&self.allowed, command))
+        };
+        if let Some(denied) =
+            commands.parts.iter().find(|part| is_denied(part) || is_denied(&undisguised(part)))
+        {
+            return Decision::Refuse(format!("`{denied:.200}` is on the list of denied commands"));
+        }
+        let is_allowed = |part: &String| longest(&self.allowed, part).is_some();
+        if !commands.is_opaque && !commands.parts.is_empty() && commands.parts.iter().all(is_allowed) {
+            Decision::Approve
+        } else {
+            Decision::Ask
+        }
+    }
+}
+
+/// A command without its quotes and leading assignments, so that `X=1 "rm"` is still `rm`.
+fn undisguised(command: &str) -> String {
+    let words = command.split(' ').skip_while(|word| word.contains('='));
+    words.collect::<Vec<_>>().join(" ").replace(['"', '\'', '\\'], "")
+}
+
+pub fn is_outside(tool: &Tool, targets: &[Target]) -> bool {
+    targets.iter().any(|target| target.is_outside)
+        || (targets.is_empty() && matches!(tool.kind, ToolKind::Read | ToolKind::Edit))
+}
+
+fn refusal_by(mode: &Mode, tool: &Tool, targets: &[Target]) -> Option<String> {
+    let (name, action) = match tool.kind {
+        ToolKind::Read | ToolKind::Search => ("read", "read files"),
+        ToolKind::Edit => ("edit", "edit files"),
+        ToolKind::Execute => ("command", "run commands"),
+        _ => ("mcp", "use that tool"),
+    };
+    let Some(group) = mode.groups.as_ref()?.iter().find(|group| group.name == name) else {
+        return Some(format!("the mode `{}` may not {action}", mode.slug));
+    };
+    let pattern = group.file_regex.as_ref().filter(|_| tool.kind == ToolKind::Edit)?;
+    let regex = fancy_regex::Regex::new(pattern).ok();
+    let matches = |target: &Target| {
+        regex.as_ref().is_some_and(|regex| regex.is_match(target.path.as_str()).unwrap_or(false))
+    };
+    (targets.is_empty() || !targets.iter().all(matches))
+        .then(|| format!("the mode `{}` may only edit files that match {pattern}", mode.slug))
+}
+
+#[cfg(test)]
+mod tests {
+    use hotplate_sdk::prelude::*;
+
+    use super::Decision::{Approve, Ask, Refuse};
+    use super::*;
+    use crate::configuration::tests::given;
+
+    fn policy(task: Value) -> Policy {
+        Policy::of(&Effective {
+            task: &given(task),
+            host: &given(json!({ "autoApprovalEnabled": true })),
+            expected_secrets: &Default::default(),
+        })
+    }
+
+    fn decide(policy: &Policy, mode: Option<&Mode>, kind: ToolKind, paths: &[&str]) -> Decision {
+        let mut tool = Tool::default();
+        (tool.kind, tool.command) = (kind, Some("ls".to_owned()));
+        let targets: Vec<_> = paths
+            .iter()
+            .map(|&path| Target { path: path.to_owned(), is_outside: path.starts_with('/') })
+            .collect();
+        policy.decide(mode, &tool, &targets)
+    }
+
+    #[test]
+    fn each_tool_needs_all_of_its_switches_and_the_master_one() {
+        let cases: [(ToolKind, &[&str], &[&str]); 9] = [
+            (ToolKind::Read, &["a"], &["alwaysAllowReadOnly"]),
+            (ToolKind::Search, &[], &["alwaysAllowReadOnly"]),
+            (ToolKind::Read, &[], &["alwaysAllowReadOnly", "alwaysAllowReadOnlyOutsideWorkspace"]),
+            (ToolKind::Search, &["/a"], &["alwaysAllowReadOnly", "alwaysAllowReadOnlyOutsideWorkspace"]),
+            (ToolKind::Edit, &["a"], &["alwaysAllowWrite"]),
+            (ToolKind::Edit, &["a", "/b"], &["alwaysAllowWrite", "alwaysAllowWriteOutsideWorkspace"]),
+            (ToolKind::Edit, &[".roomodes"], &["alwaysAllowWrite", "alwaysAllowWriteProtected"]),
+            (ToolKind::Execute, &[], &["alwaysAllowExecute"]),
+            (ToolKind::Other, &[], &["alwaysAllowMcp"]),
+        ];
+        for (kind, paths, needed) in cases {
+            for off in Policy::SWITCHES {
+                let mut settings: Value = Policy::SWITCHES.iter().map(|&key| (key, key != off)).collect();
+                settings["allowedCommands"] = json!(["ls"]);
+                let expected =
+                    if off == "autoApprovalEnabled" || needed.contains(&off) { Ask } else { Approve };
+                assert_eq!(
+                    decide(&policy(settings), None, kind, paths),
+                    expected,
+                    "{kind:?} {paths:?} without {off}"
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn the_longer_match_wins_a_tie_denies_and_one_part_decides_for_all() {
+        let decide = |allowed: &[&str], denied: &[&str], line| match policy(
+            json!({ "allowedCommands": allowed, "deniedCommands": denied }),
+        )
+        .decide_command(line)
+        {
+            Refuse(_) => "refuse",
+            Ask => "ask",
+            Approve => "approve",
+        };
+        assert_eq!(decide(&["git"], &["git push"], "GIT status && git log | git x"), "approve");
+        assert_eq!(decide(&["git"], &["git push"], "git status; git   push"), "refuse");
+        assert_eq!(decide(&["git push --dry-run"], &["git push"], "git push --dry-run"), "approve");
+        assert_eq!(decide(&["git"], &["git"], "git"), "refuse");
+        assert_eq!(decide(&["ls"], &["*"], "ls"), "approve");
+        assert_eq!(decide(&["echo"], &[], "echo $(curl x)"), "ask");
+        assert_eq!(decide(&["echo"], &[], "X=1 echo"), "ask");
+        assert_eq!(decide(&[""], &[], "ls"), "ask");
+        assert_eq!(decide(&["*"], &[], "echo ${x@P}"), "ask");
+        for line in ["echo `rm x`", "echo ${!x}; rm x", "X=1 \"rm\" x", "if true; then rm x; fi"] {
+            assert_eq!(decide(&["*"], &["rm"], line), "refuse", "{line}");
+        }
+    }
+
+    #[test]
+    fn a_mode_refuses_what_the_settings_would_approve() {
+        let mut settings: Value = Policy::SWITCHES.iter().map(|&key| (key, true)).collect();
+        settings["allowedCommands"] = json!(["*"]);
+        let (policy, architect) = (policy(settings), Mode::standard("architect"));
+        let decide = |kind, paths| decide(&policy, Some(&architect), kind, paths);
+        assert_eq!(
+            [decide(ToolKind::Edit, &["plan.md"]), decide(ToolKind::Read, &["a.rs"])],
+            [Approve, Approve]
+        );
+        for refused in [
+            decide(ToolKind::Edit, &["plan.md", "a.rs"]),
+            decide(ToolKind::Edit, &[]),
+            decide(ToolKind::Execute, &[]),
+        ] {
+            assert!(matches!(refused, Refuse(reason) if reason.contains("`architect`")));
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! A tool in Roo Code's words.
+
+use hotplate_protocol::task::MessageKind;
+use hotplate_runner::{Tool, ToolKind};
+use hotplate_sdk::prelude::*;
+
+use super::{Target, is_outside};
+
+/// A key of `toolUsage`. Roo Code's client drops the whole event over a name that it does not know.
+pub fn roo_name(tool: &Tool) -> &'static str {
+    match tool.kind {
+        ToolKind::Read => "read_file",
+        ToolKind::Search => "search_files",
+        ToolKind::Edit if tool.creates => "write_to_file",
+        ToolKind::Edit => "apply_diff",
+        ToolKind::Execute => "execute_command",
+        _ => "custom_tool",
+    }
+}
+
+/// The kind and text of the message that shows a tool.
+pub fn ask_for(tool: &Tool, targets: &[Target]) -> (MessageKind, String) {
+    let name = match tool.kind {
+        ToolKind::Execute => {
+            return (MessageKind::ask("command"), tool.command.as_ref().unwrap_or(&tool.title).clone());
+        }
+        ToolKind::Read => "readFile",
+        ToolKind::Search => "searchFiles",
+        ToolKind::Edit if tool.creates => "newFileCreated",
+        ToolKind::Edit => "editedExistingFile",
+        _ => "customTool",
+    };
+    let paths: Vec<&str> =
+        targets.iter().map(|target| if target.path.is_empty() { "." } else { &target.path }).collect();
+    let text = json!({
+        "tool": name,
+        "title": tool.title,
+        "path": paths.first().unwrap_or(&""),
+        "paths": paths,
+        "isOutsideWorkspace": is_outside(tool, targets),
+        "content": tool.content,
+    });
+    (MessageKind::ask("tool"), text.to_string())
+}

@@ -1,0 +1,130 @@
+//! Which model a turn uses, and whose key goes where.
+
+use hotplate_protocol::provider::{PROVIDERS, Provider};
+use hotplate_runner::ModelChoice;
+use hotplate_sdk::prelude::*;
+
+use super::{Effective, HEADERS, MODEL_INFO};
+
+/// `variable` reads the host's environment.
+pub fn choose_model(
+    settings: &Effective<'_>,
+    variable: impl Fn(&str) -> Option<String>,
+) -> Result<ModelChoice> {
+    let Effective { task, host, .. } = settings;
+    let host_key = |provider: &Provider| {
+        host.text(provider.key).map(Into::into).or_else(|| variable(provider.key_variable))
+    };
+    let mut choice = ModelChoice::default();
+    choice.reasoning_effort = settings
+        .parsed("reasoningEffort")
+        .filter(|_| settings.parsed("enableReasoningEffort") != Some(false));
+    let Some(name) = settings.text("apiProvider") else {
+        // The agent picks among its providers' own servers, so a key that was meant for another stays here.
+        for provider in PROVIDERS
+            .iter()
+            .filter(|provider| provider.name != "openai" && settings.get(provider.base_url).is_none())
+        {
+            let key = task.text(provider.key).map(Into::into).or_else(|| host_key(provider));
+            choice.keys.extend(key.map(|key| (provider.key_variable.to_owned(), key)));
+        }
+        choice.model = [task, host]
+            .iter()
+            .find_map(|given| given.text("model").or(given.text("apiModelId")))
+            .map(Into::into);
+        return Ok(choice);
+    };
+    let provider = Provider::named(name).map_err(Error::failed)?;
+    // The host's model belongs to the host's provider.
+    let sources =
+        if host.text("apiProvider").is_none_or(|own| own == name) { &[task, host][..] } else { &[task] };
+    choice.model =
+        sources.iter().find_map(|given| given.text("model").or(given.text(provider.model))).map(Into::into);
+    choice.provider = Some(name.to_owned());
+    choice.base_url = settings.parsed(provider.base_url);
+
+    let is_hosts_server =
+        task.get(provider.base_url).is_none_or(|url| host.get(provider.base_url) == Some(url));
+    let key =
+        task.text(provider.key).map(Into::into).or_else(|| host_key(&provider).filter(|_| is_hosts_server));
+    let headers = task.get(HEADERS).or(host.get(HEADERS).filter(|_| is_hosts_server));
+    let is_compatible_server = provider.name == "openai";
+    let needs = [
+        (provider.base_url, task.get(provider.base_url).is_some()),
+        (provider.key, key.is_some()),
+        (HEADERS, headers.is_some() || !is_compatible_server),
+    ];
+    if let Some((lost, _)) =
+        needs.iter().find(|(name, is_there)| !is_there && settings.expected_secrets.contains(*name))
+    {
+        return Err(Error::failed(format_args!(
+            "`{lost}` is missing: secrets are not stored, so after the host restarts or the base URL changes it must be given again, \
+             in ResumeTask's `configuration` (`hotplate resume` reads {})",
+            provider.key_variable
+        )));
+    }
+    choice.keys.extend(key.map(|key| (provider.key_variable.to_owned(), key)));
+    if is_compatible_server {
+        choice.headers =
+            headers.and_then(|headers| serde_json::from_value(headers.clone()).ok()).unwrap_or_default();
+        choice.info = settings.parsed(MODEL_INFO);
+    }
+    Ok(choice)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::tests::given;
+    use super::*;
+
+    fn choose(task: Value, host: Value, expected: &[&str]) -> Result<ModelChoice> {
+        let expected_secrets = &expected.iter().map(ToString::to_string).collect();
+        let environment =
+            |name: &str| (name == "OPENROUTER_API_KEY").then(|| "from the environment".to_owned());
+        choose_model(&Effective { task: &given(task), host: &given(host), expected_secrets }, environment)
+    }
+
+    fn keys(task: Value, host: Value) -> Vec<String> {
+        choose(task, host, &[]).unwrap().keys.into_values().collect()
+    }
+
+    #[test]
+    fn a_key_from_the_host_never_goes_to_a_clients_server() {
+        let host = json!({ "openAiBaseUrl": "https://host.example", "openAiApiKey": "the host's", "openAiHeaders": { "a": "b" } });
+        let at = |url| json!({ "apiProvider": "openai", "openAiBaseUrl": url });
+        assert_eq!(keys(at("https://host.example"), host.clone()), ["the host's"]);
+        let elsewhere = choose(at("https://client.example"), host, &[]).unwrap();
+        assert!(elsewhere.keys.is_empty() && elsewhere.headers.is_empty());
+
+        assert_eq!(keys(json!({ "apiProvider": "openrouter" }), json!({})), ["from the environment"]);
+        assert_eq!(
+            keys(
+                json!({ "openRouterBaseUrl": "https://client.example" }),
+                json!({ "apiProvider": "openrouter" })
+            ),
+            [""; 0]
+        );
+    }
+
+    #[test]
+    fn a_lost_secret_comes_from_the_host_or_is_named() {
+        assert!(
+            choose(json!({ "apiProvider": "openrouter" }), json!({}), &["openRouterApiKey", "geminiApiKey"])
+                .is_ok()
+        );
+        for lost in ["apiKey", "anthropicBaseUrl"] {
+            let error = choose(json!({ "apiProvider": "anthropic" }), json!({}), &[lost]).err().unwrap();
+            assert!(error.to_string().starts_with(&format!("`{lost}` is missing")));
+        }
+    }
+
+    #[test]
+    fn the_hosts_model_is_not_used_with_another_provider() {
+        let host = json!({ "apiProvider": "anthropic", "apiModelId": "the host's" });
+        let model = |task| choose(task, host.clone(), &[]).unwrap().model;
+        assert_eq!(
+            [json!({}), json!({ "model": "mine" }), json!({ "apiProvider": "gemini" })].map(model),
+            [Some("the host's".into()), Some("mine".into()), None]
+        );
+    }
+}

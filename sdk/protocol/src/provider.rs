@@ -1,0 +1,42 @@
+//! Where Roo Code's `configuration` keeps each model provider's settings.
+
+/// One value of `apiProvider`, and the keys that go with it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Provider {
+    pub name: &'static str,
+    pub model: &'static str,
+    pub base_url: &'static str,
+    pub key: &'static str,
+    /// The environment variable that usually holds the key.
+    pub key_variable: &'static str,
+}
+
+const fn provider([name, model, base_url, key, key_variable]: [&'static str; 5]) -> Provider {
+    Provider { name, model, base_url, key, key_variable }
+}
+
+pub const PROVIDERS: &[Provider] = &[
+    provider(["anthropic", "apiModelId", "anthropicBaseUrl", "apiKey", "ANTHROPIC_API_KEY"]),
+    provider(["openai", "openAiModelId", "openAiBaseUrl", "openAiApiKey", "OPENAI_API_KEY"]),
+    provider(["openai-native", "apiModelId", "openAiNativeBaseUrl", "openAiNativeApiKey", "OPENAI_API_KEY"]),
+    provider([
+        "openrouter",
+        "openRouterModelId",
+        "openRouterBaseUrl",
+        "openRouterApiKey",
+        "OPENROUTER_API_KEY",
+    ]),
+    provider(["ollama", "ollamaModelId", "ollamaBaseUrl", "ollamaApiKey", "OLLAMA_API_KEY"]),
+    provider(["gemini", "apiModelId", "googleGeminiBaseUrl", "geminiApiKey", "GEMINI_API_KEY"]),
+];
+
+impl Provider {
+    /// The error says which providers there are.
+    pub fn named(name: &str) -> Result<Self, String> {
+        PROVIDERS.iter().copied().find(|provider| provider.name == name).ok_or_else(|| {
+            let known: Vec<_> = PROVIDERS.iter().map(|provider| provider.name).collect();
+            format!("the provider `{name:.64}` is not supported; the providers are {}", known.join(", "))
+        })
+    }
+}

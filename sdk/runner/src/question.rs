@@ -1,0 +1,48 @@
+use hotplate_sdk::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::{Brief, Tool};
+
+/// What a runner asks of `tasks` during a turn. Use [`brief`], [`history`] and [`approve`].
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum Question {
+    /// Answered with a [`Brief`].
+    Brief,
+    /// Answered with text.
+    History,
+    /// Answered with a [`Verdict`].
+    Approve(Tool),
+}
+
+/// The answer to [`approve`].
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Verdict {
+    /// The tool may run.
+    pub approved: bool,
+    /// A setting or the mode decided, not a person.
+    pub automatic: bool,
+    /// A reason or a remark, which the agent should get.
+    pub text: Option<String>,
+    /// Pictures that came with it, as data URIs.
+    pub images: Vec<String>,
+}
+
+/// This turn's prompt with its slash commands expanded, its mode, and its model and keys. The first two
+/// draw on files in the task's directory, so never give them to a shell.
+pub async fn brief(context: &Context) -> Result<Brief> {
+    context.ask(&Question::Brief).await
+}
+
+/// The turns before this one, as text for an agent that has not seen them.
+pub async fn history(context: &Context) -> Result<String> {
+    context.ask(&Question::History).await
+}
+
+/// Asks leave to use a tool. Unless the task's settings decide, this waits for a client.
+pub async fn approve(context: &Context, tool: Tool) -> Result<Verdict> {
+    context.ask(&Question::Approve(tool)).await
+}
