@@ -4,6 +4,9 @@
 
 mod support;
 
+mod agents;
+mod approvals;
+mod catalog;
 mod children;
 mod cli;
 mod client;
@@ -11,6 +14,7 @@ mod configuration;
 mod events;
 mod faults;
 mod frames;
+mod import;
 mod jobs;
 mod limits;
 mod loading;

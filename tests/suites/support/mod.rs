@@ -1,8 +1,10 @@
+mod agent;
 mod peer;
 mod sandbox;
 
 use std::time::{Duration, Instant};
 
+pub use agent::*;
 pub use peer::*;
 pub use rustix::process::Signal;
 pub use sandbox::*;

@@ -241,12 +241,7 @@ impl Peer {
     }
 
     pub fn start_with(&mut self, runner: &str, prompt: &str) -> String {
-        text(
-            &self.ok(
-                "StartNewTask",
-                json!({ "text": prompt, "newTab": true, "configuration": { "runner": runner } }),
-            )["taskId"],
-        )
+        self.start_task(prompt, json!({ "runner": runner }))
     }
 
     pub fn shell(&mut self, script: &str) -> String {

@@ -1,0 +1,89 @@
+//! Driving the scripted agent.
+
+use super::*;
+
+pub const ACP: &str = "libhotplate_acp.so";
+pub const CATALOG: &str = "libhotplate_catalog.so";
+
+/// A prompt that has the agent perform `steps`.
+pub fn script(steps: Value) -> String {
+    format!("script: {steps}")
+}
+
+/// The steps that ask for one tool, and say the verdict.
+pub fn asking(tool_call: Value) -> String {
+    script(json!([["ask", tool_call], ["await verdict"]]))
+}
+
+pub fn command_call(command: &str) -> Value {
+    json!({ "toolCallId": "c", "kind": "execute", "rawInput": { "command": command } })
+}
+
+pub fn edit_call(path: &str) -> Value {
+    json!({ "toolCallId": "e", "kind": "edit", "content": [{ "type": "diff", "path": path, "oldText": "one\ntwo\n", "newText": "one\n2\n" }] })
+}
+
+impl Sandbox {
+    /// The scripted agent, started with `flags`, is the default runner `scripted`.
+    pub fn with_agent(flags: &[&str], toml: &str) -> Self {
+        let sandbox = Self::new(&[TASKS, ACP, CATALOG]);
+        sandbox.configure_agent(flags, toml);
+        sandbox
+    }
+
+    pub fn configure_agent(&self, flags: &[&str], toml: &str) {
+        let command = json!([&[artifact("scripted-agent").to_str().unwrap()], flags].concat());
+        self.configure(&format!("plugins.tasks.default_runner = 'scripted'\nplugins.acp.agents.scripted.command = {command}\n{toml}"));
+    }
+
+    /// The messages of one method that agents in `work` have received.
+    pub fn agent_received(&self, method: &str) -> Vec<Value> {
+        let log = std::fs::read_to_string(self.path("work/agent.log")).unwrap_or_default();
+        log.lines()
+            .map(|line| serde_json::from_str::<Value>(line).unwrap())
+            .filter(|message| message["method"] == method)
+            .collect()
+    }
+
+    pub fn last_prompt(&self) -> String {
+        text(&self.agent_received("session/prompt").last().unwrap()["params"]["prompt"][0]["text"])
+    }
+
+    pub fn agents_running(&self) -> usize {
+        self.count_named("scripted-agent")
+    }
+}
+
+impl Peer {
+    pub fn start_task(&mut self, prompt: &str, configuration: Value) -> String {
+        text(
+            &self.ok(
+                "StartNewTask",
+                json!({ "text": prompt, "newTab": true, "configuration": configuration }),
+            )["taskId"],
+        )
+    }
+
+    /// Waits for the task to rest, and returns its last answer, or its error if it failed.
+    pub fn ending(&mut self, id: &str) -> Result<String, String> {
+        let task = self.task_at_rest(id);
+        match task["error"].as_str() {
+            Some(error) => Err(error.to_owned()),
+            None => Ok(self.said(id, "completion_result").pop().unwrap()),
+        }
+    }
+
+    pub fn run_task(&mut self, prompt: &str, configuration: Value) -> Result<String, String> {
+        let id = self.start_task(prompt, configuration);
+        self.ending(&id)
+    }
+
+    pub fn next_turn(&mut self, prompt: &str) -> Result<String, String> {
+        let id = text(&self.ok("SendMessage", json!({ "text": prompt }))["taskId"]);
+        self.ending(&id)
+    }
+
+    pub fn pending_ask(&mut self, id: &str) -> Value {
+        wait_for("the task waits", || self.task(id).get("pendingAsk").cloned())
+    }
+}
