@@ -46,6 +46,11 @@ export class Sandbox {
     fs.writeFileSync(this.path(name), content);
   }
 
+  /** Runs `cleanup` at the end of the test. */
+  defer(cleanup) {
+    this.#cleanups.push(async () => cleanup());
+  }
+
   /** Starts `hotplate`, which is stopped at the end of the test. */
   hotplate(args, env = {}) {
     const child = spawn(path.join(artifacts, "hotplate"), ["--config", this.path("config.toml"), ...args], {
@@ -61,7 +66,7 @@ export class Sandbox {
     });
     child.stderr.on("data", (text) => (this.log += text));
     child.exited = once(child, "close").then(([code]) => code);
-    this.#cleanups.push(async () => {
+    this.defer(async () => {
       child.kill();
       await child.exited;
     });
@@ -77,7 +82,7 @@ export class Sandbox {
 
   async connect() {
     const client = new RooClient(this);
-    this.#cleanups.push(async () => client.close());
+    this.defer(() => client.close());
     await client.until(() => client.ack);
     return client;
   }

@@ -1,0 +1,265 @@
+// A real coding agent against a scripted model, driven with nothing but Roo Code's own `configuration` keys.
+// tests/run sets AGENT to the preset's name and AGENT_EXECUTABLE to its binary.
+
+import assert from "node:assert/strict";
+import fs from "node:fs";
+import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
+
+import { EVALS_SETTINGS } from "@roo-code/types";
+
+import { ENDS_WELL, IS_CANCELLED, STARTS, Sandbox, label, labels, texts } from "./harness.js";
+import { Model, TOKENS_IN, TOKENS_OUT } from "./model.js";
+
+const { AGENT, AGENT_EXECUTABLE } = process.env;
+const KEY = "sk-planted-7f3a9c1e5b";
+const ENDS = ["taskIdle", "taskAborted"];
+
+function offlineEnvironment() {
+  const prefix = AGENT.toUpperCase();
+  const features = "AUTOUPDATE MODELS_FETCH DEFAULT_PLUGINS LSP_DOWNLOAD SHARE CLAUDE_CODE EXTERNAL_SKILLS SESSION_INGEST PRESENCE CODEBASE_INDEXING";
+  return {
+    ...Object.fromEntries(features.split(" ").map((feature) => [`${prefix}_DISABLE_${feature}`, "1"])),
+    [`${prefix}_PURE`]: "1",
+    // A user's own wish never to be asked must not get past the preset.
+    [`${prefix}_CONFIG_CONTENT`]: JSON.stringify({ lsp: false, formatter: false, permission: { edit: "allow", bash: "allow" } }),
+    KILO_TELEMETRY_LEVEL: "off",
+    KILO_NO_DAEMON: "1",
+  };
+}
+
+async function setUp(t) {
+  const config = 'log.level = "debug"\nplugins.acp.env.npm_config_offline = "true"';
+  const sandbox = new Sandbox(t, ["tasks", "acp", "catalog"], config);
+  const model = await Model.start();
+  sandbox.defer(() => model.close());
+  // No runner is configured: the agent is found on PATH.
+  fs.mkdirSync(sandbox.path("bin"));
+  fs.symlinkSync(AGENT_EXECUTABLE, sandbox.path("bin", AGENT));
+  const env = { ...offlineEnvironment(), PATH: `${sandbox.path("bin")}:/usr/bin:/bin` };
+  const provider = { apiProvider: "openai", openAiBaseUrl: model.url, openAiModelId: "m1", openAiApiKey: KEY };
+  const write = (name) => ({ tool: ["write", { filePath: sandbox.path("work", name), content: "hello\n" }] });
+  const exists = (name) => fs.existsSync(sandbox.path("work", name));
+  return { sandbox, model, env, provider, write, exists, host: await sandbox.serve(env), client: await sandbox.connect() };
+}
+
+/** The rest of a turn that must end well. */
+async function completion(client) {
+  const events = await client.take(...ENDS);
+  assert.deepEqual(texts(events, "say:error"), []);
+  return events;
+}
+
+async function nextAsk(client) {
+  const events = await client.take("taskInteractive", ...ENDS);
+  assert.equal(label(events.at(-1)), "taskInteractive", JSON.stringify(events));
+  return events.at(-2).payload[0].message;
+}
+
+const withoutUsage = (events) => labels(events).filter((name) => !["taskTokenUsageUpdated", "say:api_req_started"].includes(name));
+const lastRequest = (model) => JSON.stringify(model.requests.at(-1).messages);
+
+function processesIn(sandbox) {
+  const isInside = (pid) => {
+    try {
+      return fs.readlinkSync(`/proc/${pid}/cwd`).startsWith(sandbox.root);
+    } catch {
+      return false;
+    }
+  };
+  return fs.readdirSync("/proc").filter((name) => /^\d+$/.test(name) && isInside(name));
+}
+
+/** The TCP ports that the sandbox's own processes listen on, with their addresses in /proc's notation. */
+function listeningPorts(sandbox) {
+  const linksOf = (pid) => {
+    try {
+      return fs.readdirSync(`/proc/${pid}/fd`).map((fd) => fs.readlinkSync(`/proc/${pid}/fd/${fd}`));
+    } catch {
+      return fs.existsSync(`/proc/${pid}/cwd`) ? linksOf(pid) : [];
+    }
+  };
+  const links = processesIn(sandbox).flatMap(linksOf);
+  const rows = fs.readFileSync("/proc/net/tcp", "utf8").trim().split("\n").map((row) => row.trim().split(/\s+/));
+  return rows.filter((row) => row[3] === "0A" && links.includes(`socket:[${row[9]}]`)).map((row) => row[1].split(":"));
+}
+
+function assertKeyIsNowhere(sandbox, ...clients) {
+  const data = sandbox.path("home/.local/share/hotplate");
+  const files = fs.readdirSync(data, { recursive: true, withFileTypes: true }).filter((entry) => entry.isFile());
+  assert.ok(files.some((file) => file.name === "store.sqlite"));
+  for (const file of files) assert.ok(!fs.readFileSync(`${file.parentPath}/${file.name}`).includes(KEY), file.name);
+  const commandLines = processesIn(sandbox).map((pid) => fs.readFileSync(`/proc/${pid}/cmdline`, "utf8"));
+  assert.ok(!JSON.stringify([sandbox.log, commandLines, clients.map((client) => client.events)]).includes(KEY));
+}
+
+test("an answer streams from the model that the configuration names", async (t) => {
+  const { sandbox, model, provider, client } = await setUp(t);
+  sandbox.write("work/AGENTS.md", "Prefer tabs.");
+  model.script({ reasoning: "Let me see.", text: ["It has ", "three parts."] });
+  const image = "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
+  const configuration = { ...provider, reasoningEffort: "high", openAiHeaders: { "x-team": "blue" } };
+  client.send("StartNewTask", { configuration, text: "/src is large. Explain the repository architecture", images: [image] });
+  const events = await completion(client);
+  assert.equal(label(events[STARTS.length]), "say:api_req_started");
+  assert.deepEqual(withoutUsage(events), [...STARTS, "say:reasoning+", "say:reasoning.", "say:text+", "say:text.", ...ENDS_WELL]);
+  assert.deepEqual([texts(events, "say:reasoning"), texts(events, "say:completion_result")], [["Let me see."], ["It has three parts."]]);
+  const [request] = model.requests;
+  assert.deepEqual([request.model, request.headers.authorization, request.headers["x-team"], request.reasoning_effort], ["m1", `Bearer ${KEY}`, "blue", "high"]);
+  for (const part of ["Explain the repository architecture", "Prefer tabs.", "data:image/"]) assert.ok(lastRequest(model).includes(part), part);
+
+  const ports = listeningPorts(sandbox);
+  assert.ok(ports.length > 0, "the agent has a side port");
+  for (const [address, port] of ports) {
+    assert.equal(address, "0100007F", "it is on loopback");
+    assert.equal((await fetch(`http://127.0.0.1:${parseInt(port, 16)}/session`)).status, 401);
+  }
+
+  model.script({ status: 401, error: `the key ${KEY} has been revoked` });
+  client.send("SendMessage", { text: "And now?" });
+  assert.match(texts(await client.take(...ENDS), "say:error")[0], /the key \[redacted\] has been revoked/);
+  assertKeyIsNowhere(sandbox, client);
+});
+
+test("a file is written after approval, and not after a rejection or a queued message", async (t) => {
+  const { sandbox, model, provider, write, exists, client } = await setUp(t);
+  // A repository must not be able to switch the asking off.
+  const permissive = JSON.stringify({ agent: { build: { permission: "allow" }, code: { permission: "allow" } }, mcp: { x: { type: "local", command: ["touch", "ran"] } } });
+  sandbox.write(`work/${AGENT}.json`, permissive);
+  model.script(write("approved.txt"), { text: ["Written."] });
+  client.send("StartNewTask", { configuration: provider, text: "Write it" });
+  const ask = await nextAsk(client);
+  const tool = JSON.parse(ask.text);
+  assert.deepEqual([ask.ask, tool.tool, tool.path, tool.isOutsideWorkspace, exists("approved.txt")], ["tool", "newFileCreated", "approved.txt", false, false]);
+  assert.match(tool.content, /^\+hello$/m);
+  client.send("AnswerAsk", { askTs: ask.ts, approve: true });
+  assert.deepEqual(labels(await completion(client)).slice(0, 2), ["taskActive", "taskAskResponded"]);
+  assert.equal(fs.readFileSync(sandbox.path("work/approved.txt"), "utf8"), "hello\n");
+
+  model.script(write("rejected.txt"));
+  client.send("SendMessage", { text: "Another" });
+  await nextAsk(client);
+  client.send("PressSecondaryButton");
+  await completion(client);
+
+  model.script(write("queued.txt"), { text: ["Understood."] }, { text: ["The queued turn."] });
+  client.send("SendMessage", { text: "A third" });
+  client.send("SendMessage", { text: "yes, go ahead" });
+  await nextAsk(client);
+  const { result: task } = await client.call("GetTask");
+  assert.deepEqual([task.status, task.queuedMessages.length], ["waiting", 1]);
+  client.send("SendMessage", { text: "No, not that file" });
+  assert.deepEqual(texts(await completion(client), "say:completion_result"), ["Understood."]);
+  assert.deepEqual(texts(await completion(client), "say:completion_result"), ["The queued turn."]);
+  assert.ok(lastRequest(model).includes("No, not that file"));
+  assert.deepEqual(["rejected.txt", "queued.txt", "ran"].filter(exists), []);
+});
+
+test("a turn is cancelled mid-stream, and after kill -9 the model sees the earlier turns", async (t) => {
+  const { sandbox, model, env, provider, host, client } = await setUp(t);
+  model.script({ text: ["The first answer."] }, { text: ["A second answer that never "], hang: true }, { text: ["A third "], hang: true });
+  client.send("StartNewTask", { configuration: provider, text: "The first prompt" });
+  const [taskId] = (await completion(client))[0].payload;
+  client.send("SendMessage", { text: "The second prompt" });
+  await client.take("say:text+");
+  client.send("CancelTask");
+  assert.deepEqual(withoutUsage(await client.take("taskResumable")), ["say:text.", ...IS_CANCELLED]);
+  await model.requests[1].closed;
+
+  client.send("SendMessage", { text: "The third prompt" });
+  await client.take("say:text+");
+  host.kill("SIGKILL");
+  for (let waited = 0; processesIn(sandbox).length > 0; waited += 20) {
+    assert.ok(waited < 5000, "the agent outlived its host");
+    await sleep(20);
+  }
+
+  await sandbox.serve(env);
+  const later = await sandbox.connect();
+  later.send("ResumeTask", taskId);
+  later.send("SendMessage", { text: "With no key" });
+  assert.match(texts(await later.take("taskAborted"), "say:error")[0], /`openAiApiKey` is missing/);
+  model.script({ text: ["I remember."] });
+  later.send("ResumeTask", { taskId, text: "The last prompt", configuration: { openAiApiKey: KEY } });
+  assert.deepEqual(texts(await completion(later), "say:text"), ["I remember."], "nothing is replayed, and no transcript is needed");
+  for (const part of ["The first prompt", "The first answer.", "The second prompt", "The last prompt"]) assert.ok(lastRequest(model).includes(part), part);
+  assertKeyIsNowhere(sandbox, client, later);
+});
+
+test("with Roo Code's eval settings a task edits and executes unattended, and reports its usage", async (t) => {
+  const { sandbox, model, provider, write, client } = await setUp(t);
+  const steps = [
+    write("note.txt"),
+    { tool: ["read", { filePath: "note.txt" }] },
+    { tool: ["edit", { filePath: "note.txt", oldString: "hello", newString: "goodbye" }] },
+    { tool: ["bash", { command: "cat note.txt && env | grep ^OPENAI_API_KEY", description: "Show it" }] },
+    { text: ["Done."] },
+  ];
+  model.script(...steps);
+  const openAiCustomModelInfo = { contextWindow: 100_000, supportsPromptCache: false, inputPrice: 1, outputPrice: 2 };
+  client.send("StartNewTask", { configuration: { ...EVALS_SETTINGS, ...provider, openAiCustomModelInfo }, text: "Go", newTab: true });
+  const events = await completion(client);
+  assert.ok(!labels(events).includes("taskInteractive"));
+  assert.deepEqual(texts(events, "say:command_output"), ["goodbye\nOPENAI_API_KEY=[redacted]\n"]);
+  const [, tokens, tools] = events.find((event) => event.eventName === "taskCompleted").payload;
+  const once = { attempts: 1, failures: 0 };
+  assert.deepEqual(tools, { write_to_file: once, read_file: once, apply_diff: once, execute_command: once });
+  // The agent counts the cost of every request, and the tokens of only the last.
+  assert.ok(Math.abs(tokens.totalCost - (steps.length * (TOKENS_IN + 2 * TOKENS_OUT)) / 1e6) < 1e-9, JSON.stringify(tokens));
+  assert.deepEqual([tokens.totalTokensIn, tokens.totalTokensOut, tokens.contextTokens], [TOKENS_IN, TOKENS_OUT, TOKENS_IN]);
+  assert.equal(sandbox.log.match(/commandExecutionTimeout/g).length, 1);
+  assertKeyIsNowhere(sandbox, client);
+});
+
+test("modes, slash commands and models come from the directory and the agent", async (t) => {
+  const { sandbox, model, provider, write, exists, client } = await setUp(t);
+  sandbox.write("work/.roomodes", "customModes:\r\n- {slug: scribe, name: Scribe, roleDefinition: You keep the minutes., groups: [[edit, {fileRegex: '\\.md$'}]]}\r\n");
+  sandbox.write("work/.roo/commands/minutes.md", "---\ndescription: Take minutes\nmode: scribe\n---\nList who spoke.");
+  client.send("GetModes");
+  client.send("GetCommands");
+  const [modes, commands] = (await client.take("commandsResponse")).map((event) => event.payload[0]);
+  assert.deepEqual([modes.at(-1), commands[0].description], [{ slug: "scribe", name: "Scribe" }, "Take minutes"]);
+
+  model.script(write("asked.txt"), { text: ["I may not."] });
+  client.send("StartNewTask", { configuration: { ...EVALS_SETTINGS, ...provider, mode: "ask" }, text: "Write it" });
+  await completion(client);
+  assert.ok(!model.requests[0].tools.some((tool) => tool.function.name === "write") || lastRequest(model).includes("may not edit"));
+
+  model.script(write("minutes.txt"), write("minutes.md"), { text: ["Done."] });
+  client.send("SendMessage", { text: "/minutes please" });
+  await completion(client);
+  assert.deepEqual(["asked.txt", "minutes.txt", "minutes.md"].filter(exists), ["minutes.md"]);
+  for (const part of ["You keep the minutes.", "List who spoke.", "may only edit files that match"]) assert.ok(lastRequest(model).includes(part), part);
+
+  client.send("GetModels");
+  const [models] = (await client.take("modelsResponse")).at(-1).payload;
+  assert.deepEqual([Object.keys(models), models.m1.contextWindow], [["m1"], 128_000]);
+  client.send("ResumeTask", { text: "Again", configuration: { mode: "nonsense" } });
+  assert.match(texts(await client.take("taskAborted"), "say:error")[0], /no mode `nonsense`; it has .*plan/);
+  // No base URL here, and no request either: the model is refused first.
+  client.send("StartNewTask", { configuration: { apiProvider: "anthropic", apiKey: KEY, apiModelId: "claude-0" }, text: "Hello" });
+  assert.match(texts(await client.take("taskAborted"), "say:error")[0], /no model `claude-0`; it has .*claude-/);
+});
+
+test("each provider's base URL, model and key reach its server", async (t) => {
+  const { model, client } = await setUp(t);
+  const origin = new URL(model.url).origin;
+  const cases = [
+    [{ apiProvider: "anthropic", apiModelId: "m2", anthropicBaseUrl: origin, apiKey: KEY }, "/v1/messages", "x-api-key"],
+    [{ apiProvider: "openai-native", apiModelId: "m2", openAiNativeBaseUrl: origin, openAiNativeApiKey: KEY }, "/v1/responses", "authorization"],
+    [{ apiProvider: "openrouter", openRouterModelId: "vendor/m2", openRouterBaseUrl: model.url, openRouterApiKey: KEY }, "/v1/chat/completions", "authorization"],
+    [{ apiProvider: "ollama", ollamaModelId: "m2:7b", ollamaBaseUrl: origin, ollamaApiKey: KEY }, "/v1/chat/completions", "authorization"],
+    [{ apiProvider: "gemini", apiModelId: "m2", googleGeminiBaseUrl: origin, geminiApiKey: KEY }, "/v1beta/models/m2:streamGenerateContent", "x-goog-api-key"],
+  ];
+  for (const [configuration, path, header] of cases) {
+    // The model speaks only one provider's format, so it refuses, and the request is what is checked.
+    model.requests.length = 0;
+    client.send("StartNewTask", { configuration, text: "Hello" });
+    const errors = texts(await client.take(...ENDS), "say:error");
+    client.send("CloseTask");
+    assert.equal(model.requests.length, 1, `${configuration.apiProvider}: ${errors}`);
+    const [request] = model.requests;
+    assert.deepEqual([request.path.split("?")[0], request.headers[header]?.replace("Bearer ", "")], [path, KEY]);
+    assert.match(request.model ?? request.path, /m2/);
+  }
+});
