@@ -220,15 +220,21 @@ test("modes, slash commands and models come from the directory and the agent", a
   const [modes, commands] = (await client.take("commandsResponse")).map((event) => event.payload[0]);
   assert.deepEqual([modes.at(-1), commands[0].description], [{ slug: "scribe", name: "Scribe" }, "Take minutes"]);
 
-  model.script(write("asked.txt"), { text: ["I may not."] });
+  // The agent does not ask for a line that is only a redirection.
+  const redirect = { tool: ["bash", { command: "> redirected.txt", description: "Create it" }] };
+  model.script(redirect, write("asked.txt"), { text: ["I may not."] });
   client.send("StartNewTask", { configuration: { ...EVALS_SETTINGS, ...provider, mode: "ask" }, text: "Write it" });
   await completion(client);
-  assert.ok(!model.requests[0].tools.some((tool) => tool.function.name === "write") || lastRequest(model).includes("may not edit"));
+  model.script(write("plan.txt"), write("plan.md"), { text: ["Planned."] });
+  client.send("ResumeTask", { text: "Plan it", configuration: { mode: "architect" } });
+  await client.take("taskStarted");
+  await completion(client);
+  assert.deepEqual(["redirected.txt", "asked.txt", "plan.txt", "plan.md"].filter(exists), ["plan.md"]);
 
   model.script(write("minutes.txt"), write("minutes.md"), { text: ["Done."] });
   client.send("SendMessage", { text: "/minutes please" });
   await completion(client);
-  assert.deepEqual(["asked.txt", "minutes.txt", "minutes.md"].filter(exists), ["minutes.md"]);
+  assert.deepEqual(["minutes.txt", "minutes.md"].filter(exists), ["minutes.md"]);
   for (const part of ["You keep the minutes.", "List who spoke.", "may only edit files that match"]) assert.ok(lastRequest(model).includes(part), part);
 
   client.send("GetModels");

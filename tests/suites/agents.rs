@@ -34,12 +34,13 @@ fn what_an_agent_says_and_does_becomes_roos_events() {
     let mut seen = labels(&events);
     assert_eq!(seen[seen.len() - 2], "taskTokenUsageUpdated");
     seen.retain(|label| label != "taskTokenUsageUpdated");
-    let expected = "say:api_req_started say:reasoning say:text ask:command say:command_output taskToolFailed say:image say:text say:completion_result taskCompleted";
+    let expected = "say:api_req_started say:reasoning say:text ask:command say:text say:command_output taskToolFailed say:image say:text say:completion_result taskCompleted";
     assert_eq!(seen[4..].join(" "), expected);
     let texts = ["say:reasoning", "ask:command", "say:command_output", "say:completion_result"]
         .map(|label| closed_text(&events, label));
     assert_eq!(texts, ["hmm", "make test", "one\ntwo\n", "the answer"]);
     assert!(events.iter().any(|event| event.message()["images"] == json!(["data:image/png;base64,AAAA"])));
+    assert_contains(peer.said(&id, "text").concat(), "[Hotplate] The agent used that tool without asking");
     assert_eq!(peer.said(&id, "api_req_started"), [r#"{"cost":0.5,"tokensIn":60,"tokensOut":7}"#]);
 
     // The agent's cost is a running total, and its tokens are not.
@@ -210,7 +211,8 @@ fn past_the_cap_a_task_waits_visibly_even_across_a_reload() {
 
 #[test]
 fn an_idle_agent_stops_after_a_while_on_close_on_reload_and_with_its_plugin() {
-    let ends: [(&str, fn(&mut Peer)); 4] = [
+    type End = fn(&mut Peer);
+    let ends: [(&str, End); 4] = [
         ("plugins.acp.idle_timeout = '50ms'", |_| {}),
         ("", |peer| drop(peer.ok("CloseTask", json!(null)))),
         ("", |peer| drop(peer.ok("ReloadPlugin", json!({ "name": "acp" })))),
@@ -390,4 +392,17 @@ fn the_first_preset_on_the_path_is_the_default_and_with_none_the_task_says_what_
     }
     assert_eq!(run(&[]).json()["runner"], "gemini");
     run(&["--provider", "anthropic"]).failed_with(&["gemini cannot use the provider `anthropic`"]);
+}
+
+#[test]
+fn a_session_that_never_got_its_first_prompt_is_not_resumed() {
+    let sandbox = Sandbox::with_agent(&["--resume"], "");
+    let host = sandbox.serve();
+    let mut peer = host.connect();
+    let id = text(
+        &peer.ok("StartNewTask", json!({ "text": "the first prompt", "images": ["photo.png"] }))["taskId"],
+    );
+    assert_contains(peer.ending(&id).unwrap_err(), "image 1 is not a base64 data URI");
+    peer.next_turn("without the picture").unwrap();
+    assert_contains(sandbox.last_prompt(), "User: the first prompt");
 }

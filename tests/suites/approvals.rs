@@ -112,6 +112,28 @@ fn an_ask_ends_with_its_turn() {
     }
 }
 
+#[test]
+fn an_ask_that_the_agent_gives_up_on_is_withdrawn() {
+    let sandbox = Sandbox::with_agent(&[], "");
+    let host = sandbox.serve();
+    let mut peer = host.connect();
+    let elsewhere = json!({ "toolCallId": "d", "kind": "execute", "rawInput": { "command": "rm x", "workdir": "../other place" } });
+    let steps =
+        json!([["ask", command_call("denied")], ["ask", elsewhere], ["await verdict"], ["await file", "go"]]);
+    let id = peer.start_task(
+        &script(steps),
+        json!({ "autoApprovalEnabled": true, "alwaysAllowExecute": true, "deniedCommands": ["denied"] }),
+    );
+    assert_eq!(
+        peer.pending_ask(&id)["text"],
+        format!("cd '{}' && rm x", sandbox.path("other place").display())
+    );
+    sandbox.write("work/go", "");
+    peer.event("taskActive");
+    assert_eq!(peer.ending(&id), Ok("ok".into()));
+    assert_contains(sandbox.last_prompt(), "`denied` is on the list");
+}
+
 /// "waits", or the agent's verdict.
 fn decision(peer: &mut Peer, prompt: &str, configuration: Value) -> String {
     let id = peer.start_task(prompt, configuration);

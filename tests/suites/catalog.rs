@@ -127,6 +127,7 @@ fn a_custom_mode_instructs_the_agent_and_limits_its_tools_however_its_file_was_s
         format!("\u{feff}{}", MODES.replace('\n', "\r\n")).into(),
         MODES.replace("  ", "\u{a0} ").into(),
         curly.into(),
+        format!("```yaml\n{MODES}```\n").into(),
         utf16,
         json.to_string().into(),
     ];
@@ -222,4 +223,15 @@ fn models_are_the_agents_own_and_a_failure_still_answers_a_stock_client() {
         json!({ "models": {} }),
         "the current task's runner has none"
     );
+}
+
+#[test]
+fn a_project_that_redefines_code_governs_a_task_that_names_no_mode() {
+    let sandbox = Sandbox::with_agent(&[], "");
+    sandbox.write("work/.roomodes", MODES);
+    let host = sandbox.serve();
+    let mut peer = host.connect();
+    peer.run_task(&asking(command_call("ls")), json!({})).unwrap();
+    assert_contains(sandbox.last_prompt(), "the mode `code` may not run commands");
+    assert!(!labels(&peer.events_so_far()).contains(&"taskModeSwitched".to_owned()));
 }

@@ -142,7 +142,7 @@ impl Agent {
             .map(|way| format!("\n  - {way}"))
             .collect();
         self.connection.failure(format_args!(
-            "needs a login ({}). Log in as the host's user, or give it a provider's key.{ways}",
+            "needs a login ({}). Log in as the host's user, or give it a provider's key if it takes one.{ways}",
             describe(error)
         ))
     }

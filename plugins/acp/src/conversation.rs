@@ -15,6 +15,7 @@ use crate::report::Reporter;
 
 /// How long a permission request that names no path or command waits for its tool call to be announced.
 const DETAILS_PATIENCE: Duration = Duration::from_secs(2);
+const BETWEEN_WITHDRAWALS: Duration = Duration::from_millis(100);
 /// An agent that has not stopped this long after a cancel is ended.
 const CANCEL_PATIENCE: Duration = Duration::from_secs(3);
 
@@ -69,6 +70,8 @@ impl<'a> Conversation<'a> {
             .connection
             .request("session/prompt", json!({ "sessionId": self.agent.session, "prompt": blocks }));
         self.prompt = Some(sent);
+        // Not earlier: a session that never got its first prompt, with the history, is not worth going back to.
+        self.reporter.save_token().await?;
         let outcome = self.follow(sent).await;
         self.reporter.end_stream().await?;
         let result = outcome?.map_err(|error| self.agent.explain(&error))?;
@@ -131,6 +134,9 @@ impl<'a> Conversation<'a> {
                 incoming = self.agent.connection.next() => match incoming? {
                     Incoming::Response { id, outcome } if id == sent => {
                         self.end_prompt();
+                        if let Some(asking) = asking {
+                            self.withdraw(asking).await?;
+                        }
                         return Ok(outcome);
                     }
                     incoming => self.take(incoming).await?,
@@ -181,8 +187,25 @@ impl<'a> Conversation<'a> {
             self.has_rejected = true;
             self.reporter.calls.entry(permission.call_id()).or_default().was_rejected = true;
         }
+        self.keep_remark(verdict);
+    }
+
+    fn keep_remark(&mut self, verdict: Verdict) {
         if verdict.text.is_some() || !verdict.images.is_empty() {
             self.remarks.push(verdict);
+        }
+    }
+
+    /// An agent that has one tool rejected drops the rest. The verdict is still awaited, since a client
+    /// may just have sent a message with it.
+    async fn withdraw(&mut self, mut asking: BoxFuture<'a, Result<Verdict>>) -> Result<()> {
+        // More than once only if the question itself had not been sent yet.
+        loop {
+            self.reporter.send(Update::Withdraw).await?;
+            if let Ok(verdict) = timeout(BETWEEN_WITHDRAWALS, &mut asking).await {
+                self.keep_remark(verdict?);
+                return Ok(());
+            }
         }
     }
 

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use hotplate_protocol::provider::{PROVIDERS, Provider};
-use hotplate_runner::ModelChoice;
+use hotplate_runner::{Brief, ModelChoice};
 use hotplate_sdk::Process;
 use hotplate_sdk::prelude::*;
 
@@ -15,6 +15,9 @@ use crate::settings::Profile;
 
 /// Sent to a client's server in place of a key, so that the agent does not reach for a login of its own.
 pub const NO_KEY: &str = "none";
+/// These often hold a project's name, which must not be masked wherever it appears.
+const PUBLIC_HEADERS: [&str; 6] =
+    ["accept", "content-type", "http-referer", "referer", "user-agent", "x-title"];
 const NETWORK_VARIABLES: [&str; 3] = ["*_PROXY", "*_proxy", "NODE_EXTRA_CA_CERTS"];
 
 #[derive(Clone, PartialEq)]
@@ -51,7 +54,8 @@ fn base_url_variable(provider: &Provider) -> String {
 }
 
 impl Launch {
-    pub fn plan(profile: &Profile, choice: &ModelChoice, directory: &Path) -> Result<Self> {
+    pub fn plan(profile: &Profile, brief: &Brief, directory: &Path) -> Result<Self> {
+        let choice = &brief.model;
         if !is_installed(profile) {
             let how = profile
                 .preset
@@ -62,15 +66,17 @@ impl Launch {
                 "the host cannot find `{program}`; {how}set plugins.acp.agents.{name}.command"
             )));
         }
-        let usable = profile.preset.map_or(&[][..], |preset| preset.providers);
-        let can_use = |provider: &&Provider| usable.is_empty() || usable.contains(&provider.name);
+        let usable = profile.preset.and_then(|preset| preset.providers);
+        let can_use = |provider: &&Provider| usable.is_none_or(|usable| usable.contains(&provider.name));
         let provider = choice.provider.as_deref().map(Provider::named).transpose().map_err(Error::failed)?;
         if let Some(provider) = provider.filter(|provider| !can_use(&provider)) {
             return Err(Error::failed(format_args!(
                 "{} cannot use the provider `{}`; it has {}",
                 profile.name,
                 provider.name,
-                usable.join(", ")
+                usable
+                    .filter(|usable| !usable.is_empty())
+                    .map_or("only its own login".to_owned(), |usable| usable.join(", "))
             )));
         }
         let mut launch = Self {
@@ -104,7 +110,7 @@ impl Launch {
                 prefix,
                 profile,
                 provider.as_ref(),
-                choice,
+                brief,
                 directory,
             )?;
             launch.password_variable = Some(format!("{prefix}_SERVER_PASSWORD"));
@@ -122,10 +128,13 @@ impl Launch {
             ["KEY", "TOKEN", "SECRET", "PASSWORD"].iter().any(|word| name.to_uppercase().ends_with(word))
         };
         let variables = environment.iter().filter(|(name, _)| sounds_secret(name)).map(|(_, value)| value);
+        let headers = choice
+            .headers
+            .iter()
+            .filter(|(name, _)| !PUBLIC_HEADERS.contains(&&*name.to_lowercase()))
+            .map(|(_, value)| value);
         let secrets = Secrets::new(
-            variables
-                .chain(choice.headers.values())
-                .chain(choice.base_url.iter().filter(|url| url.contains(['@', '?']))),
+            variables.chain(headers).chain(choice.base_url.iter().filter(|url| url.contains(['@', '?']))),
         );
         let mut command = self.command.iter();
         (Process::new(command.next().map_or("", String::as_str)).args(command).envs(environment), secrets)

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hotplate_runner::{ModelChoice, ModelInfo, Models};
+use hotplate_runner::{Brief, ModelChoice, ModelInfo, Models};
 use hotplate_sdk::Output;
 use hotplate_sdk::prelude::*;
 
@@ -17,7 +17,9 @@ use crate::settings::Profile;
 const LONGEST_LISTING: usize = 64 * 1024 * 1024;
 
 pub async fn list(context: Context, profile: Arc<Profile>, choice: ModelChoice) -> Result<Models> {
-    let launch = Launch::plan(&profile, &choice, context.caller().directory())?;
+    let mut brief = Brief::default();
+    brief.model = choice.clone();
+    let launch = Launch::plan(&profile, &brief, context.caller().directory())?;
     let prefix = launch.model_prefix.clone();
     let _alone = context.state::<Pool>()?.listing.lock().await;
     let models = match profile.preset.and_then(|preset| preset.opencode_prefix) {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use hotplate_protocol::provider::Provider;
-use hotplate_runner::{ModelChoice, ModelInfo, Models};
+use hotplate_runner::{Brief, Mode, ModelChoice, ModelInfo, Models};
 use hotplate_sdk::prelude::*;
 
 use crate::launch::NO_KEY;
@@ -20,16 +20,17 @@ pub fn configure(
     prefix: &str,
     profile: &Profile,
     provider: Option<&Provider>,
-    choice: &ModelChoice,
+    brief: &Brief,
     directory: &Path,
 ) -> Result<String> {
+    let choice = &brief.model;
     let variable = format!("{prefix}_CONFIG_CONTENT");
     let mut document = match environment.get(&variable) {
         Some(own) => serde_json::from_str(own)
             .map_err(|error| Error::failed(format_args!("{variable} is not JSON: {error}")))?,
         None => json!({}),
     };
-    let mut ours = behaviour(profile);
+    let mut ours = behaviour(profile, brief.mode.as_ref());
     if !profile.project_config {
         // A repository's own files could load code, redirect keys or stop the agent from asking.
         environment.insert(format!("{prefix}_DISABLE_PROJECT_CONFIG"), "1".to_owned());
@@ -75,7 +76,7 @@ fn merge(base: &mut Value, over: Value) {
 }
 
 /// Makes the agent ask for everything that Roo Code's settings govern.
-fn behaviour(profile: &Profile) -> Value {
+fn behaviour(profile: &Profile, mode: Option<&Mode>) -> Value {
     let mut permission = json!({
         "*": "ask",
         // Each tool still asks for itself, with its path.
@@ -87,6 +88,10 @@ fn behaviour(profile: &Profile) -> Value {
     for tool in ["task", "question", "suggest", "plan_enter", "plan_exit", "interactive_terminal"] {
         permission[tool] = "deny".into();
     }
+    // The agent runs a line of nothing but redirections without asking, so refusing each request is not enough.
+    if mode.is_some_and(|mode| !mode.has_group("command")) {
+        permission["bash"] = "deny".into();
+    }
     // Also for each mode, whose own rules would otherwise win.
     let mut agents: Value = profile
         .preset
@@ -94,7 +99,10 @@ fn behaviour(profile: &Profile) -> Value {
         .flat_map(|preset| preset.modes)
         .map(|mode| (mode, json!({ "permission": permission })))
         .collect();
-    agents["plan"]["permission"]["edit"] = "deny".into();
+    // `architect` may edit Markdown, and `tasks` holds it to that.
+    if mode.is_none_or(|mode| mode.slug != "architect") {
+        agents["plan"]["permission"]["edit"] = "deny".into();
+    }
     // Nothing shows the title, and making one costs a request.
     agents["title"] = json!({ "disable": true });
     json!({

@@ -7,8 +7,8 @@ pub struct Preset {
     pub package: &'static str,
     /// The agent's modes for Roo Code's, in the order of `BUILT_IN_MODES`. Each one asks before it acts.
     pub modes: [&'static str; 5],
-    /// Roo Code's providers that it can use; empty for all of them.
-    pub providers: &'static [&'static str],
+    /// Roo Code's providers whose settings it takes; `None` for all of them.
+    pub providers: Option<&'static [&'static str]>,
     /// Globs of its own environment variables.
     pub variables: &'static [&'static str],
     /// For opencode and its forks, what their variables start with.
@@ -22,7 +22,7 @@ pub const PRESETS: [Preset; 5] = [
         command: &["opencode", "acp"],
         package: "opencode-ai",
         modes: ["plan", "build", "plan", "build", "build"],
-        providers: &[],
+        providers: None,
         variables: &["OPENCODE_*"],
         opencode_prefix: Some("OPENCODE"),
     },
@@ -32,7 +32,7 @@ pub const PRESETS: [Preset; 5] = [
         package: "@kilocode/cli",
         // Its own orchestrator can only delegate, which is turned off.
         modes: ["plan", "code", "ask", "debug", "code"],
-        providers: &[],
+        providers: None,
         variables: &["KILO_*"],
         opencode_prefix: Some("KILO"),
     },
@@ -41,7 +41,7 @@ pub const PRESETS: [Preset; 5] = [
         command: &["gemini", "--acp"],
         package: "@google/gemini-cli",
         modes: ["plan", "default", "plan", "default", "default"],
-        providers: &["gemini"],
+        providers: Some(&["gemini"]),
         variables: &["GOOGLE_CLOUD_*"],
         opencode_prefix: None,
     },
@@ -50,7 +50,7 @@ pub const PRESETS: [Preset; 5] = [
         command: &["claude-agent-acp"],
         package: "@agentclientprotocol/claude-agent-acp",
         modes: ["plan", "default", "plan", "default", "default"],
-        providers: &["anthropic"],
+        providers: Some(&["anthropic"]),
         variables: &["CLAUDE_CONFIG_DIR"],
         opencode_prefix: None,
     },
@@ -59,7 +59,8 @@ pub const PRESETS: [Preset; 5] = [
         command: &["codex-acp"],
         package: "@agentclientprotocol/codex-acp",
         modes: ["read-only"; 5],
-        providers: &["openai-native"],
+        // It would write a key to disk, and might send its own login to a base URL.
+        providers: Some(&[]),
         variables: &["CODEX_HOME"],
         opencode_prefix: None,
     },

@@ -29,8 +29,11 @@ impl ToolCall {
     pub fn learn(&mut self, news: &Value) {
         let says_nothing = [json!(null), json!(""), json!([]), json!({})];
         for key in ["kind", "title", "locations", "rawInput", "content"] {
-            if !says_nothing.contains(&news[key]) {
-                self.fields.insert(key.to_owned(), news[key].clone());
+            match (self.fields.get_mut(key), &news[key]) {
+                // A permission request repeats only part of the input.
+                (Some(Value::Object(known)), Value::Object(more)) => known.extend(more.clone()),
+                (_, value) if says_nothing.contains(value) => {}
+                (_, value) => drop(self.fields.insert(key.to_owned(), value.clone())),
             }
         }
     }
@@ -70,6 +73,14 @@ impl ToolCall {
     }
 
     fn paths(&self) -> Vec<String> {
+        if self.kind() == ToolKind::Execute {
+            return ["workdir", "cwd"]
+                .iter()
+                .find_map(|key| self.field("rawInput")[key].as_str())
+                .map(Into::into)
+                .into_iter()
+                .collect();
+        }
         let mut paths = Vec::<String>::new();
         for path in
             items(self.field("locations")).chain(self.diffs()).filter_map(|item| item["path"].as_str())

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hotplate_runner::{Brief, Mode, Outcome, Turn, Update, Verdict};
+use hotplate_runner::{Brief, DEFAULT_MODE, Mode, Outcome, Turn, Update, Verdict};
 use hotplate_sdk::prelude::*;
 use tokio_util::sync::CancellationToken;
 
@@ -50,7 +50,7 @@ pub async fn run(context: Context, profile: Arc<Profile>, turn: Turn) -> Result<
 /// Returns the agent, ready, with its token and the text of its first prompt.
 async fn prepare(context: &Context, profile: &Profile, turn: &Turn) -> Result<(Agent, Token, String)> {
     let brief = hotplate_runner::brief(context).await?;
-    let launch = Launch::plan(profile, &brief.model, context.caller().directory())?;
+    let launch = Launch::plan(profile, &brief, context.caller().directory())?;
     let mut token: Token =
         turn.resume.clone().and_then(|token| serde_json::from_value(token).ok()).unwrap_or_default();
     // One that missed a turn, which another host may have run, no longer knows the conversation.
@@ -120,12 +120,12 @@ async fn choose_mode(
 ) -> Result<()> {
     let choices = agent.options.get(Setting::Mode);
     // A custom mode's limits are kept by `tasks`, so the agent works in its ordinary mode.
-    let slug = mode.filter(|mode| !mode.custom).map_or("code", |mode| &mode.slug);
+    let slug = mode.filter(|mode| !mode.custom).map_or(DEFAULT_MODE, |mode| &mode.slug);
     let own = profile.modes.get(slug).map_or(slug, String::as_str);
     let wanted = match &token.first_mode {
         _ if choices.offers(own) => own.to_owned(),
-        Some(ordinary) if slug == "code" => ordinary.clone(),
-        None if slug == "code" => return Ok(()),
+        Some(ordinary) if slug == DEFAULT_MODE => ordinary.clone(),
+        None if slug == DEFAULT_MODE => return Ok(()),
         _ => {
             let advice = if Mode::is_built_in(slug) {
                 format!(". Map it in plugins.acp.agents.{}.modes", profile.name)
@@ -187,7 +187,6 @@ async fn converse(
     mut text: String,
     mut images: Vec<String>,
 ) -> Result<Outcome> {
-    conversation.reporter.save_token().await?;
     let mut automatic_follow_ups = 0;
     loop {
         conversation.prompt(&text, &images).await?;

@@ -9,7 +9,7 @@ mod text;
 
 use std::time::Duration;
 
-use hotplate_runner::{BRIEF, Brief, BriefRequest, LIST_MODELS, Mode, Models, ModelsRequest};
+use hotplate_runner::{BRIEF, Brief, BriefRequest, DEFAULT_MODE, LIST_MODELS, Mode, Models, ModelsRequest};
 use hotplate_sdk::prelude::*;
 use modes::{ModeName, Modes};
 use slash::SlashCommand;
@@ -95,7 +95,7 @@ fn brief(context: Context, request: BriefRequest) -> Result<Brief> {
     let mut brief = Brief::default();
     brief.prompt = slash::expand(&request.prompt, &commands);
     let switch = commands.iter().find_map(|command| Some((command, command.mode.as_deref()?)));
-    let Some(slug) = switch.map(|(_, slug)| slug).or(request.mode.as_deref()) else { return Ok(brief) };
+    let slug = switch.map(|(_, slug)| slug).or(request.mode.as_deref()).unwrap_or(DEFAULT_MODE);
     let modes = Modes::load(directory, &request.custom_modes);
     logged(modes.problems());
     brief.mode = match (modes.find(slug).map_err(Error::failed)?, switch) {

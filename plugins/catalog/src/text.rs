@@ -40,6 +40,8 @@ fn decode(bytes: &[u8]) -> Result<String, String> {
 
 /// YAML or JSON, which may have been through a word processor or a chat window.
 pub fn parse(text: &str) -> Result<Value, String> {
+    let fenced = text.trim().strip_prefix("```").and_then(|rest| rest.strip_suffix("```")?.split_once('\n'));
+    let text = fenced.map_or(text, |(_, inside)| inside);
     let spaced = text.replace(['\u{a0}', '\u{202f}', '\u{2007}'], " ").replace(['\u{200b}', '\u{feff}'], "");
     let straightened = spaced.replace(['‘', '’'], "'").replace(['“', '”'], "\"");
     let attempt = |text: &str| {

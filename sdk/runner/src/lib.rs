@@ -29,7 +29,7 @@ mod question;
 mod tool;
 
 use hotplate_sdk::Command;
-pub use mode::{BUILT_IN_MODES, Brief, BriefRequest, Group, Mode};
+pub use mode::{BUILT_IN_MODES, Brief, BriefRequest, DEFAULT_MODE, Group, Mode};
 pub use model::{ModelChoice, ModelInfo, Models, ModelsRequest};
 pub use question::{Question, Verdict, approve, brief, history};
 use schemars::JsonSchema;
@@ -97,6 +97,9 @@ pub enum Update {
     Usage(Usage),
     /// A tool is running for which [`approve`] was not asked.
     ToolUnasked(Tool),
+    /// The agent no longer waits for the tools that [`approve`] was asked about. Those calls return, as
+    /// rejections unless a client has just answered.
+    Withdraw,
     /// A tool that ran has ended, with an error if it failed.
     ToolEnded(Tool, Option<String>),
 }

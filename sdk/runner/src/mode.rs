@@ -11,6 +11,9 @@ pub const BUILT_IN_MODES: [(&str, &str); 5] = [
     ("orchestrator", "Orchestrator"),
 ];
 
+/// The mode of a task that names none.
+pub const DEFAULT_MODE: &str = "code";
+
 /// A set of tools that a mode may use.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -45,6 +48,11 @@ pub struct Mode {
 }
 
 impl Mode {
+    /// Whether it may use any tool of this group.
+    pub fn has_group(&self, name: &str) -> bool {
+        self.groups.as_ref().is_none_or(|groups| groups.iter().any(|group| group.name == name))
+    }
+
     /// Whether `slug` is one of [`BUILT_IN_MODES`].
     pub fn is_built_in(slug: &str) -> bool {
         BUILT_IN_MODES.iter().any(|(built_in, _)| *built_in == slug)

@@ -28,7 +28,8 @@ pub struct Tool {
     pub kind: ToolKind,
     /// The agent's own name or summary for it.
     pub title: String,
-    /// Every path that it touches. A read or an edit with none counts as outside the task's directory.
+    /// Every path that it touches, or for a command where it runs. A read or an edit with none counts as
+    /// outside the task's directory.
     pub paths: Vec<String>,
     /// The exact command line. Without it, no setting approves an `Execute`.
     pub command: Option<String>,

@@ -24,9 +24,10 @@ pub fn configuration(choices: &Choices) -> Result<Configuration> {
     let wants_key = |provider: &&Provider| {
         runner.as_deref() != Some("shell") && chosen.is_none_or(|chosen| chosen == **provider)
     };
+    // Under their variables' names, which rank below a key in the host's configuration.
     let keys = PROVIDERS
         .iter()
         .filter(wants_key)
-        .map(|provider| (provider.key, std::env::var(provider.key_variable).ok()));
+        .map(|provider| (provider.key_variable, std::env::var(provider.key_variable).ok()));
     Ok(flags.chain(keys).filter_map(|(key, value)| Some((key.to_owned(), value?.into()))).collect())
 }

@@ -90,11 +90,11 @@ impl Policy {
             return Decision::Refuse(format!("`{denied:.200}` is on the list of denied commands"));
         }
         let is_allowed = |part: &String| longest(&self.allowed, part).is_some();
-        if !commands.is_opaque && !commands.parts.is_empty() && commands.parts.iter().all(is_allowed) {
-            Decision::Approve
-        } else {
-            Decision::Ask
-        }
+        // Where everything is allowed, there is nothing to hide.
+        let allows_all = self.denied.is_empty() && self.allowed.iter().any(|prefix| prefix == "*");
+        let is_known =
+            !commands.is_opaque && !commands.parts.is_empty() && commands.parts.iter().all(is_allowed);
+        if !commands.evaluates && (allows_all || is_known) { Decision::Approve } else { Decision::Ask }
     }
 }
 
@@ -202,6 +202,10 @@ mod tests {
         assert_eq!(decide(&["echo"], &[], "X=1 echo"), "ask");
         assert_eq!(decide(&[""], &[], "ls"), "ask");
         assert_eq!(decide(&["*"], &[], "echo ${x@P}"), "ask");
+        assert_eq!(
+            [&[][..], &["rm"]].map(|denied| decide(&["*"], denied, "echo $((i + 1))")),
+            ["approve", "ask"]
+        );
         for line in ["echo `rm x`", "echo ${!x}; rm x", "X=1 \"rm\" x", "if true; then rm x; fi"] {
             assert_eq!(decide(&["*"], &["rm"], line), "refuse", "{line}");
         }

@@ -12,8 +12,10 @@ const KEYWORDS: [&str; 14] =
 pub struct Commands {
     /// Each simple command, including those inside substitutions, with single spaces between its words.
     pub parts: Vec<String>,
-    /// It can run code that is in no part, or it could not be followed.
+    /// It may run a command that is in no part, or it could not be followed.
     pub is_opaque: bool,
+    /// It has an expansion whose very purpose is to run what a variable holds.
+    pub evaluates: bool,
 }
 
 pub fn split(line: &str) -> Commands {
@@ -71,7 +73,10 @@ impl<'a> Lexer<'a> {
                     while self.rest.next_if(|&c| c != '\n').is_some() {}
                 }
                 '<' if self.takes('<') => self.here_document(&mut part),
-                '<' | '>' if self.takes('(') => self.nested(|lexer| lexer.list(Some(')'))),
+                '<' | '>' if self.takes('(') => {
+                    part.extend([next, '(', '…', ')']);
+                    self.nested(|lexer| lexer.list(Some(')')));
+                }
                 '<' | '>' => {
                     part.push(next);
                     part.extend(self.rest.next_if(|&c| c == '&' || c == '|'));
@@ -79,9 +84,13 @@ impl<'a> Lexer<'a> {
                 '&' if self.takes('>') => part.push_str("&>"),
                 '(' => {
                     // zsh runs what is in `=(…)` and in glob qualifiers such as `*(e:…:)`.
-                    self.found.is_opaque |= part.ends_with(['*', '?', '+', '@', '!']) || part.ends_with(" =");
+                    self.found.evaluates |= part.ends_with(['*', '?', '+', '@', '!']) || part.ends_with(" =");
+                    // `((…))` is arithmetic.
+                    self.found.is_opaque |= self.rest.peek() == Some(&'(');
                     self.end_part(&mut part);
                     self.nested(|lexer| lexer.list(Some(')')));
+                    // After an array's `)`, a `#` is no comment.
+                    self.found.is_opaque |= self.rest.peek() == Some(&'#');
                 }
                 ';' | '&' | '|' | ')' => self.end_part(&mut part),
                 '\n' => {
@@ -140,22 +149,26 @@ impl<'a> Lexer<'a> {
             '$' if self.takes('{') => {
                 let mut inside = String::new();
                 self.nested(|lexer| lexer.expanded(&mut inside, Some('}')));
-                // Indirection, prompt expansion and escapes run code; quotes hide where the expansion ends.
-                let transforms =
-                    inside.as_bytes().windows(2).any(|pair| pair[0] == b'@' && pair[1].is_ascii_alphabetic());
-                self.found.is_opaque |= transforms
-                    || inside.starts_with(['!', ' ', '|', '('])
-                    || inside.contains(['\\', '\'', '"']);
+                let pairs = || inside.as_bytes().windows(2);
+                let transforms = pairs().any(|pair| pair[0] == b'@' && pair[1].is_ascii_alphabetic());
+                let has_escapes = pairs().any(|pair| pair[0] == b'\\' && b"0123456789xu".contains(&pair[1]));
+                self.found.evaluates |= transforms || has_escapes || inside.starts_with(['!', ' ', '|', '(']);
+                // Offsets and subscripts are arithmetic, and quotes hide where the expansion ends.
+                let has_offset = pairs().any(|pair| pair[0] == b':' && !b"-=+?".contains(&pair[1]));
+                self.found.is_opaque |= has_offset || inside.contains(['[', '\\', '\'', '"']);
                 part.push_str("${");
                 part.push_str(&inside);
             }
-            _ => part.push(next),
+            _ => {
+                self.found.is_opaque |= next == '$' && self.rest.peek() == Some(&'[');
+                part.push(next);
+            }
         }
     }
 
-    /// After `$(`. Plain arithmetic holds no command; anything else is read as commands.
+    /// After `$(`. Arithmetic on numbers holds no command. On a variable it evaluates what that holds.
     fn substitution(&mut self) {
-        let is_arithmetic = |c: &char| c.is_ascii_alphanumeric() || " _+-*/%<>=!?:$".contains(*c);
+        let is_arithmetic = |c: &char| c.is_ascii_digit() || " +-*/%<>=!?:".contains(*c);
         let mut ahead = self.rest.clone();
         if ahead.next_if_eq(&'(').is_some() {
             while ahead.next_if(is_arithmetic).is_some() {}
@@ -163,6 +176,7 @@ impl<'a> Lexer<'a> {
                 self.rest = ahead;
                 return;
             }
+            self.found.is_opaque = true;
         }
         self.list(Some(')'));
     }
@@ -235,11 +249,12 @@ mod tests {
             (r#"a "x; y" 'z | $(no)' \; b"#, &[r#"a "x; y" 'z | $(no)' \; b"#]),
             ("a 2>&1 &>log >|out", &["a 2>&1 &>log >|out"]),
             (r#"a "$(b "$(c)")" `d \`e\``"#, &["c", r#"b "$(…)""#, "e", "d `…`", r#"a "$(…)" `…`"#]),
-            ("a <(b) ${x:-$(c)} <<< $(d)", &["b", "c", "d", "a ${x:-$(…)} <<< $(…)"]),
+            ("a <(b) ${x:-$(c)} <<< $(d)", &["b", "c", "d", "a <(…) ${x:-$(…)} <<< $(…)"]),
             ("if a; then (b); else { c; }; fi", &["a", "b", "c"]),
             ("a # it's; not\nb a#b \\ #; c", &["a", "b a#b \\ #", "c"]),
             (r"a $'it\'s'; b", &[r"a 'it\'s'", "b"]),
-            ("a $((i + 1)) $((b); (c))", &["b", "c", "a $(…) $(…)"]),
+            ("a $((2 + 1)) $( (b); (c))", &["b", "c", "a $(…) $(…)"]),
+            ("a <(b)#; c", &["b", "a <(…)#", "c"]),
             (
                 "a <<'END' > f; b\nit's $(no)\nEND\nc <<END\nit's $(d)\nEND\ne",
                 &["a << > f", "b", "c <<", "d", "e"],
@@ -258,26 +273,19 @@ mod tests {
     }
 
     #[test]
+    fn expansions_that_run_code_are_found() {
+        for line in ["a ${x@P}", "a \"${!x}\"", r"a ${x:=\140b\140}", "a ${ b; }", "a *(e:b:)", "a =(b)"] {
+            assert!(split(line).evaluates, "{line}");
+        }
+    }
+
+    #[test]
     fn what_cannot_be_followed_is_opaque() {
         let deep = "$(".repeat(100_000);
-        let lines = [
-            "a ${x@P}",
-            "a \"${!x}\"",
-            r"a ${x:=\140b\140}",
-            "a ${ b; }",
-            "a *(e:b:)",
-            "a =(b)",
-            "a 'open",
-            "a \"open",
-            "a $(open",
-            "a `open",
-            "a \"$(case x in x) b;; esac)\"",
-            "((x << y))\nb\ny",
-            "a $[x << y ]\nb\ny",
-            "a <<END\nEN\\\nD\nb",
-            &deep,
-        ];
-        for line in lines {
+        let unclosed = ["a 'open", "a \"open", "a $(open", "a `open", &deep];
+        let arithmetic = ["a $((_))", "a ${x:y}", "a ${x[y]}", "a $[x]", "((x << y))\nb\ny"];
+        let misleading = ["a \"$(case x in x) b;; esac)\"", "a <<END\nEN\\\nD\nb", "x=(a)#; b"];
+        for line in unclosed.into_iter().chain(arithmetic).chain(misleading) {
             assert!(split(line).is_opaque, "{line:.40}");
         }
     }

@@ -21,9 +21,7 @@ pub fn roo_name(tool: &Tool) -> &'static str {
 /// The kind and text of the message that shows a tool.
 pub fn ask_for(tool: &Tool, targets: &[Target]) -> (MessageKind, String) {
     let name = match tool.kind {
-        ToolKind::Execute => {
-            return (MessageKind::ask("command"), tool.command.as_ref().unwrap_or(&tool.title).clone());
-        }
+        ToolKind::Execute => return (MessageKind::ask("command"), command_line(tool, targets)),
         ToolKind::Read => "readFile",
         ToolKind::Search => "searchFiles",
         ToolKind::Edit if tool.creates => "newFileCreated",
@@ -41,4 +39,15 @@ pub fn ask_for(tool: &Tool, targets: &[Target]) -> (MessageKind, String) {
         "content": tool.content,
     });
     (MessageKind::ask("tool"), text.to_string())
+}
+
+/// With its directory, where that is not the task's: it changes what the command does.
+fn command_line(tool: &Tool, targets: &[Target]) -> String {
+    let command = tool.command.as_ref().unwrap_or(&tool.title);
+    match targets.iter().find(|target| !target.path.is_empty()) {
+        Some(directory) => {
+            format!("cd {} && {command}", shlex::try_quote(&directory.path).unwrap_or_default())
+        }
+        None => command.clone(),
+    }
 }

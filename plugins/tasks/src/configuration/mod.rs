@@ -29,8 +29,11 @@ fn read<T: DeserializeOwned + Serialize>(value: &Value) -> Result<Value, hotplat
 
 fn known_keys() -> impl Iterator<Item = (&'static str, Reader)> {
     let texts = ["apiProvider", "model", "mode", "reasoningEffort", "customInstructions"].into_iter();
-    let texts =
-        texts.chain(PROVIDERS.iter().flat_map(|provider| [provider.model, provider.base_url, provider.key]));
+    let texts = texts.chain(
+        PROVIDERS
+            .iter()
+            .flat_map(|provider| [provider.model, provider.base_url, provider.key, provider.key_variable]),
+    );
     let switches = Policy::SWITCHES.into_iter().chain(["enableReasoningEffort"]);
     let others: [(_, Reader); 5] = [
         ("allowedCommands", read::<Vec<String>>),
@@ -49,9 +52,11 @@ fn is_secret(key: &str, value: &Value) -> bool {
     // A URL can carry a password or a token.
     let holds_credentials = || value.as_str().is_some_and(|url| url.contains(['@', '?']));
     key == HEADERS
-        || PROVIDERS
-            .iter()
-            .any(|provider| key == provider.key || (key == provider.base_url && holds_credentials()))
+        || PROVIDERS.iter().any(|provider| {
+            key == provider.key
+                || key == provider.key_variable
+                || (key == provider.base_url && holds_credentials())
+        })
 }
 
 /// The keys of a `configuration` that Hotplate acts on.
@@ -111,8 +116,9 @@ impl Given {
         for provider in PROVIDERS {
             // What was given for one server is not sent to another.
             if newer.get(provider.base_url).is_some_and(|url| self.get(provider.base_url) != Some(url)) {
-                self.secrets
-                    .retain(|key, _| key != provider.key && key != provider.base_url && key != HEADERS);
+                self.secrets.retain(|key, _| {
+                    ![provider.key, provider.key_variable, provider.base_url, HEADERS].contains(&key.as_str())
+                });
                 self.plain.remove(provider.base_url);
             }
             if newer.get(provider.model).is_some() {

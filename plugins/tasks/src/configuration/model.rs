@@ -12,8 +12,15 @@ pub fn choose_model(
     variable: impl Fn(&str) -> Option<String>,
 ) -> Result<ModelChoice> {
     let Effective { task, host, .. } = settings;
-    let host_key = |provider: &Provider| {
-        host.text(provider.key).map(Into::into).or_else(|| variable(provider.key_variable))
+    // A key that was configured comes before one that merely was in an environment.
+    let find_key = |provider: &Provider, may_use_hosts: bool| {
+        let hosts = |key| host.text(key).filter(|_| may_use_hosts);
+        let given = task
+            .text(provider.key)
+            .or(hosts(provider.key))
+            .or(task.text(provider.key_variable))
+            .or(hosts(provider.key_variable));
+        given.map(Into::into).or_else(|| variable(provider.key_variable).filter(|_| may_use_hosts))
     };
     let mut choice = ModelChoice::default();
     choice.reasoning_effort = settings
@@ -25,7 +32,7 @@ pub fn choose_model(
             .iter()
             .filter(|provider| provider.name != "openai" && settings.get(provider.base_url).is_none())
         {
-            let key = task.text(provider.key).map(Into::into).or_else(|| host_key(provider));
+            let key = find_key(provider, true);
             choice.keys.extend(key.map(|key| (provider.key_variable.to_owned(), key)));
         }
         choice.model = [task, host]
@@ -45,13 +52,13 @@ pub fn choose_model(
 
     let is_hosts_server =
         task.get(provider.base_url).is_none_or(|url| host.get(provider.base_url) == Some(url));
-    let key =
-        task.text(provider.key).map(Into::into).or_else(|| host_key(&provider).filter(|_| is_hosts_server));
+    let key = find_key(&provider, is_hosts_server);
     let headers = task.get(HEADERS).or(host.get(HEADERS).filter(|_| is_hosts_server));
     let is_compatible_server = provider.name == "openai";
     let needs = [
         (provider.base_url, task.get(provider.base_url).is_some()),
         (provider.key, key.is_some()),
+        (provider.key_variable, key.is_some()),
         (HEADERS, headers.is_some() || !is_compatible_server),
     ];
     if let Some((lost, _)) =
@@ -103,6 +110,16 @@ mod tests {
                 json!({ "apiProvider": "openrouter" })
             ),
             [""; 0]
+        );
+    }
+
+    #[test]
+    fn a_key_from_a_clients_environment_does_not_displace_the_hosts_own() {
+        let host = json!({ "apiProvider": "openai", "openAiBaseUrl": "https://host.example", "openAiApiKey": "the host's" });
+        assert_eq!(keys(json!({ "OPENAI_API_KEY": "exported" }), host.clone()), ["the host's"]);
+        assert_eq!(
+            keys(json!({ "OPENAI_API_KEY": "exported", "openAiBaseUrl": "https://client.example" }), host),
+            ["exported"]
         );
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use hotplate_runner::{BRIEF, Brief, BriefRequest, Mode, Question, Tool, Verdict};
+use hotplate_runner::{BRIEF, Brief, BriefRequest, DEFAULT_MODE, Mode, Question, Tool, ToolKind, Verdict};
 use hotplate_sdk::Answer;
 use hotplate_sdk::prelude::*;
 
@@ -75,6 +75,27 @@ impl Questions {
         Ok(())
     }
 
+    /// Shows a tool that the agent did not ask for, and says so if it should have.
+    pub async fn note_unasked(&mut self, task: &mut Stored, tool: &Tool) -> Result<()> {
+        let mode = self.brief(task).await.ok().and_then(|brief| brief.mode.clone());
+        let targets = targets_of(task, tool);
+        task.life().show_tool(tool, &targets);
+        let is_approved =
+            task.with_settings(Policy::of)?.decide(mode.as_ref(), tool, &targets) == Decision::Approve;
+        if !is_approved && matches!(tool.kind, ToolKind::Edit | ToolKind::Execute) {
+            task.life().notice("The agent used that tool without asking, and no setting approves it.");
+        }
+        Ok(())
+    }
+
+    /// Lets go of every request, because the agent no longer waits for any.
+    pub async fn withdraw(&mut self, task: &mut Stored) -> Result<()> {
+        self.unseen.drain(..).for_each(|(_, answer)| answer.send(Ok(Verdict::default())));
+        task.life().withdraw_ask();
+        task.commit().await?;
+        self.settle(task).await
+    }
+
     async fn brief(&mut self, task: &mut Stored) -> Result<&Brief> {
         let brief = match self.brief.take() {
             Some(brief) => brief,
@@ -98,7 +119,9 @@ impl Questions {
             }
             brief => brief?,
         };
-        if let Some(mode) = brief.mode.as_ref().filter(|mode| request.mode.as_ref() != Some(&mode.slug)) {
+        if let Some(mode) =
+            brief.mode.as_ref().filter(|mode| request.mode.as_deref().unwrap_or(DEFAULT_MODE) != mode.slug)
+        {
             task.life().switch_mode(&mode.slug);
         }
         Ok(brief)
@@ -116,7 +139,7 @@ impl Questions {
     }
 }
 
-pub fn targets_of(task: &Stored, tool: &Tool) -> Vec<Target> {
+fn targets_of(task: &Stored, tool: &Tool) -> Vec<Target> {
     tool.paths.iter().flat_map(|path| approval::targets(task.context.caller().directory(), path)).collect()
 }
 

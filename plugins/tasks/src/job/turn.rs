@@ -8,7 +8,7 @@ use hotplate_sdk::prelude::*;
 use hotplate_sdk::{Call, Step};
 use tokio::time::Instant;
 
-use super::questions::{self, Questions};
+use super::questions::Questions;
 use super::stored::Stored;
 use super::{Order, obey};
 use crate::record::Queued;
@@ -68,10 +68,7 @@ async fn follow(
                 (next_update, has_unshown) = (Instant::now() + BETWEEN_UPDATES, false);
             }
             step = call.next() => {
-                match step {
-                    Ok(Step::Question(question, answer)) => questions.receive(task, question.parse(), answer).await?,
-                    step => take_step(task, step).await,
-                }
+                take_step(task, &mut questions, step).await?;
                 has_unshown = true;
                 if task.life().transcript.uncommitted() >= MOST_UNCOMMITTED {
                     task.commit().await?;
@@ -82,13 +79,12 @@ async fn follow(
     Ok(())
 }
 
-async fn take_step(task: &mut Stored, step: Result<Step>) {
+async fn take_step(task: &mut Stored, questions: &mut Questions, step: Result<Step>) -> Result<()> {
     match step {
+        Ok(Step::Question(question, answer)) => questions.receive(task, question.parse(), answer).await?,
         Ok(Step::Progress(update)) => match update.parse() {
-            Ok(Update::ToolUnasked(tool)) => {
-                let targets = questions::targets_of(task, &tool);
-                task.life().show_tool(&tool, &targets);
-            }
+            Ok(Update::ToolUnasked(tool)) => questions.note_unasked(task, &tool).await?,
+            Ok(Update::Withdraw) => questions.withdraw(task).await?,
             Ok(update) => task.life().update(update),
             // A newer runner may report things that this version cannot show.
             Err(error) => debug!("skipped a runner's update: {error}"),
@@ -110,4 +106,5 @@ async fn take_step(task: &mut Stored, step: Result<Step>) {
             task.life().fail(&cause);
         }
     }
+    Ok(())
 }

@@ -95,6 +95,14 @@ impl Life {
         self.set_status(TaskStatus::Waiting);
     }
 
+    pub fn withdraw_ask(&mut self) {
+        if self.record.pending_ask.take().is_some() {
+            self.signal(&[events::ACTIVE]);
+            self.set_status(TaskStatus::Running);
+            self.verdict = Some(Verdict::default());
+        }
+    }
+
     /// With no `ts`, it answers whichever ask is waiting.
     pub fn answer(
         &mut self,
