@@ -14,7 +14,7 @@ use crate::clients::Clients;
 use crate::config::{Limits, Settings};
 use crate::jobs::Jobs;
 use crate::plugins::{Plugins, ReloadRequest};
-use crate::router::Calls;
+use crate::router::{Calls, Hooks};
 use crate::store::Storage;
 
 /// What is fixed for the life of a host.
@@ -41,6 +41,7 @@ pub struct State {
     pub identity: Arc<Identity>,
     pub clients: Clients,
     pub calls: Calls,
+    pub hooks: Hooks,
     pub ring: Ring,
     pub plugins: Plugins,
     pub jobs: Jobs,
@@ -67,6 +68,7 @@ impl State {
         Arc::new_cyclic(|host| {
             Mutex::new(Self {
                 ring: Ring::new(identity.limits().event_ring),
+                hooks: Hooks::new(&identity.settings.config.hooks),
                 identity,
                 clients: Clients::default(),
                 calls: Calls::default(),

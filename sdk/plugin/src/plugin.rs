@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use futures_util::future::BoxFuture;
 use hotplate_protocol::decode;
 use hotplate_protocol::host::EventInfo;
-use hotplate_protocol::link::{JobKind, LostJob, Manifest};
+use hotplate_protocol::link::{Attempt, JobKind, LostJob, Manifest, Ruling, hook_command};
 use rustc_hash::FxHashMap;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -119,6 +119,28 @@ impl Plugin {
             let handler = handler.clone();
             async move { tokio::task::spawn_blocking(move || panics::catch(|| handler(context, input))).await? }
         })
+    }
+
+    /// Runs before the commands for which the host's `[[hooks]]` name this plugin. An error refuses the call.
+    pub fn hook<F>(mut self, handler: impl Fn(Context, Attempt) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Ruling>> + Send + 'static,
+    {
+        let erased: Handler<Vec<u8>, Vec<u8>> = Arc::new(move |context, data| {
+            let checking =
+                decode::<Attempt>(&data).map(|attempt| (attempt.clone(), handler(context, attempt)));
+            Box::pin(async move {
+                let (original, ruling) = checking?;
+                // Or two hooks that always rewrite would send a call back and forth.
+                encode(&match ruling.await? {
+                    Ruling::Rewrite(attempt) if attempt == original => Ruling::Allow,
+                    ruling => ruling,
+                })
+            })
+        });
+        self.handlers.commands.insert(hook_command(&self.manifest.name), erased);
+        self.manifest.hook = true;
+        self
     }
 
     /// Declares an event, which reaches the connections that subscribe to it.

@@ -24,6 +24,7 @@ pub struct Config {
     pub builtins: bool,
     pub log: Log,
     pub limits: Limits,
+    pub hooks: Vec<Hook>,
     pub plugins: BTreeMap<String, PluginTable>,
 }
 
@@ -38,9 +39,18 @@ impl Default for Config {
             builtins: true,
             log: Log::default(),
             limits: Limits::default(),
+            hooks: Vec::new(),
             plugins: BTreeMap::new(),
         }
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Hook {
+    pub plugin: String,
+    /// Globs.
+    pub commands: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -35,15 +35,26 @@ pub(super) fn is_enabled(settings: &Settings, plugin: &str) -> bool {
     settings.config.plugins.get(plugin).is_none_or(|table| table.enabled)
 }
 
-/// A line for each `[plugins.<name>]` that names no plugin. It may be for one that is added later.
-pub(super) fn stray_tables(settings: &Settings, found: &[Candidates]) -> Vec<String> {
+/// A line for each table and hook that names no plugin. It may be for one that is added later.
+pub(super) fn stray_names(settings: &Settings, found: &[Candidates]) -> Vec<String> {
     let names = || found.iter().map(|candidates| &*candidates.plugin);
-    let stray = settings.config.plugins.keys().filter(|table| !names().any(|name| name == *table));
-    let describe = |table: &String| {
-        let key = format!("plugins.{table}");
-        format!("{}: {key}: there is no such plugin{}", settings.origin(&key), did_you_mean(table, names()))
-    };
-    stray.map(describe).collect()
+    let tables = settings.config.plugins.keys().map(|plugin| (format!("plugins.{plugin}"), plugin));
+    let hooks = settings
+        .config
+        .hooks
+        .iter()
+        .enumerate()
+        .map(|(place, hook)| (format!("hooks[{place}].plugin"), &hook.plugin));
+    let stray = tables.chain(hooks).filter(|(_, plugin)| !names().any(|name| name == *plugin));
+    stray
+        .map(|(key, plugin)| {
+            format!(
+                "{}: {key}: there is no plugin `{plugin}`{}",
+                settings.origin(&key),
+                did_you_mean(plugin, names())
+            )
+        })
+        .collect()
 }
 
 impl Loader {
@@ -71,7 +82,7 @@ impl Loader {
     /// Loads what is there at the start. A bad library is only reported, but bad settings stop the host.
     pub async fn load_all(&mut self) -> Result<(), StartError> {
         let found = self.scan().await;
-        stray_tables(&self.identity.settings, &found).iter().for_each(|line| tracing::warn!("{line}"));
+        stray_names(&self.identity.settings, &found).iter().for_each(|line| tracing::warn!("{line}"));
         for Candidates { plugin, sources } in found {
             if is_enabled(&self.identity.settings, &plugin)
                 && let Some(problem) =

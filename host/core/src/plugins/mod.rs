@@ -126,6 +126,15 @@ impl Plugins {
             .filter_map(|slot| Some((&*slot.info.name, slot.info.error.as_deref()?)))
     }
 
+    /// Why there is no route to `plugin`'s hook.
+    pub fn why_no_hook(&self, plugin: &str) -> String {
+        match self.slots.get(plugin).map(|slot| (&slot.manifest, &slot.info.error)) {
+            Some((Some(_), _)) => format!("the plugin `{plugin}` has no hook"),
+            Some((None, Some(error))) => error.clone(),
+            _ => format!("there is no plugin `{plugin}`, or it is turned off"),
+        }
+    }
+
     pub fn list(&self) -> Vec<PluginInfo> {
         self.slots
             .values()

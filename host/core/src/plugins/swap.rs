@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hotplate_protocol::host::{PLUGIN_FAILED, PLUGIN_LOADED, PLUGIN_UNLOADED, PluginInfo, PluginState};
+use hotplate_protocol::host::{
+    CommandInfo, PLUGIN_FAILED, PLUGIN_LOADED, PLUGIN_UNLOADED, PluginInfo, PluginState,
+};
 use hotplate_protocol::link::{self, Kind, Manifest};
 use hotplate_protocol::{Error, ErrorCode};
 use tokio_util::sync::CancellationToken;
@@ -123,7 +125,12 @@ impl State {
     fn replace_routes(&mut self, plugin: &Arc<str>, manifest: Option<&Manifest>) {
         let default_timeout = self.limits().call_timeout;
         self.plugins.routes.retain(|_, route| route.plugin != *plugin);
-        for command in manifest.into_iter().flat_map(|manifest| &manifest.commands) {
+        let hook = manifest.filter(|manifest| manifest.hook).map(|_| CommandInfo {
+            name: link::hook_command(plugin),
+            internal: true,
+            ..CommandInfo::default()
+        });
+        for command in manifest.into_iter().flat_map(|manifest| &manifest.commands).chain(&hook) {
             let timeout = Some(command.timeout_ms.map_or(default_timeout, Duration::from_millis))
                 .filter(|timeout| !timeout.is_zero());
             let (name, plugin): (Arc<str>, _) = (command.name.as_str().into(), plugin.clone());

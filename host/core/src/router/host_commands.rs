@@ -46,7 +46,7 @@ impl State {
     ) -> Result<(), Error> {
         let connection = || match origin {
             Origin::Client { client, .. } => Ok(*client),
-            Origin::Plugin { .. } => Err(Error::new(
+            _ => Err(Error::new(
                 ErrorCode::Forbidden,
                 format_args!("`{command}` is for connections, not plugins"),
             )),

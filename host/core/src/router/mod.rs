@@ -1,6 +1,7 @@
 //! The router: every call, whoever made it, is opened here, sent to its owner, and given one outcome.
 
 mod directory;
+mod hooks;
 mod host_commands;
 mod streams;
 
@@ -8,6 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use directory::{enter, resolve_directory};
+pub use hooks::Hooks;
 pub use host_commands::{HOST_EVENTS, is_host_command};
 use hotplate_protocol::link::{self, CallHead, Kind, WINDOW};
 use hotplate_protocol::request::RequestId;
@@ -26,8 +28,24 @@ const LONGEST_NAME: usize = 200;
 /// Who gets a call's outcome.
 #[derive(Clone)]
 pub enum Origin {
-    Client { client: u64, request: Option<RequestId> },
-    Plugin { generation: u64, id: u64 },
+    Client {
+        client: u64,
+        request: Option<RequestId>,
+    },
+    Plugin {
+        generation: u64,
+        id: u64,
+    },
+    /// The host itself, putting `call` to a hook.
+    Hook {
+        call: u64,
+    },
+}
+
+impl Origin {
+    fn client(&self) -> Option<u64> {
+        if let Self::Client { client, .. } = self { Some(*client) } else { None }
+    }
 }
 
 /// What a call needs in order to start later.
@@ -41,6 +59,8 @@ enum Place {
     Host,
     /// Behind an ordered call of its connection.
     Lane(Held),
+    /// Being checked by hooks.
+    Hooks(Box<hooks::Screening>),
     /// Waiting for its plugin to restart or to catch up.
     Queue { held: Held, _charge: Charge },
     /// With this generation.
@@ -74,7 +94,7 @@ impl Calls {
     pub fn request_id(&self, id: u64) -> Option<&RequestId> {
         match &self.0.get(&id)?.origin {
             Origin::Client { request, .. } => request.as_ref(),
-            Origin::Plugin { .. } => None,
+            _ => None,
         }
     }
 
@@ -145,6 +165,15 @@ impl State {
     }
 
     pub fn start_call(&mut self, id: u64, caller: &Caller, data: &[u8]) {
+        match self.screen(id, caller, data) {
+            Ok(true) => {}
+            Ok(false) => self.dispatch_call(id, caller, data),
+            Err(error) => self.finish_call(id, Err(&error)),
+        }
+    }
+
+    /// Sends on a call that is past its hooks.
+    fn dispatch_call(&mut self, id: u64, caller: &Caller, data: &[u8]) {
         if let Err(error) = self.route_call(id, caller, data) {
             self.finish_call(id, Err(&error));
         }
@@ -222,7 +251,7 @@ impl State {
             && let Some(id) = queue.pop_first()
         {
             if let Some(held) = self.calls.take_held(id) {
-                self.start_call(id, &held.caller, &held.data);
+                self.dispatch_call(id, &held.caller, &held.data);
             }
         }
         if let Some(slot) = self.plugins.slots.get_mut(plugin) {
@@ -251,8 +280,9 @@ impl State {
             Place::Queue { .. } => {
                 self.plugins.slots.values_mut().for_each(|slot| _ = slot.queue.remove(&id))
             }
-            Place::Host => {}
+            Place::Host | Place::Hooks(_) => {}
         }
+        let client = call.origin.client();
         match call.origin {
             Origin::Client { client, request } => {
                 if let Err(error) = outcome {
@@ -267,6 +297,10 @@ impl State {
                     generation.outbox.push(|out| link::write_outcome(out, id, outcome));
                 }
             }
+            Origin::Hook { call } => self.hook_answered(call, outcome),
+        }
+        if let Place::Hooks(screening) = &call.place {
+            self.screening_ended(screening, client);
         }
     }
 

@@ -17,6 +17,8 @@ impl State {
                     caller.outbox.push(|out| link::write_bare(out, Kind::Progress, id, message.body));
                 }
             }
+            // Nobody reads a hook's progress, but it must not wait for credit.
+            Origin::Hook { .. } => self.credit_progress(id, message.size()),
             Origin::Client { client, request } => {
                 call.progress_owed += message.size();
                 if let Err(error) = check_payload(message.body, frame_limit) {

@@ -50,6 +50,8 @@ pub struct Manifest {
     /// Globs of the event names it handles.
     pub subscriptions: Vec<String>,
     pub jobs: Vec<JobKind>,
+    /// It answers [`hook_command`](super::hook_command).
+    pub hook: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -5,9 +5,11 @@
 //! are ignored, and an unknown [`Request`] is answered `unavailable`.
 
 mod heads;
+mod hook;
 mod storage;
 
 pub use heads::*;
+pub use hook::*;
 pub use storage::*;
 
 use serde::{Deserialize, Serialize};

@@ -1,0 +1,119 @@
+//! An example hook: it denies commands by rule, and keeps an audit log.
+
+#![forbid(unsafe_code)]
+
+use std::collections::BTreeMap;
+use std::fs::OpenOptions;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use hotplate_sdk::prelude::*;
+use hotplate_sdk::{Attempt, Ruling};
+use wildmatch::WildMatch;
+
+/// The fields in which the standard commands carry keys.
+const SECRET_FIELDS: [&str; 4] = ["configuration", "keys", "headers", "baseUrl"];
+
+#[derive(Deserialize, Default)]
+#[serde(default, deny_unknown_fields)]
+struct Policy {
+    deny: Vec<Rule>,
+    audit_log: Option<PathBuf>,
+    audit_data: bool,
+}
+
+/// Denies a call that meets all of its conditions.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Rule {
+    commands: Vec<String>,
+    /// The call is in or below one of these.
+    directories: Option<Vec<PathBuf>>,
+    /// Globs for fields of the data, by their dotted paths.
+    #[serde(default)]
+    data: BTreeMap<String, String>,
+    reason: Option<String>,
+}
+
+impl Rule {
+    fn applies_to(&self, attempt: &Attempt, directory: &Path) -> bool {
+        let field_matches = |(path, glob): (&String, &String)| {
+            let field = attempt.data.pointer(&format!("/{}", path.replace('.', "/")));
+            field.is_some_and(|field| {
+                WildMatch::new(glob).matches(&field.as_str().map_or_else(|| field.to_string(), Into::into))
+            })
+        };
+        // A call's directory has its symlinks resolved, so a rule's must too.
+        let holds_the_call =
+            |parent: &PathBuf| directory.starts_with(parent.canonicalize().as_ref().unwrap_or(parent));
+        self.commands.iter().any(|glob| WildMatch::new(glob).matches(&attempt.command))
+            && self.directories.as_ref().is_none_or(|directories| directories.iter().any(holds_the_call))
+            && self.data.iter().all(field_matches)
+    }
+}
+
+hotplate_sdk::export!(setup);
+
+fn setup(plugin: Plugin) -> Result<Plugin> {
+    let policy: Policy = plugin.config()?;
+    let directories =
+        policy.deny.iter().flat_map(|rule| rule.directories.iter().flatten()).map(|path| ("deny", path));
+    if let Some((key, path)) = directories
+        .chain(policy.audit_log.iter().map(|path| ("audit_log", path)))
+        .find(|(_, path)| path.is_relative())
+    {
+        return Err(Error::invalid(key, format_args!("{} must be an absolute path", path.display())));
+    }
+    Ok(plugin.state(policy).hook(check))
+}
+
+async fn check(context: Context, attempt: Attempt) -> Result<Ruling> {
+    let policy: &Policy = context.state()?;
+    let rule = policy.deny.iter().find(|rule| rule.applies_to(&attempt, context.caller().directory()));
+    let denial =
+        rule.map(|rule| rule.reason.as_deref().unwrap_or("a rule in plugins.policy.deny forbids it"));
+    if let Some(path) = &policy.audit_log {
+        // An error here refuses the call, so nothing runs unrecorded.
+        let line = audit_line(&context, attempt, denial, policy.audit_data);
+        append(path, &line)
+            .map_err(|error| Error::failed(format_args!("cannot write {}: {error}", path.display())))?;
+    }
+    Ok(denial.map_or(Ruling::Allow, |reason| Ruling::Deny(reason.to_owned())))
+}
+
+fn audit_line(
+    context: &Context,
+    Attempt { command, mut data, .. }: Attempt,
+    denial: Option<&str>,
+    with_data: bool,
+) -> Value {
+    let mut line = json!({
+        "time": humantime::format_rfc3339_millis(SystemTime::now()).to_string(),
+        "client": context.caller().client(),
+        "directory": context.caller().directory_str(),
+        "command": command,
+        "allowed": denial.is_none(),
+    });
+    if let Some(reason) = denial {
+        line["reason"] = reason.into();
+    }
+    if with_data {
+        data.as_object_mut()
+            .into_iter()
+            .for_each(|fields| fields.retain(|name, _| !SECRET_FIELDS.contains(&name.as_str())));
+        line["data"] = data;
+    }
+    line
+}
+
+/// Opened for each line, so that the log can be rotated by moving it.
+fn append(path: &Path, line: &Value) -> std::io::Result<()> {
+    OpenOptions::new()
+        .append(true)
+        .create(true)
+        .mode(0o600)
+        .open(path)?
+        .write_all(format!("{line}\n").as_bytes())
+}

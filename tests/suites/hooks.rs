@@ -1,0 +1,199 @@
+//! Hooks, and the `policy` example.
+
+use std::fs;
+
+use crate::support::*;
+
+const POLICY: &str = "libhotplate_policy.so";
+
+fn hook(plugin: &str, commands: &[&str]) -> String {
+    format!("[[hooks]]\nplugin = '{plugin}'\ncommands = {}\n", json!(commands))
+}
+
+/// Data for `Echo` that tells the probe's hook what to do.
+fn steering(order: Value) -> Value {
+    json!({ "text": "original", "hook": order })
+}
+
+fn audit(sandbox: &Sandbox) -> Vec<Value> {
+    fs::read_to_string(sandbox.path("audit.log"))
+        .unwrap()
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect()
+}
+
+#[test]
+fn a_hook_allows_denies_or_rewrites_the_commands_chosen_for_it() {
+    let sandbox = Sandbox::with_probe();
+    let host = sandbox.configure(&hook("probe", &["E*"])).serve();
+    let mut peer = host.connect();
+    assert_eq!(peer.ok("Echo", steering(json!(null)))["text"], "original");
+    assert_eq!(
+        peer.fails("Echo", steering(json!("deny")), "forbidden"),
+        "the hook `probe` denies `Echo`: said first"
+    );
+    peer.ok("Announce", steering(json!("deny")));
+    let rewrite = |command: &str| steering(json!({ "command": command, "data": { "text": "rewritten" } }));
+    assert_eq!(peer.ok("EchoByAnotherName", rewrite("Echo"))["text"], "rewritten");
+    peer.fails("Echo", rewrite("Missing"), "unknown_command");
+    for internal in ["Inner", "hook/probe"] {
+        peer.fails("Echo", rewrite(internal), "forbidden");
+    }
+    assert_contains(
+        peer.fails("Echo", steering(json!("panic")), "unavailable"),
+        "the hook `probe` could not check it: the plugin panicked",
+    );
+    assert_eq!(peer.status()["callsInFlight"], 0);
+}
+
+#[test]
+fn hooks_run_in_their_stated_order_and_a_rewritten_command_is_checked_again() {
+    let sandbox = Sandbox::new(&[ECHO, PROBE, POLICY]);
+    let policy = format!(
+        "[plugins.policy]\naudit_log = {:?}\n[[plugins.policy.deny]]\ncommands = ['Announce']\n",
+        sandbox.path("audit.log")
+    );
+    let host = sandbox.configure(&[policy, hook("policy", &["*"]), hook("probe", &["*"])].concat()).serve();
+    let mut peer = host.connect();
+    assert_contains(peer.fails("Announce", steering(json!("deny")), "forbidden"), "`policy`");
+    assert_contains(
+        peer.fails("Echo", steering(json!({ "command": "Announce", "data": {} })), "forbidden"),
+        "the hook `policy` denies `Announce`",
+    );
+    assert_contains(peer.fails("Relay", json!(["Announce", {}]), "forbidden"), "`policy`");
+    let seen: Vec<_> = audit(&sandbox)
+        .iter()
+        .map(|line| format!("{} {}", text(&line["command"]), line["allowed"]))
+        .collect();
+    assert_eq!(seen, ["Announce false", "Echo true", "Announce false", "Relay true", "Announce false"]);
+}
+
+#[test]
+fn a_slow_hook_keeps_its_connections_order_and_holds_up_no_other() {
+    let sandbox = Sandbox::with_probe();
+    let host = sandbox.configure(&hook("probe", &["Echo"])).serve();
+    let (mut peer, mut other) = (host.connect(), host.subscribe(&["probed"]));
+    let slow = peer.send("Echo", steering(json!("wait")));
+    other.events_until_one(|event| event.payload == "the hook waits");
+    let later = [peer.send("Echo", json!({ "text": "hooked too" })), peer.send("Describe", json!(null))];
+    other.ok("Echo", json!({ "text": "another connection" }));
+    assert_eq!(peer.status()["callsInFlight"], 4, "three calls, and the hook's");
+    other.announce("go on");
+    let mut replies =
+        (0..3).map(|_| peer.next_frame().unwrap()["data"]["requestId"].as_u64().unwrap()).collect::<Vec<_>>();
+    // The host answers `Describe` itself, so once released it may overtake the worker.
+    replies.retain(|id| *id != later[1]);
+    assert_eq!(replies, [slow, later[0]]);
+
+    let stuck = peer.send("Echo", steering(json!("wait")));
+    let behind = peer.send("Build", json!(null));
+    peer.ok("CancelRequest", json!({ "requestId": stuck }));
+    peer.failure(stuck, "cancelled");
+    peer.result(behind);
+    assert_eq!(peer.status()["callsInFlight"], 0, "the hook's call was cancelled too");
+}
+
+#[test]
+fn a_hooks_own_calls_skip_it() {
+    let sandbox = Sandbox::with_probe();
+    let host = sandbox.configure(&hook("probe", &["*"])).serve();
+    assert_eq!(host.connect().ok("Echo", steering(json!("call")))["text"], "original");
+}
+
+#[test]
+fn a_hook_holds_across_its_own_reloads() {
+    let sandbox = Sandbox::with_probe();
+    let host = sandbox.configure(&hook("probe", &["Echo"])).serve();
+    let mut peer = host.connect();
+    sandbox.install(PROBE_NEXT, PROBE);
+    for _ in 0..20 {
+        let reloading = peer.send("ReloadPlugin", json!({ "name": "probe" }));
+        while !peer.has_heard_of(reloading) {
+            peer.fails("Echo", steering(json!("deny")), "forbidden");
+            peer.ok("Echo", steering(json!(null)));
+        }
+        peer.result(reloading);
+    }
+    assert_contains(peer.fails("Echo", steering(json!("deny")), "forbidden"), "said second");
+}
+
+#[test]
+fn a_hook_fails_closed_and_the_commands_for_repairing_it_still_work() {
+    let sandbox = Sandbox::new(&[ECHO]);
+    let host = sandbox.configure(&hook("probe", &["*"])).serve();
+    let mut peer = host.connect();
+    let refusal = |peer: &mut Peer, order| peer.fails("Echo", steering(order), "unavailable");
+    assert_contains(refusal(&mut peer, json!(null)), "there is no plugin `probe`");
+    assert_contains(host.log(), "hooks[0].plugin");
+    sandbox
+        .run(&["config", "check"])
+        .failed_with(&["config.toml: hooks[0].plugin: there is no plugin `probe`"]);
+    peer.fails("Describe", json!(null), "unavailable");
+
+    sandbox.install_bytes(b"", PROBE);
+    sandbox.run(&["plugin", "reload", "probe"]).failed_with(&["it is empty"]);
+    assert_contains(refusal(&mut peer, json!(null)), "it is empty");
+    sandbox.install(PROBE, PROBE);
+    sandbox.run(&["plugin", "reload", "probe"]).succeeded();
+    assert_contains(refusal(&mut peer, json!("abort")), "SIGABRT");
+    peer.ok("Echo", steering(json!(null)));
+
+    fs::remove_file(sandbox.path("plugins").join(PROBE)).unwrap();
+    wait_until("it is unloaded", || peer.plugin("probe").is_null());
+    refusal(&mut peer, json!(null));
+    for verb in [&["status"][..], &["plugin", "list"], &["stop"]] {
+        sandbox.run(verb).succeeded();
+    }
+}
+
+#[test]
+fn a_plugin_that_has_no_hook_cannot_serve_as_one() {
+    let sandbox = Sandbox::new(&[ECHO]);
+    sandbox
+        .configure(&hook("echo", &["Echo"]))
+        .run(&["config", "check"])
+        .failed_with(&["hooks[0].plugin: the plugin `echo` has no hook"]);
+    assert_contains(
+        sandbox.serve().connect().fails("Echo", json!({ "text": "hi" }), "unavailable"),
+        "has no hook",
+    );
+}
+
+#[test]
+fn policy_denies_by_command_directory_and_data_and_audits_without_data() {
+    let sandbox = Sandbox::new(&[TASKS, PROCESS, POLICY]);
+    let (log, frozen) = (sandbox.path("audit.log"), sandbox.directory("frozen"));
+    let rules = format!(
+        "[[plugins.policy.deny]]\ncommands = ['runner.*']\ndata.prompt = '*sudo *'\nreason = 'no sudo'\n\
+         [[plugins.policy.deny]]\ncommands = ['StartNewTask']\ndirectories = [{frozen:?}]\n{}",
+        hook("policy", &["StartNewTask", "runner.*"])
+    );
+    let start = |script: &str| json!({ "text": script, "configuration": { "runner": "shell", "apiKey": "planted-secret" } });
+    let mut host = sandbox.configure(&format!("plugins.policy.audit_log = {log:?}\n{rules}")).serve();
+    let mut peer = host.connect();
+    assert_eq!(
+        peer.run_task("echo private-words", json!({ "runner": "shell" })),
+        Ok("private-words\n".into())
+    );
+    assert_contains(peer.next_turn("true; sudo ls").unwrap_err(), "denies `runner.shell`: no sudo");
+    peer.directory = Some(sandbox.directory("frozen/below"));
+    peer.fails("StartNewTask", start("true"), "forbidden");
+    let lines = audit(&sandbox);
+    assert_eq!(
+        (lines.len(), &lines[2]["reason"], &lines[2]["client"]),
+        (4, &json!("no sudo"), &peer.ack["clientId"])
+    );
+    assert!(!json!(lines).to_string().contains("private-words"));
+    host.stop_with(Signal::TERM);
+
+    let host = sandbox
+        .configure(&format!("plugins.policy.audit_log = {log:?}\nplugins.policy.audit_data = true\n{rules}"))
+        .serve();
+    let mut peer = host.connect();
+    let id = text(&peer.ok("StartNewTask", start("echo recorded"))["taskId"]);
+    peer.task_at_rest(&id);
+    assert_eq!(audit(&sandbox)[4]["data"], json!({ "text": "echo recorded" }));
+    fs::remove_file(&log).and_then(|()| fs::create_dir(&log)).unwrap();
+    assert_contains(peer.fails("StartNewTask", start("true"), "unavailable"), "cannot write");
+}
