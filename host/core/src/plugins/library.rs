@@ -3,13 +3,14 @@
 //! A path that has been loaded before yields the old code, a file that is rewritten while loaded
 //! crashes its process, and a truncated one raises SIGBUS. So only a checked, private copy is loaded.
 
-use std::io::Write;
+use std::fs::File;
+use std::io::{Read, Write};
 use std::path::Path;
 
 use hotplate_abi::ENTRY_PREFIX;
-use object::{Architecture, Object, ObjectKind, ObjectSegment, ObjectSymbol};
+use object::{Architecture, Object, ObjectKind, ObjectSegment, ObjectSymbol, ReadCache, ReadRef};
 use sha2::{Digest, Sha256};
-use tempfile::TempPath;
+use tempfile::{NamedTempFile, TempPath};
 
 pub struct Library {
     pub plugin: String,
@@ -21,18 +22,25 @@ pub struct Library {
 impl Library {
     /// The error completes "cannot load <path>: …".
     pub fn stage(path: &Path, scratch_dir: &Path) -> Result<Self, String> {
-        let bytes = std::fs::read(path).map_err(|error| error.to_string())?;
-        let plugin = plugin_name(&entry_symbol(&bytes)?[ENTRY_PREFIX.len()..]).to_owned();
-        let copied = tempfile::Builder::new()
-            .prefix(&format!("{plugin}-"))
-            .suffix(".so")
-            .rand_bytes(12)
-            .tempfile_in(scratch_dir);
-        let copy = copied.and_then(|mut copy| copy.write_all(&bytes).map(|()| copy.into_temp_path()));
-        let copy =
-            copy.map_err(|error| format!("it cannot be copied to {}: {error}", scratch_dir.display()))?;
-        Ok(Self { plugin, hash: Sha256::digest(&bytes).into(), copy })
+        let mut original = File::open(path).map_err(|error| error.to_string())?;
+        let (copy, hash) = copy_and_hash(&mut original, scratch_dir)
+            .map_err(|error| format!("it cannot be copied to {}: {error}", scratch_dir.display()))?;
+        let (file, copy) = copy.into_parts();
+        let plugin = plugin_name(&entry_symbol(&ReadCache::new(file))?[ENTRY_PREFIX.len()..]).to_owned();
+        Ok(Self { plugin, hash, copy })
     }
+}
+
+/// A piece at a time: the allocator would keep a buffer the size of the library.
+fn copy_and_hash(original: &mut File, scratch_dir: &Path) -> std::io::Result<(NamedTempFile, [u8; 32])> {
+    let mut copy =
+        tempfile::Builder::new().prefix("plugin-").suffix(".so").rand_bytes(12).tempfile_in(scratch_dir)?;
+    let (mut hash, mut piece) = (Sha256::new(), vec![0; 64 * 1024]);
+    while let length @ 1.. = original.read(&mut piece)? {
+        hash.update(&piece[..length]);
+        copy.write_all(&piece[..length])?;
+    }
+    Ok((copy, hash.finalize().into()))
 }
 
 fn plugin_name(crate_name: &str) -> &str {
@@ -46,14 +54,19 @@ pub fn guess_plugin_name(path: &Path) -> String {
 }
 
 /// The one entry symbol of a whole shared library for this machine.
-fn entry_symbol(bytes: &[u8]) -> Result<String, String> {
+fn entry_symbol(bytes: &ReadCache<File>) -> Result<String, String> {
     const INCOMPLETE: &str = "it is truncated or damaged";
+    let length = bytes.len().unwrap_or(0);
     let file = object::File::parse(bytes).map_err(|error| match object::FileKind::parse(bytes) {
-        Err(_) if bytes.is_empty() => "it is empty".to_owned(),
-        Err(_) if !bytes.starts_with(b"\x7fELF") => "it is not a shared library".to_owned(),
+        Err(_) if length == 0 => "it is empty".to_owned(),
+        Err(_) if bytes.read_bytes_at(0, 4) != Ok(b"\x7fELF") => "it is not a shared library".to_owned(),
         _ => format!("{INCOMPLETE} ({error})"),
     })?;
-    if file.segments().any(|segment| segment.data().is_err()) {
+    if file
+        .segments()
+        .map(|segment| segment.file_range())
+        .any(|(start, size)| start.saturating_add(size) > length)
+    {
         return Err(INCOMPLETE.to_owned());
     }
     let own_architecture = match std::env::consts::ARCH {
