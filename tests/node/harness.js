@@ -16,6 +16,9 @@ const artifacts = path.resolve(root, process.env.CARGO_TARGET_DIR ?? "target", "
 // Only reached by a test that is failing.
 const PATIENCE_MS = 120_000;
 
+// A host refuses libraries that the group can write.
+process.umask(0o022);
+
 export class Sandbox {
   #cleanups = [];
 
@@ -26,7 +29,7 @@ export class Sandbox {
     for (const directory of ["home", "work", "plugins"]) fs.mkdirSync(this.path(directory));
     for (const plugin of plugins) {
       const library = `libhotplate_${plugin}.so`;
-      fs.copyFileSync(path.join(artifacts, library), this.path("plugins", library));
+      this.write(`plugins/${library}`, fs.readFileSync(path.join(artifacts, library)));
     }
     this.write("config.toml", `builtins = false\nplugin_dirs = ["plugins"]\n${config}`);
     t.after(async () => {

@@ -275,3 +275,46 @@ fn run_reports_the_true_outcome_when_its_host_stops() {
         .run(&["resume", &text(&latest_task(&sandbox)["taskId"]), " "])
         .failed_with(&["the prompt is empty"]);
 }
+
+#[test]
+fn call_takes_flags_from_the_commands_schema() {
+    let sandbox = Sandbox::new(&[ECHO, TASKS]);
+    let _host = sandbox.serve_with(&mut sandbox.command(&["serve", "--socket", "here"]));
+    let call = |args: &[&str]| sandbox.run(&[&["call"], args, &["--socket", "here"]].concat());
+    assert_eq!(call(&["Echo", "--text", "007"]).json(), json!({ "text": "007" }));
+    assert_eq!(
+        call(&["Echo", r#"{"text":"replaced"}"#, "--text=--json"]).json(),
+        json!({ "text": "--json" })
+    );
+    assert_eq!(call(&["ListTasks", "--limit", "1"]).json(), json!({ "tasks": [] }));
+    assert_contains(
+        call(&["CancelTask", "--task-id", "nobody", "--json"]).stdout,
+        "there is no task `nobody`",
+    );
+    let help = call(&["StartNewTask", "--help"]).succeeded();
+    ["Starts a task", "--text <TEXT>", "The prompt. [required]", "--new-tab"]
+        .iter()
+        .for_each(|part| assert_contains(&help, part));
+    let misspelt = call(&["Echo", "--txet", "hi"]);
+    assert_eq!((misspelt.code, misspelt.stderr.contains("'--text'")), (Some(2), true), "{misspelt:?}");
+    call(&["Ecoh", "--text", "hi"]).failed_with(&["did you mean `Echo`?"]);
+    assert_contains(sandbox.run(&["call", "--help"]).succeeded(), "COMMAND --help");
+}
+
+#[test]
+fn inspect_prints_a_manifest_and_whether_the_library_can_be_loaded() {
+    let sandbox = Sandbox::new(&[ECHO]);
+    let inspect = |library: &str, flags: &[&str]| {
+        sandbox.write("work/lib.so", fs::read(artifact(library)).unwrap());
+        sandbox.run(&[&["plugin", "inspect", "lib.so"], flags].concat())
+    };
+    assert_contains(inspect(ECHO, &[]).succeeded(), "command  Echo       Returns its text.");
+    let probe = inspect(PROBE, &["--json"]).json();
+    assert_eq!(
+        (&probe["loadable"], &probe["manifest"]["name"], &probe["manifest"]["hook"]),
+        (&json!(true), &json!("probe"), &json!(true))
+    );
+    inspect("libfixture_incompatible.so", &[]).failed_with(&["its ABI is not this host's"]);
+    let _host = sandbox.configure("plugins.probe.second_build = 'claims Echo'").serve();
+    inspect(PROBE_NEXT, &[]).failed_with(&["`Echo` belongs to the plugin `echo`"]);
+}

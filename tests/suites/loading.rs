@@ -227,3 +227,27 @@ fn a_displaced_plugin_loads_again_from_the_file_it_was_moved_to() {
         ["probe", "echo"].map(|name| peer.plugin(name)["state"] == "active") == [true; 2]
     });
 }
+
+#[test]
+fn a_library_or_directory_that_others_can_write_is_refused_until_that_is_mended() {
+    use std::os::unix::fs::PermissionsExt;
+    for (place, open, closed) in [("plugins/libhotplate_echo.so", 0o646, 0o644), ("plugins", 0o1777, 0o755)] {
+        let sandbox = Sandbox::new(&[ECHO]);
+        let chmod =
+            |mode| fs::set_permissions(sandbox.path(place), fs::Permissions::from_mode(mode)).unwrap();
+        chmod(open);
+        let host = sandbox.serve();
+        let mut peer = host.subscribe(&["pluginLoaded"]);
+        let refusal = peer.fails("Echo", json!({ "text": "hi" }), "unknown_command");
+        assert_contains(
+            refusal,
+            &format!("other users can write to {}; take that away", sandbox.path(place).display()),
+        );
+        sandbox
+            .run(&["plugin", "inspect", "../plugins/libhotplate_echo.so"])
+            .failed_with(&["other users can write"]);
+        chmod(closed);
+        peer.next_event();
+        peer.ok("Echo", json!({ "text": "hi" }));
+    }
+}

@@ -23,6 +23,7 @@ mod recovery;
 mod reloading;
 mod routing;
 mod runners;
+mod settings;
 mod socket;
 mod store;
 mod tasks;

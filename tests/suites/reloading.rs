@@ -60,7 +60,7 @@ fn two_hundred_reloads_under_load_lose_nothing_and_leave_nothing() {
     let warm = reload_under_load(20);
     let after = reload_under_load(200);
     eprintln!("the host's private memory: {warm} KiB after 20 reloads, {after} KiB after 200 more");
-    assert!(after <= warm + 2048, "the host grew from {warm} KiB to {after} KiB");
+    assert!(after <= warm + 1024, "the host grew from {warm} KiB to {after} KiB");
     assert_eq!(
         (&reloader.plugin("probe")["generation"].take(), &reloader.status()["disconnects"].take()),
         (&json!(221), &json!({}))

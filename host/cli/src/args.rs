@@ -33,6 +33,33 @@ pub struct Global {
 }
 
 impl Global {
+    /// Takes the global flags out of `words`, where the parser left them because they follow a command's own.
+    pub fn take_from(&mut self, words: Vec<String>) -> Vec<String> {
+        let (mut words, mut others) = (words.into_iter(), Vec::new());
+        while let Some(word) = words.next() {
+            let (flag, attached) =
+                word.split_once('=').map_or((&*word, None), |(flag, value)| (flag, Some(value.to_owned())));
+            let path = match flag {
+                "--config" => &mut self.config,
+                "--data-dir" => &mut self.data_dir,
+                "--socket" => &mut self.socket,
+                "--json" if attached.is_none() => {
+                    self.json = true;
+                    continue;
+                }
+                _ => {
+                    others.push(word);
+                    continue;
+                }
+            };
+            match attached.or_else(|| words.next()) {
+                Some(value) => *path = Some(value.into()),
+                None => others.push(word),
+            }
+        }
+        others
+    }
+
     /// The flags that another `hotplate` needs in order to find the same host and store.
     pub fn given_paths(&self) -> impl Iterator<Item = (&'static str, &Path)> {
         let all = [("--config", &self.config), ("--data-dir", &self.data_dir), ("--socket", &self.socket)];
@@ -65,12 +92,18 @@ pub enum Verb {
     /// Show the running host's clients, plugins and jobs
     Status,
     /// Call any command of the running host, in the current directory
+    // `--help` after the command's name is the command's.
+    #[command(disable_help_flag = true, arg_required_else_help = true)]
     Call {
-        /// The command's name; `Describe` lists them all
-        command: String,
-        /// Its data, or `-` to read that from standard input
-        #[arg(value_name = "JSON")]
-        data: Option<String>,
+        /// The command's name (`Describe` lists them all), then its data as flags, as JSON, or `-` to read JSON
+        /// from standard input. `hotplate call COMMAND --help` shows its flags
+        #[arg(
+            value_name = "COMMAND [ARGS]",
+            trailing_var_arg = true,
+            allow_hyphen_values = true,
+            required = true
+        )]
+        words: Vec<String>,
     },
     /// Print the running host's events, one JSON object a line
     Events {
@@ -84,7 +117,7 @@ pub enum Verb {
         #[arg(long, value_name = "SEQ")]
         since: Option<u64>,
     },
-    /// List or reload the running host's plugins
+    /// List, reload or inspect plugins
     #[command(subcommand)]
     Plugin(PluginVerb),
     /// Show or check the configuration
@@ -236,6 +269,8 @@ pub enum PluginVerb {
     List,
     /// Start a new generation of a plugin
     Reload { name: String },
+    /// Print a library's manifest, and whether this host can load it. This runs its setup code
+    Inspect { file: PathBuf },
 }
 
 #[derive(Subcommand)]

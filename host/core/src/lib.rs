@@ -19,7 +19,7 @@ mod store;
 mod transport;
 
 pub use helper::run_if_helper;
-pub use plugins::{Builtin, check_plugins};
+pub use plugins::{Builtin, Inspection, check_plugins, inspect_plugin};
 pub use server::{Options, Server, StartError};
 
 /// The `tracing` target of connections and their commands.

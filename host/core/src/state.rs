@@ -48,6 +48,8 @@ pub struct State {
     pub storage: Storage,
     pub reloads: mpsc::UnboundedSender<ReloadRequest>,
     pub children: Children,
+    /// Why the configuration's files are not what the host is running with.
+    pub config_problem: Option<String>,
     /// Cancelled when the host has been asked to stop.
     pub stop: CancellationToken,
     /// Wakes the clock, which sleeps while nothing is in flight.
@@ -77,6 +79,7 @@ impl State {
                 storage,
                 reloads,
                 children: Children::default(),
+                config_problem: None,
                 stop: CancellationToken::new(),
                 busy: Arc::default(),
                 host: host.clone(),

@@ -33,7 +33,11 @@ pub struct Launch {
 fn inherited(profile: &Profile) -> BTreeMap<String, String> {
     let own = profile.preset.map_or(&[][..], |preset| preset.variables);
     let process = Process::new("").inherit_basic_envs().inherit_envs(NETWORK_VARIABLES).inherit_envs(own);
-    process.inherit_envs(&profile.pass_env).envs(&profile.env).environment().clone()
+    process
+        .inherit_envs(&profile.pass_env)
+        .envs(profile.env.iter().map(|(name, value)| (name, value.expose())))
+        .environment()
+        .clone()
 }
 
 pub fn is_installed(profile: &Profile) -> bool {

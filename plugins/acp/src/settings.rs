@@ -25,7 +25,7 @@ pub struct Settings {
     #[serde(with = "humantime_serde")]
     silence_timeout: Option<Duration>,
     pass_env: Vec<String>,
-    env: BTreeMap<String, String>,
+    env: BTreeMap<String, Secret>,
     agents: BTreeMap<String, AgentTable>,
 }
 
@@ -35,7 +35,7 @@ struct AgentTable {
     preset: Option<String>,
     command: Option<Vec<String>>,
     pass_env: Vec<String>,
-    env: BTreeMap<String, String>,
+    env: BTreeMap<String, Secret>,
     modes: BTreeMap<String, String>,
     project_config: bool,
 }
@@ -54,7 +54,7 @@ pub struct Profile {
     pub preset: Option<&'static Preset>,
     pub command: Vec<String>,
     pub pass_env: Vec<String>,
-    pub env: BTreeMap<String, String>,
+    pub env: BTreeMap<String, Secret>,
     /// The agent's mode for each of Roo Code's.
     pub modes: BTreeMap<String, String>,
     /// The agent may load configuration and plugins from the task's directory.

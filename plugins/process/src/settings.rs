@@ -13,7 +13,7 @@ const LONGEST_ARGUMENT: usize = 128 * 1024 - 1;
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     pass_env: Vec<String>,
-    env: BTreeMap<String, String>,
+    env: BTreeMap<String, Secret>,
     runners: BTreeMap<String, CommandLine>,
 }
 
@@ -24,7 +24,7 @@ pub struct CommandLine {
     #[serde(default)]
     pass_env: Vec<String>,
     #[serde(default)]
-    env: BTreeMap<String, String>,
+    env: BTreeMap<String, Secret>,
     #[serde(default)]
     merge_output: bool,
     #[serde(default)]
@@ -107,7 +107,10 @@ impl CommandLine {
 
     pub fn process(&self, prompt: &str) -> Result<Process> {
         let process = Process::new(self.program()).args(self.arguments(prompt)?);
-        let process = process.inherit_basic_envs().inherit_envs(&self.pass_env).envs(&self.env);
+        let process = process
+            .inherit_basic_envs()
+            .inherit_envs(&self.pass_env)
+            .envs(self.env.iter().map(|(name, value)| (name, value.expose())));
         let process = if self.reads_stdin() { process.piped_input() } else { process };
         Ok(if self.merge_output { process.merged_output() } else { process })
     }

@@ -33,7 +33,7 @@ pub use client::{Call, Client, Step};
 pub use connection::Backoff;
 pub use events::{EventStream, Received};
 pub use hotplate_protocol::server::{Ack, Event};
-pub use hotplate_protocol::{Command, Error as CallError, ErrorCode, host, provider, task};
+pub use hotplate_protocol::{Command, Error as CallError, ErrorCode, did_you_mean, host, provider, task};
 
 /// Why a call or a connection failed.
 #[derive(Debug, thiserror::Error)]

@@ -1,5 +1,6 @@
 //! Child processes that cannot outlive their plugin or its host.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use hotplate_protocol::link::{Exit, Kind, Request, Spawn};
@@ -10,6 +11,13 @@ use crate::{Context, Error, Result};
 
 /// Keeps each write well inside the link's window.
 const LARGEST_WRITE: usize = 256 * 1024;
+
+/// Shared by every plugin whose statics are the host's own, for which it only ever grows.
+static SECRET_VARIABLES: parking_lot::Mutex<BTreeSet<String>> = parking_lot::Mutex::new(BTreeSet::new());
+
+pub(crate) fn withhold_variables(names: &BTreeSet<String>) {
+    SECRET_VARIABLES.lock().extend(names.iter().cloned());
+}
 
 /// A program to start. It gets no environment but what is set here, and no shell is involved.
 #[derive(Clone, PartialEq)]
@@ -47,13 +55,18 @@ impl Process {
         self
     }
 
-    /// Passes on the host's variables whose names match one of `globs`.
+    /// Passes on the host's variables whose names match one of `globs`, except those that the
+    /// configuration names as [secrets](crate::Secret).
     #[must_use]
     pub fn inherit_envs(self, globs: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         let globs: Vec<_> = globs.into_iter().map(|glob| wildmatch::WildMatch::new(glob.as_ref())).collect();
         let variables = std::env::vars_os()
             .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        self.envs(variables.filter(|(name, _)| globs.iter().any(|glob| glob.matches(name))))
+        let withheld = SECRET_VARIABLES.lock();
+        self.envs(
+            variables
+                .filter(|(name, _)| globs.iter().any(|glob| glob.matches(name)) && !withheld.contains(name)),
+        )
     }
 
     /// Passes on the variables that ordinary tools need and that hold no secret: `PATH`, `HOME`, the
@@ -88,7 +101,7 @@ impl Process {
     }
 
     /// The variables that have been set so far.
-    pub fn environment(&self) -> &std::collections::BTreeMap<String, String> {
+    pub fn environment(&self) -> &BTreeMap<String, String> {
         &self.0.env
     }
 }

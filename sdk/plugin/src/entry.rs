@@ -43,6 +43,7 @@ fn run(sink: Port, mut inbound: Inbound, version: &str, setup: Box<dyn FnOnce(Pl
                 return sink.send(&out);
             }
         };
+    crate::child::withhold_variables(&hello.secret_variables);
     let host = Arc::new(Host::new(sink, hello, runtime.handle().clone()));
     let logger = logger.get_or_init(|| logging::forwarder(&host));
     adopt_thread(logger);

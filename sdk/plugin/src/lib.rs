@@ -33,6 +33,7 @@ mod job;
 mod logging;
 mod panics;
 mod plugin;
+mod secret;
 mod store;
 
 pub use call::{Answer, Call, Json, Step};
@@ -46,6 +47,7 @@ pub use hotplate_protocol::server::Event;
 pub use hotplate_protocol::{Caller, ErrorCode};
 pub use job::{Job, Mail, Mailbox};
 pub use plugin::{IntoPlugin, Plugin};
+pub use secret::Secret;
 pub use store::{Batch, Scan, Store};
 
 /// What nearly every plugin needs.
@@ -55,7 +57,9 @@ pub mod prelude {
     pub use serde_json::{Value, json};
     pub use tracing::{debug, error, info, warn};
 
-    pub use crate::{Command, Context, Error, ErrorCode, Event, Mailbox, Plugin, Publication, Result};
+    pub use crate::{
+        Command, Context, Error, ErrorCode, Event, Mailbox, Plugin, Publication, Result, Secret,
+    };
 }
 
 #[doc(hidden)]

@@ -137,6 +137,9 @@ pub struct Status {
     pub private: bool,
     pub workspace: String,
     pub data_dir: String,
+    /// An edit to the configuration that is wrong, or that needs a restart.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub config_problem: Option<String>,
     pub listeners: Vec<String>,
     pub clients: Vec<ClientInfo>,
     pub plugins: Vec<PluginInfo>,

@@ -44,6 +44,8 @@ pub struct Sandbox {
 impl Sandbox {
     /// Built-ins are off, so every plugin is one of `libraries`.
     pub fn new(libraries: &[&str]) -> Self {
+        // A host refuses libraries that the group can write.
+        rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o022));
         // Not TMPDIR, which may be too long for a socket's path.
         let directory = tempfile::Builder::new().prefix("hp").tempdir_in("/tmp").unwrap();
         let sandbox = Self {
@@ -83,10 +85,9 @@ impl Sandbox {
 
     pub fn configure(&self, toml: &str) -> &Self {
         let plugins = self.path("plugins");
-        self.write(
-            "home/.config/hotplate/config.toml",
-            format!("builtins = false\nplugin_dirs = [{plugins:?}]\n{toml}"),
-        );
+        // In one step, because a running host is watching.
+        self.write("staged.toml", format!("builtins = false\nplugin_dirs = [{plugins:?}]\n{toml}"));
+        fs::rename(self.path("staged.toml"), self.path("home/.config/hotplate/config.toml")).unwrap();
         self
     }
 

@@ -2,25 +2,66 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
-use hotplate_client::host::Subscribe;
-use hotplate_client::{Error, Received, Step};
-use serde_json::{Value, json};
+use anyhow::{Context, Result, bail};
+use clap::CommandFactory;
+use hotplate_client::host::{Describe, Subscribe};
+use hotplate_client::{Client, Error, Received, Step, did_you_mean};
+use serde_json::{Map, Value, json};
 
-use crate::args::Global;
+use super::flags::Flags;
+use crate::args::{Cli, Global};
 use crate::signals::Interrupts;
 use crate::{output, session};
 
-pub async fn call(global: &Global, command: &str, data: Option<String>) -> Result<ExitCode> {
-    let data = match data {
+fn is_flag(word: &str) -> bool {
+    word.starts_with("--") || word == "-h"
+}
+
+/// The data that `args` give. The host is asked for the command's schema only if they need it.
+async fn data_for(client: &Client, command: &str, args: &[String]) -> Result<Value> {
+    let (json, fields) = match args {
+        [] => (None, Map::new()),
+        [json] if !is_flag(json) => (Some(json.clone()), Map::new()),
+        _ => {
+            let commands = client.call(&Describe {}).await?.commands;
+            let Some(known) = commands.iter().find(|known| known.info.name == command) else {
+                let names =
+                    commands.iter().filter(|known| !known.info.internal).map(|known| &*known.info.name);
+                bail!("there is no command `{command}`{} (unknown_command)", did_you_mean(command, names));
+            };
+            Flags::of(&known.info).parse(args).unwrap_or_else(|error| error.exit())
+        }
+    };
+    let json = match json {
         Some(dash) if dash == "-" => {
             std::io::read_to_string(std::io::stdin()).context("cannot read standard input")?
         }
-        data => data.unwrap_or_else(|| "null".to_owned()),
+        json => json.unwrap_or_else(|| "null".to_owned()),
     };
-    let data: Value = serde_json::from_str(data.trim_start_matches('\u{feff}'))
+    let data: Value = serde_json::from_str(json.trim_start_matches('\u{feff}'))
         .context(r#"the data is not JSON; quote it for the shell, as in '{"text":"hi"}'"#)?;
-    let client = session::running_host(global).await?.in_directory(&session::directory(None)?);
+    Ok(match data {
+        data if fields.is_empty() => data,
+        Value::Null => fields.into(),
+        Value::Object(data) => data.into_iter().chain(fields).collect(),
+        _ => bail!("flags can only be laid over a JSON object"),
+    })
+}
+
+pub async fn call(mut global: Global, words: Vec<String>) -> Result<ExitCode> {
+    let words = global.take_from(words);
+    let Some((command, args)) = words.split_first().filter(|(command, _)| !is_flag(command)) else {
+        let mut cli = Cli::command();
+        cli.build();
+        cli.find_subcommand_mut("call").map_or(Ok(()), clap::Command::print_help)?;
+        return Ok(if words.iter().any(|word| word == "--help" || word == "-h") {
+            ExitCode::SUCCESS
+        } else {
+            2.into()
+        });
+    };
+    let client = session::running_host(&global).await?.in_directory(&session::directory(None)?);
+    let data = data_for(&client, command, args).await?;
     let mut interrupts = Interrupts::catch()?;
     let mut call = client.begin(command, &data)?;
     loop {

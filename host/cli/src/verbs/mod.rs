@@ -3,6 +3,8 @@
 mod call;
 mod choices;
 mod config;
+mod flags;
+mod inspect;
 mod run;
 mod serve;
 mod status;
@@ -20,7 +22,7 @@ pub async fn run(Cli { global, verb }: Cli) -> Result<ExitCode> {
     match verb {
         Verb::Run(run) => return run::start(&global, run).await,
         Verb::Resume(resume) => return run::resume(&global, resume).await,
-        Verb::Call { command, data } => return call::call(&global, &command, data).await,
+        Verb::Call { words } => return call::call(global, words).await,
         Verb::Task(verb) => task::run(&global, verb).await,
         Verb::Serve(serve) => serve::serve(&global, serve).await,
         Verb::Stop => serve::stop(&global).await,
@@ -28,6 +30,7 @@ pub async fn run(Cli { global, verb }: Cli) -> Result<ExitCode> {
         Verb::Events { globs, subject, since } => call::events(&global, globs, subject, since).await,
         Verb::Plugin(PluginVerb::List) => status::list_plugins(&global).await,
         Verb::Plugin(PluginVerb::Reload { name }) => status::reload_plugin(&global, name).await,
+        Verb::Plugin(PluginVerb::Inspect { file }) => inspect::inspect(&global, &file).await,
         Verb::Config(ConfigVerb::Show) => config::show(&global),
         Verb::Config(ConfigVerb::Check) => config::check(&global).await,
         Verb::Completions { shell } => completions(shell),

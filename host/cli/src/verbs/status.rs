@@ -63,6 +63,10 @@ pub async fn status(global: &Global) -> Result<()> {
         ),
     ];
     output::table(facts.map(|(name, value)| [name.to_owned(), value]))?;
+    status
+        .config_problem
+        .iter()
+        .try_for_each(|problem| output::line(format_args!("\nconfiguration: {problem}")))?;
     output::line("")?;
     print_plugins(&[status.plugins, status.draining].concat())?;
     if !status.jobs.is_empty() {

@@ -47,6 +47,7 @@ pub struct Settings {
     /// `HOTPLATE_*` variables that resemble no setting. They may be another program's, so they are no error.
     pub ignored_variables: Vec<String>,
     layers: Figment,
+    flags: Flags,
 }
 
 impl Settings {
@@ -69,13 +70,25 @@ impl Settings {
         let ignored_variables = add_environment(&mut layers, &known_keys);
         add_flags(&mut layers, flags)?;
         let layers = layers.into_iter().fold(Figment::new(), Figment::merge);
-        let mut settings = Self { config: Config::default(), files, ignored_variables, layers };
+        let mut settings =
+            Self { config: Config::default(), files, ignored_variables, layers, flags: flags.clone() };
         let merged: serde_json::Value =
             settings.layers.extract().map_err(|problem| error("configuration", problem))?;
         settings.config = hotplate_protocol::decode(merged.to_string().as_bytes())
             .map_err(|problem| settings.blame("", &problem))?;
         settings.check()?;
         Ok(settings)
+    }
+
+    /// The same sources, as they are now.
+    pub(crate) fn read_again(&self) -> Result<Self, ConfigError> {
+        Self::load(&self.flags)
+    }
+
+    /// The files whose changes matter: those that were read, and the user's if it could be created.
+    pub(crate) fn files_to_watch(&self) -> impl Iterator<Item = PathBuf> {
+        let creatable = places::user_file().filter(|file| file.parent().is_some_and(Path::is_dir));
+        self.files.clone().into_iter().chain(creatable).filter_map(|file| std::path::absolute(file).ok())
     }
 
     fn check(&self) -> Result<(), ConfigError> {

@@ -2,6 +2,7 @@
 
 mod layers;
 mod places;
+mod secrets;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;

@@ -1,5 +1,7 @@
 //! Starting a generation and shaking hands with it. Nothing here changes the host.
 
+use std::sync::Arc;
+
 use hotplate_protocol::host::{Isolation, PluginInfo, PluginState};
 use hotplate_protocol::link::{self, Credit, HostHello, Kind, Lane, Level, Manifest, Message, PluginHello};
 use hotplate_protocol::{Error, ErrorCode};
@@ -8,8 +10,27 @@ use tracing::level_filters::LevelFilter;
 use super::link::Link;
 use super::sources::Source;
 use super::{inbound, open, swap};
-use crate::config::ConfigError;
+use crate::config::{ConfigError, Settings};
 use crate::state::Identity;
+
+/// A plugin's code, and the configuration to start it with.
+#[derive(Clone)]
+pub struct Recipe {
+    pub plugin: String,
+    pub source: Source,
+    pub settings: Arc<Settings>,
+}
+
+impl Recipe {
+    fn table(&self) -> serde_json::Map<String, serde_json::Value> {
+        self.settings.config.plugins.get(&self.plugin).map(|table| table.rest.clone()).unwrap_or_default()
+    }
+
+    /// Whether both would give the same generation.
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.source.has_same_code(&other.source) && self.table() == other.table()
+    }
+}
 
 /// Why a source did not load.
 pub enum Refusal {
@@ -56,25 +77,18 @@ pub fn attempt_info(plugin: &str, source: &Source, isolation: Isolation) -> Plug
 
 pub async fn launch(
     identity: &Identity,
-    plugin: &str,
-    source: &Source,
+    recipe: &Recipe,
     isolation: Isolation,
 ) -> Result<(Link, Manifest), Refusal> {
-    let mut link =
-        start(plugin, source, isolation).await.map_err(|problem| Refusal::Code(failed(problem)))?;
+    let Recipe { plugin, source, settings } = recipe;
+    let mut link = start(recipe, isolation).await.map_err(|problem| Refusal::Code(failed(problem)))?;
     let hello = HostHello {
         protocol: link::VERSION,
         capabilities: Vec::new(),
         host_id: identity.id.clone(),
         name: plugin.to_owned(),
-        config: identity
-            .settings
-            .config
-            .plugins
-            .get(plugin)
-            .map(|table| table.rest.clone())
-            .unwrap_or_default()
-            .into(),
+        config: recipe.table().into(),
+        secret_variables: settings.config.secret_variables(|_| true),
         caller: identity.caller.clone(),
         frame_limit: identity.limits().frame,
         log_level: log_level(),
@@ -94,16 +108,17 @@ pub async fn launch(
     };
     link.kill().await;
     Err(match error.code {
-        ErrorCode::InvalidData => {
-            Refusal::Settings(identity.settings.blame(&format!("plugins.{plugin}."), &error))
-        }
+        ErrorCode::InvalidData => Refusal::Settings(settings.blame(&format!("plugins.{plugin}."), &error)),
         _ => Refusal::Code(failed(error)),
     })
 }
 
-async fn start(plugin: &str, source: &Source, isolation: Isolation) -> Result<Link, String> {
+async fn start(Recipe { plugin, source, settings }: &Recipe, isolation: Isolation) -> Result<Link, String> {
+    let others_secrets = &settings.config.secret_variables(|_| true)
+        - &settings.config.secret_variables(|name| name == plugin);
     let to_worker = |library| {
-        Link::to_worker(plugin, library).map_err(|error| format!("its worker cannot be started: {error}"))
+        Link::to_worker(plugin, library, &others_secrets)
+            .map_err(|error| format!("its worker cannot be started: {error}"))
     };
     match (source, isolation) {
         (Source::Broken { problem, .. }, _) => Err(problem.clone()),

@@ -1,5 +1,6 @@
 //! The bytes between the host and a generation, whether that is in a worker or in this process.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
@@ -73,7 +74,8 @@ impl Link {
         Self { reader: Reader::Sink(sink, Vec::new()), writer: Writer::Port(port), worker: None }
     }
 
-    pub fn to_worker(plugin: &str, library: Option<&Path>) -> io::Result<Self> {
+    /// The worker does not get the `withheld` variables.
+    pub fn to_worker(plugin: &str, library: Option<&Path>, withheld: &BTreeSet<String>) -> io::Result<Self> {
         let (socket, their_socket) = std::os::unix::net::UnixStream::pair()?;
         let (printed, their_output) = io::pipe()?;
         let mut command = tokio::process::Command::from(helper::command(helper::WORKER)?);
@@ -83,6 +85,7 @@ impl Link {
             .stdin(OwnedFd::from(their_socket))
             .stdout(their_output.try_clone()?)
             .stderr(their_output);
+        withheld.iter().for_each(|name| _ = command.env_remove(name));
         // Its own group, so that Ctrl-C in the host's terminal does not reach it before the host has stopped it.
         let worker = command.process_group(0).kill_on_drop(true).spawn()?;
         tokio::spawn(log_printed(plugin.to_owned(), pipe::Receiver::from_owned_fd(printed.into())?));

@@ -1,4 +1,4 @@
-//! Keeping the running plugins in step with the plugin directories.
+//! Keeping the running plugins in step with the plugin directories and the configuration.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -6,15 +6,17 @@ use std::sync::Arc;
 
 use hotplate_protocol::{Error, ErrorCode, did_you_mean};
 use parking_lot::Mutex;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 use tokio_util::task::TaskTracker;
 
+use super::launch::Recipe;
+use super::live_settings::LiveSettings;
 use super::sources::{Builtin, Candidates, Scanner, Source};
-use super::supervisor::Supervisor;
+use super::supervisor::{Report, Supervisor};
 use super::watcher::Watcher;
 use crate::StartError;
 use crate::config::Settings;
-use crate::state::{Host, Identity};
+use crate::state::Host;
 
 /// A `ReloadPlugin` call.
 pub struct ReloadRequest {
@@ -24,7 +26,7 @@ pub struct ReloadRequest {
 
 pub struct Loader {
     host: Host,
-    identity: Arc<Identity>,
+    settings: LiveSettings,
     links: TaskTracker,
     scanner: Arc<Mutex<Scanner>>,
     watcher: Watcher,
@@ -64,14 +66,14 @@ impl Loader {
         builtins: &[Builtin],
         scratch_dir: &Path,
     ) -> Result<Self, StartError> {
-        let identity = host.lock().identity.clone();
-        let scanner = Scanner::new(&identity.settings, builtins, scratch_dir)?;
+        let settings = LiveSettings::new(host);
+        let scanner = Scanner::new(&settings.current, builtins, scratch_dir)?;
         // The default directory is made, so that it can be watched; a named one has just been checked.
         scanner.directories.iter().for_each(|directory| drop(crate::config::create_private_dir(directory)));
         let scanner = Arc::new(Mutex::new(scanner));
         Ok(Self {
             host: host.clone(),
-            identity,
+            settings,
             links: links.clone(),
             scanner,
             watcher: Watcher::new(),
@@ -82,11 +84,11 @@ impl Loader {
     /// Loads what is there at the start. A bad library is only reported, but bad settings stop the host.
     pub async fn load_all(&mut self) -> Result<(), StartError> {
         let found = self.scan().await;
-        stray_names(&self.identity.settings, &found).iter().for_each(|line| tracing::warn!("{line}"));
+        stray_names(&self.settings.current, &found).iter().for_each(|line| tracing::warn!("{line}"));
         for Candidates { plugin, sources } in found {
-            if is_enabled(&self.identity.settings, &plugin)
+            if is_enabled(&self.settings.current, &plugin)
                 && let Some(problem) =
-                    self.supervisor(&plugin).order(sources, None).await.unwrap_or_default().bad_settings
+                    self.order(&plugin, sources, None).await.unwrap_or_default().bad_settings
             {
                 return Err(problem.into());
             }
@@ -105,23 +107,34 @@ impl Loader {
     }
 
     async fn scan(&mut self) -> Vec<Candidates> {
-        self.watcher.aim(&self.scanner.lock().directories);
+        self.watcher.aim(&self.scanner.lock().directories, self.settings.current.files_to_watch());
+        self.settings.refresh();
         let scanner = self.scanner.clone();
         let _ = tokio::task::spawn_blocking(move || scanner.lock().scan()).await;
         self.scanner.lock().candidates()
     }
 
-    fn supervisor(&mut self, plugin: &str) -> &Supervisor {
-        self.supervisors
+    fn order(
+        &mut self,
+        plugin: &str,
+        sources: Vec<Source>,
+        reload_call: Option<u64>,
+    ) -> oneshot::Receiver<Report> {
+        let settings = &self.settings.current;
+        let isolation = settings.config.plugins.get(plugin).map(|table| table.isolation).unwrap_or_default();
+        let supervisor = self
+            .supervisors
             .entry(plugin.to_owned())
-            .or_insert_with(|| Supervisor::start(&self.host, &self.links, plugin))
+            .or_insert_with(|| Supervisor::start(&self.host, &self.links, plugin, isolation));
+        let recipe = |source| Recipe { plugin: plugin.to_owned(), source, settings: settings.clone() };
+        supervisor.order(sources.into_iter().map(recipe).collect(), reload_call)
     }
 
     async fn apply_changes(&mut self, reload: Option<ReloadRequest>) {
         let mut wanted: BTreeMap<_, _> =
             self.scan().await.into_iter().map(|found| (found.plugin, found.sources)).collect();
         let reload = reload.filter(|reload| self.can_reload(reload, &wanted));
-        wanted.retain(|plugin, _| is_enabled(&self.identity.settings, plugin));
+        wanted.retain(|plugin, _| is_enabled(&self.settings.current, plugin));
         self.supervisors.keys().for_each(|plugin| _ = wanted.entry(plugin.clone()).or_default());
 
         // A plugin that has overwritten another's file goes first: the other stays only if it fails.
@@ -132,11 +145,11 @@ impl Loader {
         for (plugin, sources) in newcomers.into_iter().chain(others) {
             let call = reload.as_ref().filter(|reload| reload.name == plugin).map(|reload| reload.call);
             if displaces(&sources) {
-                if self.supervisor(&plugin).order(sources, call).await.unwrap_or_default().up_to_date {
+                if self.order(&plugin, sources, call).await.unwrap_or_default().up_to_date {
                     self.scanner.lock().settle(&plugin);
                 }
             } else if call.is_some() || !self.scanner.lock().is_overwritten(&plugin) {
-                drop(self.supervisor(&plugin).order(sources, call));
+                drop(self.order(&plugin, sources, call));
             }
         }
     }
@@ -147,7 +160,7 @@ impl Loader {
         let refusal = if !found.contains_key(name) {
             let hint = did_you_mean(name, found.keys().map(String::as_str));
             Error::new(ErrorCode::NotFound, format_args!("there is no plugin `{name:.200}`{hint}"))
-        } else if !is_enabled(&self.identity.settings, name) {
+        } else if !is_enabled(&self.settings.current, name) {
             Error::new(
                 ErrorCode::Unavailable,
                 format_args!("the plugin `{name}` is turned off by plugins.{name}.enabled"),

@@ -6,11 +6,13 @@ mod inbound;
 mod launch;
 mod library;
 mod link;
+mod live_settings;
 mod loader;
 mod open;
 mod sources;
 mod supervisor;
 mod swap;
+mod trust;
 mod watcher;
 mod worker;
 
@@ -18,7 +20,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use check::check_plugins;
+pub use check::{Inspection, check_plugins, inspect_plugin};
 pub use generation::{Generation, LinkOutbox};
 use hotplate_protocol::host::{PluginInfo, PluginState};
 use hotplate_protocol::link::{Manifest, WINDOW};

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::library::{Library, guess_plugin_name};
+use super::trust;
 use crate::StartError;
 use crate::config::Settings;
 
@@ -16,8 +17,9 @@ pub struct Builtin {
     pub open: hotplate_abi::Open,
 }
 
-/// Changes whenever a file's content may have: its modification and change times, inode and size.
-type Stamp = ((i64, i64), (i64, i64), u64, u64);
+/// Changes whenever a file's content may have: its modification and change times, inode and size. Last is
+/// whether others could replace it.
+type Stamp = ((i64, i64), (i64, i64), u64, u64, bool);
 
 #[derive(Clone)]
 pub enum Source {
@@ -107,7 +109,7 @@ impl Scanner {
     fn stage(&self, path: &Path, stamp: Stamp, earlier: Option<File>) -> File {
         let (earlier_plugin, path) =
             (earlier.map(|file| file.previous_plugin.unwrap_or(file.plugin)), path.to_owned());
-        match Library::stage(&path, &self.scratch_dir) {
+        match trust::open_to_others(&path).map_or_else(|| Library::stage(&path, &self.scratch_dir), Err) {
             Ok(library) => {
                 let (plugin, library) = (library.plugin.clone(), Arc::new(library));
                 let displaces = earlier_plugin.filter(|earlier| *earlier != plugin);
@@ -176,9 +178,16 @@ pub fn is_library_name(path: &Path) -> bool {
 fn libraries_in(directory: &Path) -> impl Iterator<Item = (PathBuf, Stamp)> {
     library_paths(directory).filter_map(|path| {
         let file = path.metadata().ok().filter(std::fs::Metadata::is_file)?;
+        let is_open = trust::open_to_others(&path).is_some();
         Some((
             path,
-            ((file.mtime(), file.mtime_nsec()), (file.ctime(), file.ctime_nsec()), file.ino(), file.size()),
+            (
+                (file.mtime(), file.mtime_nsec()),
+                (file.ctime(), file.ctime_nsec()),
+                file.ino(),
+                file.size(),
+                is_open,
+            ),
         ))
     })
 }

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
-use super::launch::{Refusal, attempt_info, launch};
+use super::launch::{Recipe, Refusal, attempt_info, launch};
 use super::sources::Source;
 use crate::config::ConfigError;
 use crate::state::{Host, Identity, to_json};
@@ -24,7 +24,7 @@ const CRASHES_BEFORE_FAILED: u32 = 5;
 
 pub struct Order {
     /// Best first. None means that the plugin has been removed.
-    pub sources: Vec<Source>,
+    pub recipes: Vec<Recipe>,
     /// A `ReloadPlugin` to answer, for which even unchanged code is started again.
     pub reload_call: Option<u64>,
     pub done: oneshot::Sender<Report>,
@@ -32,7 +32,7 @@ pub struct Order {
 
 #[derive(Default)]
 pub struct Report {
-    /// The best source is the one that is serving.
+    /// The best recipe is the one that is serving.
     pub up_to_date: bool,
     pub bad_settings: Option<ConfigError>,
 }
@@ -44,13 +44,12 @@ pub struct Supervisor {
 }
 
 impl Supervisor {
-    pub fn start(host: &Host, links: &TaskTracker, plugin: &str) -> Self {
+    pub fn start(host: &Host, links: &TaskTracker, plugin: &str, isolation: Isolation) -> Self {
         let (identity, changed) = {
             let state = host.lock();
             (state.identity.clone(), state.plugins.changed.subscribe())
         };
-        let isolation =
-            identity.settings.config.plugins.get(plugin).map(|table| table.isolation).unwrap_or_default();
+
         let (orders, queued) = mpsc::unbounded_channel();
         let task = Task {
             host: host.clone(),
@@ -58,7 +57,7 @@ impl Supervisor {
             links: links.clone(),
             plugin: plugin.to_owned(),
             isolation,
-            sources: Vec::new(),
+            recipes: Vec::new(),
             last_good: None,
             refused: Vec::new(),
             running: None,
@@ -68,9 +67,9 @@ impl Supervisor {
         Self { orders, _task: AbortOnDropHandle::new(tokio::spawn(task.run(queued, changed))) }
     }
 
-    pub fn order(&self, sources: Vec<Source>, reload_call: Option<u64>) -> oneshot::Receiver<Report> {
+    pub fn order(&self, recipes: Vec<Recipe>, reload_call: Option<u64>) -> oneshot::Receiver<Report> {
         let (done, report) = oneshot::channel();
-        let _ = self.orders.send(Order { sources, reload_call, done });
+        let _ = self.orders.send(Order { recipes, reload_call, done });
         report
     }
 }
@@ -87,10 +86,10 @@ struct Task {
     plugin: String,
     /// For the next load. Code in the host's own process can never be unloaded, so that happens once.
     isolation: Isolation,
-    sources: Vec<Source>,
-    last_good: Option<Source>,
+    recipes: Vec<Recipe>,
+    last_good: Option<Recipe>,
     /// Not tried again until they change, or the conflict that refused them may have passed.
-    refused: Vec<(Source, Error)>,
+    refused: Vec<(Recipe, Error)>,
     running: Option<Running>,
     restart_at: Option<Instant>,
     early_crashes: u32,
@@ -113,8 +112,8 @@ impl Task {
     }
 
     async fn obey(&mut self, order: Order) {
-        self.sources = order.sources;
-        self.refused.retain(|(refused, _)| self.sources.iter().any(|source| source.has_same_code(refused)));
+        self.recipes = order.recipes;
+        self.refused.retain(|(refused, _)| self.recipes.iter().any(|recipe| recipe.is_same(refused)));
         let report = self
             .reconcile(if order.reload_call.is_some() { Retry::Everything } else { Retry::Nothing })
             .await;
@@ -122,7 +121,7 @@ impl Task {
             let mut state = self.host.lock();
             let info =
                 state.plugins.slots.get(&*self.plugin).map(|slot| to_json(&slot.info)).unwrap_or_default();
-            let best = self.sources.first().and_then(|best| self.refusal_of(best));
+            let best = self.recipes.first().and_then(|best| self.refusal_of(best));
             state.finish_call(call, best.map_or(Ok(&info), Err));
         }
         let _ = order.done.send(report);
@@ -133,25 +132,25 @@ impl Task {
         self.host.lock().plugins.slots.get(&*self.plugin).is_none_or(|slot| slot.manifest.is_none())
     }
 
-    fn refusal_of(&self, source: &Source) -> Option<&Error> {
-        self.refused.iter().find(|(refused, _)| refused.has_same_code(source)).map(|(_, error)| error)
+    fn refusal_of(&self, recipe: &Recipe) -> Option<&Error> {
+        self.refused.iter().find(|(refused, _)| refused.is_same(recipe)).map(|(_, error)| error)
     }
 
-    /// Goes down the sources until one loads, or until it comes to the one that is serving.
+    /// Goes down the recipes until one loads, or until it comes to the one that is serving.
     async fn reconcile(&mut self, retry: Retry) -> Report {
         if self.is_unloaded() {
             (self.last_good, self.running) = (None, None);
         }
         let mut report = Report::default();
-        for (rank, source) in self.sources.clone().into_iter().enumerate() {
+        for (rank, recipe) in self.recipes.clone().into_iter().enumerate() {
             let forced = retry == Retry::Everything && rank == 0;
-            let earlier_refusal = self.refusal_of(&source).cloned();
-            if !forced && self.last_good.as_ref().is_some_and(|good| good.has_same_code(&source)) {
+            let earlier_refusal = self.refusal_of(&recipe).cloned();
+            if !forced && self.last_good.as_ref().is_some_and(|good| good.is_same(&recipe)) {
                 if rank == 0 {
                     self.refused.clear();
-                    self.host.lock().confirm_source(&self.plugin, source.label());
+                    self.host.lock().confirm_source(&self.plugin, recipe.source.label());
                 }
-                self.last_good = Some(source);
+                self.last_good = Some(recipe);
                 return Report { up_to_date: rank == 0, ..report };
             }
             if forced
@@ -159,53 +158,53 @@ impl Task {
                     .as_ref()
                     .is_none_or(|error| retry == Retry::Conflicts && error.code == ErrorCode::Conflict)
             {
-                self.refused.retain(|(refused, _)| !refused.has_same_code(&source));
-                let Err(refusal) = self.load(&source).await else {
+                self.refused.retain(|(refused, _)| !refused.is_same(&recipe));
+                let Err(refusal) = self.load(&recipe).await else {
                     self.early_crashes = 0;
                     return Report { up_to_date: rank == 0, ..report };
                 };
                 if let Refusal::Settings(problem) = &refusal {
                     report.bad_settings = Some(problem.clone());
                 }
-                let error = refusal.into_error(&source);
+                let error = refusal.into_error(&recipe.source);
                 if forced || earlier_refusal.as_ref() != Some(&error) {
-                    self.report_failure(&source, &error);
+                    self.report_failure(&recipe, &error);
                 }
-                self.refused.insert(0, (source.clone(), error));
+                self.refused.insert(0, (recipe.clone(), error));
             }
-            // A bad build of the library that is serving changes nothing.
-            if self.last_good.as_ref().is_some_and(|good| good.label() == source.label()) {
+            // A bad build of the library that is serving, or a bad edit of its table, changes nothing.
+            if self.last_good.as_ref().is_some_and(|good| good.source.label() == recipe.source.label()) {
                 return report;
             }
         }
-        if self.last_good.take().is_some() || self.sources.is_empty() {
+        if self.last_good.take().is_some() || self.recipes.is_empty() {
             (self.running, self.restart_at) = (None, None);
             self.host.lock().unload(&self.plugin);
         }
         report
     }
 
-    async fn load(&mut self, source: &Source) -> Result<(), Refusal> {
-        let isolation = if matches!(source, Source::Broken { .. }) {
+    async fn load(&mut self, recipe: &Recipe) -> Result<(), Refusal> {
+        let isolation = if matches!(recipe.source, Source::Broken { .. }) {
             self.isolation
         } else {
             std::mem::take(&mut self.isolation)
         };
-        let (link, manifest) = launch(&self.identity, &self.plugin, source, isolation).await?;
+        let (link, manifest) = launch(&self.identity, recipe, isolation).await?;
         let info = PluginInfo {
             version: manifest.version.clone(),
             pid: Some(link.pid().unwrap_or_else(std::process::id)),
-            ..attempt_info(&self.plugin, source, isolation)
+            ..attempt_info(&self.plugin, &recipe.source, isolation)
         };
         let displaced =
-            if let Source::Library { displaces, .. } = source { displaces.as_deref() } else { None };
+            if let Source::Library { displaces, .. } = &recipe.source { displaces.as_deref() } else { None };
         let closed = CancellationToken::new();
         let activated = self.host.lock().activate(info, manifest, displaced, closed.clone());
         match activated {
             Ok(id) => {
                 self.links.spawn(link.pump(self.host.clone(), id, closed.clone()));
                 (self.running, self.restart_at) = (Some(Running { since: Instant::now(), closed }), None);
-                self.last_good = Some(source.clone());
+                self.last_good = Some(recipe.clone());
                 Ok(())
             }
             Err(error) => {
@@ -215,8 +214,10 @@ impl Task {
         }
     }
 
-    fn report_failure(&self, source: &Source, error: &Error) {
-        self.host.lock().report_failure(&attempt_info(&self.plugin, source, self.isolation), &error.message);
+    fn report_failure(&self, recipe: &Recipe, error: &Error) {
+        self.host
+            .lock()
+            .report_failure(&attempt_info(&self.plugin, &recipe.source, self.isolation), &error.message);
     }
 
     /// The current generation has gone, or a restart has failed.
@@ -240,15 +241,15 @@ impl Task {
 
     async fn restart(&mut self) {
         self.restart_at = None;
-        let Some(source) = self.last_good.clone() else { return };
-        if let Err(refusal) = self.load(&source).await {
-            self.report_failure(&source, &refusal.into_error(&source));
+        let Some(recipe) = self.last_good.clone() else { return };
+        if let Err(refusal) = self.load(&recipe).await {
+            self.report_failure(&recipe, &refusal.into_error(&recipe.source));
             self.schedule_restart();
         }
     }
 }
 
-/// Which refused sources get another try.
+/// Which refused recipes get another try.
 #[derive(Clone, Copy, PartialEq)]
 enum Retry {
     Nothing,

@@ -1,4 +1,4 @@
-//! Noticing that a plugin directory may have changed.
+//! Noticing that a plugin directory or the configuration may have changed.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use notify::{EventKind, RecommendedWatcher, RecursiveMode, Watcher as _};
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
@@ -22,32 +23,49 @@ pub struct Watcher {
     inner: Option<RecommendedWatcher>,
     stirred: Arc<Notify>,
     watched: BTreeSet<PathBuf>,
+    /// What matters besides libraries: the watched directories themselves, and configuration files.
+    of_interest: Arc<Mutex<BTreeSet<PathBuf>>>,
     must_poll: bool,
 }
 
 impl Watcher {
     pub fn new() -> Self {
         let stirred = Arc::new(Notify::new());
-        let stir = stirred.clone();
+        let of_interest = Arc::<Mutex<BTreeSet<PathBuf>>>::default();
+        let (stir, interesting) = (stirred.clone(), of_interest.clone());
         let inner = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
-            if event.as_ref().map_or(true, matters) {
+            if event.as_ref().map_or(true, |event| matters(event, &interesting.lock())) {
                 stir.notify_one();
             }
         });
         let inner = inner.inspect_err(|error| {
             tracing::warn!("plugin directories are polled, because they cannot be watched: {error}")
         });
-        Self { inner: inner.ok(), stirred, watched: BTreeSet::new(), must_poll: false }
+        Self { inner: inner.ok(), stirred, watched: BTreeSet::new(), of_interest, must_poll: false }
     }
 
-    /// Watches `directories`, and those that symlinks in them lead to. Call it before each scan: a
+    /// Watches `directories`, `files`, and what symlinks among them lead to. Call it before each scan: a
     /// directory that was deleted and made again has lost its watch.
-    pub fn aim(&mut self, directories: &[PathBuf]) {
+    pub fn aim(&mut self, directories: &[PathBuf], files: impl Iterator<Item = PathBuf>) {
+        // A file is watched through its directory, because editors replace it.
+        let files: Vec<PathBuf> =
+            files.flat_map(|file| [file.canonicalize().ok(), Some(file)]).flatten().collect();
         let targets = directories
             .iter()
             .flat_map(|directory| library_paths(directory))
             .filter_map(|path| target_directory(&path));
-        let wanted: BTreeSet<PathBuf> = directories.iter().cloned().chain(targets).collect();
+        let wanted: BTreeSet<PathBuf> = directories
+            .iter()
+            .cloned()
+            .chain(targets)
+            .chain(files.iter().filter_map(|file| Some(file.parent()?.to_owned())))
+            .collect();
+        *self.of_interest.lock() = wanted
+            .iter()
+            .chain(&files)
+            .flat_map(|path| [path.canonicalize().ok(), Some(path.clone())])
+            .flatten()
+            .collect();
         self.must_poll = self.inner.is_none();
         if let Some(inner) = &mut self.inner {
             self.watched.difference(&wanted).for_each(|path| drop(inner.unwatch(path)));
@@ -73,14 +91,14 @@ impl Watcher {
     }
 }
 
-fn matters(event: &notify::Event) -> bool {
-    match event.kind {
-        // The host's own reads.
-        EventKind::Access(_) => false,
-        // These may be of a watched directory itself.
-        EventKind::Remove(_) | EventKind::Modify(notify::event::ModifyKind::Name(_)) => true,
-        _ => event.need_rescan() || event.paths.iter().any(|path| is_library_name(path)),
-    }
+fn matters(event: &notify::Event, of_interest: &BTreeSet<PathBuf>) -> bool {
+    // One directory may be watched under two names, and is reported under only one.
+    let is_of_interest =
+        |path: &PathBuf| of_interest.iter().any(|known| known.file_name() == path.file_name());
+    // Accesses are the host's own reads.
+    !matches!(event.kind, EventKind::Access(_))
+        && (event.need_rescan()
+            || event.paths.iter().any(|path| is_library_name(path) || is_of_interest(path)))
 }
 
 fn target_directory(link: &Path) -> Option<PathBuf> {

@@ -128,6 +128,7 @@ impl State {
             private: identity.private,
             workspace: identity.caller.directory_str().to_owned(),
             data_dir: identity.settings.config.data_dir.display().to_string(),
+            config_problem: self.config_problem.clone(),
             listeners: identity.listeners.clone(),
             clients: self.clients.connected(),
             plugins: self.plugins.list(),

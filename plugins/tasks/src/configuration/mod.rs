@@ -59,6 +59,20 @@ fn is_secret(key: &str, value: &Value) -> bool {
         })
 }
 
+/// A value of the host's own, with its references to secrets replaced. Never for a client's: a reference
+/// reads files and runs commands.
+fn looked_up(key: &str, value: &Value) -> Result<Value, serde_json::Error> {
+    let expose = |secret: &Secret| Value::from(secret.expose());
+    Ok(match key {
+        HEADERS => BTreeMap::<String, Secret>::deserialize(value)?
+            .iter()
+            .map(|(name, secret)| (name.clone(), expose(secret)))
+            .collect(),
+        _ if is_secret(key, value) => expose(&Secret::deserialize(value)?),
+        _ => value.clone(),
+    })
+}
+
 /// The keys of a `configuration` that Hotplate acts on.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -91,7 +105,10 @@ impl Given {
         let rename = |(given, value): (&String, &Value)| match known_keys()
             .find(|(key, _)| simplified(key) == simplified(given))
         {
-            Some((key, _)) => Ok((key.to_owned(), value.clone())),
+            Some((key, _)) => match looked_up(key, value) {
+                Ok(value) => Ok((key.to_owned(), value)),
+                Err(problem) => Err(Error::invalid(format!("defaults.{given}"), problem)),
+            },
             None => {
                 let hint = hotplate_protocol::did_you_mean(given, known_keys().map(|(key, _)| key));
                 Err(Error::invalid(

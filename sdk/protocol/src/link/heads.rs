@@ -1,7 +1,7 @@
 //! The JSON heads of link messages.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -24,6 +24,9 @@ pub struct HostHello {
     pub config: Value,
     /// Who work runs as when no client asked for it.
     pub caller: Caller,
+    /// Variables that some plugin's settings name as secrets, and that no child may inherit.
+    #[serde(default)]
+    pub secret_variables: BTreeSet<String>,
     pub frame_limit: usize,
     /// The most verbose level that the host records.
     pub log_level: Level,

@@ -1,0 +1,32 @@
+//! Which environment variables the configuration names as secrets. Plugins look the values up themselves,
+//! because only a plugin knows which of its settings are secrets.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::Config;
+
+impl Config {
+    /// The `NAME` of each `{ env = "NAME" }` in the tables of the `chosen` plugins.
+    pub(crate) fn secret_variables(&self, chosen: impl Fn(&str) -> bool) -> BTreeSet<String> {
+        let mut ahead: Vec<&Value> = self
+            .plugins
+            .iter()
+            .filter(|(name, _)| chosen(name))
+            .flat_map(|(_, table)| table.rest.values())
+            .collect();
+        let mut names = BTreeSet::new();
+        while let Some(value) = ahead.pop() {
+            match value {
+                Value::Object(table) => match table.get("env").and_then(Value::as_str) {
+                    Some(name) if table.len() == 1 => _ = names.insert(name.to_owned()),
+                    _ => ahead.extend(table.values()),
+                },
+                Value::Array(items) => ahead.extend(items),
+                _ => {}
+            }
+        }
+        names
+    }
+}

@@ -1,0 +1,141 @@
+//! A plugin's own settings: editing them while it runs, and secrets among them.
+
+use std::fs;
+use std::io::Write;
+
+use crate::support::*;
+
+fn runner(word: &str) -> String {
+    format!("plugins.process.runners.say.command = ['echo', '{word}']")
+}
+
+fn says(peer: &mut Peer) -> String {
+    peer.run_task("hi", json!({ "runner": "say" })).unwrap()
+}
+
+#[test]
+fn editing_a_plugins_table_reloads_that_plugin_alone() {
+    let sandbox = Sandbox::with_tasks();
+    let host = sandbox.configure(&runner("one")).serve();
+    let mut peer = host.subscribe(&["plugin*"]);
+    sandbox.configure(&runner("two"));
+    assert_eq!(
+        (peer.next_event().payload["name"].take(), says(&mut peer)),
+        (json!("process"), "two\n".into())
+    );
+
+    // In place this time, rather than by replacing the file.
+    let mut file =
+        fs::OpenOptions::new().append(true).open(sandbox.path("home/.config/hotplate/config.toml")).unwrap();
+    file.write_all(b"\nplugins.process.runners.say.merge_output = true").unwrap();
+    peer.event("pluginLoaded");
+    assert_eq!((says(&mut peer), peer.plugin("tasks")["generation"].take()), ("two\n".into(), json!(1)));
+
+    sandbox.configure("plugins.process.enabled = false");
+    peer.event("pluginUnloaded");
+    sandbox.configure(&runner("four"));
+    peer.event("pluginLoaded");
+    assert_eq!(says(&mut peer), "four\n");
+}
+
+#[test]
+fn a_bad_edit_is_reported_and_changes_nothing() {
+    let sandbox = Sandbox::with_tasks();
+    let host = sandbox.configure(&runner("good")).serve();
+    let mut peer = host.subscribe(&["plugin*"]);
+    sandbox.configure(&runner("bad").replace("command", "comand"));
+    assert_contains(
+        text(&peer.event("pluginFailed").payload["error"]),
+        "config.toml: plugins.process.runners.say.comand",
+    );
+    assert_eq!(says(&mut peer), "good\n");
+    peer.kill_plugin("process");
+    peer.event("pluginLoaded");
+    assert_eq!(says(&mut peer), "good\n", "a restart uses the last good settings");
+
+    sandbox.configure("this is not TOML");
+    let problem = wait_for("it is reported", || peer.status()["configProblem"].as_str().map(String::from));
+    assert!(problem.contains("config.toml") && problem.contains("line 3"), "{problem}");
+    assert_eq!(says(&mut peer), "good\n");
+
+    sandbox.configure(&format!("limits.nesting = 7\n{}", runner("good")));
+    wait_until("only the restart is left to do", || {
+        peer.status()["configProblem"].to_string().contains("limits changed")
+    });
+    wait_until("the plugin's error is cleared", || peer.plugin("process").get("error").is_none());
+    assert_eq!(peer.plugin("process")["generation"], 2);
+    assert_contains(host.log(), "restart the host");
+}
+
+#[test]
+fn a_secret_comes_from_a_variable_a_file_or_a_command_and_does_not_print() {
+    let sandbox = Sandbox::new(&[PROBE]);
+    sandbox.write("home/token", "from-a-file\r\n");
+    let cases = [
+        ("{ env = 'PROBE_TOKEN' }", "from-a-variable"),
+        ("{ file = '~/token' }", "from-a-file"),
+        ("{ command = ['sh', '-c', 'echo from-a-$0', 'command'] }", "from-a-command"),
+        ("'from-the-text'", "from-the-text"),
+    ];
+    for (reference, expected) in cases {
+        sandbox.configure(&format!("plugins.probe.token = {reference}"));
+        let host = sandbox.serve_with(sandbox.command(&["serve"]).env("PROBE_TOKEN", "from-a-variable"));
+        assert_eq!(host.connect().ok("Token", json!(null)), json!([expected, "Some([redacted])"]));
+        let shown = Finished::of(sandbox.command(&["config", "show"]).env("PROBE_TOKEN", "from-a-variable"))
+            .succeeded();
+        assert!(shown.contains("plugins.probe.token") && !(shown + &host.log()).contains(expected));
+    }
+}
+
+#[test]
+fn a_secret_that_cannot_be_had_names_its_key_and_the_cause() {
+    let sandbox = Sandbox::new(&[PROBE]);
+    let cases = [
+        ("{ env = 'UNSET' }", "the variable UNSET is not set"),
+        ("{ file = '/no/such' }", "cannot read /no/such"),
+        ("{ file = 'token' }", "must be absolute"),
+        ("{ file = '/dev/null' }", "is empty"),
+        ("{ command = ['sh', '-c', 'echo locked >&2; exit 1'] }", "locked"),
+        ("{ vault = 'x' }", "expected text, {env"),
+    ];
+    for (reference, cause) in cases {
+        sandbox
+            .configure(&format!("plugins.probe.token = {reference}"))
+            .run(&["serve"])
+            .failed_with(&["config.toml: plugins.probe.token: ", cause]);
+    }
+}
+
+#[test]
+fn a_secret_variable_is_inherited_by_no_other_plugin_and_no_child() {
+    for isolation in ["worker", "in-process"] {
+        let sandbox = Sandbox::new(&[PROBE, TASKS, PROCESS]);
+        sandbox.configure(&format!(
+            "plugins.probe.token = {{ env = 'PROBE_TOKEN' }}\n[plugins.process]\nisolation = '{isolation}'\npass_env = ['*']\n\
+             runners.trusted = {{ command = ['printenv', 'GIVEN'], env.GIVEN = {{ env = 'DEPLOY_TOKEN' }} }}"
+        ));
+        let variables =
+            [("PROBE_TOKEN", "secret-one"), ("DEPLOY_TOKEN", "secret-two"), ("ORDINARY", "visible")];
+        let host = sandbox.serve_with(sandbox.command(&["serve"]).envs(variables));
+        let mut peer = host.connect();
+        let inherited = peer.run_task("env", json!({ "runner": "shell" })).unwrap();
+        assert!(inherited.contains("visible") && !inherited.contains("secret-"), "{inherited}");
+        assert_eq!(peer.run_task("hi", json!({ "runner": "trusted" })), Ok("secret-two\n".into()));
+        let mut environment =
+            |name| fs::read_to_string(format!("/proc/{}/environ", peer.plugin(name)["pid"])).unwrap();
+        assert_eq!(["tasks", "probe"].map(|name| environment(name).matches("secret-").count()), [0, 1]);
+    }
+}
+
+#[test]
+fn the_hosts_provider_key_can_be_a_reference() {
+    let sandbox = Sandbox::with_agent(
+        &[],
+        "[plugins.tasks.defaults]\napiProvider = 'openrouter'\nopenRouterApiKey = { file = '~/key' }",
+    );
+    sandbox.write("home/key", "short\n");
+    let spell = script(json!([["spell variable", "OPENROUTER_API_KEY"]]));
+    assert_eq!(sandbox.serve().connect().run_task(&spell, json!({})), Ok("short".into()));
+    let from_a_client = json!({ "text": "hi", "configuration": { "openRouterApiKey": { "file": "~/key" } } });
+    sandbox.serve().connect().fails("StartNewTask", from_a_client, "invalid_data");
+}
