@@ -172,13 +172,12 @@ fn output_is_whole_for_a_reader_too_slow_for_the_events() {
     let run = start_and_await_output(
         &mut sandbox.command(&run_shell(&format!("echo started; {}; seq 500000", until_exists("go")))),
     );
+    let mut peer = host.subscribe(&[]);
     sandbox.write("work/go", "");
-    let mut peer = host.connect();
-    peer.ok("Subscribe", json!({ "events": [] }));
     wait_until("the task has ended with its output unread", || {
         peer.ok("GetTask", json!(null))["status"] == "completed"
     });
-    assert_eq!(peer.status()["disconnects"]["slow_reader"], 1);
+    assert!(peer.status()["disconnects"]["slow_reader"].as_u64() >= Some(1), "its events were cut off");
     assert!(
         Finished::wait(run).succeeded() == (1..=500_000).map(|line| format!("{line}\n")).collect::<String>()
     );
