@@ -225,11 +225,11 @@ test("modes, slash commands and models come from the directory and the agent", a
   model.script(redirect, write("asked.txt"), { text: ["I may not."] });
   client.send("StartNewTask", { configuration: { ...EVALS_SETTINGS, ...provider, mode: "ask" }, text: "Write it" });
   await completion(client);
-  model.script(write("plan.txt"), write("plan.md"), { text: ["Planned."] });
+  model.script(write("plan.txt"), write("plans/plan.md"), { text: ["Planned."] });
   client.send("ResumeTask", { text: "Plan it", configuration: { mode: "architect" } });
   await client.take("taskStarted");
   await completion(client);
-  assert.deepEqual(["redirected.txt", "asked.txt", "plan.txt", "plan.md"].filter(exists), ["plan.md"]);
+  assert.deepEqual(["redirected.txt", "asked.txt", "plan.txt", "plans/plan.md"].filter(exists), ["plans/plan.md"]);
 
   model.script(write("minutes.txt"), write("minutes.md"), { text: ["Done."] });
   client.send("SendMessage", { text: "/minutes please" });
