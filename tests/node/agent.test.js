@@ -2,6 +2,7 @@
 // tests/run sets AGENT to the preset's name and AGENT_EXECUTABLE to its binary.
 
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import fs from "node:fs";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -220,6 +221,8 @@ test("modes, slash commands and models come from the directory and the agent", a
   const [modes, commands] = (await client.take("commandsResponse")).map((event) => event.payload[0]);
   assert.deepEqual([modes.at(-1), commands[0].description], [{ slug: "scribe", name: "Scribe" }, "Take minutes"]);
 
+  // Kilo finds its `plans/` directory from the root of a repository.
+  execFileSync("git", ["init", "--quiet"], { cwd: sandbox.path("work"), env: { HOME: sandbox.path("home"), PATH: process.env.PATH } });
   // The agent does not ask for a line that is only a redirection.
   const redirect = { tool: ["bash", { command: "> redirected.txt", description: "Create it" }] };
   model.script(redirect, write("asked.txt"), { text: ["I may not."] });

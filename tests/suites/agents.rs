@@ -40,7 +40,7 @@ fn what_an_agent_says_and_does_becomes_roos_events() {
         .map(|label| closed_text(&events, label));
     assert_eq!(texts, ["hmm", "make test", "one\ntwo\n", "the answer"]);
     assert!(events.iter().any(|event| event.message()["images"] == json!(["data:image/png;base64,AAAA"])));
-    assert_contains(peer.said(&id, "text").concat(), "[Hotplate] The agent used that tool without asking");
+    assert_contains(peer.said(&id, "text").concat(), "[Hotplate] The agent did not ask leave for that tool");
     assert_eq!(peer.said(&id, "api_req_started"), [r#"{"cost":0.5,"tokensIn":60,"tokensOut":7}"#]);
 
     // The agent's cost is a running total, and its tokens are not.

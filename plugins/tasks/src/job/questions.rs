@@ -83,7 +83,7 @@ impl Questions {
         let is_approved =
             task.with_settings(Policy::of)?.decide(mode.as_ref(), tool, &targets) == Decision::Approve;
         if !is_approved && matches!(tool.kind, ToolKind::Edit | ToolKind::Execute) {
-            task.life().notice("The agent used that tool without asking, and no setting approves it.");
+            task.life().notice("The agent did not ask leave for that tool, and no setting approves it.");
         }
         Ok(())
     }
