@@ -19,6 +19,11 @@ const LONGEST_QUOTED_LINE: usize = 300;
 const MOST_UNWRITTEN: usize = 1024;
 const METHOD_NOT_FOUND: i64 = -32601;
 
+/// The elements of a list in a message; none if it is absent or no list.
+pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
 pub enum Incoming {
     /// Too many agents are running, so this one has not started.
     Waiting,

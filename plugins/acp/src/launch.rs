@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use hotplate_protocol::provider::{PROVIDERS, Provider};
+use hotplate_protocol::provider::{PROVIDERS, Provider, holds_credentials};
 use hotplate_runner::{Brief, ModelChoice};
 use hotplate_sdk::Process;
 use hotplate_sdk::prelude::*;
@@ -138,7 +138,7 @@ impl Launch {
             .filter(|(name, _)| !PUBLIC_HEADERS.contains(&&*name.to_lowercase()))
             .map(|(_, value)| value);
         let secrets = Secrets::new(
-            variables.chain(headers).chain(choice.base_url.iter().filter(|url| url.contains(['@', '?']))),
+            variables.chain(headers).chain(choice.base_url.iter().filter(|url| holds_credentials(url))),
         );
         let mut command = self.command.iter();
         (Process::new(command.next().map_or("", String::as_str)).args(command).envs(environment), secrets)

@@ -2,6 +2,8 @@
 
 use hotplate_sdk::prelude::*;
 
+use crate::connection::items;
+
 const MOST_LISTED: usize = 40;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -25,10 +27,6 @@ pub struct Options([Choices; 3]);
 
 fn text(value: &Value) -> Option<String> {
     value.as_str().map(Into::into)
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }
 
 impl Options {

@@ -6,6 +6,8 @@ use std::time::Duration;
 use hotplate_runner::{Tool, ToolKind};
 use hotplate_sdk::prelude::*;
 
+use crate::connection::items;
+
 /// Keeps an ask well inside a frame.
 const LONGEST_CONTENT: usize = 1024 * 1024;
 /// Past this a diff is still right, but may be longer than it need be.
@@ -19,10 +21,6 @@ pub struct ToolCall {
     pub shown: Option<Tool>,
     pub was_rejected: bool,
     output_shown: String,
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }
 
 impl ToolCall {

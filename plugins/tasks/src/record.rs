@@ -11,8 +11,8 @@
 use std::collections::BTreeSet;
 
 use hotplate_protocol::task::{Configuration, QueuedMessage, Task, TaskStatus, TokenUsage, ToolUsage};
-use hotplate_sdk::Caller;
 use hotplate_sdk::prelude::*;
+use hotplate_sdk::{Batch, Caller};
 
 /// Raised when a record changes in a way that an older plugin would misread.
 const FORMAT: u32 = 1;
@@ -136,6 +136,11 @@ impl Record {
     pub fn index_keys(&self) -> [String; 2] {
         [None, Some(self.creator.directory_str())]
             .map(|directory| format!("{}{:020}/{}", index_prefix(directory), self.created_at, self.id))
+    }
+
+    /// Adds a new task to the listings.
+    pub fn index(&self, batch: &mut Batch) -> Result<()> {
+        self.index_keys().iter().try_for_each(|key| batch.put(key, &self.id).map(drop))
     }
 
     pub fn summary(self) -> Task {

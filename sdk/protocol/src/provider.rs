@@ -31,6 +31,11 @@ pub const PROVIDERS: &[Provider] = &[
     provider(["gemini", "apiModelId", "googleGeminiBaseUrl", "geminiApiKey", "GEMINI_API_KEY"]),
 ];
 
+/// Whether a base URL may carry a password or a token, and so is a secret itself.
+pub fn holds_credentials(url: &str) -> bool {
+    url.contains(['@', '?'])
+}
+
 impl Provider {
     /// The error says which providers there are.
     pub fn named(name: &str) -> Result<Self, String> {

@@ -10,7 +10,6 @@ use super::launch::{Recipe, Refusal, launch};
 use super::library::Library;
 use super::loader::{is_enabled, stray_names};
 use super::sources::{Builtin, Candidates, Scanner, Source};
-use super::trust;
 use crate::StartError;
 use crate::config::Settings;
 use crate::state::Identity;
@@ -59,9 +58,7 @@ pub struct Inspection {
 /// Starts the library at `path` in a worker, as far as its handshake.
 pub async fn inspect_plugin(settings: Settings, path: &Path) -> Result<Inspection, StartError> {
     let scratch = scratch_dir()?;
-    // The handshake runs its code, so one that a host would not trust is not started here either.
-    let library = match trust::open_to_others(path).map_or_else(|| Library::stage(path, scratch.path()), Err)
-    {
+    let library = match Library::stage(path, scratch.path()) {
         Ok(library) => Arc::new(library),
         Err(problem) => {
             return Ok(Inspection {

@@ -22,6 +22,9 @@ pub struct Library {
 impl Library {
     /// The error completes "cannot load <path>: …".
     pub fn stage(path: &Path, scratch_dir: &Path) -> Result<Self, String> {
+        if let Some(problem) = super::trust::open_to_others(path) {
+            return Err(problem);
+        }
         let mut original = File::open(path).map_err(|error| error.to_string())?;
         let (copy, hash) = copy_and_hash(&mut original, scratch_dir)
             .map_err(|error| format!("it cannot be copied to {}: {error}", scratch_dir.display()))?;

@@ -109,7 +109,7 @@ impl Scanner {
     fn stage(&self, path: &Path, stamp: Stamp, earlier: Option<File>) -> File {
         let (earlier_plugin, path) =
             (earlier.map(|file| file.previous_plugin.unwrap_or(file.plugin)), path.to_owned());
-        match trust::open_to_others(&path).map_or_else(|| Library::stage(&path, &self.scratch_dir), Err) {
+        match Library::stage(&path, &self.scratch_dir) {
             Ok(library) => {
                 let (plugin, library) = (library.plugin.clone(), Arc::new(library));
                 let displaces = earlier_plugin.filter(|earlier| *earlier != plugin);

@@ -7,7 +7,7 @@ mod unhonoured;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use hotplate_protocol::provider::PROVIDERS;
+use hotplate_protocol::provider::{PROVIDERS, holds_credentials};
 use hotplate_protocol::task::Configuration;
 use hotplate_runner::ModelInfo;
 use hotplate_sdk::prelude::*;
@@ -49,13 +49,11 @@ fn known_keys() -> impl Iterator<Item = (&'static str, Reader)> {
 }
 
 fn is_secret(key: &str, value: &Value) -> bool {
-    // A URL can carry a password or a token.
-    let holds_credentials = || value.as_str().is_some_and(|url| url.contains(['@', '?']));
     key == HEADERS
         || PROVIDERS.iter().any(|provider| {
             key == provider.key
                 || key == provider.key_variable
-                || (key == provider.base_url && holds_credentials())
+                || (key == provider.base_url && value.as_str().is_some_and(holds_credentials))
         })
 }
 

@@ -69,7 +69,7 @@ async fn import_one(context: &Context, id: &str, directory: PathBuf) -> Result<O
     };
     let mut batch = Batch::new();
     batch.expect(&record::task_key(id), None).put(&record::task_key(id), &record)?;
-    record.index_keys().iter().try_for_each(|key| batch.put(key, &id).map(drop))?;
+    record.index(&mut batch)?;
     for message in &task.messages {
         if !record::fits_in_a_frame(context, message)? {
             return Ok(Outcome::Unreadable(format!(

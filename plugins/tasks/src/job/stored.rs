@@ -93,7 +93,7 @@ impl Stored {
         }
         let mut batch = Batch::new();
         if self.saved_record.is_none() {
-            record.index_keys().iter().try_for_each(|key| batch.put(key, &record.id).map(drop))?;
+            record.index(&mut batch)?;
         }
         if record_changed {
             batch.put(&record::task_key(&record.id), record)?;
