@@ -14,6 +14,7 @@ mod configuration;
 mod events;
 mod faults;
 mod frames;
+mod guide;
 mod hooks;
 mod import;
 mod jobs;

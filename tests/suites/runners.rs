@@ -11,24 +11,6 @@ fn turn(peer: &mut Peer, runner: &str, prompt: &str) -> (String, String, String)
 }
 
 #[test]
-fn a_shell_turn_keeps_the_order_of_its_streams_and_fails_on_a_non_zero_exit() {
-    let sandbox = Sandbox::with_tasks();
-    let host = sandbox.serve();
-    let mut peer = host.connect();
-    let cases = [
-        ("echo a; echo b >&2; echo c", "completed", "a\nb\nc\n", "a\nb\nc\n"),
-        ("cat", "completed", "", ""),
-        ("echo partly; exit 3", "failed", "partly\n", "the command exited with status 3"),
-        ("kill -9 $$", "failed", "", "the command was killed by SIGKILL"),
-        ("echo \0", "failed", "", "the prompt holds a NUL character, which an argument cannot"),
-    ];
-    for (script, status, output, ending) in cases {
-        assert_eq!(turn(&mut peer, "shell", script), (status.into(), output.into(), ending.into()));
-    }
-    assert_contains(turn(&mut peer, "shell", &"#".repeat(200_000)).2, "standard input");
-}
-
-#[test]
 fn binary_output_and_a_split_character_are_survived() {
     let sandbox = Sandbox::with_tasks();
     let host = sandbox.serve();

@@ -117,9 +117,23 @@ pub enum Verb {
         #[arg(long, value_name = "SEQ")]
         since: Option<u64>,
     },
-    /// List, reload or inspect plugins
+    /// Make, add, remove, list, reload or inspect plugins
     #[command(subcommand)]
     Plugin(PluginVerb),
+    /// Build plugins on every save, and keep them loaded in the running host, or in one that this starts
+    Dev {
+        /// The directory of a plugin's crate, or of a workspace of them
+        #[arg(value_name = "CRATE", default_value = ".")]
+        crates: Vec<PathBuf>,
+    },
+    /// Make a distribution: this executable with the plugins and configuration of a profile
+    Bundle {
+        /// A TOML file, or `minimal` or `full`
+        profile: PathBuf,
+        /// Where to put the folder NAME-VERSION, and its tar.gz
+        #[arg(long, value_name = "DIR")]
+        out: PathBuf,
+    },
     /// Show or check the configuration
     #[command(subcommand)]
     Config(ConfigVerb),
@@ -147,6 +161,8 @@ pub struct Serve {
 pub enum Role {
     /// Stops when its standard input closes.
     Private,
+    /// The same, but other commands may run their tasks on it.
+    Dev,
     Detached,
 }
 
@@ -265,12 +281,39 @@ pub enum TaskVerb {
 
 #[derive(Subcommand)]
 pub enum PluginVerb {
+    /// Write a crate with one command and its test
+    New {
+        /// The directory to make. Its name is the plugin's
+        #[arg(value_name = "NAME")]
+        path: PathBuf,
+    },
+    /// Replace a crate's copy of the SDK, in .hotplate, with this release's
+    Sdk {
+        #[arg(value_name = "CRATE", default_value = ".")]
+        directory: PathBuf,
+    },
+    /// Put a plugin in your plugin directory, building it first if need be
+    Add(Add),
+    /// Take a plugin out of your plugin directory. What it has stored is kept
+    Remove { name: String },
     /// List plugins, with their generation, state and last error
     List,
     /// Start a new generation of a plugin
     Reload { name: String },
     /// Print a library's manifest, and whether this host can load it. This runs its setup code
     Inspect { file: PathBuf },
+}
+
+#[derive(Args)]
+pub struct Add {
+    /// A library, a crate's directory, a git URL, or the name of a standard plugin such as `policy`
+    pub source: String,
+    /// The commit, tag or branch of a git URL [default: its default branch]
+    #[arg(long)]
+    pub rev: Option<String>,
+    /// Which of a workspace's packages
+    #[arg(long, short, value_name = "NAME")]
+    pub package: Option<String>,
 }
 
 #[derive(Subcommand)]

@@ -4,11 +4,11 @@ use hotplate_core::Builtin;
 
 pub const ALL: &[Builtin] = &[
     #[cfg(feature = "acp")]
-    Builtin { name: "acp", open: hotplate_acp::hotplate_open },
+    hotplate_acp::PLUGIN,
     #[cfg(feature = "catalog")]
-    Builtin { name: "catalog", open: hotplate_catalog::hotplate_open },
+    hotplate_catalog::PLUGIN,
     #[cfg(feature = "process")]
-    Builtin { name: "process", open: hotplate_process::hotplate_open },
+    hotplate_process::PLUGIN,
     #[cfg(feature = "tasks")]
-    Builtin { name: "tasks", open: hotplate_tasks::hotplate_open },
+    hotplate_tasks::PLUGIN,
 ];

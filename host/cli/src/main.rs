@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod args;
+mod building;
 mod builtins;
 mod follow;
 mod logging;

@@ -34,12 +34,14 @@ pub fn run_if_helper(builtins: &[Builtin]) -> Option<ExitCode> {
     ))
 }
 
+/// On Linux this still leads to the running build after an upgrade has replaced the file.
+pub fn own_executable() -> std::io::Result<PathBuf> {
+    if cfg!(target_os = "linux") { Ok(PathBuf::from("/proc/self/exe")) } else { std::env::current_exe() }
+}
+
 /// A command that starts this executable again as `role`.
 pub(crate) fn command(role: &str) -> std::io::Result<Command> {
-    // This path still leads to the running build after an upgrade has replaced the file.
-    let executable =
-        if cfg!(target_os = "linux") { PathBuf::from("/proc/self/exe") } else { std::env::current_exe()? };
-    let mut command = Command::new(executable);
+    let mut command = Command::new(own_executable()?);
     std::os::unix::process::CommandExt::arg0(&mut command, "hotplate").arg(role);
     Ok(command)
 }

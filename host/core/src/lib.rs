@@ -9,8 +9,10 @@ mod bus;
 mod children;
 mod clients;
 pub mod config;
+mod engine;
 mod helper;
 mod jobs;
+pub mod lock_file;
 mod plugins;
 mod router;
 mod server;
@@ -18,8 +20,9 @@ mod state;
 mod store;
 mod transport;
 
-pub use helper::run_if_helper;
-pub use plugins::{Builtin, Inspection, check_plugins, inspect_plugin};
+pub use helper::{own_executable, run_if_helper};
+pub use plugins::{Builtin, Embedded, Inspection, Opener, check_plugins, inspect_plugin, libraries_of};
+pub use router::is_host_command;
 pub use server::{Options, Server, StartError};
 
 /// The `tracing` target of connections and their commands.

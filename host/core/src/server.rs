@@ -1,25 +1,19 @@
-//! Starting a host, keeping its clock, and stopping it in order.
+//! A host with its listeners, and with the plugins of its directories.
 
+use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use hotplate_protocol::Caller;
 use rustix::process::{Resource, Rlimit};
-use tokio::sync::mpsc;
-use tokio::time::timeout;
-use tokio_util::task::{AbortOnDropHandle, TaskTracker};
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::config::{ConfigError, Settings};
+use crate::engine::Engine;
 use crate::plugins::{Builtin, Loader};
-use crate::state::{Host, Identity, State};
-use crate::store::{Disk, Presence, Storage};
+use crate::state::Identity;
 use crate::transport::UnixSocket;
-
-/// How finely time-outs are kept. One sweep costs less than a timer for every call.
-pub(crate) const TICK: Duration = Duration::from_millis(50);
-/// How long workers, children and clients each get to go, once work has ended.
-const PARTING: Duration = Duration::from_secs(3);
 
 /// What a host is started with.
 pub struct Options {
@@ -27,6 +21,8 @@ pub struct Options {
     pub builtins: &'static [Builtin],
     /// It belongs to one command line, so other command lines do not start tasks on it.
     pub private: bool,
+    /// A socket that a service manager has bound, to use instead of the configured one.
+    pub inherited: Option<UnixListener>,
 }
 
 /// Why a host could not start.
@@ -45,7 +41,11 @@ impl StartError {
 }
 
 impl Identity {
-    pub(crate) fn new(settings: Settings, private: bool) -> Result<Arc<Self>, StartError> {
+    pub(crate) fn new(
+        settings: Settings,
+        listeners: Vec<String>,
+        private: bool,
+    ) -> Result<Arc<Self>, StartError> {
         let named = settings.config.workspace.as_deref();
         let path = named.unwrap_or(Path::new("."));
         let workspace =
@@ -56,7 +56,7 @@ impl Identity {
         Ok(Arc::new(Self {
             id: uuid::Uuid::new_v4().simple().to_string(),
             caller: Caller::new(None, workspace, accidental),
-            listeners: vec![format!("unix://{}", settings.config.socket.display())],
+            listeners,
             settings,
             private,
             started: Instant::now(),
@@ -66,103 +66,46 @@ impl Identity {
 
 /// A host whose plugins are loaded and whose socket is bound.
 pub struct Server {
-    host: Host,
+    engine: Engine,
     socket: UnixSocket,
-    disk: Disk,
-    presence: Presence,
-    /// One task for each generation of a plugin.
-    links: TaskTracker,
     loader: AbortOnDropHandle<()>,
-    clock: AbortOnDropHandle<()>,
 }
 
 impl Server {
     pub async fn start(options: Options) -> Result<Self, StartError> {
-        let identity = Identity::new(options.settings, options.private)?;
-        let config = &identity.settings.config;
+        let config = &options.settings.config;
         allow_descriptors_for(config.limits.connections.get());
-        let socket =
-            UnixSocket::bind(&config.socket).map_err(StartError::about("the socket", &config.socket))?;
-        let presence = Presence::announce(&config.data_dir, &identity.id, &identity.listeners.join(" "))
-            .map_err(StartError::about("the data directory", &config.data_dir))?;
-        let (storage, mut disk) = Storage::open(&config.data_dir, &identity.id)?;
-        let (reloads, reload_requests) = mpsc::unbounded_channel();
-        let host = State::host(identity.clone(), storage, reloads);
-        disk.report_to(&host);
-        let clock = AbortOnDropHandle::new(tokio::spawn(keep_time(host.clone())));
-        let links = TaskTracker::new();
-        let mut loader = Loader::new(&host, &links, options.builtins, presence.scratch_dir())?;
+        let socket = options
+            .inherited
+            .map_or_else(|| UnixSocket::bind(&config.socket), UnixSocket::adopt)
+            .map_err(StartError::about("the socket", &config.socket))?;
+        let (engine, requests) =
+            Engine::start(Identity::new(options.settings, vec![socket.url()], options.private)?)?;
+        let mut loader = Loader::new(&engine, options.builtins)?;
         loader.load_all().await?;
-        let loader = AbortOnDropHandle::new(tokio::spawn(loader.watch(reload_requests)));
-        Ok(Self { host, socket, disk, presence, links, loader, clock })
+        let loader = AbortOnDropHandle::new(tokio::spawn(loader.watch(requests)));
+        Ok(Self { engine, socket, loader })
     }
 
     /// The URL of each listener.
     pub fn listeners(&self) -> Vec<String> {
-        self.host.lock().identity.listeners.clone()
+        self.engine.host.lock().identity.listeners.clone()
     }
 
     /// Serves until `stop` completes or a client sends `Shutdown`, then stops in order.
     pub async fn serve(self, stop: impl Future<Output = ()>) {
-        let Self { host, mut socket, disk, presence, links, loader, clock } = self;
-        let connections = TaskTracker::new();
-        let (asked, children, patience) = {
-            let state = host.lock();
-            (state.stop.clone(), state.children.relays.clone(), state.limits().shutdown)
-        };
+        let Self { engine, mut socket, loader } = self;
+        let asked = engine.host.lock().stop.clone();
         tokio::select! {
-            () = socket.accept(&host, &connections) => {}
+            () = socket.accept(&engine.host, &engine.connections) => {}
             () = asked.cancelled() => {}
             () = stop => {}
         }
         tracing::info!("stopping");
-        asked.cancel();
         socket.stop_listening();
         drop(loader);
-
-        host.lock().ask_plugins_to_stop();
-        let work_ends = async {
-            while !host.lock().plugins_have_stopped() {
-                tokio::time::sleep(Duration::from_millis(2)).await;
-            }
-        };
-        if timeout(patience, work_ends).await.is_err() {
-            tracing::warn!(
-                "calls or jobs were still running after {patience:?} (limits.shutdown), and are being ended"
-            );
-        }
-        drop(clock);
-        host.lock().close_plugins();
-        wait_for(&links, "workers").await;
-        wait_for(&children, "children").await;
-        disk.close(&host).await;
-
-        // Released before clients are, so that whoever sees its connection close can start a new host.
-        drop((presence, socket));
-        host.lock().close_clients();
-        wait_for(&connections, "clients").await;
-    }
-}
-
-async fn wait_for(tasks: &TaskTracker, what: &str) {
-    tasks.close();
-    if timeout(PARTING, tasks.wait()).await.is_err() {
-        tracing::warn!("gave up waiting for {} {what}", tasks.len());
-    }
-}
-
-async fn keep_time(host: Host) {
-    let busy = host.lock().busy.clone();
-    loop {
-        tokio::time::sleep(TICK).await;
-        let idle = {
-            let mut state = host.lock();
-            state.expire_calls(Instant::now());
-            !state.watch_generations() && state.calls.is_empty()
-        };
-        if idle {
-            busy.notified().await;
-        }
+        let patience = engine.host.lock().limits().shutdown;
+        engine.stop(patience, socket).await;
     }
 }
 

@@ -13,7 +13,7 @@ use crate::children::Children;
 use crate::clients::Clients;
 use crate::config::{Limits, Settings};
 use crate::jobs::Jobs;
-use crate::plugins::{Plugins, ReloadRequest};
+use crate::plugins::{LoadRequest, Plugins};
 use crate::router::{Calls, Hooks};
 use crate::store::Storage;
 
@@ -46,7 +46,7 @@ pub struct State {
     pub plugins: Plugins,
     pub jobs: Jobs,
     pub storage: Storage,
-    pub reloads: mpsc::UnboundedSender<ReloadRequest>,
+    pub loads: mpsc::UnboundedSender<LoadRequest>,
     pub children: Children,
     /// Why the configuration's files are not what the host is running with.
     pub config_problem: Option<String>,
@@ -65,7 +65,7 @@ impl State {
     pub fn host(
         identity: Arc<Identity>,
         storage: Storage,
-        reloads: mpsc::UnboundedSender<ReloadRequest>,
+        loads: mpsc::UnboundedSender<LoadRequest>,
     ) -> Host {
         Arc::new_cyclic(|host| {
             Mutex::new(Self {
@@ -77,7 +77,7 @@ impl State {
                 plugins: Plugins::default(),
                 jobs: Jobs::default(),
                 storage,
-                reloads,
+                loads,
                 children: Children::default(),
                 config_problem: None,
                 stop: CancellationToken::new(),

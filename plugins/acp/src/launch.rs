@@ -24,6 +24,8 @@ const NETWORK_VARIABLES: [&str; 3] = ["*_PROXY", "*_proxy", "NODE_EXTRA_CA_CERTS
 pub struct Launch {
     command: Vec<String>,
     environment: BTreeMap<String, String>,
+    /// The variables whose values the configuration gave as references to secrets.
+    referenced: Vec<String>,
     /// The variable that locks the agent's side port, if it opens one.
     password_variable: Option<String>,
     /// What the agent puts before the ids of the chosen provider's models.
@@ -86,6 +88,12 @@ impl Launch {
         let mut launch = Self {
             command: profile.command.clone(),
             environment: inherited(profile),
+            referenced: profile
+                .env
+                .iter()
+                .filter(|(_, value)| value.is_reference())
+                .map(|(name, _)| name.clone())
+                .collect(),
             password_variable: None,
             model_prefix: String::new(),
         };
@@ -131,7 +139,10 @@ impl Launch {
         let sounds_secret = |name: &str| {
             ["KEY", "TOKEN", "SECRET", "PASSWORD"].iter().any(|word| name.to_uppercase().ends_with(word))
         };
-        let variables = environment.iter().filter(|(name, _)| sounds_secret(name)).map(|(_, value)| value);
+        let variables = environment
+            .iter()
+            .filter(|(name, _)| sounds_secret(name) || self.referenced.contains(name))
+            .map(|(_, value)| value);
         let headers = choice
             .headers
             .iter()

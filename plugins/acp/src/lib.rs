@@ -14,6 +14,8 @@ mod presets;
 mod redact;
 mod report;
 mod settings;
+#[cfg(test)]
+mod tests;
 mod tools;
 mod turn;
 

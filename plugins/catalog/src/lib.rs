@@ -5,6 +5,8 @@
 
 mod modes;
 mod slash;
+#[cfg(test)]
+mod tests;
 mod text;
 
 use std::time::Duration;

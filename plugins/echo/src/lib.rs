@@ -2,6 +2,9 @@
 
 #![forbid(unsafe_code)]
 
+#[cfg(test)]
+mod tests;
+
 use hotplate_sdk::prelude::*;
 
 #[derive(Serialize, Deserialize, JsonSchema)]

@@ -3,6 +3,8 @@
 #![forbid(unsafe_code)]
 
 mod settings;
+#[cfg(test)]
+mod tests;
 mod text;
 
 use std::sync::Arc;

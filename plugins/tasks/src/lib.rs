@@ -19,6 +19,8 @@ mod queries;
 mod record;
 mod runners;
 mod settings;
+#[cfg(test)]
+mod tests;
 mod transcript;
 
 use hotplate_protocol::host::CLIENT_DISCONNECTED;

@@ -70,6 +70,33 @@ impl Drop for Port {
 /// Starts a plugin: takes the port towards the host and returns the port towards the plugin.
 pub type Open = extern "C" fn(sink: Port) -> Port;
 
+/// A plugin that is linked into a program, and not loaded from a library. This never crosses the boundary.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub struct Linked {
+    /// The plugin's name.
+    pub name: &'static str,
+    /// Its entry point.
+    pub open: Open,
+}
+
+impl Linked {
+    /// The plugin of the crate `crate_name`.
+    pub const fn new(crate_name: &'static str, open: Open) -> Self {
+        Self { name: plugin_name(crate_name), open }
+    }
+}
+
+/// A plugin's name is its crate's, less any leading `hotplate_`.
+pub const fn plugin_name(crate_name: &str) -> &str {
+    match crate_name.as_bytes() {
+        [b'h', b'o', b't', b'p', b'l', b'a', b't', b'e', b'_', _, ..] => {
+            crate_name.split_at("hotplate_".len()).1
+        }
+        _ => crate_name,
+    }
+}
+
 #[allow(missing_docs)]
 mod module {
     use super::{Port, StableAbi};

@@ -64,7 +64,7 @@ pub mod prelude {
 
 #[doc(hidden)]
 pub mod __export {
-    pub use hotplate_abi::{Entry, LibHeader, Open, Port, header};
+    pub use hotplate_abi::{Entry, LibHeader, Linked, Open, Port, header};
 
     pub use crate::entry::open;
 }
@@ -74,24 +74,27 @@ pub mod __export {
 /// That function runs before the host has decided to use this generation, so it must have no side
 /// effects; those belong in [`Plugin::on_start`]. The plugin's name is its crate's, less any leading
 /// `hotplate_`.
+///
+/// It also defines `pub const PLUGIN`, which `hotplate-testing` takes.
 #[macro_export]
 macro_rules! export {
     ($setup:expr) => {
-        /// The entry point, for a host that links this plugin in.
-        #[doc(hidden)]
-        pub extern "C" fn hotplate_open(sink: $crate::__export::Port) -> $crate::__export::Port {
-            $crate::__export::open(sink, ::core::env!("CARGO_PKG_VERSION"), $setup)
-        }
+        /// This plugin, for a test or a host that links it in.
+        pub const PLUGIN: $crate::__export::Linked = {
+            extern "C" fn hotplate_open(sink: $crate::__export::Port) -> $crate::__export::Port {
+                $crate::__export::open(sink, ::core::env!("CARGO_PKG_VERSION"), $setup)
+            }
 
-        const _: () = {
-            struct ThisPlugin;
+            struct HotplateEntry;
 
-            impl $crate::__export::Entry for ThisPlugin {
+            impl $crate::__export::Entry for HotplateEntry {
                 const OPEN: $crate::__export::Open = hotplate_open;
             }
 
             #[unsafe(export_name = ::core::concat!("hotplate_entry_", ::core::env!("CARGO_CRATE_NAME")))]
-            static ENTRY: $crate::__export::LibHeader = $crate::__export::header::<ThisPlugin>();
+            static HOTPLATE_ENTRY: $crate::__export::LibHeader = $crate::__export::header::<HotplateEntry>();
+
+            $crate::__export::Linked::new(::core::env!("CARGO_CRATE_NAME"), hotplate_open)
         };
     };
 }

@@ -15,12 +15,21 @@ use crate::Process;
 /// It is written as `{ env = "NAME" }`, `{ file = "/path" }`, `{ command = ["pass", "show", "key"] }` or
 /// plain text, and is looked up each time a generation starts. A final line end is dropped.
 #[derive(Clone)]
-pub struct Secret(String);
+pub struct Secret {
+    text: String,
+    is_reference: bool,
+}
 
 impl Secret {
     /// The secret itself.
     pub fn expose(&self) -> &str {
-        &self.0
+        &self.text
+    }
+
+    /// Whether it was looked up, and not written as text. Where a setting holds ordinary values too, as a table
+    /// of environment variables does, this tells which are certainly secret.
+    pub fn is_reference(&self) -> bool {
+        self.is_reference
     }
 }
 
@@ -41,7 +50,7 @@ enum Reference {
 impl<'de> Deserialize<'de> for Secret {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let reference = match Value::deserialize(deserializer)? {
-            Value::String(text) => return Ok(Self(text)),
+            Value::String(text) => return Ok(Self { text, is_reference: false }),
             // serde's own message could quote the value.
             other => Reference::deserialize(other)
                 .map_err(|_| D::Error::custom("expected text, {env = …}, {file = …} or {command = […]}"))?,
@@ -49,7 +58,7 @@ impl<'de> Deserialize<'de> for Secret {
         let text = reference.look_up().map_err(D::Error::custom)?;
         match text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']) {
             "" => Err(D::Error::custom("the secret that it refers to is empty")),
-            text => Ok(Self(text.to_owned())),
+            text => Ok(Self { text: text.to_owned(), is_reference: true }),
         }
     }
 }

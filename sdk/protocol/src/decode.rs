@@ -7,13 +7,20 @@ use crate::{Error, ErrorCode};
 /// serde quotes the offending value, which may be megabytes long.
 const LONGEST_PROBLEM: usize = 400;
 
-/// Reads `json` as a `T`. Absent data (`null`) also serves for a type whose fields are all optional.
+/// Reads `json` as a `T`. Absent data (`null`) also serves for a type whose fields are all optional, and `{}`
+/// for `()`.
 pub fn decode<T: DeserializeOwned>(json: &[u8]) -> Result<T, Error> {
     // Tracking the path costs time, so only a failure is read again with it.
     let failure = match serde_json::from_slice(json) {
         Ok(value) => return Ok(value),
         Err(failure) => failure,
     };
+    if json.trim_ascii() == b"{}"
+        && failure.to_string().contains("expected unit")
+        && let Ok(value) = serde_json::from_slice(b"null")
+    {
+        return Ok(value);
+    }
     let json = if json == b"null" && failure.to_string().contains("expected struct") { b"{}" } else { json };
     let failure = match serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(json)) {
         Ok(value) if json == b"{}" => return Ok(value),

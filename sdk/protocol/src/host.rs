@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use crate::link::Level;
 use crate::request::RequestId;
 
 crate::commands! {
@@ -14,6 +15,7 @@ crate::commands! {
     GetStatus -> Status,
     ListPlugins -> Vec<PluginInfo>,
     ReloadPlugin -> PluginInfo,
+    TryPlugin -> (),
     Shutdown -> (),
 }
 
@@ -221,6 +223,27 @@ pub enum Isolation {
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ReloadPlugin {
     pub name: String,
+}
+
+/// Serves a plugin from this library, ahead of any other, for as long as the call lasts. A later call for the
+/// same plugin takes over, and completes this one.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct TryPlugin {
+    pub path: String,
+}
+
+/// The progress of [`TryPlugin`].
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum TrialNews {
+    Loaded(PluginInfo),
+    /// It did not load, or it crashed. Its `state` says whether earlier code is still serving.
+    Failed(PluginInfo),
+    Log {
+        level: Level,
+        message: String,
+    },
 }
 
 /// Stops the host in order, as SIGTERM does.

@@ -16,6 +16,10 @@ pub const PROBE: &str = "libhotplate_probe.so";
 /// The probe's second build.
 pub const PROBE_NEXT: &str = "libprobe.so";
 
+pub fn checkout() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
 /// `cargo test` builds neither another package's executable nor its libraries.
 pub fn artifact(name: &str) -> PathBuf {
     static DIRECTORY: OnceLock<PathBuf> = OnceLock::new();

@@ -17,13 +17,12 @@ pub fn show(global: &Global) -> Result<()> {
     show_value(&settings, &mut Vec::new(), &shown)
 }
 
-/// Goes by the names of keys, since only a plugin knows what its settings mean.
+/// Goes by the name, since only a plugin knows what its settings mean.
+pub fn sounds_secret(key: &str) -> bool {
+    ["key", "token", "secret", "password", "headers"].iter().any(|word| key.to_lowercase().ends_with(word))
+}
+
 fn hide_secrets(value: &mut Value, is_secret: bool) {
-    let sounds_secret = |key: &str| {
-        ["key", "token", "secret", "password", "headers"]
-            .iter()
-            .any(|word| key.to_lowercase().ends_with(word))
-    };
     match value {
         Value::Table(table) => {
             table.iter_mut().for_each(|(key, value)| hide_secrets(value, is_secret || sounds_secret(key)))

@@ -6,27 +6,25 @@ use anyhow::{Result, bail};
 use hotplate_client::Client;
 use hotplate_client::host::Describe;
 use hotplate_core::Inspection;
+use hotplate_core::config::Settings;
 use serde_json::json;
 
 use crate::args::Global;
 use crate::{output, session};
 
-pub async fn inspect(global: &Global, file: &Path) -> Result<()> {
-    let settings = session::load_settings(global)?;
+/// Whether a library's commands are free depends on what a running host has loaded.
+pub async fn for_running_host(settings: Settings, file: &Path, shown_as: &Path) -> Result<Inspection> {
     let socket = settings.config.socket.clone();
-    let Inspection { manifest, mut problem } =
-        hotplate_core::inspect_plugin(settings, &std::path::absolute(file)?).await?;
-    // Whether its commands are free depends on what a running host has loaded.
-    if let (Some(manifest), Ok(client)) = (&manifest, Client::connect(socket).await) {
-        let mut others = client
-            .call(&Describe {})
-            .await?
-            .commands
-            .into_iter()
-            .filter(|command| command.plugin.as_ref() != Some(&manifest.name));
+    let mut inspection = hotplate_core::inspect_plugin(settings, file, shown_as).await?;
+    // A hook that is down refuses `Describe`, and this library may be what repairs it.
+    if let (Some(manifest), Ok(client)) = (&inspection.manifest, Client::connect(socket).await)
+        && let Ok(all) = client.call(&Describe {}).await
+    {
+        let mut others =
+            all.commands.into_iter().filter(|command| command.plugin.as_ref() != Some(&manifest.name));
         let claimed =
             others.find(|other| manifest.commands.iter().any(|command| command.name == other.info.name));
-        problem = claimed.map(|other| {
+        inspection.problem = claimed.map(|other| {
             format!(
                 "in the running host, the command `{}` belongs to the plugin `{}`",
                 other.info.name,
@@ -34,6 +32,12 @@ pub async fn inspect(global: &Global, file: &Path) -> Result<()> {
             )
         });
     }
+    Ok(inspection)
+}
+
+pub async fn inspect(global: &Global, file: &Path) -> Result<()> {
+    let Inspection { manifest, problem, .. } =
+        for_running_host(session::load_settings(global)?, &std::path::absolute(file)?, file).await?;
     if global.json {
         output::json(&json!({ "loadable": problem.is_none(), "problem": problem, "manifest": manifest }))?;
     } else if let Some(manifest) = manifest {

@@ -1,11 +1,15 @@
 //! What each verb does.
 
+mod bundle;
 mod call;
 mod choices;
 mod config;
+mod dev;
 mod flags;
 mod inspect;
+mod install;
 mod run;
+mod scaffold;
 mod serve;
 mod status;
 mod task;
@@ -17,17 +21,24 @@ use clap::CommandFactory;
 
 use crate::args::{Cli, ConfigVerb, PluginVerb, Verb};
 use crate::output;
+use crate::signals::Interrupts;
 
 pub async fn run(Cli { global, verb }: Cli) -> Result<ExitCode> {
     match verb {
         Verb::Run(run) => return run::start(&global, run).await,
         Verb::Resume(resume) => return run::resume(&global, resume).await,
         Verb::Call { words } => return call::call(global, words).await,
+        Verb::Dev { crates } => return dev::dev(&global, &crates).await,
+        Verb::Bundle { profile, out } => return interruptibly(bundle::bundle(&profile, &out)).await,
+        Verb::Plugin(PluginVerb::Add(add)) => return interruptibly(install::add(&global, add)).await,
         Verb::Task(verb) => task::run(&global, verb).await,
         Verb::Serve(serve) => serve::serve(&global, serve).await,
         Verb::Stop => serve::stop(&global).await,
         Verb::Status => status::status(&global).await,
         Verb::Events { globs, subject, since } => call::events(&global, globs, subject, since).await,
+        Verb::Plugin(PluginVerb::New { path }) => scaffold::new(&path),
+        Verb::Plugin(PluginVerb::Sdk { directory }) => scaffold::renew_sdk(&directory),
+        Verb::Plugin(PluginVerb::Remove { name }) => install::remove(&global, &name).await,
         Verb::Plugin(PluginVerb::List) => status::list_plugins(&global).await,
         Verb::Plugin(PluginVerb::Reload { name }) => status::reload_plugin(&global, name).await,
         Verb::Plugin(PluginVerb::Inspect { file }) => inspect::inspect(&global, &file).await,
@@ -36,6 +47,16 @@ pub async fn run(Cli { global, verb }: Cli) -> Result<ExitCode> {
         Verb::Completions { shell } => completions(shell),
     }?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// Ctrl-C drops `work`, which removes its temporary files.
+async fn interruptibly(work: impl Future<Output = Result<()>>) -> Result<ExitCode> {
+    let mut interrupts = Interrupts::catch()?;
+    tokio::select! {
+        biased;
+        code = interrupts.next() => Ok(code),
+        outcome = work => outcome.map(|()| ExitCode::SUCCESS),
+    }
 }
 
 fn completions(shell: clap_complete::Shell) -> Result<()> {

@@ -3,15 +3,18 @@
 use std::fs::{File, OpenOptions};
 use std::io::{Read, Seek, SeekFrom};
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use anyhow::{Context, Result, bail};
+use clap::ValueEnum;
 use hotplate_client::Client;
 use hotplate_client::host::Shutdown;
 use hotplate_core::config::{Flags, Level, Settings, create_private_dir};
 use hotplate_core::{Options, Server};
+use sd_notify::NotifyState;
 use tokio::io::AsyncReadExt;
+use tokio::process::{Child, Command};
 
 use crate::args::{Global, Role, Serve};
 use crate::signals::Interrupts;
@@ -26,7 +29,11 @@ pub async fn serve(global: &Global, serve: Serve) -> Result<()> {
     if serve.detach {
         return detach(global, &serve, &settings.config.data_dir).await;
     }
-    if serve.role == Some(Role::Detached) {
+    let inherited = listenfd::ListenFd::from_env()
+        .take_unix_listener(0)
+        .context("the socket that the service manager passed is not a Unix stream socket")?;
+    let in_background = matches!(serve.role, Some(Role::Detached | Role::Dev));
+    if in_background {
         rustix::process::setsid()?;
     }
     let private = serve.role == Some(Role::Private);
@@ -35,17 +42,20 @@ pub async fn serve(global: &Global, serve: Serve) -> Result<()> {
         tracing::info!("{variable} names no setting, and is ignored");
     }
     let mut interrupts = Interrupts::catch()?;
-    let server = Server::start(Options { settings, builtins: builtins::ALL, private }).await?;
+    let server = Server::start(Options { settings, builtins: builtins::ALL, private, inherited }).await?;
     // Whoever started the host may not be reading, which is no reason to stop.
     server.listeners().iter().for_each(|url| drop(output::line(format_args!("listening on {url}"))));
-    if serve.role == Some(Role::Detached) {
+    if let Err(error) = sd_notify::notify(&[NotifyState::Ready]) {
+        tracing::warn!("cannot tell the service manager that the host is ready: {error}");
+    }
+    if in_background {
         rustix::stdio::dup2_stdout(File::create("/dev/null")?)?;
     }
     let owner_has_gone = async { tokio::io::copy(&mut tokio::io::stdin(), &mut tokio::io::sink()).await };
     let stop = async {
         tokio::select! {
             _ = interrupts.next() => {}
-            _ = owner_has_gone, if private => {}
+            _ = owner_has_gone, if matches!(serve.role, Some(Role::Private | Role::Dev)) => {}
         }
     };
     server.serve(stop).await;
@@ -53,18 +63,36 @@ pub async fn serve(global: &Global, serve: Serve) -> Result<()> {
 }
 
 async fn detach(global: &Global, serve: &Serve, data_dir: &Path) -> Result<()> {
+    let mut command = session::host_command(global)?;
+    command.args(serve.plugin_dirs.iter().flat_map(|directory| [Path::new("--plugin-dir"), directory]));
+    command.args(serve.workspace.iter().flat_map(|directory| [Path::new("--workspace"), directory]));
+    let Started { host, listeners, log } = start_in_background(command, Role::Detached, data_dir).await?;
+    output::line(listeners.trim_end())?;
+    output::note(format_args!(
+        "the host's pid is {}, and its log is {}",
+        host.id().unwrap_or_default(),
+        log.display()
+    ));
+    Ok(())
+}
+
+pub struct Started {
+    pub host: Child,
+    listeners: String,
+    pub log: PathBuf,
+}
+
+/// Starts a host that logs to a file, and waits until it is listening.
+pub async fn start_in_background(mut command: Command, role: Role, data_dir: &Path) -> Result<Started> {
     let path = data_dir.join("host.log");
     let open = || OpenOptions::new().read(true).append(true).create(true).mode(0o600).open(&path);
     let mut log = create_private_dir(data_dir)
         .and_then(|()| open())
         .with_context(|| format!("cannot write {}", path.display()))?;
     log.seek(SeekFrom::End(0))?;
-    let mut command = session::host_command(global)?;
-    command.args(serve.plugin_dirs.iter().flat_map(|directory| [Path::new("--plugin-dir"), directory]));
-    command.args(serve.workspace.iter().flat_map(|directory| [Path::new("--workspace"), directory]));
     let mut host = command
-        .args(["--role", "detached"])
-        .stdin(Stdio::null())
+        .args(role.to_possible_value().map(|role| format!("--role={}", role.get_name())))
+        .stdin(if role == Role::Detached { Stdio::null() } else { Stdio::piped() })
         .stdout(Stdio::piped())
         .stderr(open()?)
         .spawn()?;
@@ -77,13 +105,7 @@ async fn detach(global: &Global, serve: &Serve, data_dir: &Path) -> Result<()> {
         log.read_to_string(&mut logged)?;
         bail!("{}", logged.rsplit("hotplate: error: ").next().unwrap_or_default().trim_end());
     }
-    output::line(listeners.trim_end())?;
-    output::note(format_args!(
-        "the host's pid is {}, and its log is {}",
-        host.id().unwrap_or_default(),
-        path.display()
-    ));
-    Ok(())
+    Ok(Started { host, listeners, log: path })
 }
 
 pub async fn stop(global: &Global) -> Result<()> {

@@ -1,7 +1,7 @@
 //! From a client's frames to calls, in the order and the number that its connection allows.
 
 use hotplate_protocol::host::CancelRequest;
-use hotplate_protocol::request::{Request, RequestId};
+use hotplate_protocol::request::Request;
 use hotplate_protocol::{Command, Error, ErrorCode, frame};
 
 use crate::IPC_TARGET;
@@ -84,10 +84,12 @@ impl State {
         Ok(())
     }
 
-    /// The calls that this connection has in flight under `request`.
-    pub fn calls_with_request_id(&self, id: u64, request: &RequestId) -> Vec<u64> {
-        let calls = self.clients.by_id.get(&id).into_iter().flat_map(|client| &client.in_flight);
-        calls.copied().filter(|&call| self.calls.request_id(call) == Some(request)).collect()
+    pub fn has_finished_sending(&self, id: u64) -> bool {
+        self.clients.by_id.get(&id).is_none_or(|client| client.ending.is_some())
+    }
+
+    pub fn calls_in_flight(&self, id: u64) -> Vec<u64> {
+        self.clients.by_id.get(&id).into_iter().flat_map(|client| &client.in_flight).copied().collect()
     }
 
     /// Accounts for a call that has had its outcome, having held `held` bytes in the lane.

@@ -164,6 +164,7 @@ impl State {
         client.ending.get_or_insert(fault.map_or(CLOSED, |(reason, _)| reason));
         client.input.set(0);
         client.signals.output.notify_one();
+        self.end_trials_of(id);
     }
 
     /// Nothing more can be written. What has already been sent to the host still runs.

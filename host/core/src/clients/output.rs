@@ -69,6 +69,10 @@ impl State {
         keeping_up
     }
 
+    pub fn is_behind(&self, id: u64) -> bool {
+        self.clients.by_id.get(&id).is_some_and(|client| client.backlog() >= WINDOW)
+    }
+
     pub(super) fn release_throttled(&mut self, id: u64) {
         let Some(client) = self.clients.by_id.get_mut(&id).filter(|client| client.backlog() < WINDOW) else {
             return;

@@ -12,7 +12,7 @@ use super::{Config, places};
 
 const DEFAULTS: &str = "default";
 const PREFIX: &str = "HOTPLATE_";
-const PATH_KEYS: [&str; 4] = ["socket", "data_dir", "workspace", "plugin_dirs"];
+const PATH_KEYS: [&str; 5] = ["socket", "data_dir", "workspace", "plugin_dirs", "lock_file"];
 /// In rising order of precedence, and all below `HOTPLATE_SOCKET`.
 const SOCKET_VARIABLES: [&str; 2] = ["KILO_IPC_SOCKET_PATH", "ROO_CODE_IPC_SOCKET_PATH"];
 
@@ -46,6 +46,8 @@ pub struct Settings {
     pub files: Vec<PathBuf>,
     /// `HOTPLATE_*` variables that resemble no setting. They may be another program's, so they are no error.
     pub ignored_variables: Vec<String>,
+    /// The prefix of the distribution that this executable is part of.
+    distribution: Option<PathBuf>,
     layers: Figment,
     flags: Flags,
 }
@@ -54,24 +56,46 @@ impl Settings {
     /// Reads the defaults, the distribution's file, the user's file, `--config`, the environment and
     /// the flags, each over the one before.
     pub fn load(flags: &Flags) -> Result<Self, ConfigError> {
-        let defaults = Layer::of(DEFAULTS, Serialized::defaults(Config::default()))?;
+        Self::load_within(places::distribution(), flags)
+    }
+
+    /// The same sources, as they are now.
+    pub(crate) fn read_again(&self) -> Result<Self, ConfigError> {
+        Self::load_within(self.distribution.clone(), &self.flags)
+    }
+
+    fn load_within(distribution: Option<PathBuf>, flags: &Flags) -> Result<Self, ConfigError> {
+        let defaults = Layer::defaults()?;
         let known_keys: Vec<String> = defaults.table.keys().cloned().collect();
         let mut layers = vec![defaults];
         let mut files = Vec::new();
-        let optional = [places::distribution_file(), places::user_file()].into_iter().flatten();
-        for (path, required) in
-            optional.map(|path| (path, false)).chain(flags.config.clone().map(|path| (path, true)))
-        {
+        let distribution_file = distribution.as_ref().map(|prefix| prefix.join(places::DISTRIBUTION_FILE));
+        let sources = [(distribution_file, true), (places::user_file(), false), (flags.config.clone(), true)];
+        for (path, required) in sources.into_iter().filter_map(|(path, required)| Some((path?, required))) {
             if let Some(layer) = Layer::from_file(&path, required)? {
                 layers.push(layer);
                 files.push(path);
             }
         }
         let ignored_variables = add_environment(&mut layers, &known_keys);
+        Ok(Self { files, ignored_variables, distribution, ..Self::merge(layers, flags)? })
+    }
+
+    /// Only the defaults, `toml` and the flags, with nothing of this user's. Errors call the text `origin`.
+    pub fn from_text(origin: &str, toml: &str, flags: &Flags) -> Result<Self, ConfigError> {
+        Self::merge(vec![Layer::defaults()?, Layer::of(origin, Toml::string(toml))?], flags)
+    }
+
+    fn merge(mut layers: Vec<Layer>, flags: &Flags) -> Result<Self, ConfigError> {
         add_flags(&mut layers, flags)?;
-        let layers = layers.into_iter().fold(Figment::new(), Figment::merge);
-        let mut settings =
-            Self { config: Config::default(), files, ignored_variables, layers, flags: flags.clone() };
+        let mut settings = Self {
+            config: Config::default(),
+            files: Vec::new(),
+            ignored_variables: Vec::new(),
+            distribution: None,
+            layers: layers.into_iter().fold(Figment::new(), Figment::merge),
+            flags: flags.clone(),
+        };
         let merged: serde_json::Value =
             settings.layers.extract().map_err(|problem| error("configuration", problem))?;
         settings.config = hotplate_protocol::decode(merged.to_string().as_bytes())
@@ -80,9 +104,10 @@ impl Settings {
         Ok(settings)
     }
 
-    /// The same sources, as they are now.
-    pub(crate) fn read_again(&self) -> Result<Self, ConfigError> {
-        Self::load(&self.flags)
+    /// The distribution's own libraries, which no layer can replace, and then `plugin_dirs`.
+    pub(crate) fn library_dirs(&self) -> Vec<PathBuf> {
+        let own = self.distribution.iter().map(|prefix| prefix.join(places::DISTRIBUTION_LIBRARIES));
+        own.filter(|directory| directory.is_dir()).chain(self.config.plugin_dirs.iter().cloned()).collect()
     }
 
     /// The files whose changes matter: those that were read, and the user's if it could be created.
@@ -147,7 +172,7 @@ fn add_environment(layers: &mut Vec<Layer>, known_keys: &[String]) -> Vec<String
         }
         let value = match &*key {
             "plugin_dirs" if !text.starts_with('[') => text.split(':').collect::<Vec<_>>().into(),
-            "socket" | "data_dir" | "workspace" => text.into(),
+            "socket" | "data_dir" | "workspace" | "lock_file" => text.into(),
             _ => text.parse().unwrap_or_else(|_| text.into()),
         };
         layers.push(Layer::single(&name, &key, value));
@@ -184,6 +209,10 @@ struct Layer {
 }
 
 impl Layer {
+    fn defaults() -> Result<Self, ConfigError> {
+        Self::of(DEFAULTS, Serialized::defaults(Config::default()))
+    }
+
     fn of(origin: &str, provider: impl Provider) -> Result<Self, ConfigError> {
         let mut profiles =
             provider.data().map_err(|problem| error(origin, problem.kind.to_string().trim_end()))?;

@@ -12,7 +12,8 @@ use std::time::Duration;
 use hotplate_protocol::host::Isolation;
 pub use hotplate_protocol::link::Level;
 pub use layers::{ConfigError, Flags, Settings};
-pub use places::{create_private_dir, runtime_dir};
+pub use places::{DISTRIBUTION_FILE, DISTRIBUTION_LIBRARIES, cache_dir, create_private_dir, runtime_dir};
+pub use secrets::is_reference;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -23,6 +24,7 @@ pub struct Config {
     pub workspace: Option<PathBuf>,
     pub plugin_dirs: Vec<PathBuf>,
     pub builtins: bool,
+    pub lock_file: Option<PathBuf>,
     pub log: Log,
     pub limits: Limits,
     pub hooks: Vec<Hook>,
@@ -38,6 +40,7 @@ impl Default for Config {
             data_dir: data_dir.unwrap_or_default(),
             workspace: None,
             builtins: true,
+            lock_file: None,
             log: Log::default(),
             limits: Limits::default(),
             hooks: Vec::new(),

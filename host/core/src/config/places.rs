@@ -22,11 +22,20 @@ pub(super) fn user_file() -> Option<PathBuf> {
     Some(xdg("XDG_CONFIG_HOME", ".config")?.join("config.toml"))
 }
 
-/// `<prefix>/etc/hotplate/config.toml` for an executable in `<prefix>/bin`.
-pub(super) fn distribution_file() -> Option<PathBuf> {
+pub fn cache_dir() -> Option<PathBuf> {
+    xdg("XDG_CACHE_HOME", ".cache")
+}
+
+/// Both below a distribution's prefix.
+pub const DISTRIBUTION_FILE: &str = "etc/hotplate/config.toml";
+pub const DISTRIBUTION_LIBRARIES: &str = "lib/hotplate";
+
+/// `<prefix>` for an executable in `<prefix>/bin`, if a distribution's file is there. Symlinks are resolved, so
+/// a running host keeps to its own release when one is switched.
+pub(super) fn distribution() -> Option<PathBuf> {
     let executable = std::env::current_exe().and_then(std::fs::canonicalize).ok()?;
     let bin = executable.parent().filter(|directory| directory.ends_with("bin"))?;
-    Some(bin.parent()?.join("etc/hotplate/config.toml"))
+    bin.parent().filter(|prefix| prefix.join(DISTRIBUTION_FILE).exists()).map(Path::to_owned)
 }
 
 /// The private directory of the default socket.

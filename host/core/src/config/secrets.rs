@@ -30,3 +30,13 @@ impl Config {
         names
     }
 }
+
+/// Whether `value` has the form of a reference to a secret.
+pub fn is_reference(value: &Value) -> bool {
+    let only_entry = value.as_object().filter(|table| table.len() == 1).and_then(|table| table.iter().next());
+    only_entry.is_some_and(|(key, value)| match key.as_str() {
+        "env" | "file" => value.is_string(),
+        "command" => value.is_array(),
+        _ => false,
+    })
+}

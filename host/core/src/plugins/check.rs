@@ -1,15 +1,15 @@
 //! Trying plugins against the configuration, without starting a host.
 
-use std::path::Path;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Weak};
 
 use hotplate_protocol::host::Isolation;
 use hotplate_protocol::link::Manifest;
 
 use super::launch::{Recipe, Refusal, launch};
-use super::library::Library;
+use super::library::plugin_in;
 use super::loader::{is_enabled, stray_names};
-use super::sources::{Builtin, Candidates, Scanner, Source};
+use super::sources::{Builtin, Candidates, Scanner, Source, library_paths};
 use crate::StartError;
 use crate::config::Settings;
 use crate::state::Identity;
@@ -21,13 +21,13 @@ pub async fn check_plugins(settings: Settings, builtins: &[Builtin]) -> Result<V
     scanner.scan();
     let found = scanner.candidates();
     let mut problems = stray_names(&settings, &found);
-    let (identity, settings) = (Identity::new(settings.clone(), false)?, Arc::new(settings));
+    let (identity, settings) = (Identity::new(settings.clone(), Vec::new(), false)?, Arc::new(settings));
     for Candidates { plugin, sources } in
         found.iter().filter(|found| is_enabled(&identity.settings, &found.plugin))
     {
         let Some(source) = sources.first() else { continue };
         let recipe = Recipe { plugin: plugin.clone(), source: source.clone(), settings: settings.clone() };
-        match launch(&identity, &recipe, Isolation::Worker).await {
+        match launch(&identity, Weak::new(), &recipe, Isolation::Worker).await {
             Ok((link, manifest)) => {
                 link.close().await;
                 let mut hooks = identity.settings.config.hooks.iter();
@@ -50,36 +50,49 @@ fn scratch_dir() -> Result<tempfile::TempDir, StartError> {
 }
 
 /// What a library is, and why this host would not load it.
+#[derive(Default)]
 pub struct Inspection {
     pub manifest: Option<Manifest>,
     pub problem: Option<String>,
+    /// The problem is with its table of the configuration, and not with its code.
+    pub bad_settings: bool,
 }
 
-/// Starts the library at `path` in a worker, as far as its handshake.
-pub async fn inspect_plugin(settings: Settings, path: &Path) -> Result<Inspection, StartError> {
+/// Starts the library at `path` in a worker, as far as its handshake. Problems call it `shown_as`.
+pub async fn inspect_plugin(
+    settings: Settings,
+    path: &Path,
+    shown_as: &Path,
+) -> Result<Inspection, StartError> {
     let scratch = scratch_dir()?;
-    let library = match Library::stage(path, scratch.path()) {
+    let library = match Scanner::new(&settings, &[], scratch.path())?.admit(path) {
         Ok(library) => Arc::new(library),
         Err(problem) => {
-            return Ok(Inspection {
-                manifest: None,
-                problem: Some(format!("cannot load {}: {problem}", path.display())),
-            });
+            let problem = Some(format!("cannot load {}: {problem}", shown_as.display()));
+            return Ok(Inspection { problem, ..Inspection::default() });
         }
     };
-    let identity = Identity::new(settings.clone(), false)?;
+    let identity = Identity::new(settings.clone(), Vec::new(), false)?;
     let recipe = Recipe {
         plugin: library.plugin.clone(),
-        source: Source::Library { path: path.to_owned(), library, displaces: None },
+        source: Source::Library { path: shown_as.to_owned(), library, displaces: None, on_trial: false },
         settings: Arc::new(settings),
     };
-    Ok(match launch(&identity, &recipe, Isolation::Worker).await {
+    let mut inspection = Inspection::default();
+    match launch(&identity, Weak::new(), &recipe, Isolation::Worker).await {
         Ok((link, manifest)) => {
             link.close().await;
-            Inspection { manifest: Some(manifest), problem: None }
+            inspection.manifest = Some(manifest);
         }
         Err(refusal) => {
-            Inspection { manifest: None, problem: Some(refusal.into_error(&recipe.source).message) }
+            inspection.bad_settings = matches!(refusal, Refusal::Settings(_));
+            inspection.problem = Some(refusal.into_error(&recipe.source).message);
         }
-    })
+    }
+    Ok(inspection)
+}
+
+/// The libraries in `directory`, each with the plugin that it holds. None of their code runs.
+pub fn libraries_of(directory: &Path) -> impl Iterator<Item = (String, PathBuf)> {
+    library_paths(directory).map(|path| (plugin_in(&path), path))
 }

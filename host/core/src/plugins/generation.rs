@@ -14,9 +14,9 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use crate::budget::{Budget, Charge};
 use crate::bus::Feed;
 use crate::children::Child;
+use crate::engine::TICK;
 use crate::jobs::JobName;
 use crate::router::ENTRY_COST;
-use crate::server::TICK;
 use crate::state::State;
 
 const BETWEEN_PINGS: Duration = Duration::from_millis(500);
@@ -205,6 +205,7 @@ impl State {
 
     pub fn close_plugins(&mut self) {
         let stopped = Error::new(ErrorCode::Unavailable, "the host stopped before this call finished");
+        self.complete_trials();
         // Newest first, so that failing an ordered call does not start the next.
         self.calls.ids().into_iter().rev().for_each(|call| self.finish_call(call, Err(&stopped)));
         self.plugins.generations.clear();

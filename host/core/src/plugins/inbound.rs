@@ -1,10 +1,9 @@
 //! Acting on the messages that a generation sends.
 
 use hotplate_protocol::frame::FORM_FEED;
-use hotplate_protocol::link::{self, CallHead, Credit, Kind, Lane, Level, Log, Message, Request};
+use hotplate_protocol::link::{self, CallHead, Credit, Kind, Lane, Message, Request};
 use hotplate_protocol::{Error, ErrorCode};
 
-use crate::PLUGIN_TARGET;
 use crate::bus::Feed;
 use crate::jobs::{JobName, Letter};
 use crate::router::{self, Origin};
@@ -25,18 +24,6 @@ pub fn check_payload(json: &[u8], limit: usize) -> Result<(), Error> {
         return Err(Error::new(ErrorCode::Failed, "the plugin's answer is not JSON"));
     }
     Ok(())
-}
-
-pub(super) fn write_log(plugin: &str, Log { level, message }: &Log) {
-    // One line, whatever the plugin put in it.
-    let message = message.replace('\n', "\\n").replace('\r', "\\r");
-    match level {
-        Level::Error => tracing::error!(target: PLUGIN_TARGET, plugin, "{message}"),
-        Level::Warn => tracing::warn!(target: PLUGIN_TARGET, plugin, "{message}"),
-        Level::Info => tracing::info!(target: PLUGIN_TARGET, plugin, "{message}"),
-        Level::Debug => tracing::debug!(target: PLUGIN_TARGET, plugin, "{message}"),
-        Level::Trace => tracing::trace!(target: PLUGIN_TARGET, plugin, "{message}"),
-    }
 }
 
 impl State {
@@ -105,7 +92,10 @@ impl State {
                 generation.awaited_echo.take_if(|awaited| *awaited == id);
                 self.close_if_drained(from);
             }
-            Kind::Log => write_log(&generation.plugin, &message.parse_head()?),
+            Kind::Log => {
+                let plugin = generation.plugin.clone();
+                self.plugin_logged(&plugin, message.parse_head()?);
+            }
             _ => {}
         }
         Ok(())

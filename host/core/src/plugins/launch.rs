@@ -1,17 +1,19 @@
 //! Starting a generation and shaking hands with it. Nothing here changes the host.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use hotplate_protocol::host::{Isolation, PluginInfo, PluginState};
 use hotplate_protocol::link::{self, Credit, HostHello, Kind, Lane, Level, Manifest, Message, PluginHello};
 use hotplate_protocol::{Error, ErrorCode};
+use parking_lot::Mutex;
 use tracing::level_filters::LevelFilter;
 
 use super::link::Link;
+use super::log::PluginLog;
 use super::sources::Source;
-use super::{inbound, open, swap};
+use super::{open, swap};
 use crate::config::{ConfigError, Settings};
-use crate::state::Identity;
+use crate::state::{Identity, State};
 
 /// A plugin's code, and the configuration to start it with.
 #[derive(Clone)]
@@ -51,6 +53,7 @@ impl Refusal {
             Source::Builtin(builtin) => {
                 Error::new(code, format_args!("cannot load the built-in `{}`: {one_line}", builtin.name))
             }
+            Source::Embedded(_) => Error::new(code, one_line),
             _ => Error::new(code, format_args!("cannot load {}: {one_line}", source.label())),
         }
     }
@@ -77,11 +80,13 @@ pub fn attempt_info(plugin: &str, source: &Source, isolation: Isolation) -> Plug
 
 pub async fn launch(
     identity: &Identity,
+    host: Weak<Mutex<State>>,
     recipe: &Recipe,
     isolation: Isolation,
 ) -> Result<(Link, Manifest), Refusal> {
     let Recipe { plugin, source, settings } = recipe;
-    let mut link = start(recipe, isolation).await.map_err(|problem| Refusal::Code(failed(problem)))?;
+    let log = PluginLog { plugin: plugin.as_str().into(), host };
+    let mut link = start(recipe, &log, isolation).await.map_err(|problem| Refusal::Code(failed(problem)))?;
     let hello = HostHello {
         protocol: link::VERSION,
         capabilities: Vec::new(),
@@ -91,11 +96,11 @@ pub async fn launch(
         secret_variables: settings.config.secret_variables(|_| true),
         caller: identity.caller.clone(),
         frame_limit: identity.limits().frame,
-        log_level: log_level(),
-        owns_statics: isolation == Isolation::Worker || !matches!(source, Source::Builtin(_)),
+        log_level: if source.is_on_trial() { log_level().max(Level::Debug) } else { log_level() },
+        owns_statics: isolation == Isolation::Worker || matches!(source, Source::Library { .. }),
     };
     let patience = identity.limits().plugin_start;
-    let error = match tokio::time::timeout(patience, shake_hands(&mut link, &hello)).await {
+    let error = match tokio::time::timeout(patience, shake_hands(&mut link, &hello, &log)).await {
         Ok(Ok(Some(manifest))) => return Ok((link, manifest)),
         Ok(Ok(None)) => {
             return Err(Refusal::Code(failed(format_args!("it {} while starting", link.kill().await))));
@@ -113,29 +118,34 @@ pub async fn launch(
     })
 }
 
-async fn start(Recipe { plugin, source, settings }: &Recipe, isolation: Isolation) -> Result<Link, String> {
+async fn start(
+    Recipe { plugin, source, settings }: &Recipe,
+    log: &PluginLog,
+    isolation: Isolation,
+) -> Result<Link, String> {
     let others_secrets = &settings.config.secret_variables(|_| true)
         - &settings.config.secret_variables(|name| name == plugin);
     let to_worker = |library| {
-        Link::to_worker(plugin, library, &others_secrets)
+        Link::to_worker(log, library, &others_secrets)
             .map_err(|error| format!("its worker cannot be started: {error}"))
     };
     match (source, isolation) {
         (Source::Broken { problem, .. }, _) => Err(problem.clone()),
         (Source::Builtin(_), Isolation::Worker) => to_worker(None),
         (Source::Library { library, .. }, Isolation::Worker) => to_worker(Some(&library.copy)),
-        (Source::Builtin(builtin), Isolation::InProcess) => Ok(Link::in_process(builtin.open)),
+        (Source::Builtin(builtin), Isolation::InProcess) => Ok(Link::in_process(|sink| (builtin.open)(sink))),
+        (Source::Embedded(open), _) => Ok(Link::in_process(&**open)),
         (Source::Library { library, .. }, Isolation::InProcess) => {
             let library = library.clone();
             let loaded =
                 tokio::task::spawn_blocking(move || open::load(&library.copy, &library.plugin)).await;
-            loaded.map_err(|error| error.to_string())?.map(Link::in_process)
+            loaded.map_err(|error| error.to_string())?.map(|open| Link::in_process(|sink| open(sink)))
         }
     }
 }
 
 /// `None` if the link closed first.
-async fn shake_hands(link: &mut Link, hello: &HostHello) -> Result<Option<Manifest>, Error> {
+async fn shake_hands(link: &mut Link, hello: &HostHello, log: &PluginLog) -> Result<Option<Manifest>, Error> {
     let mut out = Vec::new();
     link::write(&mut out, Kind::Hello, 0, hello, b"");
     link.writer.write(&out).await;
@@ -147,7 +157,7 @@ async fn shake_hands(link: &mut Link, hello: &HostHello) -> Result<Option<Manife
                 Kind::Hello => answer = Some(message.parse_head()?),
                 Kind::Failure => _ = message.outcome()?,
                 Kind::Log => {
-                    inbound::write_log(&hello.name, &message.parse_head()?);
+                    log.write(message.parse_head()?);
                     logged += message.size();
                 }
                 _ => {}

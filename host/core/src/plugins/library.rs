@@ -7,7 +7,7 @@ use std::fs::File;
 use std::io::{Read, Write};
 use std::path::Path;
 
-use hotplate_abi::ENTRY_PREFIX;
+use hotplate_abi::{ENTRY_PREFIX, plugin_name};
 use object::{Architecture, Object, ObjectKind, ObjectSegment, ObjectSymbol, ReadCache, ReadRef};
 use sha2::{Digest, Sha256};
 use tempfile::{NamedTempFile, TempPath};
@@ -24,6 +24,9 @@ impl Library {
     pub fn stage(path: &Path, scratch_dir: &Path) -> Result<Self, String> {
         if let Some(problem) = super::trust::open_to_others(path) {
             return Err(problem);
+        }
+        if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
+            return Err("it is not a file".to_owned());
         }
         let mut original = File::open(path).map_err(|error| error.to_string())?;
         let (copy, hash) = copy_and_hash(&mut original, scratch_dir)
@@ -46,8 +49,17 @@ fn copy_and_hash(original: &mut File, scratch_dir: &Path) -> std::io::Result<(Na
     Ok((copy, hash.finalize().into()))
 }
 
-fn plugin_name(crate_name: &str) -> &str {
-    crate_name.strip_prefix("hotplate_").filter(|name| !name.is_empty()).unwrap_or(crate_name)
+/// The plugin that the library at `path` holds, or is probably meant to.
+pub fn plugin_in(path: &Path) -> String {
+    let symbol = path
+        .is_file()
+        .then(|| File::open(path).ok())
+        .flatten()
+        .and_then(|file| entry_symbol(&ReadCache::new(file)).ok());
+    symbol.map_or_else(
+        || guess_plugin_name(path),
+        |symbol| plugin_name(&symbol[ENTRY_PREFIX.len()..]).to_owned(),
+    )
 }
 
 /// The plugin that a file is probably meant to be, when it cannot say so itself.

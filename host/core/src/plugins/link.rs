@@ -7,21 +7,21 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::time::Duration;
 
-use hotplate_abi::{Open, Port};
+use hotplate_abi::Port;
 use hotplate_protocol::Error;
 use hotplate_protocol::link::{Exit, MessageSplitter};
 use rustix::process::{Pid, Signal};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf, pipe};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
+use super::log::PluginLog;
 use crate::helper;
 use crate::state::Host;
 
 /// Longer than a worker allows its own plugin to part.
 const EXIT_PATIENCE: Duration = Duration::from_secs(1);
-const LONGEST_PRINTED_LINE: u64 = 16 * 1024;
 /// A buffer that one huge message has grown is not kept.
 const LARGEST_KEPT_BUFFER: usize = 1024 * 1024;
 
@@ -68,19 +68,23 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn in_process(open: Open) -> Self {
+    pub fn in_process(open: impl FnOnce(Port) -> Port) -> Self {
         let (sender, sink) = mpsc::unbounded_channel();
         let port = open(Port::new(move |bytes| drop(sender.send(bytes.to_vec()))));
         Self { reader: Reader::Sink(sink, Vec::new()), writer: Writer::Port(port), worker: None }
     }
 
     /// The worker does not get the `withheld` variables.
-    pub fn to_worker(plugin: &str, library: Option<&Path>, withheld: &BTreeSet<String>) -> io::Result<Self> {
+    pub fn to_worker(
+        log: &PluginLog,
+        library: Option<&Path>,
+        withheld: &BTreeSet<String>,
+    ) -> io::Result<Self> {
         let (socket, their_socket) = std::os::unix::net::UnixStream::pair()?;
         let (printed, their_output) = io::pipe()?;
         let mut command = tokio::process::Command::from(helper::command(helper::WORKER)?);
         command
-            .arg(plugin)
+            .arg(&*log.plugin)
             .args(library)
             .stdin(OwnedFd::from(their_socket))
             .stdout(their_output.try_clone()?)
@@ -88,7 +92,7 @@ impl Link {
         withheld.iter().for_each(|name| _ = command.env_remove(name));
         // Its own group, so that Ctrl-C in the host's terminal does not reach it before the host has stopped it.
         let worker = command.process_group(0).kill_on_drop(true).spawn()?;
-        tokio::spawn(log_printed(plugin.to_owned(), pipe::Receiver::from_owned_fd(printed.into())?));
+        tokio::spawn(log.clone().relay_printed(pipe::Receiver::from_owned_fd(printed.into())?));
         socket.set_nonblocking(true)?;
         let (reader, writer) = tokio::net::UnixStream::from_std(socket)?.into_split();
         Ok(Self {
@@ -160,16 +164,5 @@ impl Link {
         let Some(ending) = ending else { return self.close().await };
         let how = self.kill().await;
         host.lock().generation_died(id, &ending.map_or_else(|error| format!("sent a {error}"), |()| how));
-    }
-}
-
-async fn log_printed(plugin: String, output: pipe::Receiver) {
-    let (mut output, mut line) = (BufReader::new(output), Vec::new());
-    while matches!((&mut output).take(LONGEST_PRINTED_LINE).read_until(b'\n', &mut line).await, Ok(1..)) {
-        let text = String::from_utf8_lossy(line.trim_ascii_end());
-        if !text.is_empty() {
-            tracing::info!(target: crate::PLUGIN_TARGET, plugin, "{text}");
-        }
-        line.clear();
     }
 }

@@ -1,7 +1,7 @@
 //! Keeping the running plugins in step with the plugin directories and the configuration.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use hotplate_protocol::{Error, ErrorCode, did_you_mean};
@@ -12,16 +12,25 @@ use tokio_util::task::TaskTracker;
 use super::launch::Recipe;
 use super::live_settings::LiveSettings;
 use super::sources::{Builtin, Candidates, Scanner, Source};
-use super::supervisor::{Report, Supervisor};
+use super::supervisor::{Reload, Report, Supervisor};
 use super::watcher::Watcher;
 use crate::StartError;
 use crate::config::Settings;
+use crate::engine::Engine;
 use crate::state::Host;
 
-/// A `ReloadPlugin` call.
-pub struct ReloadRequest {
-    pub name: String,
-    pub call: u64,
+pub enum LoadRequest {
+    /// A `ReloadPlugin` call.
+    Reload {
+        name: String,
+        call: u64,
+    },
+    /// A `TryPlugin` call.
+    Try {
+        path: PathBuf,
+        call: u64,
+    },
+    Rescan,
 }
 
 pub struct Loader {
@@ -60,14 +69,10 @@ pub(super) fn stray_names(settings: &Settings, found: &[Candidates]) -> Vec<Stri
 }
 
 impl Loader {
-    pub fn new(
-        host: &Host,
-        links: &TaskTracker,
-        builtins: &[Builtin],
-        scratch_dir: &Path,
-    ) -> Result<Self, StartError> {
+    pub fn new(engine: &Engine, builtins: &[Builtin]) -> Result<Self, StartError> {
+        let Engine { host, links, .. } = engine;
         let settings = LiveSettings::new(host);
-        let scanner = Scanner::new(&settings.current, builtins, scratch_dir)?;
+        let scanner = Scanner::new(&settings.current, builtins, engine.scratch_dir())?;
         // The default directory is made, so that it can be watched; a named one has just been checked.
         scanner.directories.iter().for_each(|directory| drop(crate::config::create_private_dir(directory)));
         let scanner = Arc::new(Mutex::new(scanner));
@@ -88,7 +93,7 @@ impl Loader {
         for Candidates { plugin, sources } in found {
             if is_enabled(&self.settings.current, &plugin)
                 && let Some(problem) =
-                    self.order(&plugin, sources, None).await.unwrap_or_default().bad_settings
+                    self.order(&plugin, sources, Reload::IfChanged).await.unwrap_or_default().bad_settings
             {
                 return Err(problem.into());
             }
@@ -96,14 +101,43 @@ impl Loader {
         Ok(())
     }
 
-    pub async fn watch(mut self, mut reloads: mpsc::UnboundedReceiver<ReloadRequest>) {
+    pub async fn watch(mut self, mut requests: mpsc::UnboundedReceiver<LoadRequest>) {
         loop {
-            let reload = tokio::select! {
-                () = self.watcher.settled() => None,
-                Some(reload) = reloads.recv() => Some(reload),
+            let request = tokio::select! {
+                () = self.watcher.settled() => LoadRequest::Rescan,
+                Some(request) = requests.recv() => request,
+            };
+            let reload = match request {
+                LoadRequest::Reload { name, call } => Some((name, Reload::Answering(call))),
+                LoadRequest::Try { path, call } => match self.begin_trial(path, call).await {
+                    Ok(plugin) => Some((plugin, Reload::Forced)),
+                    Err(error) => {
+                        self.host.lock().finish_call(call, Err(&error));
+                        continue;
+                    }
+                },
+                LoadRequest::Rescan => None,
             };
             self.apply_changes(reload).await;
         }
+    }
+
+    /// Returns the plugin that the library at `path` holds.
+    async fn begin_trial(&mut self, path: PathBuf, call: u64) -> Result<String, Error> {
+        let (scanner, original) = (self.scanner.clone(), path.clone());
+        let staged = tokio::task::spawn_blocking(move || scanner.lock().admit(&original)).await;
+        let library = staged.map_err(|error| error.to_string()).flatten().map_err(|problem| {
+            Error::new(ErrorCode::Failed, format_args!("cannot load {}: {problem}", path.display()))
+        })?;
+        let plugin = library.plugin.clone();
+        self.check_enabled(&plugin)?;
+        let mut state = self.host.lock();
+        if !state.calls.is_trial(call) {
+            return Err(Error::new(ErrorCode::Cancelled, "the call has ended"));
+        }
+        let source = Source::Library { path, library: Arc::new(library), displaces: None, on_trial: true };
+        state.begin_trial(call, &plugin, source);
+        Ok(plugin)
     }
 
     async fn scan(&mut self) -> Vec<Candidates> {
@@ -114,12 +148,7 @@ impl Loader {
         self.scanner.lock().candidates()
     }
 
-    fn order(
-        &mut self,
-        plugin: &str,
-        sources: Vec<Source>,
-        reload_call: Option<u64>,
-    ) -> oneshot::Receiver<Report> {
+    fn order(&mut self, plugin: &str, sources: Vec<Source>, reload: Reload) -> oneshot::Receiver<Report> {
         let settings = &self.settings.current;
         let isolation = settings.config.plugins.get(plugin).map(|table| table.isolation).unwrap_or_default();
         let supervisor = self
@@ -127,13 +156,16 @@ impl Loader {
             .entry(plugin.to_owned())
             .or_insert_with(|| Supervisor::start(&self.host, &self.links, plugin, isolation));
         let recipe = |source| Recipe { plugin: plugin.to_owned(), source, settings: settings.clone() };
-        supervisor.order(sources.into_iter().map(recipe).collect(), reload_call)
+        supervisor.order(sources.into_iter().map(recipe).collect(), reload)
     }
 
-    async fn apply_changes(&mut self, reload: Option<ReloadRequest>) {
+    async fn apply_changes(&mut self, reload: Option<(String, Reload)>) {
         let mut wanted: BTreeMap<_, _> =
             self.scan().await.into_iter().map(|found| (found.plugin, found.sources)).collect();
-        let reload = reload.filter(|reload| self.can_reload(reload, &wanted));
+        for (plugin, trial) in &self.host.lock().plugins.trials {
+            wanted.entry(plugin.to_string()).or_default().insert(0, trial.source.clone());
+        }
+        let reload = reload.filter(|(name, reload)| self.can_reload(name, *reload, &wanted));
         wanted.retain(|plugin, _| is_enabled(&self.settings.current, plugin));
         self.supervisors.keys().for_each(|plugin| _ = wanted.entry(plugin.clone()).or_default());
 
@@ -143,32 +175,39 @@ impl Loader {
         let (newcomers, others): (Vec<_>, Vec<_>) =
             wanted.into_iter().partition(|(_, sources)| displaces(sources));
         for (plugin, sources) in newcomers.into_iter().chain(others) {
-            let call = reload.as_ref().filter(|reload| reload.name == plugin).map(|reload| reload.call);
+            let reload = reload
+                .as_ref()
+                .filter(|(name, _)| *name == plugin)
+                .map_or(Reload::IfChanged, |(_, reload)| *reload);
             if displaces(&sources) {
-                if self.order(&plugin, sources, call).await.unwrap_or_default().up_to_date {
+                if self.order(&plugin, sources, reload).await.unwrap_or_default().up_to_date {
                     self.scanner.lock().settle(&plugin);
                 }
-            } else if call.is_some() || !self.scanner.lock().is_overwritten(&plugin) {
-                drop(self.order(&plugin, sources, call));
+            } else if reload != Reload::IfChanged || !self.scanner.lock().is_overwritten(&plugin) {
+                drop(self.order(&plugin, sources, reload));
             }
         }
     }
 
     /// Answers the call if it cannot.
-    fn can_reload(&self, reload: &ReloadRequest, found: &BTreeMap<String, Vec<Source>>) -> bool {
-        let name = &reload.name;
-        let refusal = if !found.contains_key(name) {
-            let hint = did_you_mean(name, found.keys().map(String::as_str));
-            Error::new(ErrorCode::NotFound, format_args!("there is no plugin `{name:.200}`{hint}"))
-        } else if !is_enabled(&self.settings.current, name) {
-            Error::new(
-                ErrorCode::Unavailable,
-                format_args!("the plugin `{name}` is turned off by plugins.{name}.enabled"),
-            )
+    fn can_reload(&self, name: &str, reload: Reload, found: &BTreeMap<String, Vec<Source>>) -> bool {
+        let verdict = if found.contains_key(name) {
+            self.check_enabled(name)
         } else {
-            return true;
+            let hint = did_you_mean(name, found.keys().map(String::as_str));
+            Err(Error::new(ErrorCode::NotFound, format_args!("there is no plugin `{name:.200}`{hint}")))
         };
-        self.host.lock().finish_call(reload.call, Err(&refusal));
-        false
+        if let (Err(refusal), Reload::Answering(call)) = (&verdict, reload) {
+            self.host.lock().finish_call(call, Err(refusal));
+        }
+        verdict.is_ok()
+    }
+
+    fn check_enabled(&self, name: &str) -> Result<(), Error> {
+        if is_enabled(&self.settings.current, name) {
+            return Ok(());
+        }
+        let problem = format!("the plugin `{name}` is turned off by plugins.{name}.enabled");
+        Err(Error::new(ErrorCode::Unavailable, problem))
     }
 }

@@ -1,6 +1,7 @@
 //! Plugins: finding their libraries, starting generations, and the table that calls are routed by.
 
 mod check;
+mod embedded;
 mod generation;
 mod inbound;
 mod launch;
@@ -8,10 +9,12 @@ mod library;
 mod link;
 mod live_settings;
 mod loader;
+mod log;
 mod open;
 mod sources;
 mod supervisor;
 mod swap;
+mod trials;
 mod trust;
 mod watcher;
 mod worker;
@@ -20,15 +23,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use check::{Inspection, check_plugins, inspect_plugin};
+pub use check::{Inspection, check_plugins, inspect_plugin, libraries_of};
+pub use embedded::Embedded;
 pub use generation::{Generation, LinkOutbox};
 use hotplate_protocol::host::{PluginInfo, PluginState};
 use hotplate_protocol::link::{Manifest, WINDOW};
 use hotplate_protocol::{Error, ErrorCode};
 pub use inbound::check_payload;
-pub use loader::{Loader, ReloadRequest};
+pub use loader::{LoadRequest, Loader};
 use rustc_hash::FxHashMap;
-pub use sources::Builtin;
+pub use sources::{Builtin, Opener};
 pub use worker::run_worker;
 
 use crate::budget::Budget;
@@ -67,6 +71,7 @@ pub struct Plugins {
     /// Current and draining, by an id that is unique in the host.
     pub generations: FxHashMap<u64, Generation>,
     routes: FxHashMap<Arc<str>, Arc<Route>>,
+    trials: FxHashMap<Arc<str>, trials::Trial>,
     /// Sent to whenever a command or a draining generation may have been freed.
     changed: tokio::sync::watch::Sender<()>,
 }

@@ -5,17 +5,18 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use hotplate_abi::Port;
+
 use super::library::{Library, guess_plugin_name};
 use super::trust;
 use crate::StartError;
 use crate::config::Settings;
+use crate::lock_file::LockFile;
 
-/// A plugin that is linked into the executable.
-#[derive(Clone, Copy)]
-pub struct Builtin {
-    pub name: &'static str,
-    pub open: hotplate_abi::Open,
-}
+pub use hotplate_abi::Linked as Builtin;
+
+/// Starts a generation inside the host's process.
+pub type Opener = Arc<dyn Fn(Port) -> Port + Send + Sync>;
 
 /// Changes whenever a file's content may have: its modification and change times, inode and size. Last is
 /// whether others could replace it.
@@ -24,11 +25,13 @@ type Stamp = ((i64, i64), (i64, i64), u64, u64, bool);
 #[derive(Clone)]
 pub enum Source {
     Builtin(Builtin),
+    Embedded(Opener),
     /// `displaces` is the other plugin that this path held before.
     Library {
         path: PathBuf,
         library: Arc<Library>,
         displaces: Option<String>,
+        on_trial: bool,
     },
     Broken {
         path: PathBuf,
@@ -40,14 +43,19 @@ pub enum Source {
 impl Source {
     pub fn label(&self) -> String {
         match self {
-            Self::Builtin(_) => "built-in".to_owned(),
+            Self::Builtin(_) | Self::Embedded(_) => "built-in".to_owned(),
             Self::Library { path, .. } | Self::Broken { path, .. } => path.display().to_string(),
         }
+    }
+
+    pub fn is_on_trial(&self) -> bool {
+        matches!(self, Self::Library { on_trial: true, .. })
     }
 
     pub fn has_same_code(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Builtin(_), Self::Builtin(_)) => true,
+            (Self::Embedded(open), Self::Embedded(other)) => Arc::ptr_eq(open, other),
             (Self::Library { library, .. }, Self::Library { library: other, .. }) => {
                 library.hash == other.hash
             }
@@ -75,20 +83,35 @@ pub struct Scanner {
     builtins: Vec<Builtin>,
     pub directories: Vec<PathBuf>,
     scratch_dir: PathBuf,
+    lock: Option<LockFile>,
     /// By the directory's rank and the file's path.
     files: BTreeMap<(usize, PathBuf), File>,
 }
 
 impl Scanner {
     pub fn new(settings: &Settings, builtins: &[Builtin], scratch_dir: &Path) -> Result<Self, StartError> {
-        let directories = settings.config.plugin_dirs.clone();
+        let config = &settings.config;
         if !settings.is_default("plugin_dirs") {
-            directories.iter().try_for_each(|path| {
+            config.plugin_dirs.iter().try_for_each(|path| {
                 path.read_dir().map(drop).map_err(StartError::about("the plugin directory", path))
             })?;
         }
-        let builtins = if settings.config.builtins { builtins.to_vec() } else { Vec::new() };
-        Ok(Self { builtins, directories, scratch_dir: scratch_dir.to_owned(), files: BTreeMap::new() })
+        let read_lock = |path| LockFile::read(path).map_err(StartError::about("the lock file", path));
+        let lock = config.lock_file.as_deref().map(read_lock).transpose()?;
+        Ok(Self {
+            builtins: if config.builtins && lock.is_none() { builtins.to_vec() } else { Vec::new() },
+            directories: settings.library_dirs(),
+            scratch_dir: scratch_dir.to_owned(),
+            lock,
+            files: BTreeMap::new(),
+        })
+    }
+
+    /// A checked copy of the library at `path`. Blocks. The error completes "cannot load <path>: …".
+    pub fn admit(&self, path: &Path) -> Result<Library, String> {
+        let library = Library::stage(path, &self.scratch_dir)?;
+        self.lock.iter().try_for_each(|lock| lock.admit(&library.plugin, &library.hash))?;
+        Ok(library)
     }
 
     /// Looks at the directories again, and stages the files that have changed. Blocks.
@@ -109,7 +132,7 @@ impl Scanner {
     fn stage(&self, path: &Path, stamp: Stamp, earlier: Option<File>) -> File {
         let (earlier_plugin, path) =
             (earlier.map(|file| file.previous_plugin.unwrap_or(file.plugin)), path.to_owned());
-        match Library::stage(&path, &self.scratch_dir) {
+        match self.admit(&path) {
             Ok(library) => {
                 let (plugin, library) = (library.plugin.clone(), Arc::new(library));
                 let displaces = earlier_plugin.filter(|earlier| *earlier != plugin);
@@ -117,7 +140,7 @@ impl Scanner {
                     stamp,
                     plugin,
                     previous_plugin: displaces.clone(),
-                    source: Source::Library { path, library, displaces },
+                    source: Source::Library { path, library, displaces, on_trial: false },
                 }
             }
             Err(problem) => {

@@ -22,18 +22,28 @@ const HEALTHY_AGE: Duration = Duration::from_secs(10);
 /// After this many crashes at the start in a row the plugin shows as failed. Restarts go on.
 const CRASHES_BEFORE_FAILED: u32 = 5;
 
-pub struct Order {
+struct Order {
     /// Best first. None means that the plugin has been removed.
-    pub recipes: Vec<Recipe>,
-    /// A `ReloadPlugin` to answer, for which even unchanged code is started again.
-    pub reload_call: Option<u64>,
-    pub done: oneshot::Sender<Report>,
+    recipes: Vec<Recipe>,
+    reload: Reload,
+    done: oneshot::Sender<Report>,
+}
+
+/// Whether even unchanged code is started again.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reload {
+    IfChanged,
+    Forced,
+    /// Forced by this `ReloadPlugin` call.
+    Answering(u64),
 }
 
 #[derive(Default)]
 pub struct Report {
     /// The best recipe is the one that is serving.
     pub up_to_date: bool,
+    /// Why it is not.
+    pub refusal: Option<Error>,
     pub bad_settings: Option<ConfigError>,
 }
 
@@ -67,9 +77,9 @@ impl Supervisor {
         Self { orders, _task: AbortOnDropHandle::new(tokio::spawn(task.run(queued, changed))) }
     }
 
-    pub fn order(&self, recipes: Vec<Recipe>, reload_call: Option<u64>) -> oneshot::Receiver<Report> {
+    pub fn order(&self, recipes: Vec<Recipe>, reload: Reload) -> oneshot::Receiver<Report> {
         let (done, report) = oneshot::channel();
-        let _ = self.orders.send(Order { recipes, reload_call, done });
+        let _ = self.orders.send(Order { recipes, reload, done });
         report
     }
 }
@@ -114,15 +124,14 @@ impl Task {
     async fn obey(&mut self, order: Order) {
         self.recipes = order.recipes;
         self.refused.retain(|(refused, _)| self.recipes.iter().any(|recipe| recipe.is_same(refused)));
-        let report = self
-            .reconcile(if order.reload_call.is_some() { Retry::Everything } else { Retry::Nothing })
-            .await;
-        if let Some(call) = order.reload_call {
+        let retry = if order.reload == Reload::IfChanged { Retry::Nothing } else { Retry::Everything };
+        let mut report = self.reconcile(retry).await;
+        report.refusal = self.recipes.first().and_then(|best| self.refusal_of(best)).cloned();
+        if let Reload::Answering(call) = order.reload {
             let mut state = self.host.lock();
             let info =
                 state.plugins.slots.get(&*self.plugin).map(|slot| to_json(&slot.info)).unwrap_or_default();
-            let best = self.recipes.first().and_then(|best| self.refusal_of(best));
-            state.finish_call(call, best.map_or(Ok(&info), Err));
+            state.finish_call(call, report.refusal.as_ref().map_or(Ok(&info), Err));
         }
         let _ = order.done.send(report);
     }
@@ -173,7 +182,8 @@ impl Task {
                 self.refused.insert(0, (recipe.clone(), error));
             }
             // A bad build of the library that is serving, or a bad edit of its table, changes nothing.
-            if self.last_good.as_ref().is_some_and(|good| good.source.label() == recipe.source.label()) {
+            let same_place = |good: &Recipe| good.source.label() == recipe.source.label();
+            if self.last_good.as_ref().is_some_and(|good| same_place(good) || recipe.source.is_on_trial()) {
                 return report;
             }
         }
@@ -185,12 +195,12 @@ impl Task {
     }
 
     async fn load(&mut self, recipe: &Recipe) -> Result<(), Refusal> {
-        let isolation = if matches!(recipe.source, Source::Broken { .. }) {
-            self.isolation
-        } else {
-            std::mem::take(&mut self.isolation)
+        let isolation = match &recipe.source {
+            Source::Broken { .. } | Source::Embedded(_) => self.isolation,
+            source if source.is_on_trial() => Isolation::Worker,
+            _ => std::mem::take(&mut self.isolation),
         };
-        let (link, manifest) = launch(&self.identity, recipe, isolation).await?;
+        let (link, manifest) = launch(&self.identity, Arc::downgrade(&self.host), recipe, isolation).await?;
         let info = PluginInfo {
             version: manifest.version.clone(),
             pid: Some(link.pid().unwrap_or_else(std::process::id)),

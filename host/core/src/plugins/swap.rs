@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hotplate_protocol::host::{
-    CommandInfo, PLUGIN_FAILED, PLUGIN_LOADED, PLUGIN_UNLOADED, PluginInfo, PluginState,
+    CommandInfo, PLUGIN_FAILED, PLUGIN_LOADED, PLUGIN_UNLOADED, PluginInfo, PluginState, TrialNews,
 };
 use hotplate_protocol::link::{self, Kind, Manifest};
 use hotplate_protocol::{Error, ErrorCode};
@@ -95,6 +95,7 @@ impl State {
 
         tracing::info!(plugin = &*plugin, generation = info.generation, source = info.source, "loaded");
         self.publish_own(PLUGIN_LOADED, &plugin, &info);
+        self.tell_trial(&plugin, || TrialNews::Loaded(info));
         self.report_lost_jobs(&plugin);
         self.resume_waiting(&plugin);
         Ok(id)
@@ -189,6 +190,7 @@ impl State {
         let info = slot.info.clone();
         tracing::error!(plugin = info.name, "{problem}");
         self.publish_own(PLUGIN_FAILED, &info.name, &info);
+        self.tell_trial(&attempt.name, || TrialNews::Failed(info));
     }
 
     /// Notes that the code that is serving is, again, what `source` holds.

@@ -3,8 +3,8 @@
 use hotplate_protocol::host::*;
 use hotplate_protocol::{Caller, Command, Error, ErrorCode, decode};
 
-use super::Origin;
-use crate::plugins::ReloadRequest;
+use super::{Origin, Place};
+use crate::plugins::LoadRequest;
 use crate::state::{State, to_json};
 
 macro_rules! host_commands {
@@ -25,6 +25,7 @@ host_commands!(
     GetStatus,
     ListPlugins,
     ReloadPlugin,
+    TryPlugin,
     Shutdown
 );
 
@@ -62,9 +63,9 @@ impl State {
                 to_json(&subscribed)
             }
             CancelRequest::NAME => {
-                let mut calls =
-                    self.calls_with_request_id(connection()?, &decode::<CancelRequest>(data)?.request_id);
-                calls.retain(|&call| call != id);
+                let (mut calls, request) =
+                    (self.calls_in_flight(connection()?), decode::<CancelRequest>(data)?.request_id);
+                calls.retain(|&call| call != id && self.calls.request_id(call) == Some(&request));
                 if calls.is_empty() {
                     return Err(Error::new(
                         ErrorCode::NotFound,
@@ -80,11 +81,17 @@ impl State {
             GetStatus::NAME => to_json(&self.status()),
             ListPlugins::NAME => to_json(&self.plugins.list()),
             ReloadPlugin::NAME => {
-                let request = ReloadRequest { name: decode::<ReloadPlugin>(data)?.name, call: id };
                 return self
-                    .reloads
-                    .send(request)
-                    .map_err(|_| Error::new(ErrorCode::Unavailable, "the host is stopping"));
+                    .ask_loader(LoadRequest::Reload { name: decode::<ReloadPlugin>(data)?.name, call: id });
+            }
+            TryPlugin::NAME => {
+                let path = caller.directory().join(decode::<TryPlugin>(data)?.path);
+                if self.has_finished_sending(connection()?) || self.calls.request_id(id).is_none() {
+                    let problem = "`TryPlugin` needs a requestId, and a connection that stays open";
+                    return Err(Error::new(ErrorCode::Failed, problem));
+                }
+                self.calls.0.entry(id).and_modify(|call| call.place = Place::Trial);
+                return self.ask_loader(LoadRequest::Try { path, call: id });
             }
             Shutdown::NAME => {
                 self.stop.cancel();
@@ -94,6 +101,10 @@ impl State {
         };
         self.finish_call(id, Ok(&result));
         Ok(())
+    }
+
+    fn ask_loader(&self, request: LoadRequest) -> Result<(), Error> {
+        self.loads.send(request).map_err(|_| Error::new(ErrorCode::Unavailable, "the host is stopping"))
     }
 
     fn describe(&self) -> Description {

@@ -63,6 +63,8 @@ enum Place {
     Hooks(Box<hooks::Screening>),
     /// Waiting for its plugin to restart or to catch up.
     Queue { held: Held, _charge: Charge },
+    /// A `TryPlugin`, which lasts until it is ended or replaced.
+    Trial,
     /// With this generation.
     Serving(u64),
 }
@@ -96,6 +98,14 @@ impl Calls {
             Origin::Client { request, .. } => request.as_ref(),
             _ => None,
         }
+    }
+
+    pub fn client_of(&self, id: u64) -> Option<u64> {
+        self.0.get(&id)?.origin.client()
+    }
+
+    pub fn is_trial(&self, id: u64) -> bool {
+        self.0.get(&id).is_some_and(|call| matches!(call.place, Place::Trial))
     }
 
     pub fn take_held(&mut self, id: u64) -> Option<Held> {
@@ -280,6 +290,7 @@ impl State {
             Place::Queue { .. } => {
                 self.plugins.slots.values_mut().for_each(|slot| _ = slot.queue.remove(&id))
             }
+            Place::Trial => self.trial_ended(id),
             Place::Host | Place::Hooks(_) => {}
         }
         let client = call.origin.client();

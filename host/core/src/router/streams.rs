@@ -31,6 +31,15 @@ impl State {
         }
     }
 
+    /// Sends progress for a call that the host itself is serving.
+    pub fn report_progress(&mut self, id: u64, value: &[u8]) {
+        if let Some(Origin::Client { client, request: Some(request) }) =
+            self.calls.0.get(&id).map(|call| call.origin.clone())
+        {
+            self.send_progress(client, id, &request, value);
+        }
+    }
+
     /// Gives a callee credit for the progress that its client has taken.
     pub fn settle_progress(&mut self, id: u64) {
         if let Some(call) = self.calls.0.get_mut(&id).filter(|call| call.progress_owed >= CREDIT_BATCH) {

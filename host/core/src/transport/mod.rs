@@ -3,4 +3,5 @@
 mod connection;
 mod unix;
 
+pub use connection::serve;
 pub use unix::UnixSocket;

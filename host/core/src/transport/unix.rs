@@ -23,8 +23,9 @@ const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 pub struct UnixSocket {
     listener: Option<UnixListener>,
-    _file: OwnFile,
-    _lock: PathLock,
+    path: PathBuf,
+    /// `None` if the path is a service manager's, which keeps listening for the next host.
+    _claim: Option<(OwnFile, PathLock)>,
 }
 
 impl UnixSocket {
@@ -54,7 +55,24 @@ impl UnixSocket {
             bound?;
         }
         let file = OwnFile::at(path.to_owned())?;
-        Ok(Self { listener: Some(socket.listen(BACKLOG)?), _file: file, _lock: lock })
+        Ok(Self {
+            listener: Some(socket.listen(BACKLOG)?),
+            path: path.to_owned(),
+            _claim: Some((file, lock)),
+        })
+    }
+
+    pub fn adopt(listener: std::os::unix::net::UnixListener) -> io::Result<Self> {
+        let address = listener.local_addr()?;
+        let path = address
+            .as_pathname()
+            .ok_or_else(|| io::Error::other("the one that was passed in has no path"))?;
+        listener.set_nonblocking(true)?;
+        Ok(Self { listener: Some(UnixListener::from_std(listener)?), path: path.to_owned(), _claim: None })
+    }
+
+    pub fn url(&self) -> String {
+        format!("unix://{}", self.path.display())
     }
 
     pub async fn accept(&self, host: &Host, connections: &TaskTracker) {

@@ -1,0 +1,47 @@
+//! The sources of the SDK and the standard plugins that this executable was built from.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use toml::{Table, Value};
+
+/// By their paths in the checkout.
+const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/sources.rs"));
+
+pub fn file(path: &str) -> &'static str {
+    FILES.iter().find(|(known, _)| *known == path).map_or("", |(_, text)| text)
+}
+
+/// Examples included.
+pub fn standard_plugins() -> impl Iterator<Item = &'static str> {
+    FILES.iter().filter_map(|(path, _)| path.strip_prefix("plugins/")?.strip_suffix("/Cargo.toml"))
+}
+
+/// Writes a cargo workspace of what a plugin builds and tests against.
+pub fn write_sdk(directory: &Path) -> Result<()> {
+    write(directory, |path| {
+        !path.starts_with("plugins/") && !path.starts_with("sdk/client/") && path != "Cargo.lock"
+    })
+}
+
+pub fn write_everything(directory: &Path) -> Result<()> {
+    write(directory, |_| true)
+}
+
+fn write(directory: &Path, wanted: impl Fn(&str) -> bool) -> Result<()> {
+    let files: Vec<_> = FILES.iter().filter(|(path, _)| wanted(path)).collect();
+    let members: Vec<&str> = files.iter().filter_map(|(path, _)| path.strip_suffix("/Cargo.toml")).collect();
+    let mut manifest: Table = file("Cargo.toml").parse()?;
+    if let Some(Value::Table(workspace)) = manifest.get_mut("workspace") {
+        workspace.remove("default-members");
+        workspace.insert("members".into(), members.into());
+    }
+    let manifest = manifest.to_string();
+    for &(name, text) in files {
+        let path = directory.join(name);
+        std::fs::create_dir_all(path.parent().unwrap_or(directory))
+            .and_then(|()| std::fs::write(&path, if name == "Cargo.toml" { &manifest } else { text }))
+            .with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    Ok(())
+}

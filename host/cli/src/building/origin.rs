@@ -1,0 +1,111 @@
+//! From wherever a plugin comes from to an optimised library.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use hotplate_client::did_you_mean;
+use tempfile::TempDir;
+
+use super::cargo::Project;
+use super::{carried, git};
+
+pub enum Origin {
+    Standard(String),
+    /// A library or a crate. `package` picks one of a workspace's.
+    Path {
+        path: PathBuf,
+        package: Option<String>,
+    },
+    Git {
+        url: String,
+        revision: Option<String>,
+        package: Option<String>,
+    },
+}
+
+impl Origin {
+    pub fn standard(name: &str) -> Result<Self> {
+        let known: Vec<&str> = carried::standard_plugins().collect();
+        if !known.contains(&name) {
+            bail!(
+                "there is no standard plugin `{name}`; they are {}{}",
+                known.join(", "),
+                did_you_mean(name, known.clone())
+            );
+        }
+        Ok(Self::Standard(name.to_owned()))
+    }
+}
+
+pub struct Built {
+    /// It may be overwritten by the next build.
+    pub library: PathBuf,
+    /// Where it came from, with nothing of this machine or user in it.
+    pub source: String,
+}
+
+/// Holds the checkouts that it makes, until it is dropped.
+#[derive(Default)]
+pub struct Builder {
+    standard: Option<TempDir>,
+    clones: Vec<TempDir>,
+}
+
+fn scratch() -> Result<TempDir> {
+    tempfile::Builder::new().prefix("hotplate-build").tempdir().context("cannot make a temporary directory")
+}
+
+impl Builder {
+    pub async fn build(&mut self, origin: &Origin) -> Result<Built> {
+        Ok(match origin {
+            Origin::Standard(name) => {
+                let checkout = match &self.standard {
+                    Some(checkout) => checkout,
+                    None => {
+                        let checkout = self.standard.insert(scratch()?);
+                        carried::write_everything(checkout.path())?;
+                        checkout
+                    }
+                };
+                let library = build_one(&checkout.path().join("plugins").join(name), None, true).await?;
+                Built { library, source: "standard".to_owned() }
+            }
+            Origin::Path { path, package } if path.is_dir() || path.ends_with("Cargo.toml") => {
+                Built { library: build_one(path, package.as_ref(), false).await?, source: "crate".to_owned() }
+            }
+            Origin::Path { path, package: Some(_) } => {
+                bail!("{} is not a crate, so it has no packages", path.display())
+            }
+            Origin::Path { path, .. } if path.is_file() => {
+                Built { library: path.clone(), source: "library".to_owned() }
+            }
+            Origin::Path { path, .. } => bail!("there is no library or crate at {}", path.display()),
+            Origin::Git { url, revision, package } => {
+                let clone = self.clones.push_mut(scratch()?).path();
+                let commit = git::check_out(url, revision.as_deref(), clone).await?;
+                let shown = git::without_credentials(url);
+                let library =
+                    build_one(clone, package.as_ref(), true).await.with_context(|| shown.clone())?;
+                Built { library, source: format!("git+{shown}#{commit}") }
+            }
+        })
+    }
+}
+
+async fn build_one(path: &Path, package: Option<&String>, is_temporary: bool) -> Result<PathBuf> {
+    let project = Project::open(path, package.map_or(&[], std::slice::from_ref)).await?;
+    let names = project.names().join(", ");
+    if project.names().len() > 1 {
+        bail!("there are several plugins ({names}); name one as the package");
+    }
+    // A temporary checkout would take its compiled dependencies with it.
+    let chosen = std::env::var_os("CARGO_TARGET_DIR").map(PathBuf::from);
+    let cache = || Some(hotplate_core::config::cache_dir()?.join("target"));
+    let target =
+        if is_temporary { chosen.or_else(cache).map(std::path::absolute).transpose()? } else { None };
+    let build = project
+        .build(|cargo| _ = cargo.arg("--release").envs(target.map(|path| ("CARGO_TARGET_DIR", path))))
+        .await?;
+    let library = build.libraries.into_iter().next().filter(|_| build.succeeded);
+    Ok(library.with_context(|| format!("`{names}` did not build"))?.path)
+}

@@ -1,0 +1,58 @@
+//! A bundle's files, and their archive.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use hotplate_core::lock_file::hex;
+use sha2::{Digest, Sha256};
+
+pub const PROGRAM: u32 = 0o755;
+pub const DATA: u32 = 0o644;
+
+/// Modes are set whatever the umask: a host refuses libraries that others can write.
+pub struct Folder(pub PathBuf);
+
+impl Folder {
+    /// Returns the file's SHA-256.
+    pub fn write(&self, name: &str, mode: u32, mut content: impl Read) -> Result<String> {
+        let path = self.0.join(name);
+        let mut write = || -> io::Result<String> {
+            fs::create_dir_all(path.parent().unwrap_or(&self.0))?;
+            for directory in path.ancestors().skip(1).take_while(|directory| directory.starts_with(&self.0)) {
+                fs::set_permissions(directory, Permissions::from_mode(PROGRAM))?;
+            }
+            let (mut file, mut hash, mut piece) = (File::create(&path)?, Sha256::new(), vec![0; 64 * 1024]);
+            while let length @ 1.. = content.read(&mut piece)? {
+                hash.update(&piece[..length]);
+                file.write_all(&piece[..length])?;
+            }
+            file.set_permissions(Permissions::from_mode(mode))?;
+            Ok(hex(&hash.finalize()))
+        };
+        write().with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    /// The same files give the same archive: it has no times or owners, and a fixed order.
+    pub fn archive(&self, top: &Path, to: &Path) -> io::Result<()> {
+        fn append(archive: &mut tar::Builder<impl Write>, path: &Path, name: &Path) -> io::Result<()> {
+            archive.append_path_with_name(path, name)?;
+            if !path.is_dir() {
+                return Ok(());
+            }
+            let mut below =
+                path.read_dir()?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()?;
+            below.sort();
+            below.iter().try_for_each(|child| append(archive, &path.join(child), &name.join(child)))
+        }
+        let mut archive = tar::Builder::new(GzEncoder::new(File::create(to)?, Compression::default()));
+        archive.mode(tar::HeaderMode::Deterministic);
+        archive.sparse(false);
+        append(&mut archive, &self.0, top)?;
+        archive.into_inner()?.finish()?.sync_all()
+    }
+}

@@ -1,0 +1,104 @@
+//! `bundle`: from a profile to a folder that runs wherever it is put, and its archive.
+
+mod check;
+mod folder;
+mod profile;
+
+use std::collections::BTreeMap;
+use std::env::consts::DLL_SUFFIX;
+use std::fs::{self, File};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use check::Checker;
+use folder::{DATA, Folder, PROGRAM};
+use hotplate_core::config::{DISTRIBUTION_FILE, DISTRIBUTION_LIBRARIES};
+use hotplate_core::lock_file::{LockFile, LockedPlugin};
+use profile::Profile;
+
+use super::scaffold::staging_for;
+use crate::building::{Builder, Built, carried};
+use crate::output;
+
+const LOCK_FILE: &str = "hotplate.lock";
+const SOCKET_UNIT: &str = include_str!("../../../../../config/systemd/hotplate.socket");
+const SERVICE_UNIT: &str = include_str!("../../../../../config/systemd/hotplate.service");
+
+pub async fn bundle(path: &Path, out: &Path) -> Result<()> {
+    let profile = Profile::load(path)?;
+    let top = format!("{}-{}", profile.name, profile.version);
+    let (directory, archive) = (out.join(&top), out.join(format!("{top}.tar.gz")));
+    if let Some(taken) = [&directory, &archive].into_iter().find(|path| path.symlink_metadata().is_ok()) {
+        bail!("{} already exists; remove it, or raise the profile's version", taken.display());
+    }
+    let staging = staging_for(&directory)?;
+    let staging = staging.path();
+    let folder = Folder(staging.join("folder"));
+    let lock = LockFile {
+        format: LockFile::FORMAT,
+        name: profile.name.clone(),
+        version: profile.version.clone(),
+        hotplate: env!("CARGO_PKG_VERSION").to_owned(),
+        target: env!("HOTPLATE_BUILD_TARGET").to_owned(),
+        plugins: add_plugins(&profile, Checker::new(path, &profile.config, staging)?, &folder, staging)
+            .await?,
+        files: add_host(&profile, &folder)?,
+    };
+    folder.write(LOCK_FILE, DATA, toml::to_string(&lock)?.as_bytes())?;
+    let staged_archive = staging.join("archive");
+    folder
+        .archive(Path::new(&top), &staged_archive)
+        .and_then(|()| fs::rename(&folder.0, &directory))
+        .and_then(|()| fs::rename(&staged_archive, &archive))
+        .with_context(|| format!("cannot write {}", archive.display()))?;
+    [directory, archive].iter().try_for_each(|path| Ok(output::line(path.display())?))
+}
+
+async fn add_plugins(
+    profile: &Profile,
+    mut checker: Checker,
+    folder: &Folder,
+    staging: &Path,
+) -> Result<BTreeMap<String, LockedPlugin>> {
+    let (mut plugins, mut builder, candidates) =
+        (BTreeMap::new(), Builder::default(), Folder(staging.join("candidate")));
+    let candidate = format!("plugin{DLL_SUFFIX}");
+    for origin in &profile.plugins {
+        let Built { library, source } = builder.build(origin).await?;
+        candidates.write(
+            &candidate,
+            DATA,
+            File::open(&library).with_context(|| format!("cannot read {}", library.display()))?,
+        )?;
+        let (name, version) = checker.admit(&candidates.0, &library).await?;
+        let file = format!("{DISTRIBUTION_LIBRARIES}/lib{name}{DLL_SUFFIX}");
+        let sha256 = folder.write(&file, DATA, File::open(candidates.0.join(&candidate))?)?;
+        if plugins.insert(name.clone(), LockedPlugin { version, source, file, sha256 }).is_some() {
+            bail!("the profile has the plugin `{name}` twice");
+        }
+    }
+    checker.check_names(plugins.keys().map(String::as_str))?;
+    Ok(plugins)
+}
+
+fn add_host(profile: &Profile, folder: &Folder) -> Result<BTreeMap<String, String>> {
+    let mut config = profile.config.clone();
+    config.insert("builtins".into(), false.into());
+    config.extend(profile.locked.then(|| ("lock_file".into(), format!("../../{LOCK_FILE}").into())));
+    let service = SERVICE_UNIT.replace("%h/.cargo/", &format!("%h/.local/opt/{}/current/", profile.name));
+    let texts = [
+        (DISTRIBUTION_FILE, &*config.to_string()),
+        ("share/systemd/user/hotplate.service", &service),
+        ("share/systemd/user/hotplate.socket", SOCKET_UNIT),
+        ("share/doc/hotplate/LICENSE-APACHE", carried::file("LICENSE-APACHE")),
+        ("share/doc/hotplate/LICENSE-MIT", carried::file("LICENSE-MIT")),
+    ];
+    let executable =
+        hotplate_core::own_executable().and_then(File::open).context("cannot read this executable")?;
+    let mut sums =
+        BTreeMap::from([("bin/hotplate".to_owned(), folder.write("bin/hotplate", PROGRAM, executable)?)]);
+    for (name, text) in texts {
+        sums.insert(name.to_owned(), folder.write(name, DATA, text.as_bytes())?);
+    }
+    Ok(sums)
+}

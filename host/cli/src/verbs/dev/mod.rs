@@ -1,0 +1,122 @@
+//! `dev`: build on every save, and keep the result loaded in a host.
+
+mod edits;
+mod trials;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use edits::Edits;
+use hotplate_client::{Client, Error};
+use tokio::process::Child;
+use tokio::sync::mpsc;
+use trials::Trials;
+
+use super::serve;
+use crate::args::{Global, Role};
+use crate::building::cargo::{Library, Project};
+use crate::signals::Interrupts;
+use crate::{output, session};
+
+pub async fn dev(global: &Global, crates: &[PathBuf]) -> Result<ExitCode> {
+    let mut interrupts = Interrupts::catch()?;
+    let mut projects = Vec::new();
+    for path in crates {
+        projects.push(Project::open(path, &[]).await?);
+    }
+    let (client, mut own_host) = find_or_start_host(global).await?;
+    // Waiting for a child would close its input, which is the host's signal to stop.
+    let lifeline = own_host.as_mut().and_then(|host| host.stdin.take());
+    let (built, libraries) = mpsc::unbounded_channel();
+    let outcome = tokio::select! {
+        code = interrupts.next() => Ok(code),
+        outcome = build_on_every_save(&projects, built) => outcome.map(|()| ExitCode::SUCCESS),
+        outcome = keep_loaded(client, libraries, own_host.as_mut()) => outcome.map(|()| ExitCode::SUCCESS),
+    };
+    drop(lifeline);
+    if let Some(mut host) = own_host {
+        host.wait().await?;
+    }
+    outcome
+}
+
+async fn find_or_start_host(global: &Global) -> Result<(Client, Option<Child>)> {
+    let config = session::load_settings(global)?.config;
+    match Client::connect(&config.socket).await {
+        Ok(client) => {
+            output::note(format_args!(
+                "using the running host at {} (pid {})",
+                config.socket.display(),
+                client.ack().pid
+            ));
+            Ok((client, None))
+        }
+        Err(Error::NoHost(_)) => {
+            let started =
+                serve::start_in_background(session::host_command(global)?, Role::Dev, &config.data_dir)
+                    .await?;
+            output::note(format_args!(
+                "started a host at {}, which stops when this does; its log is {}",
+                config.socket.display(),
+                started.log.display()
+            ));
+            Ok((Client::connect(&config.socket).await?, Some(started.host)))
+        }
+        Err(error) => Err(error.into()),
+    }
+}
+
+async fn build_on_every_save(projects: &[Project], built: mpsc::UnboundedSender<Library>) -> Result<()> {
+    let mut edits = Edits::new()?;
+    // The first build may take a while, and should show that it is at work.
+    let mut quiet = None;
+    loop {
+        for project in projects {
+            edits.watch_directory(&project.workspace_root)?;
+            project.sources().iter().try_for_each(|directory| edits.watch_crate(directory))?;
+        }
+        for project in projects {
+            let build = project.build(|cargo| _ = cargo.args(quiet)).await?;
+            if !build.succeeded {
+                output::note("the build failed, so what is serving stays as it is");
+            }
+            let inputs: Vec<PathBuf> = build.libraries.iter().map(|library| library.path.clone()).collect();
+            build.libraries.into_iter().try_for_each(|library| built.send(library))?;
+            tokio::task::yield_now().await;
+            build.sources.iter().try_for_each(|directory| edits.watch_crate(directory))?;
+            inputs.iter().try_for_each(|library| edits.watch_inputs_of(library))?;
+        }
+        quiet = Some("--quiet");
+        edits.next().await;
+    }
+}
+
+/// Returns if the host that this command started has stopped. Another is waited for.
+async fn keep_loaded(
+    mut client: Client,
+    mut libraries: mpsc::UnboundedReceiver<Library>,
+    own_host: Option<&mut Child>,
+) -> Result<()> {
+    let mut trials = Trials::default();
+    loop {
+        trials.offer_to(&client);
+        tokio::select! {
+            Some(library) = libraries.recv() => trials.note_build(library),
+            () = client.closed() => {
+                if let Some(host) = own_host {
+                    let status = host.wait().await?;
+                    if !status.success() {
+                        bail!("the host has died ({status})");
+                    }
+                    output::note("the host was stopped");
+                    return Ok(());
+                }
+                output::note("the host has gone; waiting for it to come back");
+                client = Client::connect_within(client.socket(), Duration::MAX).await?;
+                trials.forget_host();
+            }
+        }
+    }
+}

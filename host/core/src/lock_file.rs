@@ -1,0 +1,61 @@
+//! A bundle's record of what it holds, by which a host can refuse every other library.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Serialize, Deserialize)]
+pub struct LockFile {
+    pub format: u32,
+    pub name: String,
+    pub version: String,
+    /// The version of the host.
+    pub hotplate: String,
+    pub target: String,
+    /// The SHA-256 of each file that is not a plugin, by its path in the bundle.
+    pub files: BTreeMap<String, String>,
+    pub plugins: BTreeMap<String, LockedPlugin>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct LockedPlugin {
+    pub version: String,
+    pub source: String,
+    pub file: String,
+    pub sha256: String,
+}
+
+impl LockFile {
+    pub const FORMAT: u32 = 1;
+
+    pub(crate) fn read(path: &Path) -> Result<Self, String> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            format: u32,
+        }
+        let text = std::fs::read_to_string(path).map_err(|error| error.to_string())?;
+        match toml::from_str(&text) {
+            Ok(Versioned { format }) if format > Self::FORMAT => {
+                Err(format!("it has format {format}, from a newer Hotplate"))
+            }
+            _ => toml::from_str(&text).map_err(|error| error.message().to_owned()),
+        }
+    }
+
+    /// The error completes "cannot load <path>: …".
+    pub(crate) fn admit(&self, plugin: &str, hash: &[u8]) -> Result<(), String> {
+        let bundle = format!("{} {}", self.name, self.version);
+        match self.plugins.get(plugin) {
+            Some(locked) if locked.sha256 == hex(hash) => Ok(()),
+            Some(_) => Err(format!(
+                "it is not the build of `{plugin}` that the locked bundle {bundle} lists: its SHA-256 differs"
+            )),
+            None => Err(format!("the locked bundle {bundle} does not list the plugin `{plugin}`")),
+        }
+    }
+}
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
