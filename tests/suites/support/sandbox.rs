@@ -65,6 +65,13 @@ impl Sandbox {
         sandbox
     }
 
+    /// With no configuration file, so the built-ins and the default directories are in use.
+    pub fn unconfigured() -> Self {
+        let sandbox = Self::new(&[]);
+        fs::remove_file(sandbox.path("home/.config/hotplate/config.toml")).unwrap();
+        sandbox
+    }
+
     pub fn with_tasks() -> Self {
         Self::new(&[TASKS, PROCESS])
     }
@@ -103,6 +110,11 @@ impl Sandbox {
     pub fn install_bytes(&self, bytes: &[u8], name: &str) {
         self.write("staged", bytes);
         fs::rename(self.path("staged"), self.path("plugins").join(name)).unwrap();
+    }
+
+    pub fn unpack(&self, archive: &str, into: &str) {
+        let mut tar = self.command_of(Path::new("tar"), &["-C", &self.directory(into), "-xzf"]);
+        Finished::of(tar.arg(self.path(archive))).succeeded();
     }
 
     pub fn socket(&self) -> PathBuf {
@@ -235,9 +247,13 @@ impl Finished {
     }
 
     pub fn wait(child: Child) -> Self {
+        Self::within(PATIENCE, child)
+    }
+
+    pub fn within(patience: Duration, child: Child) -> Self {
         let (sender, finished) = std::sync::mpsc::channel();
         std::thread::spawn(move || sender.send(child.wait_with_output().unwrap()));
-        let output = finished.recv_timeout(PATIENCE).expect("the command did not finish");
+        let output = finished.recv_timeout(patience).expect("the command did not finish");
         let text = |bytes| String::from_utf8(bytes).unwrap();
         Self { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
     }

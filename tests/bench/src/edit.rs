@@ -1,0 +1,56 @@
+//! From saving the scaffold's source to its new answer, under `hotplate dev`.
+
+use std::process::Stdio;
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::{Result, ensure};
+use hotplate_client::Client;
+use serde_json::json;
+
+use crate::home::Home;
+use crate::samples::Samples;
+
+const EDITS: usize = 20;
+const BETWEEN_CALLS: Duration = Duration::from_millis(2);
+/// Enough for a cold build.
+const PATIENCE: Duration = Duration::from_secs(600);
+
+async fn wait_for_greeting(client: &Client, word: &str) -> Result<()> {
+    let (started, wanted) = (Instant::now(), format!("{word}, Ada!"));
+    while client.call_named::<String>("Greet", &json!({ "name": "Ada" })).await.ok().as_ref() != Some(&wanted)
+    {
+        ensure!(started.elapsed() < PATIENCE, "`{wanted}` never came");
+        tokio::time::sleep(BETWEEN_CALLS).await;
+    }
+    Ok(())
+}
+
+pub async fn measure() -> Result<()> {
+    let home = Home::new()?;
+    ensure!(
+        home.hotplate(&["plugin", "new", "greet"])?.output().await?.status.success(),
+        "there is no scaffold"
+    );
+    let mut dev = home.hotplate(&["dev", "greet"])?;
+    let mut dev = dev.env("CARGO_TARGET_DIR", home.path("target")).stderr(Stdio::null()).spawn()?;
+    let client = Client::connect_within(home.socket(), PATIENCE).await?;
+    wait_for_greeting(&client, "Hello").await?;
+
+    let (path, library) =
+        (home.path("greet/src/lib.rs"), format!("target/debug/libgreet{}", std::env::consts::DLL_SUFFIX));
+    let source = std::fs::read_to_string(&path)?;
+    let (mut whole, mut after_linking) = (Samples::default(), Samples::default());
+    for edit in 0..EDITS {
+        tokio::time::sleep(Duration::from_millis(300)).await;
+        let (word, saved) = (format!("Hello {edit}"), Instant::now());
+        std::fs::write(&path, source.replace("Hello", &word))?;
+        wait_for_greeting(&client, &word).await?;
+        whole.0.push(saved.elapsed());
+        after_linking.0.push(SystemTime::now().duration_since(home.path(&library).metadata()?.modified()?)?);
+    }
+    println!("save to new answer:           {whole}");
+    println!("linker's last write to answer: {after_linking}");
+    client.call(&hotplate_client::host::Shutdown {}).await?;
+    dev.wait().await?;
+    Ok(())
+}
