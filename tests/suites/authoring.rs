@@ -119,10 +119,8 @@ fn from_a_scaffold_to_a_bundle_that_runs_without_cargo() {
     assert_eq!(dev.wait().unwrap().code(), Some(130));
     shop.hotplate(&["status"]).failed_with(&["no host is listening"]);
 
-    // The bundled plugin is built with other flags and other versions of the SDK's dependencies than the host.
-    shop.in_crate(
-        "cargo update --quiet abi_stable --precise 0.11.2; cargo update --quiet serde_json --precise 1.0.140",
-    );
+    // The bundled plugin is built with other flags and another version of serde_json than the host.
+    shop.in_crate("cargo update --quiet serde_json --precise 1.0.140");
     shop.edit(
         "work/greet/Cargo.toml",
         "[profile.dev]",
