@@ -18,7 +18,9 @@ fn add_sources(directory: &Path, files: &mut Vec<PathBuf>) -> io::Result<()> {
         let is_hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
         if path.is_dir() {
             add_sources(&path, files)?;
-        } else if !is_hidden && path.extension().is_some_and(|extension| extension == "rs") {
+        } else if !is_hidden
+            && path.extension().is_some_and(|extension| extension == "rs" || extension == "json")
+        {
             files.push(path);
         }
     }

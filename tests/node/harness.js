@@ -12,6 +12,7 @@ import { IPCModule } from "node-ipc";
 
 const root = path.resolve(import.meta.dirname, "../..");
 const artifacts = path.resolve(root, process.env.CARGO_TARGET_DIR ?? "target", "debug");
+export const executable = path.join(artifacts, "hotplate");
 
 // Only reached by a test that is failing.
 const PATIENCE_MS = 120_000;
@@ -25,6 +26,7 @@ export class Sandbox {
   constructor(t, plugins, config = "") {
     this.root = fs.realpathSync(fs.mkdtempSync("/tmp/hp"));
     this.socket = this.path("roo.sock");
+    this.env = { HOME: this.path("home"), XDG_RUNTIME_DIR: this.root, PATH: "/usr/bin:/bin", ROO_CODE_IPC_SOCKET_PATH: this.socket };
     this.log = "";
     for (const directory of ["home", "work", "plugins"]) fs.mkdirSync(this.path(directory));
     for (const plugin of plugins) {
@@ -56,15 +58,9 @@ export class Sandbox {
 
   /** Starts `hotplate`, which is stopped at the end of the test. */
   hotplate(args, env = {}) {
-    const child = spawn(path.join(artifacts, "hotplate"), ["--config", this.path("config.toml"), ...args], {
+    const child = spawn(executable, ["--config", this.path("config.toml"), ...args], {
       cwd: this.path("work"),
-      env: {
-        HOME: this.path("home"),
-        XDG_RUNTIME_DIR: this.root,
-        PATH: "/usr/bin:/bin",
-        ROO_CODE_IPC_SOCKET_PATH: this.socket,
-        ...env,
-      },
+      env: { ...this.env, ...env },
       stdio: ["ignore", "pipe", "pipe"],
     });
     child.stderr.on("data", (text) => (this.log += text));
@@ -76,15 +72,22 @@ export class Sandbox {
     return child;
   }
 
+  /** The host has `urls`, by their schemes. */
   async serve(env) {
-    const host = this.hotplate(["serve"], env);
-    const { value: line } = await readline.createInterface(host.stdout)[Symbol.asyncIterator]().next();
-    assert.equal(line, `listening on unix://${this.socket}`, this.log);
+    const host = Object.assign(this.hotplate(["serve"], env), { urls: {} });
+    for await (const line of readline.createInterface(host.stdout)) {
+      const [, url, scheme] = /^listening on ((\w+):.*)/.exec(line);
+      host.urls[scheme] = url;
+      if (scheme === "unix") break;
+    }
+    host.stdout.resume();
+    assert.equal(host.urls.unix, `unix://${this.socket}`, this.log);
     return host;
   }
 
-  async connect() {
-    const client = new RooClient(this);
+  /** To the socket, or to a `url` over TCP or TLS. */
+  async connect(remote) {
+    const client = new RooClient(this, remote);
     this.defer(() => client.close());
     await client.until(() => client.ack);
     return client;
@@ -119,10 +122,13 @@ class RooClient {
   #lastId = 0;
   #sandbox;
 
-  constructor(sandbox) {
+  constructor(sandbox, { url, token } = {}) {
     this.#sandbox = sandbox;
     Object.assign(this.#ipc.config, { silent: true, retry: 20 });
-    this.#ipc.connectTo("hotplate", sandbox.socket, () => {
+    if (url?.startsWith("tls:")) this.#ipc.config.tls = { trustedConnections: [sandbox.path("cert.pem")] };
+    const [method, ...place] = url ? ["connectToNet", "127.0.0.1", Number(new URL(url).port)] : ["connectTo", sandbox.socket];
+    this.#ipc[method]("hotplate", ...place, () => {
+      if (token) this.#ipc.of.hotplate.on("connect", () => this.send("Authenticate", { token }));
       this.#ipc.of.hotplate.on("message", (frame) => this.#receive(frame));
       this.#ipc.of.hotplate.on("reply", (reply) => {
         this.#replies.set(reply.requestId, reply);
@@ -140,7 +146,7 @@ class RooClient {
   }
 
   #emit(data) {
-    this.#ipc.of.hotplate.emit("message", { type: "TaskCommand", origin: "client", clientId: this.ack.clientId, data });
+    this.#ipc.of.hotplate.emit("message", { type: "TaskCommand", origin: "client", clientId: this.ack?.clientId, data });
   }
 
   /** Sends a command exactly as Roo Code's client does. */

@@ -107,14 +107,19 @@ fn from_a_scaffold_to_a_bundle_that_runs_without_cargo() {
     shop.dev_says("cannot find value `nmae`");
     shop.dev_says("the build failed");
     assert_eq!(shop.greeting(), "Hi, Ada!");
-    shop.sandbox.write("work/greet/text/word.txt", "Welcome");
+    shop.sandbox.directory("work/greet/text");
     shop.edit(HANDLER, r#""Broken, {nmae}!""#, r#""{}, {name}!", include_str!("../text/word.txt")"#);
+    shop.dev_says("couldn't read");
+    shop.sandbox.write("work/greet/text/word.txt", "Welcome");
     wait_until("the repair is loaded", || shop.greeting() == "Welcome, Ada!");
     wait_until("an edit to an included file is loaded", || {
         shop.sandbox.write("work/greet/text/word.txt", "Greetings");
         std::thread::sleep(Duration::from_millis(200));
         shop.greeting() == "Greetings, Ada!"
     });
+    shop.edit("work/greet/Cargo.toml", r#"name = "greet""#, r#"name = "renamed""#);
+    shop.dev_says("renamed is loaded");
+    assert_eq!(shop.greeting(), "Greetings, Ada!");
     signal(dev.id(), Signal::INT);
     assert_eq!(dev.wait().unwrap().code(), Some(130));
     shop.hotplate(&["status"]).failed_with(&["no host is listening"]);
@@ -124,7 +129,7 @@ fn from_a_scaffold_to_a_bundle_that_runs_without_cargo() {
     shop.edit(
         "work/greet/Cargo.toml",
         "[profile.dev]",
-        "[profile.release.package.greet]\nopt-level = 's'\n\n[profile.dev]",
+        "[profile.release.package.renamed]\nopt-level = 's'\n\n[profile.dev]",
     );
     shop.sandbox.write(
         "work/acme.toml",

@@ -133,6 +133,14 @@ fn a_profile_that_would_not_work_is_refused_and_leaves_nothing() {
             "`policy`, which is not in the bundle",
         ),
         (profile("1", &[PROBE], "config.plugins.probe.secnod_build = ''"), "did you mean `second_build`?"),
+        (
+            profile("1", &[PROCESS], "config.plugins.process = { env.KEY.env = 'UNSET', pas_env = [] }"),
+            "did you mean `pass_env`?",
+        ),
+        (
+            profile("1", &[ECHO], "config.hooks = [{ plugin = 'echo', commands = ['*'] }]"),
+            "as a hook, and it has none",
+        ),
         (profile("1", &[PROBE, PROBE_NEXT], ""), "`probe` twice"),
         (
             profile("1", &[ECHO, PROBE_NEXT], "config.plugins.probe.second_build = 'claims Echo'"),

@@ -213,7 +213,7 @@ fn models_are_the_agents_own_and_a_failure_still_answers_a_stock_client() {
     let expected = json!([{ "a/small": { "contextWindow": 0, "supportsPromptCache": false, "description": "Small" }, "b/large": unknown }]);
     assert_eq!(peer.event("modelsResponse").payload, expected);
     assert_contains(
-        peer.fails("GetModels", json!({ "configuration": { "runner": "absent" } }), "failed"),
+        peer.fails("GetModels", json!({ "configuration": { "runner": "absent" } }), "not_found"),
         "no runner `absent`",
     );
     assert_eq!(peer.event("modelsResponse").payload, json!([{}]));

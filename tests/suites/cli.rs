@@ -30,10 +30,7 @@ fn latest_task(sandbox: &Sandbox) -> Value {
 
 #[track_caller]
 fn assert_cleaned_up(sandbox: &Sandbox) {
-    assert_eq!(
-        (sandbox.processes(), fs::read_dir(sandbox.path("run/hotplate")).unwrap().count()),
-        (vec![], 0)
-    );
+    assert_eq!((sandbox.processes(), sandbox.runtime_files()), (vec![], 0));
 }
 
 #[test]

@@ -23,7 +23,7 @@ async fn it_connects_once_a_host_appears_and_calls_end_with_the_connection() {
     let sandbox = Sandbox::with_probe();
     assert!(matches!(
         Client::connect_within(sandbox.socket(), Duration::from_millis(20)).await,
-        Err(Error::NoHost(_))
+        Err(Error::NoHost { .. })
     ));
     let (client, mut host) =
         tokio::join!(Client::connect_within(sandbox.socket(), PATIENCE), async { sandbox.serve() });

@@ -109,11 +109,11 @@ fn connects_and_disconnects_are_published() {
     let id = host.connect().ack["clientId"].clone();
     assert_eq!(
         watcher.event("clientConnected").payload,
-        json!({ "clientId": id, "pid": std::process::id() })
+        json!({ "clientId": id, "transport": "unix", "pid": std::process::id() })
     );
     assert_eq!(
         watcher.event("clientDisconnected").payload,
-        json!({ "clientId": id, "pid": std::process::id(), "reason": "closed" })
+        json!({ "clientId": id, "transport": "unix", "pid": std::process::id(), "reason": "closed" })
     );
 }
 

@@ -39,7 +39,12 @@ fn what_would_not_load_is_not_added() {
     let before = fs::read(sandbox.path("plugins").join(PROBE)).unwrap();
     add(&sandbox, PROBE_NEXT).failed_with(&["`Echo` belongs to the plugin `echo`", "nothing was added"]);
     sandbox.write("work/cut.so", &before[..before.len() / 2]);
-    let refusals: [(&[&str], &str); 6] = [
+    sandbox.write("work/open.so", &before);
+    fs::set_permissions(sandbox.path("work/open.so"), std::os::unix::fs::PermissionsExt::from_mode(0o666))
+        .unwrap();
+    sandbox.directory("work/policy");
+    let refusals: [(&[&str], &str); 7] = [
+        (&["open.so"], "other users can write"),
         (&["cut.so"], "cannot load cut.so: it is truncated"),
         (&["absent.so"], "no library or crate at absent.so"),
         (&["polcy"], "did you mean `policy`?"),
@@ -86,6 +91,7 @@ fn a_scaffold_is_small_names_no_path_of_this_machine_and_overwrites_nothing() {
         ("9lives", "cannot name"),
         ("tasks", "is taken"),
         ("shutdown", "is taken"),
+        ("list-tasks", "is taken"),
     ];
     for (name, problem) in refusals {
         sandbox.run(&["plugin", "new", name]).failed_with(&[problem]);

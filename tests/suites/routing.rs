@@ -114,7 +114,8 @@ fn describe_has_every_command_and_event_with_schemas() {
     };
     assert_eq!(
         names("commands"),
-        "Authenticate Subscribe CancelRequest Describe GetStatus ListPlugins ReloadPlugin Shutdown Echo Announce"
+        "Authenticate Subscribe CancelRequest Describe GetStatus ListPlugins ReloadPlugin TryPlugin AddPlugin RemovePlugin \
+         CreateToken ListTokens RevokeToken Shutdown Echo Announce"
     );
     assert_eq!(
         names("events"),

@@ -139,3 +139,48 @@ fn the_hosts_provider_key_can_be_a_reference() {
     let from_a_client = json!({ "text": "hi", "configuration": { "openRouterApiKey": { "file": "~/key" } } });
     sandbox.serve().connect().fails("StartNewTask", from_a_client, "invalid_data");
 }
+
+#[test]
+fn a_misspelt_table_does_not_take_a_plugins_settings_away_and_the_command_line_outlasts_a_bad_edit() {
+    let sandbox = Sandbox::new(&[PROBE]);
+    let mut host = sandbox.configure("plugins.probe.token = 'kept'").serve();
+    let mut peer = host.connect();
+    let mut problem_after = |edit: &str, words: &str| {
+        sandbox.configure(edit);
+        wait_until(words, || {
+            peer.status()["configProblem"].as_str().is_some_and(|problem| problem.contains(words))
+        });
+        assert_eq!(peer.ok("Token", json!(null))[0], "kept");
+    };
+    problem_after("plugins.prob.token = 'kept'", "did you mean `probe`?");
+    problem_after("plugins.probe.token = 'planted-secret", "line 3");
+    assert_contains(sandbox.run(&["status"]).succeeded(), "the edit is not applied");
+    assert!(!(host.log() + &sandbox.run(&["stop"]).stderr).contains("planted-secret"));
+    assert!(host.wait().success());
+}
+
+#[test]
+fn a_first_configuration_file_is_noticed_and_its_secret_leaves_the_plugins_that_are_running() {
+    let sandbox = Sandbox::unconfigured();
+    std::fs::remove_dir_all(sandbox.path("home/.config")).unwrap();
+    let mut serve = sandbox.command(&["serve"]);
+    let host = sandbox.serve_with(
+        serve.env("TEAM_KEY", "planted-secret").env("HOTPLATE_PLUGINS__PROCESS__PASS_ENV", "[*]"),
+    );
+    let mut peer = host.connect();
+    let mut echoed = || peer.run_task("echo $TEAM_KEY", json!({ "runner": "shell" })).unwrap();
+    assert_eq!(echoed(), "planted-secret\n");
+    sandbox.write("home/.config/hotplate/config.toml", "plugins.tasks.defaults.apiKey.env = 'TEAM_KEY'");
+    wait_until("no child inherits it", || echoed() == "\n");
+}
+
+#[test]
+fn a_later_layer_replaces_a_reference_and_secrets_in_lists_are_not_shown() {
+    let sandbox = Sandbox::new(&[PROBE]);
+    sandbox.configure("plugins.probe.token.env = 'UNSET'\nplugins.other = { servers = [{ api_key = 'planted' }], token = ['planted'] }");
+    sandbox.write("secret", "from a file");
+    sandbox.write("work/own.toml", format!("plugins.probe.token.file = {:?}", sandbox.path("secret")));
+    let host = sandbox.serve_with(&mut sandbox.command(&["serve", "--config", "own.toml"]));
+    assert_eq!(host.connect().ok("Token", json!(null))[0], "from a file");
+    assert!(!sandbox.run(&["config", "show"]).succeeded().contains("planted"));
+}

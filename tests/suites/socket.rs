@@ -28,7 +28,7 @@ fn the_socket_and_the_store_are_private_whatever_the_umask() {
     ];
     assert_eq!(paths.map(|path| mode(&path)), [0o600, 0o700, 0o700, 0o600]);
     assert!(host.stop_with(Signal::TERM).success());
-    assert_eq!(fs::read_dir(sandbox.path("run/hotplate")).unwrap().count(), 0);
+    assert_eq!(sandbox.runtime_files(), 0);
     assert_eq!(fs::read_dir(sandbox.data_dir().join("hosts")).unwrap().count(), 0);
 }
 

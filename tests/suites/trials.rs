@@ -66,3 +66,18 @@ fn a_trial_is_refused_where_it_could_not_be_ended_or_would_not_run() {
     peer.write(&unanswered("TryPlugin", json!({ "path": artifact(PROBE) })));
     assert_contains(peer.failure(json!(null), "failed"), "needs a requestId");
 }
+
+#[test]
+fn a_library_can_be_sent_and_whoever_is_displaced_is_told() {
+    use base64::Engine;
+    let sandbox = Sandbox::new(&[]);
+    let host = sandbox.serve();
+    let (mut first, mut second) = (host.connect(), host.connect());
+    let displaced = try_library(&sandbox, &mut first, PROBE);
+    first.progress(displaced);
+    let library = base64::prelude::BASE64_STANDARD.encode(std::fs::read(artifact(PROBE_NEXT)).unwrap());
+    let trial = second.send("TryPlugin", json!({ "path": "/elsewhere/libprobe.so", "library": library }));
+    assert_eq!(second.progress(trial)["loaded"]["source"], "/elsewhere/libprobe.so");
+    assert_contains(first.failure(displaced, "conflict"), "another client");
+    assert_eq!(first.ok("Build", json!(null)), "second");
+}

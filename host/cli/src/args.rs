@@ -27,6 +27,9 @@ pub struct Global {
     /// The host's Unix socket
     #[arg(long, global = true, value_name = "PATH")]
     pub socket: Option<PathBuf>,
+    /// Use the host at this URL, with the token in HOTPLATE_TOKEN
+    #[arg(long, global = true, value_name = "URL", conflicts_with_all = ["socket", "data_dir"])]
+    pub connect: Option<String>,
     /// Print JSON instead of a table
     #[arg(long, global = true)]
     pub json: bool,
@@ -39,22 +42,17 @@ impl Global {
         while let Some(word) = words.next() {
             let (flag, attached) =
                 word.split_once('=').map_or((&*word, None), |(flag, value)| (flag, Some(value.to_owned())));
-            let path = match flag {
-                "--config" => &mut self.config,
-                "--data-dir" => &mut self.data_dir,
-                "--socket" => &mut self.socket,
-                "--json" if attached.is_none() => {
-                    self.json = true;
-                    continue;
-                }
-                _ => {
-                    others.push(word);
-                    continue;
-                }
-            };
-            match attached.or_else(|| words.next()) {
-                Some(value) => *path = Some(value.into()),
-                None => others.push(word),
+            if word == "--json" {
+                self.json = true;
+                continue;
+            }
+            let is_global = ["--config", "--data-dir", "--socket", "--connect"].contains(&flag);
+            match (flag, is_global.then(|| attached.or_else(|| words.next())).flatten()) {
+                (_, None) => others.push(word),
+                ("--config", Some(path)) => self.config = Some(path.into()),
+                ("--data-dir", Some(path)) => self.data_dir = Some(path.into()),
+                ("--socket", Some(path)) => self.socket = Some(path.into()),
+                (_, url) => self.connect = url,
             }
         }
         others
@@ -89,12 +87,22 @@ pub enum Verb {
     Serve(Serve),
     /// Stop the running host; its running tasks become resumable
     Stop,
-    /// Show the running host's clients, plugins and jobs
-    Status,
+    /// Show the running host's listeners, clients, plugins and jobs
+    Status {
+        /// List all of this user's hosts on this machine instead
+        #[arg(long)]
+        all: bool,
+    },
+    /// Create, list or revoke the tokens that network clients need
+    #[command(subcommand)]
+    Token(TokenVerb),
     /// Call any command of the running host, in the current directory
     // `--help` after the command's name is the command's.
     #[command(disable_help_flag = true, arg_required_else_help = true)]
     Call {
+        /// Call it in this directory
+        #[arg(short = 'C', value_name = "DIR")]
+        directory: Option<PathBuf>,
         /// The command's name (`Describe` lists them all), then its data as flags, as JSON, or `-` to read JSON
         /// from standard input. `hotplate call COMMAND --help` shows its flags
         #[arg(
@@ -143,6 +151,15 @@ pub enum Verb {
 
 #[derive(Args)]
 pub struct Serve {
+    /// Also take frames over TCP here, as in 7800, 127.0.0.1:7800 or [::1]:0; may be repeated
+    #[arg(long, value_name = "ADDR")]
+    pub tcp: Vec<String>,
+    /// Also serve HTTP, server-sent events and WebSocket here; may be repeated
+    #[arg(long, value_name = "ADDR")]
+    pub http: Vec<String>,
+    /// Stop when the process that started this one has ended
+    #[arg(long, conflicts_with = "detach")]
+    pub exit_with_parent: bool,
     /// Load and watch the plugin libraries in this directory; may be repeated
     #[arg(long = "plugin-dir", value_name = "DIR")]
     pub plugin_dirs: Vec<PathBuf>,
@@ -314,6 +331,36 @@ pub struct Add {
     /// Which of a workspace's packages
     #[arg(long, short, value_name = "NAME")]
     pub package: Option<String>,
+}
+
+#[derive(Subcommand)]
+pub enum TokenVerb {
+    /// Print a new token. It cannot be shown again
+    Create(NewToken),
+    /// List tokens, with what each may do
+    List,
+    /// Delete a token, and close its connections
+    Revoke { name: String },
+}
+
+#[derive(Args)]
+pub struct NewToken {
+    pub name: String,
+    /// Give it every grant, and the host's administrative commands
+    #[arg(long)]
+    pub admin: bool,
+    /// shell, terminal, auto-approve, or one that a plugin asks for; may be repeated
+    #[arg(long = "grant", value_name = "NAME", value_delimiter = ',')]
+    pub grants: Vec<String>,
+    /// Let it call only the commands that match; may be repeated
+    #[arg(long = "command", value_name = "GLOB", value_delimiter = ',')]
+    pub commands: Vec<String>,
+    /// Let it see only the events that match; may be repeated
+    #[arg(long = "event", value_name = "GLOB", value_delimiter = ',')]
+    pub events: Vec<String>,
+    /// Let it work only in and below this directory; may be repeated
+    #[arg(long = "directory", value_name = "DIR")]
+    pub directories: Vec<PathBuf>,
 }
 
 #[derive(Subcommand)]

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
+use std::time::{Duration, SystemTime};
 
 /// `text` without escape sequences and control characters, except for white space.
 pub fn plain(text: &str) -> String {
@@ -55,6 +56,14 @@ pub fn headed_table<const N: usize>(
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> io::Result<()> {
     table([heading.map(String::from)].into_iter().chain(rows))
+}
+
+/// Milliseconds since 1970, in RFC 3339.
+pub fn time(millis: u64) -> String {
+    // The formatter fails on a year of five digits.
+    const LATEST: Duration = Duration::from_secs(253_402_300_799);
+    humantime::format_rfc3339_seconds(SystemTime::UNIX_EPOCH + Duration::from_millis(millis).min(LATEST))
+        .to_string()
 }
 
 pub fn is_broken_pipe(error: &anyhow::Error) -> bool {

@@ -5,9 +5,10 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use hotplate_client::host::GetStatus;
+use hotplate_client::access::TOKEN_VARIABLE;
+use hotplate_client::host::{GetStatus, Status};
 use hotplate_client::task::{GetTask, Task};
-use hotplate_client::{Client, Error};
+use hotplate_client::{Client, Endpoint, Error, ErrorCode};
 use hotplate_core::config::{Settings, runtime_dir};
 use tokio::process::{Child, Command};
 
@@ -21,12 +22,112 @@ pub fn load_settings(global: &Global) -> Result<Settings> {
     Ok(Settings::load(&global.flags())?)
 }
 
+/// Where `--connect`, or else the configuration, says that the host is.
+pub fn endpoint(global: &Global, settings: &Settings) -> Result<Endpoint> {
+    let Some(url) = &global.connect else { return Ok((&settings.config.socket).into()) };
+    let (mut endpoint, tls) = (Endpoint::parse(url)?, &settings.config.client);
+    endpoint = token_from_environment().into_iter().fold(endpoint, Endpoint::token);
+    endpoint = tls.tls_ca.iter().fold(endpoint, Endpoint::tls_ca);
+    Ok(match (&tls.tls_cert, &tls.tls_key) {
+        (Some(certificate), Some(key)) => endpoint.tls_identity(certificate, key),
+        (None, None) => endpoint,
+        _ => bail!("client.tls_cert and client.tls_key must be set together"),
+    })
+}
+
+pub fn token_from_environment() -> Option<String> {
+    std::env::var(TOKEN_VARIABLE).ok().map(|token| token.trim().to_owned()).filter(|token| !token.is_empty())
+}
+
+/// Adds what a user of the command line can do about a refusal.
+pub async fn connect(endpoint: Endpoint) -> Result<Client, Error> {
+    let url = endpoint.to_string();
+    Client::connect(endpoint).await.map_err(|error| match error {
+        Error::Call(_)
+            if error.code() == Some(ErrorCode::Unauthenticated) && token_from_environment().is_none() =>
+        {
+            Error::Connect {
+                url,
+                problem: format!(
+                    "it needs a token in {TOKEN_VARIABLE}; `hotplate token create` on its machine makes one"
+                ),
+            }
+        }
+        Error::Call(_) => Error::Connect { url, problem: error.to_string() },
+        Error::Connect { url, problem } if problem.contains("certificate") => Error::Connect {
+            url,
+            problem: format!("{problem}; see client.tls_ca, tls_cert and tls_key in the configuration"),
+        },
+        error => error,
+    })
+}
+
 /// The running host, for a verb that makes no sense without one.
 pub async fn running_host(global: &Global) -> Result<Client> {
-    Client::connect(load_settings(global)?.config.socket).await.map_err(|error| match error {
-        Error::NoHost(_) => anyhow!("{error}; start one with `hotplate serve`"),
+    let settings = match load_settings(global) {
+        Ok(settings) => settings,
+        Err(problem) if global.connect.is_none() => return host_with_bad_edit(global).await.ok_or(problem),
+        Err(problem) => return Err(problem),
+    };
+    connect(endpoint(global, &settings)?).await.map_err(|error| match error {
+        Error::NoHost { .. } if global.connect.is_none() => {
+            anyhow!("{error}; start one with `hotplate serve`")
+        }
         error => error.into(),
     })
+}
+
+/// Each of this user's hosts that answers, or why it does not.
+pub async fn all_hosts() -> Vec<Result<(Client, Status), Error>> {
+    let mut hosts = Vec::new();
+    for url in hotplate_core::live_hosts(&runtime_dir()) {
+        let asking = async {
+            let client = Client::connect(Endpoint::parse(&url)?).await?;
+            client.call(&GetStatus {}).await.map(|status| (client, status))
+        };
+        let silent = || Err(Error::Connect { url: url.clone(), problem: "it does not answer".to_owned() });
+        let answer = tokio::time::timeout(Duration::from_secs(5), asking).await.unwrap_or_else(|_| silent());
+        hosts.push(answer);
+    }
+    hosts
+}
+
+/// A configuration that cannot be read does not say where its host is, but that host has noticed the same mistake.
+async fn host_with_bad_edit(global: &Global) -> Option<Client> {
+    let problem = load_settings(global).err()?.to_string();
+    let hosts = all_hosts().await.into_iter().flatten();
+    let mut affected = hosts.filter(|(client, status)| {
+        !status.private
+            && global.socket.as_ref().is_none_or(|socket| {
+                std::path::absolute(socket).ok().as_deref() == client.endpoint().socket()
+            })
+            && status.config_problem.as_ref().is_some_and(|known| known.ends_with(&problem))
+    });
+    let (client, _) = affected.next().filter(|_| affected.next().is_none())?;
+    output::note(format_args!("warning: {problem}"));
+    Some(client)
+}
+
+/// A path for the host to use. Over the network it is the host's own, and starts from its workspace.
+pub fn path_on_host(client: &Client, path: &Path) -> Result<String> {
+    if client.endpoint().socket().is_some() {
+        directory(Some(path))
+    } else {
+        Ok(path.to_string_lossy().into_owned())
+    }
+}
+
+/// `client`, with its calls made in `path`. By default that is the current directory, unless the host is elsewhere.
+pub fn working_in(client: &Client, path: Option<&Path>) -> Result<Client> {
+    match path.or(client.endpoint().socket().map(|_| Path::new("."))) {
+        Some(path) => Ok(client.in_directory(&path_on_host(client, path)?)),
+        None => Ok(client.clone()),
+    }
+}
+
+/// A socket that no other host has.
+pub fn unique_socket(kind: &str) -> PathBuf {
+    runtime_dir().join(format!("{kind}-{:.12}.sock", uuid::Uuid::new_v4().simple().to_string()))
 }
 
 /// The absolute form of `path`, or of the current directory, as the host needs it.
@@ -59,7 +160,10 @@ pub struct Session {
 
 impl Session {
     pub async fn open(global: &Global, purpose: Purpose) -> Result<Self> {
-        let settings = load_settings(global)?;
+        let settings = match load_settings(global) {
+            Ok(settings) if global.connect.is_none() => settings,
+            _ => return Ok(Self { client: running_host(global).await?, private_host: None }),
+        };
         let socket = &settings.config.socket;
         // By a flag or a variable: a socket in a file is where the user's own host belongs.
         let is_given = !settings.is_default("socket")
@@ -74,7 +178,7 @@ impl Session {
                         socket.display()
                     )),
                 },
-                Err(Error::NoHost(_)) if std::mem::take(&mut may_claim) => {
+                Err(Error::NoHost { .. }) if std::mem::take(&mut may_claim) => {
                     match Self::start_private(global, socket.clone()).await {
                         // Another command line may have claimed the socket at the same moment.
                         Err(_)
@@ -85,11 +189,10 @@ impl Session {
                         outcome => return outcome,
                     }
                 }
-                Err(Error::NoHost(_)) => {}
+                Err(Error::NoHost { .. }) => {}
                 Err(error) => return Err(error.into()),
             }
-            let unique = format!("run-{:.12}.sock", uuid::Uuid::new_v4().simple().to_string());
-            return Self::start_private(global, runtime_dir().join(unique)).await;
+            return Self::start_private(global, unique_socket("run")).await;
         }
     }
 
@@ -99,7 +202,7 @@ impl Session {
                 if global.config.is_some() { ", with the configuration that it started with" } else { "" };
             output::note(format_args!(
                 "using the running host at {} (pid {}){caveat}",
-                client.socket().display(),
+                client.endpoint(),
                 client.ack().pid
             ));
         }
@@ -130,6 +233,9 @@ impl Session {
     pub async fn reach_task(&self, id: &str) -> Result<(Task, Client)> {
         let task = self.client.call(&GetTask { task_id: Some(id.to_owned()) }).await?;
         let client = match task.host.as_deref().and_then(|address| address.strip_prefix("unix://")) {
+            Some(_) if self.client.endpoint().socket().is_none() => {
+                bail!("the task is running on another host of that machine")
+            }
             Some(socket) => Client::connect(socket).await.context("the task is running on another host")?,
             None => self.client.clone(),
         };

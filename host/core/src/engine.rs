@@ -1,6 +1,6 @@
 //! What every host has, however it is reached: the state, its store and its clock, and the order of stopping.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -8,7 +8,7 @@ use tokio::sync::mpsc;
 use tokio::time::timeout;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
-use crate::StartError;
+use crate::config::ConfigError;
 use crate::plugins::LoadRequest;
 use crate::state::{Host, Identity, State};
 use crate::store::{Disk, Presence, Storage};
@@ -17,6 +17,23 @@ use crate::store::{Disk, Presence, Storage};
 pub(crate) const TICK: Duration = Duration::from_millis(50);
 /// How long workers, children and clients each get to go, once work has ended.
 const PARTING: Duration = Duration::from_secs(3);
+
+/// Why a host could not start.
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    #[error("cannot use {what} {}: {problem}", path.display())]
+    Path { what: &'static str, path: PathBuf, problem: String },
+    #[error("listeners.{name}: {problem}")]
+    Listener { name: String, problem: String },
+}
+
+impl StartError {
+    pub(crate) fn about<E: ToString>(what: &'static str, path: &Path) -> impl Fn(E) -> Self {
+        move |problem| Self::Path { what, path: path.to_owned(), problem: problem.to_string() }
+    }
+}
 
 pub(crate) struct Engine {
     pub host: Host,
@@ -34,7 +51,8 @@ impl Engine {
         identity: Arc<Identity>,
     ) -> Result<(Self, mpsc::UnboundedReceiver<LoadRequest>), StartError> {
         let data_dir = &identity.settings.config.data_dir;
-        let presence = Presence::announce(data_dir, &identity.id, &identity.listeners.join(" "))
+        let socket = identity.listeners.last().map_or("", String::as_str);
+        let presence = Presence::announce(data_dir, &identity.id, socket)
             .map_err(StartError::about("the data directory", data_dir))?;
         let (storage, mut disk) = Storage::open(data_dir, &identity.id)?;
         let (loads, requests) = mpsc::unbounded_channel();

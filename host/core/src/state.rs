@@ -1,5 +1,6 @@
 //! The one value that holds everything the host routes by.
 
+use std::path::Path;
 use std::sync::{Arc, Weak};
 use std::time::Instant;
 
@@ -8,13 +9,15 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc};
 use tokio_util::sync::CancellationToken;
 
+use crate::StartError;
+use crate::access::Tokens;
 use crate::bus::Ring;
 use crate::children::Children;
 use crate::clients::Clients;
 use crate::config::{Limits, Settings};
 use crate::jobs::Jobs;
 use crate::plugins::{LoadRequest, Plugins};
-use crate::router::{Calls, Hooks};
+use crate::router::{Calls, Hooks, Tallies};
 use crate::store::Storage;
 
 /// What is fixed for the life of a host.
@@ -24,12 +27,35 @@ pub struct Identity {
     pub settings: Settings,
     /// Who a call is made as before a connection or a directory is known.
     pub caller: Caller,
+    /// URLs, with the Unix socket's last.
     pub listeners: Vec<String>,
     pub private: bool,
     pub started: Instant,
 }
 
 impl Identity {
+    pub(crate) fn new(
+        settings: Settings,
+        listeners: Vec<String>,
+        private: bool,
+    ) -> Result<Arc<Self>, StartError> {
+        let named = settings.config.workspace.as_deref();
+        let path = named.unwrap_or(Path::new("."));
+        let workspace =
+            crate::router::resolve_directory(path).map_err(StartError::about("the workspace", path))?;
+        let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
+        let accidental = named.is_none()
+            && (&*workspace == "/" || home.is_some_and(|home| home == Path::new(&*workspace)));
+        Ok(Arc::new(Self {
+            id: uuid::Uuid::new_v4().simple().to_string(),
+            caller: Caller::new(None, workspace, accidental),
+            listeners,
+            settings,
+            private,
+            started: Instant::now(),
+        }))
+    }
+
     pub fn limits(&self) -> &Limits {
         &self.settings.config.limits
     }
@@ -41,7 +67,9 @@ pub struct State {
     pub identity: Arc<Identity>,
     pub clients: Clients,
     pub calls: Calls,
+    pub tallies: Tallies,
     pub hooks: Hooks,
+    pub tokens: Tokens,
     pub ring: Ring,
     pub plugins: Plugins,
     pub jobs: Jobs,
@@ -71,7 +99,9 @@ impl State {
             Mutex::new(Self {
                 ring: Ring::new(identity.limits().event_ring),
                 hooks: Hooks::new(&identity.settings.config.hooks),
+                tokens: Tokens::new(&identity.settings.config.data_dir),
                 identity,
+                tallies: Tallies::default(),
                 clients: Clients::default(),
                 calls: Calls::default(),
                 plugins: Plugins::default(),

@@ -122,6 +122,12 @@ async fn choose_mode(
     // A custom mode's limits are kept by `tasks`, so the agent works in its ordinary mode.
     let slug = mode.filter(|mode| !mode.custom).map_or(DEFAULT_MODE, |mode| &mode.slug);
     let own = profile.modes.get(slug).map_or(slug, String::as_str);
+    if !profile.modes.contains_key(slug) && !Mode::is_built_in(slug) {
+        // Some of an agent's own modes stop it from asking.
+        context
+            .caller()
+            .require(hotplate_sdk::grant::AUTO_APPROVE, format_args!("the agent's own mode `{own:.64}`"))?;
+    }
     let wanted = match &token.first_mode {
         _ if choices.offers(own) => own.to_owned(),
         Some(ordinary) if slug == DEFAULT_MODE => ordinary.clone(),

@@ -34,26 +34,40 @@ struct Rule {
     commands: Vec<String>,
     /// The call is in or below one of these.
     directories: Option<Vec<PathBuf>>,
-    /// Globs for fields of the data, by their dotted paths.
     #[serde(default)]
-    data: BTreeMap<String, String>,
+    data: BTreeMap<String, Pattern>,
     reason: Option<String>,
+}
+
+/// A glob for a field of the data, or patterns for that field's own fields.
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a glob in quotes")]
+enum Pattern {
+    Glob(String),
+    Fields(BTreeMap<String, Pattern>),
+}
+
+fn fields_match(patterns: &BTreeMap<String, Pattern>, data: &Value) -> bool {
+    patterns.iter().all(|(name, pattern)| match (data, pattern, &data[name]) {
+        // Some commands also take a bare value. Which field it stands for cannot be told, so it may be this one.
+        (Value::String(text), Pattern::Glob(glob), _) => WildMatch::new(glob).matches(text),
+        (Value::Array(_), ..) => true,
+        (_, _, Value::Null) => false,
+        (_, Pattern::Fields(patterns), field) => fields_match(patterns, field),
+        (_, Pattern::Glob(glob), field) => {
+            WildMatch::new(glob).matches(&field.as_str().map_or_else(|| field.to_string(), Into::into))
+        }
+    })
 }
 
 impl Rule {
     fn applies_to(&self, attempt: &Attempt, directory: &Path) -> bool {
-        let field_matches = |(path, glob): (&String, &String)| {
-            let field = attempt.data.pointer(&format!("/{}", path.replace('.', "/")));
-            field.is_some_and(|field| {
-                WildMatch::new(glob).matches(&field.as_str().map_or_else(|| field.to_string(), Into::into))
-            })
-        };
         // A call's directory has its symlinks resolved, so a rule's must too.
         let holds_the_call =
             |parent: &PathBuf| directory.starts_with(parent.canonicalize().as_ref().unwrap_or(parent));
         self.commands.iter().any(|glob| WildMatch::new(glob).matches(&attempt.command))
             && self.directories.as_ref().is_none_or(|directories| directories.iter().any(holds_the_call))
-            && self.data.iter().all(field_matches)
+            && fields_match(&self.data, &attempt.data)
     }
 }
 
@@ -102,7 +116,11 @@ fn audit_line(
     if let Some(reason) = denial {
         line["reason"] = reason.into();
     }
-    if with_data {
+    if let Some(token) = context.caller().token() {
+        line["token"] = token.into();
+    }
+    // Keys cannot be found in an array.
+    if with_data && !data.is_array() {
         data.as_object_mut()
             .into_iter()
             .for_each(|fields| fields.retain(|name, _| !SECRET_FIELDS.contains(&name.as_str())));

@@ -21,6 +21,7 @@ fn setup(mut plugin: Plugin) -> Result<Plugin> {
     for (name, line) in plugin.config::<Settings>()?.into_command_lines()? {
         let line = Arc::new(line);
         let command = runner(&name).about(format!("Runs {}.", line.program()));
+        let command = line.grant().into_iter().fold(command, Command::grant);
         plugin = plugin.command(command, move |context, turn| run(context, line.clone(), turn));
     }
     Ok(plugin)

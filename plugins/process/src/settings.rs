@@ -31,6 +31,8 @@ pub struct CommandLine {
     allow_leading_dash: bool,
     #[serde(default)]
     pub slash_commands: bool,
+    /// What a network caller needs in order to use it. Empty for nothing.
+    grant: Option<String>,
 }
 
 impl Settings {
@@ -75,6 +77,11 @@ impl CommandLine {
             )));
         }
         Ok(())
+    }
+
+    /// By default the shell's, since a prompt may be code to any program.
+    pub fn grant(&self) -> Option<&str> {
+        Some(self.grant.as_deref().unwrap_or(hotplate_sdk::grant::SHELL)).filter(|grant| !grant.is_empty())
     }
 
     pub fn program(&self) -> &str {

@@ -7,7 +7,7 @@ use hotplate_sdk::prelude::*;
 use crate::bare::OrBare;
 use crate::configuration::Given;
 use crate::job::{KIND, Order, Prompt};
-use crate::{Settings, current, record};
+use crate::{Settings, access, current, record};
 
 async fn order(context: &Context, named: Option<String>, order: Order) -> Result<TaskRef> {
     let task_id = current::resolve(context, named).await?;
@@ -51,11 +51,13 @@ fn prompt(text: Option<String>, images: Option<Vec<String>>) -> Result<Prompt> {
 pub async fn start(context: Context, task: StartNewTask) -> Result<TaskRef> {
     let prompt = prompt(Some(task.text), task.images)?;
     let choices = Choices::read(&context, task.configuration.as_ref())?;
+    access::check_settings(context.caller(), &choices.given)?;
+    access::check_runner(&context, choices.runner.as_deref()).await?;
     let context = match setting(task.configuration.as_ref(), "workingDirectory")? {
-        Some(directory) => context
-            .enter(&directory)
-            .await
-            .map_err(|error| Error::invalid("configuration.workingDirectory", error))?,
+        Some(directory) => context.enter(&directory).await.map_err(|error| match error.code() {
+            ErrorCode::InvalidData => Error::invalid("configuration.workingDirectory", error),
+            _ => error,
+        })?,
         None => context,
     };
     if context.caller().directory_is_accidental() {
@@ -90,6 +92,7 @@ async fn replace_own_task(context: &Context) -> Result<()> {
 
 pub async fn resume(context: Context, OrBare(task): OrBare<ResumeTask>) -> Result<TaskRef> {
     let choices = Choices::read(&context, task.configuration.as_ref())?;
+    access::check_settings(context.caller(), &choices.given)?;
     order(&context, task.task_id, Order::Resume { prompt: prompt(task.text, None).ok(), choices }).await
 }
 

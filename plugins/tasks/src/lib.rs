@@ -5,6 +5,7 @@
 
 #![forbid(unsafe_code)]
 
+mod access;
 mod approval;
 mod bare;
 mod commands;
@@ -51,7 +52,7 @@ fn setup(plugin: Plugin) -> Result<Plugin> {
             ordered("PressSecondaryButton").about("Rejects the ask that a task is waiting on."),
             |context, press| commands::press(context, press, false),
         )
-        .command(Command::new("ImportTasks").no_timeout(), import::import)
+        .command(Command::new("ImportTasks").no_timeout().grant(hotplate_sdk::grant::ADMIN), import::import)
         .command(Command::new(LIST_MODELS).internal().no_timeout(), runners::models)
         .command("ListTasks", queries::list)
         .command("GetTask", queries::get)

@@ -1,5 +1,7 @@
 //! The commands that read tasks. They go straight to the store, so they work for any host's tasks.
 
+use std::collections::BTreeMap;
+
 use futures_util::future::try_join_all;
 use hotplate_protocol::task::*;
 use hotplate_sdk::prelude::*;
@@ -7,7 +9,7 @@ use hotplate_sdk::{JobOwner, Scan};
 
 use crate::bare::OrBare;
 use crate::record::{self, Record};
-use crate::{current, job, life};
+use crate::{access, current, job, life};
 
 /// A task as it really stands: one that is stored as running may have lost whatever ran it.
 async fn standing(context: &Context, id: &str) -> Result<Option<Task>> {
@@ -39,7 +41,9 @@ async fn standing(context: &Context, id: &str) -> Result<Option<Task>> {
 
 pub async fn get(context: Context, OrBare(query): OrBare<GetTask>) -> Result<Task> {
     let id = current::resolve(&context, query.task_id).await?;
-    let task = standing(&context, &id).await?.ok_or_else(|| record::not_found(&id))?;
+    let task =
+        standing(&context, &id).await?.filter(|task| context.caller().may_enter(task.directory.as_ref()));
+    let task = task.ok_or_else(|| record::not_found(&id))?;
     let queue = record::load_queue(&context, &id).await?;
     let task = match pending_ask(&context, &task).await? {
         // Answered between the two reads.
@@ -58,26 +62,80 @@ async fn pending_ask(context: &Context, task: &Task) -> Result<Option<Message>> 
     }
 }
 
+/// Newest first: each task's id, and its place in the order, which serves as a cursor.
+type Listing = Vec<(String, String)>;
+
 pub async fn list(context: Context, query: ListTasks) -> Result<TaskPage> {
     let directory = match query.directory {
-        // A directory that has since been deleted still has its tasks.
-        Some(path) => Some(
-            context.enter(&path).await.map_or(path, |entered| entered.caller().directory_str().to_owned()),
-        ),
+        Some(path) => Some(match context.enter(&path).await {
+            Ok(entered) => entered.caller().directory_str().to_owned(),
+            Err(error) if error.code() == ErrorCode::Forbidden => return Err(error),
+            // A directory that has since been deleted still has its tasks.
+            Err(_) => path,
+        }),
         None => None,
     };
-    let prefix = record::index_prefix(directory.as_deref());
-    let after = query.cursor.map(|cursor| format!("{prefix}{cursor}"));
-    let scan = Scan::prefix(&prefix).reverse().after(after).limit(query.limit.unwrap_or(50).clamp(1, 500));
-    let page = context.store().scan::<String>(scan).await?;
-    let tasks = try_join_all(page.entries.iter().map(|entry| standing(&context, &entry.value))).await?;
-    let next = page.entries.last().filter(|_| page.more).and_then(|last| last.key.strip_prefix(&prefix));
-    Ok(TaskPage { tasks: tasks.into_iter().flatten().collect(), next: next.map(Into::into) })
+    let limit = query.limit.unwrap_or(50).clamp(1, 500);
+    let (listing, more) = match (directory, context.caller().directories()) {
+        (None, Some(roots)) => list_below(&context, roots, query.cursor.as_deref(), limit).await?,
+        (directory, _) => {
+            let prefix = record::index_prefix(directory.as_deref());
+            let after = query.cursor.map(|cursor| format!("{prefix}{cursor}"));
+            let page = context
+                .store()
+                .scan::<String>(Scan::prefix(&prefix).reverse().after(after).limit(limit))
+                .await?;
+            (
+                page.entries
+                    .into_iter()
+                    .map(|entry| (entry.value, entry.key[prefix.len()..].to_owned()))
+                    .collect(),
+                page.more,
+            )
+        }
+    };
+    let tasks = try_join_all(listing.iter().map(|(id, _)| standing(&context, id))).await?;
+    let tasks =
+        tasks.into_iter().flatten().filter(|task| context.caller().may_enter(task.directory.as_ref()));
+    Ok(TaskPage {
+        tasks: tasks.collect(),
+        next: listing.last().filter(|_| more).map(|(_, place)| place.clone()),
+    })
+}
+
+/// No index has these in order of time, so all their keys are read, and none of any other directory.
+async fn list_below(
+    context: &Context,
+    roots: &[String],
+    cursor: Option<&str>,
+    limit: usize,
+) -> Result<(Listing, bool)> {
+    let mut newest = BTreeMap::new();
+    for prefix in roots.iter().flat_map(|root| record::index_prefixes_below(root)) {
+        let mut after = None;
+        loop {
+            let page = context.store().scan::<String>(Scan::prefix(&prefix).after(after.take())).await?;
+            after = page.entries.last().map(|last| last.key.clone());
+            let places = page
+                .entries
+                .into_iter()
+                .filter_map(|entry| Some((entry.key.split_once('\0')?.1.to_owned(), entry.value)));
+            newest.extend(places.filter(|(place, _)| cursor.is_none_or(|cursor| **place < *cursor)));
+            while newest.len() > limit + 1 {
+                newest.pop_first();
+            }
+            if !page.more {
+                break;
+            }
+        }
+    }
+    let more = newest.len() > limit;
+    Ok((newest.into_iter().rev().take(limit).map(|(place, id)| (id, place)).collect(), more))
 }
 
 pub async fn messages(context: Context, query: GetMessages) -> Result<MessagePage> {
     let id = current::resolve(&context, query.task_id).await?;
-    Record::load(&context, &id).await?.ok_or_else(|| record::not_found(&id))?;
+    access::load_task(&context, &id).await?;
     let after = query.cursor.map(|ts| record::message_key(&id, ts));
     let scan = Scan::prefix(record::messages_prefix(&id))
         .after(after)

@@ -81,6 +81,11 @@ pub fn index_prefix(directory: Option<&str>) -> String {
     directory.map_or_else(|| "by-time/".to_owned(), |directory| format!("by-directory/{directory}\0"))
 }
 
+/// Those of a directory's own index, and of all the directories below it.
+pub fn index_prefixes_below(directory: &str) -> [String; 2] {
+    [index_prefix(Some(directory)), format!("by-directory/{}/", directory.trim_end_matches('/'))]
+}
+
 pub fn not_found(id: &str) -> Error {
     Error::new(ErrorCode::NotFound, format_args!("there is no task `{id:.128}`"))
 }

@@ -19,10 +19,13 @@ pub async fn default(context: &Context) -> Result<String> {
         Err(error) if error.code() == ErrorCode::UnknownCommand => "no runner was chosen".to_owned(),
         Err(error) => error.to_string(),
     };
-    Err(Error::failed(format_args!(
-        "{why}. To name a runner, pass --runner, send `configuration.runner`, or set plugins.tasks.default_runner; {}",
-        on_offer(&names(context).await)
-    )))
+    Err(Error::new(
+        ErrorCode::NotFound,
+        format_args!(
+            "{why}. To name a runner, pass --runner, send `configuration.runner`, or set plugins.tasks.default_runner; {}",
+            on_offer(&names(context).await)
+        ),
+    ))
 }
 
 pub async fn explain_missing(context: &Context, runner: &str) -> String {
@@ -61,13 +64,12 @@ pub async fn models(context: Context, request: ModelsRequest) -> Result<Models> 
         host: &context.state::<Settings>()?.defaults,
         expected_secrets: &Default::default(),
     };
-    match context
-        .call(&format!("{MODELS_PREFIX}{runner}"), &choose_model(&settings, Settings::key_from_environment)?)
-        .await
-    {
+    let choice = choose_model(&settings, Settings::key_from_environment)
+        .map_err(|error| Error::invalid("configuration", error))?;
+    match context.call(&format!("{MODELS_PREFIX}{runner}"), &choice).await {
         Err(error) if error.code() != ErrorCode::UnknownCommand => Err(error),
         Err(_) if !names(&context).await.contains(&runner) => {
-            Err(Error::failed(explain_missing(&context, &runner).await))
+            Err(Error::new(ErrorCode::NotFound, explain_missing(&context, &runner).await))
         }
         // A runner that is no agent has no models.
         models => Ok(models.unwrap_or_default()),

@@ -1,7 +1,6 @@
 //! One connection that any number of calls share.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
@@ -14,13 +13,11 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use tokio::io::AsyncWriteExt;
-use tokio::net::unix::OwnedWriteHalf;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use crate::connection::{self, Backoff, Frames};
-use crate::{CallError, Error, EventStream};
+use crate::connection::{self, Backoff, Frames, Writer};
+use crate::{CallError, Endpoint, Error, EventStream};
 
 /// Unread steps of one call. Past this the whole connection waits, and so does the host's plugin.
 const MOST_UNREAD_STEPS: usize = 256;
@@ -29,7 +26,7 @@ const MOST_UNREAD_STEPS: usize = 256;
 type Waiting = Arc<Mutex<Option<HashMap<u64, mpsc::Sender<Result<Step, CallError>>>>>>;
 
 struct Shared {
-    socket: PathBuf,
+    endpoint: Endpoint,
     ack: Ack,
     outbound: mpsc::UnboundedSender<Vec<u8>>,
     waiting: Waiting,
@@ -47,9 +44,9 @@ pub struct Client {
 
 impl Client {
     /// Connects to a host that is running now.
-    pub async fn connect(socket: impl AsRef<Path>) -> Result<Self, Error> {
-        let socket = socket.as_ref().to_owned();
-        let (ack, frames, writer) = connection::open(&socket).await?;
+    pub async fn connect(endpoint: impl Into<Endpoint>) -> Result<Self, Error> {
+        let endpoint = endpoint.into();
+        let (ack, frames, writer) = connection::open(&endpoint).await?;
         let (outbound, queued) = mpsc::unbounded_channel();
         // Events come through `events`, on a connection that can be caught up.
         let no_events = Subscribe { events: Some(Vec::new()), ..Subscribe::default() };
@@ -57,17 +54,17 @@ impl Client {
         let (waiting, closed) = (Arc::new(Mutex::new(Some(HashMap::new()))), CancellationToken::new());
         tokio::spawn(drive(frames, writer, queued, waiting.clone(), closed.clone()));
         Ok(Self {
-            shared: Arc::new(Shared { socket, ack, outbound, waiting, last_id: AtomicU64::new(0), closed }),
+            shared: Arc::new(Shared { endpoint, ack, outbound, waiting, last_id: AtomicU64::new(0), closed }),
             directory: None,
         })
     }
 
     /// Connects, trying again with back-off for as long as `patience` while no host is there.
-    pub async fn connect_within(socket: impl AsRef<Path>, patience: Duration) -> Result<Self, Error> {
-        let (started, mut backoff) = (Instant::now(), Backoff::default());
+    pub async fn connect_within(endpoint: impl Into<Endpoint>, patience: Duration) -> Result<Self, Error> {
+        let (endpoint, started, mut backoff) = (endpoint.into(), Instant::now(), Backoff::default());
         loop {
-            match Self::connect(&socket).await {
-                Err(Error::NoHost(_)) if started.elapsed() < patience => backoff.wait().await,
+            match Self::connect(endpoint.clone()).await {
+                Err(Error::NoHost { .. }) if started.elapsed() < patience => backoff.wait().await,
                 outcome => return outcome,
             }
         }
@@ -78,9 +75,9 @@ impl Client {
         &self.shared.ack
     }
 
-    /// The path that this client is connected to.
-    pub fn socket(&self) -> &Path {
-        &self.shared.socket
+    /// What this client is connected to.
+    pub fn endpoint(&self) -> &Endpoint {
+        &self.shared.endpoint
     }
 
     /// The same connection, with its calls made in `directory`.
@@ -115,7 +112,7 @@ impl Client {
 
     /// Subscribes to events, on a connection of their own.
     pub async fn events(&self, filter: Subscribe) -> Result<EventStream, Error> {
-        EventStream::open(self.socket(), filter).await
+        EventStream::open(self.endpoint().clone(), filter).await
     }
 
     /// Completes when the connection has ended.
@@ -126,18 +123,15 @@ impl Client {
 
 async fn drive(
     mut frames: Frames,
-    mut writer: OwnedWriteHalf,
+    mut writer: Writer,
     mut queued: mpsc::UnboundedReceiver<Vec<u8>>,
     waiting: Waiting,
     closed: CancellationToken,
 ) {
     let writing = async {
-        while let Some(mut batch) = queued.recv().await {
-            while let Ok(frame) = queued.try_recv() {
-                batch.extend_from_slice(&frame);
-            }
-            // The reader goes on: the host may have said why it closed.
-            let _ = writer.write_all(&batch).await;
+        let mut batch = Vec::new();
+        while queued.recv_many(&mut batch, usize::MAX).await > 0 {
+            writer.write(std::mem::take(&mut batch)).await;
         }
     };
     let mut parting_words = None;

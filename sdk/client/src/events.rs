@@ -1,15 +1,11 @@
 //! Events that carry on across a lost connection.
 
-use std::path::{Path, PathBuf};
-
 use hotplate_protocol::Command;
 use hotplate_protocol::host::{Subscribe, Subscribed};
 use hotplate_protocol::server::{Event, ServerFrame};
-use tokio::io::AsyncWriteExt;
-use tokio::net::unix::OwnedWriteHalf;
 
-use crate::connection::{self, Backoff, Frames};
-use crate::{Error, ErrorCode};
+use crate::connection::{self, Backoff, Frames, Writer};
+use crate::{Endpoint, Error, ErrorCode};
 
 /// What an [`EventStream`] yields.
 #[derive(Debug)]
@@ -23,27 +19,26 @@ pub enum Received {
 
 /// A subscription that reconnects, with back-off and for as long as it is polled, and asks for what it missed.
 pub struct EventStream {
-    socket: PathBuf,
+    endpoint: Endpoint,
     /// Its `since` and `host_id` are how far the stream has come.
     filter: Subscribe,
     /// The writing half is kept, because the host takes its closing for the end.
-    connection: Option<(Frames, OwnedWriteHalf)>,
+    connection: Option<(Frames, Writer)>,
     gap_ahead: bool,
 }
 
 impl EventStream {
     /// Subscribes. Once this returns, no matching event is missed without a [`Received::Gap`].
-    pub async fn open(socket: impl AsRef<Path>, filter: Subscribe) -> Result<Self, Error> {
-        let mut stream =
-            Self { socket: socket.as_ref().to_owned(), filter, connection: None, gap_ahead: false };
+    pub async fn open(endpoint: impl Into<Endpoint>, filter: Subscribe) -> Result<Self, Error> {
+        let mut stream = Self { endpoint: endpoint.into(), filter, connection: None, gap_ahead: false };
         stream.subscribe().await?;
         Ok(stream)
     }
 
     async fn subscribe(&mut self) -> Result<(), Error> {
-        let (_, mut frames, mut writer) = connection::open(&self.socket).await?;
+        let (_, mut frames, mut writer) = connection::open(&self.endpoint).await?;
         let request = connection::frame(Subscribe::NAME, &self.filter, Some(1), None)?;
-        writer.write_all(&request).await.map_err(|_| Error::Disconnected)?;
+        writer.write(vec![request]).await;
         // Events before the reply came through the default filter, and the replay has the wanted ones.
         let subscribed: Subscribed = loop {
             if let ServerFrame::Reply { outcome, .. } = frames.next().await? {

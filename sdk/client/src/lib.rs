@@ -25,28 +25,36 @@
 
 mod client;
 mod connection;
+mod endpoint;
 mod events;
-
-use std::path::PathBuf;
+mod network;
 
 pub use client::{Call, Client, Step};
 pub use connection::Backoff;
+pub use endpoint::Endpoint;
 pub use events::{EventStream, Received};
 pub use hotplate_protocol::server::{Ack, Event};
-pub use hotplate_protocol::{Command, Error as CallError, ErrorCode, did_you_mean, host, provider, task};
+pub use hotplate_protocol::{
+    Command, Error as CallError, ErrorCode, access, did_you_mean, host, provider, task,
+};
 
 /// Why a call or a connection failed.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// Nothing is listening there.
-    #[error("no host is listening at {}", .0.display())]
-    NoHost(PathBuf),
+    #[error("no host is listening at {url} ({detail})")]
+    NoHost {
+        /// The URL, or the socket's path.
+        url: String,
+        /// How that is known.
+        detail: &'static str,
+    },
     /// Something is there, but it cannot be used.
-    #[error("cannot connect to {}: {problem}", socket.display())]
+    #[error("cannot connect to {url}: {problem}")]
     Connect {
-        /// The socket's path.
-        socket: PathBuf,
+        /// The URL, or the socket's path.
+        url: String,
         /// What is wrong with it.
         problem: String,
     },

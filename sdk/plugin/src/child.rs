@@ -16,7 +16,9 @@ const LARGEST_WRITE: usize = 256 * 1024;
 static SECRET_VARIABLES: parking_lot::Mutex<BTreeSet<String>> = parking_lot::Mutex::new(BTreeSet::new());
 
 pub(crate) fn withhold_variables(names: &BTreeSet<String>) {
-    SECRET_VARIABLES.lock().extend(names.iter().cloned());
+    SECRET_VARIABLES
+        .lock()
+        .extend(names.iter().cloned().chain([hotplate_protocol::access::TOKEN_VARIABLE.to_owned()]));
 }
 
 /// A program to start. It gets no environment but what is set here, and no shell is involved.

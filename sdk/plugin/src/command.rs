@@ -32,6 +32,12 @@ impl Command {
         Self(CommandInfo { timeout_ms: Some(0), ..self.0 })
     }
 
+    /// A caller from the network must have this [grant](crate::grant), even when another plugin calls on its behalf.
+    #[must_use]
+    pub fn grant(self, grant: impl Into<String>) -> Self {
+        Self(CommandInfo { grant: Some(grant.into()), ..self.0 })
+    }
+
     /// Only plugins may call it.
     #[must_use]
     pub fn internal(self) -> Self {

@@ -44,6 +44,7 @@ fn run(sink: Port, mut inbound: Inbound, version: &str, setup: Box<dyn FnOnce(Pl
             }
         };
     crate::child::withhold_variables(&hello.secret_variables);
+    crate::secret::WITHHELD.fetch_or(hello.withhold_secrets, std::sync::atomic::Ordering::Relaxed);
     let host = Arc::new(Host::new(sink, hello, runtime.handle().clone()));
     let logger = logger.get_or_init(|| logging::forwarder(&host));
     adopt_thread(logger);

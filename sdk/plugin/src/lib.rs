@@ -42,6 +42,7 @@ pub use command::Command;
 pub use context::Context;
 pub use error::{Error, Result};
 pub use events::{Publication, Subscription};
+pub use hotplate_protocol::access::grant;
 pub use hotplate_protocol::link::{Attempt, Entry, Exit, JobOwner, LostJob, Page, Ruling};
 pub use hotplate_protocol::server::Event;
 pub use hotplate_protocol::{Caller, ErrorCode};

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
@@ -10,10 +11,14 @@ use serde_json::Value;
 
 use crate::Process;
 
+/// Only ever set in a worker that ends after its handshake.
+pub(crate) static WITHHELD: AtomicBool = AtomicBool::new(false);
+
 /// A secret in a plugin's settings. It does not print, and cannot be serialised.
 ///
 /// It is written as `{ env = "NAME" }`, `{ file = "/path" }`, `{ command = ["pass", "show", "key"] }` or
-/// plain text, and is looked up each time a generation starts. A final line end is dropped.
+/// plain text, and is looked up each time a generation starts. A final line end is dropped. While a plugin
+/// is only inspected, as by `plugin add` and `bundle`, a reference reads as `withheld`.
 #[derive(Clone)]
 pub struct Secret {
     text: String,
@@ -55,6 +60,9 @@ impl<'de> Deserialize<'de> for Secret {
             other => Reference::deserialize(other)
                 .map_err(|_| D::Error::custom("expected text, {env = …}, {file = …} or {command = […]}"))?,
         };
+        if WITHHELD.load(Ordering::Relaxed) {
+            return Ok(Self { text: "withheld".to_owned(), is_reference: true });
+        }
         let text = reference.look_up().map_err(D::Error::custom)?;
         match text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']) {
             "" => Err(D::Error::custom("the secret that it refers to is empty")),

@@ -1,6 +1,6 @@
 //! JSON to typed values, with errors that name the field.
 
-use serde::de::DeserializeOwned;
+use serde::de::{self, DeserializeOwned, Deserializer, Visitor};
 
 use crate::{Error, ErrorCode};
 
@@ -10,6 +10,12 @@ const LONGEST_PROBLEM: usize = 400;
 /// Reads `json` as a `T`. Absent data (`null`) also serves for a type whose fields are all optional, and `{}`
 /// for `()`.
 pub fn decode<T: DeserializeOwned>(json: &[u8]) -> Result<T, Error> {
+    // serde would take its items for the fields in order, and a hook that looks at fields would not.
+    if json.trim_ascii_start().starts_with(b"[")
+        && T::deserialize(StructProbe).is_err_and(|found| found.to_string() == "struct")
+    {
+        return Err(Error::new(ErrorCode::InvalidData, "expected an object, found an array"));
+    }
     // Tracking the path costs time, so only a failure is read again with it.
     let failure = match serde_json::from_slice(json) {
         Ok(value) => return Ok(value),
@@ -46,6 +52,26 @@ pub fn decode<T: DeserializeOwned>(json: &[u8]) -> Result<T, Error> {
     }
     problem.truncate(problem.floor_char_boundary(LONGEST_PROBLEM));
     Err(if path == "." { Error::new(ErrorCode::InvalidData, problem) } else { Error::invalid(path, problem) })
+}
+
+/// Fails at once, with "struct" if that is what was wanted.
+struct StructProbe;
+
+impl<'de> Deserializer<'de> for StructProbe {
+    type Error = de::value::Error;
+
+    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Self::Error> {
+        Err(de::Error::custom("other"))
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(self, _: &str, _: &[&str], _: V) -> Result<V::Value, Self::Error> {
+        Err(de::Error::custom("struct"))
+    }
+
+    serde::forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit unit_struct
+        newtype_struct seq tuple tuple_struct map enum identifier ignored_any
+    }
 }
 
 /// The candidate that `given` is most likely a misspelling of.

@@ -49,6 +49,11 @@ impl Error {
         Self { code, message: message.to_string(), path: None }
     }
 
+    /// Its JSON Schema.
+    pub fn schema() -> serde_json::Value {
+        schemars::schema_for!(Self).to_value()
+    }
+
     /// An `invalid_data` error that reads `path: problem`.
     pub fn invalid(path: impl Into<String>, problem: impl fmt::Display) -> Self {
         let path = path.into();

@@ -1,6 +1,7 @@
 //! The commands and events of the host itself.
 
 use schemars::JsonSchema;
+use schemars::generate::{Contract, SchemaSettings};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -16,10 +17,12 @@ crate::commands! {
     ListPlugins -> Vec<PluginInfo>,
     ReloadPlugin -> PluginInfo,
     TryPlugin -> (),
+    AddPlugin -> InstalledPlugin,
+    RemovePlugin -> (),
     Shutdown -> (),
 }
 
-/// Presents a token. The Unix socket knows its peer by user id, and accepts any token.
+/// Presents a token, which a TCP client must do first. A connection that needs none accepts any.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Authenticate {
     pub token: String,
@@ -87,6 +90,9 @@ pub struct CommandInfo {
     /// Absent means the host's default, and 0 means none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout_ms: Option<u64>,
+    /// What a caller from the network must have been granted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub grant: Option<String>,
     /// Only plugins may call it.
     pub internal: bool,
     /// On one connection, each ordered command finishes before the next starts.
@@ -96,8 +102,14 @@ pub struct CommandInfo {
 impl CommandInfo {
     /// Describes a command by its types. The input's doc comment is the description.
     pub fn of<Input: JsonSchema, Output: JsonSchema>(name: &str) -> Self {
-        let (description, input) = described::<Input>();
-        Self { name: name.to_owned(), description, input, output: described::<Output>().1, ..Self::default() }
+        let (description, input) = described::<Input>(Contract::Deserialize);
+        Self {
+            name: name.to_owned(),
+            description,
+            input,
+            output: described::<Output>(Contract::Serialize).1,
+            ..Self::default()
+        }
     }
 }
 
@@ -114,17 +126,18 @@ pub struct EventInfo {
 impl EventInfo {
     /// Describes an event by its payload's type.
     pub fn of<Payload: JsonSchema>(name: &str, default: bool) -> Self {
-        let (description, payload) = described::<Payload>();
+        let (description, payload) = described::<Payload>(Contract::Serialize);
         Self { name: name.to_owned(), description, payload, default }
     }
 }
 
-fn described<T: JsonSchema>() -> (String, Value) {
-    let schema = schemars::schema_for!(T).to_value();
+fn described<T: JsonSchema>(contract: Contract) -> (String, Value) {
+    let settings = SchemaSettings::default().with(|settings| settings.contract = contract.clone());
+    let schema = settings.into_generator().into_root_schema_for::<T>().to_value();
     (schema["description"].as_str().unwrap_or_default().to_owned(), schema)
 }
 
-/// Reports the host's listeners, clients, plugins and jobs.
+/// Reports the host's listeners, clients, plugins and jobs. Clients, jobs and paths need the grant `admin`.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct GetStatus {}
 
@@ -161,6 +174,15 @@ pub struct Status {
 #[serde(rename_all = "camelCase")]
 pub struct ClientInfo {
     pub client_id: String,
+    /// `unix`, `tcp`, `tls`, `ws`, `wss` or `sse`.
+    #[serde(default)]
+    pub transport: String,
+    /// The peer's address and port, for a network client.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub address: Option<String>,
+    /// The name of its token.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub token: Option<String>,
     /// The peer's process id, where the transport knows it.
     pub pid: Option<u32>,
     /// Why the connection ended.
@@ -230,6 +252,32 @@ pub struct ReloadPlugin {
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct TryPlugin {
     pub path: String,
+    /// The file itself, in base64, for a host that cannot read it. `path` then only names it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub library: Option<String>,
+}
+
+/// Checks a library, puts it in the host's plugin directory, and loads it.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AddPlugin {
+    /// The file, in base64.
+    pub library: String,
+    /// Only checks it, which runs its setup.
+    #[serde(default)]
+    pub dry_run: bool,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct InstalledPlugin {
+    pub path: String,
+    pub manifest: crate::link::Manifest,
+}
+
+/// Takes a plugin's library out of the host's plugin directory.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct RemovePlugin {
+    pub name: String,
 }
 
 /// The progress of [`TryPlugin`].
@@ -241,6 +289,7 @@ pub enum TrialNews {
     /// It did not load, or it crashed. Its `state` says whether earlier code is still serving.
     Failed(PluginInfo),
     Log {
+        plugin: String,
         level: Level,
         message: String,
     },

@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod access;
 mod buffer;
 mod caller;
 mod decode;
@@ -14,7 +15,7 @@ pub mod request;
 pub mod server;
 pub mod task;
 
-pub use caller::Caller;
+pub use caller::{Access, Caller};
 pub use decode::{decode, did_you_mean, nearest};
 pub use error::{Error, ErrorCode};
 

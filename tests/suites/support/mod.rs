@@ -1,10 +1,12 @@
 mod agent;
+mod network;
 mod peer;
 mod sandbox;
 
 use std::time::{Duration, Instant};
 
 pub use agent::*;
+pub use network::*;
 pub use peer::*;
 pub use rustix::process::Signal;
 pub use sandbox::*;

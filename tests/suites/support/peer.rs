@@ -71,13 +71,21 @@ pub struct Peer {
 
 impl Peer {
     pub fn connect(socket: &Path) -> Self {
-        let mut peer = Self::before_ack(socket);
-        peer.ack = peer.read().expect("no Ack")["data"]["data"].take();
-        peer
+        Self::before_ack(socket).greeted()
+    }
+
+    pub fn greeted(mut self) -> Self {
+        let mut greeting = self.read().expect("no Ack");
+        assert_eq!(greeting["data"]["type"], "Ack", "{greeting}");
+        self.ack = greeting["data"]["data"].take();
+        self
     }
 
     pub fn before_ack(socket: &Path) -> Self {
-        let stream = UnixStream::connect(socket).unwrap();
+        Self::over(UnixStream::connect(socket).unwrap())
+    }
+
+    pub fn over(stream: UnixStream) -> Self {
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
         stream.set_write_timeout(Some(PATIENCE)).unwrap();
         Self {

@@ -121,6 +121,12 @@ impl Sandbox {
         self.path("run/hotplate/hotplate.sock")
     }
 
+    /// How many sockets, locks and entries in the list of hosts there are.
+    pub fn runtime_files(&self) -> usize {
+        let count = |directory| fs::read_dir(self.path(directory)).unwrap().count();
+        count("run/hotplate") - 1 + count("run/hotplate/hosts")
+    }
+
     pub fn data_dir(&self) -> PathBuf {
         self.path("home/.local/share/hotplate")
     }
@@ -150,10 +156,11 @@ impl Sandbox {
     pub fn serve_with(&self, command: &mut Command) -> Host {
         let log = self.path(&format!("host-{}.log", self.hosts_started.fetch_add(1, Ordering::Relaxed)));
         let mut process = command.stdout(Stdio::piped()).stderr(File::create(&log).unwrap()).spawn().unwrap();
-        let mut line = String::new();
-        BufReader::new(process.stdout.take().unwrap()).read_line(&mut line).unwrap();
-        let socket = line.trim_end().strip_prefix("listening on unix://").map(PathBuf::from);
-        let mut host = Host { process, log, socket: PathBuf::new() };
+        let lines = BufReader::new(process.stdout.take().unwrap()).lines();
+        let mut host = Host { process, log, socket: PathBuf::new(), listeners: Vec::new() };
+        let socket = lines
+            .map(|line| line.unwrap().replace("listening on ", ""))
+            .find_map(|url| host.listeners.push_mut(url).strip_prefix("unix://").map(PathBuf::from));
         host.socket = socket.unwrap_or_else(|| panic!("the host did not start"));
         host
     }
@@ -188,6 +195,7 @@ pub struct Host {
     process: Child,
     log: PathBuf,
     pub socket: PathBuf,
+    pub listeners: Vec<String>,
 }
 
 impl Host {

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::process::{Output, Stdio};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, anyhow, bail};
 use serde::Deserialize;
@@ -51,10 +52,11 @@ pub struct Project {
     pub directory: PathBuf,
     pub workspace_root: PathBuf,
     packages: Vec<Package>,
+    read_at: SystemTime,
 }
 
 pub struct Library {
-    pub package: String,
+    pub manifest: PathBuf,
     pub path: PathBuf,
     /// Cargo found nothing to do.
     pub fresh: bool,
@@ -91,6 +93,7 @@ impl Project {
                 directory.display()
             );
         }
+        let read_at = SystemTime::now();
         let output = run(Command::new("cargo")
             .args(["metadata", "--format-version=1", "--no-deps"])
             .current_dir(&directory))
@@ -116,7 +119,19 @@ impl Project {
                 directory.display()
             );
         }
-        Ok(Self { directory, workspace_root, packages })
+        Ok(Self { directory, workspace_root, packages, read_at })
+    }
+
+    /// Reads its manifests again if one has been edited.
+    pub async fn follow_manifests(&mut self) -> Result<()> {
+        let manifests = self.packages.iter().map(|package| package.manifest_path.clone());
+        let is_edited = |path: PathBuf| {
+            !path.metadata().and_then(|file| file.modified()).is_ok_and(|time| time < self.read_at)
+        };
+        if manifests.chain([self.directory.join("Cargo.toml")]).any(is_edited) {
+            *self = Self::open(&self.directory, &[]).await?;
+        }
+        Ok(())
     }
 
     pub fn names(&self) -> Vec<&str> {
@@ -160,7 +175,11 @@ impl Project {
                 path.extension().is_some_and(|extension| extension == std::env::consts::DLL_EXTENSION)
             };
             if let (Some(package), Some(path)) = (package, artifact.filenames.into_iter().find(is_shared)) {
-                build.libraries.push(Library { package: package.name.clone(), path, fresh: artifact.fresh });
+                build.libraries.push(Library {
+                    manifest: package.manifest_path.clone(),
+                    path,
+                    fresh: artifact.fresh,
+                });
             }
         }
         Ok(build)

@@ -17,6 +17,12 @@ pub fn standard_plugins() -> impl Iterator<Item = &'static str> {
     FILES.iter().filter_map(|(path, _)| path.strip_prefix("plugins/")?.strip_suffix("/Cargo.toml"))
 }
 
+/// Whether a standard plugin may have a command of this name.
+pub fn mentions_command(name: &str) -> bool {
+    let quoted = format!("\"{name}\"");
+    standard_plugins().any(|plugin| file(&format!("plugins/{plugin}/src/lib.rs")).contains(&quoted))
+}
+
 /// Writes a cargo workspace of what a plugin builds and tests against.
 pub fn write_sdk(directory: &Path) -> Result<()> {
     write(directory, |path| {

@@ -1,5 +1,6 @@
 //! From wherever a plugin comes from to an optimised library.
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -49,6 +50,8 @@ pub struct Built {
 pub struct Builder {
     standard: Option<TempDir>,
     clones: Vec<TempDir>,
+    /// Where temporary checkouts are built, with a lock on it.
+    target: Option<(PathBuf, File)>,
 }
 
 fn scratch() -> Result<TempDir> {
@@ -56,9 +59,34 @@ fn scratch() -> Result<TempDir> {
 }
 
 impl Builder {
+    /// A temporary checkout would take its compiled dependencies with it, so all share one directory. Cargo tells
+    /// them apart only by their files' times, so each must be written after the one before it has been built.
+    async fn shared_target(&mut self) -> Result<PathBuf> {
+        if let Some((path, _)) = &self.target {
+            return Ok(path.clone());
+        }
+        let chosen = std::env::var_os("CARGO_TARGET_DIR").map(PathBuf::from);
+        let cache = || Some(hotplate_core::config::cache_dir()?.join("target"));
+        let path = std::path::absolute(
+            chosen.or_else(cache).context("there is no home directory to build in; set CARGO_TARGET_DIR")?,
+        )?;
+        let lock = std::fs::create_dir_all(&path).and_then(|()| File::create(path.join(".hotplate-lock")));
+        let lock = lock.with_context(|| format!("cannot write in {}", path.display()))?;
+        if lock.try_lock().is_err() {
+            crate::output::note(format_args!(
+                "waiting for another hotplate that is building in {}",
+                path.display()
+            ));
+        }
+        self.target =
+            Some((path.clone(), tokio::task::spawn_blocking(|| lock.lock().map(|()| lock)).await??));
+        Ok(path)
+    }
+
     pub async fn build(&mut self, origin: &Origin) -> Result<Built> {
         Ok(match origin {
             Origin::Standard(name) => {
+                let target = self.shared_target().await?;
                 let checkout = match &self.standard {
                     Some(checkout) => checkout,
                     None => {
@@ -67,11 +95,12 @@ impl Builder {
                         checkout
                     }
                 };
-                let library = build_one(&checkout.path().join("plugins").join(name), None, true).await?;
+                let library =
+                    build_one(&checkout.path().join("plugins").join(name), None, Some(target)).await?;
                 Built { library, source: "standard".to_owned() }
             }
             Origin::Path { path, package } if path.is_dir() || path.ends_with("Cargo.toml") => {
-                Built { library: build_one(path, package.as_ref(), false).await?, source: "crate".to_owned() }
+                Built { library: build_one(path, package.as_ref(), None).await?, source: "crate".to_owned() }
             }
             Origin::Path { path, package: Some(_) } => {
                 bail!("{} is not a crate, so it has no packages", path.display())
@@ -81,28 +110,24 @@ impl Builder {
             }
             Origin::Path { path, .. } => bail!("there is no library or crate at {}", path.display()),
             Origin::Git { url, revision, package } => {
+                let target = self.shared_target().await?;
                 let clone = self.clones.push_mut(scratch()?).path();
                 let commit = git::check_out(url, revision.as_deref(), clone).await?;
                 let shown = git::without_credentials(url);
                 let library =
-                    build_one(clone, package.as_ref(), true).await.with_context(|| shown.clone())?;
+                    build_one(clone, package.as_ref(), Some(target)).await.with_context(|| shown.clone())?;
                 Built { library, source: format!("git+{shown}#{commit}") }
             }
         })
     }
 }
 
-async fn build_one(path: &Path, package: Option<&String>, is_temporary: bool) -> Result<PathBuf> {
+async fn build_one(path: &Path, package: Option<&String>, target: Option<PathBuf>) -> Result<PathBuf> {
     let project = Project::open(path, package.map_or(&[], std::slice::from_ref)).await?;
     let names = project.names().join(", ");
     if project.names().len() > 1 {
         bail!("there are several plugins ({names}); name one as the package");
     }
-    // A temporary checkout would take its compiled dependencies with it.
-    let chosen = std::env::var_os("CARGO_TARGET_DIR").map(PathBuf::from);
-    let cache = || Some(hotplate_core::config::cache_dir()?.join("target"));
-    let target =
-        if is_temporary { chosen.or_else(cache).map(std::path::absolute).transpose()? } else { None };
     let build = project
         .build(|cargo| _ = cargo.arg("--release").envs(target.map(|path| ("CARGO_TARGET_DIR", path))))
         .await?;

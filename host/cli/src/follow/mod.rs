@@ -82,7 +82,9 @@ impl Follower {
     /// `must_look`: no turn was opened, so no event may come to say that the task rests or waits.
     pub async fn until_rest(&mut self, global: &Global, must_look: bool) -> Result<Task> {
         let task = match self.follow_events(must_look).await {
-            Err(error) if self.host_has_gone(&error).await => self.finish_from_store(global).await?,
+            Err(error) if global.connect.is_none() && self.host_has_gone(&error).await => {
+                self.finish_from_store(global).await?
+            }
             task => task?,
         };
         self.printer.outcome(&task).await?;

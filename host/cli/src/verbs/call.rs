@@ -1,5 +1,6 @@
 //! `call` and `events`: the protocol, as it is.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
@@ -27,6 +28,10 @@ async fn data_for(client: &Client, command: &str, args: &[String]) -> Result<Val
             let Some(known) = commands.iter().find(|known| known.info.name == command) else {
                 let names =
                     commands.iter().filter(|known| !known.info.internal).map(|known| &*known.info.name);
+                // The host lists only what a token may call, and its own refusal says which is the case.
+                if client.endpoint().socket().is_none() {
+                    return Ok(Value::Null);
+                }
                 bail!("there is no command `{command}`{} (unknown_command)", did_you_mean(command, names));
             };
             Flags::of(&known.info).parse(args).unwrap_or_else(|error| error.exit())
@@ -48,7 +53,7 @@ async fn data_for(client: &Client, command: &str, args: &[String]) -> Result<Val
     })
 }
 
-pub async fn call(mut global: Global, words: Vec<String>) -> Result<ExitCode> {
+pub async fn call(mut global: Global, directory: Option<PathBuf>, words: Vec<String>) -> Result<ExitCode> {
     let words = global.take_from(words);
     let Some((command, args)) = words.split_first().filter(|(command, _)| !is_flag(command)) else {
         let mut cli = Cli::command();
@@ -60,7 +65,7 @@ pub async fn call(mut global: Global, words: Vec<String>) -> Result<ExitCode> {
             2.into()
         });
     };
-    let client = session::running_host(&global).await?.in_directory(&session::directory(None)?);
+    let client = session::working_in(&session::running_host(&global).await?, directory.as_deref())?;
     let data = data_for(&client, command, args).await?;
     let mut interrupts = Interrupts::catch()?;
     let mut call = client.begin(command, &data)?;

@@ -27,7 +27,8 @@ fn hide_secrets(value: &mut Value, is_secret: bool) {
         Value::Table(table) => {
             table.iter_mut().for_each(|(key, value)| hide_secrets(value, is_secret || sounds_secret(key)))
         }
-        Value::String(text) if is_secret => "[redacted]".clone_into(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| hide_secrets(item, is_secret)),
+        Value::String(_) | Value::Integer(_) if is_secret => *value = "[redacted]".into(),
         _ => {}
     }
 }

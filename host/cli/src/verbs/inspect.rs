@@ -3,41 +3,44 @@
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use hotplate_client::Client;
-use hotplate_client::host::Describe;
+use hotplate_client::host::{AddPlugin, Describe};
+use hotplate_client::{Client, Error, ErrorCode};
 use hotplate_core::Inspection;
-use hotplate_core::config::Settings;
 use serde_json::json;
 
 use crate::args::Global;
 use crate::{output, session};
 
-/// Whether a library's commands are free depends on what a running host has loaded.
-pub async fn for_running_host(settings: Settings, file: &Path, shown_as: &Path) -> Result<Inspection> {
+async fn inspect_here(global: &Global, file: &Path) -> Result<Inspection> {
+    let settings = session::load_settings(global)?;
     let socket = settings.config.socket.clone();
-    let mut inspection = hotplate_core::inspect_plugin(settings, file, shown_as).await?;
-    // A hook that is down refuses `Describe`, and this library may be what repairs it.
+    let mut inspection = hotplate_core::inspect_plugin(settings, &std::path::absolute(file)?, file).await?;
+    // Whether its commands are free depends on what a running host has loaded.
     if let (Some(manifest), Ok(client)) = (&inspection.manifest, Client::connect(socket).await)
-        && let Ok(all) = client.call(&Describe {}).await
+        && let Ok(loaded) = client.call(&Describe {}).await
     {
-        let mut others =
-            all.commands.into_iter().filter(|command| command.plugin.as_ref() != Some(&manifest.name));
-        let claimed =
-            others.find(|other| manifest.commands.iter().any(|command| command.name == other.info.name));
-        inspection.problem = claimed.map(|other| {
-            format!(
-                "in the running host, the command `{}` belongs to the plugin `{}`",
-                other.info.name,
-                other.plugin.unwrap_or_default()
-            )
-        });
+        inspection.problem = hotplate_core::conflict_with(&loaded, manifest);
     }
     Ok(inspection)
 }
 
+async fn inspect_there(global: &Global, file: &Path) -> Result<Inspection> {
+    let request = AddPlugin { library: super::install::encoded(file)?, dry_run: true };
+    match session::running_host(global).await?.call(&request).await {
+        Ok(checked) => Ok(Inspection { manifest: Some(checked.manifest), ..Inspection::default() }),
+        Err(Error::Call(error)) if matches!(error.code, ErrorCode::InvalidData | ErrorCode::Conflict) => {
+            Ok(Inspection { problem: Some(error.message), ..Inspection::default() })
+        }
+        Err(error) => Err(error.into()),
+    }
+}
+
 pub async fn inspect(global: &Global, file: &Path) -> Result<()> {
-    let Inspection { manifest, problem, .. } =
-        for_running_host(session::load_settings(global)?, &std::path::absolute(file)?, file).await?;
+    let Inspection { manifest, problem, .. } = if global.connect.is_some() {
+        inspect_there(global, file).await?
+    } else {
+        inspect_here(global, file).await?
+    };
     if global.json {
         output::json(&json!({ "loadable": problem.is_none(), "problem": problem, "manifest": manifest }))?;
     } else if let Some(manifest) = manifest {

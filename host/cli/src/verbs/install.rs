@@ -1,77 +1,72 @@
-//! `plugin add` and `plugin remove`.
+//! `plugin add` and `plugin remove`. Without `--connect` they need no host, so they also repair one that cannot start.
 
-use std::env::consts::DLL_SUFFIX;
-use std::fs::{self, File};
-use std::io;
-use std::path::{Path, PathBuf};
+use std::fs::File;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use hotplate_client::host::{ListPlugins, ReloadPlugin};
-use hotplate_client::{Client, ErrorCode, did_you_mean};
-use hotplate_core::config::{Settings, create_private_dir};
-use hotplate_core::libraries_of;
+use base64::Engine;
+use hotplate_client::host::{AddPlugin, Describe, InstalledPlugin, ListPlugins, ReloadPlugin, RemovePlugin};
+use hotplate_client::{Client, ErrorCode};
 
-use super::inspect;
 use crate::args::{Add, Global};
 use crate::building::{Builder, Origin};
-use crate::{builtins, output, session};
-
-/// The last, since it overrides the others.
-fn plugin_dir(settings: &Settings) -> Result<&Path> {
-    Ok(settings.config.plugin_dirs.last().context("there is no plugin directory: plugin_dirs is empty")?)
-}
+use crate::{output, session};
 
 fn origin_of(Add { source, rev, package }: Add) -> Result<Origin> {
-    let is_url =
-        source.split_once(':').is_some_and(|(place, _)| !place.contains('/')) && !Path::new(&source).exists();
+    let path = Path::new(&source);
+    let is_url = source.split_once(':').is_some_and(|(place, _)| !place.contains('/')) && !path.exists();
+    let is_path = path.is_file()
+        || path.join("Cargo.toml").exists()
+        || source.contains(['/', '.'])
+        || package.is_some();
     Ok(match rev {
         revision if is_url => Origin::Git { url: source, revision, package },
         Some(_) => bail!("--rev is for a git URL; for a repository on this machine, write file:///its/path"),
-        None if Path::new(&source).exists() || source.contains(['/', '.']) || package.is_some() => {
-            Origin::Path { path: source.into(), package }
-        }
+        None if is_path => Origin::Path { path: source.into(), package },
         None => {
             Origin::standard(&source).with_context(|| format!("there is no library or crate at {source}"))?
         }
     })
 }
 
+/// For a host that cannot read this machine's files.
+pub fn encoded(library: &Path) -> Result<String> {
+    let bytes = std::fs::read(library).with_context(|| format!("cannot read {}", library.display()))?;
+    Ok(base64::prelude::BASE64_STANDARD.encode(bytes))
+}
+
+fn note_added(InstalledPlugin { manifest, path }: &InstalledPlugin) {
+    output::note(format_args!("added {} {} as {path}", manifest.name, manifest.version));
+}
+
 pub async fn add(global: &Global, add: Add) -> Result<()> {
     let settings = session::load_settings(global)?;
-    let directory = plugin_dir(&settings)?;
-    let cannot_write = || format!("cannot write in the plugin directory {}", directory.display());
-    create_private_dir(directory).with_context(cannot_write)?;
+    let remote = if global.connect.is_some() { Some(session::running_host(global).await?) } else { None };
     let mut builder = Builder::default();
-    let built = builder.build(&origin_of(add)?).await?;
-
-    // The copy is what gets checked, so the library cannot change afterwards. A host skips hidden files.
-    let mut copy =
-        tempfile::Builder::new().prefix(".adding-").tempfile_in(directory).with_context(cannot_write)?;
-    let mut original =
-        File::open(&built.library).with_context(|| format!("cannot read {}", built.library.display()))?;
-    io::copy(&mut original, &mut copy)
-        .and_then(|_| copy.as_file().set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o644)))
-        .and_then(|()| copy.as_file().sync_all())
-        .with_context(cannot_write)?;
-    let inspection = inspect::for_running_host(settings.clone(), copy.path(), &built.library).await?;
-    let manifest = match (inspection.manifest, inspection.problem) {
-        (Some(manifest), None) => manifest,
-        (_, problem) => bail!("{}; nothing was added", problem.unwrap_or_default()),
-    };
-    let (name, libraries) = (manifest.name, libraries_of(directory).collect::<Vec<_>>());
-    let path = directory.join(format!("lib{name}{DLL_SUFFIX}"));
-    if let Some((other, _)) = libraries.iter().find(|(plugin, file)| *file == path && *plugin != name) {
-        bail!("{} holds the plugin `{other}`; rename that file first", path.display());
+    let library = builder.build(&origin_of(add)?).await?.library;
+    let file = File::open(&library).with_context(|| format!("cannot read {}", library.display()))?;
+    if file.metadata()?.mode() & 0o002 != 0 {
+        bail!(
+            "other users can write to {}, and may have; if they have not, take that away with `chmod go-w`",
+            library.display()
+        );
     }
-    copy.persist(&path).with_context(cannot_write)?;
-    remove_files(
-        libraries.into_iter().filter(|(plugin, file)| *plugin == name && *file != path).map(|(_, file)| file),
-    )?;
-    output::note(format_args!("added {name} {} as {}", manifest.version, path.display()));
-
-    let Ok(client) = Client::connect(&settings.config.socket).await else { return Ok(()) };
-    match client.call(&ReloadPlugin { name }).await {
-        Ok(plugin) if Path::new(&plugin.source) == path => output::note("the running host has loaded it"),
+    if let Some(client) = remote {
+        note_added(&client.call(&AddPlugin { library: encoded(&library)?, dry_run: false }).await?);
+        return Ok(());
+    }
+    let client = Client::connect(&settings.config.socket).await.ok();
+    // A hook that is down refuses `Describe`, and this library may be what repairs it.
+    let loaded = match &client {
+        Some(client) => client.call(&Describe {}).await.ok(),
+        None => None,
+    };
+    let added = hotplate_core::add_plugin(&settings, file, &library, loaded.as_ref(), false).await?;
+    note_added(&added);
+    let Some(client) = client else { return Ok(()) };
+    match client.call(&ReloadPlugin { name: added.manifest.name }).await {
+        Ok(plugin) if plugin.source == added.path => output::note("the running host has loaded it"),
         Ok(plugin) => output::note(format_args!("the running host goes on using {}", plugin.source)),
         Err(error) if error.code() == Some(ErrorCode::NotFound) => {
             output::note("the running host has other plugin directories, and does not see it")
@@ -81,26 +76,15 @@ pub async fn add(global: &Global, add: Add) -> Result<()> {
     Ok(())
 }
 
-fn remove_files(files: impl IntoIterator<Item = PathBuf>) -> Result<()> {
-    files.into_iter().try_for_each(|file| {
-        fs::remove_file(&file).with_context(|| format!("cannot remove {}", file.display()))
-    })
-}
-
 pub async fn remove(global: &Global, name: &str) -> Result<()> {
+    let name = name.replace('-', "_");
+    if global.connect.is_some() {
+        session::running_host(global).await?.call(&RemovePlugin { name: name.clone() }).await?;
+        output::note(format_args!("removed {name}"));
+        return Ok(());
+    }
     let settings = session::load_settings(global)?;
-    let directory = plugin_dir(&settings)?;
-    let (own, others): (Vec<_>, Vec<_>) =
-        libraries_of(directory).partition(|(plugin, _)| *plugin == name.replace('-', "_"));
-    let Some((name, _)) = own.first().cloned() else {
-        let hint = if builtins::ALL.iter().any(|builtin| builtin.name == name) {
-            format!("; to turn a standard plugin off, set plugins.{name}.enabled = false")
-        } else {
-            did_you_mean(name, others.iter().map(|(plugin, _)| &**plugin))
-        };
-        bail!("there is no plugin `{name}` in {}{hint}", directory.display());
-    };
-    remove_files(own.into_iter().map(|(_, file)| file))?;
+    let directory = hotplate_core::remove_plugin(&settings, &name)?;
     output::note(format_args!("removed {name} from {}", directory.display()));
     if settings.config.hooks.iter().any(|hook| hook.plugin == name) {
         output::note(format_args!(
@@ -114,7 +98,7 @@ pub async fn remove(global: &Global, name: &str) -> Result<()> {
         let plugins = client.call(&ListPlugins {}).await?;
         if !plugins
             .iter()
-            .any(|plugin| plugin.name == name && Path::new(&plugin.source).parent() == Some(directory))
+            .any(|plugin| plugin.name == name && Path::new(&plugin.source).parent() == Some(&directory))
         {
             return Ok(());
         }

@@ -13,10 +13,11 @@ mod scaffold;
 mod serve;
 mod status;
 mod task;
+mod token;
 
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::CommandFactory;
 
 use crate::args::{Cli, ConfigVerb, PluginVerb, Verb};
@@ -24,17 +25,24 @@ use crate::output;
 use crate::signals::Interrupts;
 
 pub async fn run(Cli { global, verb }: Cli) -> Result<ExitCode> {
+    if global.connect.is_some()
+        && matches!(verb, Verb::Serve(_) | Verb::Config(_) | Verb::Status { all: true })
+    {
+        bail!("this is about the machine that it runs on, so it takes no --connect");
+    }
     match verb {
         Verb::Run(run) => return run::start(&global, run).await,
         Verb::Resume(resume) => return run::resume(&global, resume).await,
-        Verb::Call { words } => return call::call(global, words).await,
+        Verb::Call { directory, words } => return call::call(global, directory, words).await,
         Verb::Dev { crates } => return dev::dev(&global, &crates).await,
         Verb::Bundle { profile, out } => return interruptibly(bundle::bundle(&profile, &out)).await,
         Verb::Plugin(PluginVerb::Add(add)) => return interruptibly(install::add(&global, add)).await,
         Verb::Task(verb) => task::run(&global, verb).await,
         Verb::Serve(serve) => serve::serve(&global, serve).await,
         Verb::Stop => serve::stop(&global).await,
-        Verb::Status => status::status(&global).await,
+        Verb::Status { all: false } => status::status(&global).await,
+        Verb::Status { all: true } => status::all_hosts(&global).await,
+        Verb::Token(verb) => token::run(&global, verb).await,
         Verb::Events { globs, subject, since } => call::events(&global, globs, subject, since).await,
         Verb::Plugin(PluginVerb::New { path }) => scaffold::new(&path),
         Verb::Plugin(PluginVerb::Sdk { directory }) => scaffold::renew_sdk(&directory),

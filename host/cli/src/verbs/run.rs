@@ -1,11 +1,11 @@
 //! `run` and `resume`: start a turn, follow it, and exit with its outcome.
 
 use std::io::IsTerminal;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use hotplate_client::Client;
 use hotplate_client::host::{CLIENT_CONNECTED, GetStatus, Subscribe};
 use hotplate_client::task::{CancelTask, GetMessages, ResumeTask, StartNewTask, Task, TaskStatus};
@@ -21,7 +21,7 @@ use crate::signals::Interrupts;
 const CANCEL_PATIENCE: Duration = Duration::from_secs(5);
 
 enum Opening {
-    Start(StartNewTask, String),
+    Start(StartNewTask, Option<PathBuf>),
     Resume(ResumeTask),
 }
 
@@ -38,7 +38,7 @@ pub async fn start(global: &Global, run: Run) -> Result<ExitCode> {
         configuration: Some(configuration(&run.turn.choices)?),
         ..StartNewTask::default()
     };
-    attend(global, &run.turn, Opening::Start(task, session::directory(run.workspace.as_deref())?)).await
+    attend(global, &run.turn, Opening::Start(task, run.workspace)).await
 }
 
 pub async fn resume(global: &Global, resume: Resume) -> Result<ExitCode> {
@@ -166,7 +166,7 @@ async fn open_turn(
         Opening::Start(task, directory) => {
             let client = session.client.clone();
             let host = client.call(&GetStatus {}).await?;
-            let id = client.in_directory(&directory).call(&task).await?.task_id;
+            let id = session::working_in(&client, directory.as_deref())?.call(&task).await?.task_id;
             Ok((Follower::new(client, id, host, None, format, yes), false))
         }
         Opening::Resume(resume) => {
@@ -193,20 +193,28 @@ async fn wait_for_client(client: &Client) -> Result<()> {
     let mut arrivals = client
         .events(Subscribe { events: Some(vec![CLIENT_CONNECTED.to_owned()]), ..Subscribe::default() })
         .await?;
-    output::note(format_args!("waiting for a client to connect to {}", client.socket().display()));
-    while client.call(&GetStatus {}).await?.clients.iter().all(|other| other.pid == Some(std::process::id()))
-    {
+    output::note(format_args!("waiting for a client to connect to {}", client.endpoint()));
+    // Over the network this process is known only by its two connections.
+    let own = if client.endpoint().socket().is_some() { 0 } else { 2 };
+    loop {
+        let clients = client.call(&GetStatus {}).await?.clients;
+        ensure!(!clients.is_empty(), "--wait-for-client needs a token with the grant `admin`");
+        if clients.iter().filter(|other| other.pid != Some(std::process::id())).count() > own {
+            return Ok(());
+        }
         tokio::select! {
             arrival = arrivals.next() => drop(arrival?),
             () = client.closed() => {}
         }
     }
-    Ok(())
 }
 
 /// A command that can be pasted into a shell, with the flags that lead to the same store.
 fn resume_command(global: &Global, id: &str) -> String {
     let mut command = "hotplate".to_owned();
+    command.extend(
+        global.connect.iter().map(|url| format!(" --connect {}", shlex::try_quote(url).unwrap_or_default())),
+    );
     for (flag, path) in global.given_paths() {
         if let Ok(path) = session::directory(Some(path)) {
             command += &format!(" {flag} {}", shlex::try_quote(&path).unwrap_or_default());

@@ -40,6 +40,7 @@ fn check_name(name: &str) -> Result<String> {
     if TAKEN.contains(&&*plugin)
         || plugin.starts_with("hotplate")
         || carried::standard_plugins().any(|standard| standard == plugin)
+        || carried::mentions_command(&command)
         || hotplate_core::is_host_command(&command)
     {
         bail!("the name `{name}` is taken by Rust or by Hotplate; choose another");

@@ -8,10 +8,9 @@ use std::process::Stdio;
 
 use anyhow::{Context, Result, bail};
 use clap::ValueEnum;
-use hotplate_client::Client;
 use hotplate_client::host::Shutdown;
 use hotplate_core::config::{Flags, Level, Settings, create_private_dir};
-use hotplate_core::{Options, Server};
+use hotplate_core::{Options, Server, StartError};
 use sd_notify::NotifyState;
 use tokio::io::AsyncReadExt;
 use tokio::process::{Child, Command};
@@ -21,11 +20,15 @@ use crate::signals::Interrupts;
 use crate::{builtins, logging, output, session};
 
 pub async fn serve(global: &Global, serve: Serve) -> Result<()> {
-    let settings = Settings::load(&Flags {
+    let parent = rustix::process::getppid();
+    let mut flags = Flags {
         workspace: serve.workspace.clone(),
         plugin_dirs: serve.plugin_dirs.clone(),
+        tcp: serve.tcp.clone(),
+        http: serve.http.clone(),
         ..global.flags()
-    })?;
+    };
+    let mut settings = Settings::load(&flags)?;
     if serve.detach {
         return detach(global, &serve, &settings.config.data_dir).await;
     }
@@ -42,7 +45,25 @@ pub async fn serve(global: &Global, serve: Serve) -> Result<()> {
         tracing::info!("{variable} names no setting, and is ignored");
     }
     let mut interrupts = Interrupts::catch()?;
-    let server = Server::start(Options { settings, builtins: builtins::ALL, private, inherited }).await?;
+    let token = session::token_from_environment();
+    let options = |settings, inherited| Options {
+        settings,
+        builtins: builtins::ALL,
+        private,
+        inherited,
+        token: token.clone(),
+    };
+    let server = match Server::start(options(settings.clone(), inherited)).await {
+        // Each editor window may start a host, and only one can have the usual socket.
+        Err(StartError::Path { path, .. })
+            if serve.exit_with_parent && path == settings.config.socket && settings.is_default("socket") =>
+        {
+            flags.socket = Some(session::unique_socket("host"));
+            settings = Settings::load(&flags)?;
+            Server::start(options(settings, None)).await?
+        }
+        started => started?,
+    };
     // Whoever started the host may not be reading, which is no reason to stop.
     server.listeners().iter().for_each(|url| drop(output::line(format_args!("listening on {url}"))));
     if let Err(error) = sd_notify::notify(&[NotifyState::Ready]) {
@@ -55,6 +76,7 @@ pub async fn serve(global: &Global, serve: Serve) -> Result<()> {
     let stop = async {
         tokio::select! {
             _ = interrupts.next() => {}
+            () = parent_has_gone(parent), if serve.exit_with_parent => {}
             _ = owner_has_gone, if matches!(serve.role, Some(Role::Private | Role::Dev)) => {}
         }
     };
@@ -62,10 +84,19 @@ pub async fn serve(global: &Global, serve: Serve) -> Result<()> {
     Ok(())
 }
 
+/// Not `PR_SET_PDEATHSIG`, which fires when the thread that started this process ends.
+async fn parent_has_gone(parent: Option<rustix::process::Pid>) {
+    while rustix::process::getppid() == parent {
+        tokio::time::sleep(std::time::Duration::from_millis(250)).await;
+    }
+}
+
 async fn detach(global: &Global, serve: &Serve, data_dir: &Path) -> Result<()> {
     let mut command = session::host_command(global)?;
     command.args(serve.plugin_dirs.iter().flat_map(|directory| [Path::new("--plugin-dir"), directory]));
     command.args(serve.workspace.iter().flat_map(|directory| [Path::new("--workspace"), directory]));
+    command.args(serve.tcp.iter().map(|address| format!("--tcp={address}")));
+    command.args(serve.http.iter().map(|address| format!("--http={address}")));
     let Started { host, listeners, log } = start_in_background(command, Role::Detached, data_dir).await?;
     output::line(listeners.trim_end())?;
     output::note(format_args!(
@@ -109,14 +140,14 @@ pub async fn start_in_background(mut command: Command, role: Role, data_dir: &Pa
 }
 
 pub async fn stop(global: &Global) -> Result<()> {
-    let client = Client::connect(session::load_settings(global)?.config.socket).await?;
+    let client = match session::load_settings(global) {
+        // Without the advice to start one.
+        Ok(settings) => session::connect(session::endpoint(global, &settings)?).await?,
+        Err(_) => session::running_host(global).await?,
+    };
     client.call(&Shutdown {}).await?;
     // The host closes its connections last.
     client.closed().await;
-    output::note(format_args!(
-        "stopped the host at {} (pid {})",
-        client.socket().display(),
-        client.ack().pid
-    ));
+    output::note(format_args!("stopped the host at {} (pid {})", client.endpoint(), client.ack().pid));
     Ok(())
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use hotplate_client::host::{GetStatus, ListPlugins, PluginInfo, ReloadPlugin};
+use hotplate_client::host::{ClientInfo, GetStatus, ListPlugins, PluginInfo, ReloadPlugin, Status};
 
 use crate::args::Global;
 use crate::{output, session};
@@ -40,7 +40,8 @@ pub async fn status(global: &Global) -> Result<()> {
         return output::json(&status);
     }
     let uptime = humantime::format_duration(Duration::from_secs(status.uptime_ms / 1000));
-    let others = status.clients.iter().filter(|other| other.client_id != client.ack().client_id).count();
+    let mut others = status.clients;
+    others.retain(|other| other.client_id != client.ack().client_id);
     let facts = [
         (
             "host",
@@ -51,17 +52,12 @@ pub async fn status(global: &Global) -> Result<()> {
                 if status.private { ", private" } else { "" }
             ),
         ),
-        ("listening", status.listeners.join(", ")),
         ("workspace", status.workspace),
         ("data", status.data_dir),
-        (
-            "activity",
-            format!(
-                "other clients: {others}, calls: {}, children: {}",
-                status.calls_in_flight, status.children
-            ),
-        ),
+        ("activity", format!("calls: {}, children: {}", status.calls_in_flight, status.children)),
     ];
+    let listeners = status.listeners.into_iter().map(|url| ("listening", url));
+    let facts = facts.into_iter().chain(listeners).filter(|(_, value)| !value.is_empty());
     output::table(facts.map(|(name, value)| [name.to_owned(), value]))?;
     status
         .config_problem
@@ -69,6 +65,14 @@ pub async fn status(global: &Global) -> Result<()> {
         .try_for_each(|problem| output::line(format_args!("\nconfiguration: {problem}")))?;
     output::line("")?;
     print_plugins(&[status.plugins, status.draining].concat())?;
+    if !others.is_empty() {
+        output::line("")?;
+        let row = |other: ClientInfo| {
+            let peer = other.address.or(other.pid.map(|pid| format!("pid {pid}")));
+            [other.client_id, other.transport, or_dash(peer), or_dash(other.token)]
+        };
+        output::headed_table(["CLIENT", "TRANSPORT", "PEER", "TOKEN"], others.into_iter().map(row))?;
+    }
     if !status.jobs.is_empty() {
         output::line("")?;
         let rows =
@@ -76,6 +80,39 @@ pub async fn status(global: &Global) -> Result<()> {
         output::headed_table(["JOB", "KEY", "PLUGIN", "GENERATION"], rows)?;
     }
     Ok(())
+}
+
+pub async fn all_hosts(global: &Global) -> Result<()> {
+    let mut hosts = Vec::new();
+    for answer in session::all_hosts().await {
+        match answer {
+            Ok((_, status)) => hosts.push(status),
+            Err(error) => output::note(error),
+        }
+    }
+    hosts.sort_by_key(|host| std::cmp::Reverse(host.uptime_ms));
+    if global.json {
+        return output::json(&hosts);
+    }
+    if hosts.is_empty() {
+        output::note("this user has no running host");
+        return Ok(());
+    }
+    let row = |host: Status| {
+        let kind = if host.private { "private" } else { "shared" };
+        [
+            host.pid.to_string(),
+            host.version,
+            kind.to_owned(),
+            host.workspace,
+            host.data_dir,
+            host.listeners.join(" "),
+        ]
+    };
+    Ok(output::headed_table(
+        ["PID", "VERSION", "KIND", "WORKSPACE", "DATA", "LISTENING"],
+        hosts.into_iter().map(row),
+    )?)
 }
 
 pub async fn list_plugins(global: &Global) -> Result<()> {

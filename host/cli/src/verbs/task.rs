@@ -2,7 +2,6 @@
 
 use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, ensure};
 use hotplate_client::task::{
@@ -31,15 +30,8 @@ pub async fn run(global: &Global, verb: TaskVerb) -> Result<()> {
     outcome
 }
 
-fn time(millis: u64) -> String {
-    // The formatter fails on a year of five digits.
-    const LATEST: Duration = Duration::from_secs(253_402_300_799);
-    humantime::format_rfc3339_seconds(SystemTime::UNIX_EPOCH + Duration::from_millis(millis).min(LATEST))
-        .to_string()
-}
-
 async fn list(global: &Global, client: &Client, workspace: Option<PathBuf>, limit: usize) -> Result<()> {
-    let directory = workspace.map(|path| session::directory(Some(&path))).transpose()?;
+    let directory = workspace.map(|path| session::path_on_host(client, &path)).transpose()?;
     let (mut tasks, mut query) = (Vec::new(), ListTasks { directory, ..ListTasks::default() });
     while tasks.len() < limit {
         query.limit = Some(limit - tasks.len());
@@ -60,7 +52,7 @@ async fn list(global: &Global, client: &Client, workspace: Option<PathBuf>, limi
             [
                 task.task_id,
                 task.status.to_string(),
-                time(task.created_at),
+                output::time(task.created_at),
                 task.directory,
                 format!("{:.LONGEST_TITLE$}{more}", task.title),
             ]
@@ -103,7 +95,7 @@ async fn show(global: &Global, client: &Client, id: &str) -> Result<()> {
                 .map(|(what, _)| format!("for leave to {what}")),
         ),
         ("usage", usage(&task.token_usage)),
-        ("started", Some(time(task.created_at))),
+        ("started", Some(output::time(task.created_at))),
     ];
     let queued = task
         .queued_messages
@@ -138,9 +130,8 @@ async fn delete(global: &Global, client: &Client, id: &str) -> Result<()> {
 }
 
 async fn import(global: &Global, client: &Client, path: &Path, workspace: Option<PathBuf>) -> Result<()> {
-    let request = ImportTasks { path: session::directory(Some(path))? };
-    let mut call =
-        client.in_directory(&session::directory(workspace.as_deref())?).begin(ImportTasks::NAME, &request)?;
+    let request = ImportTasks { path: session::path_on_host(client, path)? };
+    let mut call = session::working_in(client, workspace.as_deref())?.begin(ImportTasks::NAME, &request)?;
     let mut terminal = Some(std::io::stderr()).filter(IsTerminal::is_terminal);
     let counts: Imported = loop {
         let step = call.next().await;

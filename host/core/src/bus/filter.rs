@@ -23,19 +23,20 @@ impl Filter {
         directory: Option<String>,
         subject: Option<String>,
     ) -> Result<Self, Error> {
-        if globs.is_some_and(|globs| {
-            globs.len() > MOST_GLOBS || globs.iter().any(|glob| glob.len() > LONGEST_GLOB)
-        }) {
-            return Err(Error::invalid(
-                "events",
-                format_args!("at most {MOST_GLOBS} globs, of at most {LONGEST_GLOB} bytes each"),
-            ));
-        }
+        Self::check_globs("events", globs.unwrap_or_default())?;
         Ok(Self {
             names: globs.map(|globs| globs.iter().map(|glob| WildMatch::new(glob)).collect()),
             directory,
             subject,
         })
+    }
+
+    pub fn check_globs(field: &str, globs: &[String]) -> Result<(), Error> {
+        if globs.len() > MOST_GLOBS || globs.iter().any(|glob| glob.len() > LONGEST_GLOB) {
+            let problem = format!("at most {MOST_GLOBS} globs, of at most {LONGEST_GLOB} bytes each");
+            return Err(Error::invalid(field, problem));
+        }
+        Ok(())
     }
 
     pub fn nothing() -> Self {

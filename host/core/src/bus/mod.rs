@@ -81,8 +81,7 @@ impl State {
         caller: &Caller,
     ) -> Result<(Filter, Subscribed), Error> {
         let directory =
-            request.directory.map(|directory| crate::router::enter(caller, &directory)).transpose();
-        let directory = directory.map_err(|problem| Error::invalid("directory", problem))?;
+            request.directory.map(|path| crate::router::enter(caller, &path, "directory")).transpose()?;
         let filter = Filter::new(
             request.events.as_deref(),
             directory.map(|caller| caller.directory_str().to_owned()),

@@ -1,7 +1,7 @@
 //! From a client's frames to calls, in the order and the number that its connection allows.
 
 use hotplate_protocol::host::CancelRequest;
-use hotplate_protocol::request::Request;
+use hotplate_protocol::request::{Request, RequestId};
 use hotplate_protocol::{Command, Error, ErrorCode, frame};
 
 use crate::IPC_TARGET;
@@ -33,21 +33,26 @@ impl State {
         if text.is_empty() {
             return;
         }
-        let refusal = match Request::parse(&text, self.limits().nesting.get()) {
-            Ok(request) => self.admit(id, &request).err().map(|error| (request.id, error)),
-            Err(bad) => Some((bad.id, bad.error)),
-        };
-        if let Some((request, error)) = refusal {
-            tracing::debug!(target: IPC_TARGET, code = %error.code, "refused a frame");
-            self.reply(id, request.as_ref(), Err(&error));
+        match Request::parse(&text, self.limits().nesting.get()) {
+            Ok(request) => self.receive_request(id, &request),
+            Err(bad) => self.refuse_request(id, bad.id.as_ref(), &bad.error),
         }
+    }
+
+    pub fn receive_request(&mut self, id: u64, request: &Request<'_>) {
+        if let Err(error) = self.admit(id, request) {
+            self.refuse_request(id, request.id.as_ref(), &error);
+        }
+    }
+
+    fn refuse_request(&mut self, id: u64, request: Option<&RequestId>, error: &Error) {
+        tracing::debug!(target: IPC_TARGET, code = %error.code, "refused a frame");
+        self.reply(id, request, Err(error));
     }
 
     fn admit(&mut self, id: u64, request: &Request<'_>) -> Result<(), Error> {
         let limit = self.limits().calls_in_flight.get();
-        let Some(client) =
-            self.clients.by_id.get(&id).filter(|client| !client.signals.evicted.is_cancelled())
-        else {
+        let Some(client) = self.clients.by_id.get(&id).filter(|client| !client.is_dismissed) else {
             return Ok(());
         };
         tracing::debug!(target: IPC_TARGET, client = client.name(), command = &*request.command, bytes = request.data.len(), "command");
@@ -64,8 +69,7 @@ impl State {
         }
         let ordered = !is_cancel && (request.id.is_none() || route.is_some_and(|route| route.ordered));
         let caller = match &request.directory {
-            Some(directory) => router::enter(&client.caller, directory)
-                .map_err(|problem| Error::invalid("directory", problem))?,
+            Some(directory) => router::enter(&client.caller, directory, "directory")?,
             None => client.caller.clone(),
         };
         let origin = Origin::Client { client: id, request: request.id.clone() };

@@ -1,5 +1,7 @@
 //! The client registry: who is connected, and how each connection begins and ends.
 
+mod arrival;
+mod dismissal;
 mod intake;
 mod outbox;
 mod output;
@@ -7,6 +9,7 @@ mod output;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
+pub use arrival::{Arrival, Manner};
 use hotplate_protocol::host::{CLIENT_CONNECTED, CLIENT_DISCONNECTED, ClientInfo};
 use hotplate_protocol::server::{self, Ack};
 use hotplate_protocol::{Caller, Error, ErrorCode};
@@ -16,10 +19,21 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use crate::IPC_TARGET;
+use crate::access::Permit;
 use crate::budget::{Budget, Charge};
 use crate::bus::Filter;
+use crate::config::Limits;
 use crate::state::State;
 use outbox::Outbox;
+
+/// Why the host ends a connection: the reason that it is counted under, and what the client is told.
+pub type Fault = (&'static str, Error);
+
+pub fn too_many_connections(limits: &Limits) -> Fault {
+    let problem =
+        format!("the host has its limit of {} connections (limits.connections)", limits.connections);
+    ("too_many_connections", Error::new(ErrorCode::Overloaded, problem))
+}
 
 /// How the state reaches a connection's task.
 #[derive(Default)]
@@ -43,7 +57,7 @@ pub struct Clients {
 
 struct Client {
     caller: Caller,
-    pid: Option<u32>,
+    arrival: Arrival,
     signals: Arc<Signals>,
     /// `None` once nothing more can be written.
     outbox: Option<Outbox>,
@@ -63,6 +77,8 @@ struct Client {
     queued: Charge,
     /// Why it is ending, once nothing more will be read.
     ending: Option<&'static str>,
+    /// Nothing more that it sends is run.
+    is_dismissed: bool,
     /// Its task has ended; it is kept only while its ordered calls run.
     gone: bool,
 }
@@ -78,7 +94,10 @@ impl Client {
     fn info(&self) -> ClientInfo {
         ClientInfo {
             client_id: self.name().to_owned(),
-            pid: self.pid,
+            transport: self.arrival.transport.to_owned(),
+            address: self.arrival.address.map(|address| address.to_string()),
+            token: self.caller.token().map(Into::into),
+            pid: self.arrival.pid,
             reason: self.ending.filter(|_| self.gone).map(Into::into),
         }
     }
@@ -90,8 +109,20 @@ impl Client {
 
 impl Clients {
     pub fn connected(&self) -> Vec<ClientInfo> {
-        let sorted: BTreeMap<_, _> = self.by_id.iter().filter(|(_, client)| !client.gone).collect();
+        let sorted: BTreeMap<_, _> = self
+            .by_id
+            .iter()
+            .filter(|(_, client)| !client.gone && client.arrival.manner != Manner::Request)
+            .collect();
         sorted.into_values().map(Client::info).collect()
+    }
+
+    pub fn buffered(&self) -> usize {
+        self.budget.used()
+    }
+
+    pub fn permit_of(&self, id: u64) -> Option<&Arc<Permit>> {
+        self.by_id.get(&id)?.arrival.permit.as_ref()
     }
 
     pub fn count_disconnect(&mut self, reason: &'static str) {
@@ -109,25 +140,26 @@ impl Clients {
 }
 
 impl State {
-    pub fn connect(&mut self, pid: Option<u32>) -> Result<(u64, Arc<Signals>), Error> {
-        let limit = self.limits().connections.get();
-        if self.clients.by_id.len() >= limit {
-            return Err(Error::new(
-                ErrorCode::Overloaded,
-                format_args!("the host has its limit of {limit} connections (limits.connections)"),
-            ));
+    pub fn connect(&mut self, arrival: Arrival) -> Result<(u64, Arc<Signals>), Fault> {
+        if self.clients.by_id.len() >= self.limits().connections.get() {
+            return Err(too_many_connections(self.limits()));
         }
+        // It may have been revoked since it was presented, as during a WebSocket's handshake.
+        let checked = arrival.permit.iter().try_for_each(|permit| self.tokens.check_valid(&permit.access));
+        checked.map_err(|error| ("revoked", error))?;
+        let (manner, own) = (arrival.manner, &self.identity.caller);
+        let caller = arrival.permit.as_ref().map_or_else(|| own.clone(), |permit| permit.caller(own));
         let id = self.next_id();
         // The host's part keeps ids apart when they are stored and the host restarts.
         let name = format!("{:.8}-{id}", self.identity.id);
         let signals = Arc::<Signals>::default();
         let budget = &self.clients.budget;
         let mut client = Client {
-            caller: self.identity.caller.for_client(name.as_str().into()),
-            pid,
+            caller: if manner == Manner::Request { caller } else { caller.for_client(name.as_str().into()) },
+            arrival,
             signals: signals.clone(),
             outbox: Some(Outbox::new(budget)),
-            filter: Filter::default(),
+            filter: if manner == Manner::Frames { Filter::default() } else { Filter::nothing() },
             replaying: None,
             throttled: FxHashSet::default(),
             in_flight: FxHashSet::default(),
@@ -137,26 +169,31 @@ impl State {
             input: budget.charge(0),
             queued: budget.charge(0),
             ending: None,
+            is_dismissed: false,
             gone: false,
         };
-        tracing::info!(target: IPC_TARGET, client = name, pid, "connected");
-        let (host_id, version) = (self.identity.id.clone(), crate::VERSION.to_owned());
-        let ack = Ack {
-            client_id: name,
-            pid: std::process::id(),
-            ppid: std::os::unix::process::parent_id(),
-            host_id,
-            version,
-        };
-        client.write(|outbox| outbox.push(|out| server::write_ack(out, &ack)));
-        let info = client.info();
+        if manner == Manner::Frames {
+            let ack = Ack {
+                client_id: name,
+                pid: std::process::id(),
+                ppid: std::os::unix::process::parent_id(),
+                host_id: self.identity.id.clone(),
+                version: crate::VERSION.to_owned(),
+            };
+            client.write(|outbox| outbox.push(|out| server::write_ack(out, &ack)));
+        }
+        let announcement = (manner != Manner::Request).then(|| client.info());
         self.clients.by_id.insert(id, client);
-        self.publish_own(CLIENT_CONNECTED, &info.client_id, &info);
+        if let Some(info) = announcement {
+            let ClientInfo { client_id: client, transport, address, token, pid, .. } = &info;
+            tracing::info!(target: IPC_TARGET, client, transport, address, token, pid, "connected");
+            self.publish_own(CLIENT_CONNECTED, client, &info);
+        }
         Ok((id, signals))
     }
 
     /// Nothing more will be read. The connection closes once its calls are answered.
-    pub fn end_input(&mut self, id: u64, fault: Option<(&'static str, Error)>) {
+    pub fn end_input(&mut self, id: u64, fault: Option<Fault>) {
         if let Some((_, error)) = &fault {
             self.reply(id, None, Err(error));
         }
@@ -193,13 +230,18 @@ impl State {
         let client = entry.remove();
         let reason = client.ending.unwrap_or(CLOSED);
         self.clients.subscribers.remove(&id);
+        if client.arrival.manner == Manner::Request && matches!(reason, CLOSED | SHUTDOWN) {
+            return;
+        }
         self.clients.count_disconnect(reason);
         if matches!(reason, CLOSED | SHUTDOWN) {
             tracing::info!(target: IPC_TARGET, client = client.name(), reason, "disconnected");
         } else {
             tracing::warn!(target: IPC_TARGET, client = client.name(), reason, "disconnected");
         }
-        self.publish_own(CLIENT_DISCONNECTED, client.name(), &client.info());
+        if client.arrival.manner != Manner::Request {
+            self.publish_own(CLIENT_DISCONNECTED, client.name(), &client.info());
+        }
     }
 
     /// Closes every connection once what is queued for it has been written.
@@ -209,32 +251,9 @@ impl State {
             client.signals.output.notify_one();
         }
     }
-
-    /// Closes the clients that hold the most, until all together are within their budget.
-    pub fn enforce_client_budget(&mut self) {
-        while self.clients.budget.used() > self.limits().all_clients {
-            let holders = self.clients.by_id.iter_mut().filter(|(_, client)| client.holding() > 0);
-            let Some((_, client)) = holders.max_by_key(|(_, client)| client.holding()) else { return };
-            client.evict("client_budget");
-            client.queued.set(0);
-            let refusal = Error::new(ErrorCode::Overloaded, "the connection was closed to save memory");
-            // Last first, so that failing one does not start the next.
-            let mut calls: Vec<u64> = client.in_flight.iter().copied().collect();
-            calls.sort_unstable_by(|a, b| b.cmp(a));
-            for call in calls {
-                self.abort_call(call, &refusal);
-            }
-        }
-    }
 }
 
 impl Client {
-    fn evict(&mut self, reason: &'static str) {
-        (self.outbox, self.replaying, self.ending) = (None, None, Some(reason));
-        self.input.set(0);
-        self.signals.evicted.cancel();
-    }
-
     fn write(&mut self, write: impl FnOnce(&mut Outbox)) {
         if let Some(outbox) = &mut self.outbox {
             if outbox.len() == 0 {

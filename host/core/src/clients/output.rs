@@ -30,6 +30,11 @@ pub enum Output {
 
 impl Client {
     fn write_event(&mut self, event: &Record, shared: &mut Option<Chunk>, budget: &Budget, limit: usize) {
+        if self.is_dismissed
+            || self.arrival.permit.as_ref().is_some_and(|permit| !permit.may_see(&event.head))
+        {
+            return;
+        }
         self.write_within(limit, |outbox| {
             if event.frame.len() < WORTH_SHARING {
                 outbox.push(|out| out.extend_from_slice(&event.frame));
@@ -88,6 +93,13 @@ impl State {
             client.signals.output.notify_one();
             self.clients.subscribers.insert(id);
         }
+    }
+
+    /// The latest `seq`, if the client has been given every event that it wants up to there.
+    pub fn caught_up_to(&self, id: u64) -> Option<u64> {
+        let client = self.clients.by_id.get(&id)?;
+        (client.backlog() == 0 && client.replaying.is_none() && client.ending.is_none())
+            .then(|| self.ring.latest())
     }
 
     pub fn broadcast(&mut self, event: &Record) {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use figment::providers::{Format, Serialized, Toml};
 use figment::value::{Dict, Map, Value};
 use figment::{Figment, Metadata, Profile, Provider};
+use hotplate_protocol::access::TOKEN_VARIABLE;
 use hotplate_protocol::{Error, link};
 
 use super::{Config, places};
@@ -36,6 +37,8 @@ pub struct Flags {
     pub data_dir: Option<PathBuf>,
     pub workspace: Option<PathBuf>,
     pub plugin_dirs: Vec<PathBuf>,
+    pub tcp: Vec<String>,
+    pub http: Vec<String>,
 }
 
 /// The configuration, and where each part of it came from.
@@ -88,6 +91,10 @@ impl Settings {
 
     fn merge(mut layers: Vec<Layer>, flags: &Flags) -> Result<Self, ConfigError> {
         add_flags(&mut layers, flags)?;
+        for place in 1..layers.len() {
+            let (lower, upper) = layers.split_at_mut(place);
+            lower.iter_mut().for_each(|layer| drop_replaced_references(&mut layer.table, &upper[0].table));
+        }
         let mut settings = Self {
             config: Config::default(),
             files: Vec::new(),
@@ -110,9 +117,12 @@ impl Settings {
         own.filter(|directory| directory.is_dir()).chain(self.config.plugin_dirs.iter().cloned()).collect()
     }
 
-    /// The files whose changes matter: those that were read, and the user's if it could be created.
+    /// The files whose changes matter: those that were read, and the user's or the first missing directory on the way to it.
     pub(crate) fn files_to_watch(&self) -> impl Iterator<Item = PathBuf> {
-        let creatable = places::user_file().filter(|file| file.parent().is_some_and(Path::is_dir));
+        let first_missing = |file: PathBuf| {
+            file.ancestors().find(|path| path.parent().is_some_and(Path::is_dir)).map(Path::to_owned)
+        };
+        let creatable = places::user_file().and_then(first_missing);
         self.files.clone().into_iter().chain(creatable).filter_map(|file| std::path::absolute(file).ok())
     }
 
@@ -125,6 +135,10 @@ impl Settings {
                 "data_dir",
                 "there is no home directory to keep data in; set HOME or pass --data-dir",
             )
+        } else if let Some(problem) =
+            self.config.listeners.iter().find_map(|(name, table)| table.check(name).err())
+        {
+            problem
         } else {
             return Ok(());
         };
@@ -153,6 +167,20 @@ impl Settings {
     }
 }
 
+/// Tables are merged, but two references to a secret would merge into neither.
+fn drop_replaced_references(lower: &mut Dict, upper: &Dict) {
+    let is_reference =
+        |value: &Value| serde_json::to_value(value).is_ok_and(|value| super::is_reference(&value));
+    lower.retain(|key, value| match (upper.get(key), value) {
+        (Some(above), value) if is_reference(above) && is_reference(value) => false,
+        (Some(Value::Dict(_, above)), Value::Dict(_, table)) => {
+            drop_replaced_references(table, above);
+            true
+        }
+        _ => true,
+    });
+}
+
 fn add_environment(layers: &mut Vec<Layer>, known_keys: &[String]) -> Vec<String> {
     let set = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
     for name in SOCKET_VARIABLES {
@@ -160,6 +188,7 @@ fn add_environment(layers: &mut Vec<Layer>, known_keys: &[String]) -> Vec<String
     }
     let mut names: Vec<String> =
         std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()).collect();
+    names.retain(|name| name != TOKEN_VARIABLE);
     names.sort();
     let mut ignored = Vec::new();
     for name in names {
@@ -194,6 +223,15 @@ fn add_flags(layers: &mut Vec<Layer>, flags: &Flags) -> Result<(), ConfigError> 
             layers.push(Layer::single(flag, key, value(flag, path)?));
         }
     }
+    for (name, addresses) in
+        [("tcp", &flags.tcp), ("http", &flags.http)].into_iter().filter(|(_, given)| !given.is_empty())
+    {
+        layers.push(Layer::single(
+            &format!("--{name}"),
+            &format!("listeners.{name}.address"),
+            addresses.clone().into(),
+        ));
+    }
     if !flags.plugin_dirs.is_empty() {
         let paths: Result<Vec<Value>, _> =
             flags.plugin_dirs.iter().map(|path| value("--plugin-dir", path)).collect();
@@ -214,8 +252,14 @@ impl Layer {
     }
 
     fn of(origin: &str, provider: impl Provider) -> Result<Self, ConfigError> {
-        let mut profiles =
-            provider.data().map_err(|problem| error(origin, problem.kind.to_string().trim_end()))?;
+        let mut profiles = provider.data().map_err(|problem| {
+            // The parser quotes the line, which may hold a secret.
+            let report = problem.kind.to_string();
+            let is_quotation = |line: &&str| {
+                line.trim_start_matches(|c: char| c == ' ' || c.is_ascii_digit()).starts_with('|')
+            };
+            error(origin, report.lines().filter(|line| !is_quotation(line)).collect::<Vec<_>>().join(": "))
+        })?;
         Ok(Self { origin: origin.to_owned(), table: profiles.remove(&Profile::Default).unwrap_or_default() })
     }
 
@@ -253,10 +297,20 @@ impl Layer {
                 _ => {}
             }
         }
-        self.table
-            .iter_mut()
-            .filter(|(key, _)| PATH_KEYS.contains(&key.as_str()))
-            .for_each(|(_, value)| anchor(value, base));
+        fn anchor_tls_files(value: &mut Value, base: &Path) {
+            if let Value::Dict(_, table) = value {
+                for (key, value) in table {
+                    if key.starts_with("tls_") { anchor(value, base) } else { anchor_tls_files(value, base) }
+                }
+            }
+        }
+        for (key, value) in &mut self.table {
+            match key.as_str() {
+                "listeners" | "client" => anchor_tls_files(value, base),
+                key if PATH_KEYS.contains(&key) => anchor(value, base),
+                _ => {}
+            }
+        }
         self
     }
 }

@@ -1,6 +1,7 @@
 //! The host's settings. config/default.toml documents each one.
 
 mod layers;
+mod listeners;
 mod places;
 mod secrets;
 
@@ -12,6 +13,7 @@ use std::time::Duration;
 use hotplate_protocol::host::Isolation;
 pub use hotplate_protocol::link::Level;
 pub use layers::{ConfigError, Flags, Settings};
+pub use listeners::{Auth, Listener, Protocol};
 pub use places::{DISTRIBUTION_FILE, DISTRIBUTION_LIBRARIES, cache_dir, create_private_dir, runtime_dir};
 pub use secrets::is_reference;
 use serde::{Deserialize, Serialize};
@@ -25,6 +27,8 @@ pub struct Config {
     pub plugin_dirs: Vec<PathBuf>,
     pub builtins: bool,
     pub lock_file: Option<PathBuf>,
+    pub listeners: BTreeMap<String, Listener>,
+    pub client: ClientTls,
     pub log: Log,
     pub limits: Limits,
     pub hooks: Vec<Hook>,
@@ -41,12 +45,23 @@ impl Default for Config {
             workspace: None,
             builtins: true,
             lock_file: None,
+            listeners: BTreeMap::new(),
+            client: ClientTls::default(),
             log: Log::default(),
             limits: Limits::default(),
             hooks: Vec::new(),
             plugins: BTreeMap::new(),
         }
     }
+}
+
+/// For the command line's `--connect`. The host does not use it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ClientTls {
+    pub tls_ca: Option<PathBuf>,
+    pub tls_cert: Option<PathBuf>,
+    pub tls_key: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -95,6 +110,11 @@ pub struct Limits {
     #[serde(with = "size")]
     pub frame: usize,
     pub nesting: NonZeroUsize,
+    #[serde(with = "size")]
+    pub unauthenticated_input: usize,
+    #[serde(with = "duration")]
+    pub unauthenticated_time: Duration,
+    pub auth_failures: NonZeroUsize,
     #[serde(with = "duration")]
     pub stalled_frame: Duration,
     pub calls_in_flight: NonZeroUsize,
@@ -128,6 +148,9 @@ impl Default for Limits {
         Self {
             frame: 32 * MIB,
             nesting: count(128),
+            unauthenticated_input: 16 * 1024,
+            unauthenticated_time: Duration::from_secs(5),
+            auth_failures: count(20),
             stalled_frame: Duration::from_secs(30),
             calls_in_flight: count(1024),
             client_output: 64 * MIB,

@@ -1,12 +1,12 @@
 //! Trying plugins against the configuration, without starting a host.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use hotplate_protocol::host::Isolation;
 use hotplate_protocol::link::Manifest;
 
-use super::launch::{Recipe, Refusal, launch};
+use super::launch::{Purpose, Recipe, Refusal, launch};
 use super::library::plugin_in;
 use super::loader::{is_enabled, stray_names};
 use super::sources::{Builtin, Candidates, Scanner, Source, library_paths};
@@ -27,7 +27,7 @@ pub async fn check_plugins(settings: Settings, builtins: &[Builtin]) -> Result<V
     {
         let Some(source) = sources.first() else { continue };
         let recipe = Recipe { plugin: plugin.clone(), source: source.clone(), settings: settings.clone() };
-        match launch(&identity, Weak::new(), &recipe, Isolation::Worker).await {
+        match launch(&identity, Purpose::Check, &recipe, Isolation::Worker).await {
             Ok((link, manifest)) => {
                 link.close().await;
                 let mut hooks = identity.settings.config.hooks.iter();
@@ -79,7 +79,7 @@ pub async fn inspect_plugin(
         settings: Arc::new(settings),
     };
     let mut inspection = Inspection::default();
-    match launch(&identity, Weak::new(), &recipe, Isolation::Worker).await {
+    match launch(&identity, Purpose::Inspect, &recipe, Isolation::Worker).await {
         Ok((link, manifest)) => {
             link.close().await;
             inspection.manifest = Some(manifest);

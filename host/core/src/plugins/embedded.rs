@@ -16,6 +16,7 @@ use super::launch::Recipe;
 use super::sources::{Opener, Source};
 use super::supervisor::{Reload, Supervisor};
 use crate::StartError;
+use crate::clients::Arrival;
 use crate::config::Settings;
 use crate::engine::Engine;
 use crate::state::{Host, Identity};
@@ -66,9 +67,9 @@ impl Embedded {
     pub fn connect(&self) -> DuplexStream {
         let (ours, theirs) = tokio::io::duplex(CONNECTION_BUFFER);
         let (host, (reader, writer)) = (self.engine.host.clone(), tokio::io::split(ours));
-        self.engine
-            .connections
-            .spawn(async move { crate::transport::serve(&host, reader, writer, None).await });
+        self.engine.connections.spawn(async move {
+            crate::transport::serve(&host, reader, writer, Arrival::of_owner(None)).await
+        });
         theirs
     }
 
@@ -90,7 +91,9 @@ async fn answer_requests(host: Host, loaded: Loaded, mut requests: mpsc::Unbound
                     (call, Error::new(ErrorCode::NotFound, format_args!("there is no plugin `{name:.200}`")))
                 }
             },
-            LoadRequest::Try { call, .. } => {
+            LoadRequest::Try { call, .. }
+            | LoadRequest::Add { call, .. }
+            | LoadRequest::Remove { call, .. } => {
                 (call, Error::new(ErrorCode::Unavailable, "an embedded host loads no libraries"))
             }
             LoadRequest::Rescan => continue,

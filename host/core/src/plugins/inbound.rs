@@ -156,8 +156,7 @@ impl State {
             Request::Spawn(spawn) => self.spawn_child(from, id, spawn),
             Request::Input { child } => self.write_to_child(from, id, child, body)?,
             Request::Enter { path, caller } => {
-                let moved = router::enter(&caller, &path)
-                    .map_err(|problem| Error::new(ErrorCode::InvalidData, problem))?;
+                let moved = router::enter(&caller, &path, "")?;
                 self.answer(from, id, Ok(&to_json(&moved)));
             }
             Request::Subscribe(subscribe) => {

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Weak};
 
+use hotplate_protocol::access::TOKEN_VARIABLE;
 use hotplate_protocol::host::{Isolation, PluginInfo, PluginState};
 use hotplate_protocol::link::{self, Credit, HostHello, Kind, Lane, Level, Manifest, Message, PluginHello};
 use hotplate_protocol::{Error, ErrorCode};
@@ -30,8 +31,20 @@ impl Recipe {
 
     /// Whether both would give the same generation.
     pub fn is_same(&self, other: &Self) -> bool {
-        self.source.has_same_code(&other.source) && self.table() == other.table()
+        // A variable that has become another plugin's secret must leave this one's worker.
+        let secrets = |recipe: &Self| recipe.settings.config.secret_variables(|_| true);
+        self.source.has_same_code(&other.source)
+            && self.table() == other.table()
+            && secrets(self) == secrets(other)
     }
+}
+
+pub enum Purpose {
+    Serve(Weak<Mutex<State>>),
+    /// Whether it would start here.
+    Check,
+    /// Whether it would start where its secrets can be had, which may not be here.
+    Inspect,
 }
 
 /// Why a source did not load.
@@ -80,11 +93,13 @@ pub fn attempt_info(plugin: &str, source: &Source, isolation: Isolation) -> Plug
 
 pub async fn launch(
     identity: &Identity,
-    host: Weak<Mutex<State>>,
+    purpose: Purpose,
     recipe: &Recipe,
     isolation: Isolation,
 ) -> Result<(Link, Manifest), Refusal> {
     let Recipe { plugin, source, settings } = recipe;
+    let withhold_secrets = matches!(purpose, Purpose::Inspect);
+    let host = if let Purpose::Serve(host) = purpose { host } else { Weak::new() };
     let log = PluginLog { plugin: plugin.as_str().into(), host };
     let mut link = start(recipe, &log, isolation).await.map_err(|problem| Refusal::Code(failed(problem)))?;
     let hello = HostHello {
@@ -94,6 +109,7 @@ pub async fn launch(
         name: plugin.to_owned(),
         config: recipe.table().into(),
         secret_variables: settings.config.secret_variables(|_| true),
+        withhold_secrets,
         caller: identity.caller.clone(),
         frame_limit: identity.limits().frame,
         log_level: if source.is_on_trial() { log_level().max(Level::Debug) } else { log_level() },
@@ -123,8 +139,9 @@ async fn start(
     log: &PluginLog,
     isolation: Isolation,
 ) -> Result<Link, String> {
-    let others_secrets = &settings.config.secret_variables(|_| true)
+    let mut others_secrets = &settings.config.secret_variables(|_| true)
         - &settings.config.secret_variables(|name| name == plugin);
+    others_secrets.insert(TOKEN_VARIABLE.to_owned());
     let to_worker = |library| {
         Link::to_worker(log, library, &others_secrets)
             .map_err(|error| format!("its worker cannot be started: {error}"))

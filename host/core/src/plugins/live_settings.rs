@@ -18,8 +18,11 @@ impl LiveSettings {
 
     /// Reads the files again. What cannot be applied is logged once, and shown by `GetStatus` while it lasts.
     pub fn refresh(&mut self) {
-        let read = self.current.read_again();
+        let read = self.current.read_again().map_err(|error| error.to_string());
         let mut state = self.host.lock();
+        let is_loaded = |plugin: &str| state.plugins.manifests().any(|manifest| manifest.name == plugin);
+        let read =
+            read.and_then(|edited| misspelt_table(&self.current, &edited, is_loaded).map_or(Ok(edited), Err));
         let problem = match read {
             Ok(settings) => {
                 let changed = host_keys_that_differ(&state.identity.settings, &settings);
@@ -36,9 +39,27 @@ impl LiveSettings {
     }
 }
 
+/// Applying it would take a plugin's settings away, such as a policy's rules.
+fn misspelt_table(running: &Settings, edited: &Settings, is_loaded: impl Fn(&str) -> bool) -> Option<String> {
+    let (before, after) = (&running.config.plugins, &edited.config.plugins);
+    let emptied = || {
+        before
+            .keys()
+            .map(String::as_str)
+            .filter(|name| is_loaded(name) && before.get(*name) != after.get(*name))
+    };
+    after.keys().filter(|name| !before.contains_key(*name) && !is_loaded(name)).find_map(|name| {
+        let key = format!("plugins.{name}");
+        let meant = hotplate_protocol::nearest(name, emptied())?;
+        Some(format!("{}: {key}: there is no plugin `{name}`; did you mean `{meant}`?", edited.origin(&key)))
+    })
+}
+
 fn host_keys_that_differ(running: &Settings, edited: &Settings) -> Vec<String> {
     let [running, edited] =
         [running, edited].map(|settings| serde_json::to_value(&settings.config).unwrap_or_default());
     let keys = running.as_object().into_iter().flat_map(serde_json::Map::keys);
-    keys.filter(|key| *key != "plugins" && running[key] != edited[key]).cloned().collect()
+    keys.filter(|key| !["plugins", "client"].contains(&key.as_str()) && running[key] != edited[key])
+        .cloned()
+        .collect()
 }

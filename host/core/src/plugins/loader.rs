@@ -1,7 +1,6 @@
 //! Keeping the running plugins in step with the plugin directories and the configuration.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use hotplate_protocol::{Error, ErrorCode, did_you_mean};
@@ -9,6 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::task::TaskTracker;
 
+use super::LoadRequest;
 use super::launch::Recipe;
 use super::live_settings::LiveSettings;
 use super::sources::{Builtin, Candidates, Scanner, Source};
@@ -19,27 +19,15 @@ use crate::config::Settings;
 use crate::engine::Engine;
 use crate::state::Host;
 
-pub enum LoadRequest {
-    /// A `ReloadPlugin` call.
-    Reload {
-        name: String,
-        call: u64,
-    },
-    /// A `TryPlugin` call.
-    Try {
-        path: PathBuf,
-        call: u64,
-    },
-    Rescan,
-}
-
 pub struct Loader {
-    host: Host,
-    settings: LiveSettings,
+    pub(super) host: Host,
+    pub(super) settings: LiveSettings,
     links: TaskTracker,
-    scanner: Arc<Mutex<Scanner>>,
+    pub(super) scanner: Arc<Mutex<Scanner>>,
     watcher: Watcher,
     supervisors: BTreeMap<String, Supervisor>,
+    /// Those that have been logged.
+    strays: Vec<String>,
 }
 
 pub(super) fn is_enabled(settings: &Settings, plugin: &str) -> bool {
@@ -83,13 +71,13 @@ impl Loader {
             scanner,
             watcher: Watcher::new(),
             supervisors: BTreeMap::new(),
+            strays: Vec::new(),
         })
     }
 
     /// Loads what is there at the start. A bad library is only reported, but bad settings stop the host.
     pub async fn load_all(&mut self) -> Result<(), StartError> {
         let found = self.scan().await;
-        stray_names(&self.settings.current, &found).iter().for_each(|line| tracing::warn!("{line}"));
         for Candidates { plugin, sources } in found {
             if is_enabled(&self.settings.current, &plugin)
                 && let Some(problem) =
@@ -107,37 +95,8 @@ impl Loader {
                 () = self.watcher.settled() => LoadRequest::Rescan,
                 Some(request) = requests.recv() => request,
             };
-            let reload = match request {
-                LoadRequest::Reload { name, call } => Some((name, Reload::Answering(call))),
-                LoadRequest::Try { path, call } => match self.begin_trial(path, call).await {
-                    Ok(plugin) => Some((plugin, Reload::Forced)),
-                    Err(error) => {
-                        self.host.lock().finish_call(call, Err(&error));
-                        continue;
-                    }
-                },
-                LoadRequest::Rescan => None,
-            };
-            self.apply_changes(reload).await;
+            self.obey(request).await;
         }
-    }
-
-    /// Returns the plugin that the library at `path` holds.
-    async fn begin_trial(&mut self, path: PathBuf, call: u64) -> Result<String, Error> {
-        let (scanner, original) = (self.scanner.clone(), path.clone());
-        let staged = tokio::task::spawn_blocking(move || scanner.lock().admit(&original)).await;
-        let library = staged.map_err(|error| error.to_string()).flatten().map_err(|problem| {
-            Error::new(ErrorCode::Failed, format_args!("cannot load {}: {problem}", path.display()))
-        })?;
-        let plugin = library.plugin.clone();
-        self.check_enabled(&plugin)?;
-        let mut state = self.host.lock();
-        if !state.calls.is_trial(call) {
-            return Err(Error::new(ErrorCode::Cancelled, "the call has ended"));
-        }
-        let source = Source::Library { path, library: Arc::new(library), displaces: None, on_trial: true };
-        state.begin_trial(call, &plugin, source);
-        Ok(plugin)
     }
 
     async fn scan(&mut self) -> Vec<Candidates> {
@@ -145,7 +104,11 @@ impl Loader {
         self.settings.refresh();
         let scanner = self.scanner.clone();
         let _ = tokio::task::spawn_blocking(move || scanner.lock().scan()).await;
-        self.scanner.lock().candidates()
+        let found = self.scanner.lock().candidates();
+        let strays = stray_names(&self.settings.current, &found);
+        strays.iter().filter(|line| !self.strays.contains(line)).for_each(|line| tracing::warn!("{line}"));
+        self.strays = strays;
+        found
     }
 
     fn order(&mut self, plugin: &str, sources: Vec<Source>, reload: Reload) -> oneshot::Receiver<Report> {
@@ -159,7 +122,11 @@ impl Loader {
         supervisor.order(sources.into_iter().map(recipe).collect(), reload)
     }
 
-    async fn apply_changes(&mut self, reload: Option<(String, Reload)>) {
+    /// With `reload`, that plugin starts a new generation even if nothing has changed.
+    pub(super) async fn apply_changes(
+        &mut self,
+        reload: Option<(String, Reload)>,
+    ) -> Option<oneshot::Receiver<Report>> {
         let mut wanted: BTreeMap<_, _> =
             self.scan().await.into_iter().map(|found| (found.plugin, found.sources)).collect();
         for (plugin, trial) in &self.host.lock().plugins.trials {
@@ -174,6 +141,7 @@ impl Loader {
             |sources: &[Source]| matches!(sources.first(), Some(Source::Library { displaces: Some(_), .. }));
         let (newcomers, others): (Vec<_>, Vec<_>) =
             wanted.into_iter().partition(|(_, sources)| displaces(sources));
+        let mut report = None;
         for (plugin, sources) in newcomers.into_iter().chain(others) {
             let reload = reload
                 .as_ref()
@@ -184,8 +152,17 @@ impl Loader {
                     self.scanner.lock().settle(&plugin);
                 }
             } else if reload != Reload::IfChanged || !self.scanner.lock().is_overwritten(&plugin) {
-                drop(self.order(&plugin, sources, reload));
+                let ordered = self.order(&plugin, sources, reload);
+                report = report.or((reload != Reload::IfChanged).then_some(ordered));
             }
+        }
+        report
+    }
+
+    /// Completes once what has been ordered for `plugin` is done.
+    pub(super) async fn settled(&self, plugin: &str) {
+        if let Some(supervisor) = self.supervisors.get(plugin) {
+            supervisor.settled().await;
         }
     }
 
@@ -203,7 +180,7 @@ impl Loader {
         verdict.is_ok()
     }
 
-    fn check_enabled(&self, name: &str) -> Result<(), Error> {
+    pub(super) fn check_enabled(&self, name: &str) -> Result<(), Error> {
         if is_enabled(&self.settings.current, name) {
             return Ok(());
         }

@@ -4,6 +4,7 @@ mod check;
 mod embedded;
 mod generation;
 mod inbound;
+mod install;
 mod launch;
 mod library;
 mod link;
@@ -11,6 +12,7 @@ mod live_settings;
 mod loader;
 mod log;
 mod open;
+mod requests;
 mod sources;
 mod supervisor;
 mod swap;
@@ -30,7 +32,9 @@ use hotplate_protocol::host::{PluginInfo, PluginState};
 use hotplate_protocol::link::{Manifest, WINDOW};
 use hotplate_protocol::{Error, ErrorCode};
 pub use inbound::check_payload;
-pub use loader::{LoadRequest, Loader};
+pub use install::{add_plugin, conflict_with, remove_plugin};
+pub use loader::Loader;
+pub use requests::LoadRequest;
 use rustc_hash::FxHashMap;
 pub use sources::{Builtin, Opener};
 pub use worker::run_worker;
@@ -43,6 +47,7 @@ pub struct Route {
     pub command: Arc<str>,
     pub plugin: Arc<str>,
     pub timeout: Option<Duration>,
+    pub grant: Option<String>,
     pub internal: bool,
     pub ordered: bool,
 }

@@ -82,7 +82,7 @@ pub struct Candidates {
 pub struct Scanner {
     builtins: Vec<Builtin>,
     pub directories: Vec<PathBuf>,
-    scratch_dir: PathBuf,
+    pub scratch_dir: PathBuf,
     lock: Option<LockFile>,
     /// By the directory's rank and the file's path.
     files: BTreeMap<(usize, PathBuf), File>,

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
-use super::launch::{Recipe, Refusal, attempt_info, launch};
+use super::launch::{Purpose, Recipe, Refusal, attempt_info, launch};
 use super::sources::Source;
 use crate::config::ConfigError;
 use crate::state::{Host, Identity, to_json};
@@ -23,8 +23,8 @@ const HEALTHY_AGE: Duration = Duration::from_secs(10);
 const CRASHES_BEFORE_FAILED: u32 = 5;
 
 struct Order {
-    /// Best first. None means that the plugin has been removed.
-    recipes: Vec<Recipe>,
+    /// Best first, and empty if the plugin has been removed. `None` leaves them as they are.
+    recipes: Option<Vec<Recipe>>,
     reload: Reload,
     done: oneshot::Sender<Report>,
 }
@@ -79,8 +79,14 @@ impl Supervisor {
 
     pub fn order(&self, recipes: Vec<Recipe>, reload: Reload) -> oneshot::Receiver<Report> {
         let (done, report) = oneshot::channel();
-        let _ = self.orders.send(Order { recipes, reload, done });
+        let _ = self.orders.send(Order { recipes: Some(recipes), reload, done });
         report
+    }
+
+    pub async fn settled(&self) {
+        let (done, report) = oneshot::channel();
+        let _ = self.orders.send(Order { recipes: None, reload: Reload::IfChanged, done });
+        let _ = report.await;
     }
 }
 
@@ -122,7 +128,8 @@ impl Task {
     }
 
     async fn obey(&mut self, order: Order) {
-        self.recipes = order.recipes;
+        let Some(recipes) = order.recipes else { return };
+        self.recipes = recipes;
         self.refused.retain(|(refused, _)| self.recipes.iter().any(|recipe| recipe.is_same(refused)));
         let retry = if order.reload == Reload::IfChanged { Retry::Nothing } else { Retry::Everything };
         let mut report = self.reconcile(retry).await;
@@ -200,7 +207,8 @@ impl Task {
             source if source.is_on_trial() => Isolation::Worker,
             _ => std::mem::take(&mut self.isolation),
         };
-        let (link, manifest) = launch(&self.identity, Arc::downgrade(&self.host), recipe, isolation).await?;
+        let (link, manifest) =
+            launch(&self.identity, Purpose::Serve(Arc::downgrade(&self.host)), recipe, isolation).await?;
         let info = PluginInfo {
             version: manifest.version.clone(),
             pid: Some(link.pid().unwrap_or_else(std::process::id)),

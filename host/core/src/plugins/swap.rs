@@ -139,6 +139,7 @@ impl State {
                 command: name.clone(),
                 plugin,
                 timeout,
+                grant: command.grant.clone(),
                 internal: command.internal,
                 ordered: command.ordered,
             };

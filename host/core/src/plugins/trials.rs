@@ -22,8 +22,12 @@ impl State {
     /// Makes `source` the best that `plugin` has, in place of any earlier trial.
     pub(super) fn begin_trial(&mut self, call: u64, plugin: &str, source: Source) {
         let earlier = self.plugins.trials.insert(plugin.into(), Trial { call, source, dropped: 0 });
-        if let Some(earlier) = earlier {
+        let Some(earlier) = earlier else { return };
+        if self.calls.client_of(earlier.call) == self.calls.client_of(call) {
             self.finish_call(earlier.call, Ok(&to_json(&())));
+        } else {
+            let problem = format!("another client is now trying its own build of `{plugin}`");
+            self.finish_call(earlier.call, Err(&Error::new(ErrorCode::Conflict, problem)));
         }
     }
 
@@ -68,8 +72,12 @@ impl State {
         }
         if let dropped @ 1.. = std::mem::take(&mut trial.dropped) {
             let message = format!("{dropped} log lines were dropped: they came faster than they were read");
-            self.tell_trial(plugin, || TrialNews::Log { level: Level::Warn, message });
+            self.tell_trial(plugin, || TrialNews::Log {
+                plugin: plugin.to_string(),
+                level: Level::Warn,
+                message,
+            });
         }
-        self.tell_trial(plugin, || TrialNews::Log { level, message });
+        self.tell_trial(plugin, || TrialNews::Log { plugin: plugin.to_string(), level, message });
     }
 }

@@ -1,5 +1,7 @@
 //! The commands that the host answers itself.
 
+use base64::Engine;
+use hotplate_protocol::access::{CreateToken, ListTokens, RevokeToken, grant};
 use hotplate_protocol::host::*;
 use hotplate_protocol::{Caller, Command, Error, ErrorCode, decode};
 
@@ -12,7 +14,8 @@ macro_rules! host_commands {
         pub const NAMES: [&str; [$(<$command>::NAME),*].len()] = [$(<$command>::NAME),*];
 
         fn describe_own_commands() -> Vec<CommandInfo> {
-            vec![$(CommandInfo::of::<$command, <$command as Command>::Output>(<$command>::NAME)),*]
+            let all = [$(CommandInfo::of::<$command, <$command as Command>::Output>(<$command>::NAME)),*];
+            all.map(|info| CommandInfo { grant: grant_for(&info.name).map(Into::into), ..info }).into()
         }
     };
 }
@@ -26,6 +29,11 @@ host_commands!(
     ListPlugins,
     ReloadPlugin,
     TryPlugin,
+    AddPlugin,
+    RemovePlugin,
+    CreateToken,
+    ListTokens,
+    RevokeToken,
     Shutdown
 );
 
@@ -34,6 +42,28 @@ pub const HOST_EVENTS: [&str; 5] =
 
 pub fn is_host_command(name: &str) -> bool {
     NAMES.contains(&name)
+}
+
+pub fn is_for_connections(name: &str) -> bool {
+    [Authenticate::NAME, Subscribe::NAME, CancelRequest::NAME, TryPlugin::NAME].contains(&name)
+}
+
+pub fn grant_for(name: &str) -> Option<&'static str> {
+    const ADMINISTRATIVE: [&str; 8] = [
+        ReloadPlugin::NAME,
+        TryPlugin::NAME,
+        AddPlugin::NAME,
+        RemovePlugin::NAME,
+        CreateToken::NAME,
+        ListTokens::NAME,
+        RevokeToken::NAME,
+        Shutdown::NAME,
+    ];
+    ADMINISTRATIVE.contains(&name).then_some(grant::ADMIN)
+}
+
+fn from_base64(library: &str) -> Result<Vec<u8>, Error> {
+    base64::prelude::BASE64_STANDARD.decode(library).map_err(|_| Error::invalid("library", "expected base64"))
 }
 
 impl State {
@@ -52,9 +82,18 @@ impl State {
                 format_args!("`{command}` is for connections, not plugins"),
             )),
         };
+        let permit = origin.client().and_then(|client| self.clients.permit_of(client)).cloned();
         let result = match command {
             Authenticate::NAME => {
-                connection().and_then(|_| decode::<Authenticate>(data)).map(|_| to_json(&()))?
+                let Authenticate { token } = connection().and_then(|_| decode(data))?;
+                // Whether that other token is valid is not said: this is not rate-limited.
+                if caller.token().is_some() && permit.is_some_and(|permit| !permit.is_for(&token)) {
+                    return Err(Error::new(
+                        ErrorCode::Conflict,
+                        "this connection has authenticated with another token",
+                    ));
+                }
+                to_json(&())
             }
             Subscribe::NAME => {
                 let (filter, subscribed) = self.plan_subscription(decode(data)?, caller)?;
@@ -77,21 +116,60 @@ impl State {
                 });
                 to_json(&())
             }
-            Describe::NAME => to_json(&self.describe()),
-            GetStatus::NAME => to_json(&self.status()),
+            Describe::NAME => {
+                let mut all = self.describe();
+                all.commands.retain(|command| {
+                    permit.as_ref().is_none_or(|permit| permit.may_call(&command.info.name))
+                });
+                to_json(&all)
+            }
+            GetStatus::NAME if caller.has_grant(grant::ADMIN) => to_json(&self.status()),
+            GetStatus::NAME => to_json(&Status {
+                workspace: caller.directory_str().to_owned(),
+                data_dir: String::new(),
+                config_problem: None,
+                clients: Vec::new(),
+                jobs: Vec::new(),
+                ..self.status()
+            }),
+            CreateToken::NAME
+                if caller.directories().is_some() || permit.is_some_and(|permit| !permit.is_unlimited()) =>
+            {
+                return Err(Error::new(ErrorCode::Forbidden, "a token that has limits may not make others"));
+            }
+            CreateToken::NAME => return self.create_token(id, caller, decode(data)?),
+            ListTokens::NAME => {
+                self.list_tokens(id);
+                return Ok(());
+            }
+            RevokeToken::NAME => return decode(data).map(|request| self.revoke_token(id, request)),
             ListPlugins::NAME => to_json(&self.plugins.list()),
             ReloadPlugin::NAME => {
                 return self
                     .ask_loader(LoadRequest::Reload { name: decode::<ReloadPlugin>(data)?.name, call: id });
             }
             TryPlugin::NAME => {
-                let path = caller.directory().join(decode::<TryPlugin>(data)?.path);
+                let TryPlugin { path, library } = decode(data)?;
+                let (path, library) =
+                    (caller.directory().join(path), library.as_deref().map(from_base64).transpose()?);
                 if self.has_finished_sending(connection()?) || self.calls.request_id(id).is_none() {
                     let problem = "`TryPlugin` needs a requestId, and a connection that stays open";
                     return Err(Error::new(ErrorCode::Failed, problem));
                 }
                 self.calls.0.entry(id).and_modify(|call| call.place = Place::Trial);
-                return self.ask_loader(LoadRequest::Try { path, call: id });
+                return self.ask_loader(LoadRequest::Try { path, library, call: id });
+            }
+            AddPlugin::NAME => {
+                let AddPlugin { library, dry_run } = decode(data)?;
+                return self.ask_loader(LoadRequest::Add {
+                    library: from_base64(&library)?,
+                    dry_run,
+                    call: id,
+                });
+            }
+            RemovePlugin::NAME => {
+                return self
+                    .ask_loader(LoadRequest::Remove { name: decode::<RemovePlugin>(data)?.name, call: id });
             }
             Shutdown::NAME => {
                 self.stop.cancel();
@@ -107,7 +185,7 @@ impl State {
         self.loads.send(request).map_err(|_| Error::new(ErrorCode::Unavailable, "the host is stopping"))
     }
 
-    fn describe(&self) -> Description {
+    pub fn describe(&self) -> Description {
         fn owned<T>(
             plugin: Option<&String>,
             items: impl IntoIterator<Item = T>,
@@ -129,7 +207,7 @@ impl State {
         all
     }
 
-    fn status(&self) -> Status {
+    pub fn status(&self) -> Status {
         let identity = &self.identity;
         Status {
             host_id: identity.id.clone(),

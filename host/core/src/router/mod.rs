@@ -1,20 +1,23 @@
 //! The router: every call, whoever made it, is opened here, sent to its owner, and given one outcome.
 
+mod authority;
 mod directory;
 mod hooks;
 mod host_commands;
 mod streams;
+mod tally;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use directory::{enter, resolve_directory};
 pub use hooks::Hooks;
-pub use host_commands::{HOST_EVENTS, is_host_command};
+pub use host_commands::{HOST_EVENTS, is_for_connections, is_host_command};
 use hotplate_protocol::link::{self, CallHead, Kind, WINDOW};
 use hotplate_protocol::request::RequestId;
 use hotplate_protocol::{Caller, Error, ErrorCode, did_you_mean};
 use rustc_hash::FxHashMap;
+pub use tally::Tallies;
 
 use crate::budget::Charge;
 use crate::plugins::Route;
@@ -75,6 +78,7 @@ struct Call {
     /// The call on whose behalf a plugin made this one.
     parent: Option<u64>,
     place: Place,
+    opened: Instant,
     deadline: Option<(Instant, Duration)>,
     /// Progress that has been passed to a client, and for which the callee has had no credit yet.
     progress_owed: usize,
@@ -163,7 +167,15 @@ impl State {
         };
         self.calls.0.insert(
             id,
-            Call { origin, command, parent, place: Place::Host, deadline: None, progress_owed: 0 },
+            Call {
+                origin,
+                command,
+                parent,
+                place: Place::Host,
+                opened: Instant::now(),
+                deadline: None,
+                progress_owed: 0,
+            },
         );
         id
     }
@@ -175,7 +187,7 @@ impl State {
     }
 
     pub fn start_call(&mut self, id: u64, caller: &Caller, data: &[u8]) {
-        match self.screen(id, caller, data) {
+        match self.authorize(id, caller).and_then(|()| self.screen(id, caller, data)) {
             Ok(true) => {}
             Ok(false) => self.dispatch_call(id, caller, data),
             Err(error) => self.finish_call(id, Err(&error)),
@@ -191,6 +203,8 @@ impl State {
 
     fn route_call(&mut self, id: u64, caller: &Caller, data: &[u8]) -> Result<(), Error> {
         self.check_depth(id)?;
+        // Again, because a hook may have rewritten it, or a reload changed what it needs, while it waited.
+        self.authorize(id, caller)?;
         let Some(call) = self.calls.0.get_mut(&id) else { return Ok(()) };
         let Some(route) = self.plugins.route(&call.command).cloned() else {
             let (command, origin) = (call.command.clone(), call.origin.clone());
@@ -283,6 +297,8 @@ impl State {
     /// Gives a call its outcome. Later ones for the same call are ignored.
     pub fn finish_call(&mut self, id: u64, outcome: Result<&[u8], &Error>) {
         let Some(call) = self.calls.0.remove(&id) else { return };
+        let exists = || self.plugins.route(&call.command).is_some() || is_host_command(&call.command);
+        self.tallies.count(&call.command, outcome.is_ok(), call.opened.elapsed(), exists);
         let mut held_in_lane = 0;
         match &call.place {
             Place::Serving(generation) => self.call_served(*generation),

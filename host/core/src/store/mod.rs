@@ -12,7 +12,7 @@ use std::sync::Arc;
 pub use disk::Disk;
 use hotplate_protocol::Error;
 use hotplate_protocol::link::{JobOwner, Space};
-pub use presence::Presence;
+pub use presence::{Presence, live_hosts};
 use rustc_hash::FxHashMap;
 pub use table::Operation;
 

@@ -61,3 +61,11 @@ pub fn address_if_alive(data_dir: &Path, host_id: &str) -> io::Result<Option<Str
         Err(TryLockError::Error(error)) => Err(error),
     }
 }
+
+/// The address of each live host that has announced itself in `directory`.
+pub fn live_hosts(directory: &Path) -> Vec<String> {
+    let entries = directory.join("hosts").read_dir().into_iter().flatten().flatten();
+    entries
+        .filter_map(|entry| address_if_alive(directory, &entry.file_name().to_string_lossy()).ok()?)
+        .collect()
+}

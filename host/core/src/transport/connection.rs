@@ -1,209 +1,139 @@
-//! One connection's reads and writes, over any byte stream.
+//! One connection's life, over any byte stream or anything else that carries frames.
 
 use std::time::Duration;
 
-use hotplate_protocol::frame::{self, FrameSplitter};
-use hotplate_protocol::{Error, ErrorCode, server};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::time::{Instant, timeout, timeout_at};
+use hotplate_protocol::request::RequestId;
+use hotplate_protocol::server;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::time::timeout;
 
-use crate::clients::{Output, Signals};
+use super::reader::Reader;
+use crate::clients::{Arrival, Fault, Output, Signals};
 use crate::state::Host;
 
-/// How long a connection at its limit of calls is paused before further ones are refused.
-const OVERLOAD_PATIENCE: Duration = Duration::from_secs(1);
-/// How long an unfinished first frame waits before it is checked for a forgotten form feed.
-const FORM_FEED_PATIENCE: Duration = Duration::from_secs(1);
 /// Closing with input unread can destroy the last thing written, so input is discarded this long first.
-const LINGER: Duration = Duration::from_secs(1);
+pub const LINGER: Duration = Duration::from_secs(1);
 /// How soon a client is found to have gone while it waits for a long call.
 const BETWEEN_PROBES: Duration = Duration::from_millis(250);
-/// After a read this large, others get a turn before the next one.
-const FAIR_SHARE: usize = 16 * 1024;
+
+/// Where a connection's frames go.
+pub trait Outlet {
+    /// Takes any number of whole frames, and returns whether the client is still there.
+    async fn deliver(&mut self, frames: &[u8]) -> bool;
+}
+
+struct Bytes<W>(W);
+
+impl<W: AsyncWrite + Unpin> Outlet for Bytes<W> {
+    async fn deliver(&mut self, frames: &[u8]) -> bool {
+        // `write_all` would make no write at all of nothing.
+        let written = if frames.is_empty() {
+            self.0.write(frames).await.map(drop)
+        } else {
+            self.0.write_all(frames).await
+        };
+        written.is_ok() && self.0.flush().await.is_ok()
+    }
+}
 
 pub async fn serve(
     host: &Host,
     mut reader: impl AsyncRead + Unpin,
-    mut writer: impl AsyncWrite + Unpin,
-    pid: Option<u32>,
+    writer: impl AsyncWrite + Unpin,
+    arrival: Arrival,
 ) {
-    let admitted = host.lock().connect(pid);
+    let is_exposed = arrival.permit.is_some();
+    let admitted = host.lock().connect(arrival);
     let (id, signals) = match admitted {
         Ok(admitted) => admitted,
-        Err(refusal) => return refuse(host, reader, writer, "too_many_connections", &refusal).await,
+        Err(fault) => return refuse(host, reader, writer, None, fault).await,
     };
     let reading = async {
-        let ending = Reader::new(host, id, &signals).read_frames(&mut reader).await;
+        let ending = Reader::new(host, id, &signals, is_exposed).read_frames(&mut reader).await;
         host.lock().end_input(id, ending);
         discard(&mut reader).await;
+    };
+    let mut outlet = Bytes(writer);
+    if converse(host, id, &signals, reading, &mut outlet).await {
+        linger(reader, outlet.0).await;
+    } else {
+        // So that a TLS client can tell this from a cut.
+        let _ = timeout(Duration::ZERO, outlet.0.shutdown()).await;
+    }
+}
+
+/// Writes a connection's frames, beside `reading`, until it is over. Returns whether the host ended it over
+/// something that the client sent, and the client may still be sending.
+pub async fn converse(
+    host: &Host,
+    id: u64,
+    signals: &Signals,
+    reading: impl Future<Output = ()>,
+    outlet: &mut impl Outlet,
+) -> bool {
+    let reading = async {
+        reading.await;
         std::future::pending().await
     };
     let farewell_unread = tokio::select! {
         () = reading => false,
-        farewell = write_frames(host, id, &signals, &mut writer) => farewell,
+        farewell = write_frames(host, id, signals, outlet) => farewell,
         () = signals.evicted.cancelled() => false,
     };
     host.lock().disconnect(id);
-    if farewell_unread {
-        linger(reader, writer).await;
-    }
+    farewell_unread
+}
+
+pub fn note_refusal(host: &Host, (reason, refusal): &Fault) {
+    tracing::warn!(target: crate::IPC_TARGET, reason, "refused a connection: {refusal}");
+    host.lock().clients.count_disconnect(reason);
 }
 
 pub async fn refuse(
     host: &Host,
     reader: impl AsyncRead + Unpin,
-    mut writer: impl AsyncWrite + Unpin,
-    reason: &'static str,
-    refusal: &Error,
+    writer: impl AsyncWrite + Unpin,
+    request: Option<&RequestId>,
+    fault: Fault,
 ) {
-    tracing::warn!(target: crate::IPC_TARGET, reason, "refused a connection: {refusal}");
-    host.lock().clients.count_disconnect(reason);
-    let mut frame = Vec::new();
-    server::write_reply(&mut frame, None, Err(refusal));
-    if writer.write_all(&frame).await.is_ok() {
-        linger(reader, writer).await;
+    note_refusal(host, &fault);
+    let (mut frame, mut outlet) = (Vec::new(), Bytes(writer));
+    server::write_reply(&mut frame, request, Err(&fault.1));
+    if timeout(LINGER, outlet.deliver(&frame)).await == Ok(true) {
+        linger(reader, outlet.0).await;
     }
 }
 
-async fn linger(mut reader: impl AsyncRead + Unpin, mut writer: impl AsyncWrite + Unpin) {
-    let _ = writer.shutdown().await;
-    let _ = timeout(LINGER, discard(&mut reader)).await;
+pub async fn linger(mut reader: impl AsyncRead + Unpin, mut writer: impl AsyncWrite + Unpin) {
+    let parting = async {
+        let _ = writer.shutdown().await;
+        discard(&mut reader).await;
+    };
+    let _ = timeout(LINGER, parting).await;
 }
 
 async fn discard(reader: &mut (impl AsyncRead + Unpin)) {
     let _ = tokio::io::copy(reader, &mut tokio::io::sink()).await;
 }
 
-/// Returns whether the host ended the connection over something the client sent.
-async fn write_frames(
-    host: &Host,
-    id: u64,
-    signals: &Signals,
-    writer: &mut (impl AsyncWrite + Unpin),
-) -> bool {
+async fn write_frames(host: &Host, id: u64, signals: &Signals, outlet: &mut impl Outlet) -> bool {
     loop {
         let output = host.lock().take_output(id);
-        match output {
-            Output::Bytes(bytes) => {
-                // What the client sent before it closed must still be read and run.
-                if writer.write_all(&bytes).await.is_err() {
-                    host.lock().end_output(id);
-                }
+        let is_there = match output {
+            Output::Bytes(bytes) => outlet.deliver(&bytes).await,
+            Output::Wait { half_closed: false } => {
+                signals.output.notified().await;
+                true
             }
-            Output::Wait { half_closed: false } => signals.output.notified().await,
+            // Only a write tells a closed peer from a half-closed one, and an empty one will do.
             Output::Wait { half_closed: true } => {
-                // Only a write tells a closed peer from a half-closed one, and an empty one will do.
-                if timeout(BETWEEN_PROBES, signals.output.notified()).await.is_err()
-                    && writer.write(&[]).await.is_err()
-                {
-                    host.lock().end_output(id);
-                }
+                timeout(BETWEEN_PROBES, signals.output.notified()).await.is_ok() || outlet.deliver(&[]).await
             }
             Output::Close { farewell } => return farewell,
-        }
-    }
-}
-
-struct Reader<'a> {
-    host: &'a Host,
-    id: u64,
-    signals: &'a Signals,
-    splitter: FrameSplitter,
-    stall_limit: Duration,
-    /// Until the client has sent a form feed, or has been told to.
-    form_feed_in_doubt: bool,
-}
-
-impl<'a> Reader<'a> {
-    fn new(host: &'a Host, id: u64, signals: &'a Signals) -> Self {
-        let state = host.lock();
-        let (splitter, stall_limit) =
-            (FrameSplitter::new(state.limits().frame), state.limits().stalled_frame);
-        Self { host, id, signals, splitter, stall_limit, form_feed_in_doubt: true }
-    }
-
-    /// Reads until the client has finished sending, or has earned the returned reason and error.
-    async fn read_frames(mut self, stream: &mut (impl AsyncRead + Unpin)) -> Option<(&'static str, Error)> {
-        let mut next_doubt = None;
-        loop {
-            self.splitter.skip_padding();
-            let midway = !self.splitter.unread().is_empty();
-            let read = if midway {
-                self.read_midway(stream, &mut next_doubt).await
-            } else {
-                Some(self.read(stream).await)
-            };
-            let Some(length) = read else {
-                let waited = humantime::format_duration(self.stall_limit);
-                let problem = format!(
-                    "a frame was left unfinished for {waited} (limits.stalled_frame); end each with a form feed"
-                );
-                return Some(("stalled_frame", Error::new(ErrorCode::Timeout, problem)));
-            };
-            if length == 0 {
-                let problem =
-                    "the connection ended in the middle of a frame; end each with a form feed (0x0C)";
-                return midway.then(|| ("unfinished_frame", Error::new(ErrorCode::BadFrame, problem)));
-            }
-            if let Err(error) = self.run_whole_frames().await {
-                return Some(("frame_too_large", error));
-            }
-            if length >= FAIR_SHARE {
-                tokio::task::yield_now().await;
-            }
-        }
-    }
-
-    async fn read(&mut self, stream: &mut (impl AsyncRead + Unpin)) -> usize {
-        stream.read_buf(self.splitter.writable()).await.unwrap_or(0)
-    }
-
-    /// A read in the middle of a frame; `None` if it stalls.
-    async fn read_midway(
-        &mut self,
-        stream: &mut (impl AsyncRead + Unpin),
-        next_doubt: &mut Option<Instant>,
-    ) -> Option<usize> {
-        let stalled = Instant::now() + self.stall_limit;
-        while self.form_feed_in_doubt {
-            let doubt = *next_doubt.get_or_insert_with(|| Instant::now() + FORM_FEED_PATIENCE);
-            if doubt >= stalled {
-                break;
-            }
-            if let Ok(length) = timeout_at(doubt, self.read(stream)).await {
-                return Some(length);
-            }
-            *next_doubt = None;
-            if frame::starts_with_whole_object(self.splitter.unread()) {
-                self.form_feed_in_doubt = false;
-                let hint = "the message is complete JSON, but has not been run: end each frame with a form feed (0x0C)";
-                self.host.lock().reply(self.id, None, Err(&Error::new(ErrorCode::BadFrame, hint)));
-            }
-        }
-        timeout_at(stalled, self.read(stream)).await.ok()
-    }
-
-    async fn run_whole_frames(&mut self) -> Result<(), Error> {
-        while self.run_until_paused()? {
-            if timeout(OVERLOAD_PATIENCE, self.signals.room.notified()).await.is_err() {
-                self.host.lock().start_refusing(self.id);
-            }
-        }
-        Ok(())
-    }
-
-    /// Returns true if it stopped because the connection has too many calls in flight.
-    fn run_until_paused(&mut self) -> Result<bool, Error> {
-        let mut state = self.host.lock();
-        let paused = loop {
-            if state.must_pause(self.id) {
-                break !self.splitter.unread().is_empty();
-            }
-            let Some(frame) = self.splitter.next_frame()? else { break false };
-            self.form_feed_in_doubt = false;
-            state.receive_frame(self.id, frame);
         };
-        state.hold_input(self.id, self.splitter.unread().len());
-        Ok(paused)
+        // What the client sent before it closed must still be read and run.
+        if !is_there {
+            host.lock().end_output(id);
+        }
     }
 }

@@ -4,22 +4,18 @@ use std::fs::{File, OpenOptions, TryLockError};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use hotplate_protocol::{Error, ErrorCode};
 use rustix::fs::{Mode, OFlags};
 use tokio::net::{UnixListener, UnixStream};
 use tokio_util::task::TaskTracker;
 
-use super::connection;
+use super::{BACKLOG, accept_forever, connection};
+use crate::clients::Arrival;
 use crate::state::Host;
 
 /// `sun_path`, less its terminating zero.
 const LONGEST_PATH: usize = if cfg!(target_os = "linux") { 107 } else { 103 };
-/// The kernel lowers this to its own maximum.
-const BACKLOG: u32 = 4096;
-/// A failed accept leaves its connection waiting, so trying again at once would spin.
-const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 pub struct UnixSocket {
     listener: Option<UnixListener>,
@@ -77,21 +73,11 @@ impl UnixSocket {
 
     pub async fn accept(&self, host: &Host, connections: &TaskTracker) {
         let Some(listener) = &self.listener else { return };
-        let mut failing = false;
-        loop {
-            match listener.accept().await {
-                Ok((stream, _)) => {
-                    failing = false;
-                    connections.spawn(admit(host.clone(), stream));
-                }
-                Err(error) => {
-                    if !std::mem::replace(&mut failing, true) {
-                        tracing::warn!(target: crate::IPC_TARGET, "cannot accept connections for now: {error}");
-                    }
-                    tokio::time::sleep(ACCEPT_RETRY).await;
-                }
-            }
-        }
+        accept_forever(
+            || listener.accept(),
+            |(stream, _)| _ = connections.spawn(admit(host.clone(), stream)),
+        )
+        .await;
     }
 
     /// Refuses new connections, and keeps the path claimed.
@@ -105,11 +91,17 @@ async fn admit(host: Host, mut stream: UnixStream) {
     let (reader, writer) = stream.split();
     match peer {
         Some(peer) => {
-            connection::serve(&host, reader, writer, peer.pid().and_then(|pid| pid.try_into().ok())).await
+            connection::serve(
+                &host,
+                reader,
+                writer,
+                Arrival::of_owner(peer.pid().and_then(|pid| pid.try_into().ok())),
+            )
+            .await
         }
         None => {
             let refusal = Error::new(ErrorCode::Forbidden, "this host serves only the user who started it");
-            connection::refuse(&host, reader, writer, "other_user", &refusal).await;
+            connection::refuse(&host, reader, writer, None, ("other_user", refusal)).await;
         }
     }
 }

@@ -13,9 +13,9 @@ use hotplate_sdk::{Caller, LostJob, Mail};
 use stored::{Stored, now};
 
 use crate::commands::Choices;
-use crate::current;
 use crate::life::Life;
 use crate::record::{self, Queued};
+use crate::{access, current};
 
 pub const KIND: &str = "task";
 
@@ -105,6 +105,7 @@ async fn open_and_obey(context: &Context, id: &str, order: Order, caller: &Calle
         return Ok(Opened { stored, refusal: None });
     }
     let mut stored = Stored::load(context, id).await?.ok_or_else(|| record::not_found(id))?;
+    access::check_task(caller, &stored.life().record)?;
     stored.life().recover();
     stored.commit().await?;
     let refusal = obey(&mut stored, order, caller).await.err();
@@ -124,6 +125,15 @@ async fn obey(task: &mut Stored, order: Order, caller: &Caller) -> Result<()> {
 async fn apply(task: &mut Stored, order: Order, caller: &Caller) -> Result<()> {
     let context = task.context.clone();
     let life = task.life();
+    access::check_task(caller, &life.record)?;
+    let next_runner = match &order {
+        Order::Resume { choices: Choices { runner: Some(runner), .. }, .. } => Some(Some(&**runner)),
+        Order::Resume { prompt: Some(_), .. } | Order::Send(_) => Some(life.record.runner.as_deref()),
+        _ => None,
+    };
+    if let Some(runner) = next_runner {
+        access::check_runner(&context.as_caller(caller.clone()), runner).await?;
+    }
     match order {
         Order::Start { .. } => return Err(Error::new(ErrorCode::Conflict, "the task has already started")),
         Order::Resume { prompt, choices: Choices { runner, given } } => {

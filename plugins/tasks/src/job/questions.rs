@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 
 use hotplate_runner::{BRIEF, Brief, BriefRequest, DEFAULT_MODE, Mode, Question, Tool, ToolKind, Verdict};
-use hotplate_sdk::Answer;
 use hotplate_sdk::prelude::*;
+use hotplate_sdk::{Answer, Caller, grant};
 
 use super::stored::Stored;
 use crate::approval::{self, Decision, Policy, Target};
@@ -65,7 +65,7 @@ impl Questions {
                     continue;
                 }
             };
-            let verdict = decide(task, mode.as_ref(), &tool)?;
+            let verdict = decide(task, self.context.caller(), mode.as_ref(), &tool)?;
             task.commit().await?;
             match verdict {
                 Some(verdict) => answer.send(Ok(verdict)),
@@ -144,18 +144,18 @@ fn targets_of(task: &Stored, tool: &Tool) -> Vec<Target> {
 }
 
 /// `None` if a client must answer.
-fn decide(task: &mut Stored, mode: Option<&Mode>, tool: &Tool) -> Result<Option<Verdict>> {
+fn decide(task: &mut Stored, sender: &Caller, mode: Option<&Mode>, tool: &Tool) -> Result<Option<Verdict>> {
     let targets = targets_of(task, tool);
     let mut verdict = Verdict::default();
     verdict.automatic = true;
     match task.with_settings(Policy::of)?.decide(mode, tool, &targets) {
-        Decision::Ask => {
-            task.life().ask_leave(tool, &targets);
-            return Ok(None);
-        }
-        Decision::Approve => {
+        Decision::Approve if sender.has_grant(grant::AUTO_APPROVE) => {
             task.life().show_tool(tool, &targets);
             verdict.approved = true;
+        }
+        Decision::Approve | Decision::Ask => {
+            task.life().ask_leave(tool, &targets);
+            return Ok(None);
         }
         Decision::Refuse(reason) => {
             task.life().refuse_tool(tool, &targets, &reason);

@@ -29,12 +29,12 @@ pub async fn run(task: &mut Stored, mailbox: &mut Mailbox<Order>, prompt: Queued
 }
 
 async fn begin(task: &mut Stored, Queued { message, sender }: Queued) -> Result<(Call, Questions)> {
+    let context = task.context.as_caller(sender).enter(task.context.caller().directory_str()).await?;
     let runner = match task.life().record.runner.clone() {
         Some(runner) => runner,
-        None => runners::default(&task.context).await?,
+        None => runners::default(&context).await?,
     };
     task.life().use_runner(runner.clone());
-    let context = task.context.as_caller(sender).enter(task.context.caller().directory_str()).await?;
     let record = &task.life().record;
     let mut turn = Turn::default();
     (turn.task_id, turn.number, turn.resume) = (record.id.clone(), record.turns, record.resume.clone());

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -27,6 +28,9 @@ pub struct HostHello {
     /// Variables that some plugin's settings name as secrets, and that no child may inherit.
     #[serde(default)]
     pub secret_variables: BTreeSet<String>,
+    /// It is only being inspected, so its secrets are not to be looked up.
+    #[serde(default)]
+    pub withhold_secrets: bool,
     pub frame_limit: usize,
     /// The most verbose level that the host records.
     pub log_level: Level,
@@ -43,7 +47,7 @@ pub struct PluginHello {
 }
 
 /// What a plugin offers and listens to.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Manifest {
     pub name: String,
@@ -53,11 +57,11 @@ pub struct Manifest {
     /// Globs of the event names it handles.
     pub subscriptions: Vec<String>,
     pub jobs: Vec<JobKind>,
-    /// It answers [`hook_command`](super::hook_command).
+    /// It has a hook.
     pub hook: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct JobKind {
     pub name: String,
     /// A key has one owner among all hosts on the data directory.

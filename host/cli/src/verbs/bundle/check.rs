@@ -67,17 +67,11 @@ impl Checker {
         let Some((plugin, path)) = libraries_of(directory).next() else {
             bail!("{} has gone", shown_as.display())
         };
-        let mut settings = self.settings.clone();
-        // Reading such a table would look its secrets up, and they are not this machine's to have.
-        let tables = &mut settings.config.plugins;
-        let has_secrets = tables
-            .get(&plugin)
-            .is_some_and(|table| values(&table.rest).iter().any(|(_, value)| is_reference(value)));
-        if has_secrets {
-            tables.remove(&plugin);
-        }
-        match inspect_plugin(settings, &path, shown_as).await? {
+        match inspect_plugin(self.settings.clone(), &path, shown_as).await? {
             Inspection { manifest: Some(manifest), .. } => {
+                if !manifest.hook && self.settings.config.hooks.iter().any(|hook| hook.plugin == plugin) {
+                    bail!("[config] names `{plugin}` as a hook, and it has none");
+                }
                 for command in manifest.commands {
                     if let Some(other) = self
                         .owners
@@ -92,7 +86,6 @@ impl Checker {
                 }
                 Ok((plugin, manifest.version))
             }
-            Inspection { bad_settings: true, .. } if has_secrets => Ok((plugin, String::new())),
             // Its users may be meant to configure it.
             Inspection { bad_settings: true, problem, .. }
                 if !self.settings.config.plugins.contains_key(&plugin) =>

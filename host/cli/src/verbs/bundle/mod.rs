@@ -46,9 +46,11 @@ pub async fn bundle(path: &Path, out: &Path) -> Result<()> {
     };
     folder.write(LOCK_FILE, DATA, toml::to_string(&lock)?.as_bytes())?;
     let staged_archive = staging.join("archive");
-    folder
-        .archive(Path::new(&top), &staged_archive)
-        .and_then(|()| fs::rename(&folder.0, &directory))
+    let (finished, to) = (folder.0.clone(), staged_archive.clone());
+    // On another thread, so that Ctrl-C is heard.
+    tokio::task::spawn_blocking(move || folder.archive(Path::new(&top), &to))
+        .await?
+        .and_then(|()| fs::rename(finished, &directory))
         .and_then(|()| fs::rename(&staged_archive, &archive))
         .with_context(|| format!("cannot write {}", archive.display()))?;
     [directory, archive].iter().try_for_each(|path| Ok(output::line(path.display())?))

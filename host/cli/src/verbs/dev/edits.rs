@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -18,6 +19,8 @@ pub struct Edits {
     saved: Arc<Notify>,
     /// Inputs that are neither Rust nor TOML, such as a file for `include_str!`.
     other_inputs: Arc<Mutex<BTreeSet<PathBuf>>>,
+    /// A build that has failed may lack a file that nothing is known of.
+    pub any_new_file: Arc<AtomicBool>,
 }
 
 fn is_hidden(path: &Path) -> bool {
@@ -38,19 +41,21 @@ fn holds_sources(directory: &Path) -> bool {
 impl Edits {
     pub fn new() -> Result<Self> {
         let (saved, other_inputs) = (Arc::new(Notify::new()), Arc::<Mutex<BTreeSet<PathBuf>>>::default());
-        let (stir, inputs) = (saved.clone(), other_inputs.clone());
+        let any_new_file = Arc::<AtomicBool>::default();
+        let (stir, inputs, lacks_file) = (saved.clone(), other_inputs.clone(), any_new_file.clone());
         let watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
             let Ok(event) = event else { return };
             let is_input = |path: &PathBuf| match event.kind {
                 EventKind::Access(_) => false,
                 EventKind::Create(CreateKind::Folder) => holds_sources(path),
+                EventKind::Create(_) if lacks_file.load(Ordering::Relaxed) => !is_hidden(path),
                 _ => is_source(path) || inputs.lock().is_ok_and(|inputs| inputs.contains(path)),
             };
             if event.need_rescan() || event.paths.iter().any(is_input) {
                 stir.notify_one();
             }
         });
-        Ok(Self { watcher: watcher.context("cannot watch for edits")?, saved, other_inputs })
+        Ok(Self { watcher: watcher.context("cannot watch for edits")?, saved, other_inputs, any_new_file })
     }
 
     pub fn watch_directory(&mut self, directory: &Path) -> Result<()> {

@@ -32,7 +32,7 @@ pub async fn dev(global: &Global, crates: &[PathBuf]) -> Result<ExitCode> {
     let (built, libraries) = mpsc::unbounded_channel();
     let outcome = tokio::select! {
         code = interrupts.next() => Ok(code),
-        outcome = build_on_every_save(&projects, built) => outcome.map(|()| ExitCode::SUCCESS),
+        outcome = build_on_every_save(&mut projects, built) => outcome.map(|()| ExitCode::SUCCESS),
         outcome = keep_loaded(client, libraries, own_host.as_mut()) => outcome.map(|()| ExitCode::SUCCESS),
     };
     drop(lifeline);
@@ -43,17 +43,18 @@ pub async fn dev(global: &Global, crates: &[PathBuf]) -> Result<ExitCode> {
 }
 
 async fn find_or_start_host(global: &Global) -> Result<(Client, Option<Child>)> {
-    let config = session::load_settings(global)?.config;
-    match Client::connect(&config.socket).await {
+    let settings = session::load_settings(global)?;
+    let config = &settings.config;
+    match session::connect(session::endpoint(global, &settings)?).await {
         Ok(client) => {
             output::note(format_args!(
                 "using the running host at {} (pid {})",
-                config.socket.display(),
+                client.endpoint(),
                 client.ack().pid
             ));
             Ok((client, None))
         }
-        Err(Error::NoHost(_)) => {
+        Err(Error::NoHost { .. }) if global.connect.is_none() => {
             let started =
                 serve::start_in_background(session::host_command(global)?, Role::Dev, &config.data_dir)
                     .await?;
@@ -68,18 +69,24 @@ async fn find_or_start_host(global: &Global) -> Result<(Client, Option<Child>)> 
     }
 }
 
-async fn build_on_every_save(projects: &[Project], built: mpsc::UnboundedSender<Library>) -> Result<()> {
+async fn build_on_every_save(projects: &mut [Project], built: mpsc::UnboundedSender<Library>) -> Result<()> {
     let mut edits = Edits::new()?;
     // The first build may take a while, and should show that it is at work.
     let mut quiet = None;
     loop {
-        for project in projects {
+        for project in &*projects {
             edits.watch_directory(&project.workspace_root)?;
             project.sources().iter().try_for_each(|directory| edits.watch_crate(directory))?;
         }
-        for project in projects {
+        let mut has_failed = false;
+        for project in &mut *projects {
+            if let Err(error) = project.follow_manifests().await {
+                output::note(format_args!("{error:#}"));
+                continue;
+            }
             let build = project.build(|cargo| _ = cargo.args(quiet)).await?;
             if !build.succeeded {
+                has_failed = true;
                 output::note("the build failed, so what is serving stays as it is");
             }
             let inputs: Vec<PathBuf> = build.libraries.iter().map(|library| library.path.clone()).collect();
@@ -88,6 +95,7 @@ async fn build_on_every_save(projects: &[Project], built: mpsc::UnboundedSender<
             build.sources.iter().try_for_each(|directory| edits.watch_crate(directory))?;
             inputs.iter().try_for_each(|library| edits.watch_inputs_of(library))?;
         }
+        edits.any_new_file.store(has_failed, std::sync::atomic::Ordering::Relaxed);
         quiet = Some("--quiet");
         edits.next().await;
     }
@@ -101,7 +109,7 @@ async fn keep_loaded(
 ) -> Result<()> {
     let mut trials = Trials::default();
     loop {
-        trials.offer_to(&client);
+        trials.offer_to(&client)?;
         tokio::select! {
             Some(library) = libraries.recv() => trials.note_build(library),
             () = client.closed() => {
@@ -114,7 +122,7 @@ async fn keep_loaded(
                     return Ok(());
                 }
                 output::note("the host has gone; waiting for it to come back");
-                client = Client::connect_within(client.socket(), Duration::MAX).await?;
+                client = Client::connect_within(client.endpoint().clone(), Duration::MAX).await?;
                 trials.forget_host();
             }
         }

@@ -3,46 +3,57 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use anyhow::Result;
 use hotplate_client::host::{PluginState, TrialNews, TryPlugin};
 use hotplate_client::{Call, Client, Command, Error, Step};
-use tokio::task::JoinSet;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::building::cargo::Library;
 use crate::output;
+use crate::verbs::install::encoded;
 
-#[derive(Default)]
-pub struct Trials {
-    /// By package. `true` once the present host has been given it.
-    latest: BTreeMap<String, (PathBuf, bool)>,
-    followers: JoinSet<()>,
+struct Trial {
+    library: PathBuf,
+    is_offered: bool,
+    /// Dropping one ends its call. The earlier one is kept until the host has let the later take over.
+    followers: Vec<AbortOnDropHandle<()>>,
 }
 
+/// By the manifest of each package.
+#[derive(Default)]
+pub struct Trials(BTreeMap<PathBuf, Trial>);
+
 impl Trials {
-    pub fn note_build(&mut self, Library { package, path, fresh }: Library) {
-        if fresh && self.latest.contains_key(&package) {
-            return;
+    pub fn note_build(&mut self, Library { manifest, path, fresh }: Library) {
+        let new = || Trial { library: path.clone(), is_offered: false, followers: Vec::new() };
+        let trial = self.0.entry(manifest).or_insert_with(new);
+        // Under another name it is another plugin, which would find its commands taken.
+        if trial.library != path {
+            *trial = new();
         }
-        self.latest.insert(package, (path, false));
+        trial.followers.retain(|follower| !follower.is_finished());
+        trial.is_offered &= fresh && !trial.followers.is_empty();
     }
 
     pub fn forget_host(&mut self) {
-        self.latest.values_mut().for_each(|(_, is_offered)| *is_offered = false);
+        self.0.values_mut().for_each(|trial| trial.is_offered = false);
     }
 
-    pub fn offer_to(&mut self, client: &Client) {
-        while self.followers.try_join_next().is_some() {}
-        for (package, (path, is_offered)) in self.latest.iter_mut().filter(|(_, (_, is_offered))| !is_offered)
-        {
-            if let Ok(call) = client.begin(TryPlugin::NAME, &TryPlugin { path: path.display().to_string() }) {
-                self.followers.spawn(follow(package.clone(), call));
-                *is_offered = true;
+    pub fn offer_to(&mut self, client: &Client) -> Result<()> {
+        for trial in self.0.values_mut().filter(|trial| !trial.is_offered && trial.library.exists()) {
+            let library =
+                client.endpoint().socket().is_none().then(|| encoded(&trial.library)).transpose()?;
+            let request = TryPlugin { path: trial.library.display().to_string(), library };
+            if let Ok(call) = client.begin(TryPlugin::NAME, &request) {
+                trial.followers.push(AbortOnDropHandle::new(tokio::spawn(follow(call))));
+                trial.is_offered = true;
             }
         }
+        Ok(())
     }
 }
 
-async fn follow(package: String, mut call: Call) {
-    let mut name = package;
+async fn follow(mut call: Call) {
     loop {
         let news = match call.next().await {
             Ok(Step::Progress(news)) => serde_json::from_value(news),
@@ -51,8 +62,7 @@ async fn follow(package: String, mut call: Call) {
         };
         match news {
             Ok(TrialNews::Loaded(plugin)) => {
-                name = plugin.name;
-                output::note(format_args!("{name} is loaded (generation {})", plugin.generation));
+                output::note(format_args!("{} is loaded (generation {})", plugin.name, plugin.generation))
             }
             Ok(TrialNews::Failed(plugin)) => {
                 let sequel = if plugin.state == PluginState::Active {
@@ -62,9 +72,11 @@ async fn follow(package: String, mut call: Call) {
                 };
                 output::note(format_args!("{}{sequel}", plugin.error.unwrap_or_default()));
             }
-            Ok(TrialNews::Log { level, message }) => {
-                let level = format!("{level:?}").to_uppercase();
-                let _ = output::line(format_args!("{level:>5} {name}: {message}"));
+            Ok(TrialNews::Log { plugin, level, message }) => {
+                let _ = output::line(format_args!(
+                    "{:>5} {plugin}: {message}",
+                    format!("{level:?}").to_uppercase()
+                ));
             }
             _ => {}
         }

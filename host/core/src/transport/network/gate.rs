@@ -1,0 +1,85 @@
+//! Checking a token, and slowing down whoever keeps presenting wrong ones.
+
+use std::collections::HashMap;
+use std::net::{IpAddr, Ipv6Addr};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use hotplate_protocol::{Error, ErrorCode};
+use parking_lot::Mutex;
+
+use crate::access::Permit;
+use crate::clients::Fault;
+use crate::state::Host;
+
+const PERIOD: Duration = Duration::from_secs(60);
+/// Past this, addresses that are not yet known share one allowance.
+const MOST_ADDRESSES: usize = 10_000;
+
+/// For each address, the moment at which its failures will all have been forgiven.
+#[derive(Default)]
+pub struct Gate(Mutex<HashMap<Option<IpAddr>, Instant>>);
+
+/// One IPv6 host usually has a whole /64 to choose from.
+fn owner_of(address: IpAddr) -> IpAddr {
+    match address {
+        IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() & !u128::from(u64::MAX)).into(),
+        address => address,
+    }
+}
+
+impl Gate {
+    pub fn admit(&self, host: &Host, address: IpAddr, token: &str) -> Result<Arc<Permit>, Fault> {
+        let mut state = host.lock();
+        let allowed = u32::try_from(state.limits().auth_failures.get()).unwrap_or(u32::MAX);
+        self.attempt(address, allowed, Instant::now(), || {
+            state.enforce_tokens();
+            state.tokens.find(token)
+        })
+    }
+
+    /// An address that is over its limit is refused even with a good token, or guessing could simply go on.
+    fn attempt<T>(
+        &self,
+        address: IpAddr,
+        allowed: u32,
+        now: Instant,
+        check: impl FnOnce() -> Option<T>,
+    ) -> Result<T, Fault> {
+        let (mut debts, cost) = (self.0.lock(), PERIOD / allowed);
+        if debts.len() >= MOST_ADDRESSES {
+            debts.retain(|_, forgiven| *forgiven > now);
+        }
+        let key = Some(owner_of(address))
+            .filter(|owner| debts.len() < MOST_ADDRESSES || debts.contains_key(&Some(*owner)));
+        let debt = debts.get(&key).map_or(Duration::ZERO, |forgiven| forgiven.saturating_duration_since(now));
+        if debt + cost > PERIOD {
+            let wait = (debt + cost - PERIOD).as_secs() + 1;
+            let problem = format!(
+                "{address} has presented too many wrong tokens (limits.auth_failures); try again in {wait} s"
+            );
+            return Err(("rate_limited", Error::new(ErrorCode::Overloaded, problem)));
+        }
+        check().ok_or_else(|| {
+            debts.insert(key, now + debt + cost);
+            let problem = format!("the token from {address} is not valid; `hotplate token create` makes one");
+            ("bad_token", Error::new(ErrorCode::Unauthenticated, problem))
+        })
+    }
+}
+
+#[test]
+fn failures_use_up_an_allowance_that_comes_back_with_time() {
+    let (gate, start) = (Gate::default(), Instant::now());
+    let attempt = |address: &str, seconds, is_right: bool| {
+        let now = start + Duration::from_secs(seconds);
+        gate.attempt(address.parse().unwrap(), 3, now, || is_right.then_some(()))
+            .map_err(|(reason, _)| reason)
+    };
+    (0..3).for_each(|_| assert_eq!(attempt("2001:db8::1", 0, false), Err("bad_token")));
+    assert_eq!(attempt("2001:db8::2", 19, true), Err("rate_limited"));
+    assert_eq!(attempt("2001:db8:1::1", 19, true), Ok(()));
+    assert_eq!(attempt("2001:db8::1", 20, true), Ok(()));
+    assert_eq!(attempt("2001:db8::1", 20, false), Err("bad_token"));
+    assert_eq!(attempt("2001:db8::1", 21, true), Err("rate_limited"));
+}

@@ -1,0 +1,118 @@
+//! `GET /global/event`: the bus, as server-sent events.
+
+use std::convert::Infallible;
+use std::fmt::Write;
+use std::time::Duration;
+
+use axum::Extension;
+use axum::body::Body;
+use axum::http::{HeaderMap, Uri};
+use axum::response::{IntoResponse, Response};
+use futures_util::{StreamExt, stream};
+use hotplate_protocol::host::{Subscribe, Subscribed};
+use hotplate_protocol::{Command, Error, decode};
+use serde_json::json;
+use tokio::time::{Instant, timeout_at};
+
+use super::Visit;
+use super::attached::{Attached, Frame, Inside};
+use super::commands::Query;
+use super::failure::Failure;
+use crate::clients::Manner;
+
+pub const PATH: &str = "/global/event";
+const HEARTBEAT: Duration = Duration::from_secs(10);
+
+fn subscription(query: &Query, headers: &HeaderMap) -> Result<Subscribe, Error> {
+    let globs =
+        query.all("events").flat_map(|list| list.split(',')).map(str::trim).filter(|glob| !glob.is_empty());
+    let globs = Some(globs.map(String::from).collect::<Vec<_>>()).filter(|globs| !globs.is_empty());
+    // The header first: a browser that reconnects sends it with the URL that it began with.
+    let last = headers.get("last-event-id").and_then(|id| id.to_str().ok()).or(query.first("lastEventId"));
+    let position = last.filter(|id| !id.is_empty()).map(|id| {
+        let (host_id, seq) =
+            id.rsplit_once(':').map_or((None, id), |(host_id, seq)| (Some(host_id.to_owned()), seq));
+        let seq = seq
+            .parse()
+            .map_err(|_| Error::invalid("Last-Event-ID", "expected the id of an event, or its seq"))?;
+        Ok((host_id, seq))
+    });
+    let (host_id, since) = position.transpose()?.unzip();
+    Ok(Subscribe {
+        events: Some(globs.unwrap_or_else(|| vec!["*".to_owned()])),
+        directory: query.directory(headers),
+        subject: query.first("subject").map(Into::into),
+        since,
+        host_id: host_id.flatten(),
+    })
+}
+
+pub async fn stream(
+    Extension(visit): Extension<Visit>,
+    uri: Uri,
+    headers: HeaderMap,
+) -> Result<Response, Failure> {
+    let request = json!(subscription(&Query::of(&uri), &headers)?).to_string();
+    let mut attached = Attached::new(&visit, Manner::Stream)?;
+    let subscribed: Subscribed = decode(&attached.call(Subscribe::NAME, request, None).await?)?;
+    let opening = format!(
+        "event: subscribed\nid: {}:{}\ndata: {}\n\n",
+        subscribed.host_id,
+        subscribed.seq,
+        json!(subscribed)
+    );
+    let feed = Feed { attached, host_id: subscribed.host_id, next_heartbeat: Instant::now() + HEARTBEAT };
+    let rest = stream::unfold(feed, async |mut feed| Some((feed.next_piece().await?, feed)));
+    let body = Body::from_stream(stream::iter([opening]).chain(rest).map(Ok::<_, Infallible>));
+    // The second keeps nginx from holding events back.
+    Ok(([("content-type", "text/event-stream"), ("x-accel-buffering", "no")], body).into_response())
+}
+
+struct Feed {
+    attached: Attached,
+    host_id: String,
+    next_heartbeat: Instant,
+}
+
+impl Feed {
+    async fn next_piece(&mut self) -> Option<String> {
+        let mut piece = String::new();
+        if Instant::now() < self.next_heartbeat
+            && let Ok(first) = timeout_at(self.next_heartbeat, self.attached.next_frame()).await
+        {
+            write_event(&mut piece, &self.host_id, &first?);
+            while let Some(frame) = self.attached.ready_frame() {
+                write_event(&mut piece, &self.host_id, &frame);
+            }
+            return Some(piece);
+        }
+        self.next_heartbeat = Instant::now() + HEARTBEAT;
+        // Its id moves a quiet stream past the events that it filters out, which could leave the ring meanwhile.
+        let position = self.attached.host.lock().caught_up_to(self.attached.id);
+        let id = position.map(|seq| format!("id: {}:{seq}\n", self.host_id)).unwrap_or_default();
+        Some(format!("event: heartbeat\n{id}data: {{}}\n\n"))
+    }
+}
+
+fn write_event(out: &mut String, host_id: &str, frame: &[u8]) {
+    let data = match serde_json::from_slice::<Frame>(frame).map(|frame| frame.data) {
+        Ok(Inside { error: Some(error), .. }) => {
+            out.push_str("event: closing\n");
+            json!({ "error": error }).to_string()
+        }
+        Ok(Inside { seq, directory, subject, data: Some(event), .. }) => {
+            let mut fields = String::new();
+            if let Some(seq) = seq {
+                let _ = writeln!(out, "id: {host_id}:{seq}");
+                let _ = write!(fields, r#","seq":{seq}"#);
+            }
+            for (key, value) in [("directory", directory), ("subject", subject)] {
+                let _ = value.map(|value| write!(fields, r#","{key}":{value}"#));
+            }
+            format!("{}{fields}}}", event.get().strip_suffix('}').unwrap_or_default())
+        }
+        _ => return,
+    };
+    // In JSON a line end can only be white space, but here it would end the field.
+    let _ = write!(out, "data: {}\n\n", data.replace(['\n', '\r'], " "));
+}

@@ -1,0 +1,131 @@
+//! What every request must pass: its Host, its Origin and its credentials.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use axum::Extension;
+use axum::extract::Request;
+use axum::http::header::{self, HeaderName};
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use base64::Engine;
+use hotplate_protocol::{Error, ErrorCode};
+use wildmatch::WildMatch;
+
+use super::commands::Query;
+use super::failure::Failure;
+use super::{Line, Visit};
+use crate::access::Permit;
+use crate::clients::Fault;
+use crate::transport::connection::note_refusal;
+
+const PREFLIGHT: [(HeaderName, &str); 3] = [
+    (header::ACCESS_CONTROL_ALLOW_METHODS, "GET, POST"),
+    (
+        header::ACCESS_CONTROL_ALLOW_HEADERS,
+        "authorization, content-type, last-event-id, x-hotplate-directory",
+    ),
+    (header::ACCESS_CONTROL_MAX_AGE, "600"),
+];
+const ON_EVERY_RESPONSE: [(HeaderName, &str); 3] = [
+    (header::CACHE_CONTROL, "no-store"),
+    (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    (header::VARY, "origin"),
+];
+
+pub async fn guard(Extension(line): Extension<Arc<Line>>, mut request: Request, next: Next) -> Response {
+    let place = line.refusal.clone().map_or_else(|| check_place(&line, request.headers()), Err);
+    let is_preflight = request.method() == Method::OPTIONS && place.as_ref().is_ok_and(Option::is_some);
+    // Only an authenticated client may keep its connection.
+    let closing = [(header::CONNECTION, "close")];
+    let mut response = match place
+        .clone()
+        .and_then(|_| (!is_preflight).then(|| authenticate(&line, &request)).transpose())
+    {
+        Ok(Some(permit)) => {
+            request.extensions_mut().insert(Visit { line, permit });
+            next.run(request).await
+        }
+        Ok(None) => (StatusCode::NO_CONTENT, closing, PREFLIGHT).into_response(),
+        Err(fault) => {
+            note_refusal(&line.shared.host, &fault);
+            (closing, Failure::from(fault.1)).into_response()
+        }
+    };
+    response
+        .headers_mut()
+        .extend(ON_EVERY_RESPONSE.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response
+        .headers_mut()
+        .extend(place.ok().flatten().map(|origin| (header::ACCESS_CONTROL_ALLOW_ORIGIN, origin)));
+    response
+}
+
+/// Returns the request's origin if it is a foreign one that the configuration allows.
+fn check_place(line: &Line, headers: &HeaderMap) -> Result<Option<HeaderValue>, Fault> {
+    let settings = &line.port.settings;
+    let text = |name| headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()).to_lowercase());
+    let listed = |globs: &[String], name: &str| {
+        globs.iter().any(|glob| WildMatch::new(&glob.to_lowercase()).matches(name))
+    };
+    // A hostile page can point a name of its own at this port. It cannot do that with an address.
+    let host = text(header::HOST).unwrap_or_default();
+    let is_ours = |name: &str| {
+        name == "localhost"
+            || name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
+            || listed(&settings.hosts, name)
+    };
+    if !host
+        .parse::<Authority>()
+        .is_ok_and(|authority| is_ours(authority.host()) || listed(&settings.hosts, &host))
+    {
+        let problem = format!(
+            "the Host {host:.200?} is not an address or localhost, and is not among the listener's `hosts`"
+        );
+        return Err(("bad_host", Error::new(ErrorCode::Forbidden, problem)));
+    }
+    match text(header::ORIGIN) {
+        Some(origin) if listed(&settings.origins, &origin) => Ok(headers.get(header::ORIGIN).cloned()),
+        Some(origin) if origin != format!("{}://{host}", line.port.scheme()) => {
+            let problem = format!("the Origin {origin:.200?} is not among the listener's `origins`");
+            Err(("bad_origin", Error::new(ErrorCode::Forbidden, problem)))
+        }
+        _ => Ok(None),
+    }
+}
+
+fn authenticate(line: &Line, request: &Request) -> Result<Arc<Permit>, Fault> {
+    let shared = &line.shared;
+    if let Some(token) = request.headers().get(header::AUTHORIZATION).and_then(token_in) {
+        return shared.gate.admit(&shared.host, line.address.ip(), &token);
+    }
+    // These failures are not rate-limited: any web page could then lock this machine out.
+    let refusal = match Query::of(request.uri()).first("ticket") {
+        Some(ticket) => match shared.tickets.redeem(&shared.host, ticket, request.uri().path()) {
+            Ok(permit) => return Ok(permit),
+            Err(refusal) => refusal,
+        },
+        None => Error::new(
+            ErrorCode::Unauthenticated,
+            "send a token as `Authorization: Bearer TOKEN`; `hotplate token create` makes one",
+        ),
+    };
+    Err(("unauthenticated", refusal))
+}
+
+/// With Basic the token is the password, or the user's name if there is no password.
+fn token_in(authorization: &HeaderValue) -> Option<String> {
+    let (scheme, credentials) = authorization.to_str().ok()?.split_once(' ')?;
+    match &*scheme.to_lowercase() {
+        "bearer" => Some(credentials.trim().to_owned()),
+        "basic" => {
+            let pair =
+                String::from_utf8(base64::prelude::BASE64_STANDARD.decode(credentials.trim()).ok()?).ok()?;
+            let (user, password) = pair.split_once(':')?;
+            Some(if password.is_empty() { user } else { password }.to_owned())
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,156 @@
+//! Reading one connection's frames from a byte stream.
+
+use std::time::Duration;
+
+use hotplate_protocol::frame::{self, FrameSplitter};
+use hotplate_protocol::{Error, ErrorCode};
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::time::{Instant, timeout, timeout_at};
+
+use crate::clients::{Fault, Signals};
+use crate::state::Host;
+
+/// How long a connection at its limit of calls is paused before further ones are refused.
+const OVERLOAD_PATIENCE: Duration = Duration::from_secs(1);
+/// How long an unfinished first frame waits before it is checked for a forgotten form feed.
+pub const FORM_FEED_PATIENCE: Duration = Duration::from_secs(1);
+/// After a read this large, others get a turn before the next one.
+const FAIR_SHARE: usize = 16 * 1024;
+
+pub fn stalled(limit: Duration) -> Fault {
+    let problem = format!(
+        "a frame was left unfinished for {} (limits.stalled_frame)",
+        humantime::format_duration(limit)
+    );
+    ("stalled_frame", Error::new(ErrorCode::Timeout, problem))
+}
+
+pub fn form_feed_hint() -> Error {
+    let hint = "the message is complete JSON, but has not been run: end each frame with a form feed (0x0C)";
+    Error::new(ErrorCode::BadFrame, hint)
+}
+
+/// Whether a connection's first bytes, past any padding, can begin a frame; `None` if that cannot be told yet.
+/// A web page can make a browser send anything to a port, but only after a request line.
+pub fn opening_of(bytes: &[u8]) -> Option<Result<(), Fault>> {
+    let problem = "this port takes JSON frames, each ended by a form feed; it does not speak HTTP or TLS";
+    match bytes {
+        [b'{', ..] => Some(Ok(())),
+        _ if "\u{feff}".as_bytes().starts_with(bytes) => None,
+        _ => Some(Err(("not_a_frame", Error::new(ErrorCode::BadFrame, problem)))),
+    }
+}
+
+/// For a connection that has its limit of calls in flight.
+pub async fn wait_for_room(host: &Host, id: u64, signals: &Signals) {
+    if timeout(OVERLOAD_PATIENCE, signals.room.notified()).await.is_err() {
+        host.lock().start_refusing(id);
+    }
+}
+
+pub struct Reader<'a> {
+    host: &'a Host,
+    id: u64,
+    signals: &'a Signals,
+    splitter: FrameSplitter,
+    stall_limit: Duration,
+    /// Until the client has sent a form feed, or has been told to.
+    form_feed_in_doubt: bool,
+    /// Until its first byte has been seen to be a frame's.
+    must_open_with_frame: bool,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(host: &'a Host, id: u64, signals: &'a Signals, must_open_with_frame: bool) -> Self {
+        let state = host.lock();
+        let (splitter, stall_limit) =
+            (FrameSplitter::new(state.limits().frame), state.limits().stalled_frame);
+        Self { host, id, signals, splitter, stall_limit, form_feed_in_doubt: true, must_open_with_frame }
+    }
+
+    /// Reads until the client has finished sending, or has earned the returned reason and error.
+    pub async fn read_frames(mut self, stream: &mut (impl AsyncRead + Unpin)) -> Option<Fault> {
+        let mut next_doubt = None;
+        loop {
+            self.splitter.skip_padding();
+            let midway = !self.splitter.unread().is_empty();
+            let read = if midway {
+                self.read_midway(stream, &mut next_doubt).await
+            } else {
+                Some(self.read(stream).await)
+            };
+            let Some(length) = read else {
+                return Some(stalled(self.stall_limit));
+            };
+            if length == 0 {
+                let problem =
+                    "the connection ended in the middle of a frame; end each with a form feed (0x0C)";
+                return midway.then(|| ("unfinished_frame", Error::new(ErrorCode::BadFrame, problem)));
+            }
+            if self.must_open_with_frame {
+                self.splitter.skip_padding();
+                match opening_of(self.splitter.unread()) {
+                    Some(Ok(())) => self.must_open_with_frame = false,
+                    Some(Err(fault)) => return Some(fault),
+                    None => continue,
+                }
+            }
+            if let Err(error) = self.run_whole_frames().await {
+                return Some(("frame_too_large", error));
+            }
+            if length >= FAIR_SHARE {
+                tokio::task::yield_now().await;
+            }
+        }
+    }
+
+    async fn read(&mut self, stream: &mut (impl AsyncRead + Unpin)) -> usize {
+        stream.read_buf(self.splitter.writable()).await.unwrap_or(0)
+    }
+
+    /// A read in the middle of a frame; `None` if it stalls.
+    async fn read_midway(
+        &mut self,
+        stream: &mut (impl AsyncRead + Unpin),
+        next_doubt: &mut Option<Instant>,
+    ) -> Option<usize> {
+        let stalled = Instant::now() + self.stall_limit;
+        while self.form_feed_in_doubt {
+            let doubt = *next_doubt.get_or_insert_with(|| Instant::now() + FORM_FEED_PATIENCE);
+            if doubt >= stalled {
+                break;
+            }
+            if let Ok(length) = timeout_at(doubt, self.read(stream)).await {
+                return Some(length);
+            }
+            *next_doubt = None;
+            if frame::starts_with_whole_object(self.splitter.unread()) {
+                self.form_feed_in_doubt = false;
+                self.host.lock().reply(self.id, None, Err(&form_feed_hint()));
+            }
+        }
+        timeout_at(stalled, self.read(stream)).await.ok()
+    }
+
+    async fn run_whole_frames(&mut self) -> Result<(), Error> {
+        while self.run_until_paused()? {
+            wait_for_room(self.host, self.id, self.signals).await;
+        }
+        Ok(())
+    }
+
+    /// Returns true if it stopped because the connection has too many calls in flight.
+    fn run_until_paused(&mut self) -> Result<bool, Error> {
+        let mut state = self.host.lock();
+        let paused = loop {
+            if state.must_pause(self.id) {
+                break !self.splitter.unread().is_empty();
+            }
+            let Some(frame) = self.splitter.next_frame()? else { break false };
+            self.form_feed_in_doubt = false;
+            state.receive_frame(self.id, frame);
+        };
+        state.hold_input(self.id, self.splitter.unread().len());
+        Ok(paused)
+    }
+}

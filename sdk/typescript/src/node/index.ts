@@ -1,0 +1,19 @@
+export { HotplateError } from "../index.js";
+export type {
+  Ack,
+  Api,
+  CallOptions,
+  Client,
+  ErrorCode,
+  Event,
+  EventOf,
+  EventOptions,
+  EventStream,
+  Gap,
+  Position,
+  State,
+} from "../index.js";
+export { connect, type NodeClientOptions as ClientOptions } from "./connect.js";
+export { generateTypes } from "./generate.js";
+export { startHost, type Host, type HostOptions } from "./host.js";
+export type { TlsOptions } from "./transports.js";
