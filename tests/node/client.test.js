@@ -60,6 +60,8 @@ for (const scheme of ["unix", "tcp", "tls", "http", "https"]) {
     await assert.rejects(async () => {
       for await (const event of events) reading.abort(new Error(event.payload.text));
     }, /heard/);
+    const quiet = (await client.events({ events: [] }))[Symbol.asyncIterator]();
+    assert.deepEqual((await Promise.all([quiet.next(), quiet.return()])).map(({ done }) => done), [true, true]);
     client.close();
     await assert.rejects(client.call("Where"), { code: "disconnected" });
   });

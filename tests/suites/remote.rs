@@ -47,7 +47,9 @@ fn every_verb_that_uses_a_host_works_over_the_network() {
         assert_contains(line, &id);
         events.kill().and_then(|()| events.wait()).unwrap();
 
-        let limited = run(&["token", "create", "ci", "--grant", "shell", "--directory", "below"]).succeeded();
+        let limited =
+            run(&["token", "create", "ci", "--grant", "shell", "--directory", "below", "--event", "message"])
+                .succeeded();
         assert_eq!(
             laptop.run_remote(&url, &limited, &["run", "--runner", "shell", "pwd"]).succeeded(),
             format!("{below}\n")
@@ -77,6 +79,7 @@ fn status_says_why_it_cannot_connect() {
         (format!("tls://{tcp}"), "check the URL's scheme"),
         (tcp.to_owned(), "the URL must start with"),
         ("tcp://127.0.0.1".to_owned(), "it has no port"),
+        (format!("http://{http}/?token=secret"), &*format!("to http://{http}/: a token does not belong")),
         (format!("http://me:secret@{http}"), "does not belong in the URL"),
     ] {
         sandbox.run_remote(&url, "", &["status"]).failed_with(&[problem]);
@@ -109,4 +112,19 @@ fn editors_each_start_a_host_that_is_listed_and_ends_with_them() {
     }
     assert_eq!(sandbox.count_named("sleep"), 0);
     assert_eq!(sandbox.run(&["status", "--all", "--json"]).json().as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn a_host_whose_parent_has_already_gone_does_not_stay() {
+    let sandbox = Sandbox::new(&[]);
+    let script = format!(
+        "({}; exec {:?} serve --exit-with-parent 2> ../log) &",
+        until_exists("go"),
+        artifact("hotplate")
+    );
+    let mut editor = sandbox.command_of(Path::new("setsid"), &["--wait", "sh", "-c", &script]);
+    assert!(editor.status().unwrap().success());
+    sandbox.write("work/go", "");
+    wait_until("it has gone", || sandbox.processes().is_empty());
+    assert_contains(std::fs::read_to_string(sandbox.path("log")).unwrap(), "has already ended");
 }

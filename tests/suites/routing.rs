@@ -121,7 +121,7 @@ fn describe_has_every_command_and_event_with_schemas() {
         names("events"),
         "clientConnected clientDisconnected pluginLoaded pluginUnloaded pluginFailed announced"
     );
-    let echo = &all["commands"][8];
+    let echo = all["commands"].as_array().unwrap().iter().find(|command| command["name"] == "Echo").unwrap();
     assert_eq!(
         (&echo["plugin"], &echo["input"]["required"], &echo["output"]["properties"]["text"]["type"]),
         (&json!("echo"), &json!(["text"]), &json!("string"))

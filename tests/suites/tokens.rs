@@ -133,7 +133,7 @@ fn settings_approve_no_tool_for_a_caller_without_that_grant() {
     let prompt = asking(command_call("ls"));
     let mut trusted = host.connect_with(&sandbox.token(&["trusted", "--grant", "auto-approve"]));
     let task = trusted.start_task(&prompt, json!({ "autoApprovalEnabled": true }));
-    assert_eq!(trusted.task_at_rest(&task)["status"], "completed");
+    let approved = Ok(trusted.ending(&task).unwrap());
 
     let mut peer = host.connect_with(&sandbox.token(&["plain"]));
     peer.fails(
@@ -144,6 +144,16 @@ fn settings_approve_no_tool_for_a_caller_without_that_grant() {
     peer.ok("SendMessage", json!({ "taskId": task, "text": prompt }));
     peer.event("ask:command");
     peer.ok("CancelTask", json!(task));
+    trusted.ok("SendMessage", json!({ "taskId": task, "text": prompt }));
+    trusted.pending_ask(&task);
+    peer.ok("CancelTask", json!(task));
+    // Its say lasts until a trusted caller switches approval on again, and its settings are not kept.
+    peer.ok("ResumeTask", json!({ "taskId": task, "configuration": { "deniedCommands": ["ls"] } }));
+    trusted.ok(
+        "ResumeTask",
+        json!({ "taskId": task, "text": prompt, "configuration": { "autoApprovalEnabled": true } }),
+    );
+    assert_eq!(trusted.ending(&task), approved);
     assert_contains(
         peer.run_task("hello", json!({ "mode": "careful" })).unwrap_err(),
         "needs the grant `auto-approve`",
@@ -198,6 +208,8 @@ fn directories_are_limited_through_symlinks_ids_listings_and_replay() {
             .for_each(|id| drop(peer.fails(command, json!({ "taskId": id, "text": "true" }), "not_found")));
     }
     assert_eq!(owner.task(&foreign[1])["status"], "running");
+    let other_host = sandbox.serve_with(&mut sandbox.command(&["serve", "--socket", "other.sock"]));
+    other_host.connect_with(&token).fails("CancelTask", json!(foreign[1]), "not_found");
 
     let (mut listed, mut cursor) = (Vec::new(), Value::Null);
     for _ in 0..2 {
@@ -216,6 +228,11 @@ fn directories_are_limited_through_symlinks_ids_listings_and_replay() {
     assert!(events.iter().any(|event| event.envelope["subject"] == ours[1]));
     let all = json!(events.iter().map(|event| &event.envelope).collect::<Vec<_>>()).to_string();
     assert!(!all.contains("team-two") && !all.contains("confidential") && !all.contains("clientConnected"));
+
+    fs::rename(&own, sandbox.path("moved"))
+        .and_then(|()| std::os::unix::fs::symlink(&neighbour, &own))
+        .unwrap();
+    peer.fails("Where", json!(null), "forbidden");
 }
 
 #[test]
@@ -277,4 +294,15 @@ fn a_parents_token_has_every_grant_and_is_neither_stored_nor_inherited() {
         drop(host);
         sandbox.serve().http("planted-secret").get("/global/health").failed(401, "unauthenticated");
     }
+}
+
+#[test]
+fn a_stored_token_gains_nothing_by_being_in_the_hosts_environment() {
+    let sandbox = Sandbox::new(&[]);
+    let token = sandbox.token(&["mine"]);
+    let host =
+        sandbox.serve_with(sandbox.configure(LISTENERS).command(&["serve"]).env("HOTPLATE_TOKEN", &token));
+    host.http(&token).call("ListTokens", json!({})).failed(403, "forbidden");
+    sandbox.run(&["token", "revoke", "mine"]).succeeded();
+    host.http(&token).get("/global/health").failed(401, "unauthenticated");
 }

@@ -6,7 +6,9 @@ use hotplate_sdk::prelude::*;
 use hotplate_sdk::{Caller, grant};
 
 use crate::Settings;
+use crate::approval::Policy;
 use crate::configuration::Given;
+use crate::job::Order;
 use crate::record::{self, Record};
 
 /// A task in a directory that is not the caller's is not even known to exist.
@@ -19,12 +21,38 @@ pub async fn load_task(context: &Context, id: &str) -> Result<Record> {
     check_task(context.caller(), &record).map(|()| record)
 }
 
-/// Such a caller's turns are never approved by settings, so it is told, and not left waiting for them to be.
-pub fn check_settings(caller: &Caller, given: &Given) -> Result<()> {
-    if given.get("autoApprovalEnabled") == Some(&Value::Bool(true)) {
+fn asks_for_auto_approval(given: &Given) -> bool {
+    given.get("autoApprovalEnabled") == Some(&Value::Bool(true))
+}
+
+/// A caller without the grant is told so if it asks for auto-approval. Its other approval settings, which clients send
+/// whether or not that is on, are dropped: they would apply to someone else's turn.
+pub fn check_settings(caller: &Caller, given: &mut Given) -> Result<()> {
+    if asks_for_auto_approval(given) {
         caller.require(grant::AUTO_APPROVE, "`configuration.autoApprovalEnabled`")?;
     }
+    if !caller.has_grant(grant::AUTO_APPROVE) {
+        given.plain.retain(|key, _| {
+            !Policy::SWITCHES.contains(&key.as_str()) && !Policy::LISTS.contains(&key.as_str())
+        });
+    }
     Ok(())
+}
+
+/// Whatever a caller tells an agent can steer it for the rest of the task, also in the turns of others.
+pub fn note_influence(caller: &Caller, order: &Order, record: &mut Record) {
+    let has_a_say = match order {
+        Order::Send(_) | Order::Answer { text: Some(_), .. } => true,
+        Order::Resume { prompt, choices } => {
+            prompt.is_some() || choices.runner.is_some() || !choices.given.is_empty()
+        }
+        _ => false,
+    };
+    if !caller.has_grant(grant::AUTO_APPROVE) {
+        record.must_ask |= has_a_say;
+    } else if matches!(order, Order::Resume { choices, .. } if asks_for_auto_approval(&choices.given)) {
+        record.must_ask = false;
+    }
 }
 
 /// The host would refuse the turn anyway. This refuses the command instead, and leaves no failed task.

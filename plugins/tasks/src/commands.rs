@@ -11,6 +11,10 @@ use crate::{Settings, access, current, record};
 
 async fn order(context: &Context, named: Option<String>, order: Order) -> Result<TaskRef> {
     let task_id = current::resolve(context, named).await?;
+    // The job checks this too, but one on another host would not be reached, and its refusal names that host.
+    if context.caller().directories().is_some() && !matches!(order, Order::Start { .. }) {
+        access::load_task(context, &task_id).await?;
+    }
     context.job(KIND, &task_id).request::<()>(&order).await?;
     Ok(TaskRef { task_id })
 }
@@ -50,8 +54,8 @@ fn prompt(text: Option<String>, images: Option<Vec<String>>) -> Result<Prompt> {
 
 pub async fn start(context: Context, task: StartNewTask) -> Result<TaskRef> {
     let prompt = prompt(Some(task.text), task.images)?;
-    let choices = Choices::read(&context, task.configuration.as_ref())?;
-    access::check_settings(context.caller(), &choices.given)?;
+    let mut choices = Choices::read(&context, task.configuration.as_ref())?;
+    access::check_settings(context.caller(), &mut choices.given)?;
     access::check_runner(&context, choices.runner.as_deref()).await?;
     let context = match setting(task.configuration.as_ref(), "workingDirectory")? {
         Some(directory) => context.enter(&directory).await.map_err(|error| match error.code() {
@@ -91,8 +95,8 @@ async fn replace_own_task(context: &Context) -> Result<()> {
 }
 
 pub async fn resume(context: Context, OrBare(task): OrBare<ResumeTask>) -> Result<TaskRef> {
-    let choices = Choices::read(&context, task.configuration.as_ref())?;
-    access::check_settings(context.caller(), &choices.given)?;
+    let mut choices = Choices::read(&context, task.configuration.as_ref())?;
+    access::check_settings(context.caller(), &mut choices.given)?;
     order(&context, task.task_id, Order::Resume { prompt: prompt(task.text, None).ok(), choices }).await
 }
 

@@ -38,6 +38,9 @@ pub struct Record {
     pub configuration: Configuration,
     /// The names of those that are, whose values are only in the host's memory.
     pub secret_names: BTreeSet<String>,
+    /// A caller without the grant `auto-approve` has had a say in it, so no setting approves its tools.
+    #[serde(default)]
+    pub must_ask: bool,
     /// The `ts` of the ask that it is waiting on.
     pub pending_ask: Option<u64>,
     /// The runner's token for carrying on.
@@ -115,6 +118,7 @@ impl Record {
             runner: None,
             configuration: Configuration::new(),
             secret_names: BTreeSet::new(),
+            must_ask: false,
             pending_ask: None,
             resume: None,
             created_at,

@@ -41,10 +41,8 @@ impl Endpoint {
     /// Takes any URL that `hotplate serve` prints: `unix://`, `tcp://`, `tls://`, `http://` or `https://`. The last
     /// two, like `ws://` and `wss://`, lead to the host's WebSocket.
     pub fn parse(url: &str) -> Result<Self, Error> {
-        let bad = |problem: &str| Error::Connect {
-            url: url.rsplit('@').next().unwrap_or(url).to_owned(),
-            problem: problem.to_owned(),
-        };
+        let shown = url.split('?').next().and_then(|url| url.rsplit('@').next()).unwrap_or_default();
+        let bad = |problem: &str| Error::Connect { url: shown.to_owned(), problem: problem.to_owned() };
         let (scheme, rest) = url.split_once("://").unwrap_or_default();
         let (is_secure, usual_port) = match scheme {
             "unix" => return Ok(rest.into()),

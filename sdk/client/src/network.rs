@@ -92,6 +92,11 @@ pub(crate) fn explain(error: &std::io::Error) -> String {
         Some(rustls::Error::AlertReceived(alert)) => {
             format!("it refused the TLS handshake or the client certificate ({alert:?})")
         }
+        Some(rustls::Error::InvalidCertificate(problem))
+            if format!("{problem:?}").contains("CaUsedAsEndEntity") =>
+        {
+            "its certificate is an authority's; a server's own needs basicConstraints=CA:FALSE".to_owned()
+        }
         Some(rustls::Error::InvalidCertificate(problem)) => {
             format!("its certificate is not trusted: {problem}")
         }

@@ -104,7 +104,12 @@ export class Connection {
     this.#ending =
       this.#lastWords ?? error ?? new HotplateError({ code: this.ack ? "disconnected" : "unreachable", message });
     this.#link.close();
-    for (const call of this.#pending.values()) call.reject(this.#ending);
+    // The host's reason may be one call's fault, and says nothing of whether the others have run.
+    const isEveryCalls = this.#pending.size === 1 || this.#ending.code === "unauthenticated";
+    const outcome = isEveryCalls
+      ? this.#ending
+      : new HotplateError({ code: "disconnected", message: this.#ending.message });
+    for (const call of this.#pending.values()) call.reject(outcome);
     this.#finish(this.#ending);
   }
 

@@ -43,7 +43,7 @@ export class EventStream<A extends Api = Api> implements AsyncIterable<EventOf<A
   readonly #transport: Transport;
   readonly #options: EventOptions;
   readonly #closing = new AbortController();
-  readonly #forget: (() => void)[];
+  readonly #forget: (() => void)[] = [];
   #connection?: Connection;
   #unread: Unread[] = [];
   #unreadSize = 0;
@@ -56,7 +56,6 @@ export class EventStream<A extends Api = Api> implements AsyncIterable<EventOf<A
     this.#transport = transport;
     this.#options = options;
     this.#received = this.#yielded = options.after;
-    this.#forget = [];
     this.#forget.push(...[options.signal, owner].map((signal) => onAbort(signal, () => this.close())));
   }
 
@@ -89,7 +88,19 @@ export class EventStream<A extends Api = Api> implements AsyncIterable<EventOf<A
     this.#wake();
   }
 
-  async *[Symbol.asyncIterator](): AsyncGenerator<EventOf<A> | Gap, void> {
+  [Symbol.asyncIterator](): AsyncIterator<EventOf<A> | Gap, void> {
+    const items = this.#items();
+    return {
+      next: () => items.next(),
+      // A generator's own would wait for a `next` that is pending.
+      return: () => {
+        this.close();
+        return items.return();
+      },
+    };
+  }
+
+  async *#items(): AsyncGenerator<EventOf<A> | Gap, void> {
     const { signal } = this.#closing;
     try {
       while (!signal.aborted) {

@@ -13,5 +13,5 @@ export async function connect<A extends Api = Api>(
   url: string,
   options: ClientOptions & { token: string },
 ): Promise<Client<A>> {
-  return Client.open<A>(webSocketTransport(url, options.token), options);
+  return Client.open<A>(webSocketTransport(url, options.token.trim()), options);
 }

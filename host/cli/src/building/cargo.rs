@@ -71,6 +71,8 @@ pub struct Build {
 }
 
 async fn run(command: &mut Command) -> Result<Output> {
+    // Every dependency's build script would get it.
+    command.env_remove(hotplate_client::access::TOKEN_VARIABLE);
     // Not `output`, which would keep cargo's messages from the user.
     let started = command.stdin(Stdio::null()).stdout(Stdio::piped()).kill_on_drop(true).spawn();
     let cargo = started.map_err(|error| match error.kind() {

@@ -10,6 +10,7 @@ use tokio::process::Command;
 async fn git(directory: &Path, args: &[&str]) -> Result<Option<String>> {
     let mut git = Command::new("git");
     git.args(args).current_dir(directory).stdin(Stdio::null()).stdout(Stdio::piped()).kill_on_drop(true);
+    git.env_remove(hotplate_client::access::TOKEN_VARIABLE);
     // In a git hook these lead to the user's own repository.
     git.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
     let output = git.spawn().context("cannot run git; is it installed?")?.wait_with_output().await?;

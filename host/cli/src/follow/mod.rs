@@ -19,6 +19,8 @@ use crate::session::{Purpose, Session};
 /// Longer than a host with the default limits takes to stop.
 const STOP_PATIENCE: std::time::Duration = std::time::Duration::from_secs(15);
 
+const BETWEEN_LOOKS: std::time::Duration = std::time::Duration::from_secs(1);
+
 /// A task's stored messages, a page at a time.
 pub struct Transcript<'a> {
     client: &'a Client,
@@ -144,6 +146,8 @@ impl Follower {
                     _ => true,
                 },
                 answer = self.approver.typed_answer() => self.answer(answer).await.map(|()| false)?,
+                // A token may not be allowed to see the event that says so.
+                () = tokio::time::sleep(BETWEEN_LOOKS), if self.client.endpoint().socket().is_none() => true,
                 () = self.client.closed() => return Err(Error::Disconnected.into()),
             };
         }

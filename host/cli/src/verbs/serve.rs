@@ -21,6 +21,9 @@ use crate::{builtins, logging, output, session};
 
 pub async fn serve(global: &Global, serve: Serve) -> Result<()> {
     let parent = rustix::process::getppid();
+    if serve.exit_with_parent && is_orphan(parent) {
+        bail!("the process that started this host has already ended");
+    }
     let mut flags = Flags {
         workspace: serve.workspace.clone(),
         plugin_dirs: serve.plugin_dirs.clone(),
@@ -82,6 +85,18 @@ pub async fn serve(global: &Global, serve: Serve) -> Result<()> {
     };
     server.serve(stop).await;
     Ok(())
+}
+
+/// Whoever adopts an orphan is in another session, which a parent is only if it gave its child one of its own.
+fn is_orphan(parent: Option<rustix::process::Pid>) -> bool {
+    // Not `getsid`, which panics on a session that began outside this container.
+    let session_of = |pid: i32| {
+        let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+        stat.rsplit_once(')')?.1.split_whitespace().nth(3)?.parse::<i32>().ok()
+    };
+    let own_pid = rustix::process::getpid().as_raw_pid();
+    let sessions = session_of(own_pid).zip(parent.and_then(|parent| session_of(parent.as_raw_pid())));
+    sessions.is_some_and(|(own, parents)| own != parents && own != own_pid)
 }
 
 /// Not `PR_SET_PDEATHSIG`, which fires when the thread that started this process ends.

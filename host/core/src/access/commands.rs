@@ -6,7 +6,7 @@ use hotplate_protocol::access::{CreateToken, NewToken, RevokeToken, TOKEN_VARIAB
 use hotplate_protocol::{Caller, Error, ErrorCode, did_you_mean};
 
 use super::token_file::{StoredToken, TokenFile};
-use super::tokens::hash;
+use super::tokens::{PREFIX, hash};
 use crate::bus::Filter;
 use crate::lock_file::hex;
 use crate::router;
@@ -38,7 +38,7 @@ impl State {
         for path in scope.directories.iter_mut().flatten() {
             *path = router::enter(caller, path, "directories")?.directory_str().to_owned();
         }
-        let token = format!("hp_{}", random_hex::<24>()?);
+        let token = format!("{PREFIX}{}", random_hex::<24>()?);
         let created_at = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs() * 1000);
         let stored = StoredToken {
             id: random_hex::<8>()?,

@@ -12,6 +12,9 @@ use super::Permit;
 use super::token_file::{Stamp, StoredToken, TokenFile};
 use crate::state::State;
 
+/// What every stored token starts with.
+pub(super) const PREFIX: &str = "hp_";
+
 pub(super) fn hash(token: &str) -> [u8; 32] {
     Sha256::digest(token).into()
 }
@@ -55,6 +58,12 @@ impl Tokens {
 
     /// Accepts `token`, with every grant, for as long as this host runs.
     pub fn add_one_off(&mut self, token: &str) {
+        // It is in the environment for `--connect`, and must keep its limits and be revocable.
+        if token.starts_with(PREFIX) {
+            return tracing::info!(
+                "{TOKEN_VARIABLE} holds a token from `token create`, which gains nothing by being there"
+            );
+        }
         let scope = Scope { grants: vec![grant::ADMIN.to_owned()], ..Scope::default() };
         self.valid.push(Permit::new(Some(TOKEN_VARIABLE.to_owned()), None, Some(hash(token)), scope));
     }

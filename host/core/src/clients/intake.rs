@@ -70,6 +70,11 @@ impl State {
         let ordered = !is_cancel && (request.id.is_none() || route.is_some_and(|route| route.ordered));
         let caller = match &request.directory {
             Some(directory) => router::enter(&client.caller, directory, "directory")?,
+            // The directory that a token names may have become a symlink since.
+            None if route.is_some() && client.caller.directories().is_some() => {
+                router::enter(&client.caller, client.caller.directory_str(), "directory")
+                    .map(|_| client.caller.clone())?
+            }
             None => client.caller.clone(),
         };
         let origin = Origin::Client { client: id, request: request.id.clone() };

@@ -37,6 +37,8 @@ impl Policy {
         "alwaysAllowMcp",
     ];
 
+    pub const LISTS: [&str; 2] = ["allowedCommands", "deniedCommands"];
+
     pub fn of(settings: &Effective<'_>) -> Self {
         let prefixes = |key| {
             let listed = settings.parsed::<Vec<String>>(key).unwrap_or_default();
@@ -48,7 +50,8 @@ impl Policy {
                 .collect()
         };
         let switches = Self::SWITCHES.map(|key| settings.parsed(key) == Some(true));
-        Self { switches, allowed: prefixes("allowedCommands"), denied: prefixes("deniedCommands") }
+        let [allowed, denied] = Self::LISTS.map(prefixes);
+        Self { switches, allowed, denied }
     }
 
     /// `targets` are where the tool's paths lead.

@@ -118,6 +118,10 @@ impl Given {
         Self::read(&table.iter().map(rename).collect::<Result<_>>()?, "defaults.")
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.plain.is_empty() && self.secrets.is_empty()
+    }
+
     pub fn get(&self, key: &str) -> Option<&Value> {
         self.plain.get(key).or_else(|| self.secrets.get(key))
     }

@@ -98,6 +98,7 @@ async fn open_and_obey(context: &Context, id: &str, order: Order, caller: &Calle
     if let Order::Start { prompt, choices } = order {
         let mut stored = Stored::new(context, Life::start(id, prompt.sent_by(caller), context.host_id()));
         stored.life().record.runner = choices.runner;
+        stored.life().record.must_ask = !caller.has_grant(hotplate_sdk::grant::AUTO_APPROVE);
         stored.life().configure(choices.given);
         // Before its first event, since any client may answer that with a command that names no task.
         current::set(&stored.context, caller, id).await?;
@@ -134,6 +135,7 @@ async fn apply(task: &mut Stored, order: Order, caller: &Caller) -> Result<()> {
     if let Some(runner) = next_runner {
         access::check_runner(&context.as_caller(caller.clone()), runner).await?;
     }
+    access::note_influence(caller, &order, &mut life.record);
     match order {
         Order::Start { .. } => return Err(Error::new(ErrorCode::Conflict, "the task has already started")),
         Order::Resume { prompt, choices: Choices { runner, given } } => {

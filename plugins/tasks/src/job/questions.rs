@@ -149,7 +149,7 @@ fn decide(task: &mut Stored, sender: &Caller, mode: Option<&Mode>, tool: &Tool) 
     let mut verdict = Verdict::default();
     verdict.automatic = true;
     match task.with_settings(Policy::of)?.decide(mode, tool, &targets) {
-        Decision::Approve if sender.has_grant(grant::AUTO_APPROVE) => {
+        Decision::Approve if sender.has_grant(grant::AUTO_APPROVE) && !task.life().record.must_ask => {
             task.life().show_tool(tool, &targets);
             verdict.approved = true;
         }

@@ -23,5 +23,5 @@ export async function connect<A extends Api = Api>(
   url: string = defaultSocket(),
   options: NodeClientOptions = {},
 ): Promise<Client<A>> {
-  return Client.open<A>(transportFor(url, options.token, options.tls ?? {}), options);
+  return Client.open<A>(transportFor(url, options.token?.trim(), options.tls ?? {}), options);
 }
