@@ -1,10 +1,14 @@
 //! A temporary home in which to run the `hotplate` that was built beside this benchmark.
 
 use std::path::PathBuf;
+use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use tempfile::TempDir;
-use tokio::process::Command;
+
+pub fn artifact(name: &str) -> Result<PathBuf> {
+    Ok(std::env::current_exe()?.with_file_name(name))
+}
 
 pub struct Home(TempDir);
 
@@ -19,15 +23,23 @@ impl Home {
     }
 
     pub fn socket(&self) -> PathBuf {
-        self.path("hotplate.sock")
+        self.path("bench.sock")
+    }
+
+    /// Puts a library that has been built in the plugin directory.
+    pub fn install(&self, library: &str) -> Result<()> {
+        let (from, directory) = (artifact(library)?, self.path("hotplate/plugins"));
+        std::fs::create_dir_all(&directory)?;
+        std::fs::copy(&from, directory.join(from.file_name().context("it has no name")?))
+            .with_context(|| from.display().to_string())?;
+        Ok(())
     }
 
     pub fn hotplate(&self, args: &[&str]) -> Result<Command> {
-        let mut command = Command::new(std::env::current_exe()?.with_file_name("hotplate"));
-        command.args(args).current_dir(self.0.path()).kill_on_drop(true);
-        command
-            .envs(["XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME"].map(|name| (name, self.0.path())));
-        command.env("HOTPLATE_SOCKET", self.socket());
+        let mut command = Command::new(artifact("hotplate")?);
+        command.args(args).current_dir(self.0.path());
+        let places = ["XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME", "XDG_RUNTIME_DIR"];
+        command.envs(places.map(|name| (name, self.0.path()))).env("HOTPLATE_SOCKET", self.socket());
         Ok(command)
     }
 }

@@ -2,9 +2,35 @@
 
 mod edit;
 mod home;
+mod load;
+mod peers;
+mod processes;
 mod samples;
+mod scale;
+mod speed;
+
+use anyhow::{Result, bail};
+
+const PARTS: [&str; 3] = ["speed", "scale", "edit"];
 
 #[tokio::main(flavor = "current_thread")]
-async fn main() -> anyhow::Result<()> {
-    edit::measure().await
+async fn main() -> Result<()> {
+    let mut parts: Vec<String> = std::env::args().skip(1).collect();
+    if let [role, socket] = &parts[..]
+        && role == peers::FLOOR_ROLE
+    {
+        return peers::serve_floor(socket.as_ref());
+    }
+    if parts.is_empty() {
+        parts = PARTS.map(String::from).into();
+    }
+    for part in parts {
+        match &*part {
+            "speed" => speed::measure()?,
+            "scale" => scale::measure().await?,
+            "edit" => edit::measure().await?,
+            _ => bail!("there is no benchmark `{part}`; choose from {}", PARTS.join(", ")),
+        }
+    }
+    Ok(())
 }

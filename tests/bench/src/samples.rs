@@ -1,20 +1,19 @@
 //! Summing up repeated measurements.
 
-use std::fmt;
-use std::time::Duration;
+/// Not a number, if there are none.
+pub fn median(mut samples: Vec<f64>) -> f64 {
+    samples.sort_unstable_by(f64::total_cmp);
+    samples.get(samples.len() / 2).copied().unwrap_or(f64::NAN)
+}
 
-#[derive(Default)]
-pub struct Samples(pub Vec<Duration>);
-
-impl fmt::Display for Samples {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut sorted = self.0.clone();
-        sorted.sort_unstable();
-        match (sorted.get(sorted.len() / 2), sorted.last()) {
-            (Some(median), Some(worst)) => {
-                write!(formatter, "median {median:.0?}, worst {worst:.0?} of {}", sorted.len())
-            }
-            _ => formatter.write_str("nothing was measured"),
-        }
-    }
+/// To three figures.
+pub fn shown(value: f64) -> String {
+    let (scaled, suffix) = match value {
+        _ if value.is_nan() => return "-".to_owned(),
+        1e6.. => (value / 1e6, " M"),
+        1e4.. => (value / 1e3, " k"),
+        _ => (value, ""),
+    };
+    let decimals = [100.0, 10.0].iter().filter(|&&bound| scaled < bound).count();
+    format!("{scaled:.decimals$}{suffix}")
 }

@@ -1,0 +1,62 @@
+//! A server that a benchmark has started, and what it and its descendants use.
+
+use std::fs;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use rustix::process::{Pid, Signal};
+
+/// Stopped on drop.
+pub struct Running(Child);
+
+impl Running {
+    pub fn start(command: &mut Command) -> Result<Self> {
+        let started = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
+        started.map(Self).with_context(|| {
+            format!(
+                "cannot start {}; docs/performance.md lists what is needed",
+                command.get_program().display()
+            )
+        })
+    }
+
+    fn threads(&self) -> Vec<(u32, std::path::PathBuf)> {
+        let (mut found, mut ahead) = (Vec::new(), vec![self.0.id()]);
+        while let Some(pid) = ahead.pop() {
+            for thread in fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten() {
+                let children = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
+                ahead.extend(children.split_whitespace().filter_map(|child| child.parse::<u32>().ok()));
+                found.push((pid, thread.path()));
+            }
+        }
+        found
+    }
+
+    /// Proportional set size, in megabytes.
+    pub fn memory(&self) -> f64 {
+        let mut pids: Vec<u32> = self.threads().into_iter().map(|(pid, _)| pid).collect();
+        pids.dedup();
+        let kibibytes = |pid| {
+            let summary = fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).ok()?;
+            summary
+                .lines()
+                .find_map(|line| line.strip_prefix("Pss:")?.split_whitespace().next()?.parse::<f64>().ok())
+        };
+        pids.into_iter().filter_map(kibibytes).sum::<f64>() * 1024.0 / 1e6
+    }
+
+    pub fn processor_time(&self) -> Duration {
+        let nanoseconds = |(_, thread): (u32, std::path::PathBuf)| {
+            fs::read_to_string(thread.join("schedstat")).ok()?.split_whitespace().next()?.parse::<u64>().ok()
+        };
+        Duration::from_nanos(self.threads().into_iter().filter_map(nanoseconds).sum())
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = rustix::process::kill_process(Pid::from_child(&self.0), Signal::TERM);
+        let _ = self.0.wait();
+    }
+}

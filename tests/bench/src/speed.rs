@@ -1,0 +1,71 @@
+//! Hotplate beside its peers. They take turns within each round, so that a slow spell of the machine hits them all.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use crate::load::{self, Line};
+use crate::peers::Peer;
+use crate::samples::{median, shown};
+
+const ROUNDS: usize = 7;
+const MEASURES: [&str; 5] = ["Round trip, µs", "Calls/s", "Deliveries/s", "Start, ms", "Idle memory, MB"];
+/// Which measure of which of ours, against which peer, and the goal.
+const RATIOS: [(usize, Peer, Peer, &str); 7] = [
+    (0, Peer::Worker, Peer::Node, "at most 1.0"),
+    (0, Peer::InProcess, Peer::Redis, "at most 1.2"),
+    (1, Peer::Worker, Peer::Node, "at least 8"),
+    (1, Peer::InProcess, Peer::Redis, "at least 0.7"),
+    (2, Peer::Worker, Peer::Redis, "at least 1.0"),
+    (3, Peer::Worker, Peer::Node, "at most 0.2"),
+    (4, Peer::Worker, Peer::Node, "at most 0.5"),
+];
+
+fn one_round(peer: Peer) -> Result<[f64; 5]> {
+    let (server, started) = peer.start()?;
+    Line::open(&server, &server.dialect.greet)?.round_trip(&server.dialect.echo)?;
+    let start = started.elapsed().as_secs_f64() * 1e3;
+    std::thread::sleep(Duration::from_millis(200));
+    let memory = server.process.memory();
+    // A warm-up, which Node's compiler needs.
+    load::calls_per_second(&server)?;
+    let (round_trip, calls) = (load::round_trip(&server)?, load::calls_per_second(&server)?);
+    let deliveries =
+        if server.dialect.announce.is_empty() { f64::NAN } else { load::deliveries_per_second(&server)? };
+    Ok([round_trip, calls, deliveries, start, memory])
+}
+
+pub fn measure() -> Result<()> {
+    let rounds = std::env::var("ROUNDS").map_or(Ok(ROUNDS), |rounds| rounds.parse())?;
+    let rounds = (0..rounds)
+        .map(|_| Peer::ALL.into_iter().map(one_round).collect())
+        .collect::<Result<Vec<Vec<_>>>>()?;
+    println!(
+        "| Median of {} rounds | {} |\n|---|{}",
+        rounds.len(),
+        MEASURES.join(" | "),
+        "---|".repeat(MEASURES.len())
+    );
+    for peer in Peer::ALL {
+        let cell = |measure: usize| {
+            shown(median(rounds.iter().map(|round| round[peer as usize][measure]).collect()))
+        };
+        println!("| {} | {} |", peer.name(), Vec::from_iter((0..MEASURES.len()).map(cell)).join(" | "));
+    }
+    println!("\n| Measure | Of | To | Median ratio | Range | Goal |\n|---|---|---|---|---|---|");
+    for (measure, ours, peer, goal) in RATIOS {
+        let ratios =
+            || rounds.iter().map(|round| round[ours as usize][measure] / round[peer as usize][measure]);
+        let [middle, least, most] =
+            [median(ratios().collect()), ratios().fold(f64::MAX, f64::min), ratios().fold(0.0, f64::max)]
+                .map(shown);
+        println!(
+            "| {} | {} | {} | {middle} | {least} to {most} | {goal} |",
+            MEASURES[measure],
+            ours.name(),
+            peer.name()
+        );
+    }
+    println!();
+    Ok(())
+}
