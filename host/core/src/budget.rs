@@ -30,8 +30,10 @@ impl Charge {
     }
 
     pub fn set(&mut self, bytes: usize) {
-        self.budget.0.fetch_add(bytes.wrapping_sub(self.bytes), Ordering::Relaxed);
-        self.bytes = bytes;
+        if bytes != self.bytes {
+            self.budget.0.fetch_add(bytes.wrapping_sub(self.bytes), Ordering::Relaxed);
+            self.bytes = bytes;
+        }
     }
 }
 

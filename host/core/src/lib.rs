@@ -14,6 +14,7 @@ mod children;
 mod clients;
 pub mod config;
 mod engine;
+mod glob;
 mod helper;
 mod jobs;
 pub mod lock_file;

@@ -22,8 +22,8 @@ pub const ENTRY_PREFIX: &str = "hotplate_entry_";
 
 /// One direction of a link. Dropping it closes that direction.
 ///
-/// A receiver may be called from any thread, must not block or send on the opposite port's behalf,
-/// and only borrows the bytes.
+/// A receiver may be called from any thread, must not wait for its sender, and only borrows the bytes. A plugin's may send to
+/// the host before it returns; the host's never sends back.
 #[repr(C)]
 #[derive(StableAbi)]
 pub struct Port {

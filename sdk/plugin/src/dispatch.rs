@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures_util::FutureExt;
 use hotplate_protocol::link::{
     self, CallHead, Consumed, Credit, JobHead, Kind, Lane, MailHead, Message, Request,
 };
@@ -15,8 +16,10 @@ use crate::events::parse_event;
 use crate::exchange::Incoming;
 use crate::host::{Host, Window};
 use crate::job::Inbox;
-use crate::plugin::{Handler, Handlers};
-use crate::{Answer, Context, Error, ErrorCode, Result, panics};
+use crate::plugin::{CommandHandler, Handler, Handlers};
+use crate::{Answer, Caller, Context, Error, ErrorCode, Result, panics};
+
+type Addressee = (CommandHandler, Caller);
 
 pub(crate) struct Dispatcher {
     host: Arc<Host>,
@@ -25,6 +28,7 @@ pub(crate) struct Dispatcher {
     started: SetOnce<Result<()>>,
     calls: Mutex<FxHashMap<u64, Arc<Serving>>>,
     calls_consumed: Mutex<Consumed>,
+    last_head: Mutex<(Vec<u8>, Option<Addressee>)>,
     jobs: Mutex<FxHashMap<u64, Arc<Inbox>>>,
     /// Messages that are handled one at a time, in order.
     notices: mpsc::UnboundedSender<Incoming>,
@@ -39,6 +43,7 @@ impl Dispatcher {
             started: SetOnce::new(),
             calls: Mutex::default(),
             calls_consumed: Mutex::default(),
+            last_head: Mutex::default(),
             jobs: Mutex::default(),
             notices,
         });
@@ -46,12 +51,25 @@ impl Dispatcher {
         dispatcher
     }
 
-    pub fn receive(self: &Arc<Self>, mut bytes: &[u8]) {
+    /// With `inline`, calls begin here and now for as long as that lets none overtake anything. Returns whether
+    /// anything has been left for the runtime to do.
+    pub fn receive(self: &Arc<Self>, mut bytes: &[u8], inline: bool) -> bool {
+        let mut left_work = !inline || !matches!(self.started.get(), Some(Ok(())));
         while let Ok(Some(message)) = Message::take(&mut bytes) {
+            if message.kind == Kind::Call {
+                left_work |= self.serve(&message, !left_work);
+                continue;
+            }
+            left_work |= match message.kind {
+                Kind::Ping => false,
+                Kind::Credit => message.id != 0 || !self.host.sends.is_open(),
+                _ => true,
+            };
             if let Err(error) = self.handle(&message) {
                 tracing::error!("a message from the host could not be read: {error}");
             }
         }
+        left_work
     }
 
     /// Releases blocking handlers, which the runtime cannot drop.
@@ -62,7 +80,6 @@ impl Dispatcher {
 
     fn handle(self: &Arc<Self>, message: &Message<'_>) -> Result<()> {
         match message.kind {
-            Kind::Call => self.serve(message),
             Kind::Cancel => self.with_call(message.id, |serving| serving.cancelled.cancel()),
             Kind::Ping => self.host.signal(Kind::Pong, message.id),
             Kind::Credit => match message.parse_head()? {
@@ -121,37 +138,73 @@ impl Dispatcher {
         }
     }
 
-    fn serve(self: &Arc<Self>, message: &Message<'_>) {
+    /// Calls mostly come in runs with the same head, which is then read once.
+    fn addressee(&self, message: &Message<'_>) -> Result<Option<Addressee>> {
+        let mut last = self.last_head.lock();
+        if last.0 != message.head || last.1.is_none() {
+            let CallHead { command, caller, .. } = message.parse_head()?;
+            last.1 =
+                self.handlers.commands.get(&*command).map(|handler| (handler.clone(), caller.into_owned()));
+            message.head.clone_into(&mut last.0);
+        }
+        Ok(last.1.clone())
+    }
+
+    /// Returns whether the call is unfinished.
+    fn serve(self: &Arc<Self>, message: &Message<'_>, begin_now: bool) -> bool {
         if let Some(credit) = self.calls_consumed.lock().add(Lane::Calls, message.size()) {
             self.host.send(|out| link::write(out, Kind::Credit, 0, &credit, b""));
         }
         let answer = Answer::new(&self.host, Some(message.id));
-        let head: CallHead = match message.parse_head() {
-            Ok(head) => head,
-            Err(error) => return answer.send_encoded(Err(error.into())),
+        let (handler, caller) = match self.addressee(message) {
+            Ok(Some(addressee)) => addressee,
+            Ok(None) => return false,
+            Err(error) => {
+                answer.send_encoded(Err(error));
+                return false;
+            }
         };
-        let Some(handler) = self.handlers.commands.get(&*head.command).cloned() else { return };
         let serving = Arc::new(Serving {
             id: message.id,
             progress: Window::default(),
             cancelled: CancellationToken::new(),
         });
-        self.calls.lock().insert(message.id, serving.clone());
-        let context = Context {
-            host: self.host.clone(),
-            caller: head.caller.into_owned(),
-            serving: Some(serving.clone()),
+        let context = Context { host: self.host.clone(), caller, serving: Some(serving.clone()) };
+        let rest = if begin_now {
+            let begun = panics::catch(|| {
+                let mut running = handler(context, message.body);
+                Ok((running.as_mut().now_or_never().transpose()?, running))
+            });
+            match begun {
+                Ok((None, running)) => running,
+                finished => {
+                    answer.send_encoded(finished.map(|(result, _)| result.unwrap_or_default()));
+                    // Otherwise no copy of its context is left to hear of that.
+                    if Arc::strong_count(&serving) > 1 {
+                        serving.cancelled.cancel();
+                    }
+                    return false;
+                }
+            }
+        } else {
+            let (this, data) = (self.clone(), message.body.to_vec());
+            Box::pin(async move {
+                this.started.wait().await.clone()?;
+                let running = handler(context, &data);
+                drop(data);
+                running.await
+            })
         };
-        let (this, data) = (self.clone(), message.body.to_vec());
+        self.calls.lock().insert(message.id, serving.clone());
+        let this = self.clone();
         tokio::spawn(async move {
-            if let Some(outcome) =
-                serving.cancelled.run_until_cancelled(this.run(&handler, context, data)).await
-            {
+            if let Some(outcome) = serving.cancelled.run_until_cancelled(panics::catch_async(rest)).await {
                 answer.send_encoded(outcome);
             }
             serving.cancelled.cancel();
             this.calls.lock().remove(&serving.id);
         });
+        true
     }
 
     fn start_job(self: &Arc<Self>, id: u64, head: JobHead) {
@@ -172,12 +225,7 @@ impl Dispatcher {
         });
     }
 
-    async fn run<Input, Output>(
-        &self,
-        handler: &Handler<Input, Output>,
-        context: Context,
-        input: Input,
-    ) -> Result<Output> {
+    async fn run<Input>(&self, handler: &Handler<Input>, context: Context, input: Input) -> Result<()> {
         self.started.wait().await.clone()?;
         panics::catch_async(async { handler(context, input).await }).await
     }

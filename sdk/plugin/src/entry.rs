@@ -11,6 +11,7 @@ use tracing::dispatcher::{self, DefaultGuard};
 
 use crate::dispatch::Dispatcher;
 use crate::host::Host;
+use crate::shortcut::Shortcut;
 use crate::{Error, IntoPlugin, Plugin, Result, logging, panics};
 
 /// Unbounded because a send may not block; the host's credit windows bound it.
@@ -24,18 +25,31 @@ pub fn open<P: IntoPlugin>(
 ) -> Port {
     let (sender, inbound) = mpsc::unbounded_channel();
     let setup = Box::new(|plugin| setup(plugin).into_plugin());
+    let shortcut = Arc::<Shortcut>::default();
+    let theirs = shortcut.clone();
     // If the thread cannot start, the sink is dropped, which tells the host.
-    let _ =
-        std::thread::Builder::new().name("plugin".into()).spawn(move || run(sink, inbound, version, setup));
-    Port::new(move |bytes| drop(sender.send(bytes.to_vec())))
+    let _ = std::thread::Builder::new()
+        .name("plugin".into())
+        .spawn(move || run(sink, inbound, &theirs, version, setup));
+    Port::new(move |bytes| {
+        if !shortcut.takes(bytes) {
+            let _ = sender.send(bytes.to_vec());
+        }
+    })
 }
 
-fn run(sink: Port, mut inbound: Inbound, version: &str, setup: Box<dyn FnOnce(Plugin) -> Result<Plugin>>) {
+fn run(
+    sink: Port,
+    mut inbound: Inbound,
+    shortcut: &Arc<Shortcut>,
+    version: &str,
+    setup: Box<dyn FnOnce(Plugin) -> Result<Plugin>>,
+) {
     let Some(first) = inbound.blocking_recv() else { return };
     let mut rest = &first[..];
     let logger = Arc::new(OnceLock::new());
     let (hello, runtime) =
-        match read_hello(&mut rest).and_then(|hello| Ok((hello, build_runtime(logger.clone())?))) {
+        match read_hello(&mut rest).and_then(|hello| Ok((hello, build_runtime(logger.clone(), shortcut)?))) {
             Ok(ready) => ready,
             Err(error) => {
                 let mut out = Vec::new();
@@ -61,10 +75,16 @@ fn run(sink: Port, mut inbound: Inbound, version: &str, setup: Box<dyn FnOnce(Pl
         host.send(|out| link::write(out, Kind::Hello, 0, &hello, b""));
         host.declared.get_or_init(|| (hello.manifest, states));
         let dispatcher = Dispatcher::start(&host, handlers);
-        dispatcher.receive(rest);
-        while let Some(bytes) = inbound.recv().await {
-            dispatcher.receive(&bytes);
+        if host.hello.capabilities.iter().any(|capability| capability == link::INLINE_CALLS) {
+            shortcut.open(dispatcher.clone(), host.runtime.clone(), logger.clone());
         }
+        dispatcher.receive(rest, false);
+        shortcut.dequeued();
+        while let Some(bytes) = inbound.recv().await {
+            dispatcher.receive(&bytes, false);
+            shortcut.dequeued();
+        }
+        shortcut.close();
         dispatcher.close();
     });
     runtime.shutdown_background();
@@ -83,9 +103,15 @@ fn read_hello(bytes: &mut &[u8]) -> Result<HostHello> {
     Ok(hello)
 }
 
-fn build_runtime(logger: Arc<OnceLock<Dispatch>>) -> std::io::Result<tokio::runtime::Runtime> {
+fn build_runtime(
+    logger: Arc<OnceLock<Dispatch>>,
+    shortcut: &Arc<Shortcut>,
+) -> std::io::Result<tokio::runtime::Runtime> {
+    let (parking, waking) = (shortcut.clone(), shortcut.clone());
     tokio::runtime::Builder::new_current_thread()
         .enable_all()
+        .on_thread_park(move || parking.set_asleep(true))
+        .on_thread_unpark(move || waking.set_asleep(false))
         .on_thread_start(move || logger.get().map_or((), adopt_thread))
         .build()
 }

@@ -1,6 +1,7 @@
 //! This generation's end of the link, shared by all its handlers.
 
 use std::any::Any;
+use std::cell::Cell;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -12,6 +13,9 @@ use tokio_util::sync::CancellationToken;
 
 use crate::exchange::Exchanges;
 use crate::{Error, ErrorCode, Result};
+
+/// Most messages fit without growing their buffer.
+const SMALL_MESSAGE: usize = 512;
 
 pub(crate) type States = Vec<Box<dyn Any + Send + Sync>>;
 
@@ -47,9 +51,17 @@ impl Host {
 
     /// Sends a message that needs no credit.
     pub fn send(&self, write: impl FnOnce(&mut Vec<u8>) -> usize) -> usize {
-        let mut bytes = Vec::with_capacity(256);
+        thread_local! {
+            static SCRATCH: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+        }
+        // A destructor may send while its thread is ending.
+        let mut bytes = SCRATCH.try_with(Cell::take).unwrap_or_default();
         let size = write(&mut bytes);
         self.sink.send(&bytes);
+        if bytes.capacity() <= 8 * SMALL_MESSAGE {
+            bytes.clear();
+            let _ = SCRATCH.try_with(|scratch| scratch.set(bytes));
+        }
         size
     }
 
@@ -69,7 +81,8 @@ impl Host {
 
 /// Serialises something that will cross the link.
 pub(crate) fn encode(value: &(impl Serialize + ?Sized)) -> Result<Vec<u8>> {
-    let bytes = serde_json::to_vec(value)?;
+    let mut bytes = Vec::with_capacity(SMALL_MESSAGE);
+    serde_json::to_writer(&mut bytes, value)?;
     if bytes.len() > link::LONGEST_MESSAGE / 2 {
         return Err(Error::new(
             ErrorCode::TooLarge,

@@ -13,7 +13,7 @@
 //! hotplate_sdk::export!(|plugin| plugin.command("Greet", greet));
 //! ```
 //!
-//! A plugin's async code shares one tokio thread. Work that blocks belongs in
+//! A plugin's async code runs one piece at a time, on a single-threaded tokio runtime. Work that blocks belongs in
 //! [`Plugin::blocking_command`]: a host takes a plugin whose thread stays busy for a spin, and restarts it.
 
 #![forbid(unsafe_code)]
@@ -34,6 +34,7 @@ mod logging;
 mod panics;
 mod plugin;
 mod secret;
+mod shortcut;
 mod store;
 
 pub use call::{Answer, Call, Json, Step};

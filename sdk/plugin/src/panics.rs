@@ -32,6 +32,14 @@ pub(crate) fn adopt_thread() {
     IS_PLUGIN_THREAD.set(true);
 }
 
+/// For a thread that is not the plugin's own.
+pub(crate) fn as_plugin_thread<T>(work: impl FnOnce() -> T) -> T {
+    let before = IS_PLUGIN_THREAD.replace(true);
+    let outcome = work();
+    IS_PLUGIN_THREAD.set(before);
+    outcome
+}
+
 fn text_of(payload: &(dyn Any + Send)) -> &str {
     let text = payload
         .downcast_ref::<&str>()

@@ -18,12 +18,15 @@ use crate::host::{States, encode};
 use crate::job::Inbox;
 use crate::{Command, Context, Error, Event, Mailbox, Result, panics};
 
-pub(crate) type Handler<Input, Output = ()> =
-    Arc<dyn Fn(Context, Input) -> BoxFuture<'static, Result<Output>> + Send + Sync>;
+pub(crate) type Handler<Input> = Arc<dyn Fn(Context, Input) -> BoxFuture<'static, Result<()>> + Send + Sync>;
+
+/// It reads its data before it returns, so that need not be copied.
+pub(crate) type CommandHandler =
+    Arc<dyn Fn(Context, &[u8]) -> BoxFuture<'static, Result<Vec<u8>>> + Send + Sync>;
 
 #[derive(Default)]
 pub(crate) struct Handlers {
-    pub commands: FxHashMap<String, Handler<Vec<u8>, Vec<u8>>>,
+    pub commands: FxHashMap<String, CommandHandler>,
     pub jobs: FxHashMap<String, Handler<Arc<Inbox>>>,
     pub events: Vec<(WildMatch, Handler<Event>)>,
     pub on_start: Option<Handler<()>>,
@@ -95,8 +98,8 @@ impl Plugin {
         F: Future<Output = Result<Output>> + Send + 'static,
     {
         let info = command.into().describe::<Input, Output>();
-        let erased: Handler<Vec<u8>, Vec<u8>> = Arc::new(move |context, data| {
-            let running = decode(&data).map(|input| handler(context, input));
+        let erased: CommandHandler = Arc::new(move |context, data| {
+            let running = decode(data).map(|input| handler(context, input));
             Box::pin(async move { encode(&running?.await?) })
         });
         self.handlers.commands.insert(info.name.clone(), erased);
@@ -126,9 +129,9 @@ impl Plugin {
     where
         F: Future<Output = Result<Ruling>> + Send + 'static,
     {
-        let erased: Handler<Vec<u8>, Vec<u8>> = Arc::new(move |context, data| {
+        let erased: CommandHandler = Arc::new(move |context, data| {
             let checking =
-                decode::<Attempt>(&data).map(|attempt| (attempt.clone(), handler(context, attempt)));
+                decode::<Attempt>(data).map(|attempt| (attempt.clone(), handler(context, attempt)));
             Box::pin(async move {
                 let (original, ruling) = checking?;
                 // Or two hooks that always rewrite would send a call back and forth.

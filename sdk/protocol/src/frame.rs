@@ -103,7 +103,7 @@ fn escaped_unit(text: &str, at: usize) -> Option<u16> {
 
 /// Whether arrays and objects in `json` nest deeper than `limit`.
 pub fn nests_deeper_than(json: &[u8], limit: usize) -> bool {
-    if memchr::memchr2_iter(b'{', b'[', json).nth(limit).is_none() {
+    if memchr::memchr_iter(b'{', json).count() + memchr::memchr_iter(b'[', json).count() <= limit {
         return false;
     }
     let (mut depth, mut in_string, mut escaped) = (0usize, false, false);

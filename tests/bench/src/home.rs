@@ -38,8 +38,9 @@ impl Home {
     pub fn hotplate(&self, args: &[&str]) -> Result<Command> {
         let mut command = Command::new(artifact("hotplate")?);
         command.args(args).current_dir(self.0.path());
-        let places = ["XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME", "XDG_RUNTIME_DIR"];
+        let places = ["XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME"];
         command.envs(places.map(|name| (name, self.0.path()))).env("HOTPLATE_SOCKET", self.socket());
+        command.env("XDG_RUNTIME_DIR", self.path("run"));
         Ok(command)
     }
 }

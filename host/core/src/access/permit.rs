@@ -8,7 +8,8 @@ use hotplate_protocol::host::{
 };
 use hotplate_protocol::server::EventHead;
 use hotplate_protocol::{Access, Caller, Command, Error, ErrorCode};
-use wildmatch::WildMatch;
+
+use crate::glob::Glob;
 
 /// They do nothing but what the token's other limits allow.
 const ALWAYS_ALLOWED: [&str; 4] = [Authenticate::NAME, CancelRequest::NAME, Describe::NAME, Subscribe::NAME];
@@ -18,11 +19,11 @@ pub struct Permit {
     pub access: Arc<Access>,
     /// Of its token, if it has one.
     pub(super) hash: Option<[u8; 32]>,
-    commands: Option<Vec<WildMatch>>,
-    events: Option<Vec<WildMatch>>,
+    commands: Option<Vec<Glob>>,
+    events: Option<Vec<Glob>>,
 }
 
-fn allows(globs: Option<&[WildMatch]>, name: &str) -> bool {
+fn allows(globs: Option<&[Glob]>, name: &str) -> bool {
     globs.is_none_or(|globs| globs.iter().any(|glob| glob.matches(name)))
 }
 
@@ -33,7 +34,7 @@ impl Permit {
         hash: Option<[u8; 32]>,
         scope: Scope,
     ) -> Arc<Self> {
-        let compile = |globs: Vec<String>| globs.iter().map(|glob| WildMatch::new(glob)).collect();
+        let compile = |globs: Vec<String>| globs.iter().map(|glob| Glob::new(glob)).collect();
         let Scope { grants, commands, events, directories } = scope;
         let access = Arc::new(Access { token, id, grants, directories });
         Arc::new(Self { access, hash, commands: commands.map(compile), events: events.map(compile) })

@@ -1,9 +1,9 @@
 //! Which events a subscriber wants.
 
 use hotplate_protocol::Error;
-use wildmatch::WildMatch;
 
 use super::Record;
+use crate::glob::Glob;
 
 /// Every published event is matched against every glob, so a client may not make that expensive.
 const MOST_GLOBS: usize = 256;
@@ -12,7 +12,7 @@ const LONGEST_GLOB: usize = 256;
 /// The default admits the events that plugins declare as default.
 #[derive(Default)]
 pub struct Filter {
-    names: Option<Vec<WildMatch>>,
+    names: Option<Vec<Glob>>,
     directory: Option<String>,
     subject: Option<String>,
 }
@@ -25,7 +25,7 @@ impl Filter {
     ) -> Result<Self, Error> {
         Self::check_globs("events", globs.unwrap_or_default())?;
         Ok(Self {
-            names: globs.map(|globs| globs.iter().map(|glob| WildMatch::new(glob)).collect()),
+            names: globs.map(|globs| globs.iter().map(|glob| Glob::new(glob)).collect()),
             directory,
             subject,
         })

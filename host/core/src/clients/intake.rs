@@ -78,7 +78,9 @@ impl State {
             None => client.caller.clone(),
         };
         let origin = Origin::Client { client: id, request: request.id.clone() };
-        let call = self.open_call(origin, &request.command, None);
+        let command =
+            route.map_or_else(|| router::kept_name(&request.command), |route| route.command.clone());
+        let call = self.open_named_call(origin, command, None);
         let Some(client) = self.clients.by_id.get_mut(&id) else { return Ok(()) };
         client.in_flight.insert(call);
         if ordered {

@@ -52,6 +52,7 @@ pub struct Clients {
     /// Those with a filter of their own: the only ones that an event that is not a default can reach.
     subscribers: FxHashSet<u64>,
     budget: Budget,
+    spares: outbox::Spares,
     disconnects: BTreeMap<&'static str, u64>,
 }
 
@@ -158,7 +159,7 @@ impl State {
             caller: if manner == Manner::Request { caller } else { caller.for_client(name.as_str().into()) },
             arrival,
             signals: signals.clone(),
-            outbox: Some(Outbox::new(budget)),
+            outbox: Some(Outbox::new(budget, &self.clients.spares)),
             filter: if manner == Manner::Frames { Filter::default() } else { Filter::nothing() },
             replaying: None,
             throttled: FxHashSet::default(),

@@ -1,12 +1,13 @@
 //! One load of a plugin, as the state sees it: what it owes, whether it is alive, and when it may go.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
 use hotplate_protocol::host::{PluginInfo, PluginState};
-use hotplate_protocol::link::{self, Consumed, Kind, LostJob, Manifest};
-use hotplate_protocol::{Error, ErrorCode};
+use hotplate_protocol::link::{self, CallHead, Consumed, Kind, LostJob, Manifest};
+use hotplate_protocol::{Caller, Error, ErrorCode};
 use rustc_hash::FxHashMap;
 use tokio::sync::Notify;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -17,7 +18,7 @@ use crate::children::Child;
 use crate::engine::TICK;
 use crate::jobs::JobName;
 use crate::router::ENTRY_COST;
-use crate::state::State;
+use crate::state::{State, to_json};
 
 const BETWEEN_PINGS: Duration = Duration::from_millis(500);
 
@@ -72,6 +73,8 @@ pub struct Generation {
     pub(super) sends_consumed: Consumed,
     /// The id of the latest `Retire` or `Stop`, until the generation echoes it.
     pub(super) awaited_echo: Option<u64>,
+    /// The latest call's command and caller, and their JSON. Calls mostly come in runs that share it.
+    last_head: Option<(Arc<str>, Caller, Vec<u8>)>,
     requests: Budget,
     pinged: bool,
     /// Counted in ticks of the clock, so that a host that was itself suspended blames no plugin.
@@ -96,11 +99,22 @@ impl Generation {
             losses: VecDeque::new(),
             sends_consumed: Consumed::default(),
             awaited_echo: None,
+            last_head: None,
             requests: Budget::default(),
             pinged: false,
             since_pong: Duration::ZERO,
             _open: closed.drop_guard(),
         }
+    }
+
+    pub fn send_call(&mut self, id: u64, command: &Arc<str>, caller: &Caller, data: &[u8]) {
+        self.last_head
+            .take_if(|(last_command, last_caller, _)| last_command != command || last_caller != caller);
+        let (_, _, head) = self.last_head.get_or_insert_with(|| {
+            let head = CallHead { command: (**command).into(), caller: Cow::Borrowed(caller), parent: None };
+            (command.clone(), caller.clone(), to_json(&head))
+        });
+        self.calls_unacknowledged += self.outbox.push(|out| link::write_raw(out, Kind::Call, id, head, data));
     }
 
     /// Counts a request that the host will hold for a while, or refuses it.

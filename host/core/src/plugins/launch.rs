@@ -104,7 +104,10 @@ pub async fn launch(
     let mut link = start(recipe, &log, isolation).await.map_err(|problem| Refusal::Code(failed(problem)))?;
     let hello = HostHello {
         protocol: link::VERSION,
-        capabilities: Vec::new(),
+        // A test's handler may well wait for the test, which may be waiting for its host.
+        capabilities: Vec::from_iter(
+            (!matches!(source, Source::Embedded(_))).then(|| link::INLINE_CALLS.to_owned()),
+        ),
         host_id: identity.id.clone(),
         name: plugin.to_owned(),
         config: recipe.table().into(),

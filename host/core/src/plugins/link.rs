@@ -5,11 +5,13 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use hotplate_abi::Port;
 use hotplate_protocol::Error;
 use hotplate_protocol::link::{Exit, MessageSplitter};
+use parking_lot::Mutex;
 use rustix::process::{Pid, Signal};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf, pipe};
@@ -27,7 +29,8 @@ const LARGEST_KEPT_BUFFER: usize = 1024 * 1024;
 
 pub enum Reader {
     Socket(OwnedReadHalf, MessageSplitter),
-    Sink(mpsc::UnboundedReceiver<Vec<u8>>, Vec<u8>),
+    /// What the plugin has sent, a bell that it rings when that stops being empty, and what was last read.
+    Sink(Arc<Mutex<Vec<u8>>>, mpsc::Receiver<()>, Vec<u8>),
 }
 
 impl Reader {
@@ -38,8 +41,10 @@ impl Reader {
                 Ok(1..) => splitter.whole_messages().map(Some),
                 _ => Ok(None),
             },
-            Self::Sink(sink, latest) => Ok(sink.recv().await.map(|bytes| {
-                *latest = bytes;
+            Self::Sink(sent, bell, latest) => Ok(bell.recv().await.map(|()| {
+                latest.clear();
+                latest.shrink_to(LARGEST_KEPT_BUFFER);
+                std::mem::swap(latest, &mut sent.lock());
                 &latest[..]
             })),
         }
@@ -69,9 +74,19 @@ pub struct Link {
 
 impl Link {
     pub fn in_process(open: impl FnOnce(Port) -> Port) -> Self {
-        let (sender, sink) = mpsc::unbounded_channel();
-        let port = open(Port::new(move |bytes| drop(sender.send(bytes.to_vec()))));
-        Self { reader: Reader::Sink(sink, Vec::new()), writer: Writer::Port(port), worker: None }
+        let (sent, (ringer, bell)) = (Arc::<Mutex<Vec<u8>>>::default(), mpsc::channel(1));
+        let reader = Reader::Sink(sent.clone(), bell, Vec::new());
+        // Weak, so that what a plugin sends once its link has gone does not pile up.
+        let sent = Arc::downgrade(&sent);
+        let port = open(Port::new(move |bytes| {
+            let Some(sent) = sent.upgrade() else { return };
+            let mut sent = sent.lock();
+            if sent.is_empty() {
+                let _ = ringer.try_send(());
+            }
+            sent.extend_from_slice(bytes);
+        }));
+        Self { reader, writer: Writer::Port(port), worker: None }
     }
 
     /// The worker does not get the `withheld` variables.

@@ -12,6 +12,7 @@ mod live_settings;
 mod loader;
 mod log;
 mod open;
+mod outflow;
 mod requests;
 mod sources;
 mod supervisor;

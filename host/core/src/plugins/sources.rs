@@ -1,6 +1,8 @@
 //! Where each plugin's code can come from: the executable, or a library in a plugin directory.
 
 use std::collections::BTreeMap;
+use std::fs::ReadDir;
+use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -118,10 +120,21 @@ impl Scanner {
     pub fn scan(&mut self) {
         let mut before = std::mem::take(&mut self.files);
         for (rank, directory) in self.directories.iter().enumerate() {
-            for (path, stamp) in libraries_in(directory) {
+            // Being out of descriptors, say, must not look as if every library had been deleted.
+            let listing = match directory.read_dir() {
+                Err(error) if error.kind() != ErrorKind::NotFound => {
+                    self.files.extend(before.extract_if(.., |(own, _), _| *own == rank));
+                    continue;
+                }
+                listing => listing,
+            };
+            for (path, stamp) in stamped(libraries_among(listing)) {
                 let key = (rank, path);
                 let file = match before.remove(&key) {
-                    Some(file) if file.stamp == stamp => file,
+                    // What kept a file from being copied may have passed.
+                    Some(file) if file.stamp == stamp && !matches!(file.source, Source::Broken { .. }) => {
+                        file
+                    }
                     earlier => self.stage(&key.1, stamp, earlier),
                 };
                 self.files.insert(key, file);
@@ -184,13 +197,11 @@ impl Scanner {
 
 /// The libraries in `directory`, including symlinks that lead nowhere just now.
 pub fn library_paths(directory: &Path) -> impl Iterator<Item = PathBuf> {
-    directory
-        .read_dir()
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path())
-        .filter(|path| is_library_name(path))
+    libraries_among(directory.read_dir())
+}
+
+fn libraries_among(listing: std::io::Result<ReadDir>) -> impl Iterator<Item = PathBuf> {
+    listing.into_iter().flatten().flatten().map(|entry| entry.path()).filter(|path| is_library_name(path))
 }
 
 pub fn is_library_name(path: &Path) -> bool {
@@ -198,8 +209,8 @@ pub fn is_library_name(path: &Path) -> bool {
     !hidden && path.extension().is_some_and(|extension| extension == "so" || extension == "dylib")
 }
 
-fn libraries_in(directory: &Path) -> impl Iterator<Item = (PathBuf, Stamp)> {
-    library_paths(directory).filter_map(|path| {
+fn stamped(paths: impl Iterator<Item = PathBuf>) -> impl Iterator<Item = (PathBuf, Stamp)> {
+    paths.filter_map(|path| {
         let file = path.metadata().ok().filter(std::fs::Metadata::is_file)?;
         let is_open = trust::open_to_others(&path).is_some();
         Some((

@@ -5,7 +5,7 @@ use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
-use std::sync::mpsc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use hotplate_abi::Port;
@@ -13,6 +13,7 @@ use hotplate_protocol::link::{self, MessageSplitter};
 use hotplate_protocol::{Error, ErrorCode};
 use rustix::event::{PollFd, PollFlags};
 
+use super::outflow::Outflow;
 use super::{Builtin, open};
 
 /// How long the plugin gets to drop its state once the host has gone.
@@ -39,19 +40,29 @@ pub fn run_worker(plugin: &str, library: Option<&Path>, builtins: &[Builtin]) ->
             return socket.write_all(&refusal);
         }
     };
-    let (outbound, queued) = mpsc::channel();
-    let link = open(Port::new(move |bytes| drop(outbound.send(bytes.to_vec()))));
-    let reader = socket.try_clone()?;
-    std::thread::Builder::new().name("pump".into()).spawn(move || pump_in(reader, &link))?;
-    while let Ok(mut batch) = queued.recv() {
-        queued.try_iter().for_each(|bytes: Vec<u8>| batch.extend_from_slice(&bytes));
-        // If the host has gone, the plugin is about to hear so and close the sink.
-        let _ = socket.write_all(&batch);
-    }
+    let (reader, outflow) = (socket.try_clone()?, Arc::new(Outflow::new(socket)));
+    let (sink, flusher) = (ClosesOnDrop(outflow.clone()), outflow.clone());
+    let link = open(Port::new(move |bytes| sink.push(bytes)));
+    std::thread::Builder::new().name("pump".into()).spawn(move || pump_in(reader, &link, &flusher))?;
+    outflow.write_until_closed();
     exit()
 }
 
-fn pump_in(mut socket: UnixStream, link: &Port) {
+struct ClosesOnDrop(Arc<Outflow>);
+
+impl ClosesOnDrop {
+    fn push(&self, bytes: &[u8]) {
+        self.0.push(bytes);
+    }
+}
+
+impl Drop for ClosesOnDrop {
+    fn drop(&mut self) {
+        self.0.close();
+    }
+}
+
+fn pump_in(mut socket: UnixStream, link: &Port, outflow: &Outflow) {
     let (mut splitter, mut buffer) = (MessageSplitter::default(), vec![0; LARGEST_READ]);
     loop {
         match socket.read(&mut buffer) {
@@ -61,7 +72,7 @@ fn pump_in(mut socket: UnixStream, link: &Port) {
         }
         match splitter.whole_messages() {
             Ok([]) => {}
-            Ok(messages) => link.send(messages),
+            Ok(messages) => outflow.batch(|| link.send(messages)),
             Err(_) => return,
         }
     }

@@ -11,7 +11,10 @@ impl State {
     /// A token's list of commands binds only its own calls, since it cannot know what a plugin calls in turn. Its
     /// grants and directories bind those too.
     pub(super) fn authorize(&mut self, id: u64, caller: &Caller) -> Result<(), Error> {
-        let (Some(access), Some(call)) = (caller.access(), self.calls.0.get(&id)) else { return Ok(()) };
+        let Some((access, call)) = caller.access().and_then(|access| Some((access, self.calls.0.get(&id)?)))
+        else {
+            return Ok(());
+        };
         match call.origin {
             Origin::Client { client, .. } => {
                 self.clients.permit_of(client).map_or(Ok(()), |permit| permit.check_command(&call.command))?

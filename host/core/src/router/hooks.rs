@@ -7,11 +7,11 @@ use hotplate_protocol::link::{Attempt, Ruling, hook_command};
 use hotplate_protocol::{Caller, Command, Error, ErrorCode};
 use rustc_hash::FxHashMap;
 use serde_json::value::RawValue;
-use wildmatch::WildMatch;
 
 use super::{ENTRY_COST, Held, Origin, Place};
 use crate::budget::{Budget, Charge};
 use crate::config;
+use crate::glob::Glob;
 use crate::state::{State, to_json};
 
 /// What it takes to find and repair a hook that is down.
@@ -30,7 +30,7 @@ struct Hook {
     plugin: String,
     /// The call that reaches it.
     command: String,
-    globs: Vec<WildMatch>,
+    globs: Vec<Glob>,
 }
 
 /// They come from the configuration and not from manifests, so they hold even if their plugin never loads.
@@ -46,7 +46,7 @@ impl Hooks {
         let hook = |entry: &config::Hook| Hook {
             plugin: entry.plugin.clone(),
             command: hook_command(&entry.plugin),
-            globs: entry.commands.iter().map(|glob| WildMatch::new(glob)).collect(),
+            globs: entry.commands.iter().map(|glob| Glob::new(glob)).collect(),
         };
         Self {
             in_order: entries.iter().map(hook).collect(),
@@ -96,6 +96,7 @@ impl State {
             self.hooks.held.charge(data.len() + ENTRY_COST),
         );
         if let Some(call) = self.calls.0.get_mut(&id) {
+            call.has_waited = true;
             call.place = Place::Hooks(Box::new(Screening {
                 held,
                 passed: Vec::new(),

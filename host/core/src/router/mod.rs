@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 pub use directory::{enter, resolve_directory};
 pub use hooks::Hooks;
 pub use host_commands::{HOST_EVENTS, is_for_connections, is_host_command};
-use hotplate_protocol::link::{self, CallHead, Kind, WINDOW};
+use hotplate_protocol::link::{self, Kind, WINDOW};
 use hotplate_protocol::request::RequestId;
 use hotplate_protocol::{Caller, Error, ErrorCode, did_you_mean};
 use rustc_hash::FxHashMap;
@@ -27,6 +27,10 @@ use crate::state::State;
 pub const ENTRY_COST: usize = 256;
 /// A name is echoed in errors and logs, and no real one is near this long.
 const LONGEST_NAME: usize = 200;
+
+pub fn kept_name(command: &str) -> Arc<str> {
+    command[..command.floor_char_boundary(LONGEST_NAME)].into()
+}
 
 /// Who gets a call's outcome.
 #[derive(Clone)]
@@ -79,6 +83,8 @@ struct Call {
     parent: Option<u64>,
     place: Place,
     opened: Instant,
+    /// In its connection's lane, or for hooks, which its time-out does not cover.
+    has_waited: bool,
     deadline: Option<(Instant, Duration)>,
     /// Progress that has been passed to a client, and for which the callee has had no credit yet.
     progress_owed: usize,
@@ -152,6 +158,12 @@ impl Calls {
 impl State {
     /// Records a call. It must then be started, held or finished.
     pub fn open_call(&mut self, origin: Origin, command: &str, parent: Option<u64>) -> u64 {
+        let command =
+            self.plugins.route(command).map_or_else(|| kept_name(command), |route| route.command.clone());
+        self.open_named_call(origin, command, parent)
+    }
+
+    pub fn open_named_call(&mut self, origin: Origin, command: Arc<str>, parent: Option<u64>) -> u64 {
         let id = self.next_id();
         if self.calls.is_empty() {
             self.busy.notify_one();
@@ -161,10 +173,6 @@ impl State {
         {
             generation.calls_made.insert(own_id, id);
         }
-        let command = match self.plugins.route(command) {
-            Some(route) => route.command.clone(),
-            None => command[..command.floor_char_boundary(LONGEST_NAME)].into(),
-        };
         self.calls.0.insert(
             id,
             Call {
@@ -173,6 +181,7 @@ impl State {
                 parent,
                 place: Place::Host,
                 opened: Instant::now(),
+                has_waited: false,
                 deadline: None,
                 progress_owed: 0,
             },
@@ -182,6 +191,7 @@ impl State {
 
     pub fn hold_call(&mut self, id: u64, caller: Caller, data: &[u8]) {
         if let Some(call) = self.calls.0.get_mut(&id) {
+            call.has_waited = true;
             call.place = Place::Lane(Held { caller, data: data.to_vec() });
         }
     }
@@ -202,10 +212,14 @@ impl State {
     }
 
     fn route_call(&mut self, id: u64, caller: &Caller, data: &[u8]) -> Result<(), Error> {
-        self.check_depth(id)?;
         // Again, because a hook may have rewritten it, or a reload changed what it needs, while it waited.
         self.authorize(id, caller)?;
-        let Some(call) = self.calls.0.get_mut(&id) else { return Ok(()) };
+        let Some(mut call) = self.calls.0.get_mut(&id) else { return Ok(()) };
+        if call.parent.is_some() {
+            self.check_depth(id)?;
+            let Some(checked) = self.calls.0.get_mut(&id) else { return Ok(()) };
+            call = checked;
+        }
         let Some(route) = self.plugins.route(&call.command).cloned() else {
             let (command, origin) = (call.command.clone(), call.origin.clone());
             return self.run_host_command(id, &command, &origin, caller, data);
@@ -217,8 +231,8 @@ impl State {
             ));
         }
         if call.deadline.is_none() {
-            call.deadline =
-                route.timeout.and_then(|timeout| Some((Instant::now().checked_add(timeout)?, timeout)));
+            let start = if call.has_waited { Instant::now() } else { call.opened };
+            call.deadline = route.timeout.and_then(|timeout| Some((start.checked_add(timeout)?, timeout)));
         }
         self.send_or_queue(id, &route, caller, data)
     }
@@ -245,13 +259,7 @@ impl State {
         if let Some(generation) =
             current.filter(|generation| slot.queue.is_empty() && generation.calls_unacknowledged < WINDOW)
         {
-            let head = CallHead {
-                command: (*route.command).into(),
-                caller: std::borrow::Cow::Borrowed(caller),
-                parent: None,
-            };
-            generation.calls_unacknowledged +=
-                generation.outbox.push(|out| link::write(out, Kind::Call, id, &head, data));
+            generation.send_call(id, &route.command, caller, data);
             let generation = generation.id;
             self.assign_call(id, generation);
         } else if slot.queued.used() >= queue_limit {

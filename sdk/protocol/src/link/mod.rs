@@ -20,6 +20,9 @@ use crate::{Error, ErrorCode, push_json};
 /// Raised only by a change that an older peer could not ignore.
 pub const VERSION: u32 = 1;
 
+/// A host's capability: the plugin may run a handler, up to its first wait, inside the host's send.
+pub const INLINE_CALLS: &str = "inlineCalls";
+
 /// Unacknowledged bytes allowed on one [`Lane`]. A receiver acknowledges every [`CREDIT_BATCH`], and a
 /// sender may begin a message of any size while it is under the window, so neither can wait for ever.
 pub const WINDOW: usize = 1024 * 1024;
@@ -152,6 +155,11 @@ impl<'a> Message<'a> {
 /// Appends a message, and returns its [size](Message::size).
 pub fn write(out: &mut Vec<u8>, kind: Kind, id: u64, head: &impl Serialize, body: &[u8]) -> usize {
     write_with(out, kind, id, |out| push_json(out, head), body)
+}
+
+/// Like [`write`], with a head that is JSON already.
+pub fn write_raw(out: &mut Vec<u8>, kind: Kind, id: u64, head: &[u8], body: &[u8]) -> usize {
+    write_with(out, kind, id, |out| out.extend_from_slice(head), body)
 }
 
 /// Appends a message that has no head, and returns its [size](Message::size).

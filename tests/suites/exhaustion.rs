@@ -1,0 +1,155 @@
+//! Floods against a host whose memory the kernel caps, and running out of descriptors and of disk.
+
+use std::io::Write;
+use std::path::Path;
+use std::time::Duration;
+
+use rustix::process::{Pid, Resource, Rlimit};
+
+use crate::support::*;
+
+/// Of data, for the host and for each worker. Every flood is larger.
+const CAP: usize = 96 << 20;
+const LIMITS: &str = "limits = { frame = '4 MiB', client_output = '4 MiB', all_clients = '16 MiB', event_ring = '4 MiB', plugin_queue = '8 MiB' }";
+
+fn serve_after(sandbox: &Sandbox, preparation: &str) -> Host {
+    let script = format!("{preparation}; exec {:?} serve", artifact("hotplate"));
+    sandbox.serve_with(&mut sandbox.command_of(Path::new("sh"), &["-ec", &script]))
+}
+
+/// Runs `flood` while another client makes calls, all of which must be answered. Returns the host's status.
+fn withstands(flood: impl FnOnce(&Host) + Send) -> Value {
+    let sandbox = Sandbox::with_probe();
+    let host = serve_after(sandbox.configure(LIMITS), &format!("ulimit -d {}", CAP >> 10));
+    let mut bystander = host.connect();
+    std::thread::scope(|scope| {
+        let flooding = scope.spawn(|| flood(&host));
+        wait_within(3 * PATIENCE, "the flood is over", || {
+            bystander.ok("ListPlugins", json!({}));
+            bystander.ok("Echo", json!({ "text": "still there?" }));
+            flooding.is_finished().then_some(())
+        });
+    });
+    let status = bystander.status();
+    assert!(status["plugins"].as_array().unwrap().iter().all(|plugin| plugin["generation"] == 1), "{status}");
+    status
+}
+
+/// Returns whether the host took all of it.
+fn pour(peer: &Peer, piece: &[u8], total: usize) -> bool {
+    (0..total / piece.len()).all(|_| peer.stream().write_all(piece).is_ok())
+}
+
+#[test]
+fn stalled_readers_and_a_flooding_plugin() {
+    let status = withstands(|host| {
+        let _stalled: Vec<_> = (0..40).map(|_| host.subscribe(&["probed"])).collect();
+        // Small enough to be copied for each reader, and then large enough to be shared.
+        for (count, bytes) in [(2000, 3000), (CAP / 1_000_000 + 10, 1_000_000)] {
+            (0..10).for_each(|_| {
+                drop(host.connect().ok("Publish", json!({ "count": count / 10, "bytes": bytes })))
+            });
+        }
+    });
+    let closed =
+        ["slow_reader", "client_budget"].map(|reason| status["disconnects"][reason].as_u64().unwrap_or(0));
+    assert_eq!(closed.iter().sum::<u64>(), 40, "{status}");
+}
+
+#[test]
+fn a_client_that_asks_for_large_answers_and_never_reads() {
+    let status = withstands(|host| {
+        let mut greedy = host.connect();
+        (0..CAP / 1_000_000 + 20).for_each(|_| _ = greedy.send("Large", json!(1_000_000)));
+        // The plugin answers in order, so this is behind them all.
+        host.connect().ok("Build", json!(null));
+    });
+    assert_eq!(status["disconnects"]["slow_reader"], 1);
+}
+
+#[test]
+fn a_client_that_piles_up_calls_behind_one_that_waits() {
+    let status = withstands(|host| {
+        let mut flooder = host.connect();
+        flooder.begin_wait("WaitInOrder", "never");
+        assert!(!pour(&flooder, &unanswered("Echo", json!({ "text": "x".repeat(1 << 20) })), 2 * CAP));
+    });
+    assert_eq!(status["disconnects"]["client_budget"], 1);
+}
+
+#[test]
+fn endless_frames_on_many_connections() {
+    withstands(|host| {
+        let peers: Vec<_> = (0..50).map(|_| host.connect()).collect();
+        let taken = peers.iter().filter(|peer| pour(peer, &[b'['; 1 << 20], 3 << 20)).count();
+        assert!(taken * (3 << 20) > CAP);
+        wait_until("the largest holders are closed", || {
+            host.connect().status()["disconnects"]["client_budget"].as_u64() >= Some(44)
+        });
+        let mut last = host.connect();
+        pour(&last, &[b'['; 1 << 20], 2 * CAP);
+        last.frames_until_closed();
+    });
+}
+
+fn set_limit(host: &Host, resource: Resource, most: Option<u64>) {
+    let maximum = rustix::process::getrlimit(resource).maximum;
+    rustix::process::prlimit(
+        Pid::from_raw(host.pid() as i32),
+        resource,
+        Rlimit { current: most.or(maximum), maximum },
+    )
+    .unwrap();
+}
+
+#[test]
+fn running_out_of_descriptors_neither_spins_nor_ends_the_accept_loop() {
+    let sandbox = Sandbox::new(&[ECHO]);
+    let host = sandbox.configure("listeners.tcp = { address = 0, auth = 'none' }").serve();
+    let mut early = host.connect();
+    set_limit(&host, Resource::Nofile, Some(3));
+    let waiting = [Peer::before_ack(&host.socket), host.knock()];
+    wait_until("both listeners have noticed", || {
+        host.log().matches("cannot accept connections").count() == 2
+    });
+    let processor_time = || {
+        let counts = std::fs::read_to_string(format!("/proc/{}/schedstat", host.pid())).unwrap();
+        Duration::from_nanos(counts.split(' ').next().unwrap().parse().unwrap())
+    };
+    // A busy machine can only make this smaller.
+    let before = processor_time();
+    std::thread::sleep(Duration::from_millis(500));
+    assert!(processor_time() - before < Duration::from_millis(100));
+    early.fails("ReloadPlugin", json!({ "name": "echo" }), "failed");
+    early.ok("Echo", json!({ "text": "" }));
+    set_limit(&host, Resource::Nofile, None);
+    waiting.into_iter().for_each(|peer| drop(peer.greeted().ok("Echo", json!({ "text": "" }))));
+}
+
+#[test]
+fn a_store_that_cannot_grow_fails_new_work_clearly_and_keeps_the_old() {
+    let sandbox = Sandbox::with_tasks();
+    // A write past the limit then fails, as it does on a full disk.
+    let mut host = serve_after(&sandbox, "trap '' XFSZ");
+    let mut peer = host.connect();
+    let earlier = peer.shell("echo kept");
+    peer.task_at_rest(&earlier);
+    let running = peer.shell(&format!("{}; seq 1000000", until_exists("go")));
+    set_limit(&host, Resource::Fsize, Some(64 * 1024));
+    sandbox.write("work/go", "");
+    let is_the_error = |event: &Event| event.label() == "say:error" && event.payload[0]["taskId"] == running;
+    assert_contains(
+        text(&peer.events_until_one(is_the_error).pop().unwrap().message()["text"]),
+        "could not be saved",
+    );
+    let start = json!({ "text": "true", "configuration": { "runner": "shell" } });
+    assert_contains(peer.fails("StartNewTask", start, "unavailable"), "the store failed");
+    assert_eq!(peer.said(&earlier, "command_output"), ["kept\n"]);
+
+    set_limit(&host, Resource::Fsize, None);
+    peer.ok("ResumeTask", json!({ "taskId": running, "text": "echo again" }));
+    assert_eq!(peer.ending(&running), Ok("again\n".into()));
+    host.stop_with(Signal::TERM);
+    let store = rusqlite::Connection::open(sandbox.data_dir().join("store.sqlite")).unwrap();
+    assert_eq!(store.query_row("PRAGMA integrity_check", [], |row| row.get::<_, String>(0)).unwrap(), "ok");
+}
