@@ -42,6 +42,8 @@ fn write(directory: &Path, wanted: impl Fn(&str) -> bool) -> Result<()> {
         workspace.remove("default-members");
         workspace.insert("members".into(), members.into());
     }
+    // It names packages that only the whole workspace has, of which cargo would warn.
+    manifest.get_mut("profile").and_then(Value::as_table_mut).map(|profiles| profiles.remove("dev"));
     let manifest = manifest.to_string();
     for &(name, text) in files {
         let path = directory.join(name);

@@ -102,3 +102,16 @@ fn origin_of(entry: &Value, base: &Path) -> Result<Origin> {
         _ => bail!("expected a standard plugin's name, {{ path = … }} or {{ git = …, rev = … }}"),
     }
 }
+
+#[test]
+fn the_standard_profiles_are_valid_and_full_has_every_built_in_plugin() {
+    let plugins = |name: &str| Profile::load(Path::new(name)).unwrap().plugins;
+    assert_eq!(plugins("minimal").len(), 2);
+    for builtin in crate::builtins::ALL {
+        assert!(
+            plugins("full")
+                .iter()
+                .any(|origin| matches!(origin, Origin::Standard(name) if name == builtin.name))
+        );
+    }
+}
