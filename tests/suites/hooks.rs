@@ -78,7 +78,8 @@ fn a_slow_hook_keeps_its_connections_order_and_holds_up_no_other() {
     other.events_until_one(|event| event.payload == "the hook waits");
     let later = [peer.send("Echo", json!({ "text": "hooked too" })), peer.send("Describe", json!(null))];
     other.ok("Echo", json!({ "text": "another connection" }));
-    assert_eq!(peer.status()["callsInFlight"], 4, "three calls, and the hook's");
+    // The hook may not have passed the second call yet, since connections are read in any order.
+    wait_until("three calls are held, and the hook has one", || peer.status()["callsInFlight"] == 4);
     other.announce("go on");
     let mut replies =
         (0..3).map(|_| peer.next_frame().unwrap()["data"]["requestId"].as_u64().unwrap()).collect::<Vec<_>>();
