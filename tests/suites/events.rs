@@ -126,3 +126,30 @@ fn a_client_that_closes_during_an_endless_call_is_noticed() {
     watcher.next_event();
     assert_eq!(watcher.status()["callsInFlight"], 1, "the call itself goes on");
 }
+
+#[test]
+fn in_a_burst_each_event_keeps_its_own_audience_and_comes_before_its_publishers_reply() {
+    let sandbox = Sandbox::with_probe();
+    let host = sandbox.serve();
+    let (mut publisher, mut picky) = (host.subscribe(&["probed"]), host.connect());
+    picky.ok("Subscribe", json!({ "events": ["probed"], "subject": "1" }));
+    let publish = |id: usize| {
+        let data = json!({ "count": 3, "subject": (id / 2 % 2).to_string(), "bytes": ([10, 10, 3000, 10, 9000][id % 5]) });
+        frame(json!({ "commandName": "Publish", "data": data, "requestId": id }))
+    };
+    publisher.write(&(0..40).flat_map(publish).collect::<Vec<_>>());
+    let (mut events, mut replies) = (Vec::new(), 0);
+    while replies < 40 {
+        let frame = publisher.next_frame().unwrap();
+        if frame["type"] == "reply" {
+            replies += 1;
+            assert!(events.len() >= 3 * replies);
+        } else {
+            events.push(frame["data"].clone());
+        }
+    }
+    assert!(events.is_sorted_by_key(|event| event["seq"].as_u64()));
+    events.retain(|event| event["subject"] == "1");
+    assert_eq!(events.len(), 60);
+    assert_eq!(Vec::from_iter(picky.events_so_far().into_iter().map(|event| event.envelope)), events);
+}

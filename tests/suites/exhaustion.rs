@@ -1,26 +1,27 @@
-//! Floods against a host whose memory the kernel caps, and running out of descriptors and of disk.
+//! Floods that are larger than the memory a host is allowed, and running out of descriptors and of disk.
 
 use std::io::Write;
-use std::path::Path;
 use std::time::Duration;
 
 use rustix::process::{Pid, Resource, Rlimit};
 
 use crate::support::*;
 
-/// Of data, for the host and for each worker. Every flood is larger.
-const CAP: usize = 96 << 20;
-const LIMITS: &str = "limits = { frame = '4 MiB', client_output = '4 MiB', all_clients = '16 MiB', event_ring = '4 MiB', plugin_queue = '8 MiB' }";
-
-fn serve_after(sandbox: &Sandbox, preparation: &str) -> Host {
-    let script = format!("{preparation}; exec {:?} serve", artifact("hotplate"));
-    sandbox.serve_with(&mut sandbox.command_of(Path::new("sh"), &["-ec", &script]))
-}
+const LIMITS: &str = "
+limits.frame = '4 MiB'
+limits.client_output = '4 MiB'
+limits.all_clients = '16 MiB'
+limits.event_ring = '4 MiB'
+limits.plugin_queue = '8 MiB'";
 
 /// Runs `flood` while another client makes calls, all of which must be answered. Returns the host's status.
 fn withstands(flood: impl FnOnce(&Host) + Send) -> Value {
+    withstands_with("", flood)
+}
+
+fn withstands_with(settings: &str, flood: impl FnOnce(&Host) + Send) -> Value {
     let sandbox = Sandbox::with_probe();
-    let host = serve_after(sandbox.configure(LIMITS), &format!("ulimit -d {}", CAP >> 10));
+    let host = sandbox.configure(&format!("{LIMITS}\n{settings}")).serve_capped();
     let mut bystander = host.connect();
     std::thread::scope(|scope| {
         let flooding = scope.spawn(|| flood(&host));
@@ -58,13 +59,60 @@ fn stalled_readers_and_a_flooding_plugin() {
 
 #[test]
 fn a_client_that_asks_for_large_answers_and_never_reads() {
-    let status = withstands(|host| {
-        let mut greedy = host.connect();
-        (0..CAP / 1_000_000 + 20).for_each(|_| _ = greedy.send("Large", json!(1_000_000)));
-        // The plugin answers in order, so this is behind them all.
-        host.connect().ok("Build", json!(null));
+    for isolation in ["worker", "in-process"] {
+        let status = withstands_with(&format!("plugins.probe.isolation = '{isolation}'"), |host| {
+            let mut greedy = host.connect();
+            let large = frame(json!({ "commandName": "Large", "data": 1_000_000, "requestId": 0 }));
+            // In one write, so that they are one batch.
+            greedy.write(&large.repeat(2 * CAP / 1_000_000));
+            let mut watcher = host.connect();
+            wait_until("it is closed", || watcher.status()["disconnects"]["slow_reader"] == 1);
+            // The plugin answers in order, so this is behind them all.
+            watcher.ok("Build", json!(null));
+            greedy.frames_until_closed();
+        });
+        assert_eq!(status["disconnects"]["slow_reader"], 1);
+    }
+}
+
+#[test]
+fn frames_that_nest_without_end() {
+    withstands(|host| {
+        let (mut peer, levels) = (host.connect(), 1 << 20);
+        let data = "[".repeat(levels) + &"]".repeat(levels);
+        let deep = String::from_utf8(unanswered("Echo", json!("DATA"))).unwrap().replace("\"DATA\"", &data);
+        for _ in 0..4 {
+            peer.write(deep.as_bytes());
+            assert_contains(peer.failure(Value::Null, "bad_frame"), "limits.nesting");
+        }
     });
-    assert_eq!(status["disconnects"]["slow_reader"], 1);
+}
+
+#[test]
+fn strangers_that_send_much_and_never_authenticate() {
+    let status = withstands_with("listeners.tcp.address = 0", |host| {
+        let strangers: Vec<_> = (0..100).map(|_| host.knock()).collect();
+        for mut stranger in strangers {
+            pour(&stranger, &[b'{'; 1 << 20], 2 << 20);
+            stranger.frames_until_closed();
+        }
+    });
+    assert_eq!(status["disconnects"]["unauthenticated"], 100, "{status}");
+}
+
+#[test]
+fn calls_that_never_end_or_that_nest_without_end() {
+    let status = withstands(|host| {
+        let mut peer = host.connect();
+        let gate = json!("x".repeat(4000));
+        for _ in 0..3 {
+            let stuck: Vec<_> = (0..1000).map(|_| peer.send("WaitBriefly", gate.clone())).collect();
+            stuck.into_iter().for_each(|id| drop(peer.failure(id, "timeout")));
+        }
+        let endless: Vec<_> = (0..200).map(|_| peer.send("Recurse", json!(null))).collect();
+        endless.into_iter().for_each(|id| assert_contains(peer.failure(id, "failed"), "limits.call_depth"));
+    });
+    assert_eq!(status["callsInFlight"], 0);
 }
 
 #[test]
@@ -130,7 +178,7 @@ fn running_out_of_descriptors_neither_spins_nor_ends_the_accept_loop() {
 fn a_store_that_cannot_grow_fails_new_work_clearly_and_keeps_the_old() {
     let sandbox = Sandbox::with_tasks();
     // A write past the limit then fails, as it does on a full disk.
-    let mut host = serve_after(&sandbox, "trap '' XFSZ");
+    let mut host = sandbox.serve_after("trap '' XFSZ");
     let mut peer = host.connect();
     let earlier = peer.shell("echo kept");
     peer.task_at_rest(&earlier);

@@ -1,4 +1,4 @@
-//! What happens past each limit. The frame and nesting limits are in `frames`.
+//! What happens past each limit, in a host whose memory is capped. The frame and nesting limits are in `frames`.
 
 use std::io::Write;
 
@@ -11,7 +11,7 @@ fn disconnects(peer: &mut Peer, reason: &str) -> u64 {
 #[test]
 fn a_stalled_frame_is_closed_and_an_idle_connection_is_not() {
     let sandbox = Sandbox::new(&[]);
-    let host = sandbox.configure("limits.stalled_frame = '200ms'").serve();
+    let host = sandbox.configure("limits.stalled_frame = '200ms'").serve_capped();
     let (mut idle, mut stalled) = (host.connect(), host.connect());
     idle.write(b"\n");
     stalled.write(br#"{"type":"#);
@@ -23,7 +23,7 @@ fn a_stalled_frame_is_closed_and_an_idle_connection_is_not() {
 #[test]
 fn past_the_calls_in_flight_reading_pauses_then_refuses_and_a_cancel_gets_through() {
     let sandbox = Sandbox::with_probe();
-    let host = sandbox.configure("limits.calls_in_flight = 4").serve();
+    let host = sandbox.configure("limits.calls_in_flight = 4").serve_capped();
     let mut peer = host.connect();
     let burst: Vec<_> = (0..200).map(|_| peer.send("Build", json!(null))).collect();
     burst.into_iter().for_each(|id| assert_eq!(peer.result(id), "first"));
@@ -38,7 +38,7 @@ fn past_the_calls_in_flight_reading_pauses_then_refuses_and_a_cancel_gets_throug
 #[test]
 fn a_reader_that_stalls_is_closed_and_others_miss_nothing() {
     let sandbox = Sandbox::with_probe();
-    let host = sandbox.configure("limits.client_output = '1 MiB'").serve();
+    let host = sandbox.configure("limits.client_output = '1 MiB'").serve_capped();
     let (_stalled, mut healthy) = (host.subscribe(&["probed"]), host.subscribe(&["probed"]));
     for _ in 0..8 {
         healthy.ok("Publish", json!({ "count": 10, "bytes": 50_000 }));
@@ -51,7 +51,7 @@ fn a_reader_that_stalls_is_closed_and_others_miss_nothing() {
 #[test]
 fn progress_waits_for_a_slow_caller_instead_of_piling_up() {
     let sandbox = Sandbox::with_probe();
-    let host = sandbox.configure("limits.client_output = '3 MiB'").serve();
+    let host = sandbox.configure("limits.client_output = '3 MiB'").serve_capped();
     let (mut slow, mut other) = (host.connect(), host.connect());
     let id = slow.send("Stream", json!([400, 50_000]));
     slow.progress(id);
@@ -65,7 +65,7 @@ fn progress_waits_for_a_slow_caller_instead_of_piling_up() {
 #[test]
 fn past_the_shared_budget_the_largest_holder_is_closed() {
     let sandbox = Sandbox::new(&[ECHO]);
-    let host = sandbox.configure("limits.all_clients = '1 MiB'").serve();
+    let host = sandbox.configure("limits.all_clients = '1 MiB'").serve_capped();
     let (mut small, mut large) = (host.connect(), host.connect());
     small.write(&[b" ".repeat(100_000), br#"{"type":"TaskCommand","data":"#.to_vec()].concat());
     let _ = large.stream().write_all(&vec![b'{'; 2_000_000]);
@@ -78,7 +78,7 @@ fn past_the_shared_budget_the_largest_holder_is_closed() {
 #[test]
 fn an_event_that_many_clients_wait_for_is_counted_once() {
     let sandbox = Sandbox::with_probe();
-    let host = sandbox.configure("limits.all_clients = '3 MiB'").serve();
+    let host = sandbox.configure("limits.all_clients = '3 MiB'").serve_capped();
     let mut waiting: Vec<_> = (0..8).map(|_| host.subscribe(&["probed"])).collect();
     host.connect().ok("Publish", json!({ "bytes": 2_000_000 }));
     waiting.iter_mut().for_each(|peer| assert_eq!(text(&peer.next_event().payload[1]).len(), 2_000_000));
@@ -87,7 +87,7 @@ fn an_event_that_many_clients_wait_for_is_counted_once() {
 #[test]
 fn a_connection_past_the_limit_is_told_and_closed() {
     let sandbox = Sandbox::new(&[]);
-    let host = sandbox.configure("limits.connections = 2").serve();
+    let host = sandbox.configure("limits.connections = 2").serve_capped();
     let (mut first, second) = (host.subscribe(&["clientDisconnected"]), host.connect());
     let frames = Peer::before_ack(&host.socket).frames_until_closed();
     assert_eq!((frames.len(), &frames[0]["data"]["error"]["code"]), (1, &json!("overloaded")));
@@ -99,7 +99,7 @@ fn a_connection_past_the_limit_is_told_and_closed() {
 #[test]
 fn an_event_or_a_result_above_the_frame_limit_fails_its_sender() {
     let sandbox = Sandbox::with_probe();
-    let host = sandbox.configure("limits.frame = '64 KiB'").serve();
+    let host = sandbox.configure("limits.frame = '64 KiB'").serve_capped();
     let mut peer = host.subscribe(&["probed"]);
     peer.fails("Publish", json!({ "bytes": 65_536 }), "too_large");
     peer.fails("Large", json!(70_000), "too_large");
@@ -110,7 +110,7 @@ fn an_event_or_a_result_above_the_frame_limit_fails_its_sender() {
 #[test]
 fn calls_wait_for_a_busy_plugin_up_to_a_limit() {
     let sandbox = Sandbox::new(&[ECHO]);
-    let host = sandbox.configure("limits.plugin_queue = '1 MiB'").serve();
+    let host = sandbox.configure("limits.plugin_queue = '1 MiB'").serve_capped();
     let mut peer = host.connect();
     let worker = peer.plugin("echo")["pid"].as_u64().unwrap() as u32;
     signal(worker, Signal::STOP);

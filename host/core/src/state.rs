@@ -83,6 +83,8 @@ pub struct State {
     /// Wakes the clock, which sleeps while nothing is in flight.
     pub busy: Arc<Notify>,
     pub host: Weak<Mutex<State>>,
+    /// When the batch of frames or messages that is being handled began.
+    batch: Option<Instant>,
     last_id: u64,
 }
 
@@ -113,6 +115,7 @@ impl State {
                 stop: CancellationToken::new(),
                 busy: Arc::default(),
                 host: host.clone(),
+                batch: None,
                 last_id: 0,
             })
         })
@@ -122,6 +125,23 @@ impl State {
     pub fn next_id(&mut self) -> u64 {
         self.last_id += 1;
         self.last_id
+    }
+
+    /// Handles many frames or messages for one reading of the clock, and one delivery of each run of like events.
+    pub fn in_batch<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        self.batch = Some(Instant::now());
+        let outcome = work(self);
+        self.batch = None;
+        self.deliver_run();
+        outcome
+    }
+
+    pub fn is_in_batch(&self) -> bool {
+        self.batch.is_some()
+    }
+
+    pub fn now(&self) -> Instant {
+        self.batch.unwrap_or_else(Instant::now)
     }
 
     pub fn limits(&self) -> &Limits {

@@ -19,6 +19,17 @@ pub(crate) struct Serving {
     pub cancelled: CancellationToken,
 }
 
+impl Serving {
+    pub fn new(id: u64) -> Self {
+        Self { id, progress: Window::default(), cancelled: CancellationToken::new() }
+    }
+
+    /// It must not have been cancelled.
+    pub fn reuse_for(&mut self, id: u64) {
+        (self.id, self.progress) = (id, Window::default());
+    }
+}
+
 /// A handler's access to its caller and to the host. Cheap to clone.
 #[derive(Clone)]
 pub struct Context {

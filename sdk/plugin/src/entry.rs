@@ -69,7 +69,10 @@ fn run(
         let plugin = Plugin::new(&host.hello.name, version, host.hello.config.clone());
         let (manifest, handlers, states) = match panics::catch(|| setup(plugin)?.finish()) {
             Ok(parts) => parts,
-            Err(error) => return host.reply(0, Err(error)),
+            Err(error) => {
+                host.reply(0, Err(error));
+                return;
+            }
         };
         let hello = PluginHello { protocol: link::VERSION, capabilities: Vec::new(), manifest };
         host.send(|out| link::write(out, Kind::Hello, 0, &hello, b""));

@@ -74,8 +74,8 @@ impl Host {
         self.send(|out| self.sends.spend(link::write(out, kind, id, head, body)));
     }
 
-    pub fn reply(&self, id: u64, outcome: Result<Vec<u8>>) {
-        self.send(|out| link::write_outcome(out, id, outcome.as_deref().map_err(|error| &error.0)));
+    pub fn reply(&self, id: u64, outcome: Result<Vec<u8>>) -> usize {
+        self.send(|out| link::write_outcome(out, id, outcome.as_deref().map_err(|error| &error.0)))
     }
 }
 

@@ -38,9 +38,13 @@ pub struct Line {
 }
 
 impl Line {
+    pub fn over(socket: UnixStream) -> Result<Self> {
+        socket.set_read_timeout(Some(PATIENCE))?;
+        Ok(Self { socket, buffer: vec![0; 128 * 1024] })
+    }
+
     pub fn open(server: &Server, (opening, answer): &(Vec<u8>, &str)) -> Result<Self> {
-        let mut line = Self { socket: server.connect()?, buffer: vec![0; 128 * 1024] };
-        line.socket.set_read_timeout(Some(PATIENCE))?;
+        let mut line = Self::over(server.connect()?)?;
         line.socket.write_all(opening)?;
         let mut heard = String::new();
         while !heard.contains(answer) {

@@ -12,7 +12,8 @@ use hotplate_client::{Client, Received};
 use serde_json::{Value, json};
 
 use crate::home::Home;
-use crate::load::PATIENCE;
+use crate::load::{Line, PATIENCE, text};
+use crate::peers;
 use crate::processes::Running;
 use crate::samples::{median, shown};
 
@@ -79,12 +80,11 @@ async fn milliseconds<T>(work: impl Future<Output = Result<T, impl Into<anyhow::
 }
 
 async fn frame(megabytes: usize) -> Result<Figures> {
-    let (stage, data, mut times) =
-        (Stage::new().await?, json!({ "text": "x".repeat(megabytes * 1_000_000) }), Vec::new());
-    for _ in 0..REPEATS {
-        times.push(milliseconds(stage.client.call_named::<Value>("Echo", &data)).await?);
-    }
-    Ok(vec![("`Echo`, ms", median(times))])
+    let stage = Stage::new().await?;
+    let request = peers::frame("Echo", json!({ "text": "x".repeat(megabytes * 1_000_000) + &text() }));
+    let mut line = Line::over(UnixStream::connect(stage.home.socket())?)?;
+    let times = (0..REPEATS).map(|_| Ok(line.round_trip(&request)?.as_secs_f64() * 1e3));
+    Ok(vec![("`Echo`, ms", median(times.collect::<Result<_>>()?))])
 }
 
 async fn idle_clients(count: usize) -> Result<Figures> {

@@ -16,6 +16,9 @@ pub const PROBE: &str = "libhotplate_probe.so";
 /// The probe's second build.
 pub const PROBE_NEXT: &str = "libprobe.so";
 
+/// The bytes of data that the kernel allows a capped host, and each of its workers.
+pub const CAP: usize = 96 << 20;
+
 pub fn checkout() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
@@ -151,6 +154,16 @@ impl Sandbox {
 
     pub fn serve(&self) -> Host {
         self.serve_with(&mut self.command(&["serve"]))
+    }
+
+    /// `preparation` is a shell command.
+    pub fn serve_after(&self, preparation: &str) -> Host {
+        let script = format!("{preparation}; exec {:?} serve", artifact("hotplate"));
+        self.serve_with(&mut self.command_of(Path::new("sh"), &["-ec", &script]))
+    }
+
+    pub fn serve_capped(&self) -> Host {
+        self.serve_after(&format!("ulimit -d {}", CAP >> 10))
     }
 
     pub fn serve_with(&self, command: &mut Command) -> Host {

@@ -28,6 +28,13 @@ impl Record {
         &self.frame[self.payload.clone()]
     }
 
+    /// Whether no filter can tell the two apart.
+    pub fn has_audience_of(&self, other: &Self) -> bool {
+        let EventHead { name, seq: _, directory, subject } = &self.head;
+        (name, directory, subject, self.default)
+            == (&other.head.name, &other.head.directory, &other.head.subject, other.default)
+    }
+
     fn cost(&self) -> usize {
         self.frame.capacity() + OVERHEAD
     }
@@ -48,6 +55,10 @@ impl Ring {
 
     pub fn latest(&self) -> u64 {
         self.forgotten + self.events.len() as u64
+    }
+
+    pub fn newest(&self) -> Option<&Record> {
+        self.events.back()
     }
 
     /// The lowest `seq` after which nothing is missing.

@@ -1,6 +1,7 @@
 //! The client registry: who is connected, and how each connection begins and ends.
 
 mod arrival;
+mod delivery;
 mod dismissal;
 mod intake;
 mod outbox;
@@ -51,6 +52,8 @@ pub struct Clients {
     by_id: FxHashMap<u64, Client>,
     /// Those with a filter of their own: the only ones that an event that is not a default can reach.
     subscribers: FxHashSet<u64>,
+    /// The frames of the newest events, until they are delivered.
+    run: Vec<u8>,
     budget: Budget,
     spares: outbox::Spares,
     disconnects: BTreeMap<&'static str, u64>,

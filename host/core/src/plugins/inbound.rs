@@ -29,9 +29,12 @@ pub fn check_payload(json: &[u8], limit: usize) -> Result<(), Error> {
 impl State {
     /// Fails if the generation has broken the protocol, and so cannot be trusted to answer.
     pub(super) fn receive_messages(&mut self, from: u64, mut bytes: &[u8]) -> Result<(), Error> {
-        while let Some(message) = Message::take(&mut bytes)? {
-            self.receive_message(from, &message)?;
-        }
+        self.in_batch(|state| {
+            while let Some(message) = Message::take(&mut bytes)? {
+                state.receive_message(from, &message)?;
+            }
+            Ok::<(), Error>(())
+        })?;
         self.enforce_client_budget();
         Ok(())
     }

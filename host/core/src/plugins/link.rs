@@ -5,32 +5,31 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::sync::Arc;
 use std::time::Duration;
 
 use hotplate_abi::Port;
 use hotplate_protocol::Error;
 use hotplate_protocol::link::{Exit, MessageSplitter};
-use parking_lot::Mutex;
 use rustix::process::{Pid, Signal};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf, pipe};
-use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::log::PluginLog;
+use super::sink::{self, Sink};
 use crate::helper;
 use crate::state::Host;
 
 /// Longer than a worker allows its own plugin to part.
 const EXIT_PATIENCE: Duration = Duration::from_secs(1);
 /// A buffer that one huge message has grown is not kept.
-const LARGEST_KEPT_BUFFER: usize = 1024 * 1024;
+pub(super) const LARGEST_KEPT_BUFFER: usize = 1024 * 1024;
+/// Replies need no credit, so this is what bounds them. A sender's wait is short, because the host never stops reading.
+pub(super) const MOST_PENDING: usize = 4 * 1024 * 1024;
 
 pub enum Reader {
     Socket(OwnedReadHalf, MessageSplitter),
-    /// What the plugin has sent, a bell that it rings when that stops being empty, and what was last read.
-    Sink(Arc<Mutex<Vec<u8>>>, mpsc::Receiver<()>, Vec<u8>),
+    Sink(Sink),
 }
 
 impl Reader {
@@ -41,12 +40,7 @@ impl Reader {
                 Ok(1..) => splitter.whole_messages().map(Some),
                 _ => Ok(None),
             },
-            Self::Sink(sent, bell, latest) => Ok(bell.recv().await.map(|()| {
-                latest.clear();
-                latest.shrink_to(LARGEST_KEPT_BUFFER);
-                std::mem::swap(latest, &mut sent.lock());
-                &latest[..]
-            })),
+            Self::Sink(sink) => Ok(sink.read().await),
         }
     }
 }
@@ -61,7 +55,7 @@ impl Writer {
     pub async fn write(&mut self, messages: &[u8]) {
         match self {
             Self::Socket(socket) => drop(socket.write_all(messages).await),
-            Self::Port(port) => port.send(messages),
+            Self::Port(port) => sink::send_as_host(port, messages),
         }
     }
 }
@@ -74,19 +68,8 @@ pub struct Link {
 
 impl Link {
     pub fn in_process(open: impl FnOnce(Port) -> Port) -> Self {
-        let (sent, (ringer, bell)) = (Arc::<Mutex<Vec<u8>>>::default(), mpsc::channel(1));
-        let reader = Reader::Sink(sent.clone(), bell, Vec::new());
-        // Weak, so that what a plugin sends once its link has gone does not pile up.
-        let sent = Arc::downgrade(&sent);
-        let port = open(Port::new(move |bytes| {
-            let Some(sent) = sent.upgrade() else { return };
-            let mut sent = sent.lock();
-            if sent.is_empty() {
-                let _ = ringer.try_send(());
-            }
-            sent.extend_from_slice(bytes);
-        }));
-        Self { reader, writer: Writer::Port(port), worker: None }
+        let (sink, theirs) = Sink::new();
+        Self { reader: Reader::Sink(sink), writer: Writer::Port(open(theirs)), worker: None }
     }
 
     /// The worker does not get the `withheld` variables.

@@ -14,6 +14,7 @@ mod log;
 mod open;
 mod outflow;
 mod requests;
+mod sink;
 mod sources;
 mod supervisor;
 mod swap;

@@ -7,11 +7,8 @@ use std::os::unix::net::UnixStream;
 use parking_lot::{Condvar, Mutex};
 use rustix::net::SendFlags;
 
-/// A buffer that one huge message has grown is not kept.
-const LARGEST_KEPT_BUFFER: usize = 1024 * 1024;
+use super::link::{LARGEST_KEPT_BUFFER, MOST_PENDING};
 
-/// Replies need no credit, so this is what bounds them. The wait is short, because the host never stops reading.
-const MOST_PENDING: usize = 4 * 1024 * 1024;
 /// From here on, writing while the rest of a batch is handled saves more than it costs.
 const WORTH_A_WAKE_UP: usize = 64 * 1024;
 

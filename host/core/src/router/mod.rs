@@ -1,6 +1,7 @@
 //! The router: every call, whoever made it, is opened here, sent to its owner, and given one outcome.
 
 mod authority;
+mod calls;
 mod directory;
 mod hooks;
 mod host_commands;
@@ -8,152 +9,19 @@ mod streams;
 mod tally;
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
+use calls::{Call, Place};
+pub use calls::{Calls, ENTRY_COST, Held, Origin, kept_name};
 pub use directory::{enter, resolve_directory};
 pub use hooks::Hooks;
 pub use host_commands::{HOST_EVENTS, is_for_connections, is_host_command};
 use hotplate_protocol::link::{self, Kind, WINDOW};
-use hotplate_protocol::request::RequestId;
 use hotplate_protocol::{Caller, Error, ErrorCode, did_you_mean};
-use rustc_hash::FxHashMap;
 pub use tally::Tallies;
 
-use crate::budget::Charge;
 use crate::plugins::Route;
 use crate::state::State;
-
-/// What a waiting call costs besides its data, so that empty ones cannot pile up for ever.
-pub const ENTRY_COST: usize = 256;
-/// A name is echoed in errors and logs, and no real one is near this long.
-const LONGEST_NAME: usize = 200;
-
-pub fn kept_name(command: &str) -> Arc<str> {
-    command[..command.floor_char_boundary(LONGEST_NAME)].into()
-}
-
-/// Who gets a call's outcome.
-#[derive(Clone)]
-pub enum Origin {
-    Client {
-        client: u64,
-        request: Option<RequestId>,
-    },
-    Plugin {
-        generation: u64,
-        id: u64,
-    },
-    /// The host itself, putting `call` to a hook.
-    Hook {
-        call: u64,
-    },
-}
-
-impl Origin {
-    fn client(&self) -> Option<u64> {
-        if let Self::Client { client, .. } = self { Some(*client) } else { None }
-    }
-}
-
-/// What a call needs in order to start later.
-pub struct Held {
-    pub caller: Caller,
-    pub data: Vec<u8>,
-}
-
-enum Place {
-    /// Being worked on by the host itself.
-    Host,
-    /// Behind an ordered call of its connection.
-    Lane(Held),
-    /// Being checked by hooks.
-    Hooks(Box<hooks::Screening>),
-    /// Waiting for its plugin to restart or to catch up.
-    Queue { held: Held, _charge: Charge },
-    /// A `TryPlugin`, which lasts until it is ended or replaced.
-    Trial,
-    /// With this generation.
-    Serving(u64),
-}
-
-struct Call {
-    origin: Origin,
-    command: Arc<str>,
-    /// The call on whose behalf a plugin made this one.
-    parent: Option<u64>,
-    place: Place,
-    opened: Instant,
-    /// In its connection's lane, or for hooks, which its time-out does not cover.
-    has_waited: bool,
-    deadline: Option<(Instant, Duration)>,
-    /// Progress that has been passed to a client, and for which the callee has had no credit yet.
-    progress_owed: usize,
-}
-
-/// The calls that have no outcome yet. Mail that awaits an answer and questions are calls too.
-#[derive(Default)]
-pub struct Calls(FxHashMap<u64, Call>);
-
-impl Calls {
-    pub fn len(&self) -> usize {
-        self.0.len()
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    pub fn request_id(&self, id: u64) -> Option<&RequestId> {
-        match &self.0.get(&id)?.origin {
-            Origin::Client { request, .. } => request.as_ref(),
-            _ => None,
-        }
-    }
-
-    pub fn client_of(&self, id: u64) -> Option<u64> {
-        self.0.get(&id)?.origin.client()
-    }
-
-    pub fn is_trial(&self, id: u64) -> bool {
-        self.0.get(&id).is_some_and(|call| matches!(call.place, Place::Trial))
-    }
-
-    pub fn take_held(&mut self, id: u64) -> Option<Held> {
-        let place = &mut self.0.get_mut(&id)?.place;
-        match std::mem::replace(place, Place::Host) {
-            Place::Lane(held) | Place::Queue { held, .. } => Some(held),
-            other => {
-                *place = other;
-                None
-            }
-        }
-    }
-
-    pub fn is_served_by(&self, id: u64, generation: u64) -> bool {
-        self.0
-            .get(&id)
-            .is_some_and(|call| matches!(call.place, Place::Serving(server) if server == generation))
-    }
-
-    /// Oldest first.
-    pub fn served_by(&self, generation: u64) -> Vec<u64> {
-        let mut ids = self.ids();
-        ids.retain(|&id| self.is_served_by(id, generation));
-        ids
-    }
-
-    /// Oldest first.
-    pub fn ids(&self) -> Vec<u64> {
-        let mut ids: Vec<u64> = self.0.keys().copied().collect();
-        ids.sort_unstable();
-        ids
-    }
-
-    /// The commands of this call and of those that led to it, innermost first.
-    fn chain(&self, id: u64) -> impl Iterator<Item = &str> {
-        std::iter::successors(self.0.get(&id), |call| self.0.get(&call.parent?)).map(|call| &*call.command)
-    }
-}
 
 impl State {
     /// Records a call. It must then be started, held or finished.
@@ -164,7 +32,7 @@ impl State {
     }
 
     pub fn open_named_call(&mut self, origin: Origin, command: Arc<str>, parent: Option<u64>) -> u64 {
-        let id = self.next_id();
+        let (id, opened) = (self.next_id(), self.now());
         if self.calls.is_empty() {
             self.busy.notify_one();
         }
@@ -180,7 +48,7 @@ impl State {
                 command,
                 parent,
                 place: Place::Host,
-                opened: Instant::now(),
+                opened,
                 has_waited: false,
                 deadline: None,
                 progress_owed: 0,
@@ -199,21 +67,21 @@ impl State {
     pub fn start_call(&mut self, id: u64, caller: &Caller, data: &[u8]) {
         match self.authorize(id, caller).and_then(|()| self.screen(id, caller, data)) {
             Ok(true) => {}
-            Ok(false) => self.dispatch_call(id, caller, data),
+            Ok(false) => {
+                self.route_call(id, caller, data).unwrap_or_else(|error| self.finish_call(id, Err(&error)))
+            }
             Err(error) => self.finish_call(id, Err(&error)),
         }
     }
 
-    /// Sends on a call that is past its hooks.
+    /// Sends on a call that has waited. A hook may have rewritten it meanwhile, or a reload changed what it needs.
     fn dispatch_call(&mut self, id: u64, caller: &Caller, data: &[u8]) {
-        if let Err(error) = self.route_call(id, caller, data) {
+        if let Err(error) = self.authorize(id, caller).and_then(|()| self.route_call(id, caller, data)) {
             self.finish_call(id, Err(&error));
         }
     }
 
     fn route_call(&mut self, id: u64, caller: &Caller, data: &[u8]) -> Result<(), Error> {
-        // Again, because a hook may have rewritten it, or a reload changed what it needs, while it waited.
-        self.authorize(id, caller)?;
         let Some(mut call) = self.calls.0.get_mut(&id) else { return Ok(()) };
         if call.parent.is_some() {
             self.check_depth(id)?;
@@ -306,7 +174,7 @@ impl State {
     pub fn finish_call(&mut self, id: u64, outcome: Result<&[u8], &Error>) {
         let Some(call) = self.calls.0.remove(&id) else { return };
         let exists = || self.plugins.route(&call.command).is_some() || is_host_command(&call.command);
-        self.tallies.count(&call.command, outcome.is_ok(), call.opened.elapsed(), exists);
+        self.tallies.count(&call.command, outcome.is_ok(), self.now() - call.opened, exists);
         let mut held_in_lane = 0;
         match &call.place {
             Place::Serving(generation) => self.call_served(*generation),

@@ -142,14 +142,14 @@ impl<'a> Reader<'a> {
     /// Returns true if it stopped because the connection has too many calls in flight.
     fn run_until_paused(&mut self) -> Result<bool, Error> {
         let mut state = self.host.lock();
-        let paused = loop {
-            if state.must_pause(self.id) {
-                break !self.splitter.unread().is_empty();
+        let paused = state.in_batch(|state| {
+            while !state.must_pause(self.id) {
+                let Some(frame) = self.splitter.next_frame()? else { return Ok(false) };
+                self.form_feed_in_doubt = false;
+                state.receive_frame(self.id, frame);
             }
-            let Some(frame) = self.splitter.next_frame()? else { break false };
-            self.form_feed_in_doubt = false;
-            state.receive_frame(self.id, frame);
-        };
+            Ok::<bool, Error>(!self.splitter.unread().is_empty())
+        })?;
         state.hold_input(self.id, self.splitter.unread().len());
         Ok(paused)
     }

@@ -1,34 +1,28 @@
 //! Handing the host's messages to the plugin's handlers.
 
+mod calls;
+
 use std::sync::Arc;
 
-use futures_util::FutureExt;
-use hotplate_protocol::link::{
-    self, CallHead, Consumed, Credit, JobHead, Kind, Lane, MailHead, Message, Request,
-};
+use calls::Calls;
+use hotplate_protocol::link::{self, Consumed, Credit, JobHead, Kind, Lane, MailHead, Message, Request};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use tokio::sync::{SetOnce, mpsc};
-use tokio_util::sync::CancellationToken;
 
-use crate::context::Serving;
 use crate::events::parse_event;
 use crate::exchange::Incoming;
-use crate::host::{Host, Window};
+use crate::host::Host;
 use crate::job::Inbox;
-use crate::plugin::{CommandHandler, Handler, Handlers};
-use crate::{Answer, Caller, Context, Error, ErrorCode, Result, panics};
-
-type Addressee = (CommandHandler, Caller);
+use crate::plugin::{Handler, Handlers};
+use crate::{Context, Error, ErrorCode, Result, panics};
 
 pub(crate) struct Dispatcher {
     host: Arc<Host>,
     handlers: Handlers,
     /// The outcome of `on_start`, for which every other handler waits.
     started: SetOnce<Result<()>>,
-    calls: Mutex<FxHashMap<u64, Arc<Serving>>>,
-    calls_consumed: Mutex<Consumed>,
-    last_head: Mutex<(Vec<u8>, Option<Addressee>)>,
+    calls: Calls,
     jobs: Mutex<FxHashMap<u64, Arc<Inbox>>>,
     /// Messages that are handled one at a time, in order.
     notices: mpsc::UnboundedSender<Incoming>,
@@ -41,9 +35,7 @@ impl Dispatcher {
             host: host.clone(),
             handlers,
             started: SetOnce::new(),
-            calls: Mutex::default(),
-            calls_consumed: Mutex::default(),
-            last_head: Mutex::default(),
+            calls: Calls::default(),
             jobs: Mutex::default(),
             notices,
         });
@@ -55,9 +47,10 @@ impl Dispatcher {
     /// anything has been left for the runtime to do.
     pub fn receive(self: &Arc<Self>, mut bytes: &[u8], inline: bool) -> bool {
         let mut left_work = !inline || !matches!(self.started.get(), Some(Ok(())));
+        let mut intake = self.calls.intake();
         while let Ok(Some(message)) = Message::take(&mut bytes) {
             if message.kind == Kind::Call {
-                left_work |= self.serve(&message, !left_work);
+                left_work |= self.serve(&message, &mut intake, !left_work);
                 continue;
             }
             left_work |= match message.kind {
@@ -74,18 +67,18 @@ impl Dispatcher {
 
     /// Releases blocking handlers, which the runtime cannot drop.
     pub fn close(&self) {
-        self.calls.lock().values().for_each(|serving| serving.cancelled.cancel());
+        self.calls.cancel_all();
         self.host.exchanges.close_all();
     }
 
     fn handle(self: &Arc<Self>, message: &Message<'_>) -> Result<()> {
         match message.kind {
-            Kind::Cancel => self.with_call(message.id, |serving| serving.cancelled.cancel()),
+            Kind::Cancel => self.calls.with(message.id, |serving| serving.cancelled.cancel()),
             Kind::Ping => self.host.signal(Kind::Pong, message.id),
             Kind::Credit => match message.parse_head()? {
                 Credit { lane: Lane::Sends, bytes } => self.host.sends.credit(bytes),
                 Credit { lane: Lane::Progress, bytes } => {
-                    self.with_call(message.id, |serving| serving.progress.credit(bytes))
+                    self.calls.with(message.id, |serving| serving.progress.credit(bytes))
                 }
                 _ => {}
             },
@@ -130,81 +123,6 @@ impl Dispatcher {
             _ => {}
         }
         Ok(())
-    }
-
-    fn with_call(&self, id: u64, action: impl FnOnce(&Serving)) {
-        if let Some(serving) = self.calls.lock().get(&id) {
-            action(serving);
-        }
-    }
-
-    /// Calls mostly come in runs with the same head, which is then read once.
-    fn addressee(&self, message: &Message<'_>) -> Result<Option<Addressee>> {
-        let mut last = self.last_head.lock();
-        if last.0 != message.head || last.1.is_none() {
-            let CallHead { command, caller, .. } = message.parse_head()?;
-            last.1 =
-                self.handlers.commands.get(&*command).map(|handler| (handler.clone(), caller.into_owned()));
-            message.head.clone_into(&mut last.0);
-        }
-        Ok(last.1.clone())
-    }
-
-    /// Returns whether the call is unfinished.
-    fn serve(self: &Arc<Self>, message: &Message<'_>, begin_now: bool) -> bool {
-        if let Some(credit) = self.calls_consumed.lock().add(Lane::Calls, message.size()) {
-            self.host.send(|out| link::write(out, Kind::Credit, 0, &credit, b""));
-        }
-        let answer = Answer::new(&self.host, Some(message.id));
-        let (handler, caller) = match self.addressee(message) {
-            Ok(Some(addressee)) => addressee,
-            Ok(None) => return false,
-            Err(error) => {
-                answer.send_encoded(Err(error));
-                return false;
-            }
-        };
-        let serving = Arc::new(Serving {
-            id: message.id,
-            progress: Window::default(),
-            cancelled: CancellationToken::new(),
-        });
-        let context = Context { host: self.host.clone(), caller, serving: Some(serving.clone()) };
-        let rest = if begin_now {
-            let begun = panics::catch(|| {
-                let mut running = handler(context, message.body);
-                Ok((running.as_mut().now_or_never().transpose()?, running))
-            });
-            match begun {
-                Ok((None, running)) => running,
-                finished => {
-                    answer.send_encoded(finished.map(|(result, _)| result.unwrap_or_default()));
-                    // Otherwise no copy of its context is left to hear of that.
-                    if Arc::strong_count(&serving) > 1 {
-                        serving.cancelled.cancel();
-                    }
-                    return false;
-                }
-            }
-        } else {
-            let (this, data) = (self.clone(), message.body.to_vec());
-            Box::pin(async move {
-                this.started.wait().await.clone()?;
-                let running = handler(context, &data);
-                drop(data);
-                running.await
-            })
-        };
-        self.calls.lock().insert(message.id, serving.clone());
-        let this = self.clone();
-        tokio::spawn(async move {
-            if let Some(outcome) = serving.cancelled.run_until_cancelled(panics::catch_async(rest)).await {
-                answer.send_encoded(outcome);
-            }
-            serving.cancelled.cancel();
-            this.calls.lock().remove(&serving.id);
-        });
-        true
     }
 
     fn start_job(self: &Arc<Self>, id: u64, head: JobHead) {

@@ -1,13 +1,12 @@
 //! Frames from a client to the host.
 
+mod stock;
+
 use std::borrow::Cow;
 use std::fmt::Display;
-use std::marker::PhantomData;
 
 use schemars::JsonSchema;
-use serde::de::value::MapAccessDeserializer;
-use serde::de::{MapAccess, Visitor};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::frame::{FORM_FEED, nests_deeper_than};
@@ -53,47 +52,6 @@ struct Layer<'a> {
     directory: Option<&'a RawValue>,
 }
 
-/// A frame as nearly every client writes it, which can be read in one pass. Any other is read layer by layer.
-#[derive(Deserialize)]
-struct Usual<'a, Inner> {
-    #[serde(rename = "type")]
-    kind: &'a str,
-    origin: Option<&'a str>,
-    data: Object<Inner>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct UsualCommand<'a> {
-    command_name: &'a str,
-    data: Option<&'a RawValue>,
-    request_id: Option<&'a RawValue>,
-    directory: Option<&'a str>,
-}
-
-/// serde would also read an array as a struct.
-struct Object<T>(T);
-
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for Object<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Fields<T>(PhantomData<T>);
-
-        impl<'de, T: Deserialize<'de>> Visitor<'de> for Fields<T> {
-            type Value = T;
-
-            fn expecting(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                formatter.write_str("an object")
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, fields: A) -> Result<T, A::Error> {
-                T::deserialize(MapAccessDeserializer::new(fields))
-            }
-        }
-
-        deserializer.deserialize_map(Fields(PhantomData)).map(Self)
-    }
-}
-
 impl RequestId {
     fn parse(json: &str) -> Option<Self> {
         json.parse::<u64>()
@@ -101,19 +59,6 @@ impl RequestId {
             .or_else(|_| serde_json::from_str(json))
             .ok()
     }
-}
-
-/// How Roo Code's client and ours begin every frame.
-const STOCK_OPENING: &str = r#"{"type":"message","data":{"type":"TaskCommand","origin":"client","#;
-
-/// The command, if the envelope is byte for byte the stock one, which then need not be parsed.
-fn inside_stock_envelope(frame: &str) -> Option<&str> {
-    let mut rest = frame.strip_prefix(STOCK_OPENING)?;
-    if let Some(id) = rest.strip_prefix(r#""clientId":""#) {
-        rest =
-            id.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '-').strip_prefix(r#"","#)?;
-    }
-    rest.strip_prefix(r#""data":"#)?.strip_suffix("}}")
 }
 
 fn bad(problem: impl Display) -> Error {
@@ -142,12 +87,7 @@ impl<'a> Layer<'a> {
 impl<'a> Request<'a> {
     /// Reads a frame that has been through [`trim`](crate::frame::trim) and [`repair`](crate::frame::repair).
     pub fn parse(frame: &'a str, nesting_limit: usize) -> Result<Self, BadFrame> {
-        if let Some(request) =
-            Self::parse_usual(frame).filter(|_| !nests_deeper_than(frame.as_bytes(), nesting_limit))
-        {
-            return Ok(request);
-        }
-        Self::parse_any(frame, nesting_limit)
+        stock::parse(frame, nesting_limit).map_or_else(|| Self::parse_any(frame, nesting_limit), Ok)
     }
 
     fn parse_any(frame: &'a str, nesting_limit: usize) -> Result<Self, BadFrame> {
@@ -156,25 +96,6 @@ impl<'a> Request<'a> {
             Ok(request) => Ok(Self { id, ..request }),
             Err(error) => Err(BadFrame { id, error }),
         }
-    }
-
-    fn parse_usual(frame: &'a str) -> Option<Self> {
-        let command: UsualCommand = match inside_stock_envelope(frame).map(serde_json::from_str) {
-            Some(Ok(Object(command))) => command,
-            _ => {
-                let Object::<Usual<Usual<UsualCommand>>>(envelope) = serde_json::from_str(frame).ok()?;
-                let Usual { kind, origin, data } = envelope.data.0;
-                (envelope.kind == "message" && kind == "TaskCommand" && origin == Some("client"))
-                    .then_some(data.0)?
-            }
-        };
-        let id = match command.request_id {
-            Some(id) => Some(RequestId::parse(id.get())?),
-            None => None,
-        };
-        let (data, directory) =
-            (command.data.map_or("null", RawValue::get), command.directory.map(Into::into));
-        Some(Self { command: command.command_name.into(), data, id, directory })
     }
 
     fn parse_noting_id(
@@ -217,7 +138,7 @@ impl<'a> Request<'a> {
 
     /// Appends this command as a whole frame.
     pub fn write(&self, out: &mut Vec<u8>) {
-        out.extend_from_slice(STOCK_OPENING.as_bytes());
+        out.extend_from_slice(stock::OPENING.as_bytes());
         out.extend_from_slice(br#""data":{"commandName":"#);
         push_json(out, &self.command);
         if let Some(id) = &self.id {
@@ -232,32 +153,5 @@ impl<'a> Request<'a> {
         out.extend_from_slice(self.data.as_bytes());
         out.extend_from_slice(b"}}}");
         out.push(FORM_FEED);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// Every frame that is one edit away from a stock one.
-    #[test]
-    fn the_quick_readings_accept_only_what_the_general_one_reads_the_same() {
-        let stock = format!(
-            r#"{STOCK_OPENING}"clientId":"a-1","data":{{"commandName":"E","data":[1],"requestId":7,"directory":"/"}}}}}}"#
-        );
-        let mut quick = 0;
-        for (at, removed) in (0..stock.len()).flat_map(|at| [(at, 0), (at, 1)]) {
-            for added in
-                ["", " ", "\"", "\\", "{", "}", "[", ",", "0", "-", ".5", "\n", r#","data":1"#, r#""x":1,"#]
-            {
-                let frame = format!("{}{added}{}", &stock[..at], &stock[at + removed..]);
-                let Some(request) = Request::parse_usual(frame.trim()) else { continue };
-                let general =
-                    Request::parse_any(frame.trim(), 128).unwrap_or_else(|bad| panic!("{frame}: {bad:?}"));
-                assert_eq!(format!("{request:?}"), format!("{general:?}"), "{frame}");
-                quick += 1;
-            }
-        }
-        assert!(quick > 100);
     }
 }

@@ -1,0 +1,136 @@
+//! Running the handlers of the host's calls.
+
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use hotplate_protocol::link::{self, CallHead, Consumed, Kind, Lane, Message, WINDOW};
+use parking_lot::{Mutex, MutexGuard};
+use rustc_hash::FxHashMap;
+
+use super::Dispatcher;
+use crate::context::Serving;
+use crate::plugin::CommandHandler;
+use crate::{Answer, Caller, Context, Error, ErrorCode, Result, panics};
+
+#[derive(Default)]
+pub struct Calls {
+    /// Those that did not finish at once.
+    unfinished: Mutex<FxHashMap<u64, Arc<Serving>>>,
+    intake: Mutex<Intake>,
+}
+
+/// What one call leaves for the next.
+#[derive(Default)]
+pub struct Intake {
+    consumed: Consumed,
+    /// Calls mostly come in runs with the same head, which is then read once.
+    head: Vec<u8>,
+    addressee: Option<(CommandHandler, Caller)>,
+    /// Of a call that finished at once and kept no copy of its context.
+    unused: Option<Arc<Serving>>,
+    /// Bytes answered at once in this batch. The host cannot read them until the batch ends.
+    answered: usize,
+}
+
+impl Calls {
+    /// For one batch of messages.
+    pub fn intake(&self) -> MutexGuard<'_, Intake> {
+        let mut intake = self.intake.lock();
+        intake.answered = 0;
+        intake
+    }
+
+    pub fn with(&self, id: u64, action: impl FnOnce(&Serving)) {
+        if let Some(serving) = self.unfinished.lock().get(&id) {
+            action(serving);
+        }
+    }
+
+    pub fn cancel_all(&self) {
+        self.unfinished.lock().values().for_each(|serving| serving.cancelled.cancel());
+    }
+}
+
+impl Intake {
+    fn serving(&mut self, id: u64) -> Arc<Serving> {
+        let mut unused = self.unused.take();
+        let is_reset = unused.as_mut().and_then(Arc::get_mut).map(|serving| serving.reuse_for(id)).is_some();
+        unused.filter(|_| is_reset).unwrap_or_else(|| Arc::new(Serving::new(id)))
+    }
+}
+
+impl Dispatcher {
+    /// Returns whether the call is unfinished.
+    pub(super) fn serve(
+        self: &Arc<Self>,
+        message: &Message<'_>,
+        intake: &mut Intake,
+        begin_now: bool,
+    ) -> bool {
+        if let Some(credit) = intake.consumed.add(Lane::Calls, message.size()) {
+            self.host.send(|out| link::write(out, Kind::Credit, 0, &credit, b""));
+        }
+        self.begin(message, intake, begin_now).unwrap_or_else(|error| {
+            self.host.reply(message.id, Err(error));
+            false
+        })
+    }
+
+    fn begin(self: &Arc<Self>, message: &Message<'_>, intake: &mut Intake, begin_now: bool) -> Result<bool> {
+        if intake.head != message.head || intake.addressee.is_none() {
+            let CallHead { command, caller, .. } = message.parse_head()?;
+            intake.addressee =
+                self.handlers.commands.get(&*command).map(|handler| (handler.clone(), caller.into_owned()));
+            message.head.clone_into(&mut intake.head);
+        }
+        let serving = intake.serving(message.id);
+        let Some((handler, caller)) = &intake.addressee else {
+            return Err(Error::new(ErrorCode::Unavailable, "this generation has no such command"));
+        };
+        let context =
+            Context { host: self.host.clone(), caller: caller.clone(), serving: Some(serving.clone()) };
+        if !begin_now || intake.answered >= WINDOW {
+            let (this, handler, data) = (self.clone(), handler.clone(), message.body.to_vec());
+            let whole = async move {
+                this.started.wait().await.clone()?;
+                let running = handler(context, &data);
+                drop(data);
+                running.await
+            };
+            self.finish_later(serving, Box::pin(whole));
+            return Ok(true);
+        }
+        let begun = panics::catch(|| {
+            let mut running = handler(context, message.body);
+            Ok(running.as_mut().now_or_never().transpose()?.ok_or(running))
+        });
+        let outcome = match begun {
+            Ok(Err(rest)) => {
+                self.finish_later(serving, rest);
+                return Ok(true);
+            }
+            Ok(Ok(result)) => Ok(result),
+            Err(error) => Err(error),
+        };
+        intake.answered += self.host.reply(message.id, outcome);
+        if Arc::strong_count(&serving) > 1 {
+            serving.cancelled.cancel();
+        } else {
+            intake.unused = Some(serving);
+        }
+        Ok(false)
+    }
+
+    fn finish_later(self: &Arc<Self>, serving: Arc<Serving>, rest: BoxFuture<'static, Result<Vec<u8>>>) {
+        self.calls.unfinished.lock().insert(serving.id, serving.clone());
+        let (this, answer) = (self.clone(), Answer::new(&self.host, Some(serving.id)));
+        tokio::spawn(async move {
+            if let Some(outcome) = serving.cancelled.run_until_cancelled(panics::catch_async(rest)).await {
+                answer.send_encoded(outcome);
+            }
+            serving.cancelled.cancel();
+            this.calls.unfinished.lock().remove(&serving.id);
+        });
+    }
+}

@@ -1,0 +1,6 @@
+#![no_main]
+
+#[path = "../checks/frames.rs"]
+mod frames;
+
+libfuzzer_sys::fuzz_target!(|stream: &[u8]| _ = frames::check(stream));

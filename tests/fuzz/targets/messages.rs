@@ -1,0 +1,6 @@
+#![no_main]
+
+#[path = "../checks/messages.rs"]
+mod messages;
+
+libfuzzer_sys::fuzz_target!(|stream: &[u8]| _ = messages::check(stream));

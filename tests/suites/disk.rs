@@ -1,0 +1,49 @@
+//! A disk that is really full: a small tmpfs, in a mount namespace of the host's own.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::path::Path;
+
+use crate::support::*;
+
+#[test]
+#[ignore = "needs a mount namespace; run by `tests/run disk`"]
+fn a_full_disk_fails_new_work_clearly_and_destroys_nothing() {
+    let sandbox = Sandbox::unconfigured();
+    let data = sandbox.directory("home/.local/share/hotplate");
+    let script = r#"mount -t tmpfs -o size=8m,mode=700 none "$1" && exec "$2" serve"#;
+    let mut unshare = sandbox
+        .command_of(Path::new("unshare"), &["--map-root-user", "--mount", "sh", "-c", script, "sh", &data]);
+    let host = sandbox.serve_with(unshare.arg(artifact("hotplate")));
+    let inside = Path::new(&format!("/proc/{}/root{data}", host.pid())).to_owned();
+    let mut peer = host.connect();
+    let earlier = peer.shell("echo kept");
+    peer.task_at_rest(&earlier);
+    peer.ok("CreateToken", json!({ "name": "earlier" }));
+    let running = peer.shell(&format!("{}; seq 1000000", until_exists("go")));
+
+    let filled = io::copy(&mut io::repeat(0), &mut File::create(inside.join("ballast")).unwrap());
+    assert_eq!(filled.unwrap_err().kind(), ErrorKind::StorageFull);
+    sandbox.write("work/go", "");
+    let is_the_error = |event: &Event| event.label() == "say:error" && event.payload[0]["taskId"] == running;
+    assert_contains(
+        text(&peer.events_until_one(is_the_error).pop().unwrap().message()["text"]),
+        "disk is full",
+    );
+    let start =
+        json!({ "text": format!("true {}", "x".repeat(1 << 20)), "configuration": { "runner": "shell" } });
+    assert_contains(peer.fails("StartNewTask", start, "unavailable"), "disk is full");
+    assert_contains(peer.fails("CreateToken", json!({ "name": "later" }), "unavailable"), "No space left");
+    assert_eq!(peer.ok("ListTokens", json!(null)).to_string().matches("\"name\"").count(), 1);
+    assert_eq!(peer.said(&earlier, "command_output"), ["kept\n"]);
+
+    fs::remove_file(inside.join("ballast")).unwrap();
+    peer.ok("ResumeTask", json!({ "taskId": running, "text": "echo again" }));
+    assert_eq!(peer.ending(&running), Ok("again\n".into()));
+    peer.task_at_rest(&running);
+    for name in ["store.sqlite", "store.sqlite-wal"] {
+        fs::copy(inside.join(name), sandbox.path(name)).unwrap();
+    }
+    let store = rusqlite::Connection::open(sandbox.path("store.sqlite")).unwrap();
+    assert_eq!(store.query_row("PRAGMA integrity_check", [], |row| row.get::<_, String>(0)).unwrap(), "ok");
+}
