@@ -1,10 +1,20 @@
-//! Lists the sources that the executable carries, so that it can scaffold and bundle with no checkout.
+//! Lists the sources that the executable carries, so that it can scaffold, bundle and build the console with no checkout.
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 const FILES: [&str; 4] = ["Cargo.toml", "Cargo.lock", "LICENSE-APACHE", "LICENSE-MIT"];
+const CONSOLE_FILES: [&str; 6] = [
+    "package.json",
+    "package-lock.json",
+    "tsconfig.json",
+    "bundle.js",
+    "console/build.js",
+    "console/tsconfig.json",
+];
+const CONSOLE_DIRECTORIES: [&str; 3] = ["host/ui/console/src", "host/ui/shared", "sdk/typescript/src"];
+const EXTENSIONS: [&str; 6] = ["rs", "json", "ts", "tsx", "css", "html"];
 
 fn entries(directory: &Path) -> io::Result<Vec<PathBuf>> {
     let mut paths =
@@ -19,12 +29,20 @@ fn add_sources(directory: &Path, files: &mut Vec<PathBuf>) -> io::Result<()> {
         if path.is_dir() {
             add_sources(&path, files)?;
         } else if !is_hidden
-            && path.extension().is_some_and(|extension| extension == "rs" || extension == "json")
+            && path.extension().is_some_and(|extension| EXTENSIONS.iter().any(|known| extension == *known))
         {
             files.push(path);
         }
     }
     Ok(())
+}
+
+fn write_list(name: &str, root: &Path, files: Vec<PathBuf>) -> Result<(), Box<dyn std::error::Error>> {
+    let mut list = String::new();
+    for file in files {
+        writeln!(list, "({:?}, include_str!({file:?})),", file.strip_prefix(root)?)?;
+    }
+    Ok(fs::write(Path::new(&env::var("OUT_DIR")?).join(name), format!("&[{list}]"))?)
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -39,11 +57,14 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         files.push(directory.join("Cargo.toml"));
         add_sources(&directory.join("src"), &mut files)?;
     }
-    let mut list = String::new();
-    for file in files {
-        writeln!(list, "({:?}, include_str!({file:?})),", file.strip_prefix(&root)?)?;
+    write_list("crates.rs", &root, files)?;
+
+    let mut files = CONSOLE_FILES.map(|path| root.join("host/ui").join(path)).to_vec();
+    for directory in CONSOLE_DIRECTORIES.map(|path| root.join(path)) {
+        println!("cargo::rerun-if-changed={}", directory.display());
+        add_sources(&directory, &mut files)?;
     }
-    fs::write(Path::new(&env::var("OUT_DIR")?).join("sources.rs"), format!("&[{list}]"))?;
+    write_list("console.rs", &root, files)?;
     println!("cargo::rustc-env=HOTPLATE_BUILD_TARGET={}", env::var("TARGET")?);
     Ok(())
 }

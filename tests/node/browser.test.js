@@ -7,8 +7,7 @@ import http from "node:http";
 import path from "node:path";
 import test from "node:test";
 
-import { chromium } from "playwright-core";
-
+import { launchBrowser } from "./browser.js";
 import { Sandbox } from "./harness.js";
 import { project } from "./installed-client.js";
 import { TOKEN, faultyRoute, until } from "./network.js";
@@ -28,9 +27,7 @@ test("a page of an allowed origin uses the host, and another page can do nothing
   const [friend, stranger] = [await servePage(sandbox), await servePage(sandbox)];
   const { urls } = await sandbox.serve({ HOTPLATE_TOKEN: TOKEN, HOTPLATE_LISTENERS__HTTP__ORIGINS: JSON.stringify([friend]) });
   const route = await faultyRoute(sandbox, urls.http);
-  const args = ["--disable-background-networking", "--disable-component-update", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"];
-  const browser = await chromium.launch({ executablePath: process.env.CHROMIUM, args, env: sandbox.env });
-  sandbox.defer(() => browser.close());
+  const browser = await launchBrowser(sandbox);
   const [page, other, owner] = [await browser.newPage(), await browser.newPage(), await sandbox.connect()];
 
   await page.goto(friend);

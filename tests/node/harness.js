@@ -10,8 +10,8 @@ import readline from "node:readline";
 import { ipcMessageSchema } from "@roo-code/types";
 import { IPCModule } from "node-ipc";
 
-const root = path.resolve(import.meta.dirname, "../..");
-const artifacts = path.resolve(root, process.env.CARGO_TARGET_DIR ?? "target", "debug");
+export const root = path.resolve(import.meta.dirname, "../..");
+export const artifacts = path.resolve(root, process.env.CARGO_TARGET_DIR ?? "target", "debug");
 export const executable = path.join(artifacts, "hotplate");
 
 // Only reached by a test that is failing.
@@ -57,8 +57,8 @@ export class Sandbox {
   }
 
   /** Starts `hotplate`, which is stopped at the end of the test. */
-  hotplate(args, env = {}) {
-    const child = spawn(executable, ["--config", this.path("config.toml"), ...args], {
+  hotplate(args, env = {}, program = executable) {
+    const child = spawn(program, ["--config", this.path("config.toml"), ...args], {
       cwd: this.path("work"),
       env: { ...this.env, ...env },
       stdio: ["ignore", "pipe", "pipe"],

@@ -40,6 +40,8 @@ mod socket;
 mod store;
 mod systemd;
 mod tasks;
+mod terminals;
 mod tokens;
 mod transports;
 mod trials;
+mod worktrees;

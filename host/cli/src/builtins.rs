@@ -11,4 +11,8 @@ pub const ALL: &[Builtin] = &[
     hotplate_process::PLUGIN,
     #[cfg(feature = "tasks")]
     hotplate_tasks::PLUGIN,
+    #[cfg(feature = "terminal")]
+    hotplate_terminal::PLUGIN,
+    #[cfg(feature = "worktrees")]
+    hotplate_worktrees::PLUGIN,
 ];

@@ -1,9 +1,11 @@
 //! A bundle's record of what it holds, by which a host can refuse every other library.
 
 use std::collections::BTreeMap;
+use std::io::{self, Read, Write};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 #[derive(Serialize, Deserialize)]
 pub struct LockFile {
@@ -58,4 +60,14 @@ impl LockFile {
 
 pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// Returns the SHA-256 of what was copied.
+pub fn copy_and_hash(mut from: impl Read, mut to: impl Write) -> io::Result<[u8; 32]> {
+    let (mut hash, mut piece) = (Sha256::new(), vec![0; 64 * 1024]);
+    while let length @ 1.. = from.read(&mut piece)? {
+        hash.update(&piece[..length]);
+        to.write_all(&piece[..length])?;
+    }
+    Ok(hash.finalize().into())
 }

@@ -3,17 +3,17 @@
 #![forbid(unsafe_code)]
 
 mod settings;
+mod tail;
 #[cfg(test)]
 mod tests;
-mod text;
 
 use std::sync::Arc;
 
 use hotplate_runner::{Outcome, Turn, Update, runner};
 use hotplate_sdk::prelude::*;
-use hotplate_sdk::{Child, Output};
+use hotplate_sdk::{Child, Decoder, Output};
 use settings::{CommandLine, Settings};
-use text::{Decoder, Tail};
+use tail::Tail;
 
 hotplate_sdk::export!(setup);
 

@@ -7,7 +7,7 @@ use hotplate_sdk::prelude::*;
 use crate::bare::OrBare;
 use crate::configuration::Given;
 use crate::job::{KIND, Order, Prompt};
-use crate::{Settings, access, current, record};
+use crate::{Settings, access, current, record, worktree};
 
 async fn order(context: &Context, named: Option<String>, order: Order) -> Result<TaskRef> {
     let task_id = current::resolve(context, named).await?;
@@ -76,6 +76,8 @@ pub async fn start(context: Context, task: StartNewTask) -> Result<TaskRef> {
     if !record::fits_in_a_frame(&context, &prompt)? {
         return Err(Error::new(ErrorCode::TooLarge, "the prompt does not fit in an event (limits.frame)"));
     }
+    let wish = task.configuration.as_ref().and_then(|configuration| configuration.get("worktree"));
+    let context = worktree::enter(context, wish, &prompt.text).await?;
     if task.new_tab != Some(true) {
         replace_own_task(&context).await?;
     }

@@ -23,6 +23,7 @@ mod settings;
 #[cfg(test)]
 mod tests;
 mod transcript;
+mod worktree;
 
 use hotplate_protocol::host::CLIENT_DISCONNECTED;
 use hotplate_runner::LIST_MODELS;
@@ -36,7 +37,8 @@ fn setup(plugin: Plugin) -> Result<Plugin> {
     let ordered = |name| Command::new(name).ordered();
     Ok(events::declare(plugin)
         .state(settings)
-        .command(ordered("StartNewTask"), commands::start)
+        // A worktree's setup has a limit of its own.
+        .command(ordered("StartNewTask").no_timeout(), commands::start)
         .command(ordered("ResumeTask"), commands::resume)
         .command(ordered("SendMessage"), commands::send)
         .command(ordered("CancelTask"), commands::cancel)

@@ -78,6 +78,9 @@ pub async fn list(context: Context, query: ListTasks) -> Result<TaskPage> {
     let limit = query.limit.unwrap_or(50).clamp(1, 500);
     let (listing, more) = match (directory, context.caller().directories()) {
         (None, Some(roots)) => list_below(&context, roots, query.cursor.as_deref(), limit).await?,
+        (Some(directory), _) if query.below => {
+            list_below(&context, &[directory], query.cursor.as_deref(), limit).await?
+        }
         (directory, _) => {
             let prefix = record::index_prefix(directory.as_deref());
             let after = query.cursor.map(|cursor| format!("{prefix}{cursor}"));

@@ -47,11 +47,16 @@ pub(crate) enum Frames {
 impl Frames {
     /// Cancel safe.
     pub async fn next(&mut self) -> Result<ServerFrame, Error> {
+        Ok(self.next_as(ServerFrame::parse).await??)
+    }
+
+    /// Cancel safe.
+    pub async fn next_as<T>(&mut self, read: impl FnOnce(&[u8]) -> T) -> Result<T, Error> {
         loop {
             match self {
                 Self::Bytes { stream, splitter, failure } => {
                     if let Some(frame) = splitter.next_frame().map_err(Error::Call)? {
-                        return Ok(ServerFrame::parse(frame)?);
+                        return Ok(read(frame));
                     }
                     if let ending @ (Ok(0) | Err(_)) = stream.read_buf(splitter.writable()).await {
                         *failure = ending.err();
@@ -59,7 +64,7 @@ impl Frames {
                     }
                 }
                 Self::Messages(messages) => match messages.next().await {
-                    Some(Ok(Message::Text(frame))) => return Ok(ServerFrame::parse(frame.as_bytes())?),
+                    Some(Ok(Message::Text(frame))) => return Ok(read(frame.as_bytes())),
                     Some(Ok(_)) => {}
                     _ => return Err(Error::Disconnected),
                 },

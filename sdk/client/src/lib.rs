@@ -28,6 +28,7 @@ mod connection;
 mod endpoint;
 mod events;
 mod network;
+mod tunnel;
 
 pub use client::{Call, Client, Step};
 pub use connection::Backoff;
@@ -35,8 +36,11 @@ pub use endpoint::Endpoint;
 pub use events::{EventStream, Received};
 pub use hotplate_protocol::server::{Ack, Event};
 pub use hotplate_protocol::{
-    Command, Error as CallError, ErrorCode, access, did_you_mean, host, provider, task,
+    Command, Error as CallError, ErrorCode, access, did_you_mean, host, provider, task, worktree,
 };
+
+#[doc(hidden)]
+pub use tunnel::tunnel;
 
 /// Why a call or a connection failed.
 #[derive(Debug, thiserror::Error)]

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use hotplate_protocol::link::{Exit, Kind, Request, Spawn};
+use hotplate_protocol::link::{Exit, Kind, Request, Spawn, TerminalSize};
 
 use crate::exchange::{Exchange, request};
 use crate::host::Host;
@@ -94,6 +94,14 @@ impl Process {
         self
     }
 
+    /// Runs it on a new terminal (a PTY) of this size. Its output is all [`Output::Stdout`], and what is written to
+    /// [`Child::input`] is typed. Set `TERM` to suit whatever will show that output.
+    #[must_use]
+    pub fn terminal(mut self, columns: u16, rows: u16) -> Self {
+        self.0.terminal = Some(TerminalSize { columns, rows });
+        self
+    }
+
     /// Makes it wait, first come first served, until fewer than `most` of this plugin's children in
     /// `group` are alive. Those of every generation count, and so do those that are still being ended.
     #[must_use]
@@ -127,6 +135,8 @@ pub enum Output {
     Waiting,
     /// It was waiting, and is starting now.
     Admitted,
+    /// Its program is running. This comes before any output.
+    Started,
     /// Bytes from standard output, cut anywhere.
     Stdout(Vec<u8>),
     /// Bytes from standard error, cut anywhere.
@@ -143,6 +153,7 @@ impl Child {
             return Ok(match incoming.kind {
                 Kind::ChildWaiting => Output::Waiting,
                 Kind::ChildAdmitted => Output::Admitted,
+                Kind::ChildStarted => Output::Started,
                 Kind::Progress => Output::Stdout(incoming.body),
                 Kind::ErrorOutput => Output::Stderr(incoming.body),
                 Kind::Reply => Output::Exit(serde_json::from_slice(&incoming.body)?),
@@ -157,7 +168,7 @@ impl Child {
     }
 }
 
-/// The standard input of a [`Child`] that was started with [`Process::piped_input`].
+/// The standard input of a [`Child`] that was started with [`Process::piped_input`] or [`Process::terminal`].
 pub struct ChildInput {
     host: Arc<Host>,
     child: u64,
@@ -172,7 +183,13 @@ impl ChildInput {
         Ok(())
     }
 
-    /// Ends the child's input.
+    /// Resizes the child's terminal, after any earlier writes. Fails if it has none, or has ended.
+    pub async fn resize(&self, columns: u16, rows: u16) -> Result<()> {
+        request(&self.host, Request::Resize { child: self.child, size: TerminalSize { columns, rows } }, b"")
+            .await
+    }
+
+    /// Ends the child's input. A terminal's child is not told: type Ctrl-D for that.
     pub async fn close(self) -> Result<()> {
         request(&self.host, Request::Input { child: self.child }, b"").await
     }

@@ -89,10 +89,11 @@ impl Reference {
 }
 
 fn read_file(path: &Path) -> std::io::Result<String> {
-    match (path.strip_prefix("~"), std::env::home_dir()) {
-        (Ok(rest), Some(home)) => std::fs::read_to_string(home.join(rest)),
-        _ if path.is_relative() => Err(std::io::Error::other("the path must be absolute, or start with ~/")),
-        _ => std::fs::read_to_string(path),
+    match hotplate_protocol::from_home(path) {
+        path if path.is_relative() => {
+            Err(std::io::Error::other("the path must be absolute, or start with ~/"))
+        }
+        path => std::fs::read_to_string(path),
     }
 }
 

@@ -14,6 +14,7 @@ pub mod provider;
 pub mod request;
 pub mod server;
 pub mod task;
+pub mod worktree;
 
 pub use caller::{Access, Caller};
 pub use decode::{decode, did_you_mean, nearest};
@@ -36,6 +37,13 @@ macro_rules! commands {
     };
 }
 pub(crate) use commands;
+
+/// `path`, with the home directory in place of a leading `~`.
+#[doc(hidden)]
+pub fn from_home(path: &std::path::Path) -> std::path::PathBuf {
+    let below_home = path.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest)));
+    below_home.unwrap_or_else(|| path.to_owned())
+}
 
 /// Appends `value` as JSON. Only for this crate's own types, which always serialise.
 pub(crate) fn push_json(out: &mut Vec<u8>, value: &(impl serde::Serialize + ?Sized)) {

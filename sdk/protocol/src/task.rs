@@ -30,7 +30,7 @@ pub const STATUS_CHANGED: &str = "taskStatusChanged";
 /// What a `say:text` starts with when it is Hotplate, and not the user or the agent, that speaks.
 pub const NOTICE: &str = "[Hotplate] ";
 
-/// Roo Code's settings, plus `runner`, `model` and `workingDirectory`. Keys that are not known are accepted.
+/// Roo Code's settings, plus `runner`, `model`, `workingDirectory` and `worktree`. Keys that are not known are accepted.
 pub type Configuration = Map<String, Value>;
 
 /// Starts a task, and returns once it is stored.
@@ -146,6 +146,8 @@ pub struct Imported {
 pub struct ListTasks {
     /// Only tasks in this directory.
     pub directory: Option<String>,
+    /// Also those in the directories below it.
+    pub below: bool,
     /// 50 by default, and at most 500.
     pub limit: Option<usize>,
     /// The `next` of the previous page.

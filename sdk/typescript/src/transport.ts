@@ -1,5 +1,6 @@
 import type { HotplateError } from "./errors.js";
 
+/** One connection. A frame is JSON text, without a form feed. */
 export interface Link {
   send(frame: string): void;
   close(): void;

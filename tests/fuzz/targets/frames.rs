@@ -3,4 +3,6 @@
 #[path = "../checks/frames.rs"]
 mod frames;
 
-libfuzzer_sys::fuzz_target!(|stream: &[u8]| _ = frames::check(stream));
+libfuzzer_sys::fuzz_target!(|stream: &[u8]| {
+    frames::check(stream);
+});

@@ -3,4 +3,6 @@
 #[path = "../checks/messages.rs"]
 mod messages;
 
-libfuzzer_sys::fuzz_target!(|stream: &[u8]| _ = messages::check(stream));
+libfuzzer_sys::fuzz_target!(|stream: &[u8]| {
+    messages::check(stream);
+});

@@ -1,4 +1,4 @@
-//! The sources of the SDK and the standard plugins that this executable was built from.
+//! The sources of the SDK, the standard plugins and the console that this executable was built from.
 
 use std::path::Path;
 
@@ -6,7 +6,8 @@ use anyhow::{Context, Result};
 use toml::{Table, Value};
 
 /// By their paths in the checkout.
-const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/sources.rs"));
+const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/crates.rs"));
+pub const CONSOLE: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/console.rs"));
 
 pub fn file(path: &str) -> &'static str {
     FILES.iter().find(|(known, _)| *known == path).map_or("", |(_, text)| text)
@@ -45,11 +46,13 @@ fn write(directory: &Path, wanted: impl Fn(&str) -> bool) -> Result<()> {
     // It names packages that only the whole workspace has, of which cargo would warn.
     manifest.get_mut("profile").and_then(Value::as_table_mut).map(|profiles| profiles.remove("dev"));
     let manifest = manifest.to_string();
-    for &(name, text) in files {
-        let path = directory.join(name);
-        std::fs::create_dir_all(path.parent().unwrap_or(directory))
-            .and_then(|()| std::fs::write(&path, if name == "Cargo.toml" { &manifest } else { text }))
-            .with_context(|| format!("cannot write {}", path.display()))?;
-    }
-    Ok(())
+    files.into_iter().try_for_each(|&(name, text)| {
+        write_file(&directory.join(name), if name == "Cargo.toml" { &manifest } else { text })
+    })
+}
+
+pub fn write_file(path: &Path, text: &str) -> Result<()> {
+    std::fs::create_dir_all(path.parent().unwrap_or(path))
+        .and_then(|()| std::fs::write(path, text))
+        .with_context(|| format!("cannot write {}", path.display()))
 }

@@ -1,7 +1,8 @@
-//! Turning sources into plugin libraries.
+//! Turning sources into plugin libraries, and into the console.
 
 pub mod cargo;
 pub mod carried;
+pub mod console;
 mod git;
 mod origin;
 

@@ -4,6 +4,7 @@ mod bundle;
 mod call;
 mod choices;
 mod config;
+mod console;
 mod dev;
 mod flags;
 mod inspect;
@@ -14,6 +15,7 @@ mod serve;
 mod status;
 mod task;
 mod token;
+mod worktree;
 
 use std::process::ExitCode;
 
@@ -37,6 +39,9 @@ pub async fn run(Cli { global, verb }: Cli) -> Result<ExitCode> {
         Verb::Dev { crates } => return dev::dev(&global, &crates).await,
         Verb::Bundle { profile, out } => return interruptibly(bundle::bundle(&profile, &out)).await,
         Verb::Plugin(PluginVerb::Add(add)) => return interruptibly(install::add(&global, add)).await,
+        Verb::Console(console) if console.build => return interruptibly(console::build()).await,
+        Verb::Console(console) => return console::open(&global, console).await,
+        Verb::Worktree(worktrees) => worktree::run(&global, worktrees).await,
         Verb::Task(verb) => task::run(&global, verb).await,
         Verb::Serve(serve) => serve::serve(&global, serve).await,
         Verb::Stop => serve::stop(&global).await,

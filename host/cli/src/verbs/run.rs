@@ -8,9 +8,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use hotplate_client::Client;
 use hotplate_client::host::{CLIENT_CONNECTED, GetStatus, Subscribe};
-use hotplate_client::task::{CancelTask, GetMessages, ResumeTask, StartNewTask, Task, TaskStatus};
+use hotplate_client::task::{CancelTask, GetMessages, GetTask, ResumeTask, StartNewTask, Task, TaskStatus};
 
 use super::choices::configuration;
+use super::worktree::call_showing_setup;
 use crate::args::{Global, OutputFormat, Resume, Run, Turn};
 use crate::follow::{Follower, usage};
 use crate::output;
@@ -33,11 +34,10 @@ pub async fn start(global: &Global, run: Run) -> Result<ExitCode> {
         }
         None => read_prompt(Path::new("-"))?,
     };
-    let task = StartNewTask {
-        text,
-        configuration: Some(configuration(&run.turn.choices)?),
-        ..StartNewTask::default()
-    };
+    let mut configuration = configuration(&run.turn.choices)?;
+    configuration
+        .extend(run.worktree.map(|name| ("worktree".to_owned(), name.map_or(true.into(), Into::into))));
+    let task = StartNewTask { text, configuration: Some(configuration), ..StartNewTask::default() };
     attend(global, &run.turn, Opening::Start(task, run.workspace)).await
 }
 
@@ -120,39 +120,45 @@ async fn attend_in(
         task = &mut following => (task, None),
     };
     drop(following);
-    let how_to_resume = || output::note(format_args!("to continue it: {}", resume_command(global, &id)));
     let task = match task {
         Ok(task) => task,
         Err(error) => {
             // Nobody is left to see it, as when its output was piped to `head`.
             let _ = tokio::time::timeout(CANCEL_PATIENCE, cancel()).await;
-            how_to_resume();
+            say_how_to_resume(global, &id);
             return interrupted.ok_or(error);
         }
     };
-    match &task {
-        Task { status: TaskStatus::Completed, .. } if follower.has_rejected_unasked() => {
+    let succeeded = report(global, &task, follower.has_rejected_unasked());
+    Ok(if succeeded { ExitCode::SUCCESS } else { interrupted.unwrap_or(ExitCode::FAILURE) })
+}
+
+/// Returns whether the task did what it was asked to.
+fn report(global: &Global, task: &Task, has_rejected_unasked: bool) -> bool {
+    let id = &task.task_id;
+    match task {
+        Task { status: TaskStatus::Completed, .. } if has_rejected_unasked => {
             output::note(format_args!(
                 "task {id} ended without what it asked for; pass --yes to approve its tools, or set plugins.tasks.defaults"
             ));
-            how_to_resume();
+            say_how_to_resume(global, id);
         }
         Task { status: TaskStatus::Completed, token_usage, .. } => {
             output::note(format_args!(
                 "task {id} completed{}",
                 usage(token_usage).map(|usage| format!(" ({usage})")).unwrap_or_default()
             ));
-            return Ok(ExitCode::SUCCESS);
+            return true;
         }
         Task { status: TaskStatus::Failed, error, .. } => {
             output::note(format_args!("task {id} failed: {}", error.as_deref().unwrap_or_default()))
         }
         Task { status, .. } => {
             output::note(format_args!("task {id} was {status}"));
-            how_to_resume();
+            say_how_to_resume(global, id);
         }
     }
-    Ok(interrupted.unwrap_or(ExitCode::FAILURE))
+    false
 }
 
 /// Also returns whether the task was left as it was.
@@ -166,7 +172,15 @@ async fn open_turn(
         Opening::Start(task, directory) => {
             let client = session.client.clone();
             let host = client.call(&GetStatus {}).await?;
-            let id = session::working_in(&client, directory.as_deref())?.call(&task).await?.task_id;
+            let id = call_showing_setup(&session::working_in(&client, directory.as_deref())?, &task)
+                .await?
+                .task_id;
+            if task.configuration.is_some_and(|configuration| configuration.contains_key("worktree")) {
+                let directory = client.call(&GetTask { task_id: Some(id.clone()) }).await?.directory;
+                output::note(format_args!(
+                    "working in {directory}; `hotplate worktree` compares and applies it"
+                ));
+            }
             Ok((Follower::new(client, id, host, None, format, yes), false))
         }
         Opening::Resume(resume) => {
@@ -209,8 +223,8 @@ async fn wait_for_client(client: &Client) -> Result<()> {
     }
 }
 
-/// A command that can be pasted into a shell, with the flags that lead to the same store.
-fn resume_command(global: &Global, id: &str) -> String {
+/// Gives a command that can be pasted into a shell, with the flags that lead to the same store.
+fn say_how_to_resume(global: &Global, id: &str) {
     let mut command = "hotplate".to_owned();
     command.extend(
         global.connect.iter().map(|url| format!(" --connect {}", shlex::try_quote(url).unwrap_or_default())),
@@ -220,5 +234,5 @@ fn resume_command(global: &Global, id: &str) -> String {
             command += &format!(" {flag} {}", shlex::try_quote(&path).unwrap_or_default());
         }
     }
-    format!("{command} resume {id} TEXT")
+    output::note(format_args!("to continue it: {command} resume {id} TEXT"));
 }

@@ -9,6 +9,7 @@ use std::process::Stdio;
 use anyhow::{Context, Result, bail};
 use clap::ValueEnum;
 use hotplate_client::host::Shutdown;
+use hotplate_client::{Client, Error};
 use hotplate_core::config::{Flags, Level, Settings, create_private_dir};
 use hotplate_core::{Options, Server, StartError};
 use sd_notify::NotifyState;
@@ -122,14 +123,41 @@ async fn detach(global: &Global, serve: &Serve, data_dir: &Path) -> Result<()> {
     Ok(())
 }
 
-pub struct Started {
-    pub host: Child,
+/// A host that this starts stops when its standard input is closed.
+pub async fn find_or_start_host(global: &Global) -> Result<(Client, Option<Child>)> {
+    let settings = session::load_settings(global)?;
+    let config = &settings.config;
+    match session::connect(session::endpoint(global, &settings)?).await {
+        Ok(client) => {
+            output::note(format_args!(
+                "using the running host at {} (pid {})",
+                client.endpoint(),
+                client.ack().pid
+            ));
+            Ok((client, None))
+        }
+        Err(Error::NoHost { .. }) if global.connect.is_none() => {
+            let started =
+                start_in_background(session::host_command(global)?, Role::Dev, &config.data_dir).await?;
+            output::note(format_args!(
+                "started a host at {}, which stops when this does; its log is {}",
+                config.socket.display(),
+                started.log.display()
+            ));
+            Ok((Client::connect(&config.socket).await?, Some(started.host)))
+        }
+        Err(error) => Err(error.into()),
+    }
+}
+
+struct Started {
+    host: Child,
     listeners: String,
-    pub log: PathBuf,
+    log: PathBuf,
 }
 
 /// Starts a host that logs to a file, and waits until it is listening.
-pub async fn start_in_background(mut command: Command, role: Role, data_dir: &Path) -> Result<Started> {
+async fn start_in_background(mut command: Command, role: Role, data_dir: &Path) -> Result<Started> {
     let path = data_dir.join("host.log");
     let open = || OpenOptions::new().read(true).append(true).create(true).mode(0o600).open(&path);
     let mut log = create_private_dir(data_dir)

@@ -17,6 +17,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::timeout;
 
 use super::descendants;
+use super::spawn::{NOT_STARTED, STARTED};
 use crate::state::to_json;
 
 /// Time to finish unasked: for a child whose input has just closed, or for what an exited one left running.
@@ -66,14 +67,17 @@ fn hide_descriptors_from_child() {
     }
 }
 
-async fn keep(spawn: &Spawn, streams: [OwnedFd; 3], lifeline: UnixStream) -> io::Result<Exit> {
+async fn keep(spawn: &Spawn, streams: [OwnedFd; 3], mut lifeline: UnixStream) -> io::Result<Exit> {
+    let (exits, mut terminated) = (signal(SignalKind::child())?, signal(SignalKind::terminate())?);
+    let started = start(spawn, streams);
+    // If the host has gone, the child must still be ended.
+    let _ = lifeline.write_all(&[if started.is_ok() { STARTED } else { NOT_STARTED }]);
+    let mut family = Family { child: started?, exit: None, exits };
     lifeline.set_nonblocking(true)?;
     let mut lifeline = tokio::net::UnixStream::from_std(lifeline)?;
-    let (exits, mut terminated) = (signal(SignalKind::child())?, signal(SignalKind::terminate())?);
-    let mut family = Family { child: start(spawn, streams)?, exit: None, exits };
     let may_finish_unasked = tokio::select! {
         () = family.reap_until(|family, _| family.exit.is_some()) => true,
-        _ = lifeline.read_u8() => spawn.stdin,
+        _ = lifeline.read_u8() => spawn.stdin || spawn.terminal.is_some(),
         _ = terminated.recv() => false,
     };
     let first_wait = if may_finish_unasked { BEFORE_TERM } else { Duration::ZERO };
@@ -97,19 +101,24 @@ fn start(spawn: &Spawn, [stdin, stdout, stderr]: [OwnedFd; 3]) -> io::Result<Pid
     std::env::set_current_dir(directory)
         .map_err(|error| io::Error::other(format!("cannot enter {directory}: {error}")))?;
     let mut command = Command::new(program);
-    command
-        .args(&spawn.args)
-        .env_clear()
-        .envs(&spawn.env)
-        .stdin(stdin)
-        .stdout(stdout)
-        .stderr(stderr)
-        .process_group(0);
-    #[cfg(target_os = "linux")]
+    command.args(&spawn.args).env_clear().envs(&spawn.env).stdin(stdin).stdout(stdout).stderr(stderr);
+    let has_terminal = spawn.terminal.is_some();
+    let prepare = move || {
+        // Either way it leads a process group.
+        if has_terminal {
+            rustix::process::setsid()?;
+            rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?;
+        } else {
+            rustix::process::setpgid(None, None)?;
+        }
+        #[cfg(target_os = "linux")]
+        rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
+        Ok(())
+    };
     #[allow(unsafe_code)]
-    // SAFETY: the closure makes one system call and neither allocates nor takes a lock.
+    // SAFETY: the closure only makes system calls, and neither allocates nor takes a lock.
     unsafe {
-        command.pre_exec(|| Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?));
+        command.pre_exec(prepare);
     }
     let child =
         command.spawn().map_err(|error| io::Error::other(format!("cannot start `{program}`: {error}")))?;

@@ -1,9 +1,9 @@
 //! The host's side of a keeper.
 //!
 //! The keeper's standard input is a socket: the lifeline. Down it go one byte that carries the child's
-//! three standard streams, then the [`Spawn`] as a line of JSON. Back comes how the child ended.
+//! three standard streams, then the [`Spawn`] as a line of JSON. Back comes one byte that says whether
+//! the child started, and then how it ended.
 
-use std::fs::File;
 use std::io::{self, IoSlice};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, OwnedFd};
@@ -13,41 +13,37 @@ use hotplate_protocol::link::{Exit, Spawn};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
-use tokio::net::unix::pipe;
 
+use super::streams::Streams;
 use crate::helper;
 use crate::state::to_json;
 
-pub struct Pipes {
-    pub stdin: Option<pipe::Sender>,
-    pub stdout: pipe::Receiver,
-    pub stderr: Option<pipe::Receiver>,
-}
+pub const STARTED: u8 = b'+';
+pub const NOT_STARTED: u8 = b'-';
 
 pub struct Kept {
     keeper: tokio::process::Child,
     lifeline: UnixStream,
 }
 
-fn output_pipe() -> io::Result<(pipe::Receiver, OwnedFd)> {
-    let (reader, writer) = io::pipe()?;
-    Ok((pipe::Receiver::from_owned_fd(reader.into())?, writer.into()))
-}
-
 impl Kept {
-    pub async fn start(spawn: &Spawn) -> io::Result<(Self, Pipes)> {
-        let (stdin, their_stdin): (_, OwnedFd) = if spawn.stdin {
-            let (reader, writer) = io::pipe()?;
-            (Some(pipe::Sender::from_owned_fd(writer.into())?), reader.into())
-        } else {
-            (None, File::open("/dev/null")?.into())
-        };
-        let (stdout, their_stdout) = output_pipe()?;
-        let (stderr, their_stderr) = if spawn.merge_output { None } else { Some(output_pipe()?) }.unzip();
+    /// Returns once the child is running.
+    pub async fn start(spawn: &Spawn) -> Result<(Self, Streams), String> {
+        let (mut kept, streams) = Self::launch(spawn)
+            .await
+            .map_err(|error| format!("cannot start `{}`: {error}", spawn.program))?;
+        if kept.lifeline.read_u8().await.is_ok_and(|byte| byte == STARTED) {
+            return Ok((kept, streams));
+        }
+        let problem = kept.outcome().await.err().unwrap_or_default();
+        kept.end().await;
+        Err(problem)
+    }
 
+    async fn launch(spawn: &Spawn) -> io::Result<(Self, Streams)> {
+        let (ours, theirs) = Streams::open(spawn)?;
         let (lifeline, their_lifeline) = std::os::unix::net::UnixStream::pair()?;
-        let streams =
-            [&their_stdin, &their_stdout, their_stderr.as_ref().unwrap_or(&their_stdout)].map(AsFd::as_fd);
+        let streams = theirs.each_ref().map(AsFd::as_fd);
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
         let mut control = SendAncillaryBuffer::new(&mut space);
         control.push(SendAncillaryMessage::ScmRights(&streams));
@@ -60,7 +56,7 @@ impl Kept {
         lifeline.set_nonblocking(true)?;
         let mut lifeline = UnixStream::from_std(lifeline)?;
         lifeline.write_all(&[&to_json(spawn)[..], b"\n"].concat()).await?;
-        Ok((Self { keeper, lifeline }, Pipes { stdin, stdout, stderr }))
+        Ok((Self { keeper, lifeline }, ours))
     }
 
     /// Waits until the child and all its descendants have gone.

@@ -288,10 +288,7 @@ impl Layer {
             match value {
                 Value::Array(_, items) => items.iter_mut().for_each(|item| anchor(item, base)),
                 Value::String(_, text) => {
-                    let path = match (Path::new(text).strip_prefix("~"), std::env::home_dir()) {
-                        (Ok(rest), Some(home)) => home.join(rest),
-                        _ => base.join(&text),
-                    };
+                    let path = base.join(hotplate_protocol::from_home(text.as_ref()));
                     *text = std::path::absolute(&path).unwrap_or(path).to_string_lossy().into_owned();
                 }
                 _ => {}

@@ -14,7 +14,9 @@ use hotplate_protocol::host::Isolation;
 pub use hotplate_protocol::link::Level;
 pub use layers::{ConfigError, Flags, Settings};
 pub use listeners::{Auth, Listener, Protocol};
-pub use places::{DISTRIBUTION_FILE, DISTRIBUTION_LIBRARIES, cache_dir, create_private_dir, runtime_dir};
+pub use places::{
+    DISTRIBUTION_FILE, DISTRIBUTION_LIBRARIES, cache_dir, create_private_dir, distribution, runtime_dir,
+};
 pub use secrets::is_reference;
 use serde::{Deserialize, Serialize};
 

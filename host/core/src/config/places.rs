@@ -32,7 +32,7 @@ pub const DISTRIBUTION_LIBRARIES: &str = "lib/hotplate";
 
 /// `<prefix>` for an executable in `<prefix>/bin`, if a distribution's file is there. Symlinks are resolved, so
 /// a running host keeps to its own release when one is switched.
-pub(super) fn distribution() -> Option<PathBuf> {
+pub fn distribution() -> Option<PathBuf> {
     let executable = std::env::current_exe().and_then(std::fs::canonicalize).ok()?;
     let bin = executable.parent().filter(|directory| directory.ends_with("bin"))?;
     bin.parent().filter(|prefix| prefix.join(DISTRIBUTION_FILE).exists()).map(Path::to_owned)

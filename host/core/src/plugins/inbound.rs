@@ -5,6 +5,7 @@ use hotplate_protocol::link::{self, CallHead, Credit, Kind, Lane, Message, Reque
 use hotplate_protocol::{Error, ErrorCode};
 
 use crate::bus::Feed;
+use crate::children::Action;
 use crate::jobs::{JobName, Letter};
 use crate::router::{self, Origin};
 use crate::state::{State, to_json};
@@ -157,7 +158,8 @@ impl State {
                 });
             }
             Request::Spawn(spawn) => self.spawn_child(from, id, spawn),
-            Request::Input { child } => self.write_to_child(from, id, child, body)?,
+            Request::Input { child } => self.act_on_child(from, id, child, Action::Write(body.to_vec()))?,
+            Request::Resize { child, size } => self.act_on_child(from, id, child, Action::Resize(size))?,
             Request::Enter { path, caller } => {
                 let moved = router::enter(&caller, &path, "")?;
                 self.answer(from, id, Ok(&to_json(&moved)));

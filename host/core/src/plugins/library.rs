@@ -4,13 +4,13 @@
 //! crashes its process, and a truncated one raises SIGBUS. So only a checked, private copy is loaded.
 
 use std::fs::File;
-use std::io::{Read, Write};
 use std::path::Path;
 
 use hotplate_abi::{ENTRY_PREFIX, plugin_name};
 use object::{Architecture, Object, ObjectKind, ObjectSegment, ObjectSymbol, ReadCache, ReadRef};
-use sha2::{Digest, Sha256};
 use tempfile::{NamedTempFile, TempPath};
+
+use crate::lock_file;
 
 pub struct Library {
     pub plugin: String,
@@ -41,12 +41,7 @@ impl Library {
 fn copy_and_hash(original: &mut File, scratch_dir: &Path) -> std::io::Result<(NamedTempFile, [u8; 32])> {
     let mut copy =
         tempfile::Builder::new().prefix("plugin-").suffix(".so").rand_bytes(12).tempfile_in(scratch_dir)?;
-    let (mut hash, mut piece) = (Sha256::new(), vec![0; 64 * 1024]);
-    while let length @ 1.. = original.read(&mut piece)? {
-        hash.update(&piece[..length]);
-        copy.write_all(&piece[..length])?;
-    }
-    Ok((copy, hash.finalize().into()))
+    lock_file::copy_and_hash(original, &mut copy).map(|hash| (copy, hash))
 }
 
 /// The plugin that the library at `path` holds, or is probably meant to.

@@ -116,6 +116,7 @@ impl Dispatcher {
             | Kind::ErrorOutput
             | Kind::ChildWaiting
             | Kind::ChildAdmitted
+            | Kind::ChildStarted
             | Kind::Event
             | Kind::Gap => {
                 self.host.exchanges.deliver(message.id, message);

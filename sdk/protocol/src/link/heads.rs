@@ -126,6 +126,8 @@ pub enum Request {
     Spawn(Spawn),
     /// The body goes to the standard input of the child that request `child` spawned. An empty one closes it.
     Input { child: u64 },
+    /// For a child on a terminal.
+    Resize { child: u64, size: TerminalSize },
     /// Answered with the caller, moved to `path`.
     Enter { path: String, caller: Caller },
     /// Events follow until it is cancelled, after one progress message that holds the reply to `Subscribe`.
@@ -206,6 +208,15 @@ pub struct Spawn {
     /// It starts only once fewer than this many of the plugin's children in this group are alive.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub group: Option<(String, u16)>,
+    /// All three streams are a new terminal, which controls the child's new session.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub terminal: Option<TerminalSize>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct TerminalSize {
+    pub columns: u16,
+    pub rows: u16,
 }
 
 /// How a child ended.

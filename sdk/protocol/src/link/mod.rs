@@ -102,6 +102,8 @@ kinds! {
     ChildWaiting = 24,
     /// A child that was waiting has got its room.
     ChildAdmitted = 25,
+    /// A child's program is running.
+    ChildStarted = 26,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

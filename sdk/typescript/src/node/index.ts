@@ -10,10 +10,13 @@ export type {
   EventOptions,
   EventStream,
   Gap,
+  Link,
+  LinkListener,
   Position,
   State,
+  Transport,
 } from "../index.js";
 export { connect, type NodeClientOptions as ClientOptions } from "./connect.js";
 export { generateTypes } from "./generate.js";
 export { startHost, type Host, type HostOptions } from "./host.js";
-export type { TlsOptions } from "./transports.js";
+export { transportFor, type TlsOptions } from "./transports.js";

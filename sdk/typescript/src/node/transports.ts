@@ -75,7 +75,8 @@ function openUnix(path: string): net.Socket {
   return net.connect({ path });
 }
 
-export function transportFor(url: string, token: string | undefined, secure: TlsOptions): Transport {
+/** What `connect` uses. It carries frames unread, as when they are passed on to a webview. */
+export function transportFor(url: string, token?: string, secure: TlsOptions = {}): Transport {
   const scheme = /^(\w+):\/\//.exec(url)?.[1];
   if (scheme === undefined || scheme === "unix")
     return frameTransport(url, () => openUnix(url.replace(/^unix:\/\//, "")));

@@ -8,8 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use hotplate_core::lock_file::hex;
-use sha2::{Digest, Sha256};
+use hotplate_core::lock_file::{copy_and_hash, hex};
 
 pub const PROGRAM: u32 = 0o755;
 pub const DATA: u32 = 0o644;
@@ -19,20 +18,16 @@ pub struct Folder(pub PathBuf);
 
 impl Folder {
     /// Returns the file's SHA-256.
-    pub fn write(&self, name: &str, mode: u32, mut content: impl Read) -> Result<String> {
+    pub fn write(&self, name: &str, mode: u32, content: impl Read) -> Result<String> {
         let path = self.0.join(name);
-        let mut write = || -> io::Result<String> {
+        let write = || -> io::Result<String> {
             fs::create_dir_all(path.parent().unwrap_or(&self.0))?;
             for directory in path.ancestors().skip(1).take_while(|directory| directory.starts_with(&self.0)) {
                 fs::set_permissions(directory, Permissions::from_mode(PROGRAM))?;
             }
-            let (mut file, mut hash, mut piece) = (File::create(&path)?, Sha256::new(), vec![0; 64 * 1024]);
-            while let length @ 1.. = content.read(&mut piece)? {
-                hash.update(&piece[..length]);
-                file.write_all(&piece[..length])?;
-            }
+            let file = File::create(&path)?;
             file.set_permissions(Permissions::from_mode(mode))?;
-            Ok(hex(&hash.finalize()))
+            Ok(hex(&copy_and_hash(content, file)?))
         };
         write().with_context(|| format!("cannot write {}", path.display()))
     }

@@ -17,7 +17,7 @@ use hotplate_core::lock_file::{LockFile, LockedPlugin};
 use profile::Profile;
 
 use super::scaffold::staging_for;
-use crate::building::{Builder, Built, carried};
+use crate::building::{Builder, Built, carried, console};
 use crate::output;
 
 const LOCK_FILE: &str = "hotplate.lock";
@@ -34,15 +34,19 @@ pub async fn bundle(path: &Path, out: &Path) -> Result<()> {
     let staging = staging_for(&directory)?;
     let staging = staging.path();
     let folder = Folder(staging.join("folder"));
+    // First, because a missing Node should not be found out after minutes of compiling.
+    let mut files = if profile.console { add_console(&folder).await? } else { BTreeMap::new() };
+    let plugins =
+        add_plugins(&profile, Checker::new(path, &profile.config, staging)?, &folder, staging).await?;
+    files.extend(add_host(&profile, &folder)?);
     let lock = LockFile {
         format: LockFile::FORMAT,
         name: profile.name.clone(),
         version: profile.version.clone(),
         hotplate: env!("CARGO_PKG_VERSION").to_owned(),
         target: env!("HOTPLATE_BUILD_TARGET").to_owned(),
-        plugins: add_plugins(&profile, Checker::new(path, &profile.config, staging)?, &folder, staging)
-            .await?,
-        files: add_host(&profile, &folder)?,
+        plugins,
+        files,
     };
     folder.write(LOCK_FILE, DATA, toml::to_string(&lock)?.as_bytes())?;
     let staged_archive = staging.join("archive");
@@ -81,6 +85,15 @@ async fn add_plugins(
     }
     checker.check_names(plugins.keys().map(String::as_str))?;
     Ok(plugins)
+}
+
+async fn add_console(folder: &Folder) -> Result<BTreeMap<String, String>> {
+    let built = console::build().await.context("the profile has `console = true`")?;
+    let add = |(name, _)| {
+        let file = format!("{}/{name}", console::IN_DISTRIBUTION);
+        folder.write(&file, DATA, File::open(built.join(name))?).map(|sum| (file, sum))
+    };
+    console::FILES.into_iter().map(add).collect()
 }
 
 fn add_host(profile: &Profile, folder: &Folder) -> Result<BTreeMap<String, String>> {

@@ -22,6 +22,8 @@ struct File {
     plugins: Vec<Value>,
     locked: Option<bool>,
     #[serde(default)]
+    console: bool,
+    #[serde(default)]
     config: Table,
 }
 
@@ -39,6 +41,7 @@ pub struct Profile {
     pub version: String,
     pub plugins: Vec<Origin>,
     pub locked: bool,
+    pub console: bool,
     /// As it was written: references to secrets are never looked up.
     pub config: Table,
 }
@@ -63,7 +66,7 @@ impl Profile {
     }
 
     fn parse(text: &str, base: &Path) -> Result<Self> {
-        let File { name, version, plugins, locked, config } = decode(&Value::Table(text.parse()?))?;
+        let File { name, version, plugins, locked, console, config } = decode(&Value::Table(text.parse()?))?;
         let version = version.unwrap_or_else(|| env!("CARGO_PKG_VERSION").to_owned());
         for (key, word) in [("name", &name), ("version", &version)] {
             if !word.starts_with(|c: char| c.is_ascii_alphanumeric())
@@ -79,7 +82,7 @@ impl Profile {
         }
         let origin = |(place, entry)| origin_of(entry, base).with_context(|| format!("plugins[{place}]"));
         let plugins = plugins.iter().enumerate().map(origin).collect::<Result<_>>()?;
-        Ok(Self { name, version, plugins, locked: locked.unwrap_or(true), config })
+        Ok(Self { name, version, plugins, locked: locked.unwrap_or(true), console, config })
     }
 }
 
@@ -89,10 +92,7 @@ fn origin_of(entry: &Value, base: &Path) -> Result<Origin> {
     }
     match decode(entry)? {
         Entry { path: Some(path), git: None, rev: None, package } => {
-            let path = match (path.strip_prefix("~"), std::env::home_dir()) {
-                (Ok(rest), Some(home)) => home.join(rest),
-                _ => base.join(path),
-            };
+            let path = base.join(hotplate_protocol::from_home(&path));
             path.metadata().with_context(|| format!("cannot use {}", path.display()))?;
             Ok(Origin::Path { path, package })
         }

@@ -9,16 +9,16 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use edits::Edits;
-use hotplate_client::{Client, Error};
+use hotplate_client::Client;
 use tokio::process::Child;
 use tokio::sync::mpsc;
 use trials::Trials;
 
 use super::serve;
-use crate::args::{Global, Role};
+use crate::args::Global;
 use crate::building::cargo::{Library, Project};
+use crate::output;
 use crate::signals::Interrupts;
-use crate::{output, session};
 
 pub async fn dev(global: &Global, crates: &[PathBuf]) -> Result<ExitCode> {
     let mut interrupts = Interrupts::catch()?;
@@ -26,7 +26,7 @@ pub async fn dev(global: &Global, crates: &[PathBuf]) -> Result<ExitCode> {
     for path in crates {
         projects.push(Project::open(path, &[]).await?);
     }
-    let (client, mut own_host) = find_or_start_host(global).await?;
+    let (client, mut own_host) = serve::find_or_start_host(global).await?;
     // Waiting for a child would close its input, which is the host's signal to stop.
     let lifeline = own_host.as_mut().and_then(|host| host.stdin.take());
     let (built, libraries) = mpsc::unbounded_channel();
@@ -40,33 +40,6 @@ pub async fn dev(global: &Global, crates: &[PathBuf]) -> Result<ExitCode> {
         host.wait().await?;
     }
     outcome
-}
-
-async fn find_or_start_host(global: &Global) -> Result<(Client, Option<Child>)> {
-    let settings = session::load_settings(global)?;
-    let config = &settings.config;
-    match session::connect(session::endpoint(global, &settings)?).await {
-        Ok(client) => {
-            output::note(format_args!(
-                "using the running host at {} (pid {})",
-                client.endpoint(),
-                client.ack().pid
-            ));
-            Ok((client, None))
-        }
-        Err(Error::NoHost { .. }) if global.connect.is_none() => {
-            let started =
-                serve::start_in_background(session::host_command(global)?, Role::Dev, &config.data_dir)
-                    .await?;
-            output::note(format_args!(
-                "started a host at {}, which stops when this does; its log is {}",
-                config.socket.display(),
-                started.log.display()
-            ));
-            Ok((Client::connect(&config.socket).await?, Some(started.host)))
-        }
-        Err(error) => Err(error.into()),
-    }
 }
 
 async fn build_on_every_save(projects: &mut [Project], built: mpsc::UnboundedSender<Library>) -> Result<()> {

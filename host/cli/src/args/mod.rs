@@ -1,9 +1,18 @@
 //! The command line's grammar. Doc comments here are its help text.
 
+mod plugins;
+mod tasks;
+mod tokens;
+mod worktrees;
+
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use hotplate_core::config::Flags;
+pub use plugins::*;
+pub use tasks::*;
+pub use tokens::*;
+pub use worktrees::*;
 
 /// Runs tasks and your own commands for editors, scripts and CI, over a socket.
 #[derive(Parser)]
@@ -83,6 +92,10 @@ pub enum Verb {
     /// List, show, cancel, delete or import tasks
     #[command(subcommand)]
     Task(TaskVerb),
+    /// Create, list, compare, apply or remove git worktrees
+    Worktree(Worktrees),
+    /// Open the web console, signed in, for the running host or for one that this starts
+    Console(Console),
     /// Run a host
     Serve(Serve),
     /// Stop the running host; its running tasks become resumable
@@ -150,6 +163,22 @@ pub enum Verb {
 }
 
 #[derive(Args)]
+pub struct Console {
+    /// Build the console's files with npm, and exit
+    #[arg(long, conflicts_with_all = ["port", "no_open"])]
+    pub build: bool,
+    /// The port on 127.0.0.1 [default: any that is free]
+    #[arg(long, default_value_t = 0, hide_default_value = true)]
+    pub port: u16,
+    /// Only print the address
+    #[arg(long)]
+    pub no_open: bool,
+    /// Serve the files in this directory, when working on the console itself.
+    #[arg(long, hide = true)]
+    pub files: Option<PathBuf>,
+}
+
+#[derive(Args)]
 pub struct Serve {
     /// Also take frames over TCP here, as in 7800, 127.0.0.1:7800 or [::1]:0; may be repeated
     #[arg(long, value_name = "ADDR")]
@@ -181,186 +210,6 @@ pub enum Role {
     /// The same, but other commands may run their tasks on it.
     Dev,
     Detached,
-}
-
-#[derive(Args)]
-pub struct Run {
-    /// The task's directory [default: the current directory]
-    #[arg(long, short, value_name = "DIR")]
-    pub workspace: Option<PathBuf>,
-    #[command(flatten)]
-    pub turn: Turn,
-}
-
-#[derive(Args)]
-pub struct Resume {
-    #[command(flatten)]
-    pub id: TaskId,
-    #[command(flatten)]
-    pub turn: Turn,
-}
-
-#[derive(Args)]
-pub struct TaskId {
-    /// The task's id
-    // An empty id would mean the current task to the host, which a script with an unset variable does not.
-    #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    pub task: String,
-}
-
-#[derive(Args)]
-pub struct Turn {
-    /// The prompt
-    pub text: Option<String>,
-    /// Read the prompt from this file, or with `-` from standard input
-    #[arg(long, value_name = "FILE", conflicts_with = "text")]
-    pub prompt_file: Option<PathBuf>,
-    /// What goes to standard output [default: text, or json with --json]
-    #[arg(long, value_name = "FORMAT")]
-    pub output_format: Option<OutputFormat>,
-    /// Hold the task until another client has connected, so that it sees every event
-    #[arg(long)]
-    pub wait_for_client: bool,
-    /// Approve every tool that the agent asks for, except what its mode or deniedCommands refuses
-    #[arg(long, short)]
-    pub yes: bool,
-    /// Accepted for scripts written for Roo Code's command line: this always exits when the task ends
-    #[arg(long)]
-    pub oneshot: bool,
-    /// Accepted for scripts written for Roo Code's command line: this always prints the task's output
-    #[arg(long, short)]
-    pub print: bool,
-    #[command(flatten)]
-    pub choices: Choices,
-}
-
-/// On `resume`, what is not given stays as it was.
-#[derive(Args)]
-pub struct Choices {
-    /// What does the work, such as `shell` or `opencode` [default: the configured one, or the first agent found]
-    #[arg(long, value_name = "NAME")]
-    pub runner: Option<String>,
-    /// architect, code, ask, debug, orchestrator, or a custom mode
-    #[arg(long, value_name = "SLUG")]
-    pub mode: Option<String>,
-    /// anthropic, openai (any compatible server), openai-native, openrouter, ollama or gemini. Its key is read
-    /// from the usual variable, such as OPENROUTER_API_KEY
-    #[arg(long, value_name = "NAME")]
-    pub provider: Option<String>,
-    /// The model's id [default: the configured one, or the agent's own]
-    #[arg(long, short, value_name = "ID")]
-    pub model: Option<String>,
-    /// The provider's server, if it is not the usual one
-    #[arg(long, value_name = "URL", requires = "provider")]
-    pub base_url: Option<String>,
-    /// Such as low, medium or high
-    #[arg(long, value_name = "LEVEL")]
-    pub reasoning_effort: Option<String>,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum OutputFormat {
-    /// The task's output, as it comes
-    Text,
-    /// One object at the end, with the outcome
-    Json,
-    /// A line for each event, then one with the outcome
-    StreamJson,
-}
-
-#[derive(Subcommand)]
-pub enum TaskVerb {
-    /// List tasks, newest first
-    List {
-        /// Only the tasks of this directory
-        #[arg(long, value_name = "DIR")]
-        workspace: Option<PathBuf>,
-        /// How many to list
-        #[arg(long, default_value_t = 50)]
-        limit: usize,
-    },
-    /// Show a task and its transcript
-    Show(TaskId),
-    /// Stop a running task, and leave it resumable
-    Cancel(TaskId),
-    /// Delete a task that is not running, with its transcript
-    Delete(TaskId),
-    /// Bring in a Roo Code history; tasks that are already here are skipped
-    Import {
-        /// Roo Code's storage directory, such as ~/.vscode-mock/global-storage
-        #[arg(value_name = "DIR")]
-        path: PathBuf,
-        /// The directory for tasks whose own is unknown or gone [default: the current directory]
-        #[arg(long, value_name = "DIR")]
-        workspace: Option<PathBuf>,
-    },
-}
-
-#[derive(Subcommand)]
-pub enum PluginVerb {
-    /// Write a crate with one command and its test
-    New {
-        /// The directory to make. Its name is the plugin's
-        #[arg(value_name = "NAME")]
-        path: PathBuf,
-    },
-    /// Replace a crate's copy of the SDK, in .hotplate, with this release's
-    Sdk {
-        #[arg(value_name = "CRATE", default_value = ".")]
-        directory: PathBuf,
-    },
-    /// Put a plugin in your plugin directory, building it first if need be
-    Add(Add),
-    /// Take a plugin out of your plugin directory. What it has stored is kept
-    Remove { name: String },
-    /// List plugins, with their generation, state and last error
-    List,
-    /// Start a new generation of a plugin
-    Reload { name: String },
-    /// Print a library's manifest, and whether this host can load it. This runs its setup code
-    Inspect { file: PathBuf },
-}
-
-#[derive(Args)]
-pub struct Add {
-    /// A library, a crate's directory, a git URL, or the name of a standard plugin such as `policy`
-    pub source: String,
-    /// The commit, tag or branch of a git URL [default: its default branch]
-    #[arg(long)]
-    pub rev: Option<String>,
-    /// Which of a workspace's packages
-    #[arg(long, short, value_name = "NAME")]
-    pub package: Option<String>,
-}
-
-#[derive(Subcommand)]
-pub enum TokenVerb {
-    /// Print a new token. It cannot be shown again
-    Create(NewToken),
-    /// List tokens, with what each may do
-    List,
-    /// Delete a token, and close its connections
-    Revoke { name: String },
-}
-
-#[derive(Args)]
-pub struct NewToken {
-    pub name: String,
-    /// Give it every grant, and the host's administrative commands
-    #[arg(long)]
-    pub admin: bool,
-    /// shell, terminal, auto-approve, or one that a plugin asks for; may be repeated
-    #[arg(long = "grant", value_name = "NAME", value_delimiter = ',')]
-    pub grants: Vec<String>,
-    /// Let it call only the commands that match; may be repeated
-    #[arg(long = "command", value_name = "GLOB", value_delimiter = ',')]
-    pub commands: Vec<String>,
-    /// Let it see only the events that match; may be repeated
-    #[arg(long = "event", value_name = "GLOB", value_delimiter = ',')]
-    pub events: Vec<String>,
-    /// Let it work only in and below this directory; may be repeated
-    #[arg(long = "directory", value_name = "DIR")]
-    pub directories: Vec<PathBuf>,
 }
 
 #[derive(Subcommand)]

@@ -1,0 +1,20 @@
+import { useEffect, useState, type ReactNode } from "react";
+
+const THEMES = { "light dark": "Auto", light: "Light", dark: "Dark" };
+
+export function Theme(): ReactNode {
+  const [theme, setTheme] = useState(localStorage.getItem("theme") ?? "light dark");
+  useEffect(() => {
+    document.body.dataset.theme = theme;
+    localStorage.setItem("theme", theme);
+  }, [theme]);
+  return (
+    <select aria-label="Theme" className="quiet" value={theme} onChange={({ target }) => setTheme(target.value)}>
+      {Object.entries(THEMES).map(([value, label]) => (
+        <option key={value} value={value}>
+          {label}
+        </option>
+      ))}
+    </select>
+  );
+}

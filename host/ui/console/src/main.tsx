@@ -1,0 +1,14 @@
+import "@xterm/xterm/css/xterm.css";
+import "react-diff-view/style/index.css";
+import "./styles/base.css";
+import "./styles/layout.css";
+import "./styles/content.css";
+
+import { createRoot } from "react-dom/client";
+
+import { App } from "./App.js";
+import { findEntrance } from "./entrance.js";
+import { Host } from "./host.js";
+
+const root = document.getElementById("root") as HTMLElement;
+createRoot(root).render(<App host={new Host(findEntrance(root))} />);

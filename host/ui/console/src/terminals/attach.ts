@@ -1,0 +1,59 @@
+// Joins a terminal on the page to one on the host.
+
+import type { Terminal as Screen } from "@xterm/xterm";
+import { HotplateError } from "hotplate-client";
+
+import { messageOf } from "../../../shared/types.js";
+import type { Host } from "../host.js";
+
+interface Piece {
+  text: string;
+  next: number;
+  skipped: number;
+}
+
+/** Terminals that this page has opened and not shown yet, whose first output is not old. */
+export const unseen = new Set<string>();
+
+/** Carries on from where it was after a reconnection. Resolves with how the terminal ended. */
+export async function attach(
+  host: Host,
+  terminalId: string,
+  screen: Screen,
+  signal: AbortSignal,
+  onProblem: (problem?: string) => void,
+): Promise<string> {
+  const client = await host.connect({ wait: true, signal });
+  const report = (error: unknown): void => onProblem(signal.aborted ? undefined : messageOf(error));
+  const resize = (): void =>
+    // It fails only if the attachment does, or if the terminal has ended.
+    void client.call("ResizeTerminal", { terminalId, columns: screen.cols, rows: screen.rows }).catch(() => {});
+  // Scrollback may hold questions to the terminal, which were answered long ago.
+  let [offset, isOld, isMuted] = [0, !unseen.delete(terminalId), false];
+  const listeners = [
+    screen.onResize(resize),
+    screen.onData((text) => {
+      if (!isMuted) client.call("WriteTerminal", { terminalId, text }).then(() => onProblem(), report);
+    }),
+  ];
+  const onProgress = (value: unknown): void => {
+    const { text, next, skipped } = value as Piece;
+    if (skipped > 0) screen.write(`\r\n\x1b[0;2m[${skipped} bytes of output are no longer kept]\x1b[0m\r\n`);
+    isMuted ||= isOld;
+    screen.write(text, () => (isMuted = false));
+    [offset, isOld] = [next, false];
+  };
+  try {
+    for (;;) {
+      resize();
+      const ending = await client.call("AttachTerminal", { terminalId, offset }, { signal, onProgress }).catch((error: unknown) => {
+        if (!(error instanceof HotplateError && error.code === "disconnected" && client.state !== "closed")) throw error;
+      });
+      if (typeof ending?.exitCode === "number") return `Exited with status ${ending.exitCode}`;
+      if (ending) return ending.signal ? `Killed by signal ${ending.signal}` : "Closed";
+    }
+  } finally {
+    listeners.forEach((listener) => listener.dispose());
+    client.close();
+  }
+}

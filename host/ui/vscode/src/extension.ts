@@ -1,0 +1,82 @@
+import { randomUUID } from "node:crypto";
+
+import * as vscode from "vscode";
+
+import { Approvals } from "./approvals.js";
+import { runCommand } from "./commands.js";
+import { showError } from "./dialogs.js";
+import { ConsolePanel } from "./panel.js";
+import { readSettings } from "./settings.js";
+import { showStatus } from "./status.js";
+import { Supervisor } from "./supervisor.js";
+import { cancelTask, resumeTask, startTask } from "./tasks.js";
+import { openWorktree } from "./worktrees.js";
+
+const SOCKET_VARIABLE = "ROO_CODE_IPC_SOCKET_PATH";
+
+let supervisor: Supervisor | undefined;
+
+export function activate(context: vscode.ExtensionContext): void {
+  const log = vscode.window.createOutputChannel("Hotplate IPC");
+  // The same after a reload of the window, since its terminals outlive that.
+  const windowId = context.workspaceState.get("windowId", randomUUID().slice(0, 8));
+  void context.workspaceState.update("windowId", windowId);
+  const settings = (): ReturnType<typeof readSettings> => readSettings(context.extensionPath, windowId);
+  const host = (supervisor = new Supervisor(settings, (line) => log.appendLine(line)));
+  const panel = new ConsolePanel(context.extensionUri, host);
+  const approvals = new Approvals(host, panel);
+
+  const variables = Object.assign(context.environmentVariableCollection, { persistent: false });
+  const tellTerminals = (): void => {
+    try {
+      variables.replace(SOCKET_VARIABLE, host.state.kind === "running" ? host.state.socket : settings().socket);
+    } catch {
+      // The bad setting is reported when the host is first needed.
+      variables.clear();
+    }
+  };
+  tellTerminals();
+
+  const watch = (taskId: string): void => panel.show({ screen: "tasks", item: taskId });
+  const commands: Record<string, () => unknown> = {
+    startTask: async () => watch(await startTask(host, log)),
+    resumeTask: async () => watch(await resumeTask(host)),
+    cancelTask: () => cancelTask(host),
+    runCommand: () => runCommand(host, log),
+    openConsole: () => host.use().then(() => panel.show()),
+    openWorktree: () => openWorktree(host, log),
+    restartHost: () => host.stop().then(() => host.use()),
+    showLog: () => log.show(),
+  };
+  // A program in a terminal may want the socket at any moment.
+  const startForTerminal = (): void => void (host.state.kind === "stopped" && host.use().catch(showError));
+  if (vscode.window.terminals.length > 0) startForTerminal();
+  context.subscriptions.push(
+    log,
+    panel,
+    showStatus(host, approvals),
+    host.onChange(tellTerminals),
+    vscode.window.onDidOpenTerminal(startForTerminal),
+    vscode.workspace.onDidChangeConfiguration((change) => {
+      if (!change.affectsConfiguration("hotplate")) return;
+      tellTerminals();
+      applySettings(host).catch(showError);
+    }),
+    ...Object.entries(commands).map(([name, run]) =>
+      vscode.commands.registerCommand(`hotplate.${name}`, () => Promise.resolve().then(run).catch(showError)),
+    ),
+  );
+}
+
+/** A restart interrupts running tasks, so that is the user's choice. */
+async function applySettings(host: Supervisor): Promise<void> {
+  if (host.state.kind === "stopped") return;
+  const question = "Hotplate's settings take effect when its host restarts, which interrupts running tasks.";
+  if (host.state.kind === "running" && !(await vscode.window.showInformationMessage(question, "Restart Host"))) return;
+  await host.stop();
+  await host.use();
+}
+
+export function deactivate(): Promise<void> | undefined {
+  return supervisor?.stop();
+}

@@ -1,0 +1,53 @@
+//! Giving a new task a git worktree, through the `worktrees` plugin.
+
+use hotplate_protocol::Command as _;
+use hotplate_protocol::worktree::{CreateWorktree, Worktree};
+use hotplate_sdk::Step;
+use hotplate_sdk::prelude::*;
+
+const FIELD: &str = "configuration.worktree";
+
+/// The context in which the task runs: in the worktree that `wish` asks for, if it asks for one.
+pub async fn enter(context: Context, wish: Option<&Value>, prompt: &str) -> Result<Context> {
+    let (name, reuse) = match wish {
+        None | Some(Value::Null | Value::Bool(false)) => return Ok(context),
+        Some(Value::Bool(true)) => (name_after(prompt), false),
+        Some(Value::String(name)) => (name.clone(), true),
+        Some(_) => return Err(Error::invalid(FIELD, "expected true, false or a worktree's name")),
+    };
+    let worktree =
+        create(&context, CreateWorktree { name: Some(name), base: None, reuse }).await.map_err(|error| {
+            match error.code() {
+                ErrorCode::UnknownCommand => Error::invalid(FIELD, "this host has no `worktrees` plugin"),
+                ErrorCode::InvalidData => Error::invalid(FIELD, error),
+                _ => error,
+            }
+        })?;
+    // The same place within it, if it has that.
+    if let Ok(within) = context.caller().directory().strip_prefix(&worktree.repository)
+        && let Ok(entered) = context.enter(&format!("{}/{}", worktree.path, within.display())).await
+        && entered.caller().directory().starts_with(&worktree.path)
+    {
+        return Ok(entered);
+    }
+    context.enter(&worktree.path).await
+}
+
+async fn create(context: &Context, request: CreateWorktree) -> Result<Worktree> {
+    let mut call = context.begin(CreateWorktree::NAME, &request).await?;
+    loop {
+        match call.next().await? {
+            Step::Progress(output) => context.progress(&output.parse::<Value>()?).await?,
+            Step::Done(worktree) => return worktree.parse(),
+            _ => {}
+        }
+    }
+}
+
+/// Such as `fix-the-login-3fa85f`.
+fn name_after(prompt: &str) -> String {
+    let words =
+        prompt.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| (1..=12).contains(&word.len()));
+    let words: String = words.take(3).map(|word| word.to_ascii_lowercase() + "-").collect();
+    format!("{words}{:.6}", uuid::Uuid::new_v4().to_string())
+}

@@ -1,0 +1,37 @@
+//! Terminals: real PTYs that any permitted client can type in, watch, leave and come back to.
+//!
+//! Each is a job, so it lives through reloads. Its output goes only to those who attach, and never onto the bus, where
+//! callers without the grant could read it.
+
+#![forbid(unsafe_code)]
+
+mod commands;
+mod keyboard;
+mod register;
+mod scrollback;
+mod session;
+mod settings;
+#[cfg(test)]
+mod tests;
+
+use hotplate_sdk::grant;
+use hotplate_sdk::prelude::*;
+
+hotplate_sdk::export!(setup);
+
+fn setup(plugin: Plugin) -> Result<Plugin> {
+    let settings = settings::Settings::of(&plugin)?;
+    let command = |name| Command::new(name).grant(grant::TERMINAL);
+    Ok(plugin
+        .state(settings)
+        .command(command("OpenTerminal"), commands::open)
+        .command(command("ListTerminals"), commands::list)
+        .command(command("AttachTerminal").no_timeout(), commands::attach)
+        .command(command("WriteTerminal").ordered(), commands::write)
+        .command(command("ResizeTerminal").ordered(), commands::resize)
+        .command(command("CloseTerminal"), commands::close)
+        .event::<register::TerminalRef>(register::OPENED)
+        .event::<register::TerminalRef>(register::CLOSED)
+        .job(session::KIND, session::run)
+        .on_job_lost(async |context, lost| register::strike(&context, &lost.key).await))
+}

@@ -1,0 +1,61 @@
+//! A terminal's latest output, addressed by how many bytes of UTF-8 came before it.
+
+use hotplate_sdk::prelude::*;
+
+/// At least this much is kept, and at most twice as much.
+const KEPT: usize = 1024 * 1024;
+const LARGEST_PIECE: usize = 256 * 1024;
+
+/// The progress of `AttachTerminal`.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Piece {
+    pub text: String,
+    /// The `offset` with which to carry on after this.
+    pub next: u64,
+    /// Bytes before `text` that were asked for and are no longer kept.
+    pub skipped: u64,
+}
+
+#[derive(Default)]
+pub struct Scrollback {
+    text: String,
+    forgotten: u64,
+}
+
+impl Scrollback {
+    pub fn push(&mut self, text: &str) {
+        self.text.push_str(text);
+        if self.text.len() > 2 * KEPT {
+            let cut = self.text.floor_char_boundary(self.text.len() - KEPT);
+            self.text.drain(..cut);
+            self.forgotten += cut as u64;
+        }
+    }
+
+    pub fn end(&self) -> u64 {
+        self.forgotten + self.text.len() as u64
+    }
+
+    /// `None` if nothing has come since `offset`.
+    pub fn after(&self, offset: u64) -> Option<Piece> {
+        let start = self.text.ceil_char_boundary(offset.saturating_sub(self.forgotten).try_into().ok()?);
+        let end = self.text.floor_char_boundary(start + LARGEST_PIECE);
+        (start < end).then(|| Piece {
+            text: self.text[start..end].to_owned(),
+            next: self.forgotten + end as u64,
+            skipped: self.forgotten.saturating_sub(offset),
+        })
+    }
+}
+
+#[test]
+fn a_reader_gets_every_byte_or_is_told_how_many_it_missed() {
+    let mut scrollback = Scrollback::default();
+    (0..1000).for_each(|_| scrollback.push(&"€".repeat(1000)));
+    let pieces: Vec<_> =
+        std::iter::successors(scrollback.after(0), |piece| scrollback.after(piece.next)).collect();
+    assert!(pieces[0].skipped > 0 && pieces[1..].iter().all(|piece| piece.skipped == 0));
+    assert_eq!(pieces.iter().map(|piece| piece.skipped + piece.text.len() as u64).sum::<u64>(), 3_000_000);
+    assert_eq!(scrollback.after(2_999_995).unwrap().text, "€");
+    assert_eq!(scrollback.after(u64::MAX), None);
+}

@@ -1,0 +1,204 @@
+//! The job that owns one terminal.
+
+use std::num::NonZeroU16;
+use std::ops::ControlFlow;
+use std::time::Duration;
+
+use hotplate_sdk::prelude::*;
+use hotplate_sdk::{Answer, Child, Decoder, Exit, Mail, Output};
+
+use crate::keyboard::{Key, Keyboard};
+use crate::register::{self, Terminal};
+use crate::scrollback::{Piece, Scrollback};
+use crate::settings::Settings;
+
+pub const KIND: &str = "terminal";
+
+/// How long an ended terminal can still be attached to: a quick command may end before its client has.
+const AFTERLIFE: Duration = Duration::from_secs(60);
+/// Readers that have gone cannot be told from those that wait, so at this many all are made to ask again. It is more
+/// than a host has connections by default.
+const MOST_READERS: usize = 16 * 1024;
+
+/// A generation may be sent one by an older or a newer one, so variants are only ever added.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Order {
+    Open(Terminal),
+    /// Answered with a [`Reading`], once there is one.
+    Read(u64),
+    Write(String),
+    Resize(NonZeroU16, NonZeroU16),
+    Close,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Reading {
+    Output(Piece),
+    AskAgain,
+    Ended(Ending),
+}
+
+/// Has neither field if the terminal was closed.
+#[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Ending {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    exit_code: Option<i32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    signal: Option<i32>,
+}
+
+fn not_found(id: &str) -> Error {
+    Error::new(ErrorCode::NotFound, format_args!("there is no terminal `{id:.128}`"))
+}
+
+pub async fn run(context: Context, mut mailbox: Mailbox<Order>) -> Result<()> {
+    let Some(Mail { message, answer, .. }) = mailbox.recv().await else { return Ok(()) };
+    let Order::Open(terminal) = message else {
+        answer.send::<()>(Err(not_found(mailbox.key())));
+        return Ok(());
+    };
+    let child = match open(&context, &terminal).await {
+        Ok(child) => child,
+        Err(error) => {
+            context.memory().delete(mailbox.key()).await?;
+            answer.send::<()>(Err(error));
+            return Ok(());
+        }
+    };
+    answer.send(Ok(()));
+    let (keyboard, keys) = Keyboard::of(child.input());
+    let mut session = Session {
+        context,
+        terminal,
+        keyboard,
+        scrollback: Scrollback::default(),
+        readers: Vec::new(),
+        ending: None,
+    };
+    let outcome = tokio::select! {
+        outcome = session.live(child, &mut mailbox) => outcome,
+        never = keys => never,
+    };
+    session.ending = Some(outcome.clone().map(Option::unwrap_or_default));
+    register::strike(&session.context, mailbox.key()).await?;
+    session.answer_readers();
+    let afterlife = async {
+        while let Some(mail) = mailbox.recv().await
+            && session.obey(mail).await.is_continue()
+        {}
+    };
+    if matches!(outcome, Ok(Some(_))) {
+        let _ = tokio::time::timeout(AFTERLIFE, afterlife).await;
+    }
+    Ok(())
+}
+
+async fn open(context: &Context, terminal: &Terminal) -> Result<Child> {
+    let settings: &Settings = context.state()?;
+    // Before counting, so that terminals that are opened at once see each other.
+    register::save(context, terminal).await?;
+    if register::all(context).await?.len() > settings.max_terminals {
+        let problem =
+            format!("{} terminals are open (plugins.terminal.max_terminals)", settings.max_terminals);
+        return Err(Error::new(ErrorCode::Overloaded, problem));
+    }
+    let process = settings.process(&terminal.command).terminal(terminal.columns.get(), terminal.rows.get());
+    let mut child = context.spawn(process).await;
+    while !matches!(child.next().await?, Output::Started) {}
+    register::announce_opening(context, &terminal.terminal_id).await.map(|()| child)
+}
+
+struct Session {
+    context: Context,
+    terminal: Terminal,
+    keyboard: Keyboard,
+    scrollback: Scrollback,
+    /// Each waits for output past its offset.
+    readers: Vec<(u64, Answer)>,
+    ending: Option<Result<Ending>>,
+}
+
+impl Session {
+    /// `None` if it was closed.
+    async fn live(&mut self, mut child: Child, mailbox: &mut Mailbox<Order>) -> Result<Option<Ending>> {
+        let mut decoder = Decoder::default();
+        let exit = loop {
+            tokio::select! {
+                output = child.next() => match output? {
+                    Output::Stdout(bytes) => {
+                        self.scrollback.push(&decoder.decode(&bytes));
+                        self.answer_readers();
+                    }
+                    Output::Exit(exit) => break exit,
+                    _ => {}
+                },
+                mail = mailbox.recv() => {
+                    let Some(mail) = mail else { return Ok(None) };
+                    if self.obey(mail).await.is_break() {
+                        return Ok(None);
+                    }
+                }
+            }
+        };
+        self.scrollback.push(&decoder.finish());
+        Ok(Some(match exit {
+            Exit::Code(code) => Ending { exit_code: Some(code), signal: None },
+            Exit::Signal(signal) => Ending { exit_code: None, signal: Some(signal) },
+        }))
+    }
+
+    async fn obey(&mut self, Mail { message, caller, answer, .. }: Mail<Order>) -> ControlFlow<()> {
+        let id = &self.terminal.terminal_id;
+        let outcome = match message {
+            _ if !caller.may_enter(self.terminal.directory.as_ref()) => Err(not_found(id)),
+            Order::Read(offset) => {
+                self.add_reader(offset, answer);
+                return ControlFlow::Continue(());
+            }
+            Order::Close => {
+                answer.send(register::strike(&self.context, id).await);
+                return ControlFlow::Break(());
+            }
+            _ if self.ending.is_some() => Err(Error::new(ErrorCode::Conflict, "the terminal has ended")),
+            Order::Open(_) => Err(Error::new(ErrorCode::Conflict, "the terminal is open already")),
+            Order::Write(text) => self.keyboard.press(Key::Text(text)),
+            Order::Resize(columns, rows) => self.resize(columns, rows).await,
+        };
+        answer.send(outcome);
+        ControlFlow::Continue(())
+    }
+
+    async fn resize(&mut self, columns: NonZeroU16, rows: NonZeroU16) -> Result<()> {
+        self.keyboard.press(Key::Resize(columns.get(), rows.get()))?;
+        (self.terminal.columns, self.terminal.rows) = (columns, rows);
+        register::save(&self.context, &self.terminal).await
+    }
+
+    fn add_reader(&mut self, offset: u64, answer: Answer) {
+        if self.readers.len() >= MOST_READERS {
+            self.readers.drain(..).for_each(|(_, reader)| reader.send(Ok(Reading::AskAgain)));
+        }
+        if offset > self.scrollback.end() {
+            return answer
+                .send::<()>(Err(Error::invalid("offset", "it is past the end of the terminal's output")));
+        }
+        self.answer_or_keep(offset, answer);
+    }
+
+    fn answer_readers(&mut self) {
+        std::mem::take(&mut self.readers)
+            .into_iter()
+            .for_each(|(offset, answer)| self.answer_or_keep(offset, answer));
+    }
+
+    fn answer_or_keep(&mut self, offset: u64, answer: Answer) {
+        match (self.scrollback.after(offset), &self.ending) {
+            (Some(piece), _) => answer.send(Ok(Reading::Output(piece))),
+            (None, Some(ending)) => answer.send(ending.clone().map(Reading::Ended)),
+            (None, None) => self.readers.push((offset, answer)),
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! The commands. Those that change files do it in a job, which a cancel or a time-out cannot stop halfway.
+
+use std::collections::BTreeSet;
+
+use hotplate_protocol::worktree::*;
+use hotplate_sdk::Mail;
+use hotplate_sdk::prelude::*;
+use serde::de::DeserializeOwned;
+
+use crate::record::{self, Record};
+use crate::repository::Repository;
+use crate::{apply, create, diff, remove, setup};
+
+pub const CHANGE: &str = "change";
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Change {
+    Create(CreateWorktree),
+    /// Ends a worktree's setup, by making it ready or by taking it away again.
+    Conclude {
+        name: String,
+        succeeded: bool,
+    },
+    Apply(ApplyWorktree),
+    Remove(RemoveWorktree),
+}
+
+async fn change<T: DeserializeOwned>(context: &Context, change: Change) -> Result<T> {
+    context.job(CHANGE, &uuid::Uuid::new_v4().to_string()).request(&change).await
+}
+
+pub async fn carry_out(context: Context, mut mailbox: Mailbox<Change>) -> Result<()> {
+    let Some(Mail { message, answer, .. }) = mailbox.recv().await else { return Ok(()) };
+    let outcome = async {
+        let repository = Repository::around(&context).await?;
+        let _lock = repository.lock().await?;
+        let records = remove::repair(&repository).await?;
+        let named = |name: &str, records| record::pick(records, name, &repository);
+        Ok(match message {
+            Change::Create(request) => json!(create::create(&repository, records, request).await?),
+            Change::Conclude { name, succeeded: true } => {
+                json!(create::conclude(&repository, named(&name, records)?).await?)
+            }
+            Change::Conclude { name, .. } => {
+                json!(remove::dismantle(&repository, &named(&name, records)?, false).await?)
+            }
+            Change::Apply(ApplyWorktree { name, check }) => {
+                json!(apply::apply(&repository, named(&name, records)?, check).await?)
+            }
+            Change::Remove(RemoveWorktree { name, force }) => {
+                json!(remove::remove(&repository, &named(&name, records)?, force).await?)
+            }
+        })
+    };
+    answer.send(outcome.await);
+    Ok(())
+}
+
+pub async fn create(context: Context, request: CreateWorktree) -> Result<Worktree> {
+    let worktree: Worktree = change(&context, Change::Create(request)).await?;
+    if worktree.ready {
+        return Ok(worktree);
+    }
+    let conclude = |succeeded| Change::Conclude { name: worktree.name.clone(), succeeded };
+    match setup::run(&context, &worktree).await {
+        Ok(()) => change(&context, conclude(true)).await,
+        Err(error) => change::<()>(&context, conclude(false)).await.and(Err(error)),
+    }
+}
+
+/// The lock is taken only if there is something to repair, so that reading never waits for a checkout.
+async fn standing(repository: &Repository) -> Result<Vec<Record>> {
+    let records =
+        record::stored(&repository.context, Some(repository.context.caller().directory_str())).await?;
+    if !records.iter().any(Record::was_deleted_by_hand) {
+        return Ok(records);
+    }
+    let _lock = repository.lock().await?;
+    remove::repair(repository).await
+}
+
+pub async fn list(context: Context, ListWorktrees { all }: ListWorktrees) -> Result<Vec<Worktree>> {
+    let mut records = Vec::new();
+    if all {
+        let stored = record::stored(&context, None).await?;
+        for top in BTreeSet::from_iter(stored.into_iter().map(|record| record.worktree.repository)) {
+            // One that is not the caller's, or is not there just now, is left out.
+            if let Ok(inside) = context.enter(&top).await
+                && let Ok(repository) = Repository::around(&inside).await
+                && *repository.top() == *top
+            {
+                records.extend(standing(&repository).await?);
+            }
+        }
+    } else {
+        records = standing(&Repository::around(&context).await?).await?;
+    }
+    Ok(records.into_iter().map(|record| record.worktree).collect())
+}
+
+pub async fn diff(context: Context, DiffWorktree { name }: DiffWorktree) -> Result<WorktreeDiff> {
+    let repository = Repository::around(&context).await?;
+    diff::diff(&repository, &record::pick(standing(&repository).await?, &name, &repository)?).await
+}
+
+pub async fn apply(context: Context, request: ApplyWorktree) -> Result<Applied> {
+    change(&context, Change::Apply(request)).await
+}
+
+pub async fn remove(context: Context, request: RemoveWorktree) -> Result<()> {
+    change(&context, Change::Remove(request)).await
+}

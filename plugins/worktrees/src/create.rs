@@ -1,0 +1,125 @@
+//! Making a worktree.
+
+use std::fs;
+use std::io::{ErrorKind, Write};
+use std::path::Path;
+use std::time::SystemTime;
+
+use hotplate_protocol::worktree::{CreateWorktree, Worktree};
+use hotplate_sdk::grant;
+use hotplate_sdk::prelude::*;
+
+use crate::record::{CREATED, Record};
+use crate::remove;
+use crate::repository::{CONTAINER, Repository};
+use crate::settings::Settings;
+
+/// No such name is an option, a path, or special to git.
+fn check_name(name: &str) -> Result<()> {
+    let is_plain = name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+    if is_plain && name.len() <= 64 {
+        return Ok(());
+    }
+    Err(Error::invalid("name", "use 1 to 64 letters, digits, - and _, starting with a letter or digit"))
+}
+
+/// One that has a setup script is not ready yet.
+pub async fn create(
+    repository: &Repository,
+    records: Vec<Record>,
+    request: CreateWorktree,
+) -> Result<Worktree> {
+    let Repository { context, git, .. } = repository;
+    let name = request.name.unwrap_or_else(|| format!("work-{:.6}", uuid::Uuid::new_v4().to_string()));
+    check_name(&name)?;
+    if let Some(Record { worktree, .. }) = records.into_iter().find(|record| record.worktree.name == name) {
+        let problem = match worktree.ready {
+            true if request.reuse => return Ok(worktree),
+            true => "already exists",
+            false => "is still being set up, or its setup was cut short and it should be removed",
+        };
+        return Err(Error::new(ErrorCode::Conflict, format_args!("the worktree `{name}` {problem}")));
+    }
+    let has_setup = !context.state::<Settings>()?.setups_for(repository.top()).is_empty();
+    if has_setup {
+        // It runs the repository's code, such as its build.
+        context.caller().require(grant::SHELL, "this repository's setup script")?;
+    }
+    let top = context.caller().directory_str();
+    let (path, branch) =
+        (format!("{}/{CONTAINER}/{name}", top.trim_end_matches('/')), format!("hotplate/{name}"));
+    if Path::new(&path).symlink_metadata().is_ok() {
+        let problem = format!(
+            "{path} is in the way, and is not a worktree of this data directory's; choose another name"
+        );
+        return Err(Error::new(ErrorCode::Conflict, problem));
+    }
+    let left_over = git.find(&format!("refs/heads/{branch}"), "commit").await;
+    let base = choose_base(repository, request.base, left_over.as_deref(), &branch).await?;
+    prepare_container(&repository.top().join(CONTAINER))
+        .map_err(|error| Error::failed(format_args!("cannot make {top}/{CONTAINER}: {error}")))?;
+
+    let created_at = SystemTime::UNIX_EPOCH.elapsed()?.as_millis().try_into()?;
+    let record = Record::new(Worktree {
+        name,
+        repository: top.to_owned(),
+        path,
+        branch,
+        base,
+        created_at,
+        ready: false,
+    });
+    // First, so that a crash leaves nothing that cannot be listed and removed.
+    record.save(context, None).await?;
+    let Worktree { path, branch, base, .. } = &record.worktree;
+    let added = match left_over {
+        Some(_) => git.bytes(&["worktree", "add", "--", path, branch]).await,
+        None => git.bytes(&["worktree", "add", "-b", branch, "--", path, base]).await,
+    };
+    if let Err(error) = added {
+        return remove::dismantle(repository, &record, false).await.and(Err(error));
+    }
+    if has_setup { Ok(record.worktree) } else { conclude(repository, record).await }
+}
+
+pub async fn conclude(repository: &Repository, mut record: Record) -> Result<Worktree> {
+    record.worktree.ready = true;
+    record.save(&repository.context, Some(CREATED)).await.map(|()| record.worktree)
+}
+
+/// A branch that is `left_over` from an earlier worktree of the name is carried on with.
+async fn choose_base(
+    repository: &Repository,
+    named: Option<String>,
+    left_over: Option<&str>,
+    branch: &str,
+) -> Result<String> {
+    let git = &repository.git;
+    match (named, left_over) {
+        (Some(_), Some(_)) => {
+            let problem = format!(
+                "the branch {branch} exists; leave out `base` to carry on with it, or choose another name"
+            );
+            Err(Error::new(ErrorCode::Conflict, problem))
+        }
+        (None, Some(tip)) => git.line(&["merge-base", "HEAD", tip]).await,
+        (Some(base), None) => git
+            .find(&base, "commit")
+            .await
+            .ok_or_else(|| Error::invalid("base", format_args!("there is no commit `{base:.128}`"))),
+        (None, None) => git
+            .find("HEAD", "commit")
+            .await
+            .ok_or_else(|| Error::failed("the repository has no commit yet for a worktree to start from")),
+    }
+}
+
+/// It ignores itself, so that none of the repository's own files has to change.
+fn prepare_container(container: &Path) -> std::io::Result<()> {
+    fs::create_dir_all(container)?;
+    match fs::File::create_new(container.join(".gitignore")) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
+        file => file?.write_all(b"*\n"),
+    }
+}

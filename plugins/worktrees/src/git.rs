@@ -1,0 +1,136 @@
+//! Running git.
+
+use std::path::Path;
+
+use hotplate_sdk::prelude::*;
+use hotplate_sdk::{Exit, Output, Process};
+
+/// A repository's hooks are code from the workspace, which nobody has asked to run.
+const ALWAYS: [&str; 6] =
+    ["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", "-c", "core.quotePath=false"];
+const ENVIRONMENT: [(&str, &str); 6] = [
+    ("GIT_TERMINAL_PROMPT", "0"),
+    ("GIT_OPTIONAL_LOCKS", "0"),
+    // For the throwaway commits that a merge needs.
+    ("GIT_AUTHOR_NAME", "Hotplate"),
+    ("GIT_AUTHOR_EMAIL", ""),
+    ("GIT_COMMITTER_NAME", "Hotplate"),
+    ("GIT_COMMITTER_EMAIL", ""),
+];
+const MOST_OUTPUT: usize = 64 * 1024 * 1024;
+const MOST_COMPLAINT: usize = 4096;
+
+/// Git, as it is run on one checkout.
+#[derive(Clone)]
+pub struct Git {
+    context: Context,
+    process: Process,
+}
+
+pub struct Ran {
+    pub output: Vec<u8>,
+    /// `None` if it was stopped for printing too much.
+    pub exit: Option<Exit>,
+    complaint: Vec<u8>,
+}
+
+impl Ran {
+    pub fn failure(&self, args: &[&str]) -> Error {
+        let (verb, complaint) = (args.first().unwrap_or(&""), String::from_utf8_lossy(&self.complaint));
+        match self.exit {
+            Some(exit) => Error::failed(format_args!("`git {verb}` {exit}: {}", complaint.trim())),
+            None => Error::new(ErrorCode::TooLarge, format_args!("`git {verb}` printed more than 64 MiB")),
+        }
+    }
+}
+
+impl Git {
+    /// In the context's directory.
+    pub fn new(context: &Context) -> Self {
+        let process = Process::new("git").args(ALWAYS).inherit_basic_envs();
+        let process = process.inherit_envs(["GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM"]);
+        Self { context: context.clone(), process: process.envs(ENVIRONMENT) }
+    }
+
+    /// The worktree's own `.git` file is not consulted: whatever works there could point it at any configuration.
+    pub fn in_worktree(&self, path: &str, git_dir: &Path) -> Self {
+        let places = [("GIT_DIR", &*git_dir.to_string_lossy()), ("GIT_WORK_TREE", path)];
+        Self { process: self.process.clone().args(["-C", path]).envs(places), context: self.context.clone() }
+    }
+
+    pub fn with_index(&self, index: &Path) -> Self {
+        let process = self.process.clone().envs([("GIT_INDEX_FILE", index.to_string_lossy())]);
+        Self { process, context: self.context.clone() }
+    }
+
+    pub async fn attempt(&self, args: &[&str], input: &[u8], most: usize) -> Result<Ran> {
+        let process = self.process.clone().args(args.iter().copied());
+        let mut child =
+            self.context.spawn(if input.is_empty() { process } else { process.piped_input() }).await;
+        let stdin = child.input();
+        let feed = async {
+            if !input.is_empty() && stdin.write(input).await.is_ok() {
+                let _ = stdin.close().await;
+            }
+        };
+        let collect = async move {
+            let mut ran = Ran { output: Vec::new(), exit: None, complaint: Vec::new() };
+            while ran.exit.is_none() && ran.output.len() <= most {
+                match child.next().await? {
+                    Output::Stdout(bytes) => ran.output.extend(bytes),
+                    Output::Stderr(bytes) => {
+                        ran.complaint.extend(bytes);
+                        ran.complaint.drain(..ran.complaint.len().saturating_sub(MOST_COMPLAINT));
+                    }
+                    Output::Exit(exit) => ran.exit = Some(exit),
+                    _ => {}
+                }
+            }
+            Ok(ran)
+        };
+        tokio::join!(collect, feed).0
+    }
+
+    pub async fn ask(&self, args: &[&str]) -> Result<Ran> {
+        self.attempt(args, b"", MOST_OUTPUT).await
+    }
+
+    pub async fn feed(&self, args: &[&str], input: &[u8]) -> Result<Vec<u8>> {
+        let ran = self.attempt(args, input, MOST_OUTPUT).await?;
+        if ran.exit.is_some_and(Exit::success) { Ok(ran.output) } else { Err(ran.failure(args)) }
+    }
+
+    pub async fn bytes(&self, args: &[&str]) -> Result<Vec<u8>> {
+        self.feed(args, b"").await
+    }
+
+    pub async fn line(&self, args: &[&str]) -> Result<String> {
+        let output = String::from_utf8(self.bytes(args).await?)?;
+        Ok(output.strip_suffix('\n').unwrap_or(&output).to_owned())
+    }
+
+    /// The id that `name` has, if it is a `kind` of object or leads to one.
+    pub async fn find(&self, name: &str, kind: &str) -> Option<String> {
+        self.line(&["rev-parse", "--verify", "--end-of-options", &format!("{name}^{{{kind}}}")]).await.ok()
+    }
+
+    pub async fn is_ancestor(&self, older: &str, newer: &str) -> bool {
+        self.bytes(&["merge-base", "--is-ancestor", older, newer]).await.is_ok()
+    }
+}
+
+/// The fields of output that was asked for with `-z`.
+pub fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
+    output.split_inclusive(|&byte| byte == 0).map(|field| field.strip_suffix(b"\0").unwrap_or(field))
+}
+
+pub fn shown(path: &[u8]) -> String {
+    String::from_utf8_lossy(path).into_owned()
+}
+
+/// For an error's message.
+pub fn listed(paths: &[String]) -> String {
+    const MOST: usize = 50;
+    let more = paths.len().checked_sub(MOST).filter(|&more| more > 0).map(|more| format!(" and {more} more"));
+    paths[..paths.len().min(MOST)].join(", ") + &more.unwrap_or_default()
+}

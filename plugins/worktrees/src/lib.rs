@@ -1,0 +1,42 @@
+//! Git worktrees, so that several tasks can work on one repository at once.
+//!
+//! Work is compared and merged as trees, which git builds in a scratch index. Nobody's own index or history changes.
+
+#![forbid(unsafe_code)]
+
+mod apply;
+mod commands;
+mod create;
+mod diff;
+mod git;
+mod record;
+mod remove;
+mod repository;
+mod settings;
+mod setup;
+#[cfg(test)]
+mod tests;
+mod trees;
+
+use std::time::Duration;
+
+use hotplate_protocol::worktree::Worktree;
+use hotplate_sdk::prelude::*;
+
+hotplate_sdk::export!(setup);
+
+fn setup(plugin: Plugin) -> Result<Plugin> {
+    let settings = settings::Settings::of(&plugin)?;
+    let patient = |name| Command::new(name).timeout(Duration::from_secs(600));
+    Ok(plugin
+        .state(settings)
+        .command(Command::new("CreateWorktree").no_timeout(), commands::create)
+        .command("ListWorktrees", commands::list)
+        .command(patient("DiffWorktree"), commands::diff)
+        .command(patient("ApplyWorktree"), commands::apply)
+        .command(patient("RemoveWorktree"), commands::remove)
+        .event::<Worktree>(record::CREATED)
+        .event::<Worktree>(record::APPLIED)
+        .event::<Worktree>(record::REMOVED)
+        .job(commands::CHANGE, commands::carry_out))
+}

@@ -1,0 +1,95 @@
+//! How a worktree is stored: under `<repository>\0<name>`.
+
+use std::path::Path;
+
+use hotplate_protocol::did_you_mean;
+use hotplate_protocol::worktree::Worktree;
+use hotplate_sdk::prelude::*;
+use hotplate_sdk::{Batch, Scan};
+
+use crate::repository::Repository;
+
+pub const CREATED: &str = "worktreeCreated";
+pub const APPLIED: &str = "worktreeApplied";
+pub const REMOVED: &str = "worktreeRemoved";
+
+/// Raised when a record changes in a way that an older plugin would misread.
+const FORMAT: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+pub struct Record {
+    format: u32,
+    pub worktree: Worktree,
+    /// The tree that its work was when it was last applied.
+    pub applied: Option<String>,
+    /// Fields of a later version, kept as they are.
+    #[serde(flatten)]
+    unknown: serde_json::Map<String, Value>,
+}
+
+impl Record {
+    pub fn new(worktree: Worktree) -> Self {
+        Self { format: FORMAT, worktree, applied: None, unknown: serde_json::Map::new() }
+    }
+
+    fn key(&self) -> String {
+        format!("{}\0{}", self.worktree.repository, self.worktree.name)
+    }
+
+    pub fn was_deleted_by_hand(&self) -> bool {
+        Path::new(&self.worktree.path)
+            .symlink_metadata()
+            .is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound)
+    }
+
+    pub async fn save(&self, context: &Context, event: Option<&str>) -> Result<()> {
+        let mut batch = Batch::new();
+        batch.put(&self.key(), self)?;
+        self.commit(context, batch, event).await
+    }
+
+    pub async fn delete(&self, context: &Context) -> Result<()> {
+        let mut batch = Batch::new();
+        batch.delete(&self.key());
+        self.commit(context, batch, Some(REMOVED)).await
+    }
+
+    async fn commit(&self, context: &Context, mut batch: Batch, event: Option<&str>) -> Result<()> {
+        if let Some(event) = event {
+            batch.emit(Publication::new(event, &self.worktree).about(&self.worktree.name));
+        }
+        context.store().commit(batch).await
+    }
+}
+
+/// Of one repository, or of all.
+pub async fn stored(context: &Context, repository: Option<&str>) -> Result<Vec<Record>> {
+    let (prefix, mut records) = (repository.map_or_else(String::new, |top| format!("{top}\0")), Vec::new());
+    loop {
+        let after = records.last().map(Record::key);
+        let page = context.store().scan::<Value>(Scan::prefix(&prefix).after(after)).await?;
+        for entry in page.entries {
+            if entry.value["format"].as_u64().is_some_and(|format| format > FORMAT.into()) {
+                return Err(Error::new(
+                    ErrorCode::Unavailable,
+                    "a newer Hotplate stored these worktrees; upgrade to use them",
+                ));
+            }
+            records.push(serde_json::from_value(entry.value)?);
+        }
+        if !page.more {
+            return Ok(records);
+        }
+    }
+}
+
+pub fn pick(mut records: Vec<Record>, name: &str, repository: &Repository) -> Result<Record> {
+    match records.iter().position(|record| record.worktree.name == name) {
+        Some(place) => Ok(records.swap_remove(place)),
+        None => {
+            let hint = did_you_mean(name, records.iter().map(|record| &*record.worktree.name));
+            let top = repository.top().display();
+            Err(Error::new(ErrorCode::NotFound, format_args!("{top} has no worktree `{name:.128}`{hint}")))
+        }
+    }
+}

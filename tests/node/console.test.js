@@ -1,0 +1,265 @@
+// The web console, built and opened as a user would, in a real browser.
+
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { once } from "node:events";
+import fs from "node:fs";
+import http from "node:http";
+import readline from "node:readline";
+import test from "node:test";
+
+import { GREETING, MENDED, agentSettings, launchBrowser, makeRepository, screenshot, shows } from "./browser.js";
+import { Sandbox, artifacts, executable } from "./harness.js";
+import { TOKEN, until } from "./network.js";
+
+const ALL = ["tasks", "process", "acp", "catalog", "worktrees", "terminal", "echo"];
+
+const cache = fs.mkdtempSync("/tmp/hp");
+test.after(() => fs.rmSync(cache, { recursive: true }));
+// With the user's own environment, in which npm finds its registry.
+const build = (...args) => execFileSync(executable, args, { cwd: cache, env: { ...process.env, XDG_CACHE_HOME: cache }, stdio: "pipe" });
+const files = process.env.CONSOLE_FILES ? ["--files", process.env.CONSOLE_FILES] : [];
+if (files.length === 0) build("console", "--build");
+
+async function addressOf(server) {
+  return (await once(readline.createInterface(server.stdout), "line"))[0];
+}
+
+const serveConsole = (sandbox, args = ["--no-open"], env = {}) => sandbox.hotplate(["console", ...files, ...args], { XDG_CACHE_HOME: cache, ...env });
+
+/** The test fails if the page throws, breaks its policy, or asks any other server for anything. */
+async function visit(sandbox, url) {
+  const page = await (await launchBrowser(sandbox)).newPage({ viewport: { width: 1200, height: 720 } });
+  const trouble = [];
+  page.setDefaultTimeout(60_000);
+  page.on("pageerror", (error) => trouble.push(error.stack));
+  page.on("console", (message) => message.type() === "error" && !/WebSocket connection/.test(message.text()) && trouble.push(message.text()));
+  page.on("request", (request) => /^(file:|data:|http:\/\/127\.0\.0\.1:)/.test(request.url()) || trouble.push(request.url()));
+  sandbox.defer(() => assert.deepEqual(trouble, []));
+  await page.goto(url);
+  const press = (name) => page.getByRole("button", { name, exact: true }).click();
+  const startTask = async (prompt, { runner = "", worktree = false } = {}) => {
+    await press("Tasks");
+    await page.getByLabel("Prompt").fill(prompt);
+    await page.getByLabel("Runner").selectOption(runner);
+    if (worktree) await page.getByLabel("git worktree").check();
+    await press("Start");
+  };
+  return { page, press, startTask, status: page.getByLabel("Task status"), transcript: page.getByLabel("Transcript") };
+}
+
+test("start, approve, diff, apply, a refused conflict, a terminal and a live reload", async (t) => {
+  const sandbox = new Sandbox(t, ALL, agentSettings());
+  makeRepository(sandbox);
+  const { page, press, startTask, status } = await visit(sandbox, await addressOf(serveConsole(sandbox)));
+  await shows(page.getByLabel("Connection"), "Connected");
+  assert.equal(new URL(page.url()).hash, "");
+  await shows(page, "No tasks.");
+  await screenshot(page, "new-task");
+  await startTask("sed -i s/Hello/Hi/ greet.js", { runner: "shell", worktree: true });
+  await shows(status, "completed");
+  await startTask("Greet people who give no name", { worktree: true });
+  await shows(page.getByLabel("Approval"), "The agent wants to edit greet.js");
+  await shows(page, "$0.0123");
+  await shows(page.getByRole("navigation", { name: "Tasks" }), "waiting");
+  await screenshot(page, "approval");
+  await press("Approve");
+  await shows(status, "completed");
+  await shows(page, "[allow_once]");
+
+  await press("Review changes");
+  await shows(page.locator(".diff-code-insert"), '"stranger"');
+  await shows(page, "greet.test.js");
+  const greeting = () => fs.readFileSync(sandbox.path("work/greet.js"), "utf8");
+  assert.equal(greeting(), GREETING);
+  await press("Apply");
+  await shows(page, "Applied to 2 files");
+  assert.equal(greeting(), MENDED);
+  await screenshot(page, "diff");
+  await page.getByRole("button", { name: /^sed-i-s/ }).click();
+  await shows(page.locator(".diff-code-insert"), '"Hi, "');
+  await press("Apply");
+  await shows(page.getByRole("alert"), "conflicts with the repository in: greet.js");
+  assert.equal(greeting(), MENDED);
+  await press("Remove");
+  await page.emulateMedia({ colorScheme: "dark" });
+  await shows(page.getByRole("alert"), "work that the repository lacks");
+  await screenshot(page, "conflict");
+
+  await press("Terminal");
+  const screen = page.locator(".xterm-rows");
+  await shows(screen, /[$#]/);
+  await page.keyboard.type("kept=$((6 * 7)); git status --short; printf '\\033[38;2;1;200;3mtinted %s\\033[0m\\n' $kept\n");
+  const colour = await screen.getByText("tinted 42").evaluate((span) => getComputedStyle(span).color);
+  assert.equal(colour, "rgb(1, 200, 3)");
+  await screenshot(page, "terminal");
+  const terminalPage = page.url();
+
+  await press("Plugins");
+  const row = page.getByRole("row", { name: /^terminal/ });
+  await page.getByRole("button", { name: "Reload terminal" }).click();
+  await row.getByRole("cell", { name: "2", exact: true }).waitFor();
+  const replaceEcho = (bytes) => {
+    sandbox.write("staged", bytes);
+    fs.renameSync(sandbox.path("staged"), sandbox.path("plugins/libhotplate_echo.so"));
+  };
+  replaceEcho("not a library");
+  await shows(page.getByRole("row", { name: /^echo/ }), "cannot load");
+  await screenshot(page, "plugins");
+  replaceEcho(Buffer.concat([fs.readFileSync(`${artifacts}/libhotplate_echo.so`), Buffer.from("changed")]));
+  await page.getByRole("row", { name: /^echo active 2/ }).waitFor();
+
+  await page.goto(terminalPage);
+  await page.reload();
+  await shows(screen, "tinted 42");
+  await page.keyboard.type("echo still $kept; exit 3\n");
+  await shows(screen, "still 42");
+  await shows(page, "Exited with status 3");
+  await page.keyboard.press("F6");
+  await page.keyboard.press("Enter");
+  await shows(page, "No terminals.");
+});
+
+test("by keyboard: reject, queue, cancel and resume, a command's form and the event feed", async (t) => {
+  const sandbox = new Sandbox(t, ALL, agentSettings());
+  const { page, press, startTask, status, transcript } = await visit(sandbox, await addressOf(serveConsole(sandbox)));
+  const tabTo = async (locator) => {
+    await locator.waitFor();
+    for (let presses = 0; !(await locator.evaluate((element) => element === document.activeElement)); presses++) {
+      assert.ok(presses < 40, `Tab does not reach ${locator}`);
+      await page.keyboard.press("Tab");
+    }
+  };
+  const typeIn = async (label, text, key) => {
+    await tabTo(page.getByLabel(label, { exact: true }));
+    await page.keyboard.type(text);
+    if (key) await page.keyboard.press(key);
+  };
+  const activate = (name) => tabTo(page.getByRole("button", { name, exact: true })).then(() => page.keyboard.press("Enter"));
+  await typeIn("Prompt", "Mend it", "Control+Enter");
+  await typeIn("Remark", "not like that");
+  await activate("Reject");
+  await shows(transcript, "not like that");
+  await shows(transcript, "[reject_once]");
+
+  await startTask("echo begun; sleep 600", { runner: "shell" });
+  await transcript.getByText("begun", { exact: true }).waitFor();
+  await typeIn("Message", "echo $((1 + 1))nd", "Control+Enter");
+  await shows(page, "Queued: echo");
+  await activate("Cancel");
+  await shows(status, "cancelled");
+  await typeIn("Message", "echo $((1 + 2))rd; exit 4");
+  await activate("Resume");
+  await shows(status, "failed");
+  assert.match(await transcript.innerText(), /Stopped[^]*2nd[^]*3rd[^]*exited with status 4/);
+  await screenshot(page, "transcript");
+  await tabTo(page.getByRole("button", { name: /^echo begun/ }));
+  await page.keyboard.press("ArrowDown");
+  await page.keyboard.press("Enter");
+  await shows(transcript, "not like that");
+
+  await activate("Commands");
+  await typeIn("Filter commands", "announce");
+  await activate("Announce");
+  await typeIn("text", "a needle", "Control+Enter");
+  await shows(page.getByLabel("Result"), "null");
+  await page.getByLabel("Filter commands").fill("");
+  await press("ListTasks");
+  await page.getByLabel("limit").fill("many");
+  await press("Call");
+  await shows(page.getByRole("alert"), "limit: expected a number");
+  await page.getByLabel("limit").fill("1");
+  await press("Call");
+  await shows(page.getByLabel("Result"), '"next"');
+  await screenshot(page, "command");
+
+  await press("Events");
+  await shows(page, "taskFailed");
+  await page.getByLabel("Theme").selectOption("Dark");
+  assert.equal(await page.evaluate(() => getComputedStyle(document.body).backgroundColor), "rgb(23, 24, 28)");
+  await screenshot(page, "events");
+  await page.getByLabel("Filter events").fill("NEEDLE");
+  assert.match((await page.getByRole("listitem").allInnerTexts()).join(), /^[\d:]+\s+announced\s+{"text":"a needle"}$/);
+  await page.setViewportSize({ width: 480, height: 720 });
+  await press("Tasks");
+  await page.getByRole("button", { name: /^Mend it/ }).click();
+  await shows(transcript, "not like that");
+  await screenshot(page, "narrow");
+});
+
+test("a task's text stays text, and a long transcript is paged", async (t) => {
+  const sandbox = new Sandbox(t, ALL, agentSettings());
+  const { page, press, startTask, transcript, status } = await visit(sandbox, await addressOf(serveConsole(sandbox)));
+  const markup = '<img src=x onerror="alert(1)"><script>alert(2)</script> &copy;';
+  const links = "[run](javascript:alert(3)) ![pixel](https://example.invalid/p.png) [site](https://example.invalid/)";
+  const command = { toolCallId: "c", kind: "execute", rawInput: { command: "echo \u202etxt.sh\r<b>rm</b>" } };
+  await startTask(`${markup}\nscript: ${JSON.stringify([["say", `${markup}\n\n${links}`], ["ask", command], ["await verdict"]])}`);
+  await shows(page.getByLabel("Approval"), "echo \\u{202e}txt.sh\\u{d}<b>rm</b>");
+  await shows(transcript.locator(".prose"), "<script>alert(2)</script>");
+  await shows(transcript, "[image: pixel]");
+  assert.equal(await page.locator("main :is(img, script, b)").count(), 0);
+  assert.deepEqual(await page.locator("main a").evaluateAll((all) => all.map(({ href }) => href)), ["https://example.invalid/"]);
+
+  await startTask("seq 400000", { runner: "shell" });
+  await shows(status, "completed");
+  await page.waitForFunction(() => document.querySelector(".transcript").textContent.endsWith("400000\nDone"));
+  for (const earlier = transcript.getByRole("button"); await earlier.count(); ) await earlier.dispatchEvent("click", {}, { timeout: 1000 }).catch(() => {});
+  const printed = await transcript.locator("pre").evaluateAll((all) => all.map(({ textContent }) => textContent).join(""));
+  assert.equal(printed, Array.from({ length: 400_000 }, (_, line) => `${line + 1}\n`).join(""));
+  await press("Worktrees");
+  await press("Create");
+  await shows(page.getByRole("alert"), "cannot find a git checkout");
+});
+
+test("it opens signed in, lets nobody else in, and follows its host through a restart", async (t) => {
+  const sandbox = new Sandbox(t, ["echo"]);
+  const host = await sandbox.serve();
+  sandbox.write("browser", `#!/bin/sh\necho "$@" > ${sandbox.path("staged")} && mv ${sandbox.path("staged")} ${sandbox.path("opened")}`);
+  fs.chmodSync(sandbox.path("browser"), 0o755);
+  const url = new URL(await addressOf(serveConsole(sandbox, [], { BROWSER: sandbox.path("browser") })));
+  await until(() => fs.existsSync(sandbox.path("opened")));
+  const signpost = fs.readFileSync(sandbox.path("opened"), "utf8").trim();
+  assert.equal(fs.statSync(signpost).mode & 0o077, 0);
+  const { page, press } = await visit(sandbox, `file://${signpost}`);
+  await shows(page, "The tasks plugin is not loaded");
+  await screenshot(page, "missing-plugin");
+
+  host.kill("SIGKILL");
+  await shows(page.getByLabel("Connection"), "Reconnecting");
+  await screenshot(page, "reconnecting");
+  await sandbox.serve();
+  await page.getByLabel("Connection").getByText("Connected", { exact: true }).waitFor();
+  await press("Plugins");
+  await shows(page, "libhotplate_echo.so");
+
+  await page.goto(`${url.origin}/#token=wrong`);
+  await shows(page, "this page is not signed in");
+  const get = async (headers) => (await once(http.get(url.origin, { headers, agent: false }), "response"))[0].resume();
+  assert.match((await get({})).headers["content-security-policy"], /^default-src 'none'; script-src 'self'; style-src 'self';/);
+  for (const headers of [{ host: "rebound.example.invalid" }, { origin: "http://127.0.0.1:1" }]) assert.equal((await get(headers)).statusCode, 403);
+});
+
+test("it works against a host on the network, as that token", async (t) => {
+  const sandbox = new Sandbox(t, ["terminal"], "listeners.tcp.address = 0");
+  const { urls } = await sandbox.serve({ HOTPLATE_TOKEN: TOKEN });
+  const { token } = (await (await sandbox.connect()).call("CreateToken", { name: "viewer" })).result;
+  const { page, press } = await visit(sandbox, await addressOf(serveConsole(sandbox, ["--no-open", "--connect", urls.tcp], { HOTPLATE_TOKEN: token })));
+  await press("Terminals");
+  await shows(page.getByRole("alert"), "needs the grant `terminal`");
+});
+
+test("a build without it says how to get it, and a bundle carries it", async (t) => {
+  const sandbox = new Sandbox(t, []);
+  assert.equal(await sandbox.hotplate(["console"]).exited, 1);
+  assert.match(sandbox.log, /`hotplate console --build`/);
+
+  sandbox.write("profile.toml", 'name = "b"\nversion = "1"\nplugins = []\nconsole = true');
+  build("bundle", sandbox.path("profile.toml"), "--out", sandbox.root);
+  const server = sandbox.hotplate(["console", "--no-open"], {}, sandbox.path("b-1/bin/hotplate"));
+  const { page, press } = await visit(sandbox, await addressOf(server));
+  await press("Plugins");
+  await shows(page, "No plugins");
+  server.kill("SIGINT");
+  await server.exited;
+  assert.ok(!fs.existsSync(sandbox.socket), "the host that it started has stopped");
+});

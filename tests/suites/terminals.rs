@@ -1,0 +1,62 @@
+//! Terminals across connections, tokens and processes. The plugin's own tests cover the rest.
+
+use crate::support::*;
+
+const TERMINAL: &str = "libhotplate_terminal.so";
+
+fn read_until(peer: &mut Peer, attached: u64, wanted: &str) -> String {
+    let mut seen = String::new();
+    while !seen.contains(wanted) {
+        seen += &text(&peer.progress(attached)["text"]);
+    }
+    seen
+}
+
+#[test]
+fn a_shell_outlives_its_client_and_a_reload_and_closing_it_leaves_no_process() {
+    let sandbox = Sandbox::new(&[TERMINAL]);
+    let host = sandbox.serve_with(sandbox.command(&["serve"]).env("OPENROUTER_API_KEY", "sk-private"));
+    let mut opener = host.connect();
+    let id = opener.ok("OpenTerminal", json!({}))["terminalId"].take();
+    let first = "kept=$((6 * 7)); setsid sleep 600 & nohup sleep 600 >/dev/null &\r";
+    opener.ok("WriteTerminal", json!({ "terminalId": id, "text": first }));
+    drop(opener);
+
+    let mut other = host.connect();
+    other.ok("ReloadPlugin", json!({ "name": "terminal" }));
+    let attached = other.send("AttachTerminal", json!({ "terminalId": id }));
+    other.ok("WriteTerminal", json!({ "terminalId": id, "text": "echo \"[$kept$OPENROUTER_API_KEY]\"\r" }));
+    assert_contains(read_until(&mut other, attached, "[42]"), "setsid sleep 600");
+    wait_until("both have started", || sandbox.count_named("sleep") == 2);
+    other.ok("CloseTerminal", json!({ "terminalId": id }));
+    other.result(attached);
+    wait_until("only the host and the new worker are left", || sandbox.processes().len() == 2);
+}
+
+#[test]
+fn a_network_caller_needs_the_grant_and_the_directory_and_no_event_has_output() {
+    let sandbox = Sandbox::new(&[TERMINAL]);
+    let host = sandbox.configure("listeners.tcp.address = 0").serve();
+    let (mut owner, elsewhere) = (host.connect(), sandbox.directory("elsewhere"));
+    let mut with_token = |name: &str, mut scope: Value| {
+        scope["name"] = name.into();
+        host.connect_with(&text(&owner.ok("CreateToken", scope)["token"]))
+    };
+    let mut plain = with_token("plain", json!({}));
+    let mut confined = with_token("confined", json!({ "grants": ["terminal"], "directories": [elsewhere] }));
+    let mut permitted = with_token("permitted", json!({ "grants": ["terminal"] }));
+    plain.ok("Subscribe", json!({ "events": ["*"] }));
+    let id = owner.ok("OpenTerminal", json!({ "command": ["sh", "-c", "echo private; cat"] }))["terminalId"]
+        .take();
+    let data = json!({ "terminalId": id, "text": "x", "columns": 1, "rows": 1 });
+    for command in ["AttachTerminal", "WriteTerminal", "ResizeTerminal", "CloseTerminal"] {
+        plain.fails(command, data.clone(), "forbidden");
+        confined.fails(command, data.clone(), "not_found");
+    }
+    plain.fails("OpenTerminal", json!({}), "forbidden");
+    assert_eq!(confined.ok("ListTerminals", json!({})), json!([]));
+    let attached = permitted.send("AttachTerminal", data);
+    read_until(&mut permitted, attached, "private");
+    let heard = plain.events_so_far();
+    assert!(labels(&heard).contains(&"terminalOpened".into()) && !format!("{heard:?}").contains("private"));
+}
