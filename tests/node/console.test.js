@@ -175,7 +175,7 @@ test("by keyboard: reject, queue, cancel and resume, a command's form and the ev
 
   await press("Events");
   await shows(page, "taskFailed");
-  await page.getByLabel("Theme").selectOption("Dark");
+  await page.getByLabel("Theme").selectOption("dark");
   assert.equal(await page.evaluate(() => getComputedStyle(document.body).backgroundColor), "rgb(23, 24, 28)");
   await screenshot(page, "events");
   await page.getByLabel("Filter events").fill("NEEDLE");

@@ -4,7 +4,7 @@ import { Commands } from "./Commands.js";
 import { Events } from "./Events.js";
 import { SessionContext } from "./hooks.js";
 import type { Host } from "./host.js";
-import { Contained, Empty } from "./parts.js";
+import { Contained, Empty, Sentence } from "./parts.js";
 import { Plugins } from "./Plugins.js";
 import { navigate, useRoute } from "./route.js";
 import { Tasks } from "./tasks/Tasks.js";
@@ -45,7 +45,7 @@ export function App({ host }: { host: Host }): ReactNode {
       </header>
       {session && state !== "connected" && (
         <p role="alert" className="banner">
-          What you see may be out of date: {problem}.{state === "reconnecting" && " Trying again."}
+          What you see may be out of date: <Sentence text={problem ?? ""} />.{state === "reconnecting" && " Trying again."}
         </p>
       )}
       <main>
@@ -56,7 +56,7 @@ export function App({ host }: { host: Host }): ReactNode {
             </Contained>
           </SessionContext>
         ) : state === "closed" ? (
-          <Empty title="Cannot connect">{problem}</Empty>
+          <Empty title="Cannot connect"><Sentence text={problem ?? ""} /></Empty>
         ) : (
           <Empty title="Connecting">Waiting for the host.</Empty>
         )}

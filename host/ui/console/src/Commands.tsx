@@ -4,7 +4,7 @@ import { useEffect, useRef, useState, type ReactNode } from "react";
 import { dataOf, fieldsOf, type Field } from "../../shared/schema.js";
 import type { CommandInfo } from "../../shared/types.js";
 import { useAction, useQuery, useSession } from "./hooks.js";
-import { Empty, Form, Labelled, Loaded, Picker, Problem, ProgramOutput, TextField } from "./parts.js";
+import { Empty, Form, Labelled, Loaded, Picker, Problem, ProgramOutput, Sentence, TextField } from "./parts.js";
 import { navigate } from "./route.js";
 
 /** In characters. */
@@ -51,6 +51,10 @@ function CommandForm({ command: { name, description, input } }: { command: Comma
   const stop = (): void => stopper.current?.abort(new Error("Cancelled."));
   // Nobody would be left to cancel one that streams for ever.
   useEffect(() => () => stopper.current?.abort(), [stopper]);
+  const outcome = useRef<HTMLDivElement>(null);
+  useEffect(() => {
+    if (result || calling.problem) outcome.current?.scrollIntoView({ block: "nearest" });
+  }, [result, calling.problem]);
   const fields = fieldsOf(input);
   const call = (): void =>
     calling.run(async () => {
@@ -67,7 +71,7 @@ function CommandForm({ command: { name, description, input } }: { command: Comma
   return (
     <Form onSubmit={call}>
       <h2>{name}</h2>
-      {description && <p className="hint">{description}</p>}
+      {description && <p className="hint"><Sentence text={description} /></p>}
       {fields.map((field) => (
         <Input key={field.key ?? ""} field={field} text={texts.get(field.key) ?? ""} onChange={(text) => setTexts(new Map(texts).set(field.key, text))} />
       ))}
@@ -82,9 +86,11 @@ function CommandForm({ command: { name, description, input } }: { command: Comma
           </button>
         )}
       </div>
+      <div ref={outcome} className="outcome">
       <Problem of={calling.problem} />
       <ProgramOutput label="Progress" text={progress} />
       <ProgramOutput label="Result" text={result} />
+      </div>
     </Form>
   );
 }

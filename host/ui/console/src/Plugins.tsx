@@ -38,7 +38,7 @@ export function Plugins(): ReactNode {
                     <td>{isolation === "worker" ? pid && `worker ${pid}` : "the host"}</td>
                     <td className="source">
                       {source}
-                      {error && <p className="problem">{error}</p>}
+                      {error && <Problem of={error} />}
                     </td>
                     <td>
                       <button aria-label={`Reload ${name}`} onClick={() => reloading.run(() => client.call("ReloadPlugin", { name }))}>

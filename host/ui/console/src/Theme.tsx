@@ -1,6 +1,6 @@
 import { useEffect, useState, type ReactNode } from "react";
 
-const THEMES = { "light dark": "Auto", light: "Light", dark: "Dark" };
+const THEMES = { "light dark": "System theme", light: "Light theme", dark: "Dark theme" };
 
 export function Theme(): ReactNode {
   const [theme, setTheme] = useState(localStorage.getItem("theme") ?? "light dark");

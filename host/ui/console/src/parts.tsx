@@ -15,11 +15,16 @@ export function Empty({ title, children }: { title: string; children?: ReactNode
   );
 }
 
+/** The host's own messages and descriptions mark names with backticks. */
+export function Sentence({ text }: { text: string }): ReactNode {
+  return text.split(/`([^`\n]+)`/).map((part, at) => (at % 2 ? <code key={at}>{part}</code> : part));
+}
+
 export function Problem({ of }: { of?: unknown }): ReactNode {
   if (of === undefined) return null;
   return (
     <p role="alert" className="problem">
-      {messageOf(of)}
+      <Sentence text={messageOf(of)} />
     </p>
   );
 }
@@ -30,7 +35,7 @@ export function Loaded<T>(props: { query: Query<T>; plugin?: string; children: (
   if (props.plugin && error instanceof HotplateError && error.code === "unknown_command") {
     return (
       <Empty title={`The ${props.plugin} plugin is not loaded`}>
-        Plugins says if it failed. Otherwise, add it with <code>hotplate plugin add {props.plugin}</code>.
+        If it failed, the Plugins screen says why. Otherwise, add it with <code>hotplate plugin add {props.plugin}</code>.
       </Empty>
     );
   }
@@ -38,7 +43,7 @@ export function Loaded<T>(props: { query: Query<T>; plugin?: string; children: (
     <>
       {error !== undefined && (
         <p role="alert" className="problem">
-          {messageOf(error)} <button onClick={reload}>Try again</button>
+          <Sentence text={messageOf(error)} /> <button onClick={reload}>Try again</button>
         </p>
       )}
       {data === undefined ? error === undefined && <p className="loading">Loading…</p> : props.children(data)}
@@ -103,7 +108,7 @@ export function Labelled(props: { label: string; hint?: string; children: (id: s
     <div className="field">
       <label htmlFor={id}>{props.label}</label>
       {props.children(id)}
-      {props.hint && <small>{props.hint}</small>}
+      {props.hint && <small><Sentence text={props.hint} /></small>}
     </div>
   );
 }

@@ -54,7 +54,7 @@ export const Entry = memo(function Entry(props: { message: Message; isPrompt: bo
   const { text, images } = message;
   if (message.type === "ask") {
     const ask = askIn(message);
-    if (!ask) return message.ask === "resume_task" && <p className="divider">Stopped</p>;
+    if (!ask) return message.ask === "resume_task" && !isRepeat && <p className="divider">Stopped</p>;
     return (
       <details className="aside" open={message.ask === "command"}>
         <summary>Tool: {ask.action}</summary>

@@ -68,8 +68,7 @@ export function Transcript({ taskId, waitingTs }: { taskId: string; waitingTs?: 
         {() =>
           shown.messages.map((message, at, all) => {
             const isPrompt = at === 0 && !shown.hasEarlier;
-            // A turn's result repeats the end of what it has just shown.
-            const isRepeat = message.type === "say" && message.say === "completion_result" && endsAsShown(message, all.slice(0, at));
+            const isRepeat = repeats(message, all[at - 1]);
             return (
               message.ts !== waitingTs && (
                 <Contained key={message.ts}>
@@ -84,8 +83,10 @@ export function Transcript({ taskId, waitingTs }: { taskId: string; waitingTs?: 
   );
 }
 
-function endsAsShown(result: Message, before: Message[]): boolean {
-  const last = before.at(-1);
-  if (last?.type === "say" && last.say === "command_output") return result.text.endsWith(last.text) || last.text.includes(result.text);
-  return result.text.trim() === "" || last?.text.trim() === result.text.trim();
+/** A turn's result is mostly the end of what it has just shown, and each resume asks again whether to resume. */
+function repeats(message: Message, last?: Message): boolean {
+  if (message.type === "ask") return last?.type === "ask" && last.ask === message.ask;
+  if (message.say !== "completion_result") return false;
+  if (last?.type === "say" && last.say === "command_output") return message.text.endsWith(last.text) || last.text.includes(message.text);
+  return message.text.trim() === "" || last?.text.trim() === message.text.trim();
 }
