@@ -72,6 +72,11 @@ test("start, approve, diff, apply, a refused conflict, a terminal and a live rel
   await shows(page, "greet.test.js");
   const greeting = () => fs.readFileSync(sandbox.path("work/greet.js"), "utf8");
   assert.equal(greeting(), GREETING);
+  const worktree = new URLSearchParams(new URL(page.url()).hash.slice(1)).get("item");
+  fs.appendFileSync(`${worktree}/greet.test.js`, 'console.assert(greet(" Ada ") === "Hello, Ada!");\n');
+  await press("Apply");
+  await shows(page.getByRole("alert"), "has changed since");
+  await shows(page, "Hello, Ada!");
   await press("Apply");
   await shows(page, "Applied to 2 files");
   assert.equal(greeting(), MENDED);

@@ -18,6 +18,7 @@ mod disk;
 mod events;
 mod exhaustion;
 mod faults;
+mod fleet;
 mod frames;
 mod fuzzed;
 mod guide;

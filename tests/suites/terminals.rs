@@ -60,3 +60,12 @@ fn a_network_caller_needs_the_grant_and_the_directory_and_no_event_has_output() 
     let heard = plain.events_so_far();
     assert!(labels(&heard).contains(&"terminalOpened".into()) && !format!("{heard:?}").contains("private"));
 }
+
+#[test]
+fn taking_the_plugin_away_closes_its_terminals() {
+    let sandbox = Sandbox::new(&[TERMINAL]);
+    let host = sandbox.serve();
+    host.connect().ok("OpenTerminal", json!({ "command": ["sleep", "600"] }));
+    sandbox.configure("plugins.terminal.enabled = false");
+    wait_until("only the host is left", || sandbox.processes() == [host.pid()]);
+}

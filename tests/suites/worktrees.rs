@@ -60,6 +60,15 @@ impl Stage {
         assert_eq!(self.fingerprint(), before);
     }
 
+    #[track_caller]
+    fn assert_remove_refused(&mut self, name: &str, part: &str) {
+        assert_contains(self.peer.fails("RemoveWorktree", json!({ "name": name }), "conflict"), part);
+    }
+
+    fn branches(&self) -> String {
+        self.sh("git branch --format='%(refname:short)' --list 'hotplate/*'")
+    }
+
     fn names(&mut self) -> Vec<String> {
         self.peer
             .ok("ListWorktrees", json!({}))
@@ -176,6 +185,7 @@ fn applying_overwrites_nothing_that_git_does_not_track() {
         ("echo mine > sub/c.log", "rm -r sub; echo theirs > sub", ": sub"),
         ("ln -s ../home out", "mkdir out; echo theirs > out/x", ": out/x"),
         ("", "git init -q inner; git -C inner commit -qm x --allow-empty", ": inner"),
+        ("", "git init -q empty", ": empty"),
     ];
     for (place, (ours, theirs, ending)) in cases.into_iter().enumerate() {
         stage.work(&format!("w{place}"), &format!("echo also >> notes; {theirs}"));
@@ -215,10 +225,7 @@ fn state_survives_a_restart_and_repairs_itself_without_losing_a_commit() {
     stage.host = stage.sandbox.serve();
     stage.peer = stage.host.connect();
     assert_eq!(stage.names(), ["kept"]);
-    assert_eq!(
-        stage.sh("git branch --format='%(refname:short)' --list 'hotplate/*'"),
-        "hotplate/kept\nhotplate/precious\n"
-    );
+    assert_eq!(stage.branches(), "hotplate/kept\nhotplate/precious\n");
     stage.work("precious", "true");
     assert_eq!(stage.apply("precious"), json!(["p"]));
 
@@ -317,4 +324,99 @@ fn a_patch_that_is_too_long_ends_with_a_whole_file_and_says_so() {
     let diff = stage.peer.ok("DiffWorktree", json!({ "name": "w" }));
     assert_eq!((&diff["truncated"], &diff["files"][1]["additions"]), (&json!(true), &json!(100_000)));
     assert!(text(&diff["patch"]).ends_with("+small\n"));
+}
+
+#[test]
+#[ignore = "needs git; run by `tests/run worktrees`"]
+fn a_later_apply_keeps_the_users_own_files_and_edits_and_withdraws_only_what_it_wrote() {
+    let mut stage = Stage::new();
+    stage.sh("echo private > .env");
+    stage.work("w", "cp ../../.env .; sed -i s/1/one/ notes; echo b > sub/a; echo t > tmp; echo new > new");
+    assert_eq!(stage.apply("w"), json!(["new", "notes", "sub/a", "tmp"]));
+    stage.sh("sed -i s/one/mine/ notes; rm new");
+    let seen = stage.peer.ok("DiffWorktree", json!({ "name": "w" }))["tree"].take();
+    stage.work("w", "rm .env tmp; git checkout -q sub/a; sed -i s/9/nine/ notes");
+    assert_contains(
+        stage.peer.fails("ApplyWorktree", json!({ "name": "w", "tree": seen }), "conflict"),
+        "has changed since",
+    );
+    assert_eq!(stage.apply("w"), json!(["new", "notes", "sub/a", "tmp"]));
+    let notes = LINES.replace('1', "mine").replace('9', "nine");
+    assert_eq!(stage.sh("test ! -e tmp; cat .env sub/a new notes"), format!("private\na\nnew\n{notes}"));
+}
+
+#[test]
+#[ignore = "needs git; run by `tests/run worktrees`"]
+fn changes_that_git_is_told_to_overlook_are_work_too() {
+    let mut stage = Stage::new();
+    stage.work("w", "git update-index --assume-unchanged notes; git update-index --skip-worktree sub/a; echo 10 >> notes; echo b >> sub/a");
+    stage.assert_remove_refused("w", "in notes, sub/a");
+    stage.sh("git update-index --skip-worktree notes; sed -i s/2/two/ notes");
+    stage.apply("w");
+    assert_eq!(stage.sh("cat notes"), LINES.replace('2', "two") + "10\n");
+
+    stage.sh("git commit -qm b sub; git config core.ignoreStat true; git sparse-checkout set elsewhere 2>&1");
+    stage.work("sparse", "test ! -e sub; mkdir other; echo n > other/new; echo 0 >> .gitignore");
+    assert_eq!(stage.apply("sparse"), json!([".gitignore", "other/new"]));
+    stage.work("sparse", "mkdir sub; echo c > sub/a");
+    stage.assert_apply_refused("sparse", "leaves out: sub/a");
+}
+
+#[test]
+#[ignore = "needs git; run by `tests/run worktrees`"]
+fn nothing_in_a_submodule_is_overwritten_or_discarded() {
+    let mut stage = Stage::new();
+    stage.sh("git clone -q . ../library; git -c protocol.file.allow=always submodule -q add ../library lib; git commit -qm lib; echo mine > lib/mine");
+    for (place, script) in ["git rm -q lib", "git rm -q lib; ln -s notes lib"].into_iter().enumerate() {
+        stage.work(&format!("w{place}"), script);
+        stage.assert_apply_refused(&format!("w{place}"), ": lib");
+    }
+    stage.work("inside", "echo work > lib/new");
+    stage.assert_remove_refused("inside", "inside a submodule, in lib");
+    stage.work("untouched", "true");
+    stage.peer.ok("RemoveWorktree", json!({ "name": "untouched" }));
+}
+
+#[test]
+#[ignore = "needs git; run by `tests/run worktrees`"]
+fn commits_and_staged_changes_that_the_files_do_not_show_are_kept() {
+    let mut stage = Stage::new();
+    stage.work("staged", "echo n > n; git add n; rm n");
+    stage.assert_remove_refused("staged", "only in its index, in n");
+    stage.work("applied", "echo a > a; git add a; git commit -qm a");
+    stage.apply("applied");
+    stage.work("hidden", "echo h > h; git add h; git commit -qm h; rm h");
+    stage.work("tried", "echo t > t; git add t; git commit -qm t");
+    stage.work("detached", "git checkout -q --detach; git commit -qm d --allow-empty");
+    let detached = stage.sh("git -C .hotplate-worktrees/detached rev-parse --short=7 HEAD");
+    stage.work("locked", "git worktree lock .; mv ../locked ../../../away");
+    stage.sh("git checkout -q --detach hotplate/tried; rm -r .hotplate-worktrees/detached");
+    for name in ["applied", "hidden", "tried"] {
+        stage.peer.ok("RemoveWorktree", json!({ "name": name }));
+    }
+    assert_eq!(
+        stage.branches(),
+        format!(
+            "hotplate/detached-{detached}hotplate/hidden\nhotplate/locked\nhotplate/staged\nhotplate/tried\n"
+        )
+    );
+    stage.sh("mv ../away .hotplate-worktrees/locked; git clean -qfdx");
+    assert_eq!(stage.peer.ok("DiffWorktree", json!({ "name": "locked" }))["files"], json!([]));
+    assert_eq!(stage.sh("git status --short"), "");
+}
+
+#[test]
+#[ignore = "needs git; run by `tests/run worktrees`"]
+fn the_repositorys_own_rebases_and_merges_are_respected() {
+    let mut stage = Stage::new();
+    stage.sh("git branch -m main; git commit -qm second --allow-empty");
+    stage.work("w", "echo w > w; git add w; git commit -qm w");
+    stage.sh("echo amended > sub/a; git commit -qa --amend -m second");
+    stage.work("w", "git rebase -q --onto main HEAD~1");
+    let files = stage.peer.ok("DiffWorktree", json!({ "name": "w" }))["files"].take();
+    assert_eq!((files.as_array().unwrap().len(), &files[0]["path"]), (1, &json!("w")));
+    stage.sh(
+        "git checkout -qb side HEAD~1; echo side > sub/a; git commit -qam side; git merge -q main || true",
+    );
+    stage.assert_apply_refused("w", "in the middle of a merge; finish or abort that first");
 }

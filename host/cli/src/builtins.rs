@@ -7,6 +7,8 @@ pub const ALL: &[Builtin] = &[
     hotplate_acp::PLUGIN,
     #[cfg(feature = "catalog")]
     hotplate_catalog::PLUGIN,
+    #[cfg(feature = "nats")]
+    hotplate_nats::PLUGIN,
     #[cfg(feature = "process")]
     hotplate_process::PLUGIN,
     #[cfg(feature = "tasks")]
@@ -16,3 +18,6 @@ pub const ALL: &[Builtin] = &[
     #[cfg(feature = "worktrees")]
     hotplate_worktrees::PLUGIN,
 ];
+
+/// Most hosts are in no fleet, and should not pay for a worker.
+pub const DORMANT: &[&str] = &["nats"];

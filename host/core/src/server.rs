@@ -17,6 +17,8 @@ use crate::transport::{Network, UnixSocket};
 pub struct Options {
     pub settings: Settings,
     pub builtins: &'static [Builtin],
+    /// Those of `builtins` that run only while the configuration has a table for them.
+    pub dormant: &'static [&'static str],
     /// It belongs to one command line, so other command lines do not start tasks on it, and it opens no port.
     pub private: bool,
     /// A socket that a service manager has bound, to use instead of the configured one.
@@ -63,6 +65,7 @@ impl Server {
             }
         }
         let mut loader = Loader::new(&engine, options.builtins)?;
+        loader.dormant = options.dormant;
         loader.load_all().await?;
         let loader = AbortOnDropHandle::new(tokio::spawn(loader.watch(requests)));
         Ok(Self { engine, socket, network, loader, listing })

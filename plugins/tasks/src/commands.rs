@@ -84,6 +84,23 @@ pub async fn start(context: Context, task: StartNewTask) -> Result<TaskRef> {
     order(&context, Some(uuid::Uuid::now_v7().to_string()), Order::Start { prompt, choices }).await
 }
 
+pub async fn check(context: Context, task: StartNewTask) -> Result<StartNewTask> {
+    let Prompt { text, images } = prompt(Some(task.text), task.images)?;
+    let all = task.configuration.unwrap_or_default();
+    let Given { mut plain, secrets } = Choices::read(&context, Some(&all))?.given;
+    if let Some(key) = secrets.keys().next() {
+        let problem = "it is a secret, which must not be passed on; set it on the hosts, in plugins.tasks.defaults or their environment";
+        return Err(Error::invalid(format!("configuration.{key}"), problem));
+    }
+    setting(Some(&all), "workingDirectory")?;
+    worktree::wanted(all.get("worktree"), &text)?;
+    plain.extend(
+        all.into_iter().filter(|(key, _)| ["runner", "workingDirectory", "worktree"].contains(&key.as_str())),
+    );
+    let images = Some(images).filter(|images| !images.is_empty());
+    Ok(StartNewTask { text, images, configuration: Some(plain), new_tab: task.new_tab })
+}
+
 async fn replace_own_task(context: &Context) -> Result<()> {
     let Some(id) = current::of_connection(context).await? else { return Ok(()) };
     let job = context.job(KIND, &id);

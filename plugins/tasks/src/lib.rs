@@ -26,6 +26,7 @@ mod transcript;
 mod worktree;
 
 use hotplate_protocol::host::CLIENT_DISCONNECTED;
+use hotplate_protocol::task::CHECK_TASK;
 use hotplate_runner::LIST_MODELS;
 use hotplate_sdk::prelude::*;
 use settings::Settings;
@@ -56,6 +57,10 @@ fn setup(plugin: Plugin) -> Result<Plugin> {
         )
         .command(Command::new("ImportTasks").no_timeout().grant(hotplate_sdk::grant::ADMIN), import::import)
         .command(Command::new(LIST_MODELS).internal().no_timeout(), runners::models)
+        .command(
+            Command::new(CHECK_TASK).internal().about("Checks a task, and strips it for passing on."),
+            commands::check,
+        )
         .command("ListTasks", queries::list)
         .command("GetTask", queries::get)
         .command("GetMessages", queries::messages)

@@ -1,5 +1,7 @@
 //! Giving a new task a git worktree, through the `worktrees` plugin.
 
+use std::path::Path;
+
 use hotplate_protocol::Command as _;
 use hotplate_protocol::worktree::{CreateWorktree, Worktree};
 use hotplate_sdk::Step;
@@ -7,24 +9,31 @@ use hotplate_sdk::prelude::*;
 
 const FIELD: &str = "configuration.worktree";
 
-/// The context in which the task runs: in the worktree that `wish` asks for, if it asks for one.
-pub async fn enter(context: Context, wish: Option<&Value>, prompt: &str) -> Result<Context> {
+pub fn wanted(wish: Option<&Value>, prompt: &str) -> Result<Option<CreateWorktree>> {
     let (name, reuse) = match wish {
-        None | Some(Value::Null | Value::Bool(false)) => return Ok(context),
+        None | Some(Value::Null | Value::Bool(false)) => return Ok(None),
         Some(Value::Bool(true)) => (name_after(prompt), false),
         Some(Value::String(name)) => (name.clone(), true),
         Some(_) => return Err(Error::invalid(FIELD, "expected true, false or a worktree's name")),
     };
-    let worktree =
-        create(&context, CreateWorktree { name: Some(name), base: None, reuse }).await.map_err(|error| {
-            match error.code() {
-                ErrorCode::UnknownCommand => Error::invalid(FIELD, "this host has no `worktrees` plugin"),
-                ErrorCode::InvalidData => Error::invalid(FIELD, error),
-                _ => error,
-            }
-        })?;
+    Ok(Some(CreateWorktree { name: Some(name), base: None, reuse }))
+}
+
+/// The context in which the task runs: in the worktree that `wish` asks for, if it asks for one.
+pub async fn enter(context: Context, wish: Option<&Value>, prompt: &str) -> Result<Context> {
+    let Some(request) = wanted(wish, prompt)? else { return Ok(context) };
+    let worktree = create(&context, request).await.map_err(|error| match error.code() {
+        ErrorCode::UnknownCommand => Error::invalid(FIELD, "this host has no `worktrees` plugin"),
+        ErrorCode::InvalidData => Error::invalid(FIELD, error),
+        _ => error,
+    })?;
     // The same place within it, if it has that.
-    if let Ok(within) = context.caller().directory().strip_prefix(&worktree.repository)
+    let (here, container) = (context.caller().directory(), Path::new(&worktree.path).parent());
+    let in_another = container
+        .and_then(|container| here.strip_prefix(container).ok())
+        .map(|path| path.iter().skip(1).collect());
+    if let Some(within) =
+        in_another.or_else(|| here.strip_prefix(&worktree.repository).ok().map(Path::to_owned))
         && let Ok(entered) = context.enter(&format!("{}/{}", worktree.path, within.display())).await
         && entered.caller().directory().starts_with(&worktree.path)
     {

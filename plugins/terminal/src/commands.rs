@@ -48,7 +48,7 @@ pub async fn list(context: Context, _: List) -> Result<Vec<Terminal>> {
     Ok(terminals)
 }
 
-/// Streams a terminal's scrollback and then its new output, as progress `{text, next, skipped}`, until it ends.
+/// Streams a terminal's scrollback and then its new output, as progress `{text, next, skipped, scrollback}`, until it ends.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Attach {
@@ -59,9 +59,12 @@ pub struct Attach {
 }
 
 pub async fn attach(context: Context, Attach { terminal_id, mut offset }: Attach) -> Result<Ending> {
+    let job = context.job(session::KIND, &terminal_id);
+    let first_new: u64 = job.request(&Order::Measure).await?;
     loop {
-        match context.job(session::KIND, &terminal_id).request(&Order::Read(offset)).await? {
-            Reading::Output(piece) => {
+        match job.request(&Order::Read(offset)).await? {
+            Reading::Output(mut piece) => {
+                piece.scrollback = offset + piece.skipped < first_new;
                 offset = piece.next;
                 context.progress(&piece).await?;
             }

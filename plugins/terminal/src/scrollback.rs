@@ -14,6 +14,8 @@ pub struct Piece {
     pub next: u64,
     /// Bytes before `text` that were asked for and are no longer kept.
     pub skipped: u64,
+    /// It began before this reader attached, so any question to the terminal in it is old.
+    pub scrollback: bool,
 }
 
 #[derive(Default)]
@@ -44,6 +46,7 @@ impl Scrollback {
             text: self.text[start..end].to_owned(),
             next: self.forgotten + end as u64,
             skipped: self.forgotten.saturating_sub(offset),
+            scrollback: false,
         })
     }
 }

@@ -5,9 +5,9 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use hotplate_sdk::prelude::*;
-use hotplate_sdk::{Answer, Child, Decoder, Exit, Mail, Output};
+use hotplate_sdk::{Answer, Child, ChildInput, Decoder, Exit, Mail, Output, Subscription};
 
-use crate::keyboard::{Key, Keyboard};
+use crate::keyboard::Keyboard;
 use crate::register::{self, Terminal};
 use crate::scrollback::{Piece, Scrollback};
 use crate::settings::Settings;
@@ -27,6 +27,8 @@ pub enum Order {
     Open(Terminal),
     /// Answered with a [`Reading`], once there is one.
     Read(u64),
+    /// Answered with the offset at which new output will start.
+    Measure,
     Write(String),
     Resize(NonZeroU16, NonZeroU16),
     Close,
@@ -60,6 +62,7 @@ pub async fn run(context: Context, mut mailbox: Mailbox<Order>) -> Result<()> {
         answer.send::<()>(Err(not_found(mailbox.key())));
         return Ok(());
     };
+    let unloads = context.subscribe(&["pluginUnloaded"]).await?;
     let child = match open(&context, &terminal).await {
         Ok(child) => child,
         Err(error) => {
@@ -74,12 +77,13 @@ pub async fn run(context: Context, mut mailbox: Mailbox<Order>) -> Result<()> {
         context,
         terminal,
         keyboard,
+        input: child.input(),
         scrollback: Scrollback::default(),
         readers: Vec::new(),
         ending: None,
     };
     let outcome = tokio::select! {
-        outcome = session.live(child, &mut mailbox) => outcome,
+        outcome = session.live(child, unloads, &mut mailbox) => outcome,
         never = keys => never,
     };
     session.ending = Some(outcome.clone().map(Option::unwrap_or_default));
@@ -115,6 +119,7 @@ struct Session {
     context: Context,
     terminal: Terminal,
     keyboard: Keyboard,
+    input: ChildInput,
     scrollback: Scrollback,
     /// Each waits for output past its offset.
     readers: Vec<(u64, Answer)>,
@@ -123,7 +128,12 @@ struct Session {
 
 impl Session {
     /// `None` if it was closed.
-    async fn live(&mut self, mut child: Child, mailbox: &mut Mailbox<Order>) -> Result<Option<Ending>> {
+    async fn live(
+        &mut self,
+        mut child: Child,
+        mut unloads: Subscription,
+        mailbox: &mut Mailbox<Order>,
+    ) -> Result<Option<Ending>> {
         let mut decoder = Decoder::default();
         let exit = loop {
             tokio::select! {
@@ -134,6 +144,10 @@ impl Session {
                     }
                     Output::Exit(exit) => break exit,
                     _ => {}
+                },
+                // Nobody could reach it any more.
+                Ok(unload) = unloads.next() => if unload.subject.as_deref() == Some(crate::PLUGIN.name) {
+                    return Ok(None);
                 },
                 mail = mailbox.recv() => {
                     let Some(mail) = mail else { return Ok(None) };
@@ -158,13 +172,17 @@ impl Session {
                 self.add_reader(offset, answer);
                 return ControlFlow::Continue(());
             }
+            Order::Measure => {
+                answer.send(Ok(self.scrollback.end()));
+                return ControlFlow::Continue(());
+            }
             Order::Close => {
                 answer.send(register::strike(&self.context, id).await);
                 return ControlFlow::Break(());
             }
             _ if self.ending.is_some() => Err(Error::new(ErrorCode::Conflict, "the terminal has ended")),
             Order::Open(_) => Err(Error::new(ErrorCode::Conflict, "the terminal is open already")),
-            Order::Write(text) => self.keyboard.press(Key::Text(text)),
+            Order::Write(text) => self.keyboard.press(text),
             Order::Resize(columns, rows) => self.resize(columns, rows).await,
         };
         answer.send(outcome);
@@ -172,7 +190,7 @@ impl Session {
     }
 
     async fn resize(&mut self, columns: NonZeroU16, rows: NonZeroU16) -> Result<()> {
-        self.keyboard.press(Key::Resize(columns.get(), rows.get()))?;
+        self.input.resize(columns.get(), rows.get()).await?;
         (self.terminal.columns, self.terminal.rows) = (columns, rows);
         register::save(&self.context, &self.terminal).await
     }

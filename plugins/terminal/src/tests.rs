@@ -110,3 +110,30 @@ fn bad_requests_name_their_cause_and_leave_no_terminal() -> Result<()> {
     assert_eq!((host.event("terminalClosed").payload, count_open(&host)), (terminal, 0));
     Ok(())
 }
+
+#[test]
+fn a_program_that_has_closed_its_streams_can_still_ask_at_its_terminal() -> Result<()> {
+    let host = Host::start([crate::PLUGIN])?;
+    let script = "exec </dev/null >/dev/null 2>&1; sleep 0.2; echo Password: >/dev/tty; read word </dev/tty; exit $word";
+    let terminal = open(&host, script);
+    let attached = host.begin("AttachTerminal", &terminal);
+    read_until(&attached, "Password:");
+    type_in(&host, &terminal, "5\r");
+    assert_eq!(attached.finish()?["exitCode"], 5);
+    Ok(())
+}
+
+#[test]
+fn a_resize_does_not_wait_for_unread_input_and_old_output_is_marked() -> Result<()> {
+    let host = Host::start([crate::PLUGIN])?;
+    let terminal =
+        open(&host, "stty raw -echo; trap 'stty size' WINCH; printf R; while :; do sleep 0.01; done");
+    read_until(&host.begin("AttachTerminal", &terminal), "R");
+    let attached = host.begin("AttachTerminal", &terminal);
+    assert_eq!(attached.progress().unwrap()["scrollback"], true);
+    type_in(&host, &terminal, &"x".repeat(1 << 20));
+    host.call("ResizeTerminal", with(&terminal, json!({ "columns": 100, "rows": 50 })))?;
+    let piece = attached.progress().unwrap();
+    assert_eq!((&piece["text"], &piece["scrollback"]), (&json!("50 100\n"), &json!(false)));
+    Ok(())
+}

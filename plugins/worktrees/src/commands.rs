@@ -8,6 +8,7 @@ use hotplate_sdk::prelude::*;
 use serde::de::DeserializeOwned;
 
 use crate::record::{self, Record};
+use crate::remove::Commits;
 use crate::repository::Repository;
 use crate::{apply, create, diff, remove, setup};
 
@@ -20,6 +21,7 @@ pub enum Change {
     /// Ends a worktree's setup, by making it ready or by taking it away again.
     Conclude {
         name: String,
+        created_at: u64,
         succeeded: bool,
     },
     Apply(ApplyWorktree),
@@ -39,14 +41,22 @@ pub async fn carry_out(context: Context, mut mailbox: Mailbox<Change>) -> Result
         let named = |name: &str, records| record::pick(records, name, &repository);
         Ok(match message {
             Change::Create(request) => json!(create::create(&repository, records, request).await?),
-            Change::Conclude { name, succeeded: true } => {
-                json!(create::conclude(&repository, named(&name, records)?).await?)
-            }
-            Change::Conclude { name, .. } => {
-                json!(remove::dismantle(&repository, &named(&name, records)?, false).await?)
-            }
-            Change::Apply(ApplyWorktree { name, check }) => {
-                json!(apply::apply(&repository, named(&name, records)?, check).await?)
+            Change::Conclude { name, created_at, succeeded } => match named(&name, records) {
+                Ok(record) if record.worktree.created_at == created_at && succeeded => {
+                    json!(create::conclude(&repository, record).await?)
+                }
+                Ok(record) if record.worktree.created_at == created_at => {
+                    json!(remove::dismantle(&repository, &record, Commits::Keep).await?)
+                }
+                _ => {
+                    return Err(Error::new(
+                        ErrorCode::Conflict,
+                        format_args!("the worktree `{name}` was removed during its setup"),
+                    ));
+                }
+            },
+            Change::Apply(request) => {
+                json!(apply::apply(&repository, named(&request.name, records)?, &request).await?)
             }
             Change::Remove(RemoveWorktree { name, force }) => {
                 json!(remove::remove(&repository, &named(&name, records)?, force).await?)
@@ -62,7 +72,11 @@ pub async fn create(context: Context, request: CreateWorktree) -> Result<Worktre
     if worktree.ready {
         return Ok(worktree);
     }
-    let conclude = |succeeded| Change::Conclude { name: worktree.name.clone(), succeeded };
+    let conclude = |succeeded| Change::Conclude {
+        name: worktree.name.clone(),
+        created_at: worktree.created_at,
+        succeeded,
+    };
     match setup::run(&context, &worktree).await {
         Ok(()) => change(&context, conclude(true)).await,
         Err(error) => change::<()>(&context, conclude(false)).await.and(Err(error)),
@@ -73,7 +87,10 @@ pub async fn create(context: Context, request: CreateWorktree) -> Result<Worktre
 async fn standing(repository: &Repository) -> Result<Vec<Record>> {
     let records =
         record::stored(&repository.context, Some(repository.context.caller().directory_str())).await?;
-    if !records.iter().any(Record::was_deleted_by_hand) {
+    if !records.is_empty() {
+        repository.prepare_container()?;
+    }
+    if !records.iter().any(|record| repository.has_lost(record)) {
         return Ok(records);
     }
     let _lock = repository.lock().await?;

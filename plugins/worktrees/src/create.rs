@@ -1,7 +1,5 @@
 //! Making a worktree.
 
-use std::fs;
-use std::io::{ErrorKind, Write};
 use std::path::Path;
 use std::time::SystemTime;
 
@@ -57,8 +55,7 @@ pub async fn create(
     }
     let left_over = git.find(&format!("refs/heads/{branch}"), "commit").await;
     let base = choose_base(repository, request.base, left_over.as_deref(), &branch).await?;
-    prepare_container(&repository.top().join(CONTAINER))
-        .map_err(|error| Error::failed(format_args!("cannot make {top}/{CONTAINER}: {error}")))?;
+    repository.prepare_container()?;
 
     let created_at = SystemTime::UNIX_EPOCH.elapsed()?.as_millis().try_into()?;
     let record = Record::new(Worktree {
@@ -78,7 +75,7 @@ pub async fn create(
         None => git.bytes(&["worktree", "add", "-b", branch, "--", path, base]).await,
     };
     if let Err(error) = added {
-        return remove::dismantle(repository, &record, false).await.and(Err(error));
+        return remove::dismantle(repository, &record, remove::Commits::Keep).await.and(Err(error));
     }
     if has_setup { Ok(record.worktree) } else { conclude(repository, record).await }
 }
@@ -112,14 +109,5 @@ async fn choose_base(
             .find("HEAD", "commit")
             .await
             .ok_or_else(|| Error::failed("the repository has no commit yet for a worktree to start from")),
-    }
-}
-
-/// It ignores itself, so that none of the repository's own files has to change.
-fn prepare_container(container: &Path) -> std::io::Result<()> {
-    fs::create_dir_all(container)?;
-    match fs::File::create_new(container.join(".gitignore")) {
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
-        file => file?.write_all(b"*\n"),
     }
 }

@@ -6,10 +6,10 @@ use hotplate_sdk::prelude::*;
 use crate::git::{fields, shown};
 use crate::record::Record;
 use crate::repository::Repository;
-use crate::trees::Work;
+use crate::work::Work;
 
 pub async fn diff(repository: &Repository, record: &Record) -> Result<WorktreeDiff> {
-    let Work { base, tree, .. } = Work::of(repository, record).await?;
+    let Work { base, tree, nested, .. } = Work::of(repository, record).await?;
     let asking =
         |form| ["diff-tree", "-r", "--find-renames", "--no-ext-diff", "--no-textconv", form, &base, &tree];
     let git = &repository.git;
@@ -27,7 +27,16 @@ pub async fn diff(repository: &Repository, record: &Record) -> Result<WorktreeDi
     if truncated {
         patch.truncate(patch.rfind("\ndiff --git ").map_or(0, |end| end + 1));
     }
-    Ok(WorktreeDiff { files: changed_files(&statuses, &counts), patch, truncated })
+    let mut files = changed_files(&statuses, &counts);
+    let added = |path: String| ChangedFile {
+        path: path + "/",
+        status: FileStatus::Added,
+        from: None,
+        additions: None,
+        deletions: None,
+    };
+    files.extend(nested.into_iter().map(added));
+    Ok(WorktreeDiff { files, patch, truncated, tree })
 }
 
 /// Both list the same files in the same order.

@@ -1,5 +1,7 @@
 //! Running git.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use hotplate_sdk::prelude::*;
@@ -59,7 +61,15 @@ impl Git {
     }
 
     pub fn with_index(&self, index: &Path) -> Self {
-        let process = self.process.clone().envs([("GIT_INDEX_FILE", index.to_string_lossy())]);
+        // These would have git overlook files, or refuse them.
+        let settings = [
+            "core.ignoreStat=false",
+            "core.sparseCheckout=false",
+            "core.safecrlf=false",
+            "core.splitIndex=false",
+        ];
+        let process = self.process.clone().args(settings.into_iter().flat_map(|setting| ["-c", setting]));
+        let process = process.envs([("GIT_INDEX_FILE", index.to_string_lossy())]);
         Self { process, context: self.context.clone() }
     }
 
@@ -122,6 +132,15 @@ impl Git {
 /// The fields of output that was asked for with `-z`.
 pub fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
     output.split_inclusive(|&byte| byte == 0).map(|field| field.strip_suffix(b"\0").unwrap_or(field))
+}
+
+/// Input for `-z --stdin`.
+pub fn joined<'a>(paths: impl IntoIterator<Item = &'a [u8]>) -> Vec<u8> {
+    paths.into_iter().flat_map(|path| path.iter().chain(b"\0")).copied().collect()
+}
+
+pub fn path_of(path: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(path))
 }
 
 pub fn shown(path: &[u8]) -> String {

@@ -9,14 +9,17 @@ mod commands;
 mod create;
 mod diff;
 mod git;
+mod plan;
 mod record;
 mod remove;
 mod repository;
+mod scratch;
 mod settings;
 mod setup;
 #[cfg(test)]
 mod tests;
 mod trees;
+mod work;
 
 use std::time::Duration;
 

@@ -1,7 +1,5 @@
 //! How a worktree is stored: under `<repository>\0<name>`.
 
-use std::path::Path;
-
 use hotplate_protocol::did_you_mean;
 use hotplate_protocol::worktree::Worktree;
 use hotplate_sdk::prelude::*;
@@ -20,11 +18,17 @@ const FORMAT: u32 = 1;
 pub struct Record {
     format: u32,
     pub worktree: Worktree,
-    /// The tree that its work was when it was last applied.
-    pub applied: Option<String>,
+    pub applied: Option<AppliedWork>,
     /// Fields of a later version, kept as they are.
     #[serde(flatten)]
     unknown: serde_json::Map<String, Value>,
+}
+
+/// What applying has written to the repository's files so far: the difference between these two.
+#[derive(Serialize, Deserialize)]
+pub struct AppliedWork {
+    pub base: String,
+    pub tree: String,
 }
 
 impl Record {
@@ -34,12 +38,6 @@ impl Record {
 
     fn key(&self) -> String {
         format!("{}\0{}", self.worktree.repository, self.worktree.name)
-    }
-
-    pub fn was_deleted_by_hand(&self) -> bool {
-        Path::new(&self.worktree.path)
-            .symlink_metadata()
-            .is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound)
     }
 
     pub async fn save(&self, context: &Context, event: Option<&str>) -> Result<()> {

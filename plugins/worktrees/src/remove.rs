@@ -1,66 +1,113 @@
 //! Taking a worktree away, and tidying up after one that was deleted by hand.
 
 use std::io::ErrorKind;
+use std::path::Path;
 
 use hotplate_protocol::Command as _;
-use hotplate_protocol::task::{CancelTask, ListTasks, TaskPage};
+use hotplate_protocol::task::{CancelTask, ListTasks, Task, TaskPage};
 use hotplate_protocol::worktree::Worktree;
 use hotplate_sdk::prelude::*;
 
-use crate::apply;
-use crate::git::{fields, listed, shown};
+use crate::git::{Git, fields, listed, path_of, shown};
+use crate::plan::Plan;
 use crate::record::{self, Record};
 use crate::repository::Repository;
-use crate::trees::Work;
+use crate::trees::{differences, names};
+use crate::work::Work;
+
+/// What becomes of commits that no other branch or tag has.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Commits {
+    Keep,
+    Discard,
+}
 
 /// Returns the repository's worktrees that are still there. The caller has the lock.
 pub async fn repair(repository: &Repository) -> Result<Vec<Record>> {
     let records =
         record::stored(&repository.context, Some(repository.context.caller().directory_str())).await?;
-    let (gone, standing): (Vec<_>, _) = records.into_iter().partition(Record::was_deleted_by_hand);
+    let (gone, standing): (Vec<_>, _) = records.into_iter().partition(|record| repository.has_lost(record));
     for record in &gone {
-        dismantle(repository, record, false).await?;
+        dismantle(repository, record, Commits::Keep).await?;
     }
     Ok(standing)
 }
 
 pub async fn remove(repository: &Repository, record: &Record, force: bool) -> Result<()> {
-    let (context, Worktree { name, branch, .. }) = (&repository.context, &record.worktree);
-    let refusal = |problem: String, remedy: &str| {
-        Err(Error::new(
-            ErrorCode::Conflict,
-            format_args!("the worktree `{name}` {problem}; {remedy}, or use force"),
-        ))
-    };
-    let running = running_tasks(context, record).await?;
+    let (context, name) = (&repository.context, &record.worktree.name);
+    let refusal =
+        |problem: String| Error::new(ErrorCode::Conflict, format_args!("the worktree `{name}` {problem}"));
+    for Task { task_id, host, .. } in running_tasks(context, record).await? {
+        let remedy = match host {
+            Some(host) => format!("it is on another host, at {host}, so stop it with `hotplate task cancel`"),
+            None if !force => "cancel it, or use force".to_owned(),
+            None => {
+                context.call::<Value>(CancelTask::NAME, &CancelTask { task_id: Some(task_id) }).await?;
+                continue;
+            }
+        };
+        return Err(refusal(format!("has the task {task_id} running in it; {remedy}")));
+    }
     if force {
-        for task_id in running {
-            context.call::<Value>(CancelTask::NAME, &CancelTask { task_id: Some(task_id) }).await?;
-        }
-        return dismantle(repository, record, true).await;
+        return dismantle(repository, record, Commits::Discard).await;
     }
-    if !running.is_empty() {
-        return refusal(format!("has a task running in it: {}", listed(&running)), "cancel that");
-    }
-    if repository.git_dir_of(record)?.join("locked").exists() {
-        return refusal("is locked".to_owned(), "run `git worktree unlock`");
+    if repository.is_locked(record) {
+        return Err(refusal("is locked; run `git worktree unlock`, or use force".to_owned()));
     }
     let work = Work::of(repository, record).await?;
-    let planned = apply::plan(repository, record, &work).await?;
-    let mut unmerged = planned.map_or_else(|conflicts| conflicts, |plan| apply::names(&plan.changes));
-    // All else has just been added to the scratch index, so these are changes inside submodules.
-    let inner =
-        work.scratch.git.bytes(&["diff-files", "-z", "--name-only", "--ignore-submodules=none"]).await?;
-    unmerged.extend(fields(&inner).map(shown));
-    if !unmerged.is_empty() {
-        return refusal(format!("has work that the repository lacks, in {}", listed(&unmerged)), "apply it");
+    if let Some((problem, paths)) = what_would_be_lost(repository, record, &work).await? {
+        return Err(refusal(format!(
+            "{problem}, in {}; keep what you need of that, or use force",
+            listed(&paths)
+        )));
     }
-    // If something else is checked out there, the branch's commits were not part of the work.
-    let is_accounted_for = work.scratch.git.is_ancestor(&format!("refs/heads/{branch}"), "HEAD").await;
-    dismantle(repository, record, is_accounted_for).await
+    // Commits whose sum is the work have been applied with it. If the repository has them checked out, that is not so.
+    let (git, branch) = (&repository.git, format!("refs/heads/{}", record.worktree.branch));
+    let are_applied =
+        git.find(&branch, "tree").await == Some(work.tree) && !git.is_ancestor(&branch, "HEAD").await;
+    let is_on_branch = work.scratch.git.is_ancestor("HEAD", &branch).await;
+    dismantle(repository, record, if are_applied && is_on_branch { Commits::Discard } else { Commits::Keep })
+        .await
 }
 
-async fn running_tasks(context: &Context, record: &Record) -> Result<Vec<String>> {
+async fn what_would_be_lost(
+    repository: &Repository,
+    record: &Record,
+    work: &Work,
+) -> Result<Option<(&'static str, Vec<String>)>> {
+    let (plan, git) = (Plan::of(repository, record, work).await?, &work.scratch.git);
+    let unapplied = plan.obstacle.map_or_else(|| names(&plan.changes), |(_, paths)| paths);
+    let mut only_staged = Vec::new();
+    if let Some(staged) = &work.staged {
+        let in_files = names(&differences(git, "HEAD", &work.tree).await?);
+        only_staged.extend(
+            names(&differences(git, "HEAD", staged).await?)
+                .into_iter()
+                .filter(|path| !in_files.contains(path)),
+        );
+    }
+    // A submodule's commits and stashes are kept with the worktree, so git itself never removes one of those either.
+    let entries = git.bytes(&["ls-files", "-z", "--format=%(objectmode) %(path)"]).await?;
+    let has_files = |path: &&[u8]| {
+        Path::new(&record.worktree.path)
+            .join(path_of(path))
+            .read_dir()
+            .is_ok_and(|mut all| all.next().is_some())
+    };
+    let submodules = fields(&entries)
+        .filter_map(|entry| entry.strip_prefix(b"160000 "))
+        .filter(has_files)
+        .map(shown)
+        .collect();
+    let losses = [
+        ("has work that the repository lacks", unapplied),
+        ("has changes that are only in its index", only_staged),
+        ("may have work inside a submodule", submodules),
+    ];
+    Ok(losses.into_iter().find(|(_, paths)| !paths.is_empty()))
+}
+
+async fn running_tasks(context: &Context, record: &Record) -> Result<Vec<Task>> {
     let directory = Some(record.worktree.path.clone());
     let (mut query, mut running) =
         (ListTasks { directory, below: true, limit: Some(500), cursor: None }, Vec::new());
@@ -69,18 +116,33 @@ async fn running_tasks(context: &Context, record: &Record) -> Result<Vec<String>
             Err(error) if error.code() == ErrorCode::UnknownCommand => return Ok(running),
             page => page?,
         };
-        running
-            .extend(page.tasks.into_iter().filter(|task| task.status.is_active()).map(|task| task.task_id));
+        running.extend(page.tasks.into_iter().filter(|task| task.status.is_active()));
         query.cursor = page.next;
         if query.cursor.is_none() {
+            // So that a refusal comes before any task is cancelled.
+            running.sort_by_key(|task| task.host.is_none());
             return Ok(running);
         }
     }
 }
 
-/// The branch stays if it has commits of its own, unless those are to be discarded.
-pub async fn dismantle(repository: &Repository, record: &Record, discard_commits: bool) -> Result<()> {
+/// How many branches and tags have this commit, up to two.
+async fn holders_of(git: &Git, commit: &str) -> Result<usize> {
+    Ok(git.line(&["for-each-ref", "--count=2", "--contains", commit]).await?.lines().count())
+}
+
+pub async fn dismantle(repository: &Repository, record: &Record, commits: Commits) -> Result<()> {
     let (git, Worktree { path, branch, base, .. }) = (&repository.git, &record.worktree);
+    let head = repository
+        .git_dir_of(record)
+        .ok()
+        .and_then(|git_dir| std::fs::read_to_string(git_dir.join("HEAD")).ok());
+    if let Some(detached) = head.filter(|head| commits == Commits::Keep && !head.starts_with("ref:"))
+        && let Some(commit) = git.find(detached.trim(), "commit").await
+        && holders_of(git, &commit).await? == 0
+    {
+        git.bytes(&["branch", "--", &format!("{branch}-{commit:.7}"), &commit]).await?;
+    }
     let doomed = path.clone();
     match tokio::task::spawn_blocking(move || std::fs::remove_dir_all(doomed)).await? {
         Err(error) if error.kind() != ErrorKind::NotFound => {
@@ -88,9 +150,13 @@ pub async fn dismantle(repository: &Repository, record: &Record, discard_commits
         }
         _ => {}
     }
-    // Either may have gone already. Not `prune`, which would also forget others' worktrees on a disk that is unplugged.
+    // It may have gone already. Not `prune`, which would also forget others' worktrees on a disk that is unplugged.
     git.ask(&["worktree", "remove", "--force", "--force", "--", path]).await?;
-    let is_empty = git.is_ancestor(&format!("refs/heads/{branch}"), base).await;
-    git.ask(&["branch", if discard_commits || is_empty { "-D" } else { "-d" }, "--", branch]).await?;
+    if let Some(tip) = git.find(&format!("refs/heads/{branch}"), "commit").await
+        && (commits == Commits::Discard || tip == *base || holders_of(git, &tip).await? > 1)
+    {
+        // Git refuses if it is checked out somewhere else, and then it should stay.
+        git.ask(&["branch", "-D", "--", branch]).await?;
+    }
     record.delete(&repository.context).await
 }

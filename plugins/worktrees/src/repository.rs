@@ -1,6 +1,7 @@
 //! The repository that a call is about, and where its worktrees are.
 
 use std::fs::{self, File, TryLockError};
+use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -76,9 +77,11 @@ impl Repository {
         let is_its = |git_dir: &PathBuf| {
             let link = fs::read_to_string(git_dir.join("gitdir"))
                 .map(|link| git_dir.join(link.trim_end_matches('\n')));
-            link.is_ok_and(|link| {
-                link.parent().and_then(|found| found.canonicalize().ok()).as_deref() == Some(path)
-            })
+            // It may be relative, and may lead nowhere.
+            let resolved = |link: &Path| {
+                Some(link.parent()?.parent()?.canonicalize().ok()?.join(link.parent()?.file_name()?))
+            };
+            link.is_ok_and(|link| link.parent() == Some(path) || resolved(&link).as_deref() == Some(path))
         };
         let mut all = fs::read_dir(self.common_dir.join("worktrees"))
             .into_iter()
@@ -91,6 +94,29 @@ impl Repository {
                 path.display()
             ))
         })
+    }
+
+    pub fn is_locked(&self, record: &Record) -> bool {
+        self.git_dir_of(record).is_ok_and(|git_dir| git_dir.join("locked").exists())
+    }
+
+    /// Whether a worktree has been deleted by hand. One that is locked is only away, as on a disk that is unplugged.
+    pub fn has_lost(&self, record: &Record) -> bool {
+        let found = Path::new(&record.worktree.path).symlink_metadata();
+        found.is_err_and(|error| error.kind() == ErrorKind::NotFound) && !self.is_locked(record)
+    }
+
+    /// It ignores itself, so that none of the repository's own files has to change. `git clean -x` undoes that.
+    pub fn prepare_container(&self) -> Result<()> {
+        let container = self.top().join(CONTAINER);
+        let written = fs::create_dir_all(&container)
+            .and_then(|()| File::create_new(container.join(".gitignore"))?.write_all(b"*\n"));
+        match written {
+            Err(error) if error.kind() != ErrorKind::AlreadyExists => {
+                Err(Error::failed(format_args!("cannot make {}: {error}", container.display())))
+            }
+            _ => Ok(()),
+        }
     }
 
     pub fn git_in(&self, record: &Record) -> Result<Git> {

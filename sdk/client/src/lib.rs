@@ -36,7 +36,7 @@ pub use endpoint::Endpoint;
 pub use events::{EventStream, Received};
 pub use hotplate_protocol::server::{Ack, Event};
 pub use hotplate_protocol::{
-    Command, Error as CallError, ErrorCode, access, did_you_mean, host, provider, task, worktree,
+    Command, Error as CallError, ErrorCode, access, did_you_mean, fleet, host, provider, task, worktree,
 };
 
 #[doc(hidden)]

@@ -183,7 +183,7 @@ impl ChildInput {
         Ok(())
     }
 
-    /// Resizes the child's terminal, after any earlier writes. Fails if it has none, or has ended.
+    /// Resizes the child's terminal, without waiting for earlier writes. Fails if it has none, or has ended.
     pub async fn resize(&self, columns: u16, rows: u16) -> Result<()> {
         request(&self.host, Request::Resize { child: self.child, size: TerminalSize { columns, rows } }, b"")
             .await

@@ -1,8 +1,8 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use hotplate_protocol::Caller;
 use hotplate_protocol::link::{self, CallHead, Kind, Request, Space};
+use hotplate_protocol::{Access, Caller};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
@@ -36,11 +36,12 @@ pub struct Context {
     pub(crate) host: Arc<Host>,
     pub(crate) caller: Caller,
     pub(crate) serving: Option<Arc<Serving>>,
+    pub(crate) is_relaying: bool,
 }
 
 impl Context {
     pub(crate) fn root(host: &Arc<Host>, caller: Caller) -> Self {
-        Self { host: host.clone(), caller, serving: None }
+        Self { host: host.clone(), caller, serving: None, is_relaying: false }
     }
 
     /// Who is calling, and in which directory.
@@ -52,6 +53,23 @@ impl Context {
     #[must_use]
     pub fn as_caller(&self, caller: Caller) -> Self {
         Self { caller, ..self.clone() }
+    }
+
+    /// This context, acting for someone whom this plugin has let in by a way of its own, such as a message queue. Its
+    /// calls are checked as those of a network client with these [grants](crate::grant) are, so they reach no internal
+    /// command.
+    #[must_use]
+    pub fn for_outsider(&self, grants: &[String]) -> Self {
+        let access = Access {
+            plugin: Some(self.host.hello.name.clone()),
+            grants: grants.to_vec(),
+            ..Access::default()
+        };
+        Self {
+            caller: self.host.hello.caller.with_access(Arc::new(access)),
+            is_relaying: true,
+            ..self.clone()
+        }
     }
 
     /// This context in another directory, which the host resolves and checks as it does a client's.
@@ -101,7 +119,12 @@ impl Context {
     /// Starts a call whose progress and questions you want to see.
     pub async fn begin(&self, command: &str, data: &(impl Serialize + Sync)) -> Result<Call> {
         let parent = self.serving.as_ref().map(|serving| serving.id);
-        let head = CallHead { command: command.into(), caller: Cow::Borrowed(&self.caller), parent };
+        let head = CallHead {
+            command: command.into(),
+            caller: Cow::Borrowed(&self.caller),
+            parent,
+            relayed: self.is_relaying,
+        };
         Ok(Call(Exchange::start(&self.host, Kind::Call, &head, &encode(data)?).await))
     }
 

@@ -78,34 +78,42 @@ impl Context {
     /// Reads, from now on, the events whose names match one of `globs`. For a subscription that
     /// carries on across reloads, use [`Plugin::on`](crate::Plugin::on).
     pub async fn subscribe(&self, globs: &[&str]) -> Result<Subscription> {
+        self.subscribe_from(globs, None).await
+    }
+
+    /// Like [`Context::subscribe`], starting with the events after `seq`. If the host no longer has them all, the
+    /// subscription begins by saying so.
+    pub async fn subscribe_after(&self, globs: &[&str], seq: u64) -> Result<Subscription> {
+        self.subscribe_from(globs, Some(seq)).await
+    }
+
+    async fn subscribe_from(&self, globs: &[&str], since: Option<u64>) -> Result<Subscription> {
         let events = Some(globs.iter().map(|&glob| glob.to_owned()).collect());
-        let request = Request::Subscribe(Subscribe { events, ..Subscribe::default() });
+        let request = Request::Subscribe(Subscribe { events, since, ..Subscribe::default() });
         let mut exchange = Exchange::start(&self.host, Kind::Request, &request, b"").await;
-        serde_json::from_slice::<Subscribed>(&exchange.next().await?.body)?;
-        Ok(Subscription(exchange))
+        let Subscribed { complete, .. } = serde_json::from_slice(&exchange.next().await?.body)?;
+        Ok(Subscription { exchange, is_at_gap: !complete })
     }
 }
 
 /// Events from [`Context::subscribe`], until it is dropped.
-pub struct Subscription(Exchange);
+pub struct Subscription {
+    exchange: Exchange,
+    is_at_gap: bool,
+}
 
 impl Subscription {
     /// The next event. Cancel safe. Fails with `overloaded` at a place where events were missed, and
     /// can be read on from there.
     pub async fn next(&mut self) -> Result<Event> {
-        loop {
-            let incoming = self.0.next().await?;
+        while !std::mem::take(&mut self.is_at_gap) {
+            let incoming = self.exchange.next().await?;
             match incoming.kind {
                 Kind::Event => return parse_event(&incoming.message()),
-                Kind::Gap => {
-                    return Err(Error::new(
-                        ErrorCode::Overloaded,
-                        "the subscription fell behind and missed events",
-                    ));
-                }
-                _ => {}
+                kind => self.is_at_gap = kind == Kind::Gap,
             }
         }
+        Err(Error::new(ErrorCode::Overloaded, "the subscription fell behind and missed events"))
     }
 }
 

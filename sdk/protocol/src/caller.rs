@@ -16,6 +16,9 @@ pub struct Access {
     /// Of a stored token, by which the host knows whether it has been revoked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
+    /// The plugin that let the caller in, where no listener did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plugin: Option<String>,
     pub grants: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub directories: Option<Vec<String>>,
@@ -87,11 +90,12 @@ impl Caller {
         if self.has_grant(grant) {
             return Ok(());
         }
-        let remedy = match self.token() {
-            Some(token) => format!(
+        let remedy = match (self.token(), self.access().and_then(|access| access.plugin.as_ref())) {
+            (Some(token), _) => format!(
                 "the token `{token}` lacks; make one with `hotplate token create NAME --grant {grant}`"
             ),
-            None => "is not among this listener's `grants`".to_owned(),
+            (None, Some(plugin)) => format!("the `{plugin}` plugin of this host is not set to give"),
+            (None, None) => "is not among this listener's `grants`".to_owned(),
         };
         Err(Error::new(
             ErrorCode::Forbidden,

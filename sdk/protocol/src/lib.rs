@@ -7,6 +7,7 @@ mod buffer;
 mod caller;
 mod decode;
 mod error;
+pub mod fleet;
 pub mod frame;
 pub mod host;
 pub mod link;

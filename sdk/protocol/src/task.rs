@@ -22,6 +22,10 @@ crate::commands! {
     ImportTasks -> Imported,
 }
 
+/// The internal command that checks a [`StartNewTask`] that is to be kept or sent elsewhere. It refuses one that holds a
+/// secret, and returns it without the settings that it does not know, since those may be secret too.
+pub const CHECK_TASK: &str = "CheckTask";
+
 /// The event whose payload is one [`MessageEvent`].
 pub const MESSAGE: &str = "message";
 /// The event whose payload is a task's id and its new [`TaskStatus`].

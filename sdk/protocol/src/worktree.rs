@@ -54,6 +54,9 @@ pub struct ApplyWorktree {
     /// Only finds out what it would change.
     #[serde(default)]
     pub check: bool,
+    /// The `tree` of a diff. If the work has changed since that, nothing is applied.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tree: Option<String>,
 }
 
 /// Deletes a worktree and its branch, unless a task is running in it or it has work that the repository lacks.
@@ -88,6 +91,8 @@ pub struct WorktreeDiff {
     pub patch: String,
     /// The patch was too long, and lacks the last files.
     pub truncated: bool,
+    /// Identifies the work as it was just then.
+    pub tree: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

@@ -1,4 +1,5 @@
 mod agent;
+mod nats;
 mod network;
 mod peer;
 mod sandbox;
@@ -6,6 +7,7 @@ mod sandbox;
 use std::time::{Duration, Instant};
 
 pub use agent::*;
+pub use nats::*;
 pub use network::*;
 pub use peer::*;
 pub use rustix::process::Signal;

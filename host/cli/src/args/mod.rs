@@ -1,5 +1,6 @@
 //! The command line's grammar. Doc comments here are its help text.
 
+mod fleet;
 mod plugins;
 mod tasks;
 mod tokens;
@@ -8,6 +9,7 @@ mod worktrees;
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
+pub use fleet::*;
 use hotplate_core::config::Flags;
 pub use plugins::*;
 pub use tasks::*;
@@ -96,6 +98,9 @@ pub enum Verb {
     Worktree(Worktrees),
     /// Open the web console, signed in, for the running host or for one that this starts
     Console(Console),
+    /// Queue tasks for a fleet of hosts on NATS, and follow them
+    #[command(subcommand)]
+    Fleet(FleetVerb),
     /// Run a host
     Serve(Serve),
     /// Stop the running host; its running tasks become resumable

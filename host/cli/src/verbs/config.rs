@@ -19,7 +19,9 @@ pub fn show(global: &Global) -> Result<()> {
 
 /// Goes by the name, since only a plugin knows what its settings mean.
 pub fn sounds_secret(key: &str) -> bool {
-    ["key", "token", "secret", "password", "headers"].iter().any(|word| key.to_lowercase().ends_with(word))
+    ["key", "token", "secret", "password", "credentials", "headers"]
+        .iter()
+        .any(|word| key.to_lowercase().ends_with(word))
 }
 
 fn hide_secrets(value: &mut Value, is_secret: bool) {

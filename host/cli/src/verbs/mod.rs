@@ -7,6 +7,7 @@ mod config;
 mod console;
 mod dev;
 mod flags;
+mod fleet;
 mod inspect;
 mod install;
 mod run;
@@ -41,6 +42,7 @@ pub async fn run(Cli { global, verb }: Cli) -> Result<ExitCode> {
         Verb::Plugin(PluginVerb::Add(add)) => return interruptibly(install::add(&global, add)).await,
         Verb::Console(console) if console.build => return interruptibly(console::build()).await,
         Verb::Console(console) => return console::open(&global, console).await,
+        Verb::Fleet(verb) => return fleet::run(&global, verb).await,
         Verb::Worktree(worktrees) => worktree::run(&global, worktrees).await,
         Verb::Task(verb) => task::run(&global, verb).await,
         Verb::Serve(serve) => serve::serve(&global, serve).await,

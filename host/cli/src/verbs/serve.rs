@@ -53,6 +53,7 @@ pub async fn serve(global: &Global, serve: Serve) -> Result<()> {
     let options = |settings, inherited| Options {
         settings,
         builtins: builtins::ALL,
+        dormant: builtins::DORMANT,
         private,
         inherited,
         token: token.clone(),

@@ -44,7 +44,7 @@ async fn carry_out(global: &Global, client: &Client, verb: WorktreeVerb) -> Resu
         WorktreeVerb::List { all } => list(global, client.call(&ListWorktrees { all }).await?),
         WorktreeVerb::Diff { name } => diff(global, &client.call(&DiffWorktree { name }).await?),
         WorktreeVerb::Apply { name, check } => {
-            applied(global, &client.call(&ApplyWorktree { name, check }).await?, check)
+            applied(global, &client.call(&ApplyWorktree { name, check, tree: None }).await?, check)
         }
         WorktreeVerb::Remove { name, force } => {
             client.call(&RemoveWorktree { name: name.clone(), force }).await?;
@@ -77,6 +77,11 @@ fn diff(global: &Global, diff: &WorktreeDiff) -> Result<()> {
         !diff.truncated,
         "the patch is too long (limits.frame) and lacks its last files; --json lists them all"
     );
+    if diff.patch.contains(char::REPLACEMENT_CHARACTER) {
+        output::note(
+            "warning: bytes that are not UTF-8 are shown as U+FFFD; `hotplate worktree apply` keeps them",
+        );
+    }
     if diff.files.is_empty() {
         output::note("it has no changes");
     }

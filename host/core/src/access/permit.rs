@@ -36,7 +36,7 @@ impl Permit {
     ) -> Arc<Self> {
         let compile = |globs: Vec<String>| globs.iter().map(|glob| Glob::new(glob)).collect();
         let Scope { grants, commands, events, directories } = scope;
-        let access = Arc::new(Access { token, id, grants, directories });
+        let access = Arc::new(Access { token, id, plugin: None, grants, directories });
         Arc::new(Self { access, hash, commands: commands.map(compile), events: events.map(compile) })
     }
 

@@ -69,6 +69,8 @@ fn hide_descriptors_from_child() {
 
 async fn keep(spawn: &Spawn, streams: [OwnedFd; 3], mut lifeline: UnixStream) -> io::Result<Exit> {
     let (exits, mut terminated) = (signal(SignalKind::child())?, signal(SignalKind::terminate())?);
+    // A terminal that nobody has open reads as ended, though its program may open /dev/tty again.
+    let _held_open = spawn.terminal.map(|_| streams[0].try_clone()).transpose()?;
     let started = start(spawn, streams);
     // If the host has gone, the child must still be ended.
     let _ = lifeline.write_all(&[if started.is_ok() { STARTED } else { NOT_STARTED }]);

@@ -43,7 +43,8 @@ impl Children {
 
 /// A generation's hold on a child. Dropping it ends the child.
 pub struct Child {
-    inputs: mpsc::UnboundedSender<Input>,
+    writes: mpsc::UnboundedSender<Input>,
+    resizes: mpsc::UnboundedSender<Input>,
     unacknowledged: Arc<watch::Sender<usize>>,
     _wanted: DropGuard,
 }
@@ -78,16 +79,21 @@ impl State {
         else {
             return;
         };
-        let (inputs, queued) = mpsc::unbounded_channel();
+        let ((writes, written), (resizes, resized)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
         let (unacknowledged, unwanted) = (Arc::new(watch::Sender::new(0)), CancellationToken::new());
         owner.children.insert(
             id,
-            Child { inputs, unacknowledged: unacknowledged.clone(), _wanted: unwanted.clone().drop_guard() },
+            Child {
+                writes,
+                resizes,
+                unacknowledged: unacknowledged.clone(),
+                _wanted: unwanted.clone().drop_guard(),
+            },
         );
         let room = spawn.group.as_ref().map(|group| self.children.group(&owner.plugin, group));
-        self.children
-            .relays
-            .spawn(Relay { host, generation, id, room, unacknowledged, unwanted }.run(spawn, queued));
+        self.children.relays.spawn(
+            Relay { host, generation, id, room, unacknowledged, unwanted }.run(spawn, [written, resized]),
+        );
     }
 
     pub fn act_on_child(
@@ -101,6 +107,8 @@ impl State {
         let size = if let Action::Write(bytes) = &action { bytes.len() } else { 0 };
         let input =
             Input { request, action, _charge: owner.charge_request(size, self.limits().plugin_queue)? };
-        owner.children.get(&child).and_then(|child| child.inputs.send(input).ok()).ok_or_else(input_closed)
+        let child = owner.children.get(&child).ok_or_else(input_closed)?;
+        let queue = if matches!(input.action, Action::Resize(_)) { &child.resizes } else { &child.writes };
+        queue.send(input).map_err(|_| input_closed())
     }
 }

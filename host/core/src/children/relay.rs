@@ -25,7 +25,11 @@ pub struct Relay {
 }
 
 impl Relay {
-    pub(super) async fn run(self, spawn: Spawn, mut inputs: mpsc::UnboundedReceiver<Input>) {
+    pub(super) async fn run(
+        self,
+        spawn: Spawn,
+        [mut writes, mut resizes]: [mpsc::UnboundedReceiver<Input>; 2],
+    ) {
         let place = self.unwanted.run_until_cancelled(self.take_place()).await;
         let started = if place.is_some() {
             Kept::start(&spawn).await
@@ -42,11 +46,13 @@ impl Relay {
                         gone.cancel();
                         outcome
                     };
-                    let input = self.relay_input(pipes.stdin, &mut inputs, &gone);
+                    let input = self.relay_input(pipes.stdin, &mut writes, &gone);
+                    let control = self.relay_input(pipes.control, &mut resizes, &gone);
                     let stdout = self.relay_output(Some(pipes.stdout), Kind::Progress, &gone);
                     tokio::join!(
                         ending,
                         input,
+                        control,
                         stdout,
                         self.relay_output(pipes.stderr, Kind::ErrorOutput, &gone)
                     )
@@ -62,7 +68,7 @@ impl Relay {
         if let Some(owner) = state.plugins.generations.get_mut(&self.generation) {
             owner.children.remove(&self.id);
         }
-        while let Ok(input) = inputs.try_recv() {
+        while let Ok(input) = writes.try_recv().or_else(|_| resizes.try_recv()) {
             state.answer(self.generation, input.request, Err(&input_closed()));
         }
         let outcome =

@@ -58,6 +58,8 @@ pub struct Streams {
     pub stdin: Option<Stream>,
     pub stdout: Stream,
     pub stderr: Option<Stream>,
+    /// For resizing a terminal, which must not wait for its input to be read.
+    pub control: Option<Stream>,
 }
 
 impl Streams {
@@ -81,7 +83,7 @@ impl Streams {
             (Some(Stream::new(reader)?), writer)
         };
         let theirs = [their_stdin, their_stdout.into(), their_stderr.into()];
-        Ok((Self { stdin, stdout: Stream::new(stdout)?, stderr }, theirs))
+        Ok((Self { stdin, stdout: Stream::new(stdout)?, stderr, control: None }, theirs))
     }
 
     fn terminal(size: TerminalSize) -> io::Result<(Self, [OwnedFd; 3])> {
@@ -99,10 +101,11 @@ impl Streams {
         let mut modes = termios::tcgetattr(&theirs)?;
         modes.input_modes |= InputModes::IUTF8;
         termios::tcsetattr(&theirs, OptionalActions::Now, &modes)?;
-        let (stdin, stdout) = (Stream::new(ours.try_clone()?)?, Stream::new(ours)?);
-        stdin.resize(size)?;
+        let (stdin, stdout, control) =
+            (Stream::new(ours.try_clone()?)?, Stream::new(ours.try_clone()?)?, Stream::new(ours)?);
+        control.resize(size)?;
         Ok((
-            Self { stdin: Some(stdin), stdout, stderr: None },
+            Self { stdin: Some(stdin), stdout, stderr: None, control: Some(control) },
             [theirs.try_clone()?, theirs.try_clone()?, theirs],
         ))
     }

@@ -111,7 +111,12 @@ impl Generation {
         self.last_head
             .take_if(|(last_command, last_caller, _)| last_command != command || last_caller != caller);
         let (_, _, head) = self.last_head.get_or_insert_with(|| {
-            let head = CallHead { command: (**command).into(), caller: Cow::Borrowed(caller), parent: None };
+            let head = CallHead {
+                command: (**command).into(),
+                caller: Cow::Borrowed(caller),
+                parent: None,
+                relayed: false,
+            };
             (command.clone(), caller.clone(), to_json(&head))
         });
         self.calls_unacknowledged += self.outbox.push(|out| link::write_raw(out, Kind::Call, id, head, data));

@@ -66,6 +66,9 @@ impl State {
                 let head: CallHead = message.parse_head()?;
                 let parent = head.parent.filter(|&parent| self.calls.is_served_by(parent, from));
                 let call = self.open_call(Origin::Plugin { generation: from, id }, &head.command, parent);
+                if head.relayed {
+                    self.calls.mark_relayed(call);
+                }
                 self.start_call(call, &head.caller, body);
             }
             Kind::Request => {

@@ -132,7 +132,11 @@ impl Link {
     pub async fn pump(mut self, host: Host, id: u64, closed: CancellationToken) {
         let filled =
             host.lock().plugins.generations.get(&id).map(|generation| generation.outbox.filled.clone());
+        let booting = host.lock().plugins.booting.clone();
         let writing = async {
+            if let Some(booting) = booting {
+                booting.cancelled().await;
+            }
             let mut batch = Vec::new();
             while let Some(filled) = &filled {
                 filled.notified().await;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use hotplate_protocol::{Error, ErrorCode, did_you_mean};
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::LoadRequest;
@@ -28,6 +29,8 @@ pub struct Loader {
     supervisors: BTreeMap<String, Supervisor>,
     /// Those that have been logged.
     strays: Vec<String>,
+    /// Built-ins that run only while the configuration has a table for them.
+    pub dormant: &'static [&'static str],
 }
 
 pub(super) fn is_enabled(settings: &Settings, plugin: &str) -> bool {
@@ -72,12 +75,14 @@ impl Loader {
             watcher: Watcher::new(),
             supervisors: BTreeMap::new(),
             strays: Vec::new(),
+            dormant: &[],
         })
     }
 
     /// Loads what is there at the start. A bad library is only reported, but bad settings stop the host.
     pub async fn load_all(&mut self) -> Result<(), StartError> {
         let found = self.scan().await;
+        let booting = self.host.lock().plugins.booting.insert(CancellationToken::new()).clone();
         for Candidates { plugin, sources } in found {
             if is_enabled(&self.settings.current, &plugin)
                 && let Some(problem) =
@@ -86,6 +91,7 @@ impl Loader {
                 return Err(problem.into());
             }
         }
+        booting.cancel();
         Ok(())
     }
 
@@ -104,10 +110,16 @@ impl Loader {
         self.settings.refresh();
         let scanner = self.scanner.clone();
         let _ = tokio::task::spawn_blocking(move || scanner.lock().scan()).await;
-        let found = self.scanner.lock().candidates();
+        let mut found = self.scanner.lock().candidates();
         let strays = stray_names(&self.settings.current, &found);
         strays.iter().filter(|line| !self.strays.contains(line)).for_each(|line| tracing::warn!("{line}"));
         self.strays = strays;
+        found.retain_mut(|Candidates { plugin, sources }| {
+            let is_asleep = self.dormant.contains(&&**plugin)
+                && !self.settings.current.config.plugins.contains_key(plugin);
+            sources.retain(|source| !(is_asleep && matches!(source, Source::Builtin(_))));
+            !(is_asleep && sources.is_empty())
+        });
         found
     }
 

@@ -79,6 +79,9 @@ pub struct Plugins {
     pub generations: FxHashMap<u64, Generation>,
     routes: FxHashMap<Arc<str>, Arc<Route>>,
     trials: FxHashMap<Arc<str>, trials::Trial>,
+    /// Cancelled once the plugins that were there at the start have all loaded. None is told anything before that, so
+    /// that its `on_start` can call any other.
+    booting: Option<tokio_util::sync::CancellationToken>,
     /// Sent to whenever a command or a draining generation may have been freed.
     changed: tokio::sync::watch::Sender<()>,
 }

@@ -43,18 +43,20 @@ pub(super) fn check_manifest(manifest: &Manifest) -> Result<(), Error> {
     let command_problem = manifest.commands.iter().find_map(|command| match &*command.name {
         name if is_host_command(name) => Some(format!("the command `{name}` belongs to the host")),
         name if !seen.insert(name) => Some(format!("it declares the command `{name}` twice")),
-        name if name.is_empty()
-            || name.len() > 128
-            || name.contains(|c: char| c.is_whitespace() || c.is_control() || c == '/') =>
-        {
-            Some(format!("{name:?} cannot name a command: use 1 to 128 characters, with no space or slash"))
-        }
-        _ => None,
+        name => misnamed(name, "a command"),
     });
-    let host_event = manifest.events.iter().find(|event| HOST_EVENTS.contains(&&*event.name));
-    let problem =
-        command_problem.or(host_event.map(|event| format!("the event `{}` belongs to the host", event.name)));
+    let event_problem = manifest.events.iter().find_map(|event| match &*event.name {
+        name if HOST_EVENTS.contains(&name) => Some(format!("the event `{name}` belongs to the host")),
+        name => misnamed(name, "an event"),
+    });
+    let problem = command_problem.or(event_problem);
     problem.map_or(Ok(()), |problem| Err(Error::new(ErrorCode::Failed, problem)))
+}
+
+fn misnamed(name: &str, what: &str) -> Option<String> {
+    let is_bad = !(1..=128).contains(&name.len())
+        || name.contains(|c: char| c.is_whitespace() || c.is_control() || c == '/');
+    is_bad.then(|| format!("{name:?} cannot name {what}: use 1 to 128 characters, with no space or slash"))
 }
 
 impl State {

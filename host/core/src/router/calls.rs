@@ -68,6 +68,8 @@ pub(super) struct Call {
     pub command: Arc<str>,
     /// The call on whose behalf a plugin made this one.
     pub parent: Option<u64>,
+    /// A plugin made it for someone outside.
+    pub is_relayed: bool,
     pub place: Place,
     pub opened: Instant,
     /// In its connection's lane, or for hooks, which its time-out does not cover.
@@ -99,6 +101,10 @@ impl Calls {
 
     pub fn client_of(&self, id: u64) -> Option<u64> {
         self.0.get(&id)?.origin.client()
+    }
+
+    pub fn mark_relayed(&mut self, id: u64) {
+        self.0.entry(id).and_modify(|call| call.is_relayed = true);
     }
 
     pub fn is_trial(&self, id: u64) -> bool {

@@ -112,7 +112,7 @@ impl State {
     fn next_hook(&self, id: u64, passed: &[usize]) -> Option<usize> {
         let call = self.calls.0.get(&id)?;
         let maker = match call.origin {
-            Origin::Plugin { generation, .. } => {
+            Origin::Plugin { generation, .. } if !call.is_relayed => {
                 self.plugins.generations.get(&generation).map(|generation| &*generation.plugin)
             }
             _ => None,

@@ -47,6 +47,7 @@ impl State {
                 origin,
                 command,
                 parent,
+                is_relayed: false,
                 place: Place::Host,
                 opened,
                 has_waited: false,
@@ -92,7 +93,7 @@ impl State {
             let (command, origin) = (call.command.clone(), call.origin.clone());
             return self.run_host_command(id, &command, &origin, caller, data);
         };
-        if route.internal && matches!(call.origin, Origin::Client { .. }) {
+        if route.internal && (call.is_relayed || matches!(call.origin, Origin::Client { .. })) {
             return Err(Error::new(
                 ErrorCode::Forbidden,
                 format_args!("`{}` is internal: only plugins may call it", route.command),

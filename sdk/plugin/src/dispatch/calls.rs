@@ -88,8 +88,12 @@ impl Dispatcher {
         let Some((handler, caller)) = &intake.addressee else {
             return Err(Error::new(ErrorCode::Unavailable, "this generation has no such command"));
         };
-        let context =
-            Context { host: self.host.clone(), caller: caller.clone(), serving: Some(serving.clone()) };
+        let context = Context {
+            host: self.host.clone(),
+            caller: caller.clone(),
+            serving: Some(serving.clone()),
+            is_relaying: false,
+        };
         if !begin_now || intake.answered >= WINDOW {
             let (this, handler, data) = (self.clone(), handler.clone(), message.body.to_vec());
             let whole = async move {

@@ -77,6 +77,9 @@ pub struct CallHead<'a> {
     /// From a plugin: the call that it is serving, if any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub parent: Option<u64>,
+    /// From a plugin: it is passing on a call from outside, which may reach no more than a client's.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub relayed: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -10,6 +10,7 @@ interface Piece {
   text: string;
   next: number;
   skipped: number;
+  scrollback: boolean;
 }
 
 /** Terminals that this page has opened and not shown yet, whose first output is not old. */
@@ -29,19 +30,21 @@ export async function attach(
     // It fails only if the attachment does, or if the terminal has ended.
     void client.call("ResizeTerminal", { terminalId, columns: screen.cols, rows: screen.rows }).catch(() => {});
   // Scrollback may hold questions to the terminal, which were answered long ago.
-  let [offset, isOld, isMuted] = [0, !unseen.delete(terminalId), false];
+  const isFresh = unseen.delete(terminalId);
+  let [offset, oldPieces] = [0, 0];
   const listeners = [
     screen.onResize(resize),
     screen.onData((text) => {
-      if (!isMuted) client.call("WriteTerminal", { terminalId, text }).then(() => onProblem(), report);
+      if (oldPieces === 0) client.call("WriteTerminal", { terminalId, text }).then(() => onProblem(), report);
     }),
   ];
   const onProgress = (value: unknown): void => {
-    const { text, next, skipped } = value as Piece;
+    const { text, next, skipped, scrollback } = value as Piece;
     if (skipped > 0) screen.write(`\r\n\x1b[0;2m[${skipped} bytes of output are no longer kept]\x1b[0m\r\n`);
-    isMuted ||= isOld;
-    screen.write(text, () => (isMuted = false));
-    [offset, isOld] = [next, false];
+    const isOld = Number(scrollback && !(isFresh && offset === 0));
+    oldPieces += isOld;
+    screen.write(text, () => (oldPieces -= isOld));
+    offset = next;
   };
   try {
     for (;;) {

@@ -22,12 +22,7 @@ export function WorktreeView({ worktree: { name, path, branch, base, repository 
     action.run(work);
   };
   const apply = async (): Promise<void> => {
-    // What is applied must be what was looked at.
-    if (JSON.stringify(await client.call("DiffWorktree", { name }, there)) !== JSON.stringify(query.data)) {
-      query.reload();
-      throw new Error("Nothing was applied, because the worktree has changed. Look at it again first.");
-    }
-    const { files } = await client.call("ApplyWorktree", { name }, there);
+    const { files } = await client.call("ApplyWorktree", { name, tree: query.data?.tree }, there).finally(query.reload);
     const count = files.length === 1 ? "1 file" : `${files.length} files`;
     setOutcome({ news: files.length ? `Applied to ${count}. Nothing is committed.` : "The repository has all of this already." });
   };

@@ -1,0 +1,146 @@
+//! Copying chosen events from the bus to a stream. While NATS is down they wait in the host's ring.
+
+use async_nats::jetstream::message::PublishMessage;
+use futures_util::FutureExt;
+use futures_util::future::try_join_all;
+use hotplate_sdk::Subscription;
+use hotplate_sdk::prelude::*;
+
+use crate::layout::token;
+use crate::link::Link;
+use crate::member::host_status;
+use crate::settings::Settings;
+
+/// In memory: the `seq` up to which events have been dealt with.
+const CURSOR: &str = "forwarded";
+/// In the store: the id of the host that last forwarded.
+const FORWARDER: &str = "forwarder";
+/// Stands in for an event's name.
+const GAP: &str = "_gap";
+const MOST_IN_FLIGHT: usize = 128;
+
+enum Item {
+    Event(Event),
+    Gap(&'static str),
+}
+
+pub struct Forwarder<'a> {
+    context: &'a Context,
+    name: &'a str,
+    /// `None` if no event is chosen.
+    subscription: Option<Subscription>,
+    cursor: u64,
+    /// Read from the bus, and not yet known to be in the stream.
+    unsent: Vec<Item>,
+}
+
+impl<'a> Forwarder<'a> {
+    pub async fn start(context: &'a Context, name: &'a str, latest: u64) -> Result<Self> {
+        let globs: Vec<&str> = context.state::<Settings>()?.events.iter().map(String::as_str).collect();
+        let cursor = context.memory().get(CURSOR).await?.unwrap_or(latest);
+        let mut forwarder = Self { context, name, subscription: None, cursor, unsent: Vec::new() };
+        if globs.is_empty() {
+            return context.memory().delete(CURSOR).await.map(|()| forwarder);
+        }
+        context.memory().put(CURSOR, &cursor).await?;
+        forwarder.subscription = Some(context.subscribe_after(&globs, cursor).await?);
+        if context.store().get::<String>(FORWARDER).await?.is_some_and(|earlier| earlier != context.host_id())
+        {
+            forwarder.unsent.push(Item::Gap("the host has restarted"));
+        } else {
+            context.store().put(FORWARDER, &context.host_id()).await?;
+        }
+        Ok(forwarder)
+    }
+
+    /// Ends only by failing. Cancel safe.
+    pub async fn run(&mut self) -> Result<()> {
+        loop {
+            if self.unsent.is_empty() {
+                let Some(subscription) = &mut self.subscription else { return std::future::pending().await };
+                self.unsent.push(item_of(subscription.next().await)?);
+            }
+            self.flush().await?;
+        }
+    }
+
+    /// Sends all that has arrived.
+    pub async fn flush(&mut self) -> Result<()> {
+        while self.gather()? {
+            Link::persist(self.context, |link| self.send(link)).await;
+            let last = self
+                .unsent
+                .iter()
+                .rev()
+                .find_map(|item| if let Item::Event(event) = item { event.seq } else { None });
+            if self.unsent.drain(..).any(|item| matches!(item, Item::Gap(_))) {
+                self.context.store().put(FORWARDER, &self.context.host_id()).await?;
+            }
+            self.cursor = last.unwrap_or(self.cursor);
+            self.context.memory().put(CURSOR, &self.cursor).await?;
+        }
+        Ok(())
+    }
+
+    /// Moves the cursor past the events that were not chosen, lest the next generation take those for a gap.
+    pub async fn hand_over(&mut self) -> Result<()> {
+        let latest = host_status(self.context).await?.seq;
+        // Otherwise its budget may make a full subscription look empty.
+        tokio::task::yield_now().await;
+        if self.subscription.is_some() && !self.gather()? {
+            self.context.memory().put(CURSOR, &latest).await?;
+        }
+        Ok(())
+    }
+
+    /// Returns whether there is anything to send.
+    fn gather(&mut self) -> Result<bool> {
+        while self.unsent.len() < MOST_IN_FLIGHT
+            && let Some(next) =
+                self.subscription.as_mut().and_then(|subscription| subscription.next().now_or_never())
+        {
+            self.unsent.push(item_of(next)?);
+        }
+        Ok(!self.unsent.is_empty())
+    }
+
+    async fn send(&self, link: Link) -> Result<()> {
+        let (host_id, mut after, mut receipts) = (self.context.host_id(), self.cursor, Vec::new());
+        for item in &self.unsent {
+            let (name, mut body, id) = match item {
+                Item::Event(event) => {
+                    after = event.seq.unwrap_or(after);
+                    (&*event.name, json!(event), format!("{host_id}-{after}"))
+                }
+                Item::Gap(reason) => (
+                    GAP,
+                    json!({ "eventName": GAP, "reason": reason }),
+                    format!("{host_id}-{after}-{reason}"),
+                ),
+            };
+            (body["host"], body["hostId"]) = (self.name.into(), host_id.into());
+            let mut bytes = serde_json::to_vec(&body)?;
+            if bytes.len() > link.room() {
+                let subject = body["subject"].as_str().map(|subject| format!("{subject:.200}"));
+                (body["payload"], body["subject"], body["omitted"]) =
+                    (Value::Null, subject.into(), bytes.len().into());
+                bytes = serde_json::to_vec(&body)?;
+            }
+            // By its id the server drops what is sent again after a lost receipt.
+            let message = PublishMessage::build().message_id(id).payload(bytes.into());
+            let subject = link.subject(&format!("event.{}.{}", self.name, token(name)));
+            receipts.push(link.jetstream.send_publish(subject, message).await?.into_future());
+        }
+        Ok(try_join_all(receipts).await.map(drop)?)
+    }
+}
+
+fn item_of(next: Result<Event>) -> Result<Item> {
+    match next {
+        Err(error) if error.code() == ErrorCode::Overloaded => {
+            warn!("events left the host's ring (limits.event_ring) before they reached NATS");
+            Ok(Item::Gap("events left the host's ring before they could be sent"))
+        }
+        event => event.map(Item::Event),
+    }
+}

@@ -1,0 +1,169 @@
+//! One delivery of a task to this host, and all that is said to NATS about it.
+
+use std::time::{Duration, SystemTime};
+
+use async_nats::jetstream::kv::CreateErrorKind;
+use async_nats::jetstream::message::PublishMessage;
+use async_nats::jetstream::stream::RawMessageErrorKind;
+use async_nats::jetstream::{AckKind, Message};
+use hotplate_protocol::fleet::{Outcome, OutcomeStatus};
+use hotplate_protocol::task::TokenUsage;
+use hotplate_sdk::Scan;
+use hotplate_sdk::prelude::*;
+
+use crate::layout::token;
+use crate::link::Link;
+use crate::settings::Settings;
+use crate::submit::LONGEST_ID;
+
+const CLAIMS: &str = "claim/";
+
+/// Milliseconds since 1970.
+pub fn now() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis().try_into().unwrap_or(u64::MAX))
+}
+
+/// Any connection can answer it, so it can be passed to the next generation.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Delivery {
+    pub id: String,
+    pub attempt: u64,
+    fleet: String,
+    subject: String,
+    sequence: u64,
+    reply_to: String,
+}
+
+impl Delivery {
+    pub fn of(context: &Context, message: &Message) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Named {
+            id: String,
+        }
+        let (info, subject) = (message.info().map_err(Error::failed)?, message.subject.to_string());
+        // Anyone may have published it, and even one that cannot be read needs an outcome.
+        let named = serde_json::from_slice(&message.payload).ok().map(|Named { id }| id);
+        let id = named.filter(|id| (1..=LONGEST_ID).contains(&id.len()));
+        Ok(Self {
+            id: id.unwrap_or_else(|| {
+                format!("{:.LONGEST_ID$}", subject.splitn(3, '.').last().unwrap_or_default())
+            }),
+            attempt: info.delivered.unsigned_abs(),
+            fleet: context.state::<Settings>()?.fleet.clone(),
+            subject,
+            sequence: info.stream_sequence,
+            reply_to: message.reply.as_deref().unwrap_or_default().to_owned(),
+        })
+    }
+
+    pub fn outcome(&self, host: &str, status: OutcomeStatus, error: Option<String>) -> Outcome {
+        Outcome {
+            id: self.id.clone(),
+            status,
+            host: host.to_owned(),
+            task_id: None,
+            attempt: self.attempt,
+            result: None,
+            error,
+            omitted: None,
+            token_usage: TokenUsage::default(),
+            finished_at: now(),
+        }
+    }
+
+    pub async fn has_outcome(&self, link: &Link) -> Result<bool> {
+        Ok(link.layout.outcomes.get(token(&self.id)).await?.is_some())
+    }
+
+    pub async fn keep(&self, link: &Link) -> Result<()> {
+        Ok(link.client.publish(self.reply_to.clone(), AckKind::Progress.into()).await?)
+    }
+
+    pub async fn give_back(&self, link: &Link) -> Result<()> {
+        link.client.request(self.reply_to.clone(), AckKind::Nak(Some(Duration::from_secs(1))).into()).await?;
+        Ok(())
+    }
+
+    /// Takes it out of the queue. It must have an outcome.
+    pub async fn acknowledge(&self, link: &Link) -> Result<()> {
+        // On a server that has lost its store, the same number may be another task by now.
+        match link.layout.tasks.get_raw_message(self.sequence).await {
+            Ok(queued) if *queued.subject == *self.subject => {
+                link.client.request(self.reply_to.clone(), AckKind::Ack.into()).await?;
+                Ok(())
+            }
+            Err(error) if error.kind() != RawMessageErrorKind::NoMessageFound => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+
+    /// Records the outcome, unless another attempt has been first, and then acknowledges.
+    pub async fn settle(&self, link: &Link, outcome: &Outcome) -> Result<()> {
+        let value = fitted(outcome.clone(), link.room())?;
+        match link.layout.outcomes.create(token(&self.id), value.into()).await {
+            Err(error) if error.kind() != CreateErrorKind::AlreadyExists => Err(error.into()),
+            _ => self.acknowledge(link).await,
+        }
+    }
+
+    pub async fn bury(&self, link: &Link, body: &[u8], outcome: &Outcome) -> Result<()> {
+        let key = token(&self.id);
+        let letter = PublishMessage::build().message_id(format!("{key}-{}", self.sequence));
+        let letter = if body.len() > link.room() {
+            letter.header("Hotplate-Omitted", body.len().to_string())
+        } else {
+            letter.payload(body.to_vec().into())
+        };
+        link.jetstream.send_publish(link.subject(&format!("dead.{key}")), letter).await?.await?;
+        self.settle(link, outcome).await
+    }
+}
+
+/// Its JSON, with as much of the start of its text left out as it takes.
+fn fitted(mut outcome: Outcome, room: usize) -> Result<Vec<u8>> {
+    loop {
+        let value = serde_json::to_vec(&outcome)?;
+        let text = outcome.result.as_mut().or(outcome.error.as_mut());
+        let Some(text) = text.filter(|text| value.len() > room && !text.is_empty()) else { return Ok(value) };
+        // A byte of text is one to six of JSON.
+        let cut = text.ceil_char_boundary((value.len() - room).div_ceil(6).max(64));
+        text.drain(..cut);
+        *outcome.omitted.get_or_insert(0) += cut;
+    }
+}
+
+/// A delivery whose task has started. It is kept in the host's memory, which outlives a reload or a crash of the plugin.
+#[derive(Serialize, Deserialize)]
+pub struct Claim {
+    pub delivery: Delivery,
+    pub task_id: String,
+    /// Why this host has cancelled the task.
+    pub overdue: Option<String>,
+}
+
+impl Claim {
+    fn key(&self) -> String {
+        format!("{CLAIMS}{}/{}", self.delivery.fleet, self.delivery.id)
+    }
+
+    pub async fn save(&self, context: &Context) -> Result<()> {
+        context.memory().put(&self.key(), self).await
+    }
+
+    pub async fn forget(&self, context: &Context) -> Result<()> {
+        context.memory().delete(&self.key()).await
+    }
+
+    /// Of the fleet that the settings now name.
+    pub async fn all(context: &Context) -> Result<Vec<Self>> {
+        let (prefix, mut claims) = (format!("{CLAIMS}{}/", context.state::<Settings>()?.fleet), Vec::new());
+        loop {
+            let page =
+                context.memory().scan(Scan::prefix(&prefix).after(claims.last().map(Self::key))).await?;
+            claims.extend(page.entries.into_iter().map(|entry| entry.value));
+            if !page.more {
+                return Ok(claims);
+            }
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! Working out what applying a worktree would do to the repository's files.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use hotplate_sdk::prelude::*;
+
+use crate::git::{Git, joined, listed, path_of, shown};
+use crate::record::Record;
+use crate::repository::Repository;
+use crate::scratch::Scratch;
+use crate::trees::{Difference, differences, merge, names, without};
+use crate::work::Work;
+
+/// Files in git's directory. Aborting any of these would take applied work with it.
+const OPERATIONS: [(&str, &str); 5] = [
+    ("MERGE_HEAD", "merge"),
+    ("rebase-merge", "rebase"),
+    ("rebase-apply", "rebase"),
+    ("CHERRY_PICK_HEAD", "cherry-pick"),
+    ("REVERT_HEAD", "revert"),
+];
+
+pub struct Plan {
+    /// The repository's index, brought up to date with its files.
+    pub scratch: Scratch,
+    /// Trees.
+    pub base: String,
+    pub ours: String,
+    pub merged: String,
+    pub changes: Vec<Difference>,
+    /// Why it cannot be done, and for which paths.
+    pub obstacle: Option<(&'static str, Vec<String>)>,
+}
+
+impl Plan {
+    pub async fn of(repository: &Repository, record: &Record, work: &Work) -> Result<Self> {
+        let (git, top) = (&repository.git, repository.top());
+        let scratch = Scratch::of(git, top).await?;
+        let unfinished = OPERATIONS.into_iter().find(|(file, _)| scratch.git_dir.join(file).exists());
+        if let Some(operation) = unfinished.map(|(_, name)| name).or(scratch.has_conflicts.then_some("merge"))
+        {
+            let problem =
+                format!("the repository is in the middle of a {operation}; finish or abort that first");
+            return Err(Error::new(ErrorCode::Conflict, problem));
+        }
+        let applied = match record.applied.as_ref().filter(|applied| applied.base == work.base) {
+            Some(applied) => git.find(&applied.tree, "tree").await,
+            None => None,
+        };
+        scratch.git.bytes(&["add", "--update"]).await?;
+        // Of the untracked files, which may be many and large, only those that the work has too.
+        for tree in applied.iter().chain([&work.tree]) {
+            let theirs = differences(git, &work.base, tree).await?;
+            let here = theirs
+                .iter()
+                .map(|difference| &*difference.path)
+                .filter(|path| is_file_within(top, path_of(path)));
+            scratch.git.feed(&["update-index", "--add", "--replace", "-z", "--stdin"], &joined(here)).await?;
+        }
+        let ours = scratch.tree().await?;
+        let base = match &applied {
+            Some(applied) => what_is_left_of(git, applied, &work.base, &ours).await?,
+            None => work.base.clone(),
+        };
+        let (merged, conflicts) = merge(git, &base, &ours, &work.tree).await?;
+        let changes = differences(git, &ours, &merged).await?;
+        let deleted =
+            changes.iter().filter(|change| change.is_deleted).map(|change| path_of(&change.path)).collect();
+        let those =
+            |is_meant: &dyn Fn(&Difference) -> bool| names(changes.iter().filter(|change| is_meant(change)));
+        let obstacles = [
+            ("conflicts with the repository in", conflicts),
+            (
+                "has changed a submodule, which only a merge of its branch can carry over",
+                those(&|change| change.is_submodule),
+            ),
+            ("holds a repository of its own, whose files git cannot carry over", work.nested.clone()),
+            (
+                "would overwrite untracked or ignored files at",
+                those(&|change| change.is_added && is_blocked(top, path_of(&change.path), &deleted)),
+            ),
+            (
+                "changes files that the repository's sparse checkout leaves out",
+                those(&|change| scratch.left_out.contains(&change.path)),
+            ),
+        ];
+        let obstacle = obstacles.into_iter().find(|(_, paths)| !paths.is_empty());
+        Ok(Self { scratch, base, ours, merged, changes, obstacle })
+    }
+
+    pub fn check(&self, name: &str) -> Result<()> {
+        self.obstacle.as_ref().map_or(Ok(()), |(problem, paths)| {
+            let refusal = format!("nothing was applied, because `{name}` {problem}: {}", listed(paths));
+            Err(Error::new(ErrorCode::Conflict, refusal))
+        })
+    }
+}
+
+/// What was applied before is the base from which more work is merged, except in files where it has been undone.
+async fn what_is_left_of(git: &Git, applied: &str, base: &str, ours: &str) -> Result<String> {
+    // A conflict here means that the applied lines have been edited, not undone.
+    let (again, edited) = merge(git, base, ours, applied).await?;
+    let lacking = BTreeSet::from_iter(names(&differences(git, ours, &again).await?));
+    let mut undone = differences(git, base, applied).await?;
+    undone.retain(|difference| {
+        lacking.contains(&shown(&difference.path)) && !edited.contains(&shown(&difference.path))
+    });
+    without(git, applied, &undone).await
+}
+
+fn is_file_within(top: &Path, path: &Path) -> bool {
+    let is_directory = |path: &Path| top.join(path).symlink_metadata().map(|found| found.is_dir());
+    is_directory(path).is_ok_and(|is| !is)
+        && path.ancestors().skip(1).all(|above| is_directory(above).unwrap_or(false))
+}
+
+/// Whether adding a file would destroy one that the merge does not know of. Git spares untracked files, but not
+/// ignored ones.
+fn is_blocked(top: &Path, path: &Path, deleted: &BTreeSet<&Path>) -> bool {
+    if path.ancestors().any(|above| is_file_within(top, above)) {
+        return !path.ancestors().any(|above| deleted.contains(above));
+    }
+    let mut below = top.join(path).read_dir().into_iter().flatten().flatten();
+    below.any(|entry| is_blocked(top, &path.join(entry.file_name()), deleted))
+}

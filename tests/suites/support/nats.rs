@@ -1,0 +1,116 @@
+//! A real nats-server, and a client of it that shares no code with the plugin.
+
+use std::path::{Path, PathBuf};
+use std::process::{Child, Stdio};
+
+use async_nats::jetstream::consumer::pull;
+use async_nats::{ConnectOptions, HeaderMap, jetstream};
+
+use super::*;
+
+pub struct Nats {
+    process: Option<Child>,
+    port: String,
+    runtime: tokio::runtime::Runtime,
+    pub sandbox: Sandbox,
+}
+
+impl Nats {
+    /// `settings` are lines of the server's configuration.
+    pub fn start(settings: &str) -> Self {
+        let sandbox = Sandbox::new(&[]);
+        sandbox.write(
+            "work/server.conf",
+            format!("host: 127.0.0.1\njetstream {{ store_dir: store }}\nports_file_dir: \".\"\n{settings}"),
+        );
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        // Below the range that the kernel picks from, so that nothing takes it while the server is down.
+        let port = std::iter::repeat_with(|| fastrand::u16(20_000..30_000))
+            .find(|&port| std::net::TcpListener::bind(("127.0.0.1", port)).is_ok());
+        let mut nats = Self { process: None, port: port.unwrap().to_string(), runtime, sandbox };
+        nats.resume();
+        nats
+    }
+
+    pub fn resume(&mut self) {
+        let mut command =
+            self.sandbox.command_of(Path::new("nats-server"), &["-c", "server.conf", "-p", &self.port]);
+        let path = format!("{}:/usr/sbin", std::env::var("PATH").unwrap());
+        let process = command.env("PATH", path).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        let listening: PathBuf = self.sandbox.path(&format!("work/nats-server_{}.ports", process.id()));
+        self.process = Some(process);
+        wait_until("nats-server listens", || listening.exists());
+    }
+
+    pub fn stop(&mut self, how: Signal) {
+        if let Some(mut process) = self.process.take() {
+            signal(process.id(), how);
+            process.wait().unwrap();
+        }
+    }
+
+    pub fn url(&self) -> String {
+        format!("nats://127.0.0.1:{}", self.port)
+    }
+
+    fn with<T>(&self, work: impl AsyncFnOnce(async_nats::Client) -> T) -> T {
+        self.runtime.block_on(async {
+            work(ConnectOptions::new().request_timeout(Some(PATIENCE)).connect(self.url()).await.unwrap())
+                .await
+        })
+    }
+
+    /// `None` if nobody is listening.
+    pub fn request(&self, subject: &str, directory: Option<&str>, body: &str) -> Option<Value> {
+        let mut headers = HeaderMap::new();
+        directory.into_iter().for_each(|directory| headers.insert("Hotplate-Directory", directory));
+        let reply = self.with(async |client| {
+            client.request_with_headers(subject.to_owned(), headers, body.to_owned().into()).await
+        });
+        reply.ok().map(|reply| serde_json::from_slice(&reply.payload).unwrap())
+    }
+
+    /// Every message in a stream, with its subject.
+    pub fn messages(&self, stream: &str) -> Vec<(String, Value)> {
+        self.with(async |client| {
+            let (stream, mut messages) =
+                (jetstream::new(client).get_stream(stream).await.unwrap(), Vec::new());
+            for sequence in 1..=stream.cached_info().state.last_sequence {
+                if let Ok(message) = stream.get_raw_message(sequence).await {
+                    let body = serde_json::from_slice(&message.payload)
+                        .unwrap_or_else(|_| String::from_utf8_lossy(&message.payload).into());
+                    messages.push((message.subject.to_string(), body));
+                }
+            }
+            messages
+        })
+    }
+
+    /// As an operator would, before any host has come.
+    pub fn set_lease(&self, lease: Duration) {
+        self.with(async |client| {
+            let retention = jetstream::stream::RetentionPolicy::WorkQueue;
+            let config = jetstream::stream::Config {
+                name: "hotplate_tasks".into(),
+                subjects: vec!["hotplate.task.>".into()],
+                retention,
+                ..Default::default()
+            };
+            let stream = jetstream::new(client).create_stream(config).await.unwrap();
+            stream
+                .create_consumer(pull::Config {
+                    durable_name: Some("hosts".into()),
+                    ack_wait: lease,
+                    ..Default::default()
+                })
+                .await
+                .unwrap();
+        });
+    }
+}
+
+impl Drop for Nats {
+    fn drop(&mut self) {
+        self.stop(Signal::KILL);
+    }
+}
