@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use async_nats::jetstream::consumer::{AckPolicy, PullConsumer, pull};
-use async_nats::jetstream::kv::{self, Store};
-use async_nats::jetstream::stream::{self, RetentionPolicy, Stream};
+use async_nats::jetstream::kv::Store;
+use async_nats::jetstream::stream::{self, DiscardPolicy, RetentionPolicy, Stream};
 use hotplate_sdk::prelude::*;
 
 /// How long a host may be silent before its tasks go to another.
@@ -41,16 +41,20 @@ impl Layout {
             let (name, subjects) = (format!("{fleet}_{name}"), vec![format!("{fleet}.{subject}.>")]);
             jetstream.get_or_create_stream(stream::Config { name, subjects, ..config }).await
         };
+        // As the stream that a bucket is, because the library's own way fails on a server older than 2.10.
         let bucket = async |name: &str, max_age: Duration| {
-            let bucket = format!("{fleet}_{name}");
-            match jetstream.get_key_value(&bucket).await {
-                Ok(store) => Ok(store),
-                Err(_) => {
-                    jetstream
-                        .create_key_value(kv::Config { bucket, history: 1, max_age, ..kv::Config::default() })
-                        .await
-                }
-            }
+            let config = stream::Config {
+                name: format!("KV_{fleet}_{name}"),
+                subjects: vec![format!("$KV.{fleet}_{name}.>")],
+                max_messages_per_subject: 1,
+                max_age,
+                discard: DiscardPolicy::New,
+                allow_rollup: true,
+                deny_delete: true,
+                ..stream::Config::default()
+            };
+            jetstream.get_or_create_stream(config).await?;
+            Ok::<_, Error>(jetstream.get_key_value(format!("{fleet}_{name}")).await?)
         };
         let defaults = stream::Config::default;
         let tasks =

@@ -45,6 +45,10 @@ impl<E: std::error::Error + 'static> From<E> for Error {
             return Self(coded.clone());
         }
         let causes = std::iter::successors(Some(error), |error| error.source());
-        Self::failed(causes.map(ToString::to_string).collect::<Vec<_>>().join(": "))
+        // Some errors repeat their cause in their own text.
+        let add = |text: String, cause: String| {
+            if text.contains(&cause) { text } else { format!("{text}: {cause}") }
+        };
+        Self::failed(causes.map(ToString::to_string).reduce(add).unwrap_or_default())
     }
 }
