@@ -180,7 +180,7 @@ impl Plugin {
     }
 
     /// Runs when this generation becomes active, before any of its calls, jobs and events. If it
-    /// fails, so do they.
+    /// fails, so do they. At the host's start it runs once every plugin has loaded.
     pub fn on_start<F>(mut self, handler: impl Fn(Context) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<()>> + Send + 'static,

@@ -1,6 +1,7 @@
 //! Hotplate's benchmarks. tests/bench/run builds and starts them, and docs/performance.md has the figures.
 
 mod edit;
+mod fleet;
 mod home;
 mod load;
 mod peers;
@@ -11,7 +12,7 @@ mod speed;
 
 use anyhow::{Result, bail};
 
-const PARTS: [&str; 3] = ["speed", "scale", "edit"];
+const PARTS: [&str; 4] = ["speed", "scale", "edit", "fleet"];
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
@@ -29,6 +30,7 @@ async fn main() -> Result<()> {
             "speed" => speed::measure()?,
             "scale" => scale::measure().await?,
             "edit" => edit::measure().await?,
+            "fleet" => fleet::measure().await?,
             _ => bail!("there is no benchmark `{part}`; choose from {}", PARTS.join(", ")),
         }
     }

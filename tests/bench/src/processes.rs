@@ -21,6 +21,11 @@ impl Running {
         })
     }
 
+    /// It is reaped on drop.
+    pub fn kill(&mut self) -> Result<()> {
+        Ok(self.0.kill()?)
+    }
+
     fn threads(&self) -> Vec<(u32, std::path::PathBuf)> {
         let (mut found, mut ahead) = (Vec::new(), vec![self.0.id()]);
         while let Some(pid) = ahead.pop() {

@@ -59,7 +59,7 @@ async fn children(context: Context, (): ()) -> Result<String> {
         |script| Process::new("/bin/sh").args(["-c", script]).envs([("WORD", "out")]).at_most(1, "group");
     let mut first =
         context.spawn(shell("echo $WORD; read line; echo $line >&2; read line").piped_input()).await;
-    first.next().await?;
+    while !matches!(first.next().await?, Output::Stdout(_)) {}
     let mut second = context.spawn(shell("exit 3").merged_output()).await;
     second.next().await?;
     first.input().write(b"err\n").await?;
@@ -70,6 +70,23 @@ async fn children(context: Context, (): ()) -> Result<String> {
             return Ok(exit.to_string());
         }
     }
+}
+
+async fn terminal(context: Context, (): ()) -> Result<bool> {
+    let script = r#"stty -echo; printf .; read _; [ "$(stty size)" = "3 4" ]"#;
+    let mut child = context
+        .spawn(Process::new("/bin/sh").args(["-c", script]).envs([("PATH", "/usr/bin:/bin")]).terminal(2, 1))
+        .await;
+    while !matches!(child.next().await?, Output::Stdout(_)) {}
+    child.input().resize(4, 3).await?;
+    child.input().write(b"\n").await?;
+    Ok(matches!(child.next().await?, Output::Exit(exit) if exit.success()))
+}
+
+async fn relay(context: Context, (): ()) -> Result<Value> {
+    let refusal = context.for_outsider(&["shell".into()]).call::<Value>("Inner", &()).await.unwrap_err();
+    let replayed = context.subscribe_after(&["announced"], 0).await?.next().await?;
+    Ok(json!([refusal.code(), replayed.payload]))
 }
 
 async fn post(context: Context, message: String) -> Result<Value> {
@@ -101,6 +118,8 @@ fn setup(plugin: Plugin) -> Result<Plugin> {
         .command("Outer", outer)
         .command(Command::new("Inner").internal(), inner)
         .command("Children", children)
+        .command("Terminal", terminal)
+        .command("Relay", relay)
         .command("Post", post)
         .command("Hooked", async |_, text: String| Ok(text))
         .command("Fail", async |_, (): ()| Err::<(), _>(Error::invalid("field", "is wrong")))
@@ -183,6 +202,8 @@ pub fn record() -> String {
         ("Wait", json!(long), 1),
         ("CancelRequest", json!({ "requestId": 10 }), 2),
         ("Announce", json!(null), 2),
+        ("Terminal", json!(null), 1),
+        ("Relay", json!(null), 1),
         ("Post", json!("first"), 1),
     ];
     for (command, data, frames) in calls {
