@@ -69,3 +69,14 @@ fn taking_the_plugin_away_closes_its_terminals() {
     sandbox.configure("plugins.terminal.enabled = false");
     wait_until("only the host is left", || sandbox.processes() == [host.pid()]);
 }
+
+#[test]
+fn ctrl_c_works_though_the_host_was_started_with_it_ignored() {
+    let sandbox = Sandbox::new(&[TERMINAL]);
+    let host = sandbox.serve_after("trap '' HUP INT QUIT");
+    let mut peer = host.connect();
+    let id = peer.ok("OpenTerminal", json!({ "command": ["sleep", "600"] }))["terminalId"].take();
+    wait_until("it has started", || sandbox.count_named("sleep") == 1);
+    peer.ok("WriteTerminal", json!({ "terminalId": id, "text": "\u{3}" }));
+    wait_until("it has ended", || sandbox.count_named("sleep") == 0);
+}

@@ -32,8 +32,9 @@ fn count_open(host: &Host) -> usize {
 #[test]
 fn it_is_a_real_terminal_with_a_size_a_directory_and_signals() -> Result<()> {
     let host = Host::start([crate::PLUGIN])?;
-    let script =
-        "trap 'echo interrupted; exit 7' INT; pwd; echo $TERM; while stty size </dev/tty; read _; do :; done";
+    // It ends in short sleeps, as a shell can miss a signal that comes just before it reads.
+    let script = "trap 'echo interrupted; exit 7' INT; pwd; echo $TERM; \
+        stty size </dev/tty; read _; stty size; while :; do sleep 0.1; done";
     let terminal = open(&host, script);
     let attached = host.begin("AttachTerminal", &terminal);
     let start = format!("{}\r\nxterm-256color\r\n24 80\r\n", host.workspace().display());

@@ -67,8 +67,17 @@ fn hide_descriptors_from_child() {
     }
 }
 
+/// The host may have been started with these ignored (`nohup`, `&` in a script). A child inherits that, and
+/// Ctrl-C would do nothing in its terminal; a signal that is caught here has its default there.
+fn restore_signals_for_child() -> io::Result<()> {
+    [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TSTP, Signal::TTIN, Signal::TTOU]
+        .iter()
+        .try_for_each(|caught| signal(SignalKind::from_raw(caught.as_raw())).map(drop))
+}
+
 async fn keep(spawn: &Spawn, streams: [OwnedFd; 3], mut lifeline: UnixStream) -> io::Result<Exit> {
     let (exits, mut terminated) = (signal(SignalKind::child())?, signal(SignalKind::terminate())?);
+    restore_signals_for_child()?;
     // A terminal that nobody has open reads as ended, though its program may open /dev/tty again.
     let _held_open = spawn.terminal.map(|_| streams[0].try_clone()).transpose()?;
     let started = start(spawn, streams);
