@@ -13,9 +13,18 @@ function licenceOf(directory) {
 
 export async function bundle(entry, outfile, options) {
   const root = import.meta.dirname;
-  const shared = { absWorkingDir: root, bundle: true, minify: true, metafile: true, legalComments: "none", logLevel: "warning" };
+  const shared = {
+    absWorkingDir: root,
+    bundle: true,
+    minify: true,
+    metafile: true,
+    legalComments: "none",
+    logLevel: "warning",
+  };
   const { metafile } = await build({ ...shared, entryPoints: [entry], outfile, ...options });
-  const used = Object.values(metafile.outputs).flatMap(({ inputs }) => Object.keys(inputs).filter((file) => inputs[file].bytesInOutput));
+  const used = Object.values(metafile.outputs).flatMap(({ inputs }) =>
+    Object.keys(inputs).filter((file) => inputs[file].bytesInOutput),
+  );
   const packages = new Set(used.flatMap((file) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(file) ?? []));
   const licences = [...packages].sort().map((directory) => licenceOf(path.resolve(root, directory)));
   fs.writeFileSync(path.join(path.dirname(outfile), "licences.txt"), licences.join("\n\n---\n\n"));

@@ -25,17 +25,33 @@ try {
       {
         // The client also generates types, with a formatter that is far larger than all the rest.
         name: "without the generator",
-        setup: (build) => build.onResolve({ filter: /^json-schema-to-typescript$/ }, ({ path }) => ({ path, external: true, sideEffects: false })),
+        setup: (build) =>
+          build.onResolve({ filter: /^json-schema-to-typescript$/ }, ({ path }) => ({
+            path,
+            external: true,
+            sideEffects: false,
+          })),
       },
     ],
   });
   execFileSync(process.execPath, [source("../console/build.js"), path.join(stage, "console")], { stdio: "inherit" });
-  const files = { "package.json": "package.json", "README.md": "README.md", LICENSE: "../../../LICENSE-MIT", "LICENSE-APACHE": "../../../LICENSE-APACHE" };
+  const files = {
+    "package.json": "package.json",
+    "README.md": "README.md",
+    LICENSE: "../../../LICENSE-MIT",
+    "LICENSE-APACHE": "../../../LICENSE-APACHE",
+  };
   for (const [name, from] of Object.entries(files)) fs.copyFileSync(source(from), path.join(stage, name));
   fs.cpSync(binary, path.join(stage, "bin/hotplate"), { dereference: true });
   fs.writeFileSync(path.join(stage, ".vscodeignore"), "");
   const target = `${process.platform}-${process.arch}`;
-  await createVSIX({ cwd: stage, packagePath: path.resolve(out), target, dependencies: false, allowMissingRepository: true });
+  await createVSIX({
+    cwd: stage,
+    packagePath: path.resolve(out),
+    target,
+    dependencies: false,
+    allowMissingRepository: true,
+  });
 } finally {
   fs.rmSync(stage, { recursive: true });
 }

@@ -19,6 +19,9 @@ export async function connect<A extends Api = Api>(
 }
 
 /** Connects over a transport of your own, such as a webview's messages. */
-export function connectOver<A extends Api = Api>(transport: Transport, options: ClientOptions = {}): Promise<Client<A>> {
+export function connectOver<A extends Api = Api>(
+  transport: Transport,
+  options: ClientOptions = {},
+): Promise<Client<A>> {
   return Client.open<A>(transport, options);
 }

@@ -20,7 +20,12 @@ const SCREENS: [string, (props: { item?: string }) => ReactNode][] = [
   ["Commands", Commands],
   ["Events", Events],
 ];
-const STATES = { connecting: "Connecting", connected: "Connected", reconnecting: "Reconnecting", closed: "Disconnected" };
+const STATES = {
+  connecting: "Connecting",
+  connected: "Connected",
+  reconnecting: "Reconnecting",
+  closed: "Disconnected",
+};
 
 export function App({ host }: { host: Host }): ReactNode {
   const { state, problem, ready } = useSyncExternalStore(host.watchConnection, () => host.connection);
@@ -45,7 +50,8 @@ export function App({ host }: { host: Host }): ReactNode {
       </header>
       {session && state !== "connected" && (
         <p role="alert" className="banner">
-          What you see may be out of date: <Sentence text={problem ?? ""} />.{state === "reconnecting" && " Trying again."}
+          What you see may be out of date: <Sentence text={problem ?? ""} />.
+          {state === "reconnecting" && " Trying again."}
         </p>
       )}
       <main>
@@ -56,7 +62,9 @@ export function App({ host }: { host: Host }): ReactNode {
             </Contained>
           </SessionContext>
         ) : state === "closed" ? (
-          <Empty title="Cannot connect"><Sentence text={problem ?? ""} /></Empty>
+          <Empty title="Cannot connect">
+            <Sentence text={problem ?? ""} />
+          </Empty>
         ) : (
           <Empty title="Connecting">Waiting for the host.</Empty>
         )}

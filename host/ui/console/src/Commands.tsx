@@ -24,14 +24,22 @@ export function Commands({ item }: { item?: string }): ReactNode {
         return (
           <div className="split">
             <aside>
-              <input type="search" aria-label="Filter commands" placeholder="Filter" value={filter} onChange={({ target }) => setFilter(target.value)} />
+              <input
+                type="search"
+                aria-label="Filter commands"
+                placeholder="Filter"
+                value={filter}
+                onChange={({ target }) => setFilter(target.value)}
+              />
               <Picker label="Commands" rows={rows} chosen={item} onChoose={(name) => navigate("commands", name)} />
             </aside>
             <section>
               {chosen ? (
                 <CommandForm key={chosen.name} command={chosen} />
               ) : (
-                <Empty title={item ? `${item} is not loaded` : "Choose a command"}>Each has a form, made from its schema.</Empty>
+                <Empty title={item ? `${item} is not loaded` : "Choose a command"}>
+                  Each has a form, made from its schema.
+                </Empty>
               )}
             </section>
           </div>
@@ -62,7 +70,8 @@ function CommandForm({ command: { name, description, input } }: { command: Comma
       setResult("");
       const data = dataOf(fields, ({ key }) => texts.get(key) ?? "");
       const { signal } = (stopper.current = new AbortController());
-      const onProgress = (value: unknown): void => setProgress((before) => `${before}${JSON.stringify(value)}\n`.slice(-LONGEST_SHOWN));
+      const onProgress = (value: unknown): void =>
+        setProgress((before) => `${before}${JSON.stringify(value)}\n`.slice(-LONGEST_SHOWN));
       const client = await session.host.connect<Api>({ signal });
       const answer = await client.call(name, data, { directory, signal, onProgress }).finally(() => client.close());
       const text = JSON.stringify(answer, null, 2);
@@ -71,9 +80,18 @@ function CommandForm({ command: { name, description, input } }: { command: Comma
   return (
     <Form onSubmit={call}>
       <h2>{name}</h2>
-      {description && <p className="hint"><Sentence text={description} /></p>}
+      {description && (
+        <p className="hint">
+          <Sentence text={description} />
+        </p>
+      )}
       {fields.map((field) => (
-        <Input key={field.key ?? ""} field={field} text={texts.get(field.key) ?? ""} onChange={(text) => setTexts(new Map(texts).set(field.key, text))} />
+        <Input
+          key={field.key ?? ""}
+          field={field}
+          text={texts.get(field.key) ?? ""}
+          onChange={(text) => setTexts(new Map(texts).set(field.key, text))}
+        />
       ))}
       <TextField label="Call it in" value={directory} onChange={setDirectory} />
       <div className="buttons">
@@ -87,9 +105,9 @@ function CommandForm({ command: { name, description, input } }: { command: Comma
         )}
       </div>
       <div ref={outcome} className="outcome">
-      <Problem of={calling.problem} />
-      <ProgramOutput label="Progress" text={progress} />
-      <ProgramOutput label="Result" text={result} />
+        <Problem of={calling.problem} />
+        <ProgramOutput label="Progress" text={progress} />
+        <ProgramOutput label="Result" text={result} />
       </div>
     </Form>
   );
@@ -111,7 +129,13 @@ function Input({ field, text, onChange }: { field: Field; text: string; onChange
         ) : kind === "number" ? (
           <input id={id} inputMode="decimal" {...bound} />
         ) : (
-          <textarea id={id} rows={1} spellCheck={false} className={kind === "json" ? "growing code" : "growing"} {...bound} />
+          <textarea
+            id={id}
+            rows={1}
+            spellCheck={false}
+            className={kind === "json" ? "growing code" : "growing"}
+            {...bound}
+          />
         )
       }
     </Labelled>

@@ -10,7 +10,10 @@ const BETWEEN_UPDATES_MS = 200;
 function matches({ name, about, payload }: FeedEntry, filter: string): boolean {
   const text = `${name} ${about} ${payload}`.toLowerCase();
   const words = filter.toLowerCase().split(/\s+/);
-  return name === undefined || words.every((word) => (/^-./.test(word) ? !text.includes(word.slice(1)) : text.includes(word)));
+  return (
+    name === undefined ||
+    words.every((word) => (/^-./.test(word) ? !text.includes(word.slice(1)) : text.includes(word)))
+  );
 }
 
 export function Events(): ReactNode {
@@ -39,11 +42,15 @@ export function Events(): ReactNode {
         <button onClick={() => setIsPaused(!isPaused)}>{isPaused ? "Follow" : "Pause"}</button>
       </header>
       {shown.length === 0 ? (
-        <Empty title={entries.length ? "Nothing matches" : "No events yet"}>This shows the latest 1,000 since the page was opened.</Empty>
+        <Empty title={entries.length ? "Nothing matches" : "No events yet"}>
+          This shows the latest 1,000 since the page was opened.
+        </Empty>
       ) : (
         <ol aria-label="Events" className="scroller feed">
           {shown.map((entry) => (
-            <li key={entry.key}>{entry.name ? <Row entry={entry} /> : <p className="divider">Events were missed here</p>}</li>
+            <li key={entry.key}>
+              {entry.name ? <Row entry={entry} /> : <p className="divider">Events were missed here</p>}
+            </li>
           ))}
         </ol>
       )}

@@ -21,9 +21,11 @@ export function Plugins(): ReactNode {
             <table className="plugins">
               <thead>
                 <tr>
-                  {["Plugin", "State", "Generation", "Version", "Runs in", "Source and last error", ""].map((heading) => (
-                    <th key={heading}>{heading}</th>
-                  ))}
+                  {["Plugin", "State", "Generation", "Version", "Runs in", "Source and last error", ""].map(
+                    (heading) => (
+                      <th key={heading}>{heading}</th>
+                    ),
+                  )}
                 </tr>
               </thead>
               <tbody>
@@ -41,7 +43,10 @@ export function Plugins(): ReactNode {
                       {error && <Problem of={error} />}
                     </td>
                     <td>
-                      <button aria-label={`Reload ${name}`} onClick={() => reloading.run(() => client.call("ReloadPlugin", { name }))}>
+                      <button
+                        aria-label={`Reload ${name}`}
+                        onClick={() => reloading.run(() => client.call("ReloadPlugin", { name }))}
+                      >
                         Reload
                       </button>
                     </td>

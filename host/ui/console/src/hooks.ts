@@ -52,7 +52,7 @@ export function useQuery<T>(
     const refresh = async (): Promise<void> => {
       isOutdated = true;
       if (isLoading) return;
-      for (isLoading = true; isOutdated && isWanted; ) {
+      for (isLoading = true; isOutdated && isWanted;) {
         isOutdated = false;
         const loaded = await loadNow().then(
           (data) => ({ data, error: undefined }),
@@ -93,8 +93,14 @@ export function useAction(): Action {
   return { ...state, run };
 }
 
+export interface Setup extends Omit<Action, "run"> {
+  output: string;
+  stop: () => void;
+  run: (work: SetupWork) => void;
+}
+
 /** An action that may run a worktree's setup script, on a connection of its own. It can be stopped. */
-export function useSetup(): Omit<Action, "run"> & { output: string; stop: () => void; run: (work: SetupWork) => void } {
+export function useSetup(): Setup {
   const { host } = useSession();
   const action = useAction();
   const [output, setOutput] = useState("");

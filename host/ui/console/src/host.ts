@@ -1,6 +1,14 @@
 // The page's connection to its host, and the one stream of events that every screen listens to.
 
-import { connectOver, type Api as AnyApi, type Client, type ClientOptions, type EventOf, type Gap, type State } from "hotplate-client";
+import {
+  connectOver,
+  type Api as AnyApi,
+  type Client,
+  type ClientOptions,
+  type EventOf,
+  type Gap,
+  type State,
+} from "hotplate-client";
 
 import { messageOf, type Api, type Hotplate } from "../../shared/types.js";
 import type { Entrance } from "./entrance.js";

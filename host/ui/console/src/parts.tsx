@@ -4,7 +4,7 @@ import { HotplateError } from "hotplate-client";
 import { Component, Fragment, useId, type KeyboardEvent, type ReactNode } from "react";
 
 import { messageOf } from "../../shared/types.js";
-import type { Query } from "./hooks.js";
+import type { Query, Setup } from "./hooks.js";
 
 export function Empty({ title, children }: { title: string; children?: ReactNode }): ReactNode {
   return (
@@ -35,7 +35,8 @@ export function Loaded<T>(props: { query: Query<T>; plugin?: string; children: (
   if (props.plugin && error instanceof HotplateError && error.code === "unknown_command") {
     return (
       <Empty title={`The ${props.plugin} plugin is not loaded`}>
-        If it failed, the Plugins screen says why. Otherwise, add it with <code>hotplate plugin add {props.plugin}</code>.
+        If it failed, the Plugins screen says why. Otherwise, add it with{" "}
+        <code>hotplate plugin add {props.plugin}</code>.
       </Empty>
     );
   }
@@ -79,7 +80,12 @@ function moveByArrow({ key, currentTarget, target }: KeyboardEvent<HTMLElement>)
 }
 
 /** One stop for Tab; the arrow keys move within it. */
-export function Picker(props: { label: string; rows: Row[]; chosen?: string; onChoose: (id: string) => void }): ReactNode {
+export function Picker(props: {
+  label: string;
+  rows: Row[];
+  chosen?: string;
+  onChoose: (id: string) => void;
+}): ReactNode {
   const { label, rows, chosen, onChoose } = props;
   const tabStop = rows.find(({ id }) => id === chosen) ?? rows[0];
   if (rows.length === 0) return <p className="hint">No {label.toLowerCase()}.</p>;
@@ -91,7 +97,12 @@ export function Picker(props: { label: string; rows: Row[]; chosen?: string; onC
             <bdi>{group}</bdi>
           </h3>
           {members.map((row) => (
-            <button key={row.id} tabIndex={row === tabStop ? 0 : -1} aria-current={row.id === chosen} onClick={() => onChoose(row.id)}>
+            <button
+              key={row.id}
+              tabIndex={row === tabStop ? 0 : -1}
+              aria-current={row.id === chosen}
+              onClick={() => onChoose(row.id)}
+            >
               <span className="title">{row.title}</span>
               {row.note && <span className="note">{row.note}</span>}
             </button>
@@ -108,15 +119,26 @@ export function Labelled(props: { label: string; hint?: string; children: (id: s
     <div className="field">
       <label htmlFor={id}>{props.label}</label>
       {props.children(id)}
-      {props.hint && <small><Sentence text={props.hint} /></small>}
+      {props.hint && (
+        <small>
+          <Sentence text={props.hint} />
+        </small>
+      )}
     </div>
   );
 }
 
-export function TextField(props: { label: string; hint?: string; value: string; onChange: (value: string) => void }): ReactNode {
+export function TextField(props: {
+  label: string;
+  hint?: string;
+  value: string;
+  onChange: (value: string) => void;
+}): ReactNode {
   return (
     <Labelled label={props.label} hint={props.hint}>
-      {(id) => <input id={id} spellCheck={false} value={props.value} onChange={({ target }) => props.onChange(target.value)} />}
+      {(id) => (
+        <input id={id} spellCheck={false} value={props.value} onChange={({ target }) => props.onChange(target.value)} />
+      )}
     </Labelled>
   );
 }
@@ -154,5 +176,25 @@ export function Form(props: { className?: string; onSubmit: () => void; children
     >
       {props.children}
     </form>
+  );
+}
+
+/** The end of a form whose submission may run a setup script. */
+export function SetupControls({ label, setup }: { label: string; setup: Setup }): ReactNode {
+  return (
+    <>
+      <div className="buttons">
+        <button className="primary" aria-disabled={setup.isBusy}>
+          {label}
+        </button>
+        {setup.isBusy && (
+          <button type="button" onClick={setup.stop}>
+            Stop
+          </button>
+        )}
+      </div>
+      <Problem of={setup.problem} />
+      <ProgramOutput label="Setup" text={setup.output} />
+    </>
   );
 }

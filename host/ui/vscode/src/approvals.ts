@@ -61,7 +61,12 @@ export class Approvals {
     const whole = details ? `${action}: ${details}` : action;
     const fits = whole.length <= LONGEST_IN_A_NOTIFICATION && !whole.includes("\n");
     const question = `The task "${title.slice(0, 40)}" wants to ${fits ? whole : action.slice(0, LONGEST_IN_A_NOTIFICATION)}`;
-    const pressed = await vscode.window.showWarningMessage(withoutLinks(question), ...(fits ? ["Approve"] : []), "Reject", "Review");
+    const pressed = await vscode.window.showWarningMessage(
+      withoutLinks(question),
+      ...(fits ? ["Approve"] : []),
+      "Reject",
+      "Review",
+    );
     if (pressed === "Review") this.#panel.show({ screen: "tasks", item: taskId });
     else if (pressed) await client.call("AnswerAsk", { taskId, askTs: message.ts, approve: pressed === "Approve" });
   }

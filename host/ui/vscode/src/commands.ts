@@ -22,21 +22,29 @@ function askFor(command: string, field: Field): Promise<string> {
       return withoutLinks(messageOf(error));
     }
   };
-  const prompt = [!field.isRequired && "Optional.", field.kind === "json" && "JSON.", field.description].filter(Boolean).join(" ");
+  const prompt = [!field.isRequired && "Optional.", field.kind === "json" && "JSON.", field.description]
+    .filter(Boolean)
+    .join(" ");
   return ask({ title, prompt, validateInput });
 }
 
 export async function runCommand(host: Supervisor, log: vscode.OutputChannel): Promise<void> {
   const { commands } = await (await host.use()).client.call("Describe");
   const callable = commands.filter(({ internal }) => !internal);
-  const choices = callable.map((command) => ({ value: command, label: command.name, description: command.description }));
+  const choices = callable.map((command) => ({
+    value: command,
+    label: command.name,
+    description: command.description,
+  }));
   const { name, input } = await choose("Run a command", choices);
   const texts = new Map<Field, string>();
   for (const field of fieldsOf(input)) texts.set(field, await askFor(name, field));
   const data = dataOf([...texts.keys()], (field) => texts.get(field) ?? "");
   const directory = vscode.workspace.workspaceFolders?.length ? await chooseFolder() : undefined;
   const client = await connect((await host.use()).socket, { directory });
-  const result = await withProgress(withoutLinks(name), log, (options) => client.call(name, data, options).finally(() => client.close()));
+  const result = await withProgress(withoutLinks(name), log, (options) =>
+    client.call(name, data, options).finally(() => client.close()),
+  );
   log.appendLine(`${name}: ${JSON.stringify(result, null, 2)}`);
   log.show(true);
 }

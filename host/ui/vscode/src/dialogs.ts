@@ -15,7 +15,8 @@ export function showError(error: unknown): void {
   const button = error instanceof SettingError ? "Open Settings" : "Show Log";
   void vscode.window.showErrorMessage(withoutLinks(messageOf(error)), button).then((pressed) => {
     if (!pressed) return;
-    if (error instanceof SettingError) vscode.commands.executeCommand("workbench.action.openSettings", `hotplate.${error.setting}`);
+    if (error instanceof SettingError)
+      vscode.commands.executeCommand("workbench.action.openSettings", `hotplate.${error.setting}`);
     else vscode.commands.executeCommand("hotplate.showLog");
   });
 }
@@ -28,13 +29,23 @@ async function answered<T>(question: Thenable<T | undefined>): Promise<T> {
 }
 
 export function ask(options: vscode.InputBoxOptions): Promise<string> {
-  return answered(vscode.window.showInputBox({ ignoreFocusOut: true, ...options, prompt: withoutLinks(options.prompt ?? "") }));
+  return answered(
+    vscode.window.showInputBox({ ignoreFocusOut: true, ...options, prompt: withoutLinks(options.prompt ?? "") }),
+  );
 }
 
-export async function choose<T>(title: string, choices: { value: T; label: string; description?: string }[]): Promise<T> {
+export async function choose<T>(
+  title: string,
+  choices: { value: T; label: string; description?: string }[],
+): Promise<T> {
   const plain = (text = ""): string => text.replaceAll("$(", "\\$(").replace(/\s+/g, " ");
-  const items = choices.map(({ value, label, description }) => ({ value, label: plain(label), description: plain(description) }));
-  return (await answered(vscode.window.showQuickPick(items, { title, ignoreFocusOut: true, matchOnDescription: true }))).value;
+  const items = choices.map(({ value, label, description }) => ({
+    value,
+    label: plain(label),
+    description: plain(description),
+  }));
+  return (await answered(vscode.window.showQuickPick(items, { title, ignoreFocusOut: true, matchOnDescription: true })))
+    .value;
 }
 
 export async function chooseFolder(): Promise<string> {
@@ -49,14 +60,17 @@ export function withProgress<T>(
   log: vscode.OutputChannel,
   work: (options: { signal: AbortSignal; onProgress: (value: unknown) => void }) => Promise<T>,
 ): Thenable<T> {
-  return vscode.window.withProgress({ title, location: vscode.ProgressLocation.Notification, cancellable: true }, (_, token) => {
-    const stopper = new AbortController();
-    token.onCancellationRequested(() => stopper.abort(new vscode.CancellationError()));
-    const onProgress = (value: unknown): void => {
-      const output = (value as { output?: unknown } | null)?.output;
-      log.append(typeof output === "string" ? output : `${JSON.stringify(value)}\n`);
-      log.show(true);
-    };
-    return work({ signal: stopper.signal, onProgress });
-  });
+  return vscode.window.withProgress(
+    { title, location: vscode.ProgressLocation.Notification, cancellable: true },
+    (_, token) => {
+      const stopper = new AbortController();
+      token.onCancellationRequested(() => stopper.abort(new vscode.CancellationError()));
+      const onProgress = (value: unknown): void => {
+        const output = (value as { output?: unknown } | null)?.output;
+        log.append(typeof output === "string" ? output : `${JSON.stringify(value)}\n`);
+        log.show(true);
+      };
+      return work({ signal: stopper.signal, onProgress });
+    },
+  );
 }

@@ -34,7 +34,10 @@ export async function launch(settings: Settings, log: (line: string) => void, si
   }
 }
 
-async function findServing({ binary, socket, isSocketFixed, port }: Settings, signal: AbortSignal): Promise<Reached | undefined> {
+async function findServing(
+  { binary, socket, isSocketFixed, port }: Settings,
+  signal: AbortSignal,
+): Promise<Reached | undefined> {
   // Through its socket, so that no token is needed and none goes to whatever else may have the port.
   const onPort = port ? await socketOfHostOn(port, binary) : undefined;
   const wanted = onPort ?? (isSocketFixed ? socket : undefined);
@@ -78,10 +81,16 @@ async function start(settings: Settings, onLog: (line: string) => void, signal: 
 function blame(error: unknown, { socket, port, pluginDirectories }: Settings): unknown {
   const cause = messageOf(error).replace(/^.*? did not start: /, "");
   if (port !== undefined && cause.includes(`127.0.0.1:${port}`)) {
-    const problem = /in use/.test(cause) ? `port ${port} is in use by another program; choose another, or 0 for any` : cause;
+    const problem = /in use/.test(cause)
+      ? `port ${port} is in use by another program; choose another, or 0 for any`
+      : cause;
     return new SettingError("port", problem);
   }
-  if (cause.includes(socket.replace(/\/[^/]*$/, "")) && /socket/.test(cause)) return new SettingError("socketPath", cause);
-  if (pluginDirectories.some((directory) => cause.includes(directory))) return new SettingError("pluginDirectories", cause);
-  return vscode.workspace.getConfiguration("hotplate").get("binary") ? new SettingError("binary", messageOf(error)) : error;
+  if (cause.includes(socket.replace(/\/[^/]*$/, "")) && /socket/.test(cause))
+    return new SettingError("socketPath", cause);
+  if (pluginDirectories.some((directory) => cause.includes(directory)))
+    return new SettingError("pluginDirectories", cause);
+  return vscode.workspace.getConfiguration("hotplate").get("binary")
+    ? new SettingError("binary", messageOf(error))
+    : error;
 }

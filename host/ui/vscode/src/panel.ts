@@ -11,7 +11,8 @@ function attribute(text: string): string {
 }
 
 function page(webview: vscode.Webview, files: vscode.Uri, place?: Place): string {
-  const address = (name: string): string => attribute(webview.asWebviewUri(vscode.Uri.joinPath(files, name)).toString());
+  const address = (name: string): string =>
+    attribute(webview.asWebviewUri(vscode.Uri.joinPath(files, name)).toString());
   const policy = `default-src 'none'; script-src ${webview.cspSource}; style-src ${webview.cspSource}; img-src data:; base-uri 'none'; form-action 'none'`;
   const start = { directory: vscode.workspace.workspaceFolders?.[0]?.uri.fsPath, place };
   return `<!doctype html><html lang="en"><head><meta charset="utf-8">
@@ -36,7 +37,12 @@ export class ConsolePanel {
       return this.#panel.reveal();
     }
     const options = { enableScripts: true, retainContextWhenHidden: true, localResourceRoots: [this.#files] };
-    const panel = (this.#panel = vscode.window.createWebviewPanel("hotplate.console", "Hotplate", vscode.ViewColumn.Active, options));
+    const panel = (this.#panel = vscode.window.createWebviewPanel(
+      "hotplate.console",
+      "Hotplate",
+      vscode.ViewColumn.Active,
+      options,
+    ));
     const { webview } = panel;
     const links = new Map<number, Link>();
     const post = (message: ToConsole): void => void (this.#panel === panel && webview.postMessage(message));

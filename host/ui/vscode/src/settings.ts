@@ -47,7 +47,9 @@ function binaryOf(value: unknown): string {
   const isName = typeof value === "string" && !value.includes("/");
   // A relative entry would find a program of the workspace's.
   const onPath = (process.env.PATH ?? "").split(path.delimiter).filter((directory) => path.isAbsolute(directory));
-  const found = (isName ? onPath.map((directory) => path.join(directory, value)) : [absolute("binary", value)]).find(isProgram);
+  const found = (isName ? onPath.map((directory) => path.join(directory, value)) : [absolute("binary", value)]).find(
+    isProgram,
+  );
   if (!found) throw new SettingError("binary", `there is no program ${String(value)}${isName ? " on PATH" : ""}`);
   return found;
 }
@@ -58,7 +60,10 @@ function socketOf(value: unknown, windowId: string): string {
   const usual = runtime ? path.join(runtime, "hotplate") : path.join(os.tmpdir(), `hotplate-${process.geteuid?.()}`);
   const socket = value ? absolute("socketPath", value) : path.join(usual, `vscode-${windowId}.sock`);
   if (Buffer.byteLength(socket) > LONGEST_SOCKET_PATH)
-    throw new SettingError("socketPath", `${socket} is longer than the ${LONGEST_SOCKET_PATH} bytes that a socket's path may be`);
+    throw new SettingError(
+      "socketPath",
+      `${socket} is longer than the ${LONGEST_SOCKET_PATH} bytes that a socket's path may be`,
+    );
   return socket;
 }
 

@@ -3,18 +3,32 @@ import * as vscode from "vscode";
 import type { Approvals } from "./approvals.js";
 import type { State, Supervisor } from "./supervisor.js";
 
-function appearanceOf(state: State, waiting: number): { text: string; tooltip: string; command: string; colour?: string } {
+function appearanceOf(
+  state: State,
+  waiting: number,
+): { text: string; tooltip: string; command: string; colour?: string } {
   switch (state.kind) {
     case "stopped":
-      return { text: "$(circle-outline) Hotplate: idle", tooltip: "The host starts when it is needed.", command: "openConsole" };
+      return {
+        text: "$(circle-outline) Hotplate: idle",
+        tooltip: "The host starts when it is needed.",
+        command: "openConsole",
+      };
     case "starting":
     case "restarting":
       return { text: `$(sync~spin) Hotplate: ${state.kind}`, tooltip: "Show the log", command: "showLog" };
     case "failed":
-      return { text: "$(error) Hotplate: failed", tooltip: state.problem, command: "restartHost", colour: "errorBackground" };
+      return {
+        text: "$(error) Hotplate: failed",
+        tooltip: state.problem,
+        command: "restartHost",
+        colour: "errorBackground",
+      };
     case "running": {
       const tooltip = [`Host ${state.client.ack.pid}, listening on`, ...state.listeners].join("\n");
-      const text = waiting ? `$(bell-dot) Hotplate: ${waiting} waiting` : `$(flame) Hotplate: ${state.isOwn ? "connected" : "attached"}`;
+      const text = waiting
+        ? `$(bell-dot) Hotplate: ${waiting} waiting`
+        : `$(flame) Hotplate: ${state.isOwn ? "connected" : "attached"}`;
       return { text, tooltip, command: "openConsole", colour: waiting ? "warningBackground" : undefined };
     }
   }

@@ -45,7 +45,10 @@ export class Supervisor {
     if (!this.#life) {
       const life = (this.#life = { stopper: new AbortController(), restarts: 0 } as Life);
       this.#change({ kind: "starting" });
-      this.#expect(life, this.#stopping.then(() => this.#launch(life)));
+      this.#expect(
+        life,
+        this.#stopping.then(() => this.#launch(life)),
+      );
     }
     return this.#life.host;
   }
@@ -81,7 +84,9 @@ export class Supervisor {
   async #watch(life: Life, host: Reached): Promise<void> {
     if (this.#life !== life) return;
     const since = Date.now();
-    this.#log(`${host.isOwn ? "Started" : "Attached to"} the host ${host.client.ack.pid} at ${host.listeners.join(", ")}`);
+    this.#log(
+      `${host.isOwn ? "Started" : "Attached to"} the host ${host.client.ack.pid} at ${host.listeners.join(", ")}`,
+    );
     this.#change({ kind: "running", ...host });
     const wasAskedToStop = await host.ended;
     if (this.#life !== life) return;

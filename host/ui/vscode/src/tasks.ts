@@ -9,7 +9,11 @@ import type { Supervisor } from "./supervisor.js";
 
 export async function startTask(host: Supervisor, log: vscode.OutputChannel): Promise<string> {
   const [directory, { client }] = [await chooseFolder(), await host.use()];
-  const text = await ask({ title: "Start a task", prompt: "What should it do?", validateInput: (text) => (text.trim() ? "" : "Type a prompt.") });
+  const text = await ask({
+    title: "Start a task",
+    prompt: "What should it do?",
+    validateInput: (text) => (text.trim() ? "" : "Type a prompt."),
+  });
   const { commands } = await client.call("Describe");
   const runners = runnersIn(commands).map((name) => ({ value: name, label: name }));
   const runner = await choose("Runner", [{ value: "", label: "The host's default" }, ...runners]);
@@ -30,9 +34,15 @@ async function chooseTask(client: Hotplate, title: string, areActive: boolean): 
   const { tasks } = await client.call("ListTasks", { directory: await chooseFolder(), below: true, limit: 500 });
   const choices = tasks
     .filter((task) => isActive(task) === areActive)
-    .map((task) => ({ value: task, label: task.title, description: `${task.status}, ${new Date(task.updatedAt).toLocaleString()}` }));
+    .map((task) => ({
+      value: task,
+      label: task.title,
+      description: `${task.status}, ${new Date(task.updatedAt).toLocaleString()}`,
+    }));
   if (choices.length > 0) return choose(title, choices);
-  void vscode.window.showInformationMessage(areActive ? "No task is running in this folder." : "This folder has no task to resume.");
+  void vscode.window.showInformationMessage(
+    areActive ? "No task is running in this folder." : "This folder has no task to resume.",
+  );
   throw new vscode.CancellationError();
 }
 

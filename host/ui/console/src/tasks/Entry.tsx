@@ -34,7 +34,9 @@ function Prose({ text }: { text: string }): ReactNode {
 }
 
 function Images({ images = [] }: { images?: string[] }): ReactNode {
-  return images.filter((uri) => uri.startsWith("data:image/")).map((uri, at) => <img key={at} src={uri} alt="Attachment" />);
+  return images
+    .filter((uri) => uri.startsWith("data:image/"))
+    .map((uri, at) => <img key={at} src={uri} alt="Attachment" />);
 }
 
 /** A command line, or a diff with its lines coloured. */

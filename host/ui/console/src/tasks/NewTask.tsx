@@ -2,7 +2,7 @@ import { useState, type ReactNode } from "react";
 
 import { runnersIn } from "../../../shared/types.js";
 import { useQuery, useSession, useSetup } from "../hooks.js";
-import { Form, Labelled, Problem, ProgramOutput, TextField } from "../parts.js";
+import { Form, Labelled, SetupControls, TextField } from "../parts.js";
 import { navigate } from "../route.js";
 
 export function NewTask(): ReactNode {
@@ -40,18 +40,7 @@ export function NewTask(): ReactNode {
           Work in a git worktree of its own
         </label>
       )}
-      <div className="buttons">
-        <button className="primary" aria-disabled={starting.isBusy}>
-          Start
-        </button>
-        {starting.isBusy && (
-          <button type="button" onClick={starting.stop}>
-            Stop
-          </button>
-        )}
-      </div>
-      <Problem of={starting.problem} />
-      <ProgramOutput label="Setup" text={starting.output} />
+      <SetupControls label="Start" setup={starting} />
     </Form>
   );
 }

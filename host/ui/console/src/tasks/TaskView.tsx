@@ -32,7 +32,9 @@ export function TaskView({ taskId }: { taskId: string }): ReactNode {
 
 function usageOf({ tokenUsage: { totalTokensIn, totalTokensOut, totalCost } }: Task): string {
   const tokens = `${totalTokensIn.toLocaleString()} tokens in, ${totalTokensOut.toLocaleString()} out`;
-  return [totalTokensIn + totalTokensOut > 0 && tokens, totalCost > 0 && `$${totalCost.toFixed(4)}`].filter(Boolean).join(" · ");
+  return [totalTokensIn + totalTokensOut > 0 && tokens, totalCost > 0 && `$${totalCost.toFixed(4)}`]
+    .filter(Boolean)
+    .join(" · ");
 }
 
 function Heading({ task }: { task: Task }): ReactNode {
@@ -55,9 +57,13 @@ function Heading({ task }: { task: Task }): ReactNode {
           </p>
         </div>
         {worktree && (
-          <button onClick={() => navigate("worktrees", `${repository}/.hotplate-worktrees/${worktree}`)}>Review changes</button>
+          <button onClick={() => navigate("worktrees", `${repository}/.hotplate-worktrees/${worktree}`)}>
+            Review changes
+          </button>
         )}
-        {isActive(task) && <button onClick={() => action.run(() => client.call("CancelTask", { taskId }))}>Cancel</button>}
+        {isActive(task) && (
+          <button onClick={() => action.run(() => client.call("CancelTask", { taskId }))}>Cancel</button>
+        )}
       </header>
       <Problem of={action.problem} />
     </>
@@ -68,7 +74,8 @@ function Approval({ taskId, ask }: { taskId: string; ask: Message }): ReactNode 
   const { client } = useSession();
   const [text, setText] = useState("");
   const answering = useAction();
-  const answer = (approve: boolean): void => answering.run(() => client.call("AnswerAsk", { taskId, askTs: ask.ts, approve, text }));
+  const answer = (approve: boolean): void =>
+    answering.run(() => client.call("AnswerAsk", { taskId, askTs: ask.ts, approve, text }));
   const { action = "go on", details = "" } = askIn(ask) ?? {};
   return (
     <div role="group" aria-label="Approval" className="approval">
@@ -79,7 +86,12 @@ function Approval({ taskId, ask }: { taskId: string; ask: Message }): ReactNode 
           Approve
         </button>
         <button onClick={() => answer(false)}>Reject</button>
-        <input aria-label="Remark" placeholder="A remark for the agent (optional)" value={text} onChange={({ target }) => setText(target.value)} />
+        <input
+          aria-label="Remark"
+          placeholder="A remark for the agent (optional)"
+          value={text}
+          onChange={({ target }) => setText(target.value)}
+        />
       </div>
       <Problem of={answering.problem} />
     </div>
@@ -103,7 +115,9 @@ function Composer({ task }: { task: Task }): ReactNode {
       {task.queuedMessages?.map(({ id: messageId, text: queued }) => (
         <p key={messageId} className="queued">
           <span>Queued: {queued}</span>
-          <button onClick={() => action.run(() => client.call("DeleteQueuedMessage", { taskId, messageId }))}>Remove</button>
+          <button onClick={() => action.run(() => client.call("DeleteQueuedMessage", { taskId, messageId }))}>
+            Remove
+          </button>
         </p>
       ))}
       <Problem of={action.problem} />

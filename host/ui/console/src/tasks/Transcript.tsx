@@ -16,17 +16,25 @@ function merged(...lists: Message[][]): Message[] {
 
 function latest(messages: Message[]): Message[] {
   let length = 0;
-  const cut = messages.findLastIndex(({ text }, at) => at < messages.length - 1 && (length += text.length) > LONGEST_SHOWN);
+  const cut = messages.findLastIndex(
+    ({ text }, at) => at < messages.length - 1 && (length += text.length) > LONGEST_SHOWN,
+  );
   return messages.slice(cut + 1).slice(-MOST_SHOWN);
 }
 
 export function Transcript({ taskId, waitingTs }: { taskId: string; waitingTs?: number }): ReactNode {
   const { client } = useSession();
   const [shown, setShown] = useState<{ messages: Message[]; hasEarlier: boolean }>({ messages: [], hasEarlier: false });
-  const [isFollowing, heardWhileLoading, scroller] = [useRef(true), useRef<Message[]>(undefined), useRef<HTMLDivElement>(null)];
+  const [isFollowing, heardWhileLoading, scroller] = [
+    useRef(true),
+    useRef<Message[]>(undefined),
+    useRef<HTMLDivElement>(null),
+  ];
   const query = useQuery(async () => {
     const heard = (heardWhileLoading.current = []);
-    const page = await client.call("GetMessages", { taskId, reverse: true }).finally(() => (heardWhileLoading.current = undefined));
+    const page = await client
+      .call("GetMessages", { taskId, reverse: true })
+      .finally(() => (heardWhileLoading.current = undefined));
     // Someone who is reading further up keeps their place.
     const [messages, hasEarlier] = [merged(page.messages, heard), Boolean(page.next)];
     setShown((before) => {
@@ -87,6 +95,7 @@ export function Transcript({ taskId, waitingTs }: { taskId: string; waitingTs?: 
 function repeats(message: Message, last?: Message): boolean {
   if (message.type === "ask") return last?.type === "ask" && last.ask === message.ask;
   if (message.say !== "completion_result") return false;
-  if (last?.type === "say" && last.say === "command_output") return message.text.endsWith(last.text) || last.text.includes(message.text);
+  if (last?.type === "say" && last.say === "command_output")
+    return message.text.endsWith(last.text) || last.text.includes(message.text);
   return message.text.trim() === "" || last?.text.trim() === message.text.trim();
 }

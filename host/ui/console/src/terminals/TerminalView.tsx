@@ -20,7 +20,10 @@ export function TerminalView({ terminalId, terminal }: { terminalId: string; ter
     allowStylesThroughObjectModel();
     const element = holder.current as HTMLElement;
     const { fontFamily, backgroundColor: background } = getComputedStyle(element);
-    const [screen, fit] = [new Screen({ fontFamily, fontSize: 13, minimumContrastRatio: 4.5, scrollback: 10_000, theme: { background } }), new FitAddon()];
+    const [screen, fit] = [
+      new Screen({ fontFamily, fontSize: 13, minimumContrastRatio: 4.5, scrollback: 10_000, theme: { background } }),
+      new FitAddon(),
+    ];
     screen.loadAddon(fit);
     screen.open(element);
     fit.fit();

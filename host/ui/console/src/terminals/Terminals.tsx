@@ -32,7 +32,11 @@ export function Terminals({ item }: { item?: string }): ReactNode {
           </aside>
           <section>
             {item ? (
-              <TerminalView key={item} terminalId={item} terminal={terminals.find(({ terminalId }) => terminalId === item)} />
+              <TerminalView
+                key={item}
+                terminalId={item}
+                terminal={terminals.find(({ terminalId }) => terminalId === item)}
+              />
             ) : (
               <NewTerminal />
             )}

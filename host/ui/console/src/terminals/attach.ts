@@ -49,9 +49,12 @@ export async function attach(
   try {
     for (;;) {
       resize();
-      const ending = await client.call("AttachTerminal", { terminalId, offset }, { signal, onProgress }).catch((error: unknown) => {
-        if (!(error instanceof HotplateError && error.code === "disconnected" && client.state !== "closed")) throw error;
-      });
+      const ending = await client
+        .call("AttachTerminal", { terminalId, offset }, { signal, onProgress })
+        .catch((error: unknown) => {
+          if (!(error instanceof HotplateError && error.code === "disconnected" && client.state !== "closed"))
+            throw error;
+        });
       if (typeof ending?.exitCode === "number") return `Exited with status ${ending.exitCode}`;
       if (ending) return ending.signal ? `Killed by signal ${ending.signal}` : "Closed";
     }

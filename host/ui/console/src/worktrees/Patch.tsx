@@ -17,7 +17,8 @@ function byFile(patch: string): string[][] {
 
 export function Patch({ diff: { files, patch, truncated } }: { diff: WorktreeDiff }): ReactNode {
   const parts = useMemo(() => byFile(patch), [patch]);
-  if (files.length === 0) return <Empty title="No changes">Committed, staged, unstaged and new files would show here.</Empty>;
+  if (files.length === 0)
+    return <Empty title="No changes">Committed, staged, unstaged and new files would show here.</Empty>;
   let room = MOST_OPEN_LINES;
   return (
     <>
@@ -46,7 +47,8 @@ function File(props: { file: WorktreeDiff["files"][number]; parts?: string[]; st
         )}
       </summary>
       <Contained>
-        {isOpen && (props.parts?.map((part, at) => <Hunks key={at} part={part} />) ?? <p className="hint">Not in the patch.</p>)}
+        {isOpen &&
+          (props.parts?.map((part, at) => <Hunks key={at} part={part} />) ?? <p className="hint">Not in the patch.</p>)}
       </Contained>
     </details>
   );
@@ -55,7 +57,9 @@ function File(props: { file: WorktreeDiff["files"][number]; parts?: string[]; st
 function Hunks({ part }: { part: string }): ReactNode {
   const [parsed] = useMemo(() => parseDiff(part), [part]);
   const modes = /^old mode (\d+)\nnew mode (\d+)/m.exec(part);
-  const remark = modes ? `Its mode changes from ${modes[1]} to ${modes[2]}.` : /^Binary files /m.test(part) && "A binary file.";
+  const remark = modes
+    ? `Its mode changes from ${modes[1]} to ${modes[2]}.`
+    : /^Binary files /m.test(part) && "A binary file.";
   if (!parsed?.hunks.length) return <p className="hint">{remark || "No lines change."}</p>;
   return (
     <>

@@ -8,7 +8,11 @@ import { navigate } from "../route.js";
 import { openTerminal } from "../terminals/Terminals.js";
 import { Patch } from "./Patch.js";
 
-export function WorktreeView({ worktree: { name, path, branch, base, repository } }: { worktree: Worktree }): ReactNode {
+export function WorktreeView({
+  worktree: { name, path, branch, base, repository },
+}: {
+  worktree: Worktree;
+}): ReactNode {
   const { client } = useSession();
   const there = { directory: repository };
   const query = useQuery(() => client.call("DiffWorktree", { name }, there));
@@ -22,13 +26,20 @@ export function WorktreeView({ worktree: { name, path, branch, base, repository 
     action.run(work);
   };
   const apply = async (): Promise<void> => {
-    const { files } = await client.call("ApplyWorktree", { name, tree: query.data?.tree }, there).finally(query.reload);
+    const { files, edited } = await client
+      .call("ApplyWorktree", { name, tree: query.data?.tree }, there)
+      .finally(query.reload);
     const count = files.length === 1 ? "1 file" : `${files.length} files`;
-    setOutcome({ news: files.length ? `Applied to ${count}. Nothing is committed.` : "The repository has all of this already." });
+    const kept = edited.length ? ` Your edits to what was applied before stay, in ${edited.join(", ")}.` : "";
+    setOutcome({
+      news: (files.length ? `Applied to ${count}. Nothing is committed.` : "There is nothing new to apply.") + kept,
+    });
   };
   const remove = async (force: boolean): Promise<void> => {
     await client.call("RemoveWorktree", { name, force }, there).catch((error: unknown) => {
-      setOutcome({ needsForce: !force && error instanceof HotplateError && ["conflict", "failed"].includes(error.code) });
+      setOutcome({
+        needsForce: !force && error instanceof HotplateError && ["conflict", "failed"].includes(error.code),
+      });
       throw error;
     });
     navigate("worktrees");
@@ -47,7 +58,12 @@ export function WorktreeView({ worktree: { name, path, branch, base, repository 
         <button onClick={query.reload}>Refresh</button>
         <button onClick={() => run(() => openTerminal(client, path))}>Terminal</button>
         <button onClick={() => run(() => remove(false))}>Remove</button>
-        <button className="primary" disabled={!query.data?.files.length} aria-disabled={action.isBusy} onClick={() => run(apply)}>
+        <button
+          className="primary"
+          disabled={!query.data?.files.length}
+          aria-disabled={action.isBusy}
+          onClick={() => run(apply)}
+        >
           Apply
         </button>
       </header>

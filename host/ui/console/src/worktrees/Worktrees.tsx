@@ -1,12 +1,14 @@
 import { useState, type ReactNode } from "react";
 
 import { useQuery, useSession, useSetup } from "../hooks.js";
-import { Empty, Form, Loaded, Picker, Problem, ProgramOutput, TextField } from "../parts.js";
+import { Empty, Form, Loaded, Picker, SetupControls, TextField } from "../parts.js";
 import { navigate } from "../route.js";
 import { WorktreeView } from "./WorktreeView.js";
 
 export function Worktrees({ item }: { item?: string }): ReactNode {
-  const query = useQuery((client) => client.call("ListWorktrees", { all: true }), { events: ["worktreeCreated", "worktreeRemoved"] });
+  const query = useQuery((client) => client.call("ListWorktrees", { all: true }), {
+    events: ["worktreeCreated", "worktreeRemoved"],
+  });
   return (
     <Loaded query={query} plugin="worktrees">
       {(worktrees) => {
@@ -53,18 +55,7 @@ function NewWorktree(): ReactNode {
       <TextField label="Repository" value={directory} onChange={setDirectory} />
       <TextField label="Name" hint="Optional. Letters, digits, - and _." value={name} onChange={setName} />
       <TextField label="Base" hint="Optional. A commit, branch or tag." value={base} onChange={setBase} />
-      <div className="buttons">
-        <button className="primary" aria-disabled={creating.isBusy}>
-          Create
-        </button>
-        {creating.isBusy && (
-          <button type="button" onClick={creating.stop}>
-            Stop
-          </button>
-        )}
-      </div>
-      <Problem of={creating.problem} />
-      <ProgramOutput label="Setup" text={creating.output} />
+      <SetupControls label="Create" setup={creating} />
     </Form>
   );
 }
