@@ -373,6 +373,11 @@ fn nothing_in_a_submodule_is_overwritten_or_discarded() {
     }
     stage.work("inside", "echo work > lib/new");
     stage.assert_remove_refused("inside", "inside a submodule, in lib");
+    stage.work(
+        "cloned",
+        "git -c protocol.file.allow=always submodule -q update --init; git submodule -q deinit lib",
+    );
+    stage.assert_remove_refused("cloned", "inside a submodule, in lib");
     stage.work("untouched", "true");
     stage.peer.ok("RemoveWorktree", json!({ "name": "untouched" }));
 }
@@ -419,4 +424,52 @@ fn the_repositorys_own_rebases_and_merges_are_respected() {
         "git checkout -qb side HEAD~1; echo side > sub/a; git commit -qam side; git merge -q main || true",
     );
     stage.assert_apply_refused("w", "in the middle of a merge; finish or abort that first");
+}
+
+#[test]
+#[ignore = "needs git; run by `tests/run worktrees`"]
+fn applied_work_that_may_have_been_undone_is_kept_until_the_repository_has_committed_it() {
+    let mut stage = Stage::new();
+    stage.work("undone", "sed -i s/2/two/ notes");
+    stage.apply("undone");
+    stage.sh("git checkout -q notes; sed -i s/3/three/ notes");
+    assert_eq!(
+        stage.peer.ok("ApplyWorktree", json!({ "name": "undone" })),
+        json!({ "files": [], "edited": ["notes"] })
+    );
+    stage.assert_remove_refused("undone", "edited or undone since, in notes");
+
+    stage.work("moved", "echo n > n; echo o > o; git add .; git commit -qm n");
+    stage.apply("moved");
+    stage.sh("git branch -m main; git commit -qm three notes");
+    stage.work("moved", "git rebase -q main; rm o; echo N > n");
+    assert_eq!(stage.apply("moved"), json!(["n", "o"]));
+    stage.sh("git add n; git commit -qm n; git mv n m; git commit -qm m");
+    stage.peer.ok("RemoveWorktree", json!({ "name": "moved" }));
+
+    stage.work("staged", "echo 10 >> notes; git add notes; git show HEAD:notes | sed s/1/one/ > notes");
+    stage.apply("staged");
+    stage.assert_remove_refused("staged", "only in its index, in notes");
+}
+
+#[test]
+#[ignore = "needs git; run by `tests/run worktrees`"]
+fn a_setup_that_was_cut_short_runs_again_for_whoever_uses_the_worktree_next() {
+    let script = format!("echo begun; {}; touch ready.log", until_exists("../../go"));
+    let mut stage = Stage::configured(&format!(
+        "plugins.worktrees.setup = [{{ repository = 'WORK', command = ['sh', '-c', '{script}'] }}]"
+    ));
+    let request = json!({ "name": "w", "reuse": true });
+    let first = stage.peer.send("CreateWorktree", request.clone());
+    stage.peer.progress(first);
+    let others = [(); 2].map(|()| stage.peer.send("CreateWorktree", request.clone()));
+    stage.peer.ok("CancelRequest", json!({ "requestId": first }));
+    stage.sandbox.write("work/go", "");
+    assert_eq!(others.map(|call| stage.peer.result(call)["ready"].take()), [true, true]);
+    assert_eq!(
+        others.into_iter().filter(|&call| stage.peer.has_heard_of(call)).count(),
+        1,
+        "only one of them ran it"
+    );
+    stage.sh("test -e .hotplate-worktrees/w/ready.log");
 }

@@ -21,9 +21,9 @@ pub async fn apply(repository: &Repository, mut record: Record, request: &ApplyW
     }
     let plan = Plan::of(repository, &record, &work).await?;
     plan.check(name)?;
-    let files = names(&plan.changes);
+    let (files, edited) = (names(&plan.changes), plan.edited);
     if request.check {
-        return Ok(Applied { files });
+        return Ok(Applied { files, edited });
     }
     // What the repository had already is its own, and more work in the worktree must never take that away.
     let written: BTreeSet<_> = plan.changes.iter().map(|change| &change.path).collect();
@@ -38,5 +38,5 @@ pub async fn apply(repository: &Repository, mut record: Record, request: &ApplyW
             listed(&files)
         ))
     })?;
-    record.save(&repository.context, Some(APPLIED)).await.map(|()| Applied { files })
+    record.save(&repository.context, Some(APPLIED)).await.map(|()| Applied { files, edited })
 }

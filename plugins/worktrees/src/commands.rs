@@ -68,9 +68,16 @@ pub async fn carry_out(context: Context, mut mailbox: Mailbox<Change>) -> Result
 }
 
 pub async fn create(context: Context, request: CreateWorktree) -> Result<Worktree> {
-    let worktree: Worktree = change(&context, Change::Create(request)).await?;
+    let (worktree, is_new): (Worktree, bool) = change(&context, Change::Create(request)).await?;
     if worktree.ready {
         return Ok(worktree);
+    }
+    // Another call may be setting it up. If that was cut short, this one starts again.
+    let repository = Repository::around(&context).await?;
+    let record = async || record::pick(standing(&repository).await?, &worktree.name, &repository);
+    let _setting_up = repository.lock_setup_of(&record().await?).await?;
+    if let Record { worktree: ready @ Worktree { ready: true, .. }, .. } = record().await? {
+        return Ok(ready);
     }
     let conclude = |succeeded| Change::Conclude {
         name: worktree.name.clone(),
@@ -79,7 +86,9 @@ pub async fn create(context: Context, request: CreateWorktree) -> Result<Worktre
     };
     match setup::run(&context, &worktree).await {
         Ok(()) => change(&context, conclude(true)).await,
-        Err(error) => change::<()>(&context, conclude(false)).await.and(Err(error)),
+        Err(error) if is_new => change::<()>(&context, conclude(false)).await.and(Err(error)),
+        // Someone may have worked in it.
+        Err(error) => Err(error),
     }
 }
 

@@ -22,27 +22,34 @@ fn check_name(name: &str) -> Result<()> {
     Err(Error::invalid("name", "use 1 to 64 letters, digits, - and _, starting with a letter or digit"))
 }
 
-/// One that has a setup script is not ready yet.
+/// Also returns whether it is new. One that has a setup script is not ready yet.
 pub async fn create(
     repository: &Repository,
     records: Vec<Record>,
     request: CreateWorktree,
-) -> Result<Worktree> {
+) -> Result<(Worktree, bool)> {
     let Repository { context, git, .. } = repository;
     let name = request.name.unwrap_or_else(|| format!("work-{:.6}", uuid::Uuid::new_v4().to_string()));
     check_name(&name)?;
-    if let Some(Record { worktree, .. }) = records.into_iter().find(|record| record.worktree.name == name) {
-        let problem = match worktree.ready {
-            true if request.reuse => return Ok(worktree),
-            true => "already exists",
-            false => "is still being set up, or its setup was cut short and it should be removed",
-        };
-        return Err(Error::new(ErrorCode::Conflict, format_args!("the worktree `{name}` {problem}")));
+    let known = records.into_iter().find(|record| record.worktree.name == name);
+    let refusal =
+        |problem| Err(Error::new(ErrorCode::Conflict, format_args!("the worktree `{name}` {problem}")));
+    match &known {
+        Some(_) if !request.reuse => return refusal("already exists"),
+        Some(record) if record.worktree.ready => return Ok((record.worktree.clone(), false)),
+        // Git locks one until its files are all there.
+        Some(record) if repository.git_dir_of(record).is_err() || repository.is_locked(record) => {
+            return refusal("was never checked out whole; remove it by force");
+        }
+        _ => {}
     }
     let has_setup = !context.state::<Settings>()?.setups_for(repository.top()).is_empty();
     if has_setup {
         // It runs the repository's code, such as its build.
         context.caller().require(grant::SHELL, "this repository's setup script")?;
+    }
+    if let Some(record) = known {
+        return Ok((record.worktree, false));
     }
     let top = context.caller().directory_str();
     let (path, branch) =
@@ -77,7 +84,7 @@ pub async fn create(
     if let Err(error) = added {
         return remove::dismantle(repository, &record, remove::Commits::Keep).await.and(Err(error));
     }
-    if has_setup { Ok(record.worktree) } else { conclude(repository, record).await }
+    Ok((if has_setup { record.worktree } else { conclude(repository, record).await? }, true))
 }
 
 pub async fn conclude(repository: &Repository, mut record: Record) -> Result<Worktree> {

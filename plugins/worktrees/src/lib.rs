@@ -9,6 +9,7 @@ mod commands;
 mod create;
 mod diff;
 mod git;
+mod losses;
 mod plan;
 mod record;
 mod remove;

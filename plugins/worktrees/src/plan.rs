@@ -29,6 +29,8 @@ pub struct Plan {
     pub ours: String,
     pub merged: String,
     pub changes: Vec<Difference>,
+    /// Files in which the repository has changed what was applied, or the lines next to it, perhaps by undoing it.
+    pub edited: Vec<String>,
     /// Why it cannot be done, and for which paths.
     pub obstacle: Option<(&'static str, Vec<String>)>,
 }
@@ -44,10 +46,7 @@ impl Plan {
                 format!("the repository is in the middle of a {operation}; finish or abort that first");
             return Err(Error::new(ErrorCode::Conflict, problem));
         }
-        let applied = match record.applied.as_ref().filter(|applied| applied.base == work.base) {
-            Some(applied) => git.find(&applied.tree, "tree").await,
-            None => None,
-        };
+        let applied = applied_upon(git, record, &work.base).await?;
         scratch.git.bytes(&["add", "--update"]).await?;
         // Of the untracked files, which may be many and large, only those that the work has too.
         for tree in applied.iter().chain([&work.tree]) {
@@ -59,9 +58,9 @@ impl Plan {
             scratch.git.feed(&["update-index", "--add", "--replace", "-z", "--stdin"], &joined(here)).await?;
         }
         let ours = scratch.tree().await?;
-        let base = match &applied {
+        let (base, edited) = match &applied {
             Some(applied) => what_is_left_of(git, applied, &work.base, &ours).await?,
-            None => work.base.clone(),
+            None => (work.base.clone(), Vec::new()),
         };
         let (merged, conflicts) = merge(git, &base, &ours, &work.tree).await?;
         let changes = differences(git, &ours, &merged).await?;
@@ -86,7 +85,7 @@ impl Plan {
             ),
         ];
         let obstacle = obstacles.into_iter().find(|(_, paths)| !paths.is_empty());
-        Ok(Self { scratch, base, ours, merged, changes, obstacle })
+        Ok(Self { scratch, base, ours, merged, changes, edited, obstacle })
     }
 
     pub fn check(&self, name: &str) -> Result<()> {
@@ -97,16 +96,31 @@ impl Plan {
     }
 }
 
+/// What has been applied, as a tree that differs by just that from `base`, which a rebase may have moved since.
+async fn applied_upon(git: &Git, record: &Record, base: &str) -> Result<Option<String>> {
+    let Some(applied) = &record.applied else { return Ok(None) };
+    // Git deletes in time what no branch leads to.
+    let (Some(tree), Some(old_base)) =
+        (git.find(&applied.tree, "tree").await, git.find(&applied.base, "commit").await)
+    else {
+        return Ok(None);
+    };
+    if old_base == base {
+        return Ok(Some(tree));
+    }
+    let (moved, conflicts) = merge(git, &old_base, base, &tree).await?;
+    Ok(conflicts.is_empty().then_some(moved))
+}
+
 /// What was applied before is the base from which more work is merged, except in files where it has been undone.
-async fn what_is_left_of(git: &Git, applied: &str, base: &str, ours: &str) -> Result<String> {
-    // A conflict here means that the applied lines have been edited, not undone.
+async fn what_is_left_of(git: &Git, applied: &str, base: &str, ours: &str) -> Result<(String, Vec<String>)> {
     let (again, edited) = merge(git, base, ours, applied).await?;
     let lacking = BTreeSet::from_iter(names(&differences(git, ours, &again).await?));
     let mut undone = differences(git, base, applied).await?;
     undone.retain(|difference| {
         lacking.contains(&shown(&difference.path)) && !edited.contains(&shown(&difference.path))
     });
-    without(git, applied, &undone).await
+    Ok((without(git, applied, &undone).await?, edited))
 }
 
 fn is_file_within(top: &Path, path: &Path) -> bool {

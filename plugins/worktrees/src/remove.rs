@@ -1,18 +1,16 @@
 //! Taking a worktree away, and tidying up after one that was deleted by hand.
 
 use std::io::ErrorKind;
-use std::path::Path;
 
 use hotplate_protocol::Command as _;
 use hotplate_protocol::task::{CancelTask, ListTasks, Task, TaskPage};
 use hotplate_protocol::worktree::Worktree;
 use hotplate_sdk::prelude::*;
 
-use crate::git::{Git, fields, listed, path_of, shown};
-use crate::plan::Plan;
+use crate::git::{Git, listed};
+use crate::losses;
 use crate::record::{self, Record};
 use crate::repository::Repository;
-use crate::trees::{differences, names};
 use crate::work::Work;
 
 /// What becomes of commits that no other branch or tag has.
@@ -55,7 +53,7 @@ pub async fn remove(repository: &Repository, record: &Record, force: bool) -> Re
         return Err(refusal("is locked; run `git worktree unlock`, or use force".to_owned()));
     }
     let work = Work::of(repository, record).await?;
-    if let Some((problem, paths)) = what_would_be_lost(repository, record, &work).await? {
+    if let Some((problem, paths)) = losses::first(repository, record, &work).await? {
         return Err(refusal(format!(
             "{problem}, in {}; keep what you need of that, or use force",
             listed(&paths)
@@ -68,43 +66,6 @@ pub async fn remove(repository: &Repository, record: &Record, force: bool) -> Re
     let is_on_branch = work.scratch.git.is_ancestor("HEAD", &branch).await;
     dismantle(repository, record, if are_applied && is_on_branch { Commits::Discard } else { Commits::Keep })
         .await
-}
-
-async fn what_would_be_lost(
-    repository: &Repository,
-    record: &Record,
-    work: &Work,
-) -> Result<Option<(&'static str, Vec<String>)>> {
-    let (plan, git) = (Plan::of(repository, record, work).await?, &work.scratch.git);
-    let unapplied = plan.obstacle.map_or_else(|| names(&plan.changes), |(_, paths)| paths);
-    let mut only_staged = Vec::new();
-    if let Some(staged) = &work.staged {
-        let in_files = names(&differences(git, "HEAD", &work.tree).await?);
-        only_staged.extend(
-            names(&differences(git, "HEAD", staged).await?)
-                .into_iter()
-                .filter(|path| !in_files.contains(path)),
-        );
-    }
-    // A submodule's commits and stashes are kept with the worktree, so git itself never removes one of those either.
-    let entries = git.bytes(&["ls-files", "-z", "--format=%(objectmode) %(path)"]).await?;
-    let has_files = |path: &&[u8]| {
-        Path::new(&record.worktree.path)
-            .join(path_of(path))
-            .read_dir()
-            .is_ok_and(|mut all| all.next().is_some())
-    };
-    let submodules = fields(&entries)
-        .filter_map(|entry| entry.strip_prefix(b"160000 "))
-        .filter(has_files)
-        .map(shown)
-        .collect();
-    let losses = [
-        ("has work that the repository lacks", unapplied),
-        ("has changes that are only in its index", only_staged),
-        ("may have work inside a submodule", submodules),
-    ];
-    Ok(losses.into_iter().find(|(_, paths)| !paths.is_empty()))
 }
 
 async fn running_tasks(context: &Context, record: &Record) -> Result<Vec<Task>> {

@@ -20,8 +20,21 @@ pub struct Repository {
     common_dir: PathBuf,
 }
 
-/// Keeps other calls, and other hosts, from changing a repository's worktrees.
 pub struct Lock(File);
+
+impl Lock {
+    async fn on(path: &Path) -> Result<Self> {
+        let failed = |error| Error::failed(format_args!("cannot lock {}: {error}", path.display()));
+        let file = File::options().append(true).create(true).open(path).map_err(failed)?;
+        loop {
+            match file.try_lock() {
+                Ok(()) => return Ok(Self(file)),
+                Err(TryLockError::WouldBlock) => tokio::time::sleep(Duration::from_millis(20)).await,
+                Err(TryLockError::Error(error)) => return Err(failed(error)),
+            }
+        }
+    }
+}
 
 impl Drop for Lock {
     fn drop(&mut self) {
@@ -58,17 +71,13 @@ impl Repository {
         self.context.caller().directory()
     }
 
+    /// Keeps other calls, and other hosts, from changing its worktrees.
     pub async fn lock(&self) -> Result<Lock> {
-        let path = self.common_dir.join("hotplate.lock");
-        let failed = |error| Error::failed(format_args!("cannot lock {}: {error}", path.display()));
-        let file = File::options().append(true).create(true).open(&path).map_err(failed)?;
-        loop {
-            match file.try_lock() {
-                Ok(()) => return Ok(Lock(file)),
-                Err(TryLockError::WouldBlock) => tokio::time::sleep(Duration::from_millis(20)).await,
-                Err(TryLockError::Error(error)) => return Err(failed(error)),
-            }
-        }
+        Lock::on(&self.common_dir.join("hotplate.lock")).await
+    }
+
+    pub async fn lock_setup_of(&self, record: &Record) -> Result<Lock> {
+        Lock::on(&self.git_dir_of(record)?.join("hotplate-setup.lock")).await
     }
 
     /// Where git keeps a worktree's `HEAD` and index.

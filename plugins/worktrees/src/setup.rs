@@ -33,7 +33,7 @@ pub async fn run(context: &Context, worktree: &Worktree) -> Result<()> {
         let name = &worktree.name;
         return Err(Error::new(
             code,
-            format_args!("the worktree `{name}` was not made, because its setup failed: {problem}{said}"),
+            format_args!("the setup of the worktree `{name}` failed: {problem}{said}"),
         ));
     }
     Ok(())

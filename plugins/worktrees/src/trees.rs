@@ -9,6 +9,8 @@ pub struct Difference {
     pub path: Vec<u8>,
     /// Its mode and object on the first side, as `git update-index --index-info` takes them.
     before: String,
+    /// Its object on the second side.
+    pub after: String,
     pub is_added: bool,
     pub is_deleted: bool,
     /// On either side.
@@ -25,12 +27,13 @@ pub async fn differences(git: &Git, from: &str, to: &str) -> Result<Vec<Differen
     let mut fields = fields(&output);
     let next = || {
         let (about, path) = (shown(fields.next()?.get(1..)?), fields.next()?.to_vec());
-        let [old_mode, new_mode, old_object, _, status] = *Vec::from_iter(about.split(' ')) else {
+        let [old_mode, new_mode, old_object, new_object, status] = *Vec::from_iter(about.split(' ')) else {
             return None;
         };
         Some(Difference {
             path,
             before: format!("{old_mode} {old_object}"),
+            after: new_object.to_owned(),
             is_added: status == "A",
             is_deleted: status == "D",
             is_submodule: [old_mode, new_mode].contains(&"160000"),

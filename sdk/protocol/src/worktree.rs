@@ -120,6 +120,8 @@ pub enum FileStatus {
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Applied {
-    /// The repository's files that changed. Empty if it had all the work already.
+    /// The repository's files that changed.
     pub files: Vec<String>,
+    /// Files that have been edited where earlier work was applied. That work was not applied to them again.
+    pub edited: Vec<String>,
 }

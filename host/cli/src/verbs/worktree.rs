@@ -93,7 +93,14 @@ fn applied(global: &Global, applied: &Applied, was_a_check: bool) -> Result<()> 
         return output::json(applied);
     }
     applied.files.iter().try_for_each(output::line)?;
+    if !applied.edited.is_empty() {
+        let files = applied.edited.join(", ");
+        output::note(format_args!(
+            "you have edited what was applied before, and that stays as you have it, in {files}"
+        ));
+    }
     output::note(match (applied.files.is_empty(), was_a_check) {
+        (true, _) if !applied.edited.is_empty() => "there is nothing new to apply",
         (true, _) => "the repository has all of this work already",
         (false, true) => "it would apply cleanly, and change these files",
         (false, false) => "applied; these files have changed, and nothing is committed",
