@@ -52,6 +52,12 @@ impl Member {
         self.peer.ok("ListTasks", json!({ "limit": 500 }))["tasks"].as_array().unwrap().clone()
     }
 
+    fn edit_settings(&self, from: &str, to: &str) {
+        let config = self.sandbox.path("home/.config/hotplate/config.toml");
+        self.sandbox.write("staged", fs::read_to_string(&config).unwrap().replace(from, to));
+        fs::rename(self.sandbox.path("staged"), config).unwrap();
+    }
+
     fn until_running(&mut self, count: usize) {
         wait_until("it runs them", || {
             self.tasks().iter().filter(|task| task["status"] == "running").count() >= count
@@ -214,11 +220,7 @@ fn failures_refusals_and_time_limits_are_outcomes_and_are_summed_up() {
     let cut_short = member.sandbox.run(&["fleet", "wait", "--timeout", "100ms"]);
     assert_eq!(cut_short.code, Some(1));
     member.until_running(1);
-    let config = member.sandbox.path("home/.config/hotplate/config.toml");
-    member
-        .sandbox
-        .write("staged", fs::read_to_string(&config).unwrap().replace("approval_timeout", "task_timeout"));
-    fs::rename(member.sandbox.path("staged"), config).unwrap();
+    member.edit_settings("approval_timeout", "task_timeout");
     assert_contains(text(&member.outcome("endless")["error"]), "did not finish within 1ms");
 }
 
@@ -469,4 +471,78 @@ fn operator_and_user() -> (String, String) {
             block("NATS USER JWT", permit) + &block("USER NKEY SEED", user.seed().unwrap())
         ),
     )
+}
+
+#[test]
+#[ignore = "needs nats-server; run by `tests/run fleet`"]
+fn a_task_is_tried_again_when_its_hosts_plugins_crash_or_go_and_cancelled_when_it_changes_fleet() {
+    let nats = Nats::start("");
+    let mut member = Member::join(&nats, "a", WORKER);
+    member.submit("x", &until_exists("go"));
+    for (attempts, plugin) in [(1, "tasks"), (2, "process")] {
+        wait_until("its program runs", || {
+            member.tasks().len() == attempts && member.peer.status()["children"] == 1
+        });
+        member.peer.kill_plugin(plugin);
+        wait_until("it has started again", || {
+            member.peer.plugin(plugin)["generation"] == 2 && member.tasks().len() > attempts
+        });
+    }
+    member.until_running(1);
+    member.edit_settings("capacity", "fleet = 'other'\ncapacity");
+    wait_until("it is cancelled", || member.tasks()[0]["status"] == "cancelled");
+
+    member.submit("y", &until_exists("go"));
+    member.until_running(1);
+    member.edit_settings("[plugins.nats]", "plugins.tasks.enabled = false\n[plugins.nats]");
+    let mut other = Member::join(&nats, "b", &format!("{WORKER}fleet = 'other'"));
+    other.sandbox.write("work/go", "");
+    assert_eq!(other.outcome("y")["host"], "b");
+}
+
+#[test]
+#[ignore = "needs nats-server; run by `tests/run fleet`"]
+fn a_server_that_has_lost_its_store_fails_a_wait_and_has_no_task_kept_by_mistake() {
+    let mut nats = Nats::start("");
+    let mut first = Member::join(&nats, "a", "capacity = 1\ngrants = ['shell']");
+    first.submit("old", &until_exists("go"));
+    first.until_running(1);
+    let waiting = first.peer.send("WaitForFleet", json!({}));
+    first.peer.progress(waiting);
+    nats.stop(Signal::KILL);
+    fs::remove_dir_all(nats.sandbox.path("work/store")).unwrap();
+    nats.resume();
+    assert_contains(first.peer.failure(waiting, "not_found"), "lost what it had stored");
+
+    // It gets the number that `old` had.
+    first.submit("new", "true");
+    first.sandbox.write("work/go", "");
+    assert_eq!(["old", "new"].map(|id| first.outcome(id)["status"].take()), ["completed"; 2]);
+}
+
+#[test]
+#[ignore = "needs nats-server; run by `tests/run fleet`"]
+fn a_streams_own_limit_is_kept_to_and_nothing_is_published_from_outside_the_fleet() {
+    let nats = Nats::start("");
+    let stream = json!({ "name": "hotplate_events", "subjects": ["hotplate.event.>"], "max_msg_size": 4096 });
+    nats.request("$JS.API.STREAM.CREATE.hotplate_events", None, &stream.to_string()).unwrap();
+    let mut member = Member::join(&nats, "a", "events = ['announced']");
+    member.peer.announce(&"x".repeat(5000));
+    wait_until("it is marked", || {
+        nats.messages("hotplate_events").iter().any(|(_, event)| event["omitted"].is_u64())
+    });
+    let url = format!("url = '{}'", nats.url());
+    for (inside, outside) in [(&*url, "#url"), ("[plugins.nats]", "[plugins.nats]\nenabled = false")] {
+        member.edit_settings(inside, outside);
+        wait_until("it has left", || member.peer.status()["jobs"] == json!([]));
+        member.peer.announce("private");
+        let before = nats.messages("hotplate_events").len();
+        member.edit_settings(outside, inside);
+        wait_until("it has said that it was away", || nats.messages("hotplate_events").len() > before);
+    }
+    member.peer.announce("public");
+    let all = wait_for("it has arrived", || {
+        Some(json!(nats.messages("hotplate_events")).to_string()).filter(|all| all.contains("public"))
+    });
+    assert!(!all.contains("private"));
 }

@@ -80,8 +80,8 @@ pub async fn answer(context: Context, mut mailbox: Mailbox<Request>) -> Result<(
         ))
     };
     let mut reply = encode(outcome)?;
-    if reply.len() > link.room() {
-        reply = encode(Err(link.too_large("the call has run, but its answer", reply.len())))?;
+    if let Err(refusal) = link.check_room("the call has run, but its answer", reply.len(), None) {
+        reply = encode(Err(refusal))?;
     }
     link.client.publish(reply_to, reply.into()).await?;
     Ok(link.client.flush().await?)

@@ -3,6 +3,7 @@
 use async_nats::jetstream::message::PublishMessage;
 use futures_util::FutureExt;
 use futures_util::future::try_join_all;
+use hotplate_protocol::host::{PluginState, Status};
 use hotplate_sdk::Subscription;
 use hotplate_sdk::prelude::*;
 
@@ -40,13 +41,13 @@ impl<'a> Forwarder<'a> {
         let cursor = context.memory().get(CURSOR).await?.unwrap_or(latest);
         let mut forwarder = Self { context, name, subscription: None, cursor, unsent: Vec::new() };
         if globs.is_empty() {
-            return context.memory().delete(CURSOR).await.map(|()| forwarder);
+            return forget(context).await.map(|()| forwarder);
         }
         context.memory().put(CURSOR, &cursor).await?;
         forwarder.subscription = Some(context.subscribe_after(&globs, cursor).await?);
         if context.store().get::<String>(FORWARDER).await?.is_some_and(|earlier| earlier != context.host_id())
         {
-            forwarder.unsent.push(Item::Gap("the host has restarted"));
+            forwarder.unsent.push(Item::Gap("the host has restarted, or was out of the fleet"));
         } else {
             context.store().put(FORWARDER, &context.host_id()).await?;
         }
@@ -84,7 +85,13 @@ impl<'a> Forwarder<'a> {
 
     /// Moves the cursor past the events that were not chosen, lest the next generation take those for a gap.
     pub async fn hand_over(&mut self) -> Result<()> {
-        let latest = host_status(self.context).await?.seq;
+        let Status { seq: latest, plugins, .. } = host_status(self.context).await?;
+        if !plugins
+            .iter()
+            .any(|plugin| plugin.name == crate::PLUGIN.name && plugin.state != PluginState::Unloaded)
+        {
+            return forget(self.context).await;
+        }
         // Otherwise its budget may make a full subscription look empty.
         tokio::task::yield_now().await;
         if self.subscription.is_some() && !self.gather()? {
@@ -120,7 +127,7 @@ impl<'a> Forwarder<'a> {
             };
             (body["host"], body["hostId"]) = (self.name.into(), host_id.into());
             let mut bytes = serde_json::to_vec(&body)?;
-            if bytes.len() > link.room() {
+            if bytes.len() > link.room(Some(&link.layout.events)) {
                 let subject = body["subject"].as_str().map(|subject| format!("{subject:.200}"));
                 (body["payload"], body["subject"], body["omitted"]) =
                     (Value::Null, subject.into(), bytes.len().into());
@@ -133,6 +140,15 @@ impl<'a> Forwarder<'a> {
         }
         Ok(try_join_all(receipts).await.map(drop)?)
     }
+}
+
+/// What happens from now on is never published, even if the host comes back to the fleet.
+pub async fn forget(context: &Context) -> Result<()> {
+    if context.memory().get::<u64>(CURSOR).await?.is_some() {
+        context.memory().delete(CURSOR).await?;
+        context.store().put(FORWARDER, &"").await?;
+    }
+    Ok(())
 }
 
 fn item_of(next: Result<Event>) -> Result<Item> {

@@ -30,6 +30,7 @@ pub struct Layout {
     pub tasks: Stream,
     pub queue: PullConsumer,
     pub dead_letters: Stream,
+    pub events: Stream,
     pub outcomes: Store,
     pub hosts: Store,
 }
@@ -70,11 +71,11 @@ impl Layout {
             max_waiting: MOST_HOSTS,
             ..pull::Config::default()
         };
-        stream("events", "event", stream::Config { max_age: EVENTS_KEPT, ..defaults() }).await?;
         Ok(Self {
             queue: tasks.get_or_create_consumer(CONSUMER, consumer).await?,
             tasks,
             dead_letters: stream("dead", "dead", defaults()).await?,
+            events: stream("events", "event", stream::Config { max_age: EVENTS_KEPT, ..defaults() }).await?,
             outcomes: bucket("outcomes", Duration::ZERO).await?,
             hosts: bucket("hosts", PRESENCE).await?,
         })

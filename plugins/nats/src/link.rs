@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_nats::connection::State;
+use async_nats::jetstream::stream::Stream;
 use async_nats::{Client, Event, jetstream};
 use hotplate_sdk::prelude::*;
 use parking_lot::Mutex;
@@ -23,8 +24,6 @@ pub struct Connector {
     client: OnceCell<Client>,
     /// Forgotten on any failure, since a server may come back with nothing stored.
     layout: Mutex<Option<Arc<Layout>>>,
-    /// The latest, until it is over. Each is logged once.
-    trouble: Mutex<Option<String>>,
 }
 
 pub struct Link {
@@ -85,17 +84,15 @@ impl Link {
         context: &Context,
         mut work: impl FnMut(Self) -> F,
     ) -> T {
+        let mut logged = String::new();
         loop {
-            let outcome = Self::once(context, &mut work).await;
-            let trouble = outcome.as_ref().err().map(ToString::to_string);
-            let before = context
-                .state::<Connector>()
-                .ok()
-                .and_then(|connector| std::mem::replace(&mut *connector.trouble.lock(), trouble.clone()));
-            match outcome {
+            match Self::once(context, &mut work).await.map_err(|error| error.to_string()) {
                 Ok(value) => return value,
-                Err(error) if before != trouble => warn!("{error}"),
-                Err(_) => {}
+                Err(trouble) if trouble == logged => {}
+                Err(trouble) => {
+                    warn!("{trouble}");
+                    logged = trouble;
+                }
             }
             tokio::time::sleep(PAUSE).await;
         }
@@ -105,17 +102,23 @@ impl Link {
         format!("{}.{below_fleet}", self.fleet)
     }
 
-    /// The longest body that the server takes.
-    pub fn room(&self) -> usize {
-        self.client.max_payload().saturating_sub(ROOM_FOR_HEADERS)
+    /// The longest body that the server takes, for `stream` if it is to be kept in one.
+    pub fn room(&self, stream: Option<&Stream>) -> usize {
+        let own_limit =
+            stream.and_then(|stream| usize::try_from(stream.cached_info().config.max_message_size).ok());
+        let limit = own_limit.filter(|&limit| limit > 0).unwrap_or(usize::MAX).min(self.client.max_payload());
+        limit.saturating_sub(ROOM_FOR_HEADERS)
     }
 
-    pub fn too_large(&self, what: &str, bytes: usize) -> Error {
-        let problem = format!(
-            "{what} takes {bytes} bytes, and the NATS server's max_payload leaves room for {}",
-            self.room()
-        );
-        Error::new(ErrorCode::TooLarge, problem)
+    /// `what` is the subject of the error's sentence.
+    pub fn check_room(&self, what: &str, bytes: usize, stream: Option<&Stream>) -> Result<()> {
+        let room = self.room(stream);
+        let problem = || {
+            format!(
+                "{what} takes {bytes} bytes, and NATS has room for {room} (max_payload, or the stream's max_msg_size)"
+            )
+        };
+        if bytes <= room { Ok(()) } else { Err(Error::new(ErrorCode::TooLarge, problem())) }
     }
 }
 

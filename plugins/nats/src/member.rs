@@ -7,6 +7,7 @@ use std::time::Duration;
 use hotplate_protocol::Command as _;
 use hotplate_protocol::fleet::FleetHost;
 use hotplate_protocol::host::{GetStatus, Status};
+use hotplate_sdk::JobOwner;
 use hotplate_sdk::prelude::*;
 use sha2::{Digest, Sha256};
 
@@ -18,6 +19,7 @@ use crate::{calls, events};
 
 pub const KIND: &str = "member";
 
+const KEY: &str = "fleet";
 const BETWEEN_APPLICATIONS: Duration = Duration::from_secs(2);
 /// For what is said to NATS while the host stops.
 const PARTING: Duration = Duration::from_secs(2);
@@ -28,13 +30,16 @@ pub async fn host_status(context: &Context) -> Result<Status> {
 
 /// Mails the job. A running one reads only its first mail, so this starts a successor once that has retired.
 pub async fn apply(context: Context) -> Result<()> {
+    let is_leaving = context.state::<Settings>()?.url().is_err();
     // A private host stops with its command line, and would take tasks down with it.
-    if context.state::<Settings>()?.url().is_err() || host_status(&context).await?.private {
-        return Ok(());
+    if host_status(&context).await?.private
+        || (is_leaving && context.job(KIND, KEY).owner().await? != JobOwner::ThisHost)
+    {
+        return events::forget(&context).await;
     }
     tokio::spawn(async move {
         let applying = async {
-            while let Err(error) = context.job(KIND, "fleet").send(&()).await {
+            while let Err(error) = context.job(KIND, KEY).send(&()).await {
                 debug!("this host is standing by: {error}");
                 tokio::time::sleep(BETWEEN_APPLICATIONS).await;
             }
@@ -60,7 +65,7 @@ pub async fn run(context: Context, mut mailbox: Mailbox<()>) -> Result<()> {
     mailbox.recv().await;
     let settings: &Settings = context.state()?;
     if settings.url().is_err() {
-        return Ok(());
+        return events::forget(&context).await;
     }
     loop {
         let Err(error) = take_part(&context, settings).await else { return Ok(()) };
@@ -74,6 +79,11 @@ pub async fn run(context: Context, mut mailbox: Mailbox<()>) -> Result<()> {
 
 async fn take_part(context: &Context, settings: &Settings) -> Result<()> {
     let status = host_status(context).await?;
+    if settings.capacity > 0 && context.caller().directory_is_accidental() {
+        warn!(
+            "this host has no workspace, so a task that names no directory will fail; start it with --workspace"
+        );
+    }
     let name = settings.name.clone().unwrap_or_else(|| default_name(&status.data_dir));
     let (mut forwarder, workshop) =
         (events::Forwarder::start(context, &name, status.seq).await?, Workshop::new(context, &name));

@@ -75,6 +75,8 @@ struct Waiter<'a> {
     /// The sequence number of the last outcome that has been read, once there has been a look.
     read: Option<u64>,
     queue: Option<Queue>,
+    /// How many tasks the queue has ever had.
+    submitted: u64,
 }
 
 impl Waiter<'_> {
@@ -90,8 +92,16 @@ impl Waiter<'_> {
         // First, since a task leaves the queue only after its outcome is there.
         let (queue, bucket) = (queue(&link).await?, &link.layout.outcomes);
         let written = bucket.stream.get_info().await?.state;
-        // It has less than was read if the server has lost its store.
-        match (self.read.filter(|&read| read <= written.last_sequence), self.awaited.clone()) {
+        let submitted = link.layout.tasks.get_info().await?.state.last_sequence;
+        if submitted < std::mem::replace(&mut self.submitted, submitted)
+            || self.read > Some(written.last_sequence)
+        {
+            return Err(Error::new(
+                ErrorCode::NotFound,
+                "NATS has lost what it had stored; submit the tasks again",
+            ));
+        }
+        match (self.read, self.awaited.clone()) {
             // The bucket may hold far more than these.
             (None, Some(ids)) => {
                 let read = |id: String| async move {
@@ -125,12 +135,18 @@ impl Waiter<'_> {
 pub async fn wait(context: Context, WaitForFleet { ids }: WaitForFleet) -> Result<()> {
     // A mistake in the settings is not worth waiting out.
     Link::open(&context).await?;
-    let mut waiter =
-        Waiter { context: &context, awaited: ids.map(BTreeSet::from_iter), read: None, queue: None };
+    let mut waiter = Waiter {
+        context: &context,
+        awaited: ids.map(BTreeSet::from_iter),
+        read: None,
+        queue: None,
+        submitted: 0,
+    };
     loop {
         match Link::once(&context, |link| waiter.look(link)).await {
             Ok(true) => return Ok(()),
             Ok(false) => {}
+            Err(error) if error.code() == ErrorCode::NotFound => return Err(error),
             Err(error) if waiter.queue.take().is_some() => {
                 context.progress(&FleetNews::Problem(error.to_string())).await?
             }

@@ -30,9 +30,7 @@ pub async fn submit(context: Context, SubmitToFleet { task, check }: SubmitToFle
     let (key, body) =
         (token(&id), serde_json::to_vec(&FleetTask { id, text, images, configuration, new_tab: None })?);
     let enqueue = async |link: Link| {
-        if body.len() > link.room() {
-            return Err(link.too_large("the task", body.len()));
-        }
+        link.check_room("the task", body.len(), Some(&link.layout.tasks))?;
         // One that finishes just after this look is queued again, and whoever takes it then finds its outcome.
         if check || link.layout.outcomes.get(&key).await?.is_some() {
             return Ok(false);

@@ -27,7 +27,7 @@ async fn standing(context: &Context, id: &str) -> Result<Option<Task>> {
             } else {
                 (TaskStatus::Interrupted, None)
             };
-            return Ok(Some(Task { status, error, ..record.summary() }));
+            return Ok(Some(Task { status, error, crashed, ..record.summary() }));
         }
         match context.job(job::KIND, id).owner().await? {
             JobOwner::Nobody => ownerless = Some(record),

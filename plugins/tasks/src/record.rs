@@ -51,6 +51,8 @@ pub struct Record {
     pub token_usage: TokenUsage,
     pub tool_usage: ToolUsage,
     pub error: Option<String>,
+    #[serde(default)]
+    pub crashed: bool,
     /// Fields of a later version, kept as they are.
     #[serde(flatten)]
     pub unknown: serde_json::Map<String, Value>,
@@ -127,6 +129,7 @@ impl Record {
             token_usage: TokenUsage::default(),
             tool_usage: ToolUsage::default(),
             error: None,
+            crashed: false,
             unknown: serde_json::Map::new(),
         }
     }
@@ -165,6 +168,7 @@ impl Record {
             token_usage: self.token_usage,
             tool_usage: self.tool_usage,
             error: self.error,
+            crashed: self.crashed,
             host: None,
             pending_ask: None,
             queued_messages: None,

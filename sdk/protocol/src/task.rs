@@ -237,6 +237,9 @@ pub struct Task {
     /// Why the last turn failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    /// The last turn failed because a plugin crashed, so it is worth trying again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub crashed: bool,
     /// The address of the other host that is running it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub host: Option<String>,

@@ -28,7 +28,7 @@ pub fn now() -> u64 {
 pub struct Delivery {
     pub id: String,
     pub attempt: u64,
-    fleet: String,
+    pub fleet: String,
     subject: String,
     sequence: u64,
     reply_to: String,
@@ -75,31 +75,37 @@ impl Delivery {
         Ok(link.layout.outcomes.get(token(&self.id)).await?.is_some())
     }
 
+    /// On a server that has lost its store, the same number may be another task by now.
+    async fn is_queued(&self, link: &Link) -> Result<bool> {
+        match link.layout.tasks.get_raw_message(self.sequence).await {
+            Err(error) if error.kind() == RawMessageErrorKind::NoMessageFound => Ok(false),
+            queued => Ok(*queued?.subject == *self.subject),
+        }
+    }
+
+    async fn answer(&self, link: &Link, answer: AckKind) -> Result<()> {
+        if self.is_queued(link).await? {
+            link.client.request(self.reply_to.clone(), answer.into()).await?;
+        }
+        Ok(())
+    }
+
     pub async fn keep(&self, link: &Link) -> Result<()> {
-        Ok(link.client.publish(self.reply_to.clone(), AckKind::Progress.into()).await?)
+        self.answer(link, AckKind::Progress).await
     }
 
     pub async fn give_back(&self, link: &Link) -> Result<()> {
-        link.client.request(self.reply_to.clone(), AckKind::Nak(Some(Duration::from_secs(1))).into()).await?;
-        Ok(())
+        self.answer(link, AckKind::Nak(Some(Duration::from_secs(1)))).await
     }
 
     /// Takes it out of the queue. It must have an outcome.
     pub async fn acknowledge(&self, link: &Link) -> Result<()> {
-        // On a server that has lost its store, the same number may be another task by now.
-        match link.layout.tasks.get_raw_message(self.sequence).await {
-            Ok(queued) if *queued.subject == *self.subject => {
-                link.client.request(self.reply_to.clone(), AckKind::Ack.into()).await?;
-                Ok(())
-            }
-            Err(error) if error.kind() != RawMessageErrorKind::NoMessageFound => Err(error.into()),
-            _ => Ok(()),
-        }
+        self.answer(link, AckKind::Ack).await
     }
 
     /// Records the outcome, unless another attempt has been first, and then acknowledges.
     pub async fn settle(&self, link: &Link, outcome: &Outcome) -> Result<()> {
-        let value = fitted(outcome.clone(), link.room())?;
+        let value = fitted(outcome.clone(), link.room(Some(&link.layout.outcomes.stream)))?;
         match link.layout.outcomes.create(token(&self.id), value.into()).await {
             Err(error) if error.kind() != CreateErrorKind::AlreadyExists => Err(error.into()),
             _ => self.acknowledge(link).await,
@@ -109,7 +115,7 @@ impl Delivery {
     pub async fn bury(&self, link: &Link, body: &[u8], outcome: &Outcome) -> Result<()> {
         let key = token(&self.id);
         let letter = PublishMessage::build().message_id(format!("{key}-{}", self.sequence));
-        let letter = if body.len() > link.room() {
+        let letter = if body.len() > link.room(Some(&link.layout.dead_letters)) {
             letter.header("Hotplate-Omitted", body.len().to_string())
         } else {
             letter.payload(body.to_vec().into())
@@ -154,12 +160,11 @@ impl Claim {
         context.memory().delete(&self.key()).await
     }
 
-    /// Of the fleet that the settings now name.
     pub async fn all(context: &Context) -> Result<Vec<Self>> {
-        let (prefix, mut claims) = (format!("{CLAIMS}{}/", context.state::<Settings>()?.fleet), Vec::new());
+        let mut claims = Vec::new();
         loop {
             let page =
-                context.memory().scan(Scan::prefix(&prefix).after(claims.last().map(Self::key))).await?;
+                context.memory().scan(Scan::prefix(CLAIMS).after(claims.last().map(Self::key))).await?;
             claims.extend(page.entries.into_iter().map(|entry| entry.value));
             if !page.more {
                 return Ok(claims);

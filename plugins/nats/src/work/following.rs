@@ -6,7 +6,7 @@ use hotplate_protocol::Command as _;
 use hotplate_protocol::fleet::{Outcome, OutcomeStatus};
 use hotplate_protocol::task::{CancelTask, GetMessages, GetTask, MessagePage, Task, TaskStatus};
 use hotplate_sdk::prelude::*;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::Workshop;
 use super::delivery::{Claim, now};
@@ -15,43 +15,57 @@ use crate::settings::Settings;
 
 /// For time limits, and for the outcome of another attempt. A change of status is heard of at once.
 const BETWEEN_LOOKS: Duration = Duration::from_secs(2);
+const LONGEST_UNSEEN: Duration = Duration::from_secs(20);
 
 enum Ending {
     Outcome(Box<Outcome>),
     /// Another attempt has finished first.
     Overtaken,
-    /// The host is stopping.
+    /// Through a fault of this host, or because it is stopping.
     Unfinished,
 }
 
 impl Workshop<'_> {
     pub(super) async fn follow(&self, mut claim: Claim) -> Result<()> {
-        let (context, delivery) = (self.context, &claim.delivery.clone());
-        match self.wait_for_ending(&mut claim).await {
-            Ending::Outcome(outcome) => {
-                let outcome = &outcome;
-                Link::persist(context, |link| async move { delivery.settle(&link, outcome).await }).await
+        let ending = &self.wait_for_ending(&mut claim).await;
+        let finish = |link: Link| {
+            let latest = self.bench.borrow().held.get(&claim.delivery.id).unwrap_or(&claim.delivery).clone();
+            async move {
+                match ending {
+                    Ending::Outcome(outcome) => latest.settle(&link, outcome).await,
+                    Ending::Overtaken => latest.acknowledge(&link).await,
+                    Ending::Unfinished => latest.give_back(&link).await,
+                }
             }
-            Ending::Overtaken => {
-                Link::persist(context, |link| async move { delivery.acknowledge(&link).await }).await
-            }
-            Ending::Unfinished => {
-                Link::persist(context, |link| async move { delivery.give_back(&link).await }).await
-            }
-        }
-        claim.forget(context).await
+        };
+        Link::persist(self.context, finish).await;
+        claim.forget(self.context).await
+    }
+
+    pub(super) async fn cancel(&self, task_id: &str) -> Result<()> {
+        self.context
+            .call::<Value>(CancelTask::NAME, &CancelTask { task_id: Some(task_id.to_owned()) })
+            .await
+            .map(drop)
     }
 
     async fn wait_for_ending(&self, claim: &mut Claim) -> Ending {
-        let (mut changes, mut is_routine) = (self.changes.subscribe(), false);
+        let (mut changes, mut is_routine, mut last_seen) = (self.changes.subscribe(), false, Instant::now());
         loop {
             match self.look(claim, is_routine).await {
                 Ok(Some(ending)) => return ending,
                 _ if self.is_stopping() => return Ending::Unfinished,
-                Ok(None) => {}
-                Err(error) => {
-                    debug!(task = claim.task_id, "a task of the fleet could not be looked at: {error}")
+                Ok(None) => last_seen = Instant::now(),
+                Err(error)
+                    if error.code() == ErrorCode::UnknownCommand || last_seen.elapsed() > LONGEST_UNSEEN =>
+                {
+                    warn!(
+                        id = claim.delivery.id,
+                        "a task is given back, because this host cannot follow it: {error}"
+                    );
+                    return Ending::Unfinished;
                 }
+                Err(_) => {}
             }
             let changed = async { while changes.recv().await.is_ok_and(|task| task != claim.task_id) {} };
             is_routine = tokio::select! {
@@ -76,6 +90,7 @@ impl Workshop<'_> {
                 return self.look_at_running(claim, &task, is_routine).await;
             }
             TaskStatus::Interrupted => return Ok(Some(Ending::Unfinished)),
+            TaskStatus::Failed if task.crashed => return Ok(Some(Ending::Unfinished)),
             TaskStatus::Completed => (OutcomeStatus::Completed, None),
             TaskStatus::Failed => (OutcomeStatus::Failed, task.error),
             TaskStatus::Cancelled if claim.overdue.is_some() => {
@@ -100,15 +115,18 @@ impl Workshop<'_> {
         task: &Task,
         is_routine: bool,
     ) -> Result<Option<Ending>> {
-        let (context, cancel) = (self.context, CancelTask { task_id: Some(task.task_id.clone()) });
+        let context = self.context;
         claim.overdue = overdue(context.state()?, task);
         if claim.overdue.is_some() {
             claim.save(context).await?;
-            return context.call::<Value>(CancelTask::NAME, &cancel).await.map(|_| None);
+            return self.cancel(&claim.task_id).await.map(|()| None);
         }
         let delivery = &claim.delivery;
-        if is_routine && Link::once(context, async |link| delivery.has_outcome(&link).await).await? {
-            return context.call::<Value>(CancelTask::NAME, &cancel).await.map(|_| Some(Ending::Overtaken));
+        // That NATS is down is no reason to give up on the task.
+        if is_routine
+            && Link::once(context, async |link| delivery.has_outcome(&link).await).await.unwrap_or(false)
+        {
+            return self.cancel(&claim.task_id).await.map(|()| Some(Ending::Overtaken));
         }
         Ok(None)
     }

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use async_nats::jetstream::Message;
 use delivery::{Claim, Delivery};
+use futures_util::future::try_join_all;
 use futures_util::{FutureExt, StreamExt, stream};
 use hotplate_protocol::Command as _;
 use hotplate_protocol::host::{ListPlugins, PluginInfo, PluginState};
@@ -74,8 +75,17 @@ impl<'a> Workshop<'a> {
             .for_each_concurrent(None, |work| self.attend(work));
         let managing = async {
             for claim in Claim::all(self.context).await? {
-                self.hold(&claim.delivery, false);
-                let _ = hand_out.send(Work::Begun(claim));
+                if claim.delivery.fleet == self.context.state::<Settings>()?.fleet {
+                    self.hold(&claim.delivery, false);
+                    let _ = hand_out.send(Work::Begun(claim));
+                } else {
+                    warn!(
+                        id = claim.delivery.id,
+                        "a task is cancelled, because this host has left its fleet"
+                    );
+                    self.cancel(&claim.task_id).await.ok();
+                    claim.forget(self.context).await?;
+                }
             }
             let retiring = async {
                 self.take_work(&hand_out).await?;
@@ -99,14 +109,12 @@ impl<'a> Workshop<'a> {
         }
     }
 
-    /// False if it is held already: it has come again because NATS did not hear from this host for a while.
+    /// False if it is held already, as when NATS has not heard from this host for a while. The run then goes on, and it
+    /// is this delivery that is kept alive.
     fn hold(&self, delivery: &Delivery, is_beginning: bool) -> bool {
         self.bench.send_if_modified(|bench| {
-            let is_new = !bench.held.contains_key(&delivery.id);
-            if is_new {
-                bench.held.insert(delivery.id.clone(), delivery.clone());
-                bench.beginning += usize::from(is_beginning);
-            }
+            let is_new = bench.held.insert(delivery.id.clone(), delivery.clone()).is_none();
+            bench.beginning += usize::from(is_new && is_beginning);
             is_new
         })
     }
@@ -188,10 +196,8 @@ impl<'a> Workshop<'a> {
             let renew = |link: Link| {
                 let held: Vec<Delivery> = self.bench.borrow().held.values().cloned().collect();
                 async move {
-                    for delivery in held {
-                        delivery.keep(&link).await?;
-                    }
-                    Ok(link.layout.queue.cached_info().config.ack_wait)
+                    try_join_all(held.iter().map(|delivery| delivery.keep(&link))).await?;
+                    Ok(link.layout.queue.get_info().await?.config.ack_wait)
                 }
             };
             sleep(Link::persist(self.context, renew).await / 5).await;

@@ -103,6 +103,7 @@ async fn take_step(task: &mut Stored, questions: &mut Questions, step: Result<St
             } else {
                 error.to_string()
             };
+            task.life().record.crashed = error.code() == ErrorCode::PluginCrashed;
             task.life().fail(&cause);
         }
     }

@@ -91,6 +91,7 @@ impl Life {
             self.record.status = TaskStatus::Interrupted;
             self.leave_turn();
         } else if self.record.turn_open {
+            self.record.crashed = true;
             self.fail(CRASHED);
         }
     }
@@ -105,6 +106,7 @@ impl Life {
         self.signal(&[events::STARTED]);
         (self.record.turns, self.record.turn_open, self.record.error) = (self.record.turns + 1, true, None);
         self.set_status(TaskStatus::Running);
+        self.record.crashed = false;
         self.record.connection = prompt.sender.client().map(Into::into);
         self.starting = Some(prompt);
     }
