@@ -1,11 +1,14 @@
 //! Copying chosen events from the bus to a stream. While NATS is down they wait in the host's ring.
 
+use std::time::Duration;
+
 use async_nats::jetstream::message::PublishMessage;
 use futures_util::FutureExt;
 use futures_util::future::try_join_all;
-use hotplate_protocol::host::{PluginState, Status};
+use hotplate_protocol::host::{PLUGIN_LOADED, PluginState, Status};
 use hotplate_sdk::Subscription;
 use hotplate_sdk::prelude::*;
+use tokio::time::timeout;
 
 use crate::layout::token;
 use crate::link::Link;
@@ -19,6 +22,7 @@ const FORWARDER: &str = "forwarder";
 /// Stands in for an event's name.
 const GAP: &str = "_gap";
 const MOST_IN_FLIGHT: usize = 128;
+const LONGEST_REPLAY: Duration = Duration::from_secs(5);
 
 enum Item {
     Event(Event),
@@ -36,15 +40,18 @@ pub struct Forwarder<'a> {
 }
 
 impl<'a> Forwarder<'a> {
-    pub async fn start(context: &'a Context, name: &'a str, latest: u64) -> Result<Self> {
+    pub async fn start(context: &'a Context, name: &'a str, status: &Status) -> Result<Self> {
         let globs: Vec<&str> = context.state::<Settings>()?.events.iter().map(String::as_str).collect();
-        let cursor = context.memory().get(CURSOR).await?.unwrap_or(latest);
-        let mut forwarder = Self { context, name, subscription: None, cursor, unsent: Vec::new() };
+        let mut forwarder = Self { context, name, subscription: None, cursor: 0, unsent: Vec::new() };
         if globs.is_empty() {
             return forget(context).await.map(|()| forwarder);
         }
-        context.memory().put(CURSOR, &cursor).await?;
-        forwarder.subscription = Some(context.subscribe_after(&globs, cursor).await?);
+        forwarder.cursor = match context.memory().get(CURSOR).await? {
+            Some(cursor) => cursor,
+            None => seq_of_loading(context, status).await.unwrap_or(status.seq),
+        };
+        context.memory().put(CURSOR, &forwarder.cursor).await?;
+        forwarder.subscription = Some(context.subscribe_after(&globs, forwarder.cursor).await?);
         if context.store().get::<String>(FORWARDER).await?.is_some_and(|earlier| earlier != context.host_id())
         {
             forwarder.unsent.push(Item::Gap("the host has restarted, or was out of the fleet"));
@@ -139,6 +146,18 @@ impl<'a> Forwarder<'a> {
             receipts.push(link.jetstream.send_publish(subject, message).await?.into_future());
         }
         Ok(try_join_all(receipts).await.map(drop)?)
+    }
+}
+
+/// Forwarding begins there, because clients are served before this job has started. `None` once the ring has turned over.
+async fn seq_of_loading(context: &Context, status: &Status) -> Option<u64> {
+    let own = status.plugins.iter().find(|plugin| plugin.name == crate::PLUGIN.name)?;
+    let mut loads = context.subscribe_after(&[PLUGIN_LOADED], 0).await.ok()?;
+    loop {
+        let Event { payload, seq, .. } = timeout(LONGEST_REPLAY, loads.next()).await.ok()?.ok()?;
+        if payload["name"] == own.name && payload["generation"] == own.generation {
+            return seq;
+        }
     }
 }
 

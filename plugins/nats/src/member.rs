@@ -86,7 +86,7 @@ async fn take_part(context: &Context, settings: &Settings) -> Result<()> {
     }
     let name = settings.name.clone().unwrap_or_else(|| default_name(&status.data_dir));
     let (mut forwarder, workshop) =
-        (events::Forwarder::start(context, &name, status.seq).await?, Workshop::new(context, &name));
+        (events::Forwarder::start(context, &name, &status).await?, Workshop::new(context, &name));
     let listing =
         || FleetHost { name: name.clone(), capacity: settings.capacity, running: workshop.running() };
     let is_stopping = tokio::select! {
