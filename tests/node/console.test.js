@@ -250,7 +250,7 @@ test("it works against a host on the network, as that token", async (t) => {
   const { token } = (await (await sandbox.connect()).call("CreateToken", { name: "viewer" })).result;
   const { page, press } = await visit(sandbox, await addressOf(serveConsole(sandbox, ["--no-open", "--connect", urls.tcp], { HOTPLATE_TOKEN: token })));
   await press("Terminals");
-  await shows(page.getByRole("alert"), "needs the grant `terminal`");
+  await shows(page.getByRole("alert"), "needs the grant terminal");
 });
 
 test("a build without it says how to get it, and a bundle carries it", async (t) => {
