@@ -9,6 +9,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use hotplate_protocol::link::{Exit, Spawn};
+use hotplate_protocol::{Error, ErrorCode};
 use rustix::io::FdFlags;
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 use rustix::process::{Pid, Signal, WaitOptions};
@@ -17,7 +18,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::timeout;
 
 use super::descendants;
-use super::spawn::{NOT_STARTED, STARTED};
+use super::spawn::{NOT_STARTED, STARTED, cannot_start};
 use crate::state::to_json;
 
 /// Time to finish unasked: for a child whose input has just closed, or for what an exited one left running.
@@ -41,7 +42,9 @@ pub fn run_keeper() -> io::Result<()> {
     let spawn: Spawn = serde_json::from_str(&line)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(keep(&spawn, streams, lifeline.try_clone()?));
-    lifeline.write_all(&to_json(&outcome.map_err(|error| error.to_string())))
+    let coded =
+        |error: io::Error| error.downcast().unwrap_or_else(|error| Error::new(ErrorCode::Failed, error));
+    lifeline.write_all(&to_json(&outcome.map_err(coded)))
 }
 
 fn receive_streams(lifeline: &UnixStream) -> io::Result<[OwnedFd; 3]> {
@@ -131,8 +134,7 @@ fn start(spawn: &Spawn, [stdin, stdout, stderr]: [OwnedFd; 3]) -> io::Result<Pid
     unsafe {
         command.pre_exec(prepare);
     }
-    let child =
-        command.spawn().map_err(|error| io::Error::other(format!("cannot start `{program}`: {error}")))?;
+    let child = command.spawn().map_err(|error| io::Error::other(cannot_start(program, &error)))?;
     Ok(Pid::from_child(&child))
 }
 

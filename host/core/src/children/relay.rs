@@ -34,7 +34,7 @@ impl Relay {
         let started = if place.is_some() {
             Kept::start(&spawn).await
         } else {
-            Err("the child was cancelled".to_owned())
+            Err(Error::new(ErrorCode::Failed, "the child was cancelled"))
         };
         let outcome = match started {
             Ok((mut kept, pipes)) => {
@@ -60,7 +60,7 @@ impl Relay {
                 };
                 let outcome = self.unwanted.run_until_cancelled(relay).await;
                 kept.end().await;
-                outcome.unwrap_or_else(|| Err("the child was cancelled".to_owned()))
+                outcome.unwrap_or_else(|| Err(Error::new(ErrorCode::Failed, "the child was cancelled")))
             }
             Err(problem) => Err(problem),
         };
@@ -71,8 +71,7 @@ impl Relay {
         while let Ok(input) = writes.try_recv().or_else(|_| resizes.try_recv()) {
             state.answer(self.generation, input.request, Err(&input_closed()));
         }
-        let outcome =
-            outcome.map(|exit| to_json(&exit)).map_err(|problem| Error::new(ErrorCode::Failed, problem));
+        let outcome = outcome.map(|exit| to_json(&exit));
         state.answer(self.generation, self.id, outcome.as_deref());
     }
 

@@ -10,6 +10,8 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::process::Stdio;
 
 use hotplate_protocol::link::{Exit, Spawn};
+use hotplate_protocol::{Error, ErrorCode};
+use rustix::io::Errno;
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
@@ -21,6 +23,20 @@ use crate::state::to_json;
 pub const STARTED: u8 = b'+';
 pub const NOT_STARTED: u8 = b'-';
 
+/// A shortage that may pass is `overloaded`, so that a caller can tell it from a program that cannot run.
+pub fn cannot_start(program: &str, error: &io::Error) -> Error {
+    let is_shortage = matches!(
+        Errno::from_io_error(error),
+        Some(Errno::MFILE | Errno::NFILE | Errno::AGAIN | Errno::NOMEM)
+    );
+    let code = if is_shortage { ErrorCode::Overloaded } else { ErrorCode::Failed };
+    Error::new(code, format_args!("cannot start `{program}`: {error}"))
+}
+
+fn keeper_killed() -> Error {
+    Error::new(ErrorCode::Failed, "the process that kept the child was killed")
+}
+
 pub struct Kept {
     keeper: tokio::process::Child,
     lifeline: UnixStream,
@@ -28,14 +44,13 @@ pub struct Kept {
 
 impl Kept {
     /// Returns once the child is running.
-    pub async fn start(spawn: &Spawn) -> Result<(Self, Streams), String> {
-        let (mut kept, streams) = Self::launch(spawn)
-            .await
-            .map_err(|error| format!("cannot start `{}`: {error}", spawn.program))?;
+    pub async fn start(spawn: &Spawn) -> Result<(Self, Streams), Error> {
+        let (mut kept, streams) =
+            Self::launch(spawn).await.map_err(|error| cannot_start(&spawn.program, &error))?;
         if kept.lifeline.read_u8().await.is_ok_and(|byte| byte == STARTED) {
             return Ok((kept, streams));
         }
-        let problem = kept.outcome().await.err().unwrap_or_default();
+        let problem = kept.outcome().await.err().unwrap_or_else(keeper_killed);
         kept.end().await;
         Err(problem)
     }
@@ -60,11 +75,10 @@ impl Kept {
     }
 
     /// Waits until the child and all its descendants have gone.
-    pub async fn outcome(&mut self) -> Result<Exit, String> {
+    pub async fn outcome(&mut self) -> Result<Exit, Error> {
         let mut report = Vec::new();
         let _ = self.lifeline.read_to_end(&mut report).await;
-        serde_json::from_slice(&report)
-            .unwrap_or_else(|_| Err("the process that kept the child was killed".to_owned()))
+        serde_json::from_slice(&report).unwrap_or_else(|_| Err(keeper_killed()))
     }
 
     pub async fn end(self) {
