@@ -27,6 +27,7 @@ mod http;
 mod import;
 mod installing;
 mod jobs;
+mod layers;
 mod limits;
 mod listeners;
 mod loading;

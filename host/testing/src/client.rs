@@ -3,18 +3,21 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use hotplate_protocol::frame::FrameSplitter;
 use hotplate_protocol::link::LONGEST_MESSAGE;
 use hotplate_protocol::request::{Request, RequestId};
 use hotplate_protocol::server::ServerFrame;
+use hotplate_sdk::{Event, Result};
 use parking_lot::{Condvar, Mutex};
 use serde::Serialize;
+use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
 use tokio::sync::mpsc;
 
-use crate::{Event, PATIENCE, Result, Value, json};
+/// Only reached by a test that is failing.
+pub const PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct Client {
     outbound: mpsc::UnboundedSender<Vec<u8>>,

@@ -6,15 +6,17 @@ use std::sync::Arc;
 use hotplate_abi::Linked;
 use hotplate_core::Opener;
 use hotplate_core::config::{Flags, Settings};
-use hotplate_sdk::{Command, Context, IntoPlugin, Plugin};
+use hotplate_sdk::{Command, Context, Error, Event, IntoPlugin, Plugin, Result};
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use tempfile::TempDir;
 
+use crate::client::Call;
+use crate::relay;
 use crate::running::Running;
-use crate::{Call, Error, Event, Result, Value, relay};
 
 /// A host with a store and a workspace of its own, and one client that gets every event. Dropping it ends its
 /// plugins and their children, and removes its files.

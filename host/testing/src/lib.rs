@@ -37,6 +37,3 @@ pub use client::Call;
 pub use host::Host;
 pub use hotplate_sdk::{Error, ErrorCode, Event, Result};
 pub use serde_json::{Value, json};
-
-/// Only reached by a test that is failing.
-const PATIENCE: std::time::Duration = std::time::Duration::from_secs(60);

@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use hotplate_core::Embedded;
 use hotplate_core::config::Settings;
+use hotplate_sdk::{Error, Result};
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tracing::Level;
 
-use crate::client::Client;
-use crate::{Error, PATIENCE, Result};
+use crate::client::{Client, PATIENCE};
 
 pub struct Running {
     pub client: Arc<Client>,

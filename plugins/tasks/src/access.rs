@@ -5,11 +5,10 @@ use hotplate_runner::PREFIX;
 use hotplate_sdk::prelude::*;
 use hotplate_sdk::{Caller, grant};
 
-use crate::Settings;
-use crate::approval::Policy;
-use crate::configuration::Given;
-use crate::job::Order;
+use crate::configuration::{APPROVAL_LISTS, APPROVAL_SWITCHES, Given};
+use crate::order::Order;
 use crate::record::{self, Record};
+use crate::settings::Settings;
 
 /// A task in a directory that is not the caller's is not even known to exist.
 pub fn check_task(caller: &Caller, record: &Record) -> Result<()> {
@@ -33,7 +32,7 @@ pub fn check_settings(caller: &Caller, given: &mut Given) -> Result<()> {
     }
     if !caller.has_grant(grant::AUTO_APPROVE) {
         given.plain.retain(|key, _| {
-            !Policy::SWITCHES.contains(&key.as_str()) && !Policy::LISTS.contains(&key.as_str())
+            !APPROVAL_SWITCHES.contains(&key.as_str()) && !APPROVAL_LISTS.contains(&key.as_str())
         });
     }
     Ok(())

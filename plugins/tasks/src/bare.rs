@@ -17,7 +17,6 @@ impl Bare for ResumeTask {}
 impl Bare for CancelTask {}
 impl Bare for CloseTask {}
 impl Bare for GetTask {}
-impl Bare for crate::commands::Press {}
 impl Bare for DeleteTask {}
 impl Bare for DeleteQueuedMessage {
     const FIELD: &'static str = "messageId";

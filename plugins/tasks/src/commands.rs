@@ -4,10 +4,10 @@ use hotplate_protocol::task::*;
 use hotplate_sdk::JobOwner;
 use hotplate_sdk::prelude::*;
 
-use crate::bare::OrBare;
+use crate::bare::{Bare, OrBare};
 use crate::configuration::Given;
-use crate::job::{KIND, Order, Prompt};
-use crate::{Settings, access, current, record, worktree};
+use crate::order::{Choices, JOB, Order, Prompt, setting};
+use crate::{access, current, record, worktree};
 
 async fn order(context: &Context, named: Option<String>, order: Order) -> Result<TaskRef> {
     let task_id = current::resolve(context, named).await?;
@@ -15,33 +15,8 @@ async fn order(context: &Context, named: Option<String>, order: Order) -> Result
     if context.caller().directories().is_some() && !matches!(order, Order::Start { .. }) {
         access::load_task(context, &task_id).await?;
     }
-    context.job(KIND, &task_id).request::<()>(&order).await?;
+    context.job(JOB, &task_id).request::<()>(&order).await?;
     Ok(TaskRef { task_id })
-}
-
-/// One of our own keys in Roo Code's `configuration`.
-fn setting(configuration: Option<&Configuration>, key: &str) -> Result<Option<String>> {
-    match configuration.and_then(|configuration| configuration.get(key)) {
-        None | Some(Value::Null) => Ok(None),
-        Some(Value::String(text)) => Ok(Some(text.clone()).filter(|text| !text.is_empty())),
-        Some(_) => Err(Error::invalid(format!("configuration.{key}"), "expected a string")),
-    }
-}
-
-/// What a client's `configuration` comes to.
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Choices {
-    pub runner: Option<String>,
-    pub given: Given,
-}
-
-impl Choices {
-    pub fn read(context: &Context, configuration: Option<&Configuration>) -> Result<Self> {
-        let Some(all) = configuration else { return Ok(Self::default()) };
-        context.state::<Settings>()?.unhonoured.log_once(all);
-        Ok(Self { runner: setting(configuration, "runner")?, given: Given::read(all, "configuration.")? })
-    }
 }
 
 fn prompt(text: Option<String>, images: Option<Vec<String>>) -> Result<Prompt> {
@@ -103,7 +78,7 @@ pub async fn check(context: Context, task: StartNewTask) -> Result<StartNewTask>
 
 async fn replace_own_task(context: &Context) -> Result<()> {
     let Some(id) = current::of_connection(context).await? else { return Ok(()) };
-    let job = context.job(KIND, &id);
+    let job = context.job(JOB, &id);
     if job.owner().await? == JobOwner::ThisHost
         && let Err(error) = job.request::<()>(&Order::Replace).await
     {
@@ -169,6 +144,8 @@ pub struct Press {
     ask_ts: Option<u64>,
     text: Option<String>,
 }
+
+impl Bare for Press {}
 
 pub async fn press(context: Context, OrBare(press): OrBare<Press>, approve: bool) -> Result<TaskRef> {
     order(&context, press.task_id, Order::Answer { ts: press.ask_ts, approve, text: press.text }).await

@@ -16,6 +16,7 @@ mod history;
 mod import;
 mod job;
 mod life;
+mod order;
 mod queries;
 mod record;
 mod runners;
@@ -64,7 +65,7 @@ fn setup(plugin: Plugin) -> Result<Plugin> {
         .command("ListTasks", queries::list)
         .command("GetTask", queries::get)
         .command("GetMessages", queries::messages)
-        .shared_job(job::KIND, job::run)
+        .shared_job(order::JOB, job::run)
         .on_job_lost(job::recover)
         .on(CLIENT_DISCONNECTED, current::forget_connection)
         // A missed disconnect leaves one small entry in memory, and nothing else.

@@ -8,8 +8,9 @@ use hotplate_sdk::prelude::*;
 use hotplate_sdk::{JobOwner, Scan};
 
 use crate::bare::OrBare;
+use crate::order::JOB;
 use crate::record::{self, Record};
-use crate::{access, current, job, life};
+use crate::{access, current, life};
 
 /// A task as it really stands: one that is stored as running may have lost whatever ran it.
 async fn standing(context: &Context, id: &str) -> Result<Option<Task>> {
@@ -29,7 +30,7 @@ async fn standing(context: &Context, id: &str) -> Result<Option<Task>> {
             };
             return Ok(Some(Task { status, error, crashed, ..record.summary() }));
         }
-        match context.job(job::KIND, id).owner().await? {
+        match context.job(JOB, id).owner().await? {
             JobOwner::Nobody => ownerless = Some(record),
             JobOwner::OtherHost { address } => {
                 return Ok(Some(Task { host: Some(address), ..record.summary() }));

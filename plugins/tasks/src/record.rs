@@ -9,6 +9,7 @@
 //! | `by-directory/<directory>\0<created>/<id>` | its id |
 
 use std::collections::BTreeSet;
+use std::time::SystemTime;
 
 use hotplate_protocol::task::{Configuration, QueuedMessage, Task, TaskStatus, TokenUsage, ToolUsage};
 use hotplate_sdk::prelude::*;
@@ -63,6 +64,11 @@ pub struct Record {
 pub struct Queued {
     pub message: QueuedMessage,
     pub sender: Caller,
+}
+
+/// Milliseconds since 1970.
+pub fn now() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis().try_into().unwrap_or(u64::MAX))
 }
 
 pub fn task_key(id: &str) -> String {

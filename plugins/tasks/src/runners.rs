@@ -4,10 +4,11 @@ use hotplate_protocol::host::{Describe, Description};
 use hotplate_runner::{DEFAULT_RUNNER, MODELS_PREFIX, Models, ModelsRequest, PREFIX};
 use hotplate_sdk::prelude::*;
 
-use crate::commands::Choices;
 use crate::configuration::{Effective, Given, choose_model, secrets_key};
+use crate::current;
+use crate::order::Choices;
 use crate::record::Record;
-use crate::{Settings, current};
+use crate::settings::Settings;
 
 /// The runner of a task that names none.
 pub async fn default(context: &Context) -> Result<String> {

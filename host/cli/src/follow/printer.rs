@@ -8,6 +8,7 @@ use hotplate_client::task::{MESSAGE, Message, MessageAction, MessageEvent, Messa
 use serde_json::{Value, json};
 use tokio::io::{AsyncWriteExt, Stdout};
 
+use super::approver::describe;
 use crate::args::OutputFormat;
 use crate::output;
 
@@ -100,7 +101,7 @@ impl Printer {
             }
             Some("text") => self.aside(message.text.strip_prefix(NOTICE)).await?,
             None if message.is_answered => {
-                self.aside(super::describe(message).map(|(what, _)| what).as_deref()).await?
+                self.aside(describe(message).map(|(what, _)| what).as_deref()).await?
             }
             _ => {}
         }

@@ -8,7 +8,7 @@ use hotplate_runner::{Mode, Tool, ToolKind};
 pub use paths::{Target, targets};
 pub use wording::{ask_for, roo_name};
 
-use crate::configuration::Effective;
+use crate::configuration::{APPROVAL_LISTS, APPROVAL_SWITCHES, Effective};
 
 #[derive(Debug, PartialEq)]
 pub enum Decision {
@@ -19,26 +19,13 @@ pub enum Decision {
 }
 
 pub struct Policy {
-    /// In the order of [`Policy::SWITCHES`].
+    /// In the order of [`APPROVAL_SWITCHES`].
     switches: [bool; 8],
     allowed: Vec<String>,
     denied: Vec<String>,
 }
 
 impl Policy {
-    pub const SWITCHES: [&str; 8] = [
-        "autoApprovalEnabled",
-        "alwaysAllowReadOnly",
-        "alwaysAllowReadOnlyOutsideWorkspace",
-        "alwaysAllowWrite",
-        "alwaysAllowWriteOutsideWorkspace",
-        "alwaysAllowWriteProtected",
-        "alwaysAllowExecute",
-        "alwaysAllowMcp",
-    ];
-
-    pub const LISTS: [&str; 2] = ["allowedCommands", "deniedCommands"];
-
     pub fn of(settings: &Effective<'_>) -> Self {
         let prefixes = |key| {
             let listed = settings.parsed::<Vec<String>>(key).unwrap_or_default();
@@ -49,8 +36,8 @@ impl Policy {
                 .filter(|prefix| !prefix.is_empty())
                 .collect()
         };
-        let switches = Self::SWITCHES.map(|key| settings.parsed(key) == Some(true));
-        let [allowed, denied] = Self::LISTS.map(prefixes);
+        let switches = APPROVAL_SWITCHES.map(|key| settings.parsed(key) == Some(true));
+        let [allowed, denied] = APPROVAL_LISTS.map(prefixes);
         Self { switches, allowed, denied }
     }
 
@@ -61,7 +48,7 @@ impl Policy {
         }
         let [enabled, read, read_outside, write, write_outside, write_protected, execute, other] =
             self.switches;
-        let is_outside = is_outside(tool, targets);
+        let is_outside = paths::is_outside(tool, targets);
         let is_protected =
             targets.iter().any(|target| !target.is_outside && paths::is_protected(&target.path));
         let approves = match (tool.kind, &tool.command) {
@@ -107,11 +94,6 @@ fn undisguised(command: &str) -> String {
     words.collect::<Vec<_>>().join(" ").replace(['"', '\'', '\\'], "")
 }
 
-pub fn is_outside(tool: &Tool, targets: &[Target]) -> bool {
-    targets.iter().any(|target| target.is_outside)
-        || (targets.is_empty() && matches!(tool.kind, ToolKind::Read | ToolKind::Edit))
-}
-
 fn refusal_by(mode: &Mode, tool: &Tool, targets: &[Target]) -> Option<String> {
     let (name, action) = match tool.kind {
         ToolKind::Read | ToolKind::Search => ("read", "read files"),
@@ -137,7 +119,7 @@ mod tests {
 
     use super::Decision::{Approve, Ask, Refuse};
     use super::*;
-    use crate::configuration::tests::given;
+    use crate::configuration::given;
 
     fn policy(task: Value) -> Policy {
         Policy::of(&Effective {
@@ -171,8 +153,8 @@ mod tests {
             (ToolKind::Other, &[], &["alwaysAllowMcp"]),
         ];
         for (kind, paths, needed) in cases {
-            for off in Policy::SWITCHES {
-                let mut settings: Value = Policy::SWITCHES.iter().map(|&key| (key, key != off)).collect();
+            for off in APPROVAL_SWITCHES {
+                let mut settings: Value = APPROVAL_SWITCHES.iter().map(|&key| (key, key != off)).collect();
                 settings["allowedCommands"] = json!(["ls"]);
                 let expected =
                     if off == "autoApprovalEnabled" || needed.contains(&off) { Ask } else { Approve };
@@ -216,7 +198,7 @@ mod tests {
 
     #[test]
     fn a_mode_refuses_what_the_settings_would_approve() {
-        let mut settings: Value = Policy::SWITCHES.iter().map(|&key| (key, true)).collect();
+        let mut settings: Value = APPROVAL_SWITCHES.iter().map(|&key| (key, true)).collect();
         settings["allowedCommands"] = json!(["*"]);
         let (policy, architect) = (policy(settings), Mode::standard("architect"));
         let decide = |kind, paths| decide(&policy, Some(&architect), kind, paths);

@@ -3,6 +3,8 @@
 use std::ffi::OsStr;
 use std::path::{Component, Path, PathBuf};
 
+use hotplate_runner::{Tool, ToolKind};
+
 /// Linux's own limit on symlinks in one path.
 const MOST_LINKS: usize = 40;
 
@@ -31,6 +33,11 @@ pub fn targets(workspace: &Path, path: &str) -> Vec<Target> {
         None => Target { path: path.to_owned(), is_outside: true },
     };
     places.into_iter().map(describe).collect()
+}
+
+pub fn is_outside(tool: &Tool, targets: &[Target]) -> bool {
+    targets.iter().any(|target| target.is_outside)
+        || (targets.is_empty() && matches!(tool.kind, ToolKind::Read | ToolKind::Edit))
 }
 
 fn without_dots(path: &Path) -> PathBuf {

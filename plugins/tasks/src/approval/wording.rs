@@ -4,7 +4,7 @@ use hotplate_protocol::task::MessageKind;
 use hotplate_runner::{Tool, ToolKind};
 use hotplate_sdk::prelude::*;
 
-use super::{Target, is_outside};
+use super::paths::{Target, is_outside};
 
 /// A key of `toolUsage`. Roo Code's client drops the whole event over a name that it does not know.
 pub fn roo_name(tool: &Tool) -> &'static str {

@@ -4,7 +4,7 @@ use hotplate_protocol::provider::{PROVIDERS, Provider};
 use hotplate_runner::ModelChoice;
 use hotplate_sdk::prelude::*;
 
-use super::{Effective, HEADERS, MODEL_INFO};
+use super::keys::{Effective, HEADERS, MODEL_INFO};
 
 /// `variable` reads the host's environment.
 pub fn choose_model(
@@ -81,8 +81,8 @@ pub fn choose_model(
 
 #[cfg(test)]
 mod tests {
-    use super::super::tests::given;
     use super::*;
+    use crate::configuration::given;
 
     fn choose(task: Value, host: Value, expected: &[&str]) -> Result<ModelChoice> {
         let expected_secrets = &expected.iter().map(ToString::to_string).collect();

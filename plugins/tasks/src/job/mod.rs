@@ -2,72 +2,25 @@
 //!
 //! It then returns, even with mail unread or messages queued, so that each turn starts in the newest code.
 
+mod orders;
 mod questions;
 mod stored;
 mod turn;
 
 use futures_util::FutureExt;
-use hotplate_protocol::task::{QueuedMessage, TaskStatus};
+use hotplate_protocol::task::TaskStatus;
 use hotplate_sdk::prelude::*;
 use hotplate_sdk::{Caller, LostJob, Mail};
-use stored::{Stored, now};
+use orders::obey;
+use stored::Stored;
 
-use crate::commands::Choices;
 use crate::life::Life;
-use crate::record::{self, Queued};
+use crate::order::{JOB, Order};
+use crate::record;
 use crate::{access, current};
 
-pub const KIND: &str = "task";
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Prompt {
-    pub text: String,
-    pub images: Vec<String>,
-}
-
-impl Prompt {
-    fn sent_by(self, sender: &Caller) -> Queued {
-        let message = QueuedMessage {
-            id: uuid::Uuid::new_v4().to_string(),
-            timestamp: now(),
-            text: self.text,
-            images: self.images,
-        };
-        Queued { message, sender: sender.clone() }
-    }
-}
-
-/// Mail to a task. A generation may be sent it by an older or a newer one, so variants only gain
-/// optional fields.
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Order {
-    Start {
-        prompt: Prompt,
-        choices: Choices,
-    },
-    Resume {
-        prompt: Option<Prompt>,
-        choices: Choices,
-    },
-    Answer {
-        ts: Option<u64>,
-        approve: bool,
-        text: Option<String>,
-    },
-    Send(Prompt),
-    Cancel,
-    Close,
-    /// Closes it, if it is the sending connection's own.
-    Replace,
-    DeleteQueued(String),
-    Delete,
-    /// Asks for nothing but what opening the task does: settling a crash, or starting a queued turn.
-    Wake,
-}
-
 pub async fn recover(context: Context, lost: LostJob) -> Result<()> {
-    context.job(KIND, &lost.key).send(&Order::Wake).await
+    context.job(JOB, &lost.key).send(&Order::Wake).await
 }
 
 pub async fn run(context: Context, mut mailbox: Mailbox<Order>) -> Result<()> {
@@ -113,61 +66,6 @@ async fn open_and_obey(context: &Context, id: &str, order: Order, caller: &Calle
     Ok(Opened { stored, refusal })
 }
 
-/// Carries out an order wholly or not at all.
-async fn obey(task: &mut Stored, order: Order, caller: &Caller) -> Result<()> {
-    let before = task.life().clone();
-    let outcome = apply(task, order, caller).await;
-    if outcome.is_err() {
-        *task.life() = before;
-    }
-    outcome
-}
-
-async fn apply(task: &mut Stored, order: Order, caller: &Caller) -> Result<()> {
-    let context = task.context.clone();
-    let life = task.life();
-    access::check_task(caller, &life.record)?;
-    let next_runner = match &order {
-        Order::Resume { choices: Choices { runner: Some(runner), .. }, .. } => Some(Some(&**runner)),
-        Order::Resume { prompt: Some(_), .. } | Order::Send(_) => Some(life.record.runner.as_deref()),
-        _ => None,
-    };
-    if let Some(runner) = next_runner {
-        access::check_runner(&context.as_caller(caller.clone()), runner).await?;
-    }
-    access::note_influence(caller, &order, &mut life.record);
-    match order {
-        Order::Start { .. } => return Err(Error::new(ErrorCode::Conflict, "the task has already started")),
-        Order::Resume { prompt, choices: Choices { runner, given } } => {
-            current::set(&context, caller, &life.record.id).await?;
-            if let Some(runner) = runner.filter(|runner| life.record.runner.as_ref() != Some(runner)) {
-                if life.is_active() {
-                    return Err(Error::new(
-                        ErrorCode::Conflict,
-                        "a task's runner cannot change while it runs; cancel it first",
-                    ));
-                }
-                life.use_runner(runner);
-            }
-            life.configure(given);
-            life.resume();
-            prompt.map_or(Ok(()), |prompt| life.send(prompt.sent_by(caller)))?;
-        }
-        Order::Send(prompt) => life.send(prompt.sent_by(caller))?,
-        Order::Answer { ts, approve, text } => life.answer(ts, approve, text, Vec::new())?,
-        Order::Cancel => life.stop(TaskStatus::Cancelled),
-        Order::Replace if life.record.connection.as_deref() != caller.client() => {}
-        Order::Close | Order::Replace => life.close(),
-        Order::DeleteQueued(id) => life.delete_queued(&id)?,
-        Order::Delete if life.is_active() => {
-            return Err(Error::new(ErrorCode::Conflict, "the task is running; cancel it first"));
-        }
-        Order::Delete => return task.delete().await,
-        Order::Wake => {}
-    }
-    task.commit().await
-}
-
 /// Runs the turn that is due, if one is. Fails only if the store does.
 async fn carry_on(task: &mut Stored, mailbox: &mut Mailbox<Order>) -> Result<()> {
     if task.life().is_between_turns() {
@@ -182,7 +80,7 @@ async fn carry_on(task: &mut Stored, mailbox: &mut Mailbox<Order>) -> Result<()>
         turn::run(task, mailbox, prompt).await?;
     }
     if task.life().is_between_turns() {
-        task.context.job(KIND, mailbox.key()).send(&Order::Wake).await?;
+        task.context.job(JOB, mailbox.key()).send(&Order::Wake).await?;
     }
     Ok(())
 }

@@ -9,7 +9,8 @@ use hotplate_sdk::{Answer, Caller, grant};
 use super::stored::Stored;
 use crate::approval::{self, Decision, Policy, Target};
 use crate::configuration::choose_model;
-use crate::{Settings, history};
+use crate::history;
+use crate::settings::Settings;
 
 pub struct Questions {
     /// As the turn's sender, in the task's directory.

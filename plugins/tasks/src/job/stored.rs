@@ -1,21 +1,15 @@
 //! A task's life joined to the store: every change is written together with its events.
 
-use std::time::SystemTime;
-
 use hotplate_protocol::task::{Configuration, Message, MessageEvent};
 use hotplate_sdk::prelude::*;
 use hotplate_sdk::{Batch, Scan};
 
 use crate::configuration::{Effective, secrets_key};
+use crate::events;
 use crate::life::Life;
-use crate::record::{self, Queued, Record};
+use crate::record::{self, Queued, Record, now};
+use crate::settings::Settings;
 use crate::transcript::{Change, Transcript};
-use crate::{Settings, events};
-
-/// Milliseconds since 1970.
-pub fn now() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis().try_into().unwrap_or(u64::MAX))
-}
 
 pub struct Stored {
     /// In the task's directory, which its events belong to.

@@ -8,9 +8,10 @@ use hotplate_sdk::prelude::*;
 use hotplate_sdk::{Call, Step};
 use tokio::time::Instant;
 
+use super::orders::obey;
 use super::questions::Questions;
 use super::stored::Stored;
-use super::{Order, obey};
+use crate::order::Order;
 use crate::record::Queued;
 use crate::runners;
 

@@ -1,19 +1,12 @@
 //! The part of a task's life that only an agent brings: model requests, tools and approvals.
 
-use hotplate_protocol::task::{Message, MessageKind, NOTICE, TaskStatus};
+use hotplate_protocol::task::{MessageKind, NOTICE, TaskStatus};
 use hotplate_runner::{Tool, Usage, Verdict};
 use hotplate_sdk::prelude::*;
 
-use super::Life;
+use super::{Life, Request};
 use crate::approval::{Target, ask_for, roo_name};
 use crate::events;
-
-/// The `say:api_req_started` of this turn, and what has been counted against it.
-#[derive(Clone)]
-pub struct Request {
-    message: Message,
-    used: Usage,
-}
 
 impl Life {
     pub fn notice(&mut self, text: &str) {

@@ -3,8 +3,8 @@
 
 mod agent;
 
-use hotplate_protocol::task::{Configuration, MessageKind, QueuedMessage, TaskStatus};
-use hotplate_runner::{Update, Verdict};
+use hotplate_protocol::task::{Configuration, Message, MessageKind, QueuedMessage, TaskStatus};
+use hotplate_runner::{Update, Usage, Verdict};
 use hotplate_sdk::prelude::*;
 
 use crate::configuration::Given;
@@ -18,6 +18,13 @@ const MOST_QUEUED_BYTES: usize = 16 * 1024 * 1024;
 
 pub const CRASHED: &str = "the tasks plugin stopped unexpectedly during this turn";
 
+/// The `say:api_req_started` of this turn, and what has been counted against it.
+#[derive(Clone)]
+struct Request {
+    message: Message,
+    used: Usage,
+}
+
 #[derive(Clone)]
 pub struct Life {
     pub record: Record,
@@ -29,7 +36,7 @@ pub struct Life {
     pub verdict: Option<Verdict>,
     /// The secret keys of its `configuration`, which are never stored.
     pub secrets: Configuration,
-    request: Option<agent::Request>,
+    request: Option<Request>,
     /// This host's id.
     host: String,
 }

@@ -1,0 +1,210 @@
+//! The keys that are kept, and which of them are secret.
+//!
+//! Secrets follow no naming rule, so a key that is not listed here is dropped.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use hotplate_protocol::provider::{PROVIDERS, holds_credentials};
+use hotplate_protocol::task::Configuration;
+use hotplate_runner::ModelInfo;
+use hotplate_sdk::prelude::*;
+use serde::de::DeserializeOwned;
+
+pub const APPROVAL_SWITCHES: [&str; 8] = [
+    "autoApprovalEnabled",
+    "alwaysAllowReadOnly",
+    "alwaysAllowReadOnlyOutsideWorkspace",
+    "alwaysAllowWrite",
+    "alwaysAllowWriteOutsideWorkspace",
+    "alwaysAllowWriteProtected",
+    "alwaysAllowExecute",
+    "alwaysAllowMcp",
+];
+
+pub const APPROVAL_LISTS: [&str; 2] = ["allowedCommands", "deniedCommands"];
+
+pub const HEADERS: &str = "openAiHeaders";
+pub const MODEL_INFO: &str = "openAiCustomModelInfo";
+
+/// Checks that a value has a key's type, and returns it without any fields that are not ours.
+type Reader = fn(&Value) -> Result<Value, hotplate_protocol::Error>;
+
+fn read<T: DeserializeOwned + Serialize>(value: &Value) -> Result<Value, hotplate_protocol::Error> {
+    Ok(json!(hotplate_protocol::decode::<T>(value.to_string().as_bytes())?))
+}
+
+fn known_keys() -> impl Iterator<Item = (&'static str, Reader)> {
+    let texts = ["apiProvider", "model", "mode", "reasoningEffort", "customInstructions"].into_iter();
+    let texts = texts.chain(
+        PROVIDERS
+            .iter()
+            .flat_map(|provider| [provider.model, provider.base_url, provider.key, provider.key_variable]),
+    );
+    let switches = APPROVAL_SWITCHES.into_iter().chain(["enableReasoningEffort"]);
+    let others: [(_, Reader); 5] = [
+        ("allowedCommands", read::<Vec<String>>),
+        ("deniedCommands", read::<Vec<String>>),
+        ("customModes", read::<Vec<Value>>),
+        (HEADERS, read::<BTreeMap<String, String>>),
+        (MODEL_INFO, read::<ModelInfo>),
+    ];
+    texts
+        .map(|key| (key, read::<String> as Reader))
+        .chain(switches.map(|key| (key, read::<bool> as Reader)))
+        .chain(others)
+}
+
+fn is_secret(key: &str, value: &Value) -> bool {
+    key == HEADERS
+        || PROVIDERS.iter().any(|provider| {
+            key == provider.key
+                || key == provider.key_variable
+                || (key == provider.base_url && value.as_str().is_some_and(holds_credentials))
+        })
+}
+
+/// A value of the host's own, with its references to secrets replaced. Never for a client's: a reference
+/// reads files and runs commands.
+fn looked_up(key: &str, value: &Value) -> Result<Value, serde_json::Error> {
+    let expose = |secret: &Secret| Value::from(secret.expose());
+    Ok(match key {
+        HEADERS => BTreeMap::<String, Secret>::deserialize(value)?
+            .iter()
+            .map(|(name, secret)| (name.clone(), expose(secret)))
+            .collect(),
+        _ if is_secret(key, value) => expose(&Secret::deserialize(value)?),
+        _ => value.clone(),
+    })
+}
+
+/// The keys of a `configuration` that Hotplate acts on.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Given {
+    /// Safe to store.
+    pub plain: Configuration,
+    /// Kept in the host's memory only.
+    pub secrets: Configuration,
+}
+
+impl Given {
+    /// `prefix` leads the path in an error.
+    pub fn read(configuration: &Configuration, prefix: &str) -> Result<Self> {
+        let mut given = Self::default();
+        for (key, reader) in known_keys() {
+            // Clients send the fields of their settings form, filled in or not.
+            let is_set = |value: &&Value| !value.is_null() && **value != "" && **value != json!({});
+            let Some(value) = configuration.get(key).filter(is_set) else { continue };
+            let value = reader(value).map_err(|problem| Error::invalid(format!("{prefix}{key}"), problem))?;
+            if is_secret(key, &value) { &mut given.secrets } else { &mut given.plain }
+                .insert(key.to_owned(), value);
+        }
+        Ok(given)
+    }
+
+    /// The host's `defaults` table. Unlike a client's, its unknown keys are mistakes.
+    pub fn read_defaults(table: &Configuration) -> Result<Self> {
+        // Environment variables arrive in lower case, and TOML's habit is underscores.
+        let simplified = |key: &str| key.replace('_', "").to_lowercase();
+        let rename = |(given, value): (&String, &Value)| match known_keys()
+            .find(|(key, _)| simplified(key) == simplified(given))
+        {
+            Some((key, _)) => match looked_up(key, value) {
+                Ok(value) => Ok((key.to_owned(), value)),
+                Err(problem) => Err(Error::invalid(format!("defaults.{given}"), problem)),
+            },
+            None => {
+                let hint = hotplate_protocol::did_you_mean(given, known_keys().map(|(key, _)| key));
+                Err(Error::invalid(
+                    format!("defaults.{given}"),
+                    format_args!("this is not a setting that Hotplate acts on{hint}"),
+                ))
+            }
+        };
+        Self::read(&table.iter().map(rename).collect::<Result<_>>()?, "defaults.")
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.plain.is_empty() && self.secrets.is_empty()
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Value> {
+        self.plain.get(key).or_else(|| self.secrets.get(key))
+    }
+
+    pub fn text(&self, key: &str) -> Option<&str> {
+        self.get(key)?.as_str()
+    }
+
+    /// Lays `newer` over this.
+    pub fn update(&mut self, newer: Self) {
+        for provider in PROVIDERS {
+            // What was given for one server is not sent to another.
+            if newer.get(provider.base_url).is_some_and(|url| self.get(provider.base_url) != Some(url)) {
+                self.secrets.retain(|key, _| {
+                    ![provider.key, provider.key_variable, provider.base_url, HEADERS].contains(&key.as_str())
+                });
+                self.plain.remove(provider.base_url);
+            }
+            if newer.get(provider.model).is_some() {
+                self.plain.remove("model");
+            }
+        }
+        self.plain.extend(newer.plain);
+        self.secrets.extend(newer.secrets);
+    }
+}
+
+/// A task's own settings over the host's defaults.
+pub struct Effective<'a> {
+    pub task: &'a Given,
+    pub host: &'a Given,
+    /// The secrets that the task was given, which a restart may since have lost.
+    pub expected_secrets: &'a BTreeSet<String>,
+}
+
+impl Effective<'_> {
+    pub fn get(&self, key: &str) -> Option<&Value> {
+        self.task.get(key).or_else(|| self.host.get(key))
+    }
+
+    pub fn text(&self, key: &str) -> Option<&str> {
+        self.get(key)?.as_str()
+    }
+
+    pub fn parsed<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
+        T::deserialize(self.get(key)?).ok()
+    }
+}
+
+pub fn secrets_key(id: &str) -> String {
+    format!("secrets/{id}")
+}
+
+#[cfg(test)]
+pub mod tests {
+    use super::*;
+
+    pub fn given(configuration: Value) -> Given {
+        Given::read(configuration.as_object().unwrap(), "").unwrap()
+    }
+
+    #[test]
+    fn only_listed_keys_are_kept_and_secrets_are_apart() {
+        let read = given(json!({
+            "mode": "ask", "apiKey": "k", "awsSessionToken": "t", "openAiHeaders": { "a": "b" }, "ollamaBaseUrl": "", "apiModelId": null,
+            "openAiBaseUrl": "https://user:password@example.com", "anthropicBaseUrl": "https://example.com",
+        }));
+        assert_eq!(read.plain.keys().collect::<Vec<_>>(), ["anthropicBaseUrl", "mode"]);
+        assert_eq!(read.secrets.keys().collect::<Vec<_>>(), ["apiKey", "openAiBaseUrl", "openAiHeaders"]);
+    }
+
+    #[test]
+    fn a_key_does_not_follow_a_task_to_another_server() {
+        let mut task = given(json!({ "openAiBaseUrl": "https://one.example", "openAiApiKey": "k" }));
+        task.update(given(json!({ "openAiBaseUrl": "https://one.example" })));
+        assert_eq!(task.text("openAiApiKey"), Some("k"));
+        task.update(given(json!({ "openAiBaseUrl": "https://two.example" })));
+        assert_eq!(task.text("openAiApiKey"), None);
+    }
+}

@@ -1,0 +1,84 @@
+//! What a command mails to a task's job.
+
+use hotplate_protocol::task::{Configuration, QueuedMessage};
+use hotplate_sdk::Caller;
+use hotplate_sdk::prelude::*;
+
+use crate::configuration::Given;
+use crate::record::{Queued, now};
+use crate::settings::Settings;
+
+/// The kind of job that takes orders. Its key is the task's id.
+pub const JOB: &str = "task";
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Prompt {
+    pub text: String,
+    pub images: Vec<String>,
+}
+
+impl Prompt {
+    pub fn sent_by(self, sender: &Caller) -> Queued {
+        let message = QueuedMessage {
+            id: uuid::Uuid::new_v4().to_string(),
+            timestamp: now(),
+            text: self.text,
+            images: self.images,
+        };
+        Queued { message, sender: sender.clone() }
+    }
+}
+
+/// Mail to a task. A generation may be sent it by an older or a newer one, so variants only gain
+/// optional fields.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Order {
+    Start {
+        prompt: Prompt,
+        choices: Choices,
+    },
+    Resume {
+        prompt: Option<Prompt>,
+        choices: Choices,
+    },
+    Answer {
+        ts: Option<u64>,
+        approve: bool,
+        text: Option<String>,
+    },
+    Send(Prompt),
+    Cancel,
+    Close,
+    /// Closes it, if it is the sending connection's own.
+    Replace,
+    DeleteQueued(String),
+    Delete,
+    /// Asks for nothing but what opening the task does: settling a crash, or starting a queued turn.
+    Wake,
+}
+
+/// Reads a text key that Hotplate adds to Roo Code's `configuration`, such as `runner`.
+pub fn setting(configuration: Option<&Configuration>, key: &str) -> Result<Option<String>> {
+    match configuration.and_then(|configuration| configuration.get(key)) {
+        None | Some(Value::Null) => Ok(None),
+        Some(Value::String(text)) => Ok(Some(text.clone()).filter(|text| !text.is_empty())),
+        Some(_) => Err(Error::invalid(format!("configuration.{key}"), "expected a string")),
+    }
+}
+
+/// The parts of a client's `configuration` that a task keeps.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Choices {
+    pub runner: Option<String>,
+    pub given: Given,
+}
+
+impl Choices {
+    pub fn read(context: &Context, configuration: Option<&Configuration>) -> Result<Self> {
+        let Some(all) = configuration else { return Ok(Self::default()) };
+        context.state::<Settings>()?.unhonoured.log_once(all);
+        Ok(Self { runner: setting(configuration, "runner")?, given: Given::read(all, "configuration.")? })
+    }
+}
