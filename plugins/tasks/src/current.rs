@@ -1,23 +1,56 @@
 //! The current task: what a command with no task id acts on.
 
+use futures_util::future::try_join_all;
 use hotplate_protocol::host::ClientInfo;
 use hotplate_sdk::prelude::*;
 use hotplate_sdk::{Batch, Caller};
 
-fn connection_key(client: &str) -> String {
-    format!("connection/{client}")
-}
+use crate::memory::{self, connection_key, directory_key};
 
-fn directory_key(caller: &Caller) -> String {
-    format!("directory/{}", caller.directory_str())
+fn keys(context: &Context, caller: &Caller) -> Vec<String> {
+    let directory = directory_key(context.caller().directory_str());
+    caller.client().map(connection_key).into_iter().chain([directory]).collect()
 }
 
 /// Makes a task current for `caller`'s connection and for the task's directory, which is `context`'s.
 pub async fn set(context: &Context, caller: &Caller, id: &str) -> Result<()> {
-    let mut batch = Batch::new();
-    for key in caller.client().map(connection_key).into_iter().chain([directory_key(context.caller())]) {
-        batch.put(&key, &id)?;
+    memory::put(context, &keys(context, caller), &id).await
+}
+
+/// Makes a new task current while `create` runs. If that fails, the earlier tasks are current again.
+pub async fn set_if_created(
+    context: &Context,
+    caller: &Caller,
+    id: &str,
+    create: impl Future<Output = Result<()>>,
+) -> Result<()> {
+    let (keys, memory) = (keys(context, caller), context.memory());
+    let earlier = try_join_all(keys.iter().map(|key| memory.get::<String>(key))).await?;
+    set(context, caller, id).await?;
+    let created = create.await;
+    if created.is_err() {
+        for (key, earlier) in keys.iter().zip(earlier) {
+            replace(context, key, id, earlier.as_deref()).await.ok();
+        }
     }
+    created
+}
+
+/// If the task is its directory's current one, moves that entry to the back of the line for eviction.
+pub async fn refresh(context: &Context, id: &str) -> Result<()> {
+    replace(context, &directory_key(context.caller().directory_str()), id, Some(id)).await
+}
+
+/// Does nothing unless `key` still names the task `old`.
+async fn replace(context: &Context, key: &str, old: &str, new: Option<&str>) -> Result<()> {
+    let entry = context.memory().entry::<String>(key).await?;
+    let Some(entry) = entry.filter(|entry| entry.value == old) else { return Ok(()) };
+    let mut batch = Batch::new();
+    batch.expect(key, Some(entry.revision));
+    match new {
+        Some(new) => batch.put(key, &new)?,
+        None => batch.delete(key),
+    };
     context.memory().commit(batch).await
 }
 
@@ -33,7 +66,7 @@ pub async fn of_connection(context: &Context) -> Result<Option<String>> {
 pub async fn find(context: &Context) -> Result<Option<String>> {
     match of_connection(context).await? {
         Some(id) => Ok(Some(id)),
-        None => context.memory().get(&directory_key(context.caller())).await,
+        None => context.memory().get(&directory_key(context.caller().directory_str())).await,
     }
 }
 

@@ -16,6 +16,7 @@ mod history;
 mod import;
 mod job;
 mod life;
+mod memory;
 mod order;
 mod queries;
 mod record;
@@ -39,6 +40,7 @@ fn setup(plugin: Plugin) -> Result<Plugin> {
     let ordered = |name| Command::new(name).ordered();
     Ok(events::declare(plugin)
         .state(settings)
+        .state(memory::Sweeper::default())
         // A worktree's setup has a limit of its own.
         .command(ordered("StartNewTask").no_timeout(), commands::start)
         .command(ordered("ResumeTask"), commands::resume)
@@ -68,6 +70,6 @@ fn setup(plugin: Plugin) -> Result<Plugin> {
         .shared_job(order::JOB, job::run)
         .on_job_lost(job::recover)
         .on(CLIENT_DISCONNECTED, current::forget_connection)
-        // A missed disconnect leaves one small entry in memory, and nothing else.
+        // The next sweep of the memory makes up for a missed disconnect.
         .on_gap(async |_| Ok(())))
 }

@@ -4,8 +4,9 @@ use hotplate_protocol::host::{Describe, Description};
 use hotplate_runner::{DEFAULT_RUNNER, MODELS_PREFIX, Models, ModelsRequest, PREFIX};
 use hotplate_sdk::prelude::*;
 
-use crate::configuration::{Effective, Given, choose_model, secrets_key};
+use crate::configuration::{Effective, Given, choose_model};
 use crate::current;
+use crate::memory::secrets_key;
 use crate::order::Choices;
 use crate::record::Record;
 use crate::settings::Settings;

@@ -177,10 +177,6 @@ impl Effective<'_> {
     }
 }
 
-pub fn secrets_key(id: &str) -> String {
-    format!("secrets/{id}")
-}
-
 #[cfg(test)]
 pub mod tests {
     use super::*;

@@ -6,6 +6,6 @@ mod unhonoured;
 
 #[cfg(test)]
 pub use keys::tests::given;
-pub use keys::{APPROVAL_LISTS, APPROVAL_SWITCHES, Effective, Given, secrets_key};
+pub use keys::{APPROVAL_LISTS, APPROVAL_SWITCHES, Effective, Given};
 pub use model::choose_model;
 pub use unhonoured::Unhonoured;

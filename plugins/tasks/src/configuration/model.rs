@@ -65,8 +65,8 @@ pub fn choose_model(
         needs.iter().find(|(name, is_there)| !is_there && settings.expected_secrets.contains(*name))
     {
         return Err(Error::failed(format_args!(
-            "`{lost}` is missing: secrets are not stored, so after the host restarts or the base URL changes it must be given again, \
-             in ResumeTask's `configuration` (`hotplate resume` reads {})",
+            "`{lost}` is missing: secrets are not stored, so after the host restarts, the base URL changes or many other tasks \
+             have run it must be given again, in ResumeTask's `configuration` (`hotplate resume` reads {})",
             provider.key_variable
         )));
     }

@@ -17,7 +17,7 @@ use stored::Stored;
 use crate::life::Life;
 use crate::order::{JOB, Order};
 use crate::record;
-use crate::{access, current};
+use crate::{access, current, memory};
 
 pub async fn recover(context: Context, lost: LostJob) -> Result<()> {
     context.job(JOB, &lost.key).send(&Order::Wake).await
@@ -54,8 +54,11 @@ async fn open_and_obey(context: &Context, id: &str, order: Order, caller: &Calle
         stored.life().record.must_ask = !caller.has_grant(hotplate_sdk::grant::AUTO_APPROVE);
         stored.life().configure(choices.given);
         // Before its first event, since any client may answer that with a command that names no task.
-        current::set(&stored.context, caller, id).await?;
-        stored.commit().await?;
+        let context = stored.context.clone();
+        if let Err(error) = current::set_if_created(&context, caller, id, stored.commit()).await {
+            context.memory().delete(&memory::secrets_key(id)).await?;
+            return Err(error);
+        }
         return Ok(Opened { stored, refusal: None });
     }
     let mut stored = Stored::load(context, id).await?.ok_or_else(|| record::not_found(id))?;
@@ -78,6 +81,7 @@ async fn carry_on(task: &mut Stored, mailbox: &mut Mailbox<Order>) -> Result<()>
     }
     if let Some(prompt) = task.life().starting.take() {
         turn::run(task, mailbox, prompt).await?;
+        task.refresh_memory().await;
     }
     if task.life().is_between_turns() {
         task.context.job(JOB, mailbox.key()).send(&Order::Wake).await?;

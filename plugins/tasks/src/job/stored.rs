@@ -4,12 +4,13 @@ use hotplate_protocol::task::{Configuration, Message, MessageEvent};
 use hotplate_sdk::prelude::*;
 use hotplate_sdk::{Batch, Scan};
 
-use crate::configuration::{Effective, secrets_key};
-use crate::events;
+use crate::configuration::Effective;
 use crate::life::Life;
+use crate::memory::{self, secrets_key};
 use crate::record::{self, Queued, Record, now};
 use crate::settings::Settings;
 use crate::transcript::{Change, Transcript};
+use crate::{current, events};
 
 pub struct Stored {
     /// In the task's directory, which its events belong to.
@@ -73,11 +74,32 @@ impl Stored {
         publication.about(&self.life.record.id)
     }
 
-    pub async fn commit(&mut self) -> Result<()> {
-        if self.saved_secrets != self.life.secrets {
-            self.context.memory().put(&secrets_key(&self.life.record.id), &self.life.secrets).await?;
-            self.saved_secrets = self.life.secrets.clone();
+    pub async fn save_secrets(&mut self) -> Result<()> {
+        if self.saved_secrets == self.life.secrets {
+            return Ok(());
         }
+        let key = secrets_key(&self.life.record.id);
+        if self.life.secrets.is_empty() {
+            self.context.memory().delete(&key).await?;
+        } else {
+            memory::put(&self.context, &[key], &self.life.secrets).await?;
+        }
+        self.saved_secrets.clone_from(&self.life.secrets);
+        Ok(())
+    }
+
+    /// Writes the task's entries in memory again, so that their age counts from the end of its turn.
+    pub async fn refresh_memory(&mut self) {
+        self.saved_secrets.clear();
+        if let Err(error) =
+            self.save_secrets().await.and(current::refresh(&self.context, &self.life.record.id).await)
+        {
+            debug!(task = self.life.record.id, "its entries in memory were not refreshed: {error}");
+        }
+    }
+
+    pub async fn commit(&mut self) -> Result<()> {
+        self.save_secrets().await?;
         let changes = self.life.transcript.take_changes();
         let Life { record, queue, .. } = &self.life;
         let (record_changed, queue_changed) =
