@@ -21,6 +21,8 @@ fn a_full_disk_fails_new_work_clearly_and_destroys_nothing() {
     peer.task_at_rest(&earlier);
     peer.ok("CreateToken", json!({ "name": "earlier" }));
     let running = peer.shell(&format!("{}; seq 1000000", until_exists("go")));
+    let sleeping = peer.shell("exec tail -f /dev/null");
+    wait_until("it runs", || sandbox.count_named("tail") == 1);
 
     let filled = io::copy(&mut io::repeat(0), &mut File::create(inside.join("ballast")).unwrap());
     assert_eq!(filled.unwrap_err().kind(), ErrorKind::StorageFull);
@@ -36,10 +38,21 @@ fn a_full_disk_fails_new_work_clearly_and_destroys_nothing() {
     assert_contains(peer.fails("CreateToken", json!({ "name": "later" }), "unavailable"), "No space left");
     assert_eq!(peer.ok("ListTokens", json!(null)).to_string().matches("\"name\"").count(), 1);
     assert_eq!(peer.said(&earlier, "command_output"), ["kept\n"]);
+    let task = peer.task(&running);
+    assert_contains(text(&task["error"]), "disk is full");
+    assert_ne!(task["crashed"], true);
+    // A small write may still fit in the store's log, so a few of them fill that too.
+    wait_until("no write succeeds", || {
+        let call = peer.send("ResumeTask", json!(earlier));
+        peer.reply(call)["error"]["code"] == "unavailable"
+    });
+    peer.ok("CancelTask", json!(sleeping));
+    wait_until("its process has ended", || sandbox.count_named("tail") == 0);
 
     fs::remove_file(inside.join("ballast")).unwrap();
     peer.ok("ResumeTask", json!({ "taskId": running, "text": "echo again" }));
     assert_eq!(peer.ending(&running), Ok("again\n".into()));
+    assert_contains(peer.said(&running, "error").concat(), "disk is full");
     peer.task_at_rest(&running);
     for name in ["store.sqlite", "store.sqlite-wal"] {
         fs::copy(inside.join(name), sandbox.path(name)).unwrap();

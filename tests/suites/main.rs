@@ -41,6 +41,7 @@ mod settings;
 mod socket;
 mod store;
 mod systemd;
+mod task_faults;
 mod task_memory;
 mod tasks;
 mod terminals;

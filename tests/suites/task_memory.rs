@@ -43,7 +43,8 @@ fn a_full_memory_forgets_the_longest_resting_tasks_and_nothing_in_use() {
     idle.task_at_rest(&old);
     let watched = idle.start_task(&spell_key(), with_key("key-of-the-watched-task"));
     idle.task_at_rest(&watched);
-    let running = busy.start_task(&script(json!([["await file", "go"]])), with_key("key-of-the-running-task"));
+    let running =
+        busy.start_task(&script(json!([["await file", "go"]])), with_key("key-of-the-running-task"));
 
     finish_tasks(&sandbox, &mut host.connect(), MANY);
     assert_eq!(idle.ok("GetTask", json!(null))["taskId"], watched, "an open connection keeps its task");

@@ -68,9 +68,10 @@ impl Launch {
                 .map(|preset| format!("install it with `npm install -g {}`, or ", preset.package))
                 .unwrap_or_default();
             let (program, name) = (profile.program(), &profile.name);
-            return Err(Error::failed(format_args!(
-                "the host cannot find `{program}`; {how}set plugins.acp.agents.{name}.command"
-            )));
+            return Err(Error::new(
+                ErrorCode::Unavailable,
+                format_args!("the host cannot find `{program}`; {how}set plugins.acp.agents.{name}.command"),
+            ));
         }
         let usable = profile.preset.and_then(|preset| preset.providers);
         let can_use = |provider: &&Provider| usable.is_none_or(|usable| usable.contains(&provider.name));

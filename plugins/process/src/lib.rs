@@ -58,6 +58,11 @@ async fn relay(context: &Context, child: &mut Child) -> Result<Outcome> {
             Output::Stdout(bytes) => (stdout.decode(&bytes), String::new(), None),
             Output::Stderr(bytes) => (String::new(), stderr.decode(&bytes), None),
             Output::Exit(exit) => (stdout.finish(), stderr.finish(), Some(exit)),
+            Output::Started => {
+                // Even a silent program has begun the turn, which `tasks` must then never run again.
+                context.progress(&Update::Output(String::new())).await?;
+                continue;
+            }
             _ => continue,
         };
         answer.push(&from_stdout);

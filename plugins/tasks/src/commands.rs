@@ -7,11 +7,11 @@ use hotplate_sdk::prelude::*;
 use crate::bare::{Bare, OrBare};
 use crate::configuration::Given;
 use crate::order::{Choices, JOB, Order, Prompt, setting};
-use crate::{access, current, record, worktree};
+use crate::{access, current, events, queries, record, worktree};
 
 async fn order(context: &Context, named: Option<String>, order: Order) -> Result<TaskRef> {
     let task_id = current::resolve(context, named).await?;
-    // The job checks this too, but one on another host would not be reached, and its refusal names that host.
+    // The job checks this too. But if another host runs it, the `conflict` would reveal the task and that host.
     if context.caller().directories().is_some() && !matches!(order, Order::Start { .. }) {
         access::load_task(context, &task_id).await?;
     }
@@ -47,7 +47,7 @@ pub async fn start(context: Context, task: StartNewTask) -> Result<TaskRef> {
         );
         return Err(Error::invalid("directory", problem));
     }
-    // The prompt goes out again as an event. Found now, a refusal replaces no task.
+    // The prompt is sent back in an event. Check its size now, before the connection's running task is replaced.
     if !record::fits_in_a_frame(&context, &prompt)? {
         return Err(Error::new(ErrorCode::TooLarge, "the prompt does not fit in an event (limits.frame)"));
     }
@@ -82,7 +82,7 @@ async fn replace_own_task(context: &Context) -> Result<()> {
     if job.owner().await? == JobOwner::ThisHost
         && let Err(error) = job.request::<()>(&Order::Replace).await
     {
-        // It may have ended, and gone elsewhere, just now. That is no reason to refuse the new one.
+        // It may just have ended, and been continued on another host. The new task starts anyway.
         warn!(task = id, "the task was not replaced: {error}");
     }
     Ok(())
@@ -109,12 +109,30 @@ pub async fn send(context: Context, message: SendMessage) -> Result<TaskRef> {
     }
 }
 
+/// Even reaching a resting task's job takes a write. If that fails, the task is stopped all the same.
+async fn stop(context: &Context, named: Option<String>, how: Order) -> Result<TaskRef> {
+    let (task_id, closes) = (current::resolve(context, named).await?, matches!(how, Order::Close));
+    match order(context, Some(task_id.clone()), how).await {
+        Err(error) if error.code() == ErrorCode::Unavailable => {
+            if queries::standing(context, &task_id).await?.is_none_or(|task| task.status.is_active()) {
+                return Err(error);
+            }
+            let record = access::load_task(context, &task_id).await?;
+            if closes {
+                events::release(&context.as_caller(record.creator), &task_id).await?;
+            }
+            Ok(TaskRef { task_id })
+        }
+        outcome => outcome,
+    }
+}
+
 pub async fn cancel(context: Context, OrBare(task): OrBare<CancelTask>) -> Result<TaskRef> {
-    order(&context, task.task_id, Order::Cancel).await
+    stop(&context, task.task_id, Order::Cancel).await
 }
 
 pub async fn close(context: Context, OrBare(task): OrBare<CloseTask>) -> Result<TaskRef> {
-    order(&context, task.task_id, Order::Close).await
+    stop(&context, task.task_id, Order::Close).await
 }
 
 pub async fn delete_queued(

@@ -31,6 +31,11 @@ pub struct Completion {
     pub is_subtask: bool,
 }
 
+/// Ends what runners keep warm for a task. This changes nothing stored, so it works while the store fails.
+pub async fn release(context: &Context, id: &str) -> Result<()> {
+    context.emit(Publication::new(RELEASED, &[id]).about(id)).await
+}
+
 pub fn declare(plugin: Plugin) -> Plugin {
     [CREATED, STARTED, ABORTED, FOCUSED, UNFOCUSED, RESUMABLE, IDLE, ASK_RESPONDED, INTERACTIVE, ACTIVE]
         .into_iter()

@@ -25,6 +25,7 @@ mod settings;
 #[cfg(test)]
 mod tests;
 mod transcript;
+mod unsaved;
 mod worktree;
 
 use hotplate_protocol::host::CLIENT_DISCONNECTED;

@@ -5,6 +5,7 @@
 //! | `connection/<client>` | its current task's id | while the connection is open |
 //! | `directory/<path>` | its current task's id | while that task runs, and then until it is evicted |
 //! | `secrets/<id>` | the secret keys of a task's `configuration` | likewise |
+//! | `failure/<id>` | a failure that the store has refused | until it is stored |
 
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -35,6 +36,10 @@ pub fn directory_key(directory: &str) -> String {
 
 pub fn secrets_key(id: &str) -> String {
     format!("{SECRETS}{id}")
+}
+
+pub fn failure_key(id: &str) -> String {
+    format!("failure/{id}")
 }
 
 #[derive(Default)]

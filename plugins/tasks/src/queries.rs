@@ -10,17 +10,30 @@ use hotplate_sdk::{JobOwner, Scan};
 use crate::bare::OrBare;
 use crate::order::JOB;
 use crate::record::{self, Record};
+use crate::unsaved::UnsavedFailure;
 use crate::{access, current, life};
 
-/// A task as it really stands: one that is stored as running may have lost whatever ran it.
-async fn standing(context: &Context, id: &str) -> Result<Option<Task>> {
+/// A task's true state. One that is stored as running may have lost its job, or have failed to store its end.
+pub async fn standing(context: &Context, id: &str) -> Result<Option<Task>> {
     let mut ownerless: Option<Record> = None;
     loop {
-        let Some(record) = Record::load(context, id).await? else { return Ok(None) };
+        // Asked for in this order, because a failure leaves the memory only after it has reached the store.
+        let (failure, record) =
+            tokio::try_join!(biased; UnsavedFailure::load(context, id), Record::load(context, id))?;
+        let Some(record) = record else { return Ok(None) };
+        if let Some(failure) = failure.filter(|failure| failure.corrects(&record, context.host_id())) {
+            let UnsavedFailure { cause, crashed, .. } = failure;
+            return Ok(Some(Task {
+                status: TaskStatus::Failed,
+                error: Some(cause),
+                crashed,
+                ..record.summary()
+            }));
+        }
         if !record.status.is_active() {
             return Ok(Some(record.summary()));
         }
-        // It was read before and after it had no owner, so it did not merely finish in between.
+        // The record is the same before and after finding no owner, so the job did not just finish.
         if ownerless.as_ref() == Some(&record) {
             let crashed = record.turn_open && record.host == context.host_id();
             let (status, error) = if crashed {

@@ -19,6 +19,10 @@ pub async fn default(context: &Context) -> Result<String> {
     let why = match context.call(DEFAULT_RUNNER, &()).await {
         Ok(runner) => return Ok(runner),
         Err(error) if error.code() == ErrorCode::UnknownCommand => "no runner was chosen".to_owned(),
+        // The sender is refused, which no choice of runner would change.
+        Err(error) if matches!(error.code(), ErrorCode::Unauthenticated | ErrorCode::Forbidden) => {
+            return Err(error);
+        }
         Err(error) => error.to_string(),
     };
     Err(Error::new(

@@ -1,14 +1,17 @@
 use hotplate_runner::{Outcome, Turn, Update};
 use hotplate_sdk::Context;
-use hotplate_testing::{Host, Result, Value, json};
+use hotplate_testing::{Error, ErrorCode, Host, Result, Value, json};
 
-/// Counts in its resume token, and answers with the count. The prompt "stall" never ends.
+/// Counts in its resume token, and answers with the count. The prompt "stall" never ends, and "choke" fails midway.
 async fn counting_runner(context: Context, turn: Turn) -> Result<Outcome> {
     let count = turn.resume.as_ref().and_then(Value::as_u64).unwrap_or(0) + 1;
     context.progress(&Update::Resume(count.into())).await?;
     context.progress(&Update::Text("working".into())).await?;
     if turn.prompt == "stall" {
         std::future::pending::<()>().await;
+    }
+    if turn.prompt == "choke" {
+        return Err(Error::new(ErrorCode::Overloaded, "too much"));
     }
     Ok(Outcome::new(format!("{} {count}", turn.prompt)))
 }
@@ -37,6 +40,14 @@ fn a_runners_token_reaches_the_next_turn_across_a_reload_and_a_restart() -> Resu
     host.restart()?;
     host.call("ResumeTask", json!({ "taskId": task["taskId"], "text": "third" }))?;
     assert_eq!(next_said(&host, "completion_result"), "third 3");
+    Ok(())
+}
+
+#[test]
+fn a_turn_that_has_begun_is_spent_whatever_its_error() -> Result<()> {
+    let (host, task) = start("choke")?;
+    assert_eq!(next_said(&host, "error"), "too much");
+    assert_eq!(host.call("GetTask", &task)?["queuedMessages"], json!([]));
     Ok(())
 }
 

@@ -118,8 +118,9 @@ impl Workshop<'_> {
         let context = self.context;
         claim.overdue = overdue(context.state()?, task);
         if claim.overdue.is_some() {
-            claim.save(context).await?;
-            return self.cancel(&claim.task_id).await.map(|()| None);
+            // The task is stopped even if the reason cannot be kept.
+            let saved = claim.save(context).await;
+            return self.cancel(&claim.task_id).await.and(saved).map(|()| None);
         }
         let delivery = &claim.delivery;
         // That NATS is down is no reason to give up on the task.

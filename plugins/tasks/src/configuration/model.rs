@@ -64,11 +64,14 @@ pub fn choose_model(
     if let Some((lost, _)) =
         needs.iter().find(|(name, is_there)| !is_there && settings.expected_secrets.contains(*name))
     {
-        return Err(Error::failed(format_args!(
-            "`{lost}` is missing: secrets are not stored, so after the host restarts, the base URL changes or many other tasks \
+        return Err(Error::new(
+            ErrorCode::Unavailable,
+            format_args!(
+                "`{lost}` is missing: secrets are not stored, so after the host restarts, the base URL changes or many other tasks \
              have run it must be given again, in ResumeTask's `configuration` (`hotplate resume` reads {})",
-            provider.key_variable
-        )));
+                provider.key_variable
+            ),
+        ));
     }
     choice.keys.extend(key.map(|key| (provider.key_variable.to_owned(), key)));
     if is_compatible_server {

@@ -7,6 +7,8 @@ mod questions;
 mod stored;
 mod turn;
 
+use std::time::Duration;
+
 use futures_util::FutureExt;
 use hotplate_protocol::task::TaskStatus;
 use hotplate_sdk::prelude::*;
@@ -15,58 +17,84 @@ use orders::obey;
 use stored::Stored;
 
 use crate::life::Life;
-use crate::order::{JOB, Order};
+use crate::order::{Choices, JOB, Order, Prompt};
 use crate::record;
 use crate::{access, current, memory};
+
+/// Between attempts to store a failure. The pause doubles, because each attempt that fails is logged.
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 pub async fn recover(context: Context, lost: LostJob) -> Result<()> {
     context.job(JOB, &lost.key).send(&Order::Wake).await
 }
 
 pub async fn run(context: Context, mut mailbox: Mailbox<Order>) -> Result<()> {
-    let Some(Mail { message, caller, answer, .. }) = mailbox.recv().await else { return Ok(()) };
-    let mut task = match open_and_obey(&context, mailbox.key(), message, &caller).await {
-        Ok(task) => task,
-        Err(error) => {
-            answer.send::<()>(Err(error));
+    let Some(mail) = mailbox.recv().await else { return Ok(()) };
+    let Some(mut task) = open(&context, mailbox.key(), mail).await else { return Ok(()) };
+    let mut pause = FIRST_PAUSE;
+    loop {
+        if let Err(error) = carry_on(&mut task, &mut mailbox).await {
+            task.give_up(&error).await;
+        }
+        // The job stays until the failure is stored: an open turn with no job is taken for a crash.
+        if !task.has_unsaved_failure() {
             return Ok(());
         }
-    };
-    let refusal = task.refusal.take();
-    answer.send(refusal.map_or(Ok(()), Err));
-    if let Err(error) = carry_on(&mut task.stored, &mut mailbox).await {
-        task.stored.fail_without_store(&error).await?;
+        match tokio::time::timeout(pause, mailbox.recv()).await {
+            Ok(Some(mail)) => obey(&mut task, mail, &mut None).await,
+            Ok(None) => return task.commit().await,
+            Err(_) => {
+                task.commit().await.ok();
+                pause = LONGEST_PAUSE.min(2 * pause);
+            }
+        }
+    }
+}
+
+/// Answers the job's first mail. The task is returned even if that was refused, since it may have a turn due.
+async fn open(context: &Context, id: &str, mail: Mail<Order>) -> Option<Stored> {
+    if let Order::Start { prompt, choices } = mail.message {
+        let created = create(context, id, prompt, choices, &mail.caller).await;
+        mail.answer.send(created.as_ref().map(drop).map_err(Error::clone));
+        return created.ok();
+    }
+    match load(context, id, &mail.caller).await {
+        Ok(mut task) => {
+            obey(&mut task, mail, &mut None).await;
+            Some(task)
+        }
+        Err(error) => {
+            mail.answer.send::<()>(Err(error));
+            None
+        }
+    }
+}
+
+async fn create(
+    context: &Context,
+    id: &str,
+    prompt: Prompt,
+    choices: Choices,
+    caller: &Caller,
+) -> Result<Stored> {
+    let mut task = Stored::new(context, Life::start(id, prompt.sent_by(caller), context.host_id()));
+    task.life().record.runner = choices.runner;
+    task.life().record.must_ask = !caller.has_grant(hotplate_sdk::grant::AUTO_APPROVE);
+    task.life().configure(choices.given);
+    // It must be current before its first event, which a client may answer with a command that names no task.
+    let context = task.context.clone();
+    if let Err(error) = current::set_if_created(&context, caller, id, task.commit()).await {
+        context.memory().delete(&memory::secrets_key(id)).await?;
         return Err(error);
     }
-    Ok(())
+    Ok(task)
 }
 
-/// A task that is open, even if the order that opened it was refused: it may still have a turn to start.
-struct Opened {
-    stored: Stored,
-    refusal: Option<Error>,
-}
-
-async fn open_and_obey(context: &Context, id: &str, order: Order, caller: &Caller) -> Result<Opened> {
-    if let Order::Start { prompt, choices } = order {
-        let mut stored = Stored::new(context, Life::start(id, prompt.sent_by(caller), context.host_id()));
-        stored.life().record.runner = choices.runner;
-        stored.life().record.must_ask = !caller.has_grant(hotplate_sdk::grant::AUTO_APPROVE);
-        stored.life().configure(choices.given);
-        // Before its first event, since any client may answer that with a command that names no task.
-        let context = stored.context.clone();
-        if let Err(error) = current::set_if_created(&context, caller, id, stored.commit()).await {
-            context.memory().delete(&memory::secrets_key(id)).await?;
-            return Err(error);
-        }
-        return Ok(Opened { stored, refusal: None });
-    }
-    let mut stored = Stored::load(context, id).await?.ok_or_else(|| record::not_found(id))?;
-    access::check_task(caller, &stored.life().record)?;
-    stored.life().recover();
-    stored.commit().await?;
-    let refusal = obey(&mut stored, order, caller).await.err();
-    Ok(Opened { stored, refusal })
+async fn load(context: &Context, id: &str, caller: &Caller) -> Result<Stored> {
+    let mut task = Stored::load(context, id).await?.ok_or_else(|| record::not_found(id))?;
+    access::check_task(caller, &task.life().record)?;
+    task.recover().await.map(|()| task)
 }
 
 /// Runs the turn that is due, if one is. Fails only if the store does.
@@ -81,10 +109,14 @@ async fn carry_on(task: &mut Stored, mailbox: &mut Mailbox<Order>) -> Result<()>
     }
     if let Some(prompt) = task.life().starting.take() {
         turn::run(task, mailbox, prompt).await?;
-        task.refresh_memory().await;
+        // If this fails, its entries are only evicted sooner.
+        task.refresh_memory().await.ok();
     }
-    if task.life().is_between_turns() {
-        task.context.job(JOB, mailbox.key()).send(&Order::Wake).await?;
+    // A full mailbox refuses this, but then its unread mail starts the next job.
+    if task.life().is_between_turns()
+        && let Err(error) = task.context.job(JOB, mailbox.key()).send(&Order::Wake).await
+    {
+        debug!(task = mailbox.key(), "it was not woken for its next turn: {error}");
     }
     Ok(())
 }

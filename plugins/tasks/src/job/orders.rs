@@ -1,21 +1,44 @@
 //! Carrying out an order on a task that exists.
 
 use hotplate_protocol::task::TaskStatus;
-use hotplate_sdk::Caller;
 use hotplate_sdk::prelude::*;
+use hotplate_sdk::{Call, Caller, Mail};
 
 use super::stored::Stored;
 use crate::order::{Choices, Order};
-use crate::{access, current};
+use crate::{access, current, events};
 
-/// Carries out an order wholly or not at all.
-pub async fn obey(task: &mut Stored, order: Order, caller: &Caller) -> Result<()> {
+/// Carries out an order and answers it. `runner` is the call of the open turn, if there is one.
+///
+/// An order that cannot be stored is undone, unless it stops work. The turn then ends anyway, as a failure:
+/// that is the only ending that clients may be told of before it is stored.
+pub async fn obey(task: &mut Stored, mail: Mail<Order>, runner: &mut Option<Call>) {
+    let Mail { message: order, caller, answer, .. } = mail;
     let before = task.life().clone();
-    let outcome = apply(task, order, caller).await;
-    if outcome.is_err() {
-        *task.life() = before;
+    let rejects = matches!(order, Order::Answer { approve: false, .. });
+    let closes = matches!(order, Order::Close | Order::Replace);
+    if let Err(refusal) = apply(task, order, &caller).await {
+        task.roll_back(before).await;
+        return answer.send::<()>(Err(refusal));
     }
-    outcome
+    let has_stopped = before.is_active() && !task.life().is_active();
+    if has_stopped {
+        // Before the write, which may take seconds to fail.
+        *runner = None;
+    }
+    let outcome = match task.commit().await {
+        Ok(()) => Ok(()),
+        Err(error) if has_stopped || (rejects && error.code() != ErrorCode::TooLarge) => {
+            *runner = None;
+            task.give_up(&error).await;
+            if closes { events::release(&task.context, &before.record.id).await } else { Ok(()) }
+        }
+        Err(error) => {
+            task.roll_back(before).await;
+            Err(error)
+        }
+    };
+    answer.send(outcome);
 }
 
 async fn apply(task: &mut Stored, order: Order, caller: &Caller) -> Result<()> {
@@ -57,8 +80,8 @@ async fn apply(task: &mut Stored, order: Order, caller: &Caller) -> Result<()> {
         Order::Delete if life.is_active() => {
             return Err(Error::new(ErrorCode::Conflict, "the task is running; cancel it first"));
         }
-        Order::Delete => return task.delete().await,
+        Order::Delete => task.delete().await?,
         Order::Wake => {}
     }
-    task.commit().await
+    Ok(())
 }

@@ -16,6 +16,9 @@ use crate::transcript::Transcript;
 const MOST_QUEUED: usize = 256;
 const MOST_QUEUED_BYTES: usize = 16 * 1024 * 1024;
 
+/// The length of a cause may be why it could not be stored.
+const LONGEST_QUOTED_CAUSE: usize = 2000;
+
 pub const CRASHED: &str = "the tasks plugin stopped unexpectedly during this turn";
 
 /// The `say:api_req_started` of this turn, and what has been counted against it.
@@ -90,10 +93,10 @@ impl Life {
         self.is_active() && !self.record.turn_open
     }
 
-    /// Settles a task that is stored as running, now that its key has turned out to be free.
+    /// Ends the turn of a task that is stored as running, but that had no job until this one.
     pub fn recover(&mut self) {
         if self.is_active() && self.record.host != self.host {
-            // Its clients went with its host, and everyone else already sees it as interrupted.
+            // No events: its host's clients have gone, and queries already report it as interrupted.
             self.transcript.close();
             self.record.status = TaskStatus::Interrupted;
             self.leave_turn();
@@ -137,16 +140,24 @@ impl Life {
             self.open_turn(prompt);
             return Ok(());
         }
+        if self.is_retry(&prompt) {
+            self.queue.clear();
+        }
         let size = |queued: &Queued| {
             queued.message.text.len() + queued.message.images.iter().map(String::len).sum::<usize>()
         };
-        let is_full = self.queue.len() >= MOST_QUEUED
-            || self.queue.iter().chain([&prompt]).map(size).sum::<usize>() > MOST_QUEUED_BYTES;
-        if is_full && self.is_active() {
+        // A resting task's oldest message is about to leave the queue.
+        let waiting = || self.queue.iter().chain([&prompt]).skip(usize::from(!self.is_active()));
+        if waiting().count() > MOST_QUEUED || waiting().map(size).sum::<usize>() > MOST_QUEUED_BYTES {
             let limit = format!("{MOST_QUEUED} messages or {} MiB", MOST_QUEUED_BYTES >> 20);
+            let advice = if self.is_active() {
+                "send this once the turn ends"
+            } else {
+                "delete a queued message first"
+            };
             return Err(Error::new(
                 ErrorCode::Overloaded,
-                format_args!("the task's queue is limited to {limit}; send this once the turn ends"),
+                format_args!("the task's queue is limited to {limit}; {advice}"),
             ));
         }
         self.queue.push(prompt);
@@ -156,6 +167,13 @@ impl Life {
             self.next_turn();
         }
         Ok(())
+    }
+
+    /// Someone whose message could not start is likely to send it again, and does not want it run twice.
+    fn is_retry(&self, prompt: &Queued) -> bool {
+        let [Queued { message: kept, .. }] = &self.queue[..] else { return false };
+        self.record.status == TaskStatus::Failed
+            && (&kept.text, &kept.images) == (&prompt.message.text, &prompt.message.images)
     }
 
     pub fn delete_queued(&mut self, id: &str) -> Result<()> {
@@ -233,10 +251,39 @@ impl Life {
 
     /// Fails the task without going on to what is queued.
     pub fn give_up(&mut self, cause: &str) {
-        // Whatever it was last thought to be, clients must hear that it has changed.
+        // Forces a `taskStatusChanged`, since clients may not have heard of the present status.
         self.record.status = TaskStatus::Running;
         self.fail(cause);
         self.set_status(TaskStatus::Failed);
+    }
+
+    /// Fails the task because the store refused a change with `error`. `stored_turns` is what the store has.
+    pub fn give_up_unsaved(&mut self, error: &Error, stored_turns: u64) {
+        let earlier = match (self.record.status, &self.record.error) {
+            (TaskStatus::Cancelled, _) => "the task was cancelled, but that".to_owned(),
+            (TaskStatus::Interrupted, _) => "the host stopped, and the task".to_owned(),
+            (_, Some(cause)) => format!("{cause:.LONGEST_QUOTED_CAUSE$}; then the task"),
+            (_, None) => "the task".to_owned(),
+        };
+        // The turn that was just opened never reached its runner.
+        if let Some(prompt) = self.starting.take() {
+            self.queue.insert(0, prompt);
+            self.record.turns = stored_turns;
+        }
+        // The refused change may have held the last such event.
+        if !self.queue.is_empty() {
+            self.queue_changed();
+        }
+        self.give_up(&format!("{earlier} could not be saved: {error}"));
+    }
+
+    /// Fails a turn that could not start. Its prompt goes back to the front of the queue, which then waits
+    /// for the task to be continued: every other message would fail in the same way.
+    pub fn postpone(&mut self, prompt: Queued, cause: &str) {
+        self.queue.insert(0, prompt);
+        self.queue_changed();
+        let cause = cause.trim_end_matches('.');
+        self.give_up(&format!("{cause}. The message stays queued, and runs when the task is continued"));
     }
 
     fn status_of_last_turn(&self) -> TaskStatus {
@@ -380,6 +427,32 @@ mod tests {
         interrupted.recover();
         assert_eq!(changes(&mut crashed), ["say:error", "taskFailed", "taskAborted", "taskStatusChanged"]);
         assert_eq!((interrupted.record.status, changes(&mut interrupted)), (TaskStatus::Interrupted, vec![]));
+    }
+
+    #[test]
+    fn turns_that_cannot_start_do_not_let_the_queue_grow_without_bound() {
+        let mut life = running();
+        let refusal = (0..=MOST_QUEUED + 1).find_map(|number| {
+            let unstarted = life.starting.take().unwrap();
+            life.postpone(unstarted, "no");
+            life.send(prompt(&number.to_string())).err()
+        });
+        assert_eq!(refusal.unwrap().code(), ErrorCode::Overloaded);
+        life.delete_queued("0").unwrap();
+        life.send(prompt("last")).unwrap();
+        assert_eq!(next_prompt(&mut life), "first");
+    }
+
+    #[test]
+    fn a_queued_message_whose_turn_could_not_be_stored_is_kept() {
+        let mut life = running();
+        life.send(prompt("second")).unwrap();
+        life.complete("");
+        life.next_turn();
+        life.give_up_unsaved(&Error::failed("full"), 1);
+        assert_eq!((life.record.status, life.record.turns), (TaskStatus::Failed, 1));
+        life.send(prompt("third")).unwrap();
+        assert_eq!(next_prompt(&mut life), "second");
     }
 
     #[test]

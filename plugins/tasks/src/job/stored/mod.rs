@@ -1,4 +1,6 @@
-//! A task's life joined to the store: every change is written together with its events.
+//! Storing a task's life cycle. Every change is written together with its events.
+
+mod failure;
 
 use hotplate_protocol::task::{Configuration, Message, MessageEvent};
 use hotplate_sdk::prelude::*;
@@ -10,6 +12,7 @@ use crate::memory::{self, secrets_key};
 use crate::record::{self, Queued, Record, now};
 use crate::settings::Settings;
 use crate::transcript::{Change, Transcript};
+use crate::unsaved::UnsavedFailure;
 use crate::{current, events};
 
 pub struct Stored {
@@ -21,6 +24,14 @@ pub struct Stored {
     saved_queue: Vec<Queued>,
     /// What the host's memory holds.
     saved_secrets: Configuration,
+    /// The messages of a failure that clients have been told of, and that the store has yet to take.
+    unsaved_messages: Vec<Message>,
+    has_failure_in_memory: bool,
+}
+
+async fn stored_transcript(context: &Context, id: &str) -> Result<Transcript> {
+    let last = Scan::prefix(record::messages_prefix(id)).reverse().limit(1);
+    Ok(Transcript::after(context.store().scan::<Message>(last).await?.entries.pop().map(|entry| entry.value)))
 }
 
 impl Stored {
@@ -31,17 +42,19 @@ impl Stored {
             saved_record: None,
             saved_queue: Vec::new(),
             saved_secrets: Configuration::new(),
+            unsaved_messages: Vec::new(),
+            has_failure_in_memory: false,
         }
     }
 
     pub async fn load(context: &Context, id: &str) -> Result<Option<Self>> {
-        let last_message =
-            context.store().scan::<Message>(Scan::prefix(record::messages_prefix(id)).reverse().limit(1));
-        let (record, queue, mut last) =
-            tokio::try_join!(Record::load(context, id), record::load_queue(context, id), last_message)?;
+        let (record, queue, transcript) = tokio::try_join!(
+            Record::load(context, id),
+            record::load_queue(context, id),
+            stored_transcript(context, id)
+        )?;
         let saved_secrets: Configuration = context.memory().get(&secrets_key(id)).await?.unwrap_or_default();
         Ok(record.map(|record| {
-            let transcript = Transcript::after(last.entries.pop().map(|entry| entry.value));
             let mut life = Life::reopen(record.clone(), queue.clone(), transcript, context.host_id());
             life.secrets = saved_secrets.clone();
             Self { saved_record: Some(record), saved_queue: queue, saved_secrets, ..Self::new(context, life) }
@@ -74,7 +87,7 @@ impl Stored {
         publication.about(&self.life.record.id)
     }
 
-    pub async fn save_secrets(&mut self) -> Result<()> {
+    async fn save_secrets(&mut self) -> Result<()> {
         if self.saved_secrets == self.life.secrets {
             return Ok(());
         }
@@ -89,17 +102,37 @@ impl Stored {
     }
 
     /// Writes the task's entries in memory again, so that their age counts from the end of its turn.
-    pub async fn refresh_memory(&mut self) {
-        self.saved_secrets.clear();
-        if let Err(error) =
-            self.save_secrets().await.and(current::refresh(&self.context, &self.life.record.id).await)
-        {
-            debug!(task = self.life.record.id, "its entries in memory were not refreshed: {error}");
+    pub async fn refresh_memory(&self) -> Result<()> {
+        let Life { record, secrets, .. } = &self.life;
+        if !secrets.is_empty() {
+            memory::put(&self.context, &[secrets_key(&record.id)], secrets).await?;
+        }
+        current::refresh(&self.context, &record.id).await
+    }
+
+    /// Undoes changes that were not stored.
+    pub async fn roll_back(&mut self, before: Life) {
+        self.life = before;
+        // New secrets may be in memory already, and must not be used with the old settings.
+        if let Err(error) = self.save_secrets().await {
+            warn!(task = self.life.record.id, "its earlier secrets are lost: {error}");
+            self.life.secrets.clear();
+            self.save_secrets().await.ok();
         }
     }
 
     pub async fn commit(&mut self) -> Result<()> {
         self.save_secrets().await?;
+        self.write_changes().await?;
+        self.unsaved_messages.clear();
+        if std::mem::take(&mut self.has_failure_in_memory) {
+            // If it stays, it no longer applies to the record.
+            UnsavedFailure::forget(&self.context, &self.life.record.id).await.ok();
+        }
+        Ok(())
+    }
+
+    async fn write_changes(&mut self) -> Result<()> {
         let changes = self.life.transcript.take_changes();
         let Life { record, queue, .. } = &self.life;
         let (record_changed, queue_changed) =
@@ -118,6 +151,9 @@ impl Stored {
             batch.delete(&record::queue_key(&record.id));
         } else if queue_changed {
             batch.put(&record::queue_key(&record.id), queue)?;
+        }
+        for message in &self.unsaved_messages {
+            batch.put(&record::message_key(&record.id, message.ts), message)?;
         }
         for change in changes {
             if let Change::Message(_, message) = &change {
@@ -145,21 +181,9 @@ impl Stored {
             batch.emit(Publication::new(event, &[id]).about(id));
         }
         self.context.store().commit(batch).await?;
-        self.context.memory().delete(&secrets_key(id)).await
-    }
-
-    /// Fails the task over a change that could not be stored. If that cannot be stored either, clients
-    /// are still told: they would otherwise wait for ever.
-    pub async fn fail_without_store(&mut self, cause: &Error) -> Result<()> {
-        let life = self.life();
-        life.transcript.take_changes();
-        life.give_up(&format!("the task could not be saved: {cause}"));
-        let changes = life.transcript.clone().take_changes();
-        if self.commit().await.is_err() {
-            for change in changes {
-                self.context.emit(self.publication(change)).await?;
-            }
-        }
+        // So that the commit after this brings nothing back.
+        (self.saved_record, self.saved_queue) = (Some(self.life.record.clone()), self.life.queue.clone());
+        self.life.secrets.clear();
         Ok(())
     }
 }

@@ -1,0 +1,82 @@
+//! Failing a task whose changes the store refuses, or whose last job was lost.
+
+use hotplate_protocol::task::TaskStatus;
+use hotplate_sdk::prelude::*;
+
+use super::{Stored, stored_transcript};
+use crate::record::Record;
+use crate::transcript::Change;
+use crate::unsaved::UnsavedFailure;
+
+impl Stored {
+    /// Stores how the task's last job ended, if that job could not.
+    pub async fn recover(&mut self) -> Result<()> {
+        let failure = UnsavedFailure::load(&self.context, &self.life.record.id).await?;
+        self.has_failure_in_memory = failure.is_some();
+        if let Some(failure) =
+            failure.filter(|failure| failure.corrects(&self.life.record, self.context.host_id()))
+        {
+            self.life.record.crashed = failure.crashed;
+            self.life().give_up(&failure.cause);
+            self.commit_failure().await;
+            return Ok(());
+        }
+        self.life().recover();
+        match self.commit().await {
+            Err(error) if self.life.record.status != TaskStatus::Interrupted => {
+                self.give_up(&error).await;
+                Ok(())
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Whether the task has failed, and the store does not know yet. Any commit that succeeds tells it.
+    pub fn has_unsaved_failure(&self) -> bool {
+        !self.unsaved_messages.is_empty()
+    }
+
+    fn stored_turns(&self) -> u64 {
+        self.saved_record.as_ref().map_or(0, |record| record.turns)
+    }
+
+    /// Fails the task because a commit has failed with `error`.
+    pub async fn give_up(&mut self, error: &Error) {
+        // The refused messages are gone, so the one to close is the last that was stored.
+        match stored_transcript(&self.context, &self.life.record.id).await {
+            Ok(transcript) => self.life.transcript = transcript,
+            Err(_) => drop(self.life.transcript.take_changes()),
+        }
+        let stored_turns = self.stored_turns();
+        self.life().give_up_unsaved(error, stored_turns);
+        self.commit_failure().await;
+    }
+
+    /// If the failure cannot be stored, clients are still told: they would otherwise wait for ever.
+    async fn commit_failure(&mut self) {
+        let changes = self.life.transcript.clone().take_changes();
+        if self.commit().await.is_ok() {
+            return;
+        }
+        self.life.transcript.take_changes();
+        let Record { id, error, crashed, .. } = &self.life.record;
+        let failure = UnsavedFailure {
+            turns: self.stored_turns(),
+            cause: error.clone().unwrap_or_default(),
+            crashed: *crashed,
+        };
+        error!(task = id, "{}", failure.cause);
+        match failure.keep(&self.context, id).await {
+            Ok(()) => self.has_failure_in_memory = true,
+            Err(error) => warn!(task = id, "it shows as running until its failure is stored: {error}"),
+        }
+        for change in changes {
+            if let Change::Message(_, message) = &change {
+                self.unsaved_messages.push(message.clone());
+            }
+            if let Err(error) = self.context.emit(self.publication(change)).await {
+                warn!(task = id, "an event of its failure was not sent: {error}");
+            }
+        }
+    }
+}
