@@ -241,7 +241,8 @@ fn every_way_of_importing_can_close_a_circle() {
         ("b/mod.rs", "mod y;"),
         ("b/y.rs", ""),
     ];
-    let cases: [(&[(&str, &str)], &[&str]); 10] = [
+    type Additions<'a> = &'a [(&'a str, &'a str)];
+    let cases: [(Additions<'_>, &[&str]); 10] = [
         (&[], &[]),
         (&[("b/mod.rs", "use crate::{a::{self as other}};")], &["a -> b -> a"]),
         (&[("b/mod.rs", "fn f() { super::a::f() }")], &["a -> b -> a"]),

@@ -69,7 +69,7 @@ impl Client {
     fn wait_for(&self, what: &str, wanted: impl Fn(&ServerFrame) -> bool) -> ServerFrame {
         let (mut frames, deadline) = (self.frames.lock(), Instant::now() + PATIENCE);
         loop {
-            if let Some(frame) = frames.iter().position(&wanted).and_then(|place| frames.remove(place)) {
+            if let Some(frame) = frames.iter().position(&wanted).and_then(|index| frames.remove(index)) {
                 return frame;
             }
             if self.arrived.wait_until(&mut frames, deadline).timed_out() {

@@ -10,9 +10,9 @@ struct Settings {
 async fn count(context: Context, (): ()) -> Result<Value> {
     let step = context.state::<Settings>()?.step.max(1);
     let mut totals = Vec::new();
-    for place in [context.store(), context.memory()] {
-        let total = place.get::<u64>("total").await?.unwrap_or(0) + step;
-        place.put("total", &total).await?;
+    for space in [context.store(), context.memory()] {
+        let total = space.get::<u64>("total").await?.unwrap_or(0) + step;
+        space.put("total", &total).await?;
         totals.push(total);
     }
     Ok(totals.into())

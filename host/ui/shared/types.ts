@@ -17,9 +17,9 @@ export type CommandInfo = Output<"Describe">["commands"][number];
 /** Between the console in an editor's tab and the extension, for one of the console's connections. */
 export type Relayed = { link: number } & ({ open: true } | { frame: string } | { closed: true; problem?: string });
 
-export type ToConsole = Relayed | { place: Place };
+export type ToConsole = Relayed | { route: Route };
 
-export interface Place {
+export interface Route {
   screen: string;
   item?: string;
 }

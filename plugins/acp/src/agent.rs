@@ -30,7 +30,7 @@ pub struct Agent {
 }
 
 impl Agent {
-    /// With `is_capped` it first waits for a place among the running agents.
+    /// With `is_capped` it first waits for a slot among the running agents.
     pub async fn start(
         context: &Context,
         name: &str,
@@ -101,7 +101,7 @@ impl Agent {
                     return Ok(outcome.inspect(|result| self.options.learn(result)));
                 }
                 Incoming::Waiting => {
-                    self.wait_for_a_place(context).await?;
+                    self.wait_for_a_slot(context).await?;
                     deadline = Instant::now() + self.patience;
                 }
                 incoming => self.pass_over(incoming),
@@ -116,7 +116,7 @@ impl Agent {
         })
     }
 
-    async fn wait_for_a_place(&mut self, context: &Context) -> Result<()> {
+    async fn wait_for_a_slot(&mut self, context: &Context) -> Result<()> {
         let pool: &Pool = context.state()?;
         let _waiting = pool.make_room();
         if let Ok(admitted) = timeout(BEFORE_NOTICE, self.connection.next()).await {

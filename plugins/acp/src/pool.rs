@@ -22,7 +22,7 @@ pub struct Pool {
     /// Longest idle first.
     idle: Mutex<VecDeque<Idle>>,
     seats: Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>,
-    /// Each turn that is waiting for a place holds a clone.
+    /// Each turn that is waiting for a free slot holds a clone.
     waiting: Arc<()>,
     /// Lets one listing of models run at a time, beside the capped agents.
     pub listing: tokio::sync::Mutex<()>,
@@ -55,11 +55,11 @@ impl Pool {
 
     pub fn take(&self, task: &str) -> Option<Agent> {
         let mut idle = self.idle.lock();
-        let place = idle.iter().position(|idle| idle.task == task)?;
-        Some(idle.remove(place)?.agent)
+        let index = idle.iter().position(|idle| idle.task == task)?;
+        Some(idle.remove(index)?.agent)
     }
 
-    /// Keeps an agent until it has been idle too long, unless another task needs its place.
+    /// Keeps an agent until it has been idle too long, unless another task needs its slot.
     pub fn park(&self, context: &Context, task: &str, agent: Agent) {
         if Arc::strong_count(&self.waiting) > 1 {
             return;

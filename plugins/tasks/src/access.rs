@@ -10,7 +10,7 @@ use crate::order::Order;
 use crate::record::{self, Record};
 use crate::settings::Settings;
 
-/// A task in a directory that is not the caller's is not even known to exist.
+/// A task outside the caller's directories is `not_found`, so that the caller cannot learn that it exists.
 pub fn check_task(caller: &Caller, record: &Record) -> Result<()> {
     if caller.may_enter(record.creator.directory()) { Ok(()) } else { Err(record::not_found(&record.id)) }
 }
@@ -24,8 +24,8 @@ fn asks_for_auto_approval(given: &Given) -> bool {
     given.get("autoApprovalEnabled") == Some(&Value::Bool(true))
 }
 
-/// A caller without the grant is told so if it asks for auto-approval. Its other approval settings, which clients send
-/// whether or not that is on, are dropped: they would apply to someone else's turn.
+/// Refuses a caller that asks for auto-approval without the grant. Clients always send the other approval settings,
+/// so those are dropped instead: they would apply to other callers' turns.
 pub fn check_settings(caller: &Caller, given: &mut Given) -> Result<()> {
     if asks_for_auto_approval(given) {
         caller.require(grant::AUTO_APPROVE, "`configuration.autoApprovalEnabled`")?;

@@ -22,7 +22,8 @@ impl Bare for DeleteQueuedMessage {
     const FIELD: &'static str = "messageId";
 }
 
-/// Not an untagged enum, whose errors would lose the path of the field at fault.
+/// A command's data, or a bare string for its main field.
+/// With an untagged enum, errors would lose the path of the field at fault.
 pub struct OrBare<T>(pub T);
 
 struct OrBareVisitor<T>(PhantomData<T>);

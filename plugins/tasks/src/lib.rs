@@ -42,7 +42,7 @@ fn setup(plugin: Plugin) -> Result<Plugin> {
     Ok(events::declare(plugin)
         .state(settings)
         .state(memory::Sweeper::default())
-        // A worktree's setup has a limit of its own.
+        // It may wait for a worktree's setup, which has its own time limit.
         .command(ordered("StartNewTask").no_timeout(), commands::start)
         .command(ordered("ResumeTask"), commands::resume)
         .command(ordered("SendMessage"), commands::send)

@@ -29,7 +29,7 @@ impl Prompt {
     }
 }
 
-/// Mail to a task. A generation may be sent it by an older or a newer one, so variants only gain
+/// Mail to a task. The sender may be an older or a newer generation, so variants only gain
 /// optional fields.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -50,11 +50,11 @@ pub enum Order {
     Send(Prompt),
     Cancel,
     Close,
-    /// Closes it, if it is the sending connection's own.
+    /// Closes the task, if the sending connection started its latest turn.
     Replace,
     DeleteQueued(String),
     Delete,
-    /// Asks for nothing but what opening the task does: settling a crash, or starting a queued turn.
+    /// Only starts the job, which then records a crash or starts a queued turn.
     Wake,
 }
 

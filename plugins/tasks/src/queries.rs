@@ -76,7 +76,7 @@ async fn pending_ask(context: &Context, task: &Task) -> Result<Option<Message>> 
     }
 }
 
-/// Newest first: each task's id, and its place in the order, which serves as a cursor.
+/// Newest first: each task's id, and its position in the order, which serves as a cursor.
 type Listing = Vec<(String, String)>;
 
 pub async fn list(context: Context, query: ListTasks) -> Result<TaskPage> {
@@ -116,11 +116,11 @@ pub async fn list(context: Context, query: ListTasks) -> Result<TaskPage> {
         tasks.into_iter().flatten().filter(|task| context.caller().may_enter(task.directory.as_ref()));
     Ok(TaskPage {
         tasks: tasks.collect(),
-        next: listing.last().filter(|_| more).map(|(_, place)| place.clone()),
+        next: listing.last().filter(|_| more).map(|(_, position)| position.clone()),
     })
 }
 
-/// No index has these in order of time, so all their keys are read, and none of any other directory.
+/// No index orders several directories by time, so this reads every index key under `roots` and sorts them.
 async fn list_below(
     context: &Context,
     roots: &[String],
@@ -133,11 +133,11 @@ async fn list_below(
         loop {
             let page = context.store().scan::<String>(Scan::prefix(&prefix).after(after.take())).await?;
             after = page.entries.last().map(|last| last.key.clone());
-            let places = page
+            let positions = page
                 .entries
                 .into_iter()
                 .filter_map(|entry| Some((entry.key.split_once('\0')?.1.to_owned(), entry.value)));
-            newest.extend(places.filter(|(place, _)| cursor.is_none_or(|cursor| **place < *cursor)));
+            newest.extend(positions.filter(|(position, _)| cursor.is_none_or(|cursor| **position < *cursor)));
             while newest.len() > limit + 1 {
                 newest.pop_first();
             }
@@ -147,7 +147,7 @@ async fn list_below(
         }
     }
     let more = newest.len() > limit;
-    Ok((newest.into_iter().rev().take(limit).map(|(place, id)| (id, place)).collect(), more))
+    Ok((newest.into_iter().rev().take(limit).map(|(position, id)| (id, position)).collect(), more))
 }
 
 pub async fn messages(context: Context, query: GetMessages) -> Result<MessagePage> {

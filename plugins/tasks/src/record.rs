@@ -31,15 +31,15 @@ pub struct Record {
     pub host: String,
     /// Who started it, in its directory.
     pub creator: Caller,
-    /// The connection that sent the latest turn, which no other may replace with a `StartNewTask`.
+    /// The connection that sent the latest turn, the only one whose `StartNewTask` replaces this task.
     pub connection: Option<String>,
     pub title: String,
     pub runner: Option<String>,
-    /// The keys of its `configuration` that are no secret.
+    /// The keys of its `configuration` that are not secret.
     pub configuration: Configuration,
-    /// The names of those that are, whose values are only in the host's memory.
+    /// The names of its secret keys. Their values are only in the host's memory.
     pub secret_names: BTreeSet<String>,
-    /// A caller without the grant `auto-approve` has had a say in it, so no setting approves its tools.
+    /// A caller without the grant `auto-approve` has sent it text or settings, so no setting approves its tools.
     #[serde(default)]
     pub must_ask: bool,
     /// The `ts` of the ask that it is waiting on.
@@ -92,7 +92,7 @@ pub fn index_prefix(directory: Option<&str>) -> String {
     directory.map_or_else(|| "by-time/".to_owned(), |directory| format!("by-directory/{directory}\0"))
 }
 
-/// Those of a directory's own index, and of all the directories below it.
+/// The prefixes of a directory's index, and of the indexes of all the directories below it.
 pub fn index_prefixes_below(directory: &str) -> [String; 2] {
     [index_prefix(Some(directory)), format!("by-directory/{}/", directory.trim_end_matches('/'))]
 }
@@ -105,7 +105,7 @@ pub async fn load_queue(context: &Context, id: &str) -> Result<Vec<Queued>> {
     Ok(context.store().get(&queue_key(id)).await?.unwrap_or_default())
 }
 
-/// Whether a value can be sent to a client, with the labels that go around it.
+/// Whether a value can be sent to a client, allowing for the envelope around it.
 pub fn fits_in_a_frame(context: &Context, value: &impl Serialize) -> Result<bool> {
     const AROUND_IT: usize = 1024;
     Ok(serde_json::to_vec(&(value, context.caller()))?.len() + AROUND_IT <= context.frame_limit())

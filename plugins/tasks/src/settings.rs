@@ -14,7 +14,7 @@ struct Table {
 
 pub struct Settings {
     pub default_runner: Option<String>,
-    /// What a task's `configuration` is laid over.
+    /// Used where a task's `configuration` has no value.
     pub defaults: Given,
     pub unhonoured: Unhonoured,
 }

@@ -27,7 +27,7 @@ pub async fn enter(context: Context, wish: Option<&Value>, prompt: &str) -> Resu
         ErrorCode::InvalidData => Error::invalid(FIELD, error),
         _ => error,
     })?;
-    // The same place within it, if it has that.
+    // Enter the caller's subdirectory of the repository, if the worktree has it too.
     let (here, container) = (context.caller().directory(), Path::new(&worktree.path).parent());
     let in_another = container
         .and_then(|container| here.strip_prefix(container).ok())

@@ -56,8 +56,11 @@ impl Git {
 
     /// The worktree's own `.git` file is not consulted: whatever works there could point it at any configuration.
     pub fn in_worktree(&self, path: &str, git_dir: &Path) -> Self {
-        let places = [("GIT_DIR", &*git_dir.to_string_lossy()), ("GIT_WORK_TREE", path)];
-        Self { process: self.process.clone().args(["-C", path]).envs(places), context: self.context.clone() }
+        let variables = [("GIT_DIR", &*git_dir.to_string_lossy()), ("GIT_WORK_TREE", path)];
+        Self {
+            process: self.process.clone().args(["-C", path]).envs(variables),
+            context: self.context.clone(),
+        }
     }
 
     pub fn with_index(&self, index: &Path) -> Self {

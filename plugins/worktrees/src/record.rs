@@ -83,7 +83,7 @@ pub async fn stored(context: &Context, repository: Option<&str>) -> Result<Vec<R
 
 pub fn pick(mut records: Vec<Record>, name: &str, repository: &Repository) -> Result<Record> {
     match records.iter().position(|record| record.worktree.name == name) {
-        Some(place) => Ok(records.swap_remove(place)),
+        Some(index) => Ok(records.swap_remove(index)),
         None => {
             let hint = did_you_mean(name, records.iter().map(|record| &*record.worktree.name));
             let top = repository.top().display();

@@ -33,7 +33,7 @@ fn ten_minutes() -> Duration {
 impl Settings {
     pub fn of(plugin: &Plugin) -> Result<Self> {
         let settings: Self = plugin.config()?;
-        for (place, setup) in settings.setup.iter().enumerate() {
+        for (index, setup) in settings.setup.iter().enumerate() {
             let (key, problem) = if from_home(&setup.repository).is_relative() {
                 ("repository", "the path must be absolute, or start with ~/")
             } else if setup.command.first().is_none_or(String::is_empty) {
@@ -43,7 +43,7 @@ impl Settings {
             } else {
                 continue;
             };
-            return Err(Error::invalid(format!("setup[{place}].{key}"), problem));
+            return Err(Error::invalid(format!("setup[{index}].{key}"), problem));
         }
         Ok(settings)
     }

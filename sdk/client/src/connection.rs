@@ -15,7 +15,7 @@ use tokio::net::UnixStream;
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::Message;
 
-use crate::endpoint::Place;
+use crate::endpoint::Address;
 use crate::{Endpoint, Error, network};
 
 /// A host greets only once its plugins have loaded, which may take it this long.
@@ -108,9 +108,9 @@ pub(crate) fn over_bytes(stream: Box<dyn Duplex>) -> (Frames, Writer) {
 
 pub(crate) async fn open(endpoint: &Endpoint) -> Result<(Ack, Frames, Writer), Error> {
     let greeted = async {
-        let (mut frames, writer) = match &endpoint.place {
-            Place::Unix(path) => over_bytes(Box::new(open_socket(endpoint, path).await?)),
-            Place::Network(remote) => network::open(endpoint, remote).await?,
+        let (mut frames, writer) = match &endpoint.address {
+            Address::Unix(path) => over_bytes(Box::new(open_socket(endpoint, path).await?)),
+            Address::Network(remote) => network::open(endpoint, remote).await?,
         };
         match (frames.next().await, frames, endpoint.socket()) {
             (Ok(ServerFrame::Ack(ack)), frames, _) => Ok((ack, frames, writer)),

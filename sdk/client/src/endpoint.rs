@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::Error;
 
 #[derive(Clone, PartialEq)]
-pub(crate) enum Place {
+pub(crate) enum Address {
     Unix(PathBuf),
     Network(Remote),
 }
@@ -15,7 +15,7 @@ pub(crate) enum Place {
 pub(crate) struct Remote {
     pub url: String,
     /// Without the brackets of an IPv6 address.
-    pub host: String,
+    pub hostname: String,
     pub port: u16,
     pub is_secure: bool,
     /// The WebSocket's URL, if that is the way in.
@@ -30,10 +30,10 @@ pub(crate) struct Credentials {
     pub identity: Option<(PathBuf, PathBuf)>,
 }
 
-/// A host's address. A path converts into one, for its Unix socket.
+/// A host's address, with the credentials for it. A path converts into one, for its Unix socket.
 #[derive(Clone)]
 pub struct Endpoint {
-    pub(crate) place: Place,
+    pub(crate) address: Address,
     pub(crate) credentials: Credentials,
 }
 
@@ -55,9 +55,9 @@ impl Endpoint {
             return Err(bad("a token does not belong in the URL, where other users could read it"));
         }
         let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
-        let (host, port) = match authority.rsplit_once(':').filter(|_| !authority.ends_with(']')) {
-            Some((host, port)) => {
-                (host, port.parse().map_err(|_| bad("its port is not a number from 1 to 65535"))?)
+        let (hostname, port) = match authority.rsplit_once(':').filter(|_| !authority.ends_with(']')) {
+            Some((hostname, port)) => {
+                (hostname, port.parse().map_err(|_| bad("its port is not a number from 1 to 65535"))?)
             }
             None => (authority, usual_port.ok_or_else(|| bad("it has no port"))?),
         };
@@ -66,12 +66,12 @@ impl Endpoint {
             usual_port.map(|_| format!("{}://{authority}{below}/ws", if is_secure { "wss" } else { "ws" }));
         let remote = Remote {
             url: url.to_owned(),
-            host: host.trim_matches(['[', ']']).to_owned(),
+            hostname: hostname.trim_matches(['[', ']']).to_owned(),
             port,
             is_secure,
             websocket,
         };
-        Ok(Self { place: Place::Network(remote), credentials: Credentials::default() })
+        Ok(Self { address: Address::Network(remote), credentials: Credentials::default() })
     }
 
     /// The token to present to a network listener.
@@ -97,7 +97,7 @@ impl Endpoint {
 
     /// The path, if this is a Unix socket.
     pub fn socket(&self) -> Option<&Path> {
-        if let Place::Unix(path) = &self.place { Some(path) } else { None }
+        if let Address::Unix(path) = &self.address { Some(path) } else { None }
     }
 
     pub(crate) fn unusable(&self, problem: impl fmt::Display) -> Error {
@@ -111,15 +111,15 @@ impl Endpoint {
 
 impl<P: AsRef<Path>> From<P> for Endpoint {
     fn from(socket: P) -> Self {
-        Self { place: Place::Unix(socket.as_ref().to_owned()), credentials: Credentials::default() }
+        Self { address: Address::Unix(socket.as_ref().to_owned()), credentials: Credentials::default() }
     }
 }
 
 impl fmt::Display for Endpoint {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.place {
-            Place::Unix(path) => path.display().fmt(formatter),
-            Place::Network(remote) => remote.url.fmt(formatter),
+        match &self.address {
+            Address::Unix(path) => path.display().fmt(formatter),
+            Address::Network(remote) => remote.url.fmt(formatter),
         }
     }
 }

@@ -20,7 +20,7 @@ use crate::endpoint::{Credentials, Remote};
 use crate::{Endpoint, Error};
 
 pub(crate) async fn open(endpoint: &Endpoint, remote: &Remote) -> Result<(Frames, Writer), Error> {
-    let addresses = tokio::net::lookup_host((&*remote.host, remote.port)).await;
+    let addresses = tokio::net::lookup_host((&*remote.hostname, remote.port)).await;
     let addresses: Vec<_> = addresses
         .map_err(|error| endpoint.unusable(format_args!("its name cannot be resolved: {error}")))?
         .collect();
@@ -33,7 +33,7 @@ pub(crate) async fn open(endpoint: &Endpoint, remote: &Remote) -> Result<(Frames
     let _ = rustix::net::sockopt::set_tcp_keepidle(&socket, std::time::Duration::from_secs(60));
     let stream: Box<dyn Duplex> = if remote.is_secure {
         let config = tls_config(&endpoint.credentials).map_err(|problem| endpoint.unusable(problem))?;
-        let name = ServerName::try_from(remote.host.clone()).map_err(|error| endpoint.unusable(error))?;
+        let name = ServerName::try_from(remote.hostname.clone()).map_err(|error| endpoint.unusable(error))?;
         let secured = tokio_rustls::TlsConnector::from(Arc::new(config)).connect(name, socket).await;
         Box::new(secured.map_err(|error| endpoint.unusable(explain(&error)))?)
     } else {

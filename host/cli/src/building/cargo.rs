@@ -160,7 +160,8 @@ impl Project {
         ]);
         // By path, because the name may also be a dependency's, and the version may be edited.
         for Package { id, name, .. } in &self.packages {
-            cargo.arg(format!("--package={}#{name}", id.rsplit_once('#').map_or(&**id, |(place, _)| place)));
+            cargo
+                .arg(format!("--package={}#{name}", id.rsplit_once('#').map_or(&**id, |(source, _)| source)));
         }
         adjust(&mut cargo);
         let output = run(&mut cargo).await?;

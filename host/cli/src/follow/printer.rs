@@ -22,7 +22,7 @@ struct Seen {
 pub struct Printer {
     format: OutputFormat,
     task_id: String,
-    /// Not std's, so that a reader who has paused does not also keep Ctrl-C from being handled.
+    /// Asynchronous, so that Ctrl-C is still handled while a full pipe blocks the output.
     stdout: Stdout,
     seen: Option<Seen>,
     /// The kind of message that this turn last printed.
@@ -45,7 +45,7 @@ impl Printer {
         }
     }
 
-    /// The `ts` up to which messages need not be offered again.
+    /// The `ts` up to which messages have been printed in full.
     pub fn finished_up_to(&self) -> Option<u64> {
         self.seen.as_ref().map(|seen| seen.ts.saturating_sub((!seen.is_closed).into()))
     }

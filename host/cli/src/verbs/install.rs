@@ -15,7 +15,7 @@ use crate::{output, session};
 
 fn origin_of(Add { source, rev, package }: Add) -> Result<Origin> {
     let path = Path::new(&source);
-    let is_url = source.split_once(':').is_some_and(|(place, _)| !place.contains('/')) && !path.exists();
+    let is_url = source.split_once(':').is_some_and(|(scheme, _)| !scheme.contains('/')) && !path.exists();
     let is_path = path.is_file()
         || path.join("Cargo.toml").exists()
         || source.contains(['/', '.'])

@@ -3,7 +3,7 @@ import { useMemo, useSyncExternalStore, type ReactNode } from "react";
 import { Commands } from "./Commands.js";
 import { Events } from "./Events.js";
 import { SessionContext } from "./hooks.js";
-import type { Host } from "./host.js";
+import type { HostClient } from "./host.js";
 import { Contained, Empty, Sentence } from "./parts.js";
 import { Plugins } from "./Plugins.js";
 import { navigate, useRoute } from "./route.js";
@@ -27,7 +27,7 @@ const STATES = {
   closed: "Disconnected",
 };
 
-export function App({ host }: { host: Host }): ReactNode {
+export function App({ host }: { host: HostClient }): ReactNode {
   const { state, problem, ready } = useSyncExternalStore(host.watchConnection, () => host.connection);
   const session = useMemo(() => ready && { host, ...ready }, [host, ready]);
   const route = useRoute();

@@ -2,7 +2,7 @@
 
 import { HotplateError, type LinkListener, type Transport } from "hotplate-client";
 
-import type { Place, Relayed, ToConsole } from "../../shared/types.js";
+import type { Route, Relayed, ToConsole } from "../../shared/types.js";
 import { navigate } from "./route.js";
 
 declare const acquireVsCodeApi: (() => { postMessage(message: Relayed): void }) | undefined;
@@ -16,8 +16,8 @@ export interface Entrance {
 export function findEntrance(root: HTMLElement): Entrance {
   if (typeof acquireVsCodeApi !== "function") return throughServer();
   const editor = acquireVsCodeApi();
-  const { directory, place } = JSON.parse(root.dataset.start ?? "{}") as { directory?: string; place?: Place };
-  if (place) navigate(place.screen, place.item);
+  const { directory, route } = JSON.parse(root.dataset.start ?? "{}") as { directory?: string; route?: Route };
+  if (route) navigate(route.screen, route.item);
   return { transport: throughEditor((message) => editor.postMessage(message)), directory };
 }
 
@@ -51,7 +51,7 @@ function throughEditor(post: (message: Relayed) => void): Transport {
   // The extension may still hold the links of an earlier load of this page.
   let lastLink = Date.now();
   addEventListener("message", ({ data }: MessageEvent<ToConsole>) => {
-    if ("place" in data) return navigate(data.place.screen, data.place.item);
+    if ("route" in data) return navigate(data.route.screen, data.route.item);
     const listener = listeners.get(data.link);
     if ("frame" in data) listener?.frame(data.frame);
     else if ("closed" in data)

@@ -1,13 +1,13 @@
 import { createContext, useCallback, useContext, useEffect, useEffectEvent, useState } from "react";
 
 import { messageOf, type Api, type Hotplate } from "../../shared/types.js";
-import type { Happening, Host } from "./host.js";
+import type { Happening, HostClient } from "./host.js";
 
 /** A burst of events causes one reload, not one each. */
 const BETWEEN_LOADS_MS = 100;
 
 export interface Session {
-  host: Host;
+  host: HostClient;
   client: Hotplate;
   /** Where new work starts. */
   directory: string;

@@ -35,7 +35,7 @@ export interface FeedEntry {
   payload: string;
 }
 
-export class Host {
+export class HostClient {
   connection: Connection = { state: "connecting" };
   /** Newest first. */
   feed: FeedEntry[] = [];

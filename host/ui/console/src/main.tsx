@@ -8,7 +8,7 @@ import { createRoot } from "react-dom/client";
 
 import { App } from "./App.js";
 import { findEntrance } from "./entrance.js";
-import { Host } from "./host.js";
+import { HostClient } from "./host.js";
 
 const root = document.getElementById("root") as HTMLElement;
-createRoot(root).render(<App host={new Host(findEntrance(root))} />);
+createRoot(root).render(<App host={new HostClient(findEntrance(root))} />);

@@ -3,18 +3,18 @@
 import { transportFor, type Link } from "hotplate-client/node";
 import * as vscode from "vscode";
 
-import { messageOf, type Place, type Relayed, type ToConsole } from "../../shared/types.js";
+import { messageOf, type Route, type Relayed, type ToConsole } from "../../shared/types.js";
 import type { Supervisor } from "./supervisor.js";
 
 function attribute(text: string): string {
   return text.replace(/[&"<]/g, (special) => `&#${special.charCodeAt(0)};`);
 }
 
-function page(webview: vscode.Webview, files: vscode.Uri, place?: Place): string {
+function page(webview: vscode.Webview, files: vscode.Uri, route?: Route): string {
   const address = (name: string): string =>
     attribute(webview.asWebviewUri(vscode.Uri.joinPath(files, name)).toString());
   const policy = `default-src 'none'; script-src ${webview.cspSource}; style-src ${webview.cspSource}; img-src data:; base-uri 'none'; form-action 'none'`;
-  const start = { directory: vscode.workspace.workspaceFolders?.[0]?.uri.fsPath, place };
+  const start = { directory: vscode.workspace.workspaceFolders?.[0]?.uri.fsPath, route };
   return `<!doctype html><html lang="en"><head><meta charset="utf-8">
     <meta http-equiv="Content-Security-Policy" content="${attribute(policy)}">
     <link rel="stylesheet" href="${address("console.css")}"><script defer src="${address("console.js")}"></script>
@@ -31,9 +31,9 @@ export class ConsolePanel {
     this.#host = host;
   }
 
-  show(place?: Place): void {
+  show(route?: Route): void {
     if (this.#panel) {
-      if (place) void this.#panel.webview.postMessage({ place } satisfies ToConsole);
+      if (route) void this.#panel.webview.postMessage({ route } satisfies ToConsole);
       return this.#panel.reveal();
     }
     const options = { enableScripts: true, retainContextWhenHidden: true, localResourceRoots: [this.#files] };
@@ -55,7 +55,7 @@ export class ConsolePanel {
       this.#panel = undefined;
       links.forEach((link) => link.close());
     });
-    webview.html = page(webview, this.#files, place);
+    webview.html = page(webview, this.#files, route);
   }
 
   dispose(): void {

@@ -17,11 +17,11 @@ export async function startTask(host: Supervisor, log: vscode.OutputChannel): Pr
   const { commands } = await client.call("Describe");
   const runners = runnersIn(commands).map((name) => ({ value: name, label: name }));
   const runner = await choose("Runner", [{ value: "", label: "The host's default" }, ...runners]);
-  const places = [
+  const locations = [
     { value: false, label: "In this folder" },
     { value: true, label: "In a git worktree of its own" },
   ];
-  const worktree = commands.some(({ name }) => name === "CreateWorktree") && (await choose("Where", places));
+  const worktree = commands.some(({ name }) => name === "CreateWorktree") && (await choose("Where", locations));
   // Its own connection, because a worktree's setup would hold up this window's other task commands.
   const own = await connect<Api>((await host.use()).socket, { directory });
   const task = { text, newTab: true, configuration: { runner, worktree } };

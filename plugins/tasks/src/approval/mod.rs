@@ -80,7 +80,7 @@ impl Policy {
             return Decision::Refuse(format!("`{denied:.200}` is on the list of denied commands"));
         }
         let is_allowed = |part: &String| longest(&self.allowed, part).is_some();
-        // Where everything is allowed, there is nothing to hide.
+        // If every command is allowed, it does not matter that a line cannot be fully parsed.
         let allows_all = self.denied.is_empty() && self.allowed.iter().any(|prefix| prefix == "*");
         let is_known =
             !commands.is_opaque && !commands.parts.is_empty() && commands.parts.iter().all(is_allowed);

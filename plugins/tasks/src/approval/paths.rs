@@ -22,17 +22,17 @@ pub fn targets(workspace: &Path, path: &str) -> Vec<Target> {
         return vec![Target { path: path.to_owned(), is_outside: true }];
     }
     let whole = workspace.join(path);
-    let mut places = vec![follow(&whole), follow(&without_dots(&whole))];
-    places.dedup();
-    let describe = |place: Option<PathBuf>| match place
+    let mut files = vec![follow(&whole), follow(&without_dots(&whole))];
+    files.dedup();
+    let describe = |file: Option<PathBuf>| match file
         .as_deref()
-        .map(|place| (place, place.strip_prefix(workspace)))
+        .map(|file| (file, file.strip_prefix(workspace)))
     {
         Some((_, Ok(inside))) => Target { path: inside.to_string_lossy().into_owned(), is_outside: false },
-        Some((place, _)) => Target { path: place.to_string_lossy().into_owned(), is_outside: true },
+        Some((file, _)) => Target { path: file.to_string_lossy().into_owned(), is_outside: true },
         None => Target { path: path.to_owned(), is_outside: true },
     };
-    places.into_iter().map(describe).collect()
+    files.into_iter().map(describe).collect()
 }
 
 pub fn is_outside(tool: &Tool, targets: &[Target]) -> bool {

@@ -41,7 +41,7 @@ pub fn ask_for(tool: &Tool, targets: &[Target]) -> (MessageKind, String) {
     (MessageKind::ask("tool"), text.to_string())
 }
 
-/// With its directory, where that is not the task's: it changes what the command does.
+/// The command, with its directory if that is not the task's, since that changes what it does.
 fn command_line(tool: &Tool, targets: &[Target]) -> String {
     let command = tool.command.as_ref().unwrap_or(&tool.title);
     match targets.iter().find(|target| !target.path.is_empty()) {

@@ -63,7 +63,7 @@ fn is_secret(key: &str, value: &Value) -> bool {
         })
 }
 
-/// A value of the host's own, with its references to secrets replaced. Never for a client's: a reference
+/// Resolves references to secrets in one of the host's settings. Never use it on a client's value: a reference
 /// reads files and runs commands.
 fn looked_up(key: &str, value: &Value) -> Result<Value, serde_json::Error> {
     let expose = |secret: &Secret| Value::from(secret.expose());
@@ -136,10 +136,10 @@ impl Given {
         self.get(key)?.as_str()
     }
 
-    /// Lays `newer` over this.
+    /// Overrides these keys with those of `newer`.
     pub fn update(&mut self, newer: Self) {
         for provider in PROVIDERS {
-            // What was given for one server is not sent to another.
+            // A new base URL drops the secrets that were given for the old one.
             if newer.get(provider.base_url).is_some_and(|url| self.get(provider.base_url) != Some(url)) {
                 self.secrets.retain(|key, _| {
                     ![provider.key, provider.key_variable, provider.base_url, HEADERS].contains(&key.as_str())
@@ -159,7 +159,7 @@ impl Given {
 pub struct Effective<'a> {
     pub task: &'a Given,
     pub host: &'a Given,
-    /// The secrets that the task was given, which a restart may since have lost.
+    /// The secrets that the task was given, which a restart or an eviction may since have lost.
     pub expected_secrets: &'a BTreeSet<String>,
 }
 

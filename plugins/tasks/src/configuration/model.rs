@@ -12,7 +12,7 @@ pub fn choose_model(
     variable: impl Fn(&str) -> Option<String>,
 ) -> Result<ModelChoice> {
     let Effective { task, host, .. } = settings;
-    // A key that was configured comes before one that merely was in an environment.
+    // A key from settings wins over one from an environment variable.
     let find_key = |provider: &Provider, may_use_hosts: bool| {
         let hosts = |key| host.text(key).filter(|_| may_use_hosts);
         let given = task
@@ -27,7 +27,7 @@ pub fn choose_model(
         .parsed("reasoningEffort")
         .filter(|_| settings.parsed("enableReasoningEffort") != Some(false));
     let Some(name) = settings.text("apiProvider") else {
-        // The agent picks among its providers' own servers, so a key that was meant for another stays here.
+        // With no provider named, the agent uses the providers' official servers. Withhold keys meant for a custom one.
         for provider in PROVIDERS
             .iter()
             .filter(|provider| provider.name != "openai" && settings.get(provider.base_url).is_none())
@@ -42,7 +42,7 @@ pub fn choose_model(
         return Ok(choice);
     };
     let provider = Provider::named(name).map_err(Error::failed)?;
-    // The host's model belongs to the host's provider.
+    // The host's default model applies only with the host's default provider.
     let sources =
         if host.text("apiProvider").is_none_or(|own| own == name) { &[task, host][..] } else { &[task] };
     choice.model =

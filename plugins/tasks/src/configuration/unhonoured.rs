@@ -31,7 +31,7 @@ const KEYS: [&str; 22] = [
     "writeDelayMs",
 ];
 
-/// Which have been logged.
+/// Which of `KEYS` have been logged.
 #[derive(Default)]
 pub struct Unhonoured([AtomicBool; KEYS.len()]);
 

@@ -12,7 +12,7 @@ use tokio::task::spawn_blocking;
 use crate::record::{self, Record};
 
 enum Outcome {
-    /// With what was changed on the way.
+    /// With notes on what the import had to change.
     Imported(Vec<String>),
     AlreadyPresent,
     Unreadable(String),
@@ -52,7 +52,7 @@ async fn import_one(context: &Context, id: &str, directory: PathBuf) -> Result<O
         Some(workspace) => context.enter(workspace).await.map_err(|error| error.to_string()),
         None => Err("it names no workspace".to_owned()),
     };
-    let place = entered.unwrap_or_else(|problem| {
+    let in_workspace = entered.unwrap_or_else(|problem| {
         task.notes.push(format!("{problem}, so its directory is {}", context.caller().directory_str()));
         context.clone()
     });
@@ -65,7 +65,7 @@ async fn import_one(context: &Context, id: &str, directory: PathBuf) -> Result<O
                 as u64,
         token_usage: task.usage,
         configuration: task.mode.map(|mode| ("mode".to_owned(), mode.into())).into_iter().collect(),
-        ..Record::new(id, &task.title, place.caller().clone(), first)
+        ..Record::new(id, &task.title, in_workspace.caller().clone(), first)
     };
     let mut batch = Batch::new();
     batch.expect(&record::task_key(id), None).put(&record::task_key(id), &record)?;

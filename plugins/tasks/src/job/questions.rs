@@ -16,11 +16,11 @@ pub struct Questions {
     /// As the turn's sender, in the task's directory.
     context: Context,
     prompt: String,
-    /// Made when first needed, so that a runner that is no agent depends on none of it.
+    /// Fetched when first needed, so that a plain runner does not depend on `catalog`.
     brief: Option<Brief>,
-    /// The one that is shown to clients.
+    /// The approval that clients are being asked for.
     asked: Option<Answer>,
-    /// Those behind it: a task shows one ask at a time.
+    /// Approvals that wait their turn, because a task shows one ask at a time.
     unseen: VecDeque<(Tool, Answer)>,
 }
 
@@ -48,7 +48,7 @@ impl Questions {
         self.settle(task).await
     }
 
-    /// Passes on a verdict that has been stored, and deals with what was waiting behind it.
+    /// Passes on a verdict that has been stored, and then decides or shows the next approvals.
     pub async fn settle(&mut self, task: &mut Stored) -> Result<()> {
         if let Some((verdict, answer)) =
             task.life().verdict.take().and_then(|verdict| Some((verdict, self.asked.take()?)))
@@ -76,7 +76,7 @@ impl Questions {
         Ok(())
     }
 
-    /// Shows a tool that the agent did not ask for, and says so if it should have.
+    /// Shows a tool that the agent ran without asking, with a notice if it needed approval.
     pub async fn note_unasked(&mut self, task: &mut Stored, tool: &Tool) -> Result<()> {
         let mode = self.brief(task).await.ok().and_then(|brief| brief.mode.clone());
         let targets = targets_of(task, tool);
@@ -89,7 +89,7 @@ impl Questions {
         Ok(())
     }
 
-    /// Lets go of every request, because the agent no longer waits for any.
+    /// Rejects every pending approval, because the agent no longer waits for any.
     pub async fn withdraw(&mut self, task: &mut Stored) -> Result<()> {
         self.unseen.drain(..).for_each(|(_, answer)| answer.send(Ok(Verdict::default())));
         task.life().withdraw_ask();

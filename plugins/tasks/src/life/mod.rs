@@ -177,13 +177,13 @@ impl Life {
     }
 
     pub fn delete_queued(&mut self, id: &str) -> Result<()> {
-        let Some(place) = self.queue.iter().position(|queued| queued.message.id == id) else {
+        let Some(index) = self.queue.iter().position(|queued| queued.message.id == id) else {
             return Err(Error::new(
                 ErrorCode::NotFound,
                 format_args!("no message `{id:.128}` is queued; it may have started already"),
             ));
         };
-        self.queue.remove(place);
+        self.queue.remove(index);
         self.queue_changed();
         Ok(())
     }
@@ -206,7 +206,7 @@ impl Life {
     }
 
     pub fn use_runner(&mut self, runner: String) {
-        // One runner's token means nothing to another.
+        // A resume token is only valid for the runner that gave it.
         if self.record.runner.replace(runner) != self.record.runner {
             self.record.resume = None;
         }
@@ -270,7 +270,7 @@ impl Life {
             self.queue.insert(0, prompt);
             self.record.turns = stored_turns;
         }
-        // The refused change may have held the last such event.
+        // The refused change may have altered the queue, and its event was not sent.
         if !self.queue.is_empty() {
             self.queue_changed();
         }

@@ -80,7 +80,7 @@ impl Profile {
         if let Some(key) = ["builtins", "lock_file"].into_iter().find(|key| config.contains_key(*key)) {
             bail!("config.{key}: the bundle sets this itself");
         }
-        let origin = |(place, entry)| origin_of(entry, base).with_context(|| format!("plugins[{place}]"));
+        let origin = |(index, entry)| origin_of(entry, base).with_context(|| format!("plugins[{index}]"));
         let plugins = plugins.iter().enumerate().map(origin).collect::<Result<_>>()?;
         Ok(Self { name, version, plugins, locked: locked.unwrap_or(true), console, config })
     }

@@ -43,10 +43,11 @@ pub fn read(path: &Path) -> Result<(Vec<Line>, Vec<Problem>)> {
     if matches!(bytes[..], [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..]) {
         bail!("{} is UTF-16; save it as UTF-8", path.display());
     }
-    let (mut lines, mut problems, mut places) = (Vec::<Line>::new(), Vec::new(), HashMap::new());
+    let (mut lines, mut problems, mut index_by_id) = (Vec::<Line>::new(), Vec::new(), HashMap::new());
     let texts = (1..).zip(bytes.split(|&byte| byte == b'\n').map(hotplate_protocol::frame::trim));
     for (number, text) in texts.filter(|(_, text)| !text.is_empty()) {
-        match parse(text).map(|task| (lines.get(*places.entry(task.id.clone()).or_insert(lines.len())), task))
+        match parse(text)
+            .map(|task| (lines.get(*index_by_id.entry(task.id.clone()).or_insert(lines.len())), task))
         {
             Ok((None, task)) => lines.push(Line { number, task }),
             Ok((Some(earlier), task)) if earlier.task == task => {}

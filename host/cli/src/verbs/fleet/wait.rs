@@ -153,7 +153,7 @@ impl Tally {
             .map(|status| (self.count(status), status.to_string()))
             .into_iter()
             .chain([(unfinished, why_none.to_owned())]);
-        let counts = counts.enumerate().filter(|(place, (count, _))| *place == 0 || *count > 0);
+        let counts = counts.enumerate().filter(|(index, (count, _))| *index == 0 || *count > 0);
         let mut parts: Vec<String> = counts.map(|(_, (count, what))| format!("{count} {what}")).collect();
         let cost: f64 = self.outcomes.values().map(|outcome| outcome.token_usage.total_cost).sum();
         parts.extend((cost > 0.0).then(|| format!("costing ${cost:.4}")));

@@ -4,7 +4,7 @@ import type { Terminal as Screen } from "@xterm/xterm";
 import { HotplateError } from "hotplate-client";
 
 import { messageOf } from "../../../shared/types.js";
-import type { Host } from "../host.js";
+import type { HostClient } from "../host.js";
 
 interface Piece {
   text: string;
@@ -18,7 +18,7 @@ export const unseen = new Set<string>();
 
 /** Carries on from where it was after a reconnection. Resolves with how the terminal ended. */
 export async function attach(
-  host: Host,
+  host: HostClient,
   terminalId: string,
   screen: Screen,
   signal: AbortSignal,

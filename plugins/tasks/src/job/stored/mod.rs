@@ -126,7 +126,7 @@ impl Stored {
         self.write_changes().await?;
         self.unsaved_messages.clear();
         if std::mem::take(&mut self.has_failure_in_memory) {
-            // If it stays, it no longer applies to the record.
+            // Harmless if this fails: the entry no longer matches the record.
             UnsavedFailure::forget(&self.context, &self.life.record.id).await.ok();
         }
         Ok(())
@@ -181,7 +181,7 @@ impl Stored {
             batch.emit(Publication::new(event, &[id]).about(id));
         }
         self.context.store().commit(batch).await?;
-        // So that the commit after this brings nothing back.
+        // Leave nothing for the next commit to write, except the removal of the secrets.
         (self.saved_record, self.saved_queue) = (Some(self.life.record.clone()), self.life.queue.clone());
         self.life.secrets.clear();
         Ok(())
