@@ -47,7 +47,7 @@ fn write_list(name: &str, root: &Path, files: Vec<PathBuf>) -> Result<(), Box<dy
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let root = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("../..").canonicalize()?;
-    let host = ["host/core", "host/testing"].map(|path| root.join(path)).to_vec();
+    let host = ["host/core", "host/router", "host/testing"].map(|path| root.join(path)).to_vec();
     let crates = [entries(&root.join("sdk"))?, entries(&root.join("plugins"))?, host].concat();
     let mut files = FILES.map(|path| root.join(path)).to_vec();
     // For a crate that is added. Cargo learns of the files themselves from `include_str!`.

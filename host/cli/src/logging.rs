@@ -1,11 +1,55 @@
-//! The host's log, on standard error.
+//! The host's log, on standard error. A thread of its own writes it, so that a reader that stops does not stop the host.
 
-use std::io::IsTerminal;
+use std::fs::File;
+use std::io::{self, IsTerminal, Write};
+use std::os::fd::AsFd;
+use std::sync::OnceLock;
 
 use hotplate_core::IPC_TARGET;
 use hotplate_core::config::{Level, Log, LogFormat};
+use tracing_appender::non_blocking::{ErrorCounter, NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
+
+/// Past this, lines are dropped and counted.
+const MOST_WAITING_LINES: usize = 2048;
+
+static DROPPED: OnceLock<ErrorCounter> = OnceLock::new();
+
+pub fn lines_dropped() -> u64 {
+    DROPPED.get().map_or(0, |counter| counter.dropped_lines() as u64)
+}
+
+/// Not `io::Stderr`, whose lock a blocked write would keep from the rest of the program.
+struct Destination {
+    file: File,
+    drops_reported: u64,
+}
+
+impl Write for Destination {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        self.file.write(line)
+    }
+
+    /// Called when no line is waiting, so there is room to say how many were lost.
+    fn flush(&mut self) -> io::Result<()> {
+        let dropped = lines_dropped();
+        if let lost @ 1.. = dropped - std::mem::replace(&mut self.drops_reported, dropped) {
+            tracing::error!("{lost} lines of this log were dropped: they came faster than it was read");
+        }
+        Ok(())
+    }
+}
+
+/// Dropping it writes the lines that are waiting, for at most a second.
+pub struct Logging(#[expect(dead_code, reason = "held for its drop")] WorkerGuard);
+
+impl Drop for Logging {
+    fn drop(&mut self) {
+        // If the log is stuck the guard complains on standard output, which may be the same pipe.
+        let _ = File::create("/dev/null").map(rustix::stdio::dup2_stdout);
+    }
+}
 
 fn filter_of(level: Level) -> LevelFilter {
     match level {
@@ -17,17 +61,24 @@ fn filter_of(level: Level) -> LevelFilter {
     }
 }
 
-pub fn init(log: &Log, default: Level) {
+pub fn init(log: &Log, default: Level) -> io::Result<Logging> {
     let level = log.level.unwrap_or(default);
     let targets = Targets::new()
         .with_default(filter_of(level))
         .with_target(IPC_TARGET, filter_of(log.ipc.unwrap_or(level)));
-    // Its report of a failed write is itself a write to standard error, which panics.
-    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).log_internal_errors(false);
-    let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+    let destination =
+        Destination { file: io::stderr().as_fd().try_clone_to_owned()?.into(), drops_reported: 0 };
+    let (writer, guard) = NonBlockingBuilder::default()
+        .buffered_lines_limit(MOST_WAITING_LINES)
+        .thread_name("log")
+        .finish(destination);
+    DROPPED.get_or_init(|| writer.error_counter());
+    let lines = tracing_subscriber::fmt::layer().with_writer(writer);
+    let colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
     let lines = match log.format {
         LogFormat::Text => lines.with_ansi(colour).boxed(),
         LogFormat::Json => lines.json().flatten_event(true).boxed(),
     };
     let _ = tracing_subscriber::registry().with(lines).with(targets).try_init();
+    Ok(Logging(guard))
 }

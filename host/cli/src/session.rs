@@ -17,6 +17,8 @@ use crate::output;
 
 /// How long a private host may take to bind its socket. If it fails instead, that is noticed at once.
 const START_PATIENCE: Duration = Duration::from_secs(30);
+/// A host looks at its socket four times a second.
+const RETURN_PATIENCE: Duration = Duration::from_secs(2);
 
 pub fn load_settings(global: &Global) -> Result<Settings> {
     Ok(Settings::load(&global.flags())?)
@@ -39,10 +41,19 @@ pub fn token_from_environment() -> Option<String> {
     std::env::var(TOKEN_VARIABLE).ok().map(|token| token.trim().to_owned()).filter(|token| !token.is_empty())
 }
 
+/// A host whose socket has just been deleted is about to listen again, and is not taken to be absent.
+async fn reach(endpoint: Endpoint) -> Result<Client, Error> {
+    let is_coming_back = |socket: &Path| !socket.exists() && hotplate_core::socket_holder(socket).is_some();
+    if endpoint.socket().is_some_and(is_coming_back) {
+        return Client::connect_within(endpoint, RETURN_PATIENCE).await;
+    }
+    Client::connect(endpoint).await
+}
+
 /// Adds what a user of the command line can do about a refusal.
 pub async fn connect(endpoint: Endpoint) -> Result<Client, Error> {
     let url = endpoint.to_string();
-    Client::connect(endpoint).await.map_err(|error| match error {
+    reach(endpoint).await.map_err(|error| match error {
         Error::Call(_)
             if error.code() == Some(ErrorCode::Unauthenticated) && token_from_environment().is_none() =>
         {
@@ -170,7 +181,7 @@ impl Session {
             && !settings.files.iter().any(|file| file == Path::new(settings.origin("socket")));
         let mut may_claim = is_given && purpose == Purpose::RunTask;
         loop {
-            match Client::connect(socket).await {
+            match reach(socket.into()).await {
                 Ok(client) => match unsuitable(&client, &settings, purpose).await? {
                     None => return Ok(Self::adopt(client, global, purpose)),
                     Some(reason) => output::note(format_args!(

@@ -1,83 +1,98 @@
-//! What every host has, however it is reached: the state, its store and its clock, and the order of stopping.
+//! What every host has, however it is reached: the router, what performs its effects, and the order of stopping.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use tokio::sync::mpsc;
+use hotplate_router::{Concern, Identity, Input};
 use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
-use crate::config::ConfigError;
-use crate::plugins::LoadRequest;
-use crate::state::{Host, Identity, State};
-use crate::store::{Disk, Presence, Storage};
+use crate::children::Children;
+use crate::config::Config;
+use crate::effects::Performer;
+use crate::error::StartError;
+use crate::files::{Presence, Resolver, Tokens};
+use crate::loader::{Launcher, LoaderQueue};
+use crate::shared_router::SharedRouter;
+use crate::store::Store;
+use crate::upkeep::{Chore, Upkeep};
 
-/// How finely time-outs are kept. One sweep costs less than a timer for every call.
-pub(crate) const TICK: Duration = Duration::from_millis(50);
-/// How long workers, children and clients each get to go, once work has ended.
+/// How long workers, children, the store and clients each get to go, once work has ended.
 const PARTING: Duration = Duration::from_secs(3);
 
-/// Why a host could not start.
-#[derive(Debug, thiserror::Error)]
-pub enum StartError {
-    #[error(transparent)]
-    Config(#[from] ConfigError),
-    #[error("cannot use {what} {}: {problem}", path.display())]
-    Path { what: &'static str, path: PathBuf, problem: String },
-    #[error("listeners.{name}: {problem}")]
-    Listener { name: String, problem: String },
-}
-
-impl StartError {
-    pub(crate) fn about<E: ToString>(what: &'static str, path: &Path) -> impl Fn(E) -> Self {
-        move |problem| Self::Path { what, path: path.to_owned(), problem: problem.to_string() }
-    }
-}
-
-pub(crate) struct Engine {
-    pub host: Host,
-    /// One task for each generation of a plugin.
-    pub links: TaskTracker,
+pub struct Engine {
+    pub router: SharedRouter,
+    pub tokens: Arc<Tokens>,
     pub connections: TaskTracker,
-    disk: Disk,
-    presence: Presence,
-    clock: AbortOnDropHandle<()>,
+    /// A private directory that goes when the host does.
+    pub scratch_dir: PathBuf,
+    /// One task for each generation of a plugin, and one for each child.
+    links: TaskTracker,
+    relays: TaskTracker,
+    performer: AbortOnDropHandle<()>,
+    closing: CancellationToken,
+    upkeep: Upkeep,
 }
 
 impl Engine {
-    /// Also returns the requests that whatever loads its plugins must answer.
+    /// `token` is accepted, with every grant, for as long as this host runs. `chores` own whatever else a successor
+    /// must find free.
     pub fn start(
         identity: Arc<Identity>,
-    ) -> Result<(Self, mpsc::UnboundedReceiver<LoadRequest>), StartError> {
-        let data_dir = &identity.settings.config.data_dir;
+        config: &Config,
+        loader: LoaderQueue,
+        token: Option<&str>,
+        mut chores: Vec<Chore>,
+    ) -> Result<Self, StartError> {
+        let data_dir = &config.data_dir;
+        let unusable = StartError::about("the data directory", data_dir);
         let socket = identity.listeners.last().map_or("", String::as_str);
-        let presence = Presence::announce(data_dir, &identity.id, socket)
-            .map_err(StartError::about("the data directory", data_dir))?;
-        let (storage, mut disk) = Storage::open(data_dir, &identity.id)?;
-        let (loads, requests) = mpsc::unbounded_channel();
-        let host = State::host(identity, storage, loads);
-        disk.report_to(&host);
-        let clock = AbortOnDropHandle::new(tokio::spawn(keep_time(host.clone())));
-        let (links, connections) = (TaskTracker::new(), TaskTracker::new());
-        Ok((Self { host, links, connections, disk, presence, clock }, requests))
-    }
+        let mut presence = Presence::announce(data_dir, &identity.id, socket).map_err(&unusable)?;
+        let (store, store_files) = Store::open(data_dir, &identity.id)?;
+        let (router, effects) = SharedRouter::new(identity);
+        let (tokens, scratch_dir) =
+            (Tokens::load(&router, data_dir, token), presence.scratch_dir().to_owned());
 
-    pub fn scratch_dir(&self) -> &Path {
-        self.presence.scratch_dir()
-    }
-
-    /// Calls and jobs get `patience` to end. `claims` are whatever else a successor must find free.
-    pub async fn stop(self, patience: Duration, claims: impl Sized) {
-        let Self { host, links, connections, disk, presence, clock } = self;
-        let children = {
-            let mut state = host.lock();
-            state.stop.cancel();
-            state.ask_plugins_to_stop();
-            state.children.relays.clone()
+        let watched_tokens = tokens.clone();
+        let data_chore = move |router: &SharedRouter| {
+            let lost_store = store_files.check().err().map(|error| error.message);
+            let unrecorded = lost_store.is_none().then(|| presence.restore().err()).flatten();
+            let unrecorded = unrecorded.map(|error| {
+                format!(
+                    "this host's record in the data directory has gone, and cannot be made again: {error}"
+                )
+            });
+            router.handle(Input::Problem(Concern::Store, lost_store));
+            router.handle(Input::Problem(Concern::Presence, unrecorded));
+            watched_tokens.refresh_blocking();
         };
+        // Released first, so that a successor that has got the socket does not find this host's jobs taken.
+        chores.insert(0, Box::new(data_chore));
+        let upkeep = Upkeep::start(router.clone(), chores).map_err(&unusable)?;
+
+        let (links, relays, closing) = (TaskTracker::new(), TaskTracker::new(), CancellationToken::new());
+        let performer = Performer {
+            launcher: Launcher::new(&router, &links),
+            children: Children::new(&router, &relays),
+            resolver: Resolver::new(&router),
+            tokens: tokens.clone(),
+            router: router.clone(),
+            store,
+            loader,
+        };
+        let performer = AbortOnDropHandle::new(tokio::spawn(performer.run(effects, closing.clone())));
+        let connections = TaskTracker::new();
+        Ok(Self { router, tokens, connections, scratch_dir, links, relays, performer, closing, upkeep })
+    }
+
+    /// Calls and jobs get `patience` to end.
+    pub async fn stop(self, patience: Duration) {
+        let Self { router, connections, links, relays, performer, closing, upkeep, .. } = self;
+        router.handle(Input::Stop);
         let work_ends = async {
-            while !host.lock().plugins_have_stopped() {
+            while !router.read(|router| router.has_finished_work()) {
                 tokio::time::sleep(Duration::from_millis(2)).await;
             }
         };
@@ -86,15 +101,17 @@ impl Engine {
                 "calls or jobs were still running after {patience:?} (limits.shutdown), and are being ended"
             );
         }
-        drop(clock);
-        host.lock().close_plugins();
+        router.handle(Input::ClosePlugins);
         wait_for(&links, "workers").await;
-        wait_for(&children, "children").await;
-        disk.close(&host).await;
+        wait_for(&relays, "children").await;
+        closing.cancel();
+        if timeout(PARTING, performer).await.is_err() {
+            tracing::warn!("gave up waiting for the store");
+        }
 
         // Released before clients are, so that whoever sees its connection close can start a new host.
-        drop((presence, claims));
-        host.lock().close_clients();
+        drop(upkeep);
+        router.handle(Input::CloseClients);
         wait_for(&connections, "clients").await;
     }
 }
@@ -103,20 +120,5 @@ async fn wait_for(tasks: &TaskTracker, what: &str) {
     tasks.close();
     if timeout(PARTING, tasks.wait()).await.is_err() {
         tracing::warn!("gave up waiting for {} {what}", tasks.len());
-    }
-}
-
-async fn keep_time(host: Host) {
-    let busy = host.lock().busy.clone();
-    loop {
-        tokio::time::sleep(TICK).await;
-        let idle = {
-            let mut state = host.lock();
-            state.expire_calls(Instant::now());
-            !state.watch_generations() && state.calls.is_empty()
-        };
-        if idle {
-            busy.notified().await;
-        }
     }
 }

@@ -2,16 +2,17 @@
 
 use std::os::unix::net::UnixListener;
 
-use rustix::process::{Resource, Rlimit};
-use tokio_util::task::AbortOnDropHandle;
+use hotplate_router::Input;
+use tokio_util::sync::DropGuard;
 
-use crate::StartError;
 use crate::config::{Settings, create_private_dir, runtime_dir};
 use crate::engine::Engine;
-use crate::plugins::{Builtin, Loader};
-use crate::state::Identity;
-use crate::store::Presence;
-use crate::transport::{Network, UnixSocket};
+use crate::error::StartError;
+use crate::files::Presence;
+use crate::identity::identify;
+use crate::loader::{Builtin, Loader, loader_queue};
+use crate::transport::{Network, UnixSocket, allow_descriptors_for};
+use crate::upkeep::Chore;
 
 /// What a host is started with.
 pub struct Options {
@@ -25,6 +26,8 @@ pub struct Options {
     pub inherited: Option<UnixListener>,
     /// A token with every grant, which is not stored.
     pub token: Option<String>,
+    /// How many lines the log has lost so far.
+    pub log_lines_dropped: fn() -> u64,
 }
 
 /// A host whose plugins are loaded and whose listeners are bound.
@@ -32,80 +35,64 @@ pub struct Server {
     engine: Engine,
     socket: UnixSocket,
     network: Network,
-    loader: AbortOnDropHandle<()>,
-    /// Its entry among this user's hosts, whatever their data directories.
-    listing: Option<Presence>,
+    loader: DropGuard,
 }
 
 impl Server {
     pub async fn start(options: Options) -> Result<Self, StartError> {
-        let config = &options.settings.config;
+        let Options { settings, builtins, dormant, private, inherited, token, log_lines_dropped } = options;
+        let config = &settings.config;
         allow_descriptors_for(config.limits.connections.get());
-        let socket = options
-            .inherited
+        let (socket, claim) = inherited
             .map_or_else(|| UnixSocket::bind(&config.socket), UnixSocket::adopt)
             .map_err(StartError::about("the socket", &config.socket))?;
-        let network = if options.private { Network::default() } else { Network::bind(config)? };
-        let identity =
-            Identity::new(options.settings, network.urls().chain([socket.url()]).collect(), options.private)?;
-        let listing = create_private_dir(&runtime_dir())
-            .and_then(|()| Presence::announce(&runtime_dir(), &identity.id, &socket.url()));
-        let listing = listing
-            .inspect_err(|error| tracing::warn!("`hotplate status --all` will not list this host: {error}"))
-            .ok();
-        let (engine, requests) = Engine::start(identity)?;
-        {
-            let tokens = &mut engine.host.lock().tokens;
-            options.token.iter().for_each(|token| tokens.add_one_off(token));
-            tokens.refresh();
-            if network.asks_for_tokens() && tokens.is_empty() {
-                tracing::warn!(
-                    "no network client can connect until `hotplate token create NAME` has made a token"
-                );
-            }
+        let network = if private { Network::default() } else { Network::bind(config)? };
+        let identity = identify(config, network.urls().chain([socket.url()]).collect(), private)?;
+
+        let mut chores: Vec<Chore> =
+            vec![Box::new(move |router| router.handle(Input::LogLinesDropped(log_lines_dropped())))];
+        chores.extend(list_among_users_hosts(&identity.id, &socket.url()).into_iter().chain(claim));
+        let (queue, inbox) = loader_queue();
+        let engine = Engine::start(identity, config, queue, token.as_deref(), chores)?;
+        if network.asks_for_tokens() && !engine.router.read(|router| router.has_tokens()) {
+            tracing::warn!(
+                "no network client can connect until `hotplate token create NAME` has made a token"
+            );
         }
-        let mut loader = Loader::new(&engine, options.builtins)?;
-        loader.dormant = options.dormant;
-        loader.load_all().await?;
-        let loader = AbortOnDropHandle::new(tokio::spawn(loader.watch(requests)));
-        Ok(Self { engine, socket, network, loader, listing })
+        let loader = Loader::new(&engine.router, settings, builtins, dormant, &engine.scratch_dir)?
+            .start(inbox)
+            .await?;
+        Ok(Self { engine, socket, network, loader })
     }
 
     /// The URL of each listener, with the Unix socket's last.
     pub fn listeners(&self) -> Vec<String> {
-        self.engine.host.lock().identity.listeners.clone()
+        self.engine.router.identity().listeners.clone()
     }
 
     /// Serves until `stop` completes or a client sends `Shutdown`, then stops in order.
     pub async fn serve(self, stop: impl Future<Output = ()>) {
-        let Self { engine, mut socket, network, loader, listing } = self;
-        let asked = engine.host.lock().stop.clone();
+        let Self { engine, socket, network, loader } = self;
+        let Engine { router, tokens, connections, .. } = &engine;
         tokio::select! {
-            () = socket.accept(&engine.host, &engine.connections) => {}
-            () = network.accept(&engine.host, &engine.connections) => {}
-            () = asked.cancelled() => {}
+            () = socket.accept(router, connections) => {}
+            () = network.accept(router, tokens, connections) => {}
+            () = router.stopping().cancelled() => {}
             () = stop => {}
         }
         tracing::info!("stopping");
-        socket.stop_listening();
         drop(loader);
-        let patience = engine.host.lock().limits().shutdown;
-        engine.stop(patience, (socket, listing)).await;
+        let patience = router.limits().shutdown;
+        engine.stop(patience).await;
     }
 }
 
-/// The usual soft limit of 1,024 would end connections long before `limits.connections` does.
-fn allow_descriptors_for(connections: usize) {
-    const FOR_THE_HOST_ITSELF: u64 = 4096;
-    let Rlimit { current: Some(current), maximum } = rustix::process::getrlimit(Resource::Nofile) else {
-        return;
-    };
-    // Twice, because network sockets that are not clients yet have the same limit again.
-    let wanted = (connections as u64)
-        .saturating_mul(2)
-        .saturating_add(FOR_THE_HOST_ITSELF)
-        .min(maximum.unwrap_or(u64::MAX));
-    if wanted > current {
-        let _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum });
-    }
+/// Gives the host an entry that `hotplate status --all` finds, whatever its data directory.
+fn list_among_users_hosts(host_id: &str, url: &str) -> Option<Chore> {
+    let listing =
+        create_private_dir(&runtime_dir()).and_then(|()| Presence::announce(&runtime_dir(), host_id, url));
+    let mut listing = listing
+        .inspect_err(|error| tracing::warn!("`hotplate status --all` will not list this host: {error}"))
+        .ok()?;
+    Some(Box::new(move |_| drop(listing.restore())))
 }

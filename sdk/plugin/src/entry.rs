@@ -74,7 +74,8 @@ fn run(
                 return;
             }
         };
-        let hello = PluginHello { protocol: link::VERSION, capabilities: Vec::new(), manifest };
+        let capabilities = vec![link::REPORTS_START.to_owned()];
+        let hello = PluginHello { protocol: link::VERSION, capabilities, manifest };
         host.send(|out| link::write(out, Kind::Hello, 0, &hello, b""));
         host.declared.get_or_init(|| (hello.manifest, states));
         let dispatcher = Dispatcher::start(&host, handlers);

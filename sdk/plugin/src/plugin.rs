@@ -179,8 +179,8 @@ impl Plugin {
         self
     }
 
-    /// Runs when this generation becomes active, before any of its calls, jobs and events. If it
-    /// fails, so do they. At the host's start it runs once every plugin has loaded.
+    /// Runs before any of this generation's calls, jobs and events, which wait for it. If it fails, the
+    /// generation that was serving goes on. At the host's start it runs once every plugin has loaded.
     pub fn on_start<F>(mut self, handler: impl Fn(Context) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<()>> + Send + 'static,

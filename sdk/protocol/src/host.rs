@@ -155,6 +155,11 @@ pub struct Status {
     /// An edit to the configuration that is wrong, or that needs a restart.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub config_problem: Option<String>,
+    /// What else is wrong around the host, such as a store that has been deleted.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub problems: Vec<String>,
+    /// Lines that the log lost because nothing was reading it.
+    pub log_lines_dropped: u64,
     pub listeners: Vec<String>,
     pub clients: Vec<ClientInfo>,
     pub plugins: Vec<PluginInfo>,

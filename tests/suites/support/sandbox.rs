@@ -227,7 +227,15 @@ impl Host {
         peer
     }
 
+    /// With every line that has been logged so far: the thread that writes them sleeps only once it has.
     pub fn log(&self) -> String {
+        let is_writing = |thread: std::io::Result<fs::DirEntry>| {
+            let stat =
+                thread.and_then(|thread| fs::read_to_string(thread.path().join("stat"))).unwrap_or_default();
+            stat.contains("(log) R") || stat.contains("(log) D")
+        };
+        let threads = || fs::read_dir(format!("/proc/{}/task", self.pid())).into_iter().flatten();
+        wait_until("the log has been written", || !threads().any(is_writing));
         fs::read_to_string(&self.log).unwrap_or_default()
     }
 

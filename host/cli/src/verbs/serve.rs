@@ -44,7 +44,7 @@ pub async fn serve(global: &Global, serve: Serve) -> Result<()> {
         rustix::process::setsid()?;
     }
     let private = serve.role == Some(Role::Private);
-    logging::init(&settings.config.log, if private { Level::Warn } else { Level::Info });
+    let _logging = logging::init(&settings.config.log, if private { Level::Warn } else { Level::Info })?;
     for variable in &settings.ignored_variables {
         tracing::info!("{variable} names no setting, and is ignored");
     }
@@ -57,6 +57,7 @@ pub async fn serve(global: &Global, serve: Serve) -> Result<()> {
         private,
         inherited,
         token: token.clone(),
+        log_lines_dropped: logging::lines_dropped,
     };
     let server = match Server::start(options(settings.clone(), inherited)).await {
         // Each editor window may start a host, and only one can have the usual socket.

@@ -63,6 +63,10 @@ pub async fn status(global: &Global) -> Result<()> {
         .config_problem
         .iter()
         .try_for_each(|problem| output::line(format_args!("\nconfiguration: {problem}")))?;
+    status.problems.iter().try_for_each(|problem| output::line(format_args!("\nproblem: {problem}")))?;
+    if let dropped @ 1.. = status.log_lines_dropped {
+        output::line(format_args!("\nlog: {dropped} lines were dropped, because nothing was reading it"))?;
+    }
     output::line("")?;
     print_plugins(&[status.plugins, status.draining].concat())?;
     if !others.is_empty() {

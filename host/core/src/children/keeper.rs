@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use hotplate_protocol::link::{Exit, Spawn};
 use hotplate_protocol::{Error, ErrorCode};
+use hotplate_router::to_json;
 use rustix::io::FdFlags;
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 use rustix::process::{Pid, Signal, WaitOptions};
@@ -19,7 +20,6 @@ use tokio::time::timeout;
 
 use super::descendants;
 use super::spawn::{NOT_STARTED, STARTED, cannot_start};
-use crate::state::to_json;
 
 /// Time to finish unasked: for a child whose input has just closed, or for what an exited one left running.
 const BEFORE_TERM: Duration = Duration::from_millis(300);

@@ -1,144 +1,139 @@
-//! Carrying one child's bytes to and from the generation that spawned it.
+//! Carrying each child's bytes to and from the router.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use hotplate_protocol::link::{self, Kind, Spawn, WINDOW};
+use hotplate_protocol::link::{Exit, Spawn};
 use hotplate_protocol::{Error, ErrorCode};
-use tokio::sync::{Semaphore, SemaphorePermit, mpsc, watch};
+use hotplate_router::{ChildAction, ChildNews, Input, PluginRequest};
+use parking_lot::Mutex;
+use tokio::sync::{Notify, mpsc};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use super::spawn::Kept;
 use super::streams::Stream;
-use super::{Action, Input, input_closed};
-use crate::state::{Host, to_json};
+use crate::shared_router::SharedRouter;
 
 /// A pipe's default capacity.
 const LARGEST_READ: usize = 64 * 1024;
 
-pub struct Relay {
-    pub host: Host,
-    pub generation: u64,
-    pub id: u64,
-    pub room: Option<Arc<Semaphore>>,
-    pub unacknowledged: Arc<watch::Sender<usize>>,
-    pub unwanted: CancellationToken,
+type Actions = mpsc::UnboundedReceiver<ChildAction>;
+
+struct Relay {
+    router: SharedRouter,
+    child: PluginRequest,
+    /// Apart, because a resize must not wait for the child to read its input.
+    writes: mpsc::UnboundedSender<ChildAction>,
+    resizes: mpsc::UnboundedSender<ChildAction>,
+    resumed: Notify,
+    unwanted: CancellationToken,
+}
+
+pub struct Children {
+    router: SharedRouter,
+    tasks: TaskTracker,
+    relays: Arc<Mutex<HashMap<PluginRequest, Arc<Relay>>>>,
+}
+
+impl Children {
+    pub fn new(router: &SharedRouter, tasks: &TaskTracker) -> Self {
+        Self { router: router.clone(), tasks: tasks.clone(), relays: Arc::default() }
+    }
+
+    pub fn perform(&self, child: PluginRequest, action: ChildAction) {
+        let relay = self.relays.lock().get(&child).cloned();
+        match (action, relay) {
+            (ChildAction::Spawn(spawn), _) => self.spawn(child, spawn),
+            (write @ ChildAction::Write(..), Some(relay)) => drop(relay.writes.send(write)),
+            (resize @ ChildAction::Resize(..), Some(relay)) => drop(relay.resizes.send(resize)),
+            (ChildAction::ResumeOutput, Some(relay)) => relay.resumed.notify_waiters(),
+            (ChildAction::End, Some(relay)) => relay.unwanted.cancel(),
+            // It has just ended, and the router has answered what was left.
+            (_, None) => {}
+        }
+    }
+
+    fn spawn(&self, child: PluginRequest, spawn: Box<Spawn>) {
+        let ((writes, written), (resizes, resized)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
+        let (router, resumed, unwanted) = (self.router.clone(), Notify::new(), CancellationToken::new());
+        let (relay, relays) =
+            (Arc::new(Relay { router, child, writes, resizes, resumed, unwanted }), self.relays.clone());
+        relays.lock().insert(child, relay.clone());
+        self.tasks.spawn(async move {
+            let outcome = relay.run(&spawn, written, resized).await;
+            relays.lock().remove(&child);
+            relay.report(ChildNews::Ended(outcome));
+        });
+    }
 }
 
 impl Relay {
-    pub(super) async fn run(
-        self,
-        spawn: Spawn,
-        [mut writes, mut resizes]: [mpsc::UnboundedReceiver<Input>; 2],
-    ) {
-        let place = self.unwanted.run_until_cancelled(self.take_place()).await;
-        let started = if place.is_some() {
-            Kept::start(&spawn).await
-        } else {
-            Err(Error::new(ErrorCode::Failed, "the child was cancelled"))
+    fn report(&self, news: ChildNews<'_>) {
+        self.router.handle(Input::Child(self.child, news));
+    }
+
+    /// Returns once the child and all its descendants have gone.
+    async fn run(&self, spawn: &Spawn, writes: Actions, resizes: Actions) -> Result<Exit, Error> {
+        let cancelled = || Err(Error::new(ErrorCode::Failed, "the child was cancelled"));
+        if self.unwanted.is_cancelled() {
+            return cancelled();
+        }
+        let ((mut kept, pipes), gone) = (Kept::start(spawn).await?, CancellationToken::new());
+        self.report(ChildNews::Started);
+        let ending = async {
+            let outcome = kept.outcome().await;
+            gone.cancel();
+            outcome
         };
-        let outcome = match started {
-            Ok((mut kept, pipes)) => {
-                self.tell(Kind::ChildStarted);
-                let gone = CancellationToken::new();
-                let relay = async {
-                    let ending = async {
-                        let outcome = kept.outcome().await;
-                        gone.cancel();
-                        outcome
-                    };
-                    let input = self.relay_input(pipes.stdin, &mut writes, &gone);
-                    let control = self.relay_input(pipes.control, &mut resizes, &gone);
-                    let stdout = self.relay_output(Some(pipes.stdout), Kind::Progress, &gone);
-                    tokio::join!(
-                        ending,
-                        input,
-                        control,
-                        stdout,
-                        self.relay_output(pipes.stderr, Kind::ErrorOutput, &gone)
-                    )
-                    .0
-                };
-                let outcome = self.unwanted.run_until_cancelled(relay).await;
-                kept.end().await;
-                outcome.unwrap_or_else(|| Err(Error::new(ErrorCode::Failed, "the child was cancelled")))
-            }
-            Err(problem) => Err(problem),
+        let relaying = async {
+            let (outcome, ..) = tokio::join!(
+                ending,
+                gone.run_until_cancelled(self.relay_input(pipes.stdin, writes)),
+                gone.run_until_cancelled(self.relay_input(pipes.control, resizes)),
+                self.relay_output(Some(pipes.stdout), |bytes| ChildNews::Stdout(bytes), &gone),
+                self.relay_output(pipes.stderr, |bytes| ChildNews::Stderr(bytes), &gone),
+            );
+            outcome
         };
-        let mut state = self.host.lock();
-        if let Some(owner) = state.plugins.generations.get_mut(&self.generation) {
-            owner.children.remove(&self.id);
-        }
-        while let Ok(input) = writes.try_recv().or_else(|_| resizes.try_recv()) {
-            state.answer(self.generation, input.request, Err(&input_closed()));
-        }
-        let outcome = outcome.map(|exit| to_json(&exit));
-        state.answer(self.generation, self.id, outcome.as_deref());
+        let outcome = self.unwanted.run_until_cancelled(relaying).await;
+        kept.end().await;
+        outcome.unwrap_or_else(cancelled)
     }
 
-    fn tell(&self, kind: Kind) {
-        if let Some(owner) = self.host.lock().plugins.generations.get_mut(&self.generation) {
-            owner.outbox.signal(kind, self.id);
+    async fn relay_input(&self, mut stdin: Option<Stream>, mut actions: Actions) {
+        while let Some(action) = actions.recv().await {
+            let (id, worked) = match (action, &stdin) {
+                (ChildAction::Write(id, bytes), _) if bytes.is_empty() => (id, stdin.take().is_some()),
+                (ChildAction::Write(id, bytes), Some(stream)) => (id, stream.write_all(&bytes).await.is_ok()),
+                (ChildAction::Resize(id, size), Some(stream)) => (id, stream.resize(size).is_ok()),
+                (ChildAction::Write(id, _) | ChildAction::Resize(id, _), None) => (id, false),
+                _ => continue,
+            };
+            self.report(ChildNews::InputDone(id, worked));
         }
     }
 
-    async fn take_place(&self) -> Option<SemaphorePermit<'_>> {
-        let room = self.room.as_ref()?;
-        if let Ok(place) = room.try_acquire() {
-            return Some(place);
-        }
-        self.tell(Kind::ChildWaiting);
-        room.acquire().await.ok().inspect(|_| self.tell(Kind::ChildAdmitted))
-    }
-
-    async fn relay_input(
+    async fn relay_output(
         &self,
-        mut stdin: Option<Stream>,
-        inputs: &mut mpsc::UnboundedReceiver<Input>,
+        pipe: Option<Stream>,
+        news: fn(&[u8]) -> ChildNews<'_>,
         gone: &CancellationToken,
     ) {
-        while let Some(Some(input)) = gone.run_until_cancelled(inputs.recv()).await {
-            let mut reply = InputReply { relay: self, request: input.request, written: false };
-            reply.written = match (&stdin, &input.action) {
-                (_, Action::Write(bytes)) if bytes.is_empty() => stdin.take().is_some(),
-                (Some(stream), Action::Write(bytes)) => {
-                    matches!(gone.run_until_cancelled(stream.write_all(bytes)).await, Some(Ok(())))
-                }
-                (Some(stream), Action::Resize(size)) => stream.resize(*size).is_ok(),
-                (None, _) => false,
-            };
-        }
-    }
-
-    async fn relay_output(&self, pipe: Option<Stream>, kind: Kind, gone: &CancellationToken) {
         let Some(pipe) = pipe else { return };
-        let (mut buffer, mut window) = (vec![0; LARGEST_READ], self.unacknowledged.subscribe());
-        while window.wait_for(|&bytes| bytes < WINDOW).await.is_ok() {
+        let mut buffer = vec![0; LARGEST_READ];
+        loop {
+            let resumed = self.resumed.notified();
+            if !self.router.read(|router| router.wants_output_of(self.child)) {
+                resumed.await;
+                continue;
+            }
             // Once the keeper has gone only what the pipe holds is wanted: a stranger may keep it open.
-            let length = match gone.run_until_cancelled(pipe.read(&mut buffer)).await {
-                Some(read) => read.unwrap_or(0),
-                None => pipe.read_now(&mut buffer).unwrap_or(0),
-            };
-            let mut state = self.host.lock();
-            let Some(owner) = state.plugins.generations.get_mut(&self.generation).filter(|_| length > 0)
-            else {
-                return;
-            };
-            let size = owner.outbox.push(|out| link::write_bare(out, kind, self.id, &buffer[..length]));
-            self.unacknowledged.send_modify(|unacknowledged| *unacknowledged += size);
+            let read = gone.run_until_cancelled(pipe.read(&mut buffer)).await;
+            match read.unwrap_or_else(|| pipe.read_now(&mut buffer)) {
+                Ok(length @ 1..) => self.report(news(&buffer[..length])),
+                _ => return,
+            }
         }
-    }
-}
-
-/// Answers a write on drop, so that one that is cut short is answered too.
-struct InputReply<'a> {
-    relay: &'a Relay,
-    request: u64,
-    written: bool,
-}
-
-impl Drop for InputReply<'_> {
-    fn drop(&mut self) {
-        let outcome = if self.written { Ok(to_json(&())) } else { Err(input_closed()) };
-        self.relay.host.lock().answer(self.relay.generation, self.request, outcome.as_deref());
     }
 }

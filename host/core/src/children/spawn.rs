@@ -11,14 +11,14 @@ use std::process::Stdio;
 
 use hotplate_protocol::link::{Exit, Spawn};
 use hotplate_protocol::{Error, ErrorCode};
+use hotplate_router::to_json;
 use rustix::io::Errno;
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 
 use super::streams::Streams;
-use crate::helper;
-use crate::state::to_json;
+use crate::executable;
 
 pub const STARTED: u8 = b'+';
 pub const NOT_STARTED: u8 = b'-';
@@ -64,7 +64,7 @@ impl Kept {
         control.push(SendAncillaryMessage::ScmRights(&streams));
         rustix::net::sendmsg(&lifeline, &[IoSlice::new(b" ")], &mut control, SendFlags::empty())?;
 
-        let mut command = tokio::process::Command::from(helper::command(helper::KEEPER)?);
+        let mut command = tokio::process::Command::from(executable::command(executable::KEEPER)?);
         command.env_clear().stdin(OwnedFd::from(their_lifeline)).stdout(Stdio::null()).stderr(Stdio::null());
         let keeper = command.spawn()?;
         drop(command);

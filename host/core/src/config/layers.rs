@@ -9,7 +9,9 @@ use figment::{Figment, Metadata, Profile, Provider};
 use hotplate_protocol::access::TOKEN_VARIABLE;
 use hotplate_protocol::{Error, link};
 
-use super::{Config, places};
+use super::paths;
+use super::schema::Config;
+use super::secrets;
 
 const DEFAULTS: &str = "default";
 const PREFIX: &str = "HOTPLATE_";
@@ -59,7 +61,7 @@ impl Settings {
     /// Reads the defaults, the distribution's file, the user's file, `--config`, the environment and
     /// the flags, each over the one before.
     pub fn load(flags: &Flags) -> Result<Self, ConfigError> {
-        Self::load_within(places::distribution(), flags)
+        Self::load_within(paths::distribution(), flags)
     }
 
     /// The same sources, as they are now.
@@ -72,8 +74,8 @@ impl Settings {
         let known_keys: Vec<String> = defaults.table.keys().cloned().collect();
         let mut layers = vec![defaults];
         let mut files = Vec::new();
-        let distribution_file = distribution.as_ref().map(|prefix| prefix.join(places::DISTRIBUTION_FILE));
-        let sources = [(distribution_file, true), (places::user_file(), false), (flags.config.clone(), true)];
+        let distribution_file = distribution.as_ref().map(|prefix| prefix.join(paths::DISTRIBUTION_FILE));
+        let sources = [(distribution_file, true), (paths::user_file(), false), (flags.config.clone(), true)];
         for (path, required) in sources.into_iter().filter_map(|(path, required)| Some((path?, required))) {
             if let Some(layer) = Layer::from_file(&path, required)? {
                 layers.push(layer);
@@ -91,8 +93,8 @@ impl Settings {
 
     fn merge(mut layers: Vec<Layer>, flags: &Flags) -> Result<Self, ConfigError> {
         add_flags(&mut layers, flags)?;
-        for place in 1..layers.len() {
-            let (lower, upper) = layers.split_at_mut(place);
+        for index in 1..layers.len() {
+            let (lower, upper) = layers.split_at_mut(index);
             lower.iter_mut().for_each(|layer| drop_replaced_references(&mut layer.table, &upper[0].table));
         }
         let mut settings = Self {
@@ -113,7 +115,7 @@ impl Settings {
 
     /// The distribution's own libraries, which no layer can replace, and then `plugin_dirs`.
     pub(crate) fn library_dirs(&self) -> Vec<PathBuf> {
-        let own = self.distribution.iter().map(|prefix| prefix.join(places::DISTRIBUTION_LIBRARIES));
+        let own = self.distribution.iter().map(|prefix| prefix.join(paths::DISTRIBUTION_LIBRARIES));
         own.filter(|directory| directory.is_dir()).chain(self.config.plugin_dirs.iter().cloned()).collect()
     }
 
@@ -122,7 +124,7 @@ impl Settings {
         let first_missing = |file: PathBuf| {
             file.ancestors().find(|path| path.parent().is_some_and(Path::is_dir)).map(Path::to_owned)
         };
-        let creatable = places::user_file().and_then(first_missing);
+        let creatable = paths::user_file().and_then(first_missing);
         self.files.clone().into_iter().chain(creatable).filter_map(|file| std::path::absolute(file).ok())
     }
 
@@ -170,7 +172,7 @@ impl Settings {
 /// Tables are merged, but two references to a secret would merge into neither.
 fn drop_replaced_references(lower: &mut Dict, upper: &Dict) {
     let is_reference =
-        |value: &Value| serde_json::to_value(value).is_ok_and(|value| super::is_reference(&value));
+        |value: &Value| serde_json::to_value(value).is_ok_and(|value| secrets::is_reference(&value));
     lower.retain(|key, value| match (upper.get(key), value) {
         (Some(above), value) if is_reference(above) && is_reference(value) => false,
         (Some(Value::Dict(_, above)), Value::Dict(_, table)) => {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::Config;
+use super::schema::Config;
 
 impl Config {
     /// The `NAME` of each `{ env = "NAME" }` in the tables of the `chosen` plugins.

@@ -7,16 +7,15 @@ use std::time::Duration;
 
 use hotplate_protocol::link::{JobOwner, Write};
 use hotplate_protocol::{Error, ErrorCode};
+use hotplate_router::{JobName, KeyRange, Row, Table};
 use rusqlite::{Connection, OptionalExtension, params};
 use serde_json::value::RawValue;
 
-use super::presence;
-use super::table::{KeyRange, Row, Table};
-use crate::jobs::JobName;
+use crate::files::address_if_alive;
 
 /// "Hotp", in the file's header.
 const APPLICATION_ID: i32 = 0x486F_7470;
-/// How long to wait for another host's transaction.
+/// How long opening waits for another host's transaction.
 const BUSY_PATIENCE: Duration = Duration::from_secs(10);
 
 /// Entry `n` takes a store from format `n` to `n + 1`; the format is the file's `user_version`.
@@ -158,7 +157,7 @@ impl Owners<'_> {
         Ok(match host.optional().map_err(broken)? {
             // This host knows its own jobs without asking, so a row of its own is one it failed to delete.
             Some(host) if host != self.host_id => {
-                match presence::address_if_alive(self.data_dir, &host).map_err(broken)? {
+                match address_if_alive(self.data_dir, &host).map_err(broken)? {
                     Some(address) => JobOwner::OtherHost { address },
                     None => JobOwner::Nobody,
                 }

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use hotplate_protocol::request::RequestId;
 use hotplate_protocol::server;
+use hotplate_router::{Arrival, ClientId, Fault, IPC_TARGET, Input, Output};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::time::timeout;
 
 use super::reader::Reader;
-use crate::clients::{Arrival, Fault, Output, Signals};
-use crate::state::Host;
+use crate::shared_router::{SharedRouter, Signals};
 
 /// Closing with input unread can destroy the last thing written, so input is discarded this long first.
 pub const LINGER: Duration = Duration::from_secs(1);
@@ -37,24 +37,23 @@ impl<W: AsyncWrite + Unpin> Outlet for Bytes<W> {
 }
 
 pub async fn serve(
-    host: &Host,
+    router: &SharedRouter,
     mut reader: impl AsyncRead + Unpin,
     writer: impl AsyncWrite + Unpin,
     arrival: Arrival,
 ) {
     let is_exposed = arrival.permit.is_some();
-    let admitted = host.lock().connect(arrival);
-    let (id, signals) = match admitted {
+    let (id, signals) = match router.connect(arrival) {
         Ok(admitted) => admitted,
-        Err(fault) => return refuse(host, reader, writer, None, fault).await,
+        Err(fault) => return refuse(router, reader, writer, None, fault).await,
     };
     let reading = async {
-        let ending = Reader::new(host, id, &signals, is_exposed).read_frames(&mut reader).await;
-        host.lock().end_input(id, ending);
+        let ending = Reader::new(router, id, &signals, is_exposed).read_frames(&mut reader).await;
+        router.handle(Input::InputEnded(id, ending));
         discard(&mut reader).await;
     };
     let mut outlet = Bytes(writer);
-    if converse(host, id, &signals, reading, &mut outlet).await {
+    if converse(router, id, &signals, reading, &mut outlet).await {
         linger(reader, outlet.0).await;
     } else {
         // So that a TLS client can tell this from a cut.
@@ -65,8 +64,8 @@ pub async fn serve(
 /// Writes a connection's frames, beside `reading`, until it is over. Returns whether the host ended it over
 /// something that the client sent, and the client may still be sending.
 pub async fn converse(
-    host: &Host,
-    id: u64,
+    router: &SharedRouter,
+    id: ClientId,
     signals: &Signals,
     reading: impl Future<Output = ()>,
     outlet: &mut impl Outlet,
@@ -77,29 +76,34 @@ pub async fn converse(
     };
     let farewell_unread = tokio::select! {
         () = reading => false,
-        farewell = write_frames(host, id, signals, outlet) => farewell,
-        () = signals.evicted.cancelled() => false,
+        farewell = write_frames(router, id, signals, outlet) => farewell,
+        () = signals.closed.cancelled() => false,
     };
-    host.lock().disconnect(id);
+    router.disconnect(id, false);
     farewell_unread
 }
 
-pub fn note_refusal(host: &Host, (reason, refusal): &Fault) {
-    tracing::warn!(target: crate::IPC_TARGET, reason, "refused a connection: {refusal}");
-    host.lock().clients.count_disconnect(reason);
+pub fn note_refusal(router: &SharedRouter, (reason, refusal): &Fault) {
+    tracing::warn!(target: IPC_TARGET, reason, "refused a connection: {refusal}");
+    router.handle(Input::Refused(reason));
+}
+
+pub fn refusal_frame(request: Option<&RequestId>, (_, refusal): &Fault) -> Vec<u8> {
+    let mut frame = Vec::new();
+    server::write_reply(&mut frame, request, Err(refusal));
+    frame
 }
 
 pub async fn refuse(
-    host: &Host,
+    router: &SharedRouter,
     reader: impl AsyncRead + Unpin,
     writer: impl AsyncWrite + Unpin,
     request: Option<&RequestId>,
     fault: Fault,
 ) {
-    note_refusal(host, &fault);
-    let (mut frame, mut outlet) = (Vec::new(), Bytes(writer));
-    server::write_reply(&mut frame, request, Err(&fault.1));
-    if timeout(LINGER, outlet.deliver(&frame)).await == Ok(true) {
+    note_refusal(router, &fault);
+    let mut outlet = Bytes(writer);
+    if timeout(LINGER, outlet.deliver(&refusal_frame(request, &fault))).await == Ok(true) {
         linger(reader, outlet.0).await;
     }
 }
@@ -116,11 +120,15 @@ async fn discard(reader: &mut (impl AsyncRead + Unpin)) {
     let _ = tokio::io::copy(reader, &mut tokio::io::sink()).await;
 }
 
-async fn write_frames(host: &Host, id: u64, signals: &Signals, outlet: &mut impl Outlet) -> bool {
+async fn write_frames(
+    router: &SharedRouter,
+    id: ClientId,
+    signals: &Signals,
+    outlet: &mut impl Outlet,
+) -> bool {
     loop {
-        let output = host.lock().take_output(id);
-        let is_there = match output {
-            Output::Bytes(bytes) => outlet.deliver(&bytes).await,
+        let is_there = match router.take_output(id) {
+            Output::Write(parcel) => outlet.deliver(parcel.frames()).await,
             Output::Wait { half_closed: false } => {
                 signals.output.notified().await;
                 true
@@ -133,7 +141,7 @@ async fn write_frames(host: &Host, id: u64, signals: &Signals, outlet: &mut impl
         };
         // What the client sent before it closed must still be read and run.
         if !is_there {
-            host.lock().end_output(id);
+            router.handle(Input::OutputEnded(id));
         }
     }
 }

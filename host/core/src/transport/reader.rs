@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use hotplate_protocol::frame::{self, FrameSplitter};
 use hotplate_protocol::{Error, ErrorCode};
+use hotplate_router::{ClientId, Fault, Input};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::time::{Instant, timeout, timeout_at};
 
-use crate::clients::{Fault, Signals};
-use crate::state::Host;
+use crate::shared_router::{SharedRouter, Signals};
 
 /// How long a connection at its limit of calls is paused before further ones are refused.
 const OVERLOAD_PATIENCE: Duration = Duration::from_secs(1);
@@ -42,15 +42,15 @@ pub fn opening_of(bytes: &[u8]) -> Option<Result<(), Fault>> {
 }
 
 /// For a connection that has its limit of calls in flight.
-pub async fn wait_for_room(host: &Host, id: u64, signals: &Signals) {
+pub async fn wait_for_room(router: &SharedRouter, id: ClientId, signals: &Signals) {
     if timeout(OVERLOAD_PATIENCE, signals.room.notified()).await.is_err() {
-        host.lock().start_refusing(id);
+        router.handle(Input::PausedTooLong(id));
     }
 }
 
 pub struct Reader<'a> {
-    host: &'a Host,
-    id: u64,
+    router: &'a SharedRouter,
+    id: ClientId,
     signals: &'a Signals,
     splitter: FrameSplitter,
     stall_limit: Duration,
@@ -61,11 +61,15 @@ pub struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(host: &'a Host, id: u64, signals: &'a Signals, must_open_with_frame: bool) -> Self {
-        let state = host.lock();
+    pub fn new(
+        router: &'a SharedRouter,
+        id: ClientId,
+        signals: &'a Signals,
+        must_open_with_frame: bool,
+    ) -> Self {
         let (splitter, stall_limit) =
-            (FrameSplitter::new(state.limits().frame), state.limits().stalled_frame);
-        Self { host, id, signals, splitter, stall_limit, form_feed_in_doubt: true, must_open_with_frame }
+            (FrameSplitter::new(router.limits().frame), router.limits().stalled_frame);
+        Self { router, id, signals, splitter, stall_limit, form_feed_in_doubt: true, must_open_with_frame }
     }
 
     /// Reads until the client has finished sending, or has earned the returned reason and error.
@@ -126,7 +130,7 @@ impl<'a> Reader<'a> {
             *next_doubt = None;
             if frame::starts_with_whole_object(self.splitter.unread()) {
                 self.form_feed_in_doubt = false;
-                self.host.lock().reply(self.id, None, Err(&form_feed_hint()));
+                self.router.handle(Input::Hint(self.id, &form_feed_hint()));
             }
         }
         timeout_at(stalled, self.read(stream)).await.ok()
@@ -134,23 +138,24 @@ impl<'a> Reader<'a> {
 
     async fn run_whole_frames(&mut self) -> Result<(), Error> {
         while self.run_until_paused()? {
-            wait_for_room(self.host, self.id, self.signals).await;
+            wait_for_room(self.router, self.id, self.signals).await;
         }
         Ok(())
     }
 
     /// Returns true if it stopped because the connection has too many calls in flight.
     fn run_until_paused(&mut self) -> Result<bool, Error> {
-        let mut state = self.host.lock();
-        let paused = state.in_batch(|state| {
-            while !state.must_pause(self.id) {
-                let Some(frame) = self.splitter.next_frame()? else { return Ok(false) };
+        self.router.batch(|router, now| {
+            let paused = loop {
+                if router.must_pause(self.id) {
+                    break !self.splitter.unread().is_empty();
+                }
+                let Some(frame) = self.splitter.next_frame()? else { break false };
                 self.form_feed_in_doubt = false;
-                state.receive_frame(self.id, frame);
-            }
-            Ok::<bool, Error>(!self.splitter.unread().is_empty())
-        })?;
-        state.hold_input(self.id, self.splitter.unread().len());
-        Ok(paused)
+                router.handle(now, Input::Frame(self.id, frame));
+            };
+            router.handle(now, Input::Buffered(self.id, self.splitter.unread().len()));
+            Ok(paused)
+        })
     }
 }

@@ -179,6 +179,11 @@ impl Dispatcher {
                     Some(handler) => panics::catch_async(async { handler(context, ()).await }).await,
                     None => Ok(()),
                 };
+                // Before any other handler can answer.
+                match &outcome {
+                    Ok(()) => self.host.signal(Kind::Started, 0),
+                    Err(error) => _ = self.host.send(|out| link::write(out, Kind::Started, 0, &error.0, b"")),
+                }
                 let name = &self.host.hello.name;
                 let refusal = |error| {
                     Error::new(

@@ -23,6 +23,9 @@ pub const VERSION: u32 = 1;
 /// A host's capability: the plugin may run a handler, up to its first wait, inside the host's send.
 pub const INLINE_CALLS: &str = "inlineCalls";
 
+/// A plugin's capability: it answers `Activate` with `Started`.
+pub const REPORTS_START: &str = "reportsStart";
+
 /// Unacknowledged bytes allowed on one [`Lane`]. A receiver acknowledges every [`CREDIT_BATCH`], and a
 /// sender may begin a message of any size while it is under the window, so neither can wait for ever.
 pub const WINDOW: usize = 1024 * 1024;
@@ -57,7 +60,7 @@ macro_rules! kinds {
 kinds! {
     /// [`HostHello`], answered by [`PluginHello`] or by a `Failure`.
     Hello = 1,
-    /// Routes now lead to this generation.
+    /// The host has accepted this generation; run its `on_start`.
     Activate = 2,
     /// A newer generation has taken over; finish what is running.
     Retire = 3,
@@ -104,6 +107,8 @@ kinds! {
     ChildAdmitted = 25,
     /// A child's program is running.
     ChildStarted = 26,
+    /// The generation's `on_start` has ended. If it failed, its [`Error`] is the head.
+    Started = 27,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,16 +2,26 @@
 
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
+use std::time::{Duration, Instant};
 
 use tokio::net::{TcpListener, TcpSocket};
 
 use crate::config::Listener;
-use crate::transport::BACKLOG;
+use crate::transport::accept::BACKLOG;
+
+/// A host that has just been killed keeps its ports until the kernel has closed its files.
+const CLOSING: Duration = Duration::from_millis(250);
 
 pub fn listen(address: SocketAddr, name: &str, settings: &Listener) -> Result<TcpListener, String> {
     // `[::]` takes IPv4 as well, unless the table has an address of its own for that.
     let only_v6 = settings.address.iter().any(SocketAddr::is_ipv4);
-    let bound = match try_listen(address, only_v6) {
+    let (began, mut bound) = (Instant::now(), try_listen(address, only_v6));
+    while bound.as_ref().is_err_and(|error| error.kind() == ErrorKind::AddrInUse) && began.elapsed() < CLOSING
+    {
+        std::thread::sleep(Duration::from_millis(5));
+        bound = try_listen(address, only_v6);
+    }
+    let bound = match bound {
         Err(error) if error.kind() == ErrorKind::AddrInUse && settings.port_fallback => {
             tracing::warn!("{address} is in use, so the listener `{name}` takes another port");
             try_listen(SocketAddr::new(address.ip(), 0), only_v6)

@@ -6,11 +6,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use hotplate_protocol::{Error, ErrorCode};
+use hotplate_router::{Fault, Permit};
 use parking_lot::Mutex;
 
-use crate::access::Permit;
-use crate::clients::Fault;
-use crate::state::Host;
+use crate::shared_router::SharedRouter;
 
 const PERIOD: Duration = Duration::from_secs(60);
 /// Past this, addresses that are not yet known share one allowance.
@@ -29,13 +28,9 @@ fn owner_of(address: IpAddr) -> IpAddr {
 }
 
 impl Gate {
-    pub fn admit(&self, host: &Host, address: IpAddr, token: &str) -> Result<Arc<Permit>, Fault> {
-        let mut state = host.lock();
-        let allowed = u32::try_from(state.limits().auth_failures.get()).unwrap_or(u32::MAX);
-        self.attempt(address, allowed, Instant::now(), || {
-            state.enforce_tokens();
-            state.tokens.find(token)
-        })
+    pub fn admit(&self, router: &SharedRouter, address: IpAddr, token: &str) -> Result<Arc<Permit>, Fault> {
+        let allowed = u32::try_from(router.limits().auth_failures.get()).unwrap_or(u32::MAX);
+        self.attempt(address, allowed, Instant::now(), || router.read(|router| router.find_token(token)))
     }
 
     /// An address that is over its limit is refused even with a good token, or guessing could simply go on.

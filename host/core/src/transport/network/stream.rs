@@ -26,7 +26,7 @@ impl Meter {
     }
 }
 
-/// With its place among the open sockets.
+/// With its slot among the open sockets.
 pub type Socket = (Box<dyn Duplex>, OwnedSemaphorePermit);
 
 pub struct Stream {
@@ -37,8 +37,8 @@ pub struct Stream {
 }
 
 impl Stream {
-    pub fn new(inner: impl Duplex + 'static, place: OwnedSemaphorePermit) -> Self {
-        Self { socket: Some((Box::new(inner), place)), meter: Arc::default(), heir: None }
+    pub fn new(inner: impl Duplex + 'static, slot: OwnedSemaphorePermit) -> Self {
+        Self { socket: Some((Box::new(inner), slot)), meter: Arc::default(), heir: None }
     }
 
     /// Yields the socket once whoever this is given to has dropped it.

@@ -7,14 +7,13 @@ use hotplate_protocol::frame::{self, FORM_FEED, FrameSplitter};
 use hotplate_protocol::host::Authenticate;
 use hotplate_protocol::request::{Request, RequestId};
 use hotplate_protocol::{Command, Error, ErrorCode, decode, server};
+use hotplate_router::{Arrival, Fault, Limits, Permit};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::{timeout, timeout_at};
 
 use super::stream::Stream;
-use super::{Port, Shared, Visitor};
-use crate::access::Permit;
-use crate::clients::{Arrival, Fault};
-use crate::config::{Auth, Limits};
+use super::visitor::{Port, Shared, Visitor};
+use crate::config::Auth;
 use crate::transport::connection;
 use crate::transport::reader::{FORM_FEED_PATIENCE, form_feed_hint, opening_of};
 
@@ -23,27 +22,23 @@ pub async fn serve(
     port: &Port,
     Visitor { mut stream, address, deadline, refusal }: Visitor,
 ) {
-    let host = &shared.host;
-    let (identity, stop) = {
-        let state = host.lock();
-        (state.identity.clone(), state.stop.clone())
-    };
+    let router = &shared.router;
     let mut request = None;
     let admitted = match (refusal, port.settings.auth) {
         (Some(fault), _) => Err(fault),
         (None, Auth::None) => Ok((Permit::anonymous(port.settings.grants.clone()), Vec::new())),
         (None, Auth::Token) => {
-            let mut porch = Porch {
+            let mut newcomer = Newcomer {
                 shared,
                 stream: &mut stream,
                 address,
-                limits: identity.limits(),
+                limits: router.limits(),
                 request: &mut request,
             };
-            match stop.run_until_cancelled(timeout_at(deadline, porch.authenticate())).await {
+            match router.stopping().run_until_cancelled(timeout_at(deadline, newcomer.authenticate())).await {
                 Some(Ok(Some(outcome))) => outcome,
                 Some(Err(_)) => {
-                    let waited = humantime::format_duration(identity.limits().unauthenticated_time);
+                    let waited = humantime::format_duration(router.limits().unauthenticated_time);
                     Err(unauthenticated(
                         address,
                         format_args!("within {waited} (limits.unauthenticated_time)"),
@@ -57,9 +52,9 @@ pub async fn serve(
     match admitted {
         Ok((permit, unread)) => {
             let arrival = Arrival::over(port.scheme(), address, permit);
-            connection::serve(host, std::io::Cursor::new(unread).chain(reader), writer, arrival).await;
+            connection::serve(router, std::io::Cursor::new(unread).chain(reader), writer, arrival).await;
         }
-        Err(fault) => connection::refuse(host, reader, writer, request.as_ref(), fault).await,
+        Err(fault) => connection::refuse(router, reader, writer, request.as_ref(), fault).await,
     }
 }
 
@@ -69,7 +64,7 @@ fn unauthenticated(address: SocketAddr, limit: std::fmt::Arguments<'_>) -> Fault
 }
 
 /// A connection that is not a client yet.
-struct Porch<'a> {
+struct Newcomer<'a> {
     shared: &'a Shared,
     stream: &'a mut Stream,
     address: SocketAddr,
@@ -78,7 +73,7 @@ struct Porch<'a> {
     request: &'a mut Option<RequestId>,
 }
 
-impl Porch<'_> {
+impl Newcomer<'_> {
     /// Also returns what has been read from its `Authenticate` on, which is then run and answered like any
     /// other command. `None` if the client has gone.
     async fn authenticate(&mut self) -> Option<Result<(Arc<Permit>, Vec<u8>), Fault>> {
@@ -106,7 +101,7 @@ impl Porch<'_> {
             while let Ok(Some(frame)) = splitter.next_frame() {
                 let frame = frame.to_vec();
                 if let Some(token) = self.token_in(&frame).await? {
-                    let permit = self.shared.gate.admit(&self.shared.host, self.address.ip(), &token);
+                    let permit = self.shared.authenticate(self.address.ip(), &token).await;
                     return Some(
                         permit.map(|permit| (permit, [&frame[..], &[FORM_FEED], splitter.unread()].concat())),
                     );

@@ -6,11 +6,11 @@ use axum::http::{HeaderMap, Uri};
 use axum::response::Response;
 use hotplate_protocol::{Error, ErrorCode};
 
-use super::Visit;
 use super::attached::Attached;
-use super::failure::Failure;
-use crate::clients::Manner;
-use crate::router::is_for_connections;
+use super::response::{Failure, json};
+use super::visit::Visit;
+use hotplate_router::Manner;
+use hotplate_router::is_for_connections;
 
 pub const DIRECTORY_HEADER: &str = "x-hotplate-directory";
 
@@ -50,8 +50,8 @@ pub async fn call(Extension(visit): Extension<Visit>, request: Request) -> Resul
         let problem = format!("`{name}` needs a connection that lasts; use /ws, or /global/event for events");
         return Err(Error::new(ErrorCode::Forbidden, problem).into());
     }
-    let mut attached = Attached::new(&visit, Manner::Request)?;
+    let attached = Attached::new(&visit, Manner::Request)?;
     let data = attached.read_json(body).await?;
     let result = attached.call(&name, data, Query::of(&head.uri).directory(&head.headers).as_deref()).await?;
-    Ok(super::json(attached.into_body(result)))
+    Ok(json(attached.into_body(result)))
 }

@@ -8,19 +8,22 @@ use axum::Extension;
 use axum::body::Body;
 use axum::http::{HeaderMap, Uri};
 use axum::response::{IntoResponse, Response};
-use futures_util::{StreamExt, stream};
+use futures_util::{FutureExt, StreamExt, stream};
 use hotplate_protocol::host::{Subscribe, Subscribed};
+use hotplate_protocol::server::EventHead;
 use hotplate_protocol::{Command, Error, decode};
 use serde_json::json;
 use tokio::time::{Instant, timeout_at};
 
-use super::Visit;
-use super::attached::{Attached, Frame, Inside};
+use super::attached::Attached;
 use super::commands::Query;
-use super::failure::Failure;
-use crate::clients::Manner;
+use super::response::Failure;
+use super::visit::Visit;
+use hotplate_router::{Event, Manner, Parcel};
 
 pub const PATH: &str = "/global/event";
+/// Events that are ready together go in one write, up to about this size.
+const LARGEST_PIECE: usize = 64 * 1024;
 const HEARTBEAT: Duration = Duration::from_secs(10);
 
 fn subscription(query: &Query, headers: &HeaderMap) -> Result<Subscribe, Error> {
@@ -53,7 +56,7 @@ pub async fn stream(
     headers: HeaderMap,
 ) -> Result<Response, Failure> {
     let request = json!(subscription(&Query::of(&uri), &headers)?).to_string();
-    let mut attached = Attached::new(&visit, Manner::Stream)?;
+    let attached = Attached::new(&visit, Manner::Stream)?;
     let subscribed: Subscribed = decode(&attached.call(Subscribe::NAME, request, None).await?)?;
     let opening = format!(
         "event: subscribed\nid: {}:{}\ndata: {}\n\n",
@@ -78,41 +81,46 @@ impl Feed {
     async fn next_piece(&mut self) -> Option<String> {
         let mut piece = String::new();
         if Instant::now() < self.next_heartbeat
-            && let Ok(first) = timeout_at(self.next_heartbeat, self.attached.next_frame()).await
+            && let Ok(first) = timeout_at(self.next_heartbeat, self.attached.next_parcel()).await
         {
-            write_event(&mut piece, &self.host_id, &first?);
-            while let Some(frame) = self.attached.ready_frame() {
-                write_event(&mut piece, &self.host_id, &frame);
+            write_parcel(&mut piece, &self.host_id, &first?);
+            while piece.len() < LARGEST_PIECE
+                && let Some(Some(parcel)) = self.attached.next_parcel().now_or_never()
+            {
+                write_parcel(&mut piece, &self.host_id, &parcel);
             }
             return Some(piece);
         }
         self.next_heartbeat = Instant::now() + HEARTBEAT;
         // Its id moves a quiet stream past the events that it filters out, which could leave the ring meanwhile.
-        let position = self.attached.host.lock().caught_up_to(self.attached.id);
+        let position = self.attached.caught_up_to();
         let id = position.map(|seq| format!("id: {}:{seq}\n", self.host_id)).unwrap_or_default();
         Some(format!("event: heartbeat\n{id}data: {{}}\n\n"))
     }
 }
 
-fn write_event(out: &mut String, host_id: &str, frame: &[u8]) {
-    let data = match serde_json::from_slice::<Frame>(frame).map(|frame| frame.data) {
-        Ok(Inside { error: Some(error), .. }) => {
-            out.push_str("event: closing\n");
-            json!({ "error": error }).to_string()
+fn write_parcel(out: &mut String, host_id: &str, parcel: &Parcel) {
+    match parcel {
+        Parcel::Event(event) => write_event(out, host_id, event),
+        Parcel::Outcome(outcome) if let Err(error) = &**outcome => {
+            let _ = write!(out, "event: closing\ndata: {}\n\n", json!({ "error": error }));
         }
-        Ok(Inside { seq, directory, subject, data: Some(event), .. }) => {
-            let mut fields = String::new();
-            if let Some(seq) = seq {
-                let _ = writeln!(out, "id: {host_id}:{seq}");
-                let _ = write!(fields, r#","seq":{seq}"#);
-            }
-            for (key, value) in [("directory", directory), ("subject", subject)] {
-                let _ = value.map(|value| write!(fields, r#","{key}":{value}"#));
-            }
-            format!("{}{fields}}}", event.get().strip_suffix('}').unwrap_or_default())
-        }
-        _ => return,
-    };
+        _ => {}
+    }
+}
+
+fn write_event(out: &mut String, host_id: &str, event: &Event) {
+    let EventHead { name, seq, directory, subject } = event.head();
+    if let Some(seq) = seq {
+        let _ = writeln!(out, "id: {host_id}:{seq}");
+    }
     // In JSON a line end can only be white space, but here it would end the field.
-    let _ = write!(out, "data: {}\n\n", data.replace(['\n', '\r'], " "));
+    let payload = String::from_utf8_lossy(event.payload()).replace(['\n', '\r'], " ");
+    let _ = write!(out, r#"data: {{"eventName":{},"payload":{payload}"#, json!(name));
+    for (key, value) in [("seq", json!(seq)), ("directory", json!(directory)), ("subject", json!(subject))] {
+        if !value.is_null() {
+            let _ = write!(out, r#","{key}":{value}"#);
+        }
+    }
+    out.push_str("}\n\n");
 }

@@ -2,24 +2,25 @@
 
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::time::Instant;
 
 use axum::Extension;
 use axum::extract::Request;
 use axum::http::header::{self, HeaderName};
 use axum::http::uri::Authority;
-use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
+use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, Uri};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use base64::Engine;
 use hotplate_protocol::{Error, ErrorCode};
+use hotplate_router::{Fault, Permit};
 use wildmatch::WildMatch;
 
 use super::commands::Query;
-use super::failure::Failure;
-use super::{Line, Visit};
-use crate::access::Permit;
-use crate::clients::Fault;
+use super::response::Failure;
+use super::visit::{HttpConnection, Visit};
 use crate::transport::connection::note_refusal;
+use crate::transport::network::visitor::Shared;
 
 const PREFLIGHT: [(HeaderName, &str); 3] = [
     (header::ACCESS_CONTROL_ALLOW_METHODS, "GET, POST"),
@@ -35,22 +36,29 @@ const ON_EVERY_RESPONSE: [(HeaderName, &str); 3] = [
     (header::VARY, "origin"),
 ];
 
-pub async fn guard(Extension(line): Extension<Arc<Line>>, mut request: Request, next: Next) -> Response {
-    let place = line.refusal.clone().map_or_else(|| check_place(&line, request.headers()), Err);
-    let is_preflight = request.method() == Method::OPTIONS && place.as_ref().is_ok_and(Option::is_some);
+pub async fn guard(
+    Extension(connection): Extension<Arc<HttpConnection>>,
+    mut request: Request,
+    next: Next,
+) -> Response {
+    let origin =
+        connection.refusal.clone().map_or_else(|| check_host_and_origin(&connection, request.headers()), Err);
+    let is_preflight = request.method() == Method::OPTIONS && origin.as_ref().is_ok_and(Option::is_some);
     // Only an authenticated client may keep its connection.
     let closing = [(header::CONNECTION, "close")];
-    let mut response = match place
-        .clone()
-        .and_then(|_| (!is_preflight).then(|| authenticate(&line, &request)).transpose())
-    {
+    let permit = match &origin {
+        Ok(_) if is_preflight => Ok(None),
+        Ok(_) => authenticate(&connection, request.headers(), request.uri()).await.map(Some),
+        Err(fault) => Err(fault.clone()),
+    };
+    let mut response = match permit {
         Ok(Some(permit)) => {
-            request.extensions_mut().insert(Visit { line, permit });
+            request.extensions_mut().insert(Visit { connection, permit });
             next.run(request).await
         }
         Ok(None) => (StatusCode::NO_CONTENT, closing, PREFLIGHT).into_response(),
         Err(fault) => {
-            note_refusal(&line.shared.host, &fault);
+            note_refusal(&connection.shared.router, &fault);
             (closing, Failure::from(fault.1)).into_response()
         }
     };
@@ -59,13 +67,16 @@ pub async fn guard(Extension(line): Extension<Arc<Line>>, mut request: Request, 
         .extend(ON_EVERY_RESPONSE.map(|(name, value)| (name, HeaderValue::from_static(value))));
     response
         .headers_mut()
-        .extend(place.ok().flatten().map(|origin| (header::ACCESS_CONTROL_ALLOW_ORIGIN, origin)));
+        .extend(origin.ok().flatten().map(|origin| (header::ACCESS_CONTROL_ALLOW_ORIGIN, origin)));
     response
 }
 
 /// Returns the request's origin if it is a foreign one that the configuration allows.
-fn check_place(line: &Line, headers: &HeaderMap) -> Result<Option<HeaderValue>, Fault> {
-    let settings = &line.port.settings;
+fn check_host_and_origin(
+    connection: &HttpConnection,
+    headers: &HeaderMap,
+) -> Result<Option<HeaderValue>, Fault> {
+    let settings = &connection.port.settings;
     let text = |name| headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()).to_lowercase());
     let listed = |globs: &[String], name: &str| {
         globs.iter().any(|glob| WildMatch::new(&glob.to_lowercase()).matches(name))
@@ -88,7 +99,7 @@ fn check_place(line: &Line, headers: &HeaderMap) -> Result<Option<HeaderValue>, 
     }
     match text(header::ORIGIN) {
         Some(origin) if listed(&settings.origins, &origin) => Ok(headers.get(header::ORIGIN).cloned()),
-        Some(origin) if origin != format!("{}://{host}", line.port.scheme()) => {
+        Some(origin) if origin != format!("{}://{host}", connection.port.scheme()) => {
             let problem = format!("the Origin {origin:.200?} is not among the listener's `origins`");
             Err(("bad_origin", Error::new(ErrorCode::Forbidden, problem)))
         }
@@ -96,14 +107,18 @@ fn check_place(line: &Line, headers: &HeaderMap) -> Result<Option<HeaderValue>, 
     }
 }
 
-fn authenticate(line: &Line, request: &Request) -> Result<Arc<Permit>, Fault> {
-    let shared = &line.shared;
-    if let Some(token) = request.headers().get(header::AUTHORIZATION).and_then(token_in) {
-        return shared.gate.admit(&shared.host, line.address.ip(), &token);
+async fn authenticate(
+    connection: &HttpConnection,
+    headers: &HeaderMap,
+    uri: &Uri,
+) -> Result<Arc<Permit>, Fault> {
+    let shared = &connection.shared;
+    if let Some(token) = headers.get(header::AUTHORIZATION).and_then(token_in) {
+        return shared.authenticate(connection.address.ip(), &token).await;
     }
     // These failures are not rate-limited: any web page could then lock this machine out.
-    let refusal = match Query::of(request.uri()).first("ticket") {
-        Some(ticket) => match shared.tickets.redeem(&shared.host, ticket, request.uri().path()) {
+    let refusal = match Query::of(uri).first("ticket") {
+        Some(ticket) => match redeem(shared, ticket, uri.path()).await {
             Ok(permit) => return Ok(permit),
             Err(refusal) => refusal,
         },
@@ -113,6 +128,12 @@ fn authenticate(line: &Line, request: &Request) -> Result<Arc<Permit>, Fault> {
         ),
     };
     Err(("unauthenticated", refusal))
+}
+
+async fn redeem(shared: &Shared, ticket: &str, route: &str) -> Result<Arc<Permit>, Error> {
+    let permit = shared.tickets.take(ticket, route, Instant::now())?;
+    shared.tokens.refresh().await;
+    shared.router.read(|router| router.check_token(&permit.access)).map(|()| permit)
 }
 
 /// With Basic the token is the password, or the user's name if there is no password.

@@ -8,16 +8,15 @@ use axum::response::{IntoResponse, Response};
 use hotplate_protocol::Command;
 use hotplate_protocol::host::{GetStatus, PluginState};
 
-use super::Visit;
 use super::attached::Attached;
-use super::failure::Failure;
-use crate::clients::Manner;
-use crate::state::State;
+use super::response::Failure;
+use super::visit::Visit;
+use hotplate_router::{Manner, Router};
 
 pub async fn report(Extension(visit): Extension<Visit>) -> Result<Response, Failure> {
     // For a token's limits and for hooks, this is `GetStatus`.
     Attached::new(&visit, Manner::Request)?.call(GetStatus::NAME, "{}".to_owned(), None).await?;
-    let text = render(&visit.line.shared.host.lock());
+    let text = visit.router().read(render);
     Ok(([("content-type", "text/plain; version=0.0.4; charset=utf-8")], text).into_response())
 }
 
@@ -43,8 +42,8 @@ impl Page {
     }
 }
 
-fn render(state: &State) -> String {
-    let (status, mut page) = (state.status(), Page(String::new()));
+fn render(router: &Router) -> String {
+    let (status, mut page) = (router.status(), Page(String::new()));
     page.family("info", "The host's version.", [(label("version", &status.version), 1)]);
     page.single("uptime_seconds", "Time since the host started.", status.uptime_ms / 1000);
 
@@ -54,12 +53,16 @@ fn render(state: &State) -> String {
         .iter()
         .for_each(|client| *transports.entry(label("transport", &client.transport)).or_default() += 1);
     page.family("clients", "Connected clients.", transports);
-    page.single("client_buffer_bytes", "What counts against limits.all_clients.", state.clients.buffered());
+    page.single(
+        "client_buffer_bytes",
+        "What counts against limits.all_clients.",
+        router.occupancy().client_bytes,
+    );
     let disconnects = status.disconnects.iter().map(|(reason, count)| (label("reason", reason), count));
     page.family("disconnects_total", "Connections that have ended or been refused.", disconnects);
 
     let tallies: BTreeMap<_, _> =
-        state.tallies.0.iter().map(|(command, tally)| (label("command", command), tally)).collect();
+        router.tallies().map(|(command, tally)| (label("command", command), tally)).collect();
     let outcomes = tallies.iter().flat_map(|(command, tally)| {
         [("ok", tally.succeeded), ("error", tally.failed)]
             .map(|(outcome, count)| (format!("{command},{}", label("outcome", outcome)), count))
@@ -67,7 +70,7 @@ fn render(state: &State) -> String {
     page.family("calls_total", "Calls that have had their outcome.", outcomes);
     let times = tallies.iter().map(|(command, tally)| (command.clone(), tally.time.as_secs_f64()));
     page.family("call_seconds_total", "Time that those calls took.", times);
-    page.single("calls_in_flight", "Calls that have no outcome yet.", state.calls.len());
+    page.single("calls_in_flight", "Calls that have no outcome yet.", status.calls_in_flight);
     page.single("events_total", "Events that have been published.", status.seq);
 
     let plugins = || status.plugins.iter().map(|plugin| (label("plugin", &plugin.name), plugin));
@@ -85,5 +88,10 @@ fn render(state: &State) -> String {
     );
     page.single("jobs", "Jobs that are running or waiting to.", status.jobs.len());
     page.single("children", "Processes that plugins have started.", status.children);
+    page.single(
+        "log_lines_dropped_total",
+        "Lines lost because nothing read the log.",
+        status.log_lines_dropped,
+    );
     page.0
 }

@@ -9,21 +9,23 @@ use hotplate_protocol::{Command, Error, decode};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Map, Value, json};
 
-use super::Visit;
 use super::attached::Attached;
-use super::failure::{Failure, STATUSES};
-use crate::clients::Manner;
-use crate::router::is_for_connections;
+use super::response::{self, Failure, STATUSES};
+use super::visit::Visit;
+use hotplate_router::Manner;
+use hotplate_router::is_for_connections;
 
 const ESCAPED_IN_PATHS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'_').remove(b'-');
 
 pub async fn document(Extension(visit): Extension<Visit>) -> Result<Response, Failure> {
-    let mut attached = Attached::new(&visit, Manner::Request)?;
+    let attached = Attached::new(&visit, Manner::Request)?;
     let description = decode(&attached.call(Describe::NAME, "{}".to_owned(), None).await?)?;
-    Ok(super::json(attached.into_body(build(description)?.to_string().into())))
+    Ok(response::json(
+        attached.into_body(build(description, visit.router().identity().version)?.to_string().into()),
+    ))
 }
 
-fn build(description: Description) -> Result<Value, Error> {
+fn build(description: Description, version: &str) -> Result<Value, Error> {
     let mut document: Value = decode(include_bytes!("routes.json"))?;
     let mut schemas = Schemas::default();
     let error = json!({ "type": "object", "required": ["error"], "properties": { "error": schemas.add("Error", Error::schema()) } });
@@ -55,7 +57,7 @@ fn build(description: Description) -> Result<Value, Error> {
                 json!({ "$ref": format!("#/components/responses/{status}") });
         }
     }
-    document["info"]["version"] = crate::VERSION.into();
+    document["info"]["version"] = version.into();
     document["components"]["schemas"] = schemas.0.into();
     Ok(document)
 }

@@ -1,28 +1,19 @@
-//! Tickets: a browser can put no header on an EventSource or a WebSocket, and a token must not be in a URL.
+//! `POST /tickets`.
 
-use std::collections::HashMap;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use axum::Extension;
 use axum::body::Body;
 use axum::response::Response;
-use hotplate_protocol::{Error, ErrorCode, decode};
-use parking_lot::Mutex;
+use hotplate_protocol::decode;
+use hotplate_router::Manner;
 use serde::Deserialize;
-use serde_json::json;
-use sha2::{Digest, Sha256};
 
 use super::attached::Attached;
-use super::failure::Failure;
-use super::{Visit, events, websocket};
-use crate::access::{Permit, random_hex};
-use crate::clients::Manner;
-use crate::state::Host;
-
-const LIFETIME: Duration = Duration::from_secs(60);
-/// For each token, so that one cannot use up the others'.
-const MOST_UNUSED: usize = 1000;
+use super::response::{Failure, json};
+use super::visit::Visit;
+use super::{events, websocket};
+use crate::transport::network::tickets::LIFETIME;
 
 #[derive(Deserialize)]
 struct TicketRequest {
@@ -36,68 +27,12 @@ enum TicketScope {
     Ws,
 }
 
-struct Ticket {
-    permit: Arc<Permit>,
-    route: &'static str,
-    expires: Instant,
-}
-
-/// By hash, so that the time a lookup takes says nothing about any ticket.
-#[derive(Default)]
-pub struct Tickets(Mutex<HashMap<[u8; 32], Ticket>>);
-
-impl Tickets {
-    fn add(&self, permit: Arc<Permit>, route: &'static str, now: Instant) -> Result<String, Error> {
-        let mut unused = self.0.lock();
-        unused.retain(|_, ticket| ticket.expires > now);
-        if unused.values().filter(|ticket| ticket.permit.access.id == permit.access.id).count() >= MOST_UNUSED
-        {
-            return Err(Error::new(
-                ErrorCode::Overloaded,
-                format_args!("this token has {MOST_UNUSED} unused tickets"),
-            ));
-        }
-        let secret = random_hex::<24>()?;
-        unused.insert(Sha256::digest(&secret).into(), Ticket { permit, route, expires: now + LIFETIME });
-        Ok(secret)
-    }
-
-    /// Any attempt uses the ticket up.
-    fn take(&self, secret: &str, route: &str, now: Instant) -> Result<Arc<Permit>, Error> {
-        let ticket = self.0.lock().remove(&<[u8; 32]>::from(Sha256::digest(secret)));
-        let problem = match ticket.filter(|ticket| ticket.expires > now) {
-            Some(ticket) if ticket.route == route => return Ok(ticket.permit),
-            Some(ticket) => format!("that ticket was only for {}", ticket.route),
-            None => "that ticket is unknown, used or expired; POST /tickets for another".to_owned(),
-        };
-        Err(Error::new(ErrorCode::Unauthenticated, problem))
-    }
-
-    pub fn redeem(&self, host: &Host, secret: &str, route: &str) -> Result<Arc<Permit>, Error> {
-        let permit = self.take(secret, route, Instant::now())?;
-        let mut state = host.lock();
-        state.enforce_tokens();
-        state.tokens.check_valid(&permit.access).map(|()| permit)
-    }
-}
-
 pub async fn issue(Extension(visit): Extension<Visit>, body: Body) -> Result<Response, Failure> {
     let request = Attached::new(&visit, Manner::Request)?.read_json(body).await?;
     let route = match decode::<TicketRequest>(request.as_bytes())?.scope {
         TicketScope::Event => events::PATH,
         TicketScope::Ws => websocket::PATH,
     };
-    let ticket = visit.line.shared.tickets.add(visit.permit, route, Instant::now())?;
-    Ok(super::json(json!({ "ticket": ticket, "expiresIn": LIFETIME.as_secs() }).to_string()))
-}
-
-#[test]
-fn a_ticket_lasts_a_minute_and_only_so_many_are_kept() {
-    let (tickets, start) = (Tickets::default(), Instant::now());
-    let add = |now| tickets.add(Permit::anonymous(Vec::new()), "/ws", now);
-    let is_good_after =
-        |seconds| tickets.take(&add(start).unwrap(), "/ws", start + Duration::from_secs(seconds)).is_ok();
-    assert!(is_good_after(59) && !is_good_after(60));
-    assert_eq!((0..=MOST_UNUSED).filter(|_| add(start).is_ok()).count(), MOST_UNUSED);
-    assert!(add(start + LIFETIME).is_ok());
+    let ticket = visit.connection.shared.tickets.add(visit.permit, route, Instant::now())?;
+    Ok(json(serde_json::json!({ "ticket": ticket, "expiresIn": LIFETIME.as_secs() }).to_string()))
 }

@@ -7,15 +7,14 @@ use axum::response::Response;
 use futures_util::stream::{SplitSink, SplitStream};
 use futures_util::{SinkExt, StreamExt};
 use hotplate_protocol::frame::FORM_FEED;
-use hotplate_protocol::{Error, ErrorCode, server};
+use hotplate_protocol::{Error, ErrorCode};
+use hotplate_router::{Arrival, ClientId, Fault, Input, Limits};
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::Visit;
-use super::failure::Failure;
-use crate::clients::{Arrival, Fault, Signals};
-use crate::config::Limits;
-use crate::state::Host;
-use crate::transport::connection::{LINGER, Outlet, converse, note_refusal};
+use super::response::Failure;
+use super::visit::Visit;
+use crate::shared_router::{SharedRouter, Signals};
+use crate::transport::connection::{LINGER, Outlet, converse, note_refusal, refusal_frame};
 use crate::transport::network::stream::Meter;
 use crate::transport::reader::{stalled, wait_for_room};
 
@@ -32,8 +31,8 @@ pub async fn upgrade(
     let upgrade = upgrade.map_err(|problem| {
         Error::new(ErrorCode::BadFrame, format_args!("this is no WebSocket handshake: {problem}"))
     })?;
-    let limit = visit.line.shared.host.lock().limits().frame;
-    let tracker = visit.line.shared.connections.clone();
+    let limit = visit.router().limits().frame;
+    let tracker = visit.connection.shared.connections.clone();
     Ok(upgrade
         .read_buffer_size(READ_BUFFER)
         .max_frame_size(limit)
@@ -56,38 +55,37 @@ impl Outlet for Messages {
     }
 }
 
-async fn serve(Visit { line, permit }: Visit, socket: WebSocket) {
-    let host = &line.shared.host;
+async fn serve(Visit { connection, permit }: Visit, socket: WebSocket) {
+    let router = &connection.shared.router;
     let (sink, mut messages) = socket.split();
     let mut outlet = Messages(sink);
-    let transport = if line.port.tls.is_some() { "wss" } else { "ws" };
-    let (identity, admitted) = {
-        let mut state = host.lock();
-        (state.identity.clone(), state.connect(Arrival::over(transport, line.address, permit)))
-    };
+    let transport = if connection.port.tls.is_some() { "wss" } else { "ws" };
     let mut farewell = Vec::new();
-    match admitted {
+    match router.connect(Arrival::over(transport, connection.address, permit)) {
         Ok((id, signals)) => {
             let reading = async {
-                let inlet =
-                    Inlet { host, id, signals: &signals, meter: &line.meter, limits: identity.limits() };
+                let inlet = Inlet {
+                    router,
+                    id,
+                    signals: &signals,
+                    meter: &connection.meter,
+                    limits: router.limits(),
+                };
                 let fault = inlet.read(&mut messages).await;
-                let (mut state, has_closed) = (host.lock(), fault.is_none());
-                state.end_input(id, fault);
                 // A WebSocket has no half-close.
-                if has_closed {
-                    state.end_output(id);
-                    signals.output.notify_one();
+                if fault.is_none() {
+                    router.handle(Input::OutputEnded(id));
                 }
+                router.handle(Input::InputEnded(id, fault));
             };
-            converse(host, id, &signals, reading, &mut outlet).await;
-            if signals.evicted.is_cancelled() {
+            converse(router, id, &signals, reading, &mut outlet).await;
+            if signals.closed.is_cancelled() {
                 return;
             }
         }
         Err(fault) => {
-            note_refusal(host, &fault);
-            server::write_reply(&mut farewell, None, Err(&fault.1));
+            note_refusal(router, &fault);
+            farewell = refusal_frame(None, &fault);
         }
     }
     let closing = async {
@@ -98,8 +96,8 @@ async fn serve(Visit { line, permit }: Visit, socket: WebSocket) {
 }
 
 struct Inlet<'a> {
-    host: &'a Host,
-    id: u64,
+    router: &'a SharedRouter,
+    id: ClientId,
     signals: &'a Signals,
     meter: &'a Meter,
     limits: &'a Limits,
@@ -112,7 +110,7 @@ impl Inlet<'_> {
         let (mut accounted, mut last_progress) = (self.meter.total(), Instant::now());
         loop {
             let held = self.meter.total().saturating_sub(accounted);
-            self.host.lock().hold_input(self.id, held);
+            self.router.handle(Input::Buffered(self.id, held));
             let message = tokio::select! {
                 biased;
                 message = messages.next() => message?,
@@ -129,10 +127,10 @@ impl Inlet<'_> {
                 }
                 Ok(message) => {
                     accounted = self.meter.total();
-                    while self.host.lock().must_pause(self.id) {
-                        wait_for_room(self.host, self.id, self.signals).await;
+                    while self.router.read(|router| router.must_pause(self.id)) {
+                        wait_for_room(self.router, self.id, self.signals).await;
                     }
-                    self.host.lock().receive_frame(self.id, &message.into_data());
+                    self.router.handle(Input::Frame(self.id, &message.into_data()));
                 }
                 Err(error) => return self.fault_for(error),
             }

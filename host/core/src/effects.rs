@@ -1,0 +1,77 @@
+//! The task that hands each effect that needs I/O to whatever performs it. It never waits for one of them.
+
+use std::sync::Arc;
+
+use hotplate_router::{Effect, Input};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep_until};
+use tokio_util::sync::CancellationToken;
+
+use crate::children::Children;
+use crate::files::{Resolver, Tokens};
+use crate::loader::{Launcher, LoaderQueue};
+use crate::shared_router::SharedRouter;
+use crate::store::Store;
+
+pub struct Performer {
+    pub router: SharedRouter,
+    pub store: Store,
+    pub launcher: Launcher,
+    pub loader: LoaderQueue,
+    pub children: Children,
+    pub tokens: Arc<Tokens>,
+    pub resolver: Resolver,
+}
+
+impl Performer {
+    /// Ends once `closing` has been cancelled and the store has finished what it was given.
+    pub async fn run(mut self, mut effects: mpsc::UnboundedReceiver<Effect>, closing: CancellationToken) {
+        let (mut alarm, mut is_alarm_set) = (std::pin::pin!(sleep_until(Instant::now())), false);
+        let mut closing = std::pin::pin!(closing.cancelled());
+        loop {
+            tokio::select! {
+                biased;
+                () = &mut alarm, if is_alarm_set => {
+                    is_alarm_set = false;
+                    self.router.handle(Input::TimePassed);
+                }
+                results = self.store.results() => match results {
+                    Some(results) => self.router.batch(|router, now| {
+                        results.into_iter().for_each(|(id, outcome)| router.handle(now, Input::Stored(id, outcome)));
+                    }),
+                    None => return,
+                },
+                Some(effect) = effects.recv() => match effect {
+                    Effect::WakeAt(time) => {
+                        alarm.as_mut().reset(self.router.instant_of(time).into());
+                        is_alarm_set = true;
+                    }
+                    effect => self.perform(effect),
+                },
+                () = &mut closing, if self.store.is_open() => self.store.close(),
+            }
+        }
+    }
+
+    fn perform(&mut self, effect: Effect) {
+        match effect {
+            Effect::Store(id, work) => self.store.submit(id, work),
+            Effect::Resolve(call, path) => self.resolver.resolve(call, path),
+            Effect::Child(child, action) => self.children.perform(child, action),
+            Effect::Launch { generation, build } => self.launcher.launch(generation, &build),
+            Effect::Load(call, request, charge) => self.loader.request(call, request, charge),
+            Effect::Rescan => self.loader.rescan(),
+            Effect::EditTokens(call, request, charge) => self.tokens.edit(call, *request, charge),
+            Effect::ReadTokens => self.tokens.read_for_router(),
+            // These are performed before they get here.
+            Effect::WriteToClient(_)
+            | Effect::ResumeClient(_)
+            | Effect::CutClient(_)
+            | Effect::WriteToLink(_)
+            | Effect::CloseLink(_)
+            | Effect::Reported(..)
+            | Effect::WakeAt(_)
+            | Effect::Stop => {}
+        }
+    }
+}

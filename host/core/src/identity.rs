@@ -1,0 +1,33 @@
+//! What a new host tells its router about itself.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use hotplate_protocol::Caller;
+use hotplate_router::Identity;
+
+use crate::config::Config;
+use crate::error::StartError;
+use crate::files::resolve_directory;
+
+/// `listeners` are URLs, with the Unix socket's last.
+pub fn identify(config: &Config, listeners: Vec<String>, private: bool) -> Result<Arc<Identity>, StartError> {
+    let named = config.workspace.as_deref();
+    let path = named.unwrap_or(Path::new("."));
+    let workspace = resolve_directory(path).map_err(StartError::about("the workspace", path))?;
+    let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
+    let accidental =
+        named.is_none() && (&*workspace == "/" || home.is_some_and(|home| home == Path::new(&*workspace)));
+    Ok(Arc::new(Identity {
+        id: uuid::Uuid::new_v4().simple().to_string(),
+        version: env!("CARGO_PKG_VERSION"),
+        pid: std::process::id(),
+        parent_pid: std::os::unix::process::parent_id(),
+        private,
+        caller: Caller::new(None, workspace, accidental),
+        data_dir: config.data_dir.display().to_string(),
+        listeners,
+        limits: config.limits.clone(),
+        hooks: config.hooks.clone(),
+    }))
+}

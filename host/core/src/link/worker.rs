@@ -1,0 +1,94 @@
+//! The worker process: one generation of one plugin, and a pump between its link and the host's socket.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hotplate_abi::{Linked, Port};
+use hotplate_protocol::link::{self, MessageSplitter};
+use hotplate_protocol::{Error, ErrorCode};
+use rustix::event::{PollFd, PollFlags};
+
+use super::open::load_library;
+use super::outflow::Outflow;
+
+/// How long the plugin gets to drop its state once the host has gone.
+const PARTING: Duration = Duration::from_millis(500);
+const LARGEST_READ: usize = 64 * 1024;
+
+/// Runs the `library`, or else the built-in, of `plugin`. Standard input is the socket to the host.
+pub fn run_worker(plugin: &str, library: Option<&Path>, builtins: &[Linked]) -> io::Result<()> {
+    let mut socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    socket.peer_addr()?;
+    // So that neither the plugin nor anything it starts can read from the link.
+    rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+    let lifeline = socket.try_clone()?;
+    std::thread::Builder::new().name("lifeline".into()).spawn(move || exit_after(&lifeline))?;
+
+    let builtin = || builtins.iter().find(|builtin| builtin.name == plugin).map(|builtin| builtin.open);
+    let open = match library
+        .map_or_else(|| builtin().ok_or("it is not built in".to_owned()), |copy| load_library(copy, plugin))
+    {
+        Ok(open) => open,
+        Err(problem) => {
+            let mut refusal = Vec::new();
+            link::write_outcome(&mut refusal, 0, Err(&Error::new(ErrorCode::Failed, problem)));
+            return socket.write_all(&refusal);
+        }
+    };
+    let (reader, outflow) = (socket.try_clone()?, Arc::new(Outflow::new(socket)));
+    let (sink, flusher) = (ClosesOnDrop(outflow.clone()), outflow.clone());
+    let link = open(Port::new(move |bytes| sink.push(bytes)));
+    std::thread::Builder::new().name("pump".into()).spawn(move || pump_in(reader, &link, &flusher))?;
+    outflow.write_until_closed();
+    exit()
+}
+
+struct ClosesOnDrop(Arc<Outflow>);
+
+impl ClosesOnDrop {
+    fn push(&self, bytes: &[u8]) {
+        self.0.push(bytes);
+    }
+}
+
+impl Drop for ClosesOnDrop {
+    fn drop(&mut self) {
+        self.0.close();
+    }
+}
+
+fn pump_in(mut socket: UnixStream, link: &Port, outflow: &Outflow) {
+    let (mut splitter, mut buffer) = (MessageSplitter::default(), vec![0; LARGEST_READ]);
+    loop {
+        match socket.read(&mut buffer) {
+            Ok(length @ 1..) => splitter.writable().extend_from_slice(&buffer[..length]),
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            _ => return,
+        }
+        match splitter.whole_messages() {
+            Ok([]) => {}
+            Ok(messages) => outflow.batch(|| link.send(messages)),
+            Err(_) => return,
+        }
+    }
+}
+
+/// Ends the process soon after the host's end of the socket closes, whatever the plugin is doing.
+fn exit_after(lifeline: &UnixStream) {
+    while rustix::event::poll(&mut [PollFd::new(lifeline, PollFlags::HUP)], None)
+        == Err(rustix::io::Errno::INTR)
+    {}
+    std::thread::sleep(PARTING);
+    exit()
+}
+
+fn exit() -> ! {
+    // The host made this process a group leader; the group is whatever the plugin started by itself.
+    let _ = rustix::process::kill_process_group(rustix::process::getpid(), rustix::process::Signal::KILL);
+    std::process::exit(0)
+}

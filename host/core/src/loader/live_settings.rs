@@ -1,0 +1,92 @@
+//! The configuration as its files have it now. Only plugins' tables take effect without a restart.
+
+use std::sync::Arc;
+
+use hotplate_protocol::did_you_mean;
+use hotplate_router::{Concern, Input};
+
+use super::sources::Candidates;
+use crate::config::{Config, Settings};
+use crate::shared_router::SharedRouter;
+
+pub struct LiveSettings {
+    router: SharedRouter,
+    /// What the host was started with.
+    initial: Config,
+    /// The latest that could be read.
+    pub current: Arc<Settings>,
+}
+
+impl LiveSettings {
+    pub fn new(router: &SharedRouter, settings: Settings) -> Self {
+        Self { router: router.clone(), initial: settings.config.clone(), current: Arc::new(settings) }
+    }
+
+    /// Reads the files again, and tells the router of what cannot be applied.
+    pub fn refresh(&mut self) {
+        let read = self.current.read_again().map_err(|error| error.to_string());
+        let is_loaded = |plugin: &str| self.router.read(|router| router.is_loaded(plugin));
+        let read =
+            read.and_then(|edited| misspelt_table(&self.current, &edited, is_loaded).map_or(Ok(edited), Err));
+        let problem = match read {
+            Ok(settings) => {
+                let changed = host_keys_that_differ(&self.initial, &settings.config);
+                self.current = Arc::new(settings);
+                (!changed.is_empty())
+                    .then(|| format!("{} changed; restart the host to apply that", changed.join(", ")))
+            }
+            Err(error) => Some(format!("the edit is not applied: {error}")),
+        };
+        self.router.handle(Input::Problem(Concern::Configuration, problem));
+    }
+}
+
+pub(super) fn is_enabled(settings: &Settings, plugin: &str) -> bool {
+    settings.config.plugins.get(plugin).is_none_or(|table| table.enabled)
+}
+
+/// A line for each table and hook that names no plugin. It may be for one that is added later.
+pub(super) fn stray_names(settings: &Settings, found: &[Candidates]) -> Vec<String> {
+    let names = || found.iter().map(|candidates| &*candidates.plugin);
+    let tables = settings.config.plugins.keys().map(|plugin| (format!("plugins.{plugin}"), plugin));
+    let hooks = settings
+        .config
+        .hooks
+        .iter()
+        .enumerate()
+        .map(|(index, hook)| (format!("hooks[{index}].plugin"), &hook.plugin));
+    let stray = tables.chain(hooks).filter(|(_, plugin)| !names().any(|name| name == *plugin));
+    stray
+        .map(|(key, plugin)| {
+            format!(
+                "{}: {key}: there is no plugin `{plugin}`{}",
+                settings.origin(&key),
+                did_you_mean(plugin, names())
+            )
+        })
+        .collect()
+}
+
+/// Applying it would take a plugin's settings away, such as a policy's rules.
+fn misspelt_table(running: &Settings, edited: &Settings, is_loaded: impl Fn(&str) -> bool) -> Option<String> {
+    let (before, after) = (&running.config.plugins, &edited.config.plugins);
+    let emptied = || {
+        before
+            .keys()
+            .map(String::as_str)
+            .filter(|name| is_loaded(name) && before.get(*name) != after.get(*name))
+    };
+    after.keys().filter(|name| !before.contains_key(*name) && !is_loaded(name)).find_map(|name| {
+        let key = format!("plugins.{name}");
+        let meant = hotplate_protocol::nearest(name, emptied())?;
+        Some(format!("{}: {key}: there is no plugin `{name}`; did you mean `{meant}`?", edited.origin(&key)))
+    })
+}
+
+fn host_keys_that_differ(running: &Config, edited: &Config) -> Vec<String> {
+    let [running, edited] = [running, edited].map(|config| serde_json::to_value(config).unwrap_or_default());
+    let keys = running.as_object().into_iter().flat_map(serde_json::Map::keys);
+    keys.filter(|key| !["plugins", "client"].contains(&key.as_str()) && running[key] != edited[key])
+        .cloned()
+        .collect()
+}

@@ -1,0 +1,46 @@
+//! A plugin's code, and the configuration to start it with.
+
+use std::sync::{Arc, OnceLock};
+
+use hotplate_router::{Build, to_json};
+use sha2::{Digest, Sha256};
+
+use super::sources::Source;
+use crate::config::{ConfigError, Settings};
+
+pub struct Recipe {
+    pub plugin: String,
+    pub source: Source,
+    pub settings: Arc<Settings>,
+    /// Set if the plugin has rejected its table of the configuration.
+    pub rejected_settings: OnceLock<ConfigError>,
+}
+
+impl Recipe {
+    pub fn new(plugin: &str, source: Source, settings: Arc<Settings>) -> Arc<Self> {
+        Arc::new(Self { plugin: plugin.to_owned(), source, settings, rejected_settings: OnceLock::new() })
+    }
+
+    pub fn table(&self) -> serde_json::Map<String, serde_json::Value> {
+        self.settings.config.plugins.get(&self.plugin).map(|table| table.rest.clone()).unwrap_or_default()
+    }
+
+    /// This recipe, as the router sees it.
+    pub fn build(self: &Arc<Self>) -> Build {
+        // A variable that has become another plugin's secret must leave this one's worker.
+        let secrets = self.settings.config.secret_variables(|_| true);
+        let (refusal_prefix, displaces) = match &self.source {
+            Source::Builtin(builtin) => (format!("cannot load the built-in `{}`: ", builtin.name), None),
+            Source::Embedded(_) => (String::new(), None),
+            source => (format!("cannot load {}: ", source.label()), source.displaces().map(Into::into)),
+        };
+        Build {
+            fingerprint: Sha256::digest(to_json(&(self.source.code_mark(), self.table(), secrets))).into(),
+            source: self.source.label(),
+            refusal_prefix,
+            is_on_trial: self.source.is_on_trial(),
+            displaces,
+            recipe: self.clone(),
+        }
+    }
+}

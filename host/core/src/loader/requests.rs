@@ -1,0 +1,155 @@
+//! The loader's thread, and what the host's commands ask of it.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use hotplate_protocol::{Error, ErrorCode, did_you_mean};
+use hotplate_router::{CallId, Input, LoadRequest, Report, to_json};
+use tokio::sync::oneshot;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::install::{add_plugin, hidden_copy, remove_plugin};
+use super::live_settings::is_enabled;
+use super::queue::{LoaderInbox, Reply, reloaded};
+use super::scanning::Loader;
+use super::sources::Source;
+use crate::error::StartError;
+
+impl Loader {
+    /// Returns once the plugins that are there now have loaded. It goes on watching until the guard is dropped.
+    pub async fn start(mut self, inbox: LoaderInbox) -> Result<DropGuard, StartError> {
+        let (runtime, unwanted, (loaded, outcome)) =
+            (tokio::runtime::Handle::current(), CancellationToken::new(), oneshot::channel());
+        let (guard, scratch_dir) = (unwanted.clone().drop_guard(), self.scanner.scratch_dir.clone());
+        let work = async move {
+            let outcome = self.load_all().await;
+            let is_up = outcome.is_ok();
+            if loaded.send(outcome).is_ok() && is_up {
+                self.serve(inbox).await;
+            }
+        };
+        let thread = std::thread::Builder::new().name("loader".into());
+        let failed = StartError::about("the loader's directory", &scratch_dir);
+        thread
+            .spawn(move || runtime.block_on(unwanted.run_until_cancelled(work)))
+            .map_err(|error| failed(error.to_string()))?;
+        outcome.await.map_err(|error| failed(error.to_string()))?.map(|()| guard)
+    }
+
+    async fn serve(&mut self, mut inbox: LoaderInbox) {
+        let rescan = inbox.rescan.clone();
+        loop {
+            let request = tokio::select! {
+                () = self.watcher.settled() => None,
+                () = rescan.notified() => None,
+                Some(request) = inbox.next_request(&self.router) => Some(request),
+            };
+            match request {
+                Some((reply, request)) => self.obey(reply, request).await,
+                None => drop(self.rescan(None, false).await),
+            }
+        }
+    }
+
+    async fn rescan(
+        &mut self,
+        awaited: Option<&str>,
+        is_forced: bool,
+    ) -> impl Future<Output = Report> + use<> {
+        let found = self.find();
+        self.offer_all(found, awaited, is_forced).await
+    }
+
+    async fn obey(&mut self, reply: Reply, request: LoadRequest) {
+        match request {
+            LoadRequest::Reload { name } => self.reload(reply, &name).await,
+            LoadRequest::Try { path, library } => match self.begin_trial(reply.call, path, library) {
+                Ok(Some(plugin)) => drop(self.rescan(Some(&plugin), true).await),
+                Ok(None) => {}
+                Err(error) => reply.send(Err(error)),
+            },
+            LoadRequest::Add { library, dry_run } => self.add(reply, &library, dry_run).await,
+            LoadRequest::Remove { name } => match remove_plugin(&self.settings.current, &name) {
+                Ok(_) => {
+                    let report = self.rescan(Some(&name), false).await;
+                    reply.send_later(async {
+                        report.await;
+                        Ok(to_json(&()))
+                    });
+                }
+                Err(error) => reply.send(Err(error)),
+            },
+        }
+    }
+
+    async fn reload(&mut self, reply: Reply, name: &str) {
+        let found = self.find();
+        let verdict = if found.contains_key(name) {
+            self.check_enabled(name)
+        } else {
+            let hint = did_you_mean(name, found.keys().map(String::as_str));
+            Err(Error::new(ErrorCode::NotFound, format_args!("there is no plugin `{name:.200}`{hint}")))
+        };
+        let report = self.offer_all(found, Some(name), verdict.is_ok()).await;
+        match verdict {
+            Ok(()) => reply.send_later(reloaded(report)),
+            Err(error) => reply.send(Err(error)),
+        }
+    }
+
+    fn check_enabled(&self, name: &str) -> Result<(), Error> {
+        if is_enabled(&self.settings.current, name) {
+            return Ok(());
+        }
+        let problem = format!("the plugin `{name}` is turned off by plugins.{name}.enabled");
+        Err(Error::new(ErrorCode::Unavailable, problem))
+    }
+
+    /// Returns the plugin that the library holds, unless the call has ended meanwhile.
+    fn begin_trial(
+        &mut self,
+        call: CallId,
+        path: PathBuf,
+        sent: Option<Vec<u8>>,
+    ) -> Result<Option<String>, Error> {
+        let copy = sent.map(|bytes| hidden_copy(&bytes[..], &self.scanner.scratch_dir)).transpose();
+        let library = copy
+            .map_err(|error| error.to_string())
+            .and_then(|copy| self.scanner.admit(copy.as_ref().map_or(&path, |copy| copy.path())))
+            .map_err(|problem| {
+                Error::new(ErrorCode::Failed, format_args!("cannot load {}: {problem}", path.display()))
+            })?;
+        let plugin = library.plugin.clone();
+        self.check_enabled(&plugin)?;
+        self.router.handle(Input::TrialStaged(call, &plugin));
+        if self.router.read(|router| router.trial_of(&plugin)) != Some(call) {
+            return Ok(None);
+        }
+        let source = Source::Library { path, library: Arc::new(library), displaces: None, on_trial: true };
+        self.trials.insert(plugin.clone(), (call, source));
+        Ok(Some(plugin))
+    }
+
+    async fn add(&mut self, reply: Reply, library: &[u8], dry_run: bool) {
+        let loaded = self.router.read(|router| router.describe());
+        let added = match add_plugin(
+            &self.settings.current,
+            library,
+            Path::new("the library"),
+            Some(&loaded),
+            dry_run,
+        )
+        .await
+        {
+            Ok(added) if !dry_run => added,
+            outcome => return reply.send(outcome.map(|checked| to_json(&checked))),
+        };
+        let report = self.rescan(Some(&added.manifest.name), true).await;
+        reply.send_later(async move {
+            match report.await.refusal {
+                Some(refusal) => Err(Error::new(refusal.code, format_args!("it was added, but {refusal}"))),
+                None => Ok(to_json(&added)),
+            }
+        });
+    }
+}

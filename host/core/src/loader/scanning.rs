@@ -1,0 +1,155 @@
+//! Offering the router what the plugin directories and the configuration hold.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::sync::Arc;
+
+use hotplate_router::{CallId, Input, Report};
+
+use super::live_settings::{LiveSettings, is_enabled, stray_names};
+use super::recipe::Recipe;
+use super::sources::{Builtin, Candidates, Scanner, Source};
+use super::watcher::Watcher;
+use crate::config::{Settings, create_private_dir};
+use crate::error::StartError;
+use crate::shared_router::SharedRouter;
+
+/// Each plugin's sources, best first.
+pub(super) type Found = BTreeMap<String, Vec<Source>>;
+
+/// Its methods block, so it runs on a thread of its own.
+pub struct Loader {
+    pub(super) router: SharedRouter,
+    pub(super) settings: LiveSettings,
+    pub(super) scanner: Scanner,
+    pub(super) watcher: Watcher,
+    /// Built-ins that run only while the configuration has a table for them.
+    dormant: &'static [&'static str],
+    /// The library of each plugin's `TryPlugin` call.
+    pub(super) trials: BTreeMap<String, (CallId, Source)>,
+    /// The plugins that were last offered something.
+    offered: BTreeSet<String>,
+    /// Tables and hooks that name no plugin, and have been logged.
+    strays: Vec<String>,
+}
+
+impl Loader {
+    pub fn new(
+        router: &SharedRouter,
+        settings: Settings,
+        builtins: &[Builtin],
+        dormant: &'static [&'static str],
+        scratch_dir: &Path,
+    ) -> Result<Self, StartError> {
+        let scanner = Scanner::new(&settings, builtins, scratch_dir)?;
+        // The default directory is made, so that it can be watched; a named one has just been checked.
+        scanner.directories.iter().for_each(|directory| drop(create_private_dir(directory)));
+        Ok(Self {
+            router: router.clone(),
+            settings: LiveSettings::new(router, settings),
+            scanner,
+            watcher: Watcher::new(),
+            dormant,
+            trials: BTreeMap::new(),
+            offered: BTreeSet::new(),
+            strays: Vec::new(),
+        })
+    }
+
+    /// Loads what is there at the start. A bad library is only reported, but bad settings stop the host.
+    pub(super) async fn load_all(&mut self) -> Result<(), StartError> {
+        for Candidates { plugin, sources } in self.scan() {
+            if is_enabled(&self.settings.current, &plugin) {
+                let recipes = self.recipes(&plugin, sources);
+                self.offer(&plugin, &recipes, false).await;
+                if let Some(problem) = recipes.iter().find_map(|recipe| recipe.rejected_settings.get()) {
+                    return Err(problem.clone().into());
+                }
+            }
+        }
+        self.router.handle(Input::Booted);
+        Ok(())
+    }
+
+    fn scan(&mut self) -> Vec<Candidates> {
+        self.watcher.aim(&self.scanner.directories, self.settings.current.files_to_watch());
+        self.settings.refresh();
+        self.scanner.scan();
+        let mut found = self.scanner.candidates();
+        let strays = stray_names(&self.settings.current, &found);
+        strays.iter().filter(|line| !self.strays.contains(line)).for_each(|line| tracing::warn!("{line}"));
+        self.strays = strays;
+        found.retain_mut(|Candidates { plugin, sources }| {
+            let is_asleep = self.dormant.contains(&&**plugin)
+                && !self.settings.current.config.plugins.contains_key(plugin);
+            sources.retain(|source| !(is_asleep && matches!(source, Source::Builtin(_))));
+            !(is_asleep && sources.is_empty())
+        });
+        found
+    }
+
+    /// All that there is now, with trials ahead of the rest. It must then be given to `offer_all`.
+    pub(super) fn find(&mut self) -> Found {
+        let mut found: Found = self.scan().into_iter().map(|found| (found.plugin, found.sources)).collect();
+        self.trials
+            .retain(|plugin, (call, _)| self.router.read(|router| router.trial_of(plugin)) == Some(*call));
+        for (plugin, (_, source)) in &self.trials {
+            found.entry(plugin.clone()).or_default().insert(0, source.clone());
+        }
+        found
+    }
+
+    fn recipes(&self, plugin: &str, sources: Vec<Source>) -> Vec<Arc<Recipe>> {
+        sources.into_iter().map(|source| Recipe::new(plugin, source, self.settings.current.clone())).collect()
+    }
+
+    fn offer(
+        &mut self,
+        plugin: &str,
+        recipes: &[Arc<Recipe>],
+        is_forced: bool,
+    ) -> impl Future<Output = Report> + use<> {
+        if recipes.is_empty() {
+            self.offered.remove(plugin)
+        } else {
+            self.offered.insert(plugin.to_owned())
+        };
+        self.router.offer(plugin, recipes.iter().map(Recipe::build).collect(), is_forced)
+    }
+
+    /// Returns the report on the plugin that is `awaited`. With `is_forced` that one starts a new generation even if nothing
+    /// has changed.
+    pub(super) async fn offer_all(
+        &mut self,
+        mut found: Found,
+        awaited: Option<&str>,
+        is_forced: bool,
+    ) -> impl Future<Output = Report> + use<> {
+        found.retain(|plugin, _| is_enabled(&self.settings.current, plugin));
+        self.offered.iter().for_each(|plugin| _ = found.entry(plugin.clone()).or_default());
+
+        // A plugin that has overwritten another's file goes first: the other stays only if it fails.
+        let displaces = |sources: &[Source]| sources.first().and_then(Source::displaces).is_some();
+        let (newcomers, others): (Vec<_>, Vec<_>) =
+            found.into_iter().partition(|(_, sources)| displaces(sources));
+        let (mut known, mut pending) = (Report::default(), None);
+        for (plugin, sources) in newcomers.into_iter().chain(others) {
+            let (is_newcomer, is_awaited) = (displaces(&sources), awaited == Some(&plugin));
+            let is_forced = is_forced && is_awaited;
+            if !is_newcomer && !is_forced && self.scanner.is_overwritten(&plugin) {
+                continue;
+            }
+            let report = self.offer(&plugin, &self.recipes(&plugin, sources), is_forced);
+            if is_newcomer {
+                let report = report.await;
+                if report.is_up_to_date {
+                    self.scanner.settle(&plugin);
+                }
+                known = if is_awaited { report } else { known };
+            } else if is_awaited {
+                pending = Some(report);
+            }
+        }
+        async { if let Some(report) = pending { report.await } else { known } }
+    }
+}

@@ -1,0 +1,154 @@
+//! Who is let in, before either protocol has its say.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hotplate_protocol::{Error, ErrorCode};
+use hotplate_router::{Fault, too_many_connections};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::{Instant, timeout_at};
+use tokio_util::task::TaskTracker;
+
+use super::gate::Gate;
+use super::stream::Stream;
+use super::tickets::Tickets;
+use super::visitor::{Port, Shared, Visitor};
+use super::{bind, http, tcp, tls};
+use crate::config::{self, Config, Protocol};
+use crate::error::StartError;
+use crate::files::Tokens;
+use crate::shared_router::SharedRouter;
+use crate::transport::accept::{Room, accept_forever, out_of_descriptors, refuse_at_once};
+use crate::transport::connection::{note_refusal, refusal_frame};
+
+/// A peer that has vanished is probed after this much silence.
+const KEEPALIVE: Duration = Duration::from_secs(60);
+/// Connections past the limit that may be waiting to hear why at one time. Further ones are told what can be said at once.
+const MOST_BEING_REFUSED: usize = 64;
+
+#[derive(Default)]
+pub struct Network(Vec<(TcpListener, Arc<Port>)>);
+
+impl Network {
+    pub fn bind(config: &Config) -> Result<Self, StartError> {
+        let mut bound = Vec::new();
+        for (name, settings) in config.listeners.iter().filter(|(_, settings)| !settings.address.is_empty()) {
+            let failed = |problem| StartError::Listener { name: name.clone(), problem };
+            let Some(protocol) = settings.protocol(name) else { continue };
+            let port = Arc::new(Port {
+                settings: settings.clone(),
+                protocol,
+                tls: tls::acceptor(settings).map_err(failed)?,
+            });
+            for &address in &settings.address {
+                bound.push((bind::listen(address, name, settings).map_err(failed)?, port.clone()));
+            }
+        }
+        Ok(Self(bound))
+    }
+
+    pub fn urls(&self) -> impl Iterator<Item = String> {
+        self.0
+            .iter()
+            .filter_map(|(socket, port)| Some(format!("{}://{}", port.scheme(), socket.local_addr().ok()?)))
+    }
+
+    pub fn asks_for_tokens(&self) -> bool {
+        self.0.iter().any(|(_, port)| port.settings.auth == config::Auth::Token)
+    }
+
+    /// Never completes. Dropping it closes the listeners.
+    pub async fn accept(self, router: &SharedRouter, tokens: &Arc<Tokens>, connections: &TaskTracker) {
+        let shared = Arc::new(Shared {
+            router: router.clone(),
+            tokens: tokens.clone(),
+            gate: Gate::default(),
+            tickets: Tickets::default(),
+            connections: connections.clone(),
+            sockets: Arc::new(Semaphore::new(router.limits().connections.get().min(Semaphore::MAX_PERMITS))),
+            being_refused: Arc::new(Semaphore::new(MOST_BEING_REFUSED)),
+        });
+        let listening = self.0.iter().map(|(listener, port)| {
+            accept_forever(
+                || listener.accept(),
+                |socket, address, room| admit(&shared, port, socket, address, room),
+            )
+        });
+        futures_util::future::join_all(listening).await;
+        std::future::pending().await
+    }
+}
+
+fn admit(shared: &Arc<Shared>, port: &Arc<Port>, socket: TcpStream, address: SocketAddr, room: Room) {
+    // A listener on [::] sees an IPv4 peer in its IPv6 form.
+    let address = SocketAddr::new(address.ip().to_canonical(), address.port());
+    if port
+        .settings
+        .allow
+        .as_ref()
+        .is_some_and(|allowed| !allowed.iter().any(|block| block.0.contains(&address.ip())))
+    {
+        let problem = format!("{address} is not on the listener's allow-list");
+        return note_refusal(&shared.router, &("not_allowed", Error::new(ErrorCode::Forbidden, problem)));
+    }
+    let greet = |socket, slot, refusal| {
+        shared.connections.spawn(greet(shared.clone(), port.clone(), socket, address, slot, refusal));
+    };
+    let fault = match (room == Room::ToServe).then(|| shared.sockets.clone().try_acquire_owned()) {
+        Some(Ok(slot)) => return greet(socket, slot, None),
+        Some(Err(_)) => too_many_connections(shared.router.limits()),
+        None => out_of_descriptors(),
+    };
+    if let Some(slot) = shared.being_refused.clone().try_acquire_owned().ok().filter(|_| room != Room::None) {
+        return greet(socket, slot, Some(fault));
+    }
+    note_refusal(&shared.router, &fault);
+    match port.protocol {
+        // Nothing can be said before a handshake.
+        _ if port.tls.is_some() => {}
+        Protocol::Tcp => refuse_at_once(socket, &refusal_frame(None, &fault)),
+        Protocol::Http => refuse_at_once(socket, &http::refusal_bytes(fault.1)),
+    }
+}
+
+async fn greet(
+    shared: Arc<Shared>,
+    port: Arc<Port>,
+    socket: TcpStream,
+    address: SocketAddr,
+    slot: OwnedSemaphorePermit,
+    refusal: Option<Fault>,
+) {
+    let router = &shared.router;
+    let _ = socket.set_nodelay(true);
+    let _ = rustix::net::sockopt::set_socket_keepalive(&socket, true);
+    let _ = rustix::net::sockopt::set_tcp_keepidle(&socket, KEEPALIVE);
+    let deadline = Instant::now() + router.limits().unauthenticated_time;
+    let stream = match &port.tls {
+        None => Stream::new(socket, slot),
+        Some(tls) => {
+            match router.stopping().run_until_cancelled(timeout_at(deadline, tls.accept(socket))).await {
+                Some(Ok(Ok(secured))) => Stream::new(secured, slot),
+                None => return,
+                Some(failed) => {
+                    let cause = failed
+                        .ok()
+                        .and_then(Result::err)
+                        .map_or("it took too long".to_owned(), |error| error.to_string());
+                    let problem = format!("the TLS handshake with {address} failed: {cause}");
+                    return note_refusal(
+                        router,
+                        &("tls_failed", Error::new(ErrorCode::Unauthenticated, problem)),
+                    );
+                }
+            }
+        }
+    };
+    let visitor = Visitor { stream, address, deadline, refusal };
+    match port.protocol {
+        Protocol::Tcp => tcp::serve(&shared, &port, visitor).await,
+        Protocol::Http => http::serve(shared, port, visitor).await,
+    }
+}

@@ -1,0 +1,66 @@
+//! The builds that a plugin could run, and how trying one went.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use hotplate_protocol::Error;
+use hotplate_protocol::host::PluginInfo;
+use hotplate_protocol::link::Manifest;
+
+use crate::base::OfferId;
+
+/// Equal for two builds that would give the same generation.
+pub type Fingerprint = [u8; 32];
+
+/// A plugin's code with its settings. The router chooses among builds, and does not know what they are made of.
+#[derive(Clone)]
+pub struct Build {
+    pub fingerprint: Fingerprint,
+    /// A library's path, or `built-in`.
+    pub source: String,
+    /// What a refusal of it begins with, such as "cannot load <path>: ".
+    pub refusal_prefix: String,
+    /// It came from `TryPlugin`.
+    pub is_on_trial: bool,
+    /// The other plugin whose file this one has overwritten.
+    pub displaces: Option<String>,
+    /// Whatever the shell needs in order to launch it.
+    pub recipe: Arc<dyn Any + Send + Sync>,
+}
+
+impl Build {
+    /// `cause`, as one line that names this build.
+    pub fn refusal(&self, cause: &Error) -> Error {
+        let one_line = cause.message.split_whitespace().collect::<Vec<_>>().join(" ");
+        Error::new(cause.code, format_args!("{}{one_line}", self.refusal_prefix))
+    }
+}
+
+/// All that one plugin could run now.
+pub struct Offer {
+    /// For the [`Report`].
+    pub id: OfferId,
+    pub plugin: String,
+    /// Best first. Empty if the plugin has been removed.
+    pub builds: Vec<Build>,
+    /// The best build gets a new generation even if it is serving already, and the report waits for its `on_start`.
+    pub is_forced: bool,
+}
+
+/// What a launched generation said of itself.
+pub struct Handshake {
+    pub manifest: Manifest,
+    pub pid: u32,
+    /// It will say how its `on_start` ended. One that was built with the first SDK does not.
+    pub reports_start: bool,
+}
+
+/// What came of an [`Offer`].
+#[derive(Clone, Default)]
+pub struct Report {
+    /// The best build is the one that is serving.
+    pub is_up_to_date: bool,
+    /// Why it is not.
+    pub refusal: Option<Error>,
+    pub info: Option<PluginInfo>,
+}

@@ -1,0 +1,56 @@
+//! Which events a subscriber wants.
+
+use hotplate_protocol::Error;
+
+use super::event::Event;
+use crate::base::Glob;
+
+/// Every published event is matched against every glob, so a client may not make that expensive.
+const MOST_GLOBS: usize = 256;
+const LONGEST_GLOB: usize = 256;
+
+/// The default admits the events that plugins declare as default.
+#[derive(Default)]
+pub struct Filter {
+    names: Option<Vec<Glob>>,
+    directory: Option<String>,
+    subject: Option<String>,
+}
+
+impl Filter {
+    pub fn new(
+        globs: Option<&[String]>,
+        directory: Option<String>,
+        subject: Option<String>,
+    ) -> Result<Self, Error> {
+        Self::check_globs("events", globs.unwrap_or_default())?;
+        Ok(Self {
+            names: globs.map(|globs| globs.iter().map(|glob| Glob::new(glob)).collect()),
+            directory,
+            subject,
+        })
+    }
+
+    pub fn check_globs(field: &str, globs: &[String]) -> Result<(), Error> {
+        if globs.len() > MOST_GLOBS || globs.iter().any(|glob| glob.len() > LONGEST_GLOB) {
+            let problem = format!("at most {MOST_GLOBS} globs, of at most {LONGEST_GLOB} bytes each");
+            return Err(Error::invalid(field, problem));
+        }
+        Ok(())
+    }
+
+    pub fn nothing() -> Self {
+        Self { names: Some(Vec::new()), ..Self::default() }
+    }
+
+    pub fn admits(&self, event: &Event) -> bool {
+        let head = event.head();
+        // An event with no directory is about the host, and so concerns every directory.
+        (self.directory.is_none() || head.directory.is_none() || self.directory == head.directory)
+            && (self.subject.is_none() || self.subject == head.subject)
+            && self
+                .names
+                .as_ref()
+                .map_or(event.is_default(), |globs| globs.iter().any(|glob| glob.matches(&head.name)))
+    }
+}

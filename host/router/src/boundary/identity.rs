@@ -1,0 +1,32 @@
+//! What is fixed for the life of a host.
+
+use hotplate_protocol::Caller;
+use serde::{Deserialize, Serialize};
+
+use crate::base::Limits;
+
+pub struct Identity {
+    /// New at each start.
+    pub id: String,
+    pub version: &'static str,
+    pub pid: u32,
+    pub parent_pid: u32,
+    /// It belongs to one command line.
+    pub private: bool,
+    /// Who a call is made as before a connection or a directory is known.
+    pub caller: Caller,
+    pub data_dir: String,
+    /// URLs, with the Unix socket's last.
+    pub listeners: Vec<String>,
+    pub limits: Limits,
+    pub hooks: Vec<Hook>,
+}
+
+/// One `[[hooks]]` table of the configuration.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Hook {
+    pub plugin: String,
+    /// Globs.
+    pub commands: Vec<String>,
+}

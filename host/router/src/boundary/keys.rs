@@ -1,0 +1,120 @@
+//! Get, scan and commit, written once over the ordered keys of either disk or memory.
+
+use std::ops::Bound;
+
+use hotplate_protocol::link::{Batch, Entry, Page, PublishHead, Scan, Write};
+use hotplate_protocol::{Error, ErrorCode};
+use serde_json::value::RawValue;
+
+use crate::base::to_json;
+
+const MOST_ENTRIES: usize = 1000;
+/// Only a page of one entry is longer than this.
+const PAGE_BYTES: usize = 4 * 1024 * 1024;
+
+pub type Row = Entry<Box<RawValue>>;
+
+/// The keys from `from` up to, and not including, `before`.
+pub struct KeyRange {
+    pub from: Vec<u8>,
+    pub before: Vec<u8>,
+}
+
+impl KeyRange {
+    pub fn prefix(prefix: &str) -> Self {
+        // No UTF-8 text holds this byte, so it sorts after every continuation of the prefix.
+        Self { from: prefix.into(), before: [prefix.as_bytes(), &[0xFF]].concat() }
+    }
+
+    pub fn exactly(key: &str) -> Self {
+        Self { from: key.into(), before: [key.as_bytes(), &[0]].concat() }
+    }
+
+    fn of(scan: &Scan) -> Self {
+        let Self { from, before } = Self::prefix(&scan.prefix);
+        match scan.after.as_deref().map(Self::exactly) {
+            Some(after) if scan.reverse => Self { before: after.from.clamp(from.clone(), before), from },
+            Some(after) => Self { from: after.before.clamp(from, before.clone()), before },
+            None => Self { from, before },
+        }
+    }
+
+    pub fn bounds(&self) -> (Bound<&[u8]>, Bound<&[u8]>) {
+        (Bound::Included(&self.from), Bound::Excluded(&self.before))
+    }
+}
+
+/// One plugin's keys.
+pub trait Table {
+    /// Offers rows to `visit` for as long as it returns true.
+    fn visit(&self, range: &KeyRange, reverse: bool, visit: &mut dyn FnMut(Row) -> bool)
+    -> Result<(), Error>;
+    /// Applies all the writes. After an error the caller must discard the table's changes.
+    fn apply(&mut self, writes: Vec<Write>) -> Result<(), Error>;
+
+    fn get(&self, key: &str) -> Result<Option<Row>, Error> {
+        let mut found = None;
+        self.visit(&KeyRange::exactly(key), false, &mut |row| found.replace(row).is_some())?;
+        Ok(found)
+    }
+}
+
+pub enum Operation {
+    Get(String),
+    Scan(Scan),
+    /// The JSON of a [`Batch`].
+    Commit(Vec<u8>),
+}
+
+#[derive(Default)]
+pub struct Done {
+    pub reply: Vec<u8>,
+    /// To be published now that the batch is stored.
+    pub events: Vec<(PublishHead, Box<RawValue>)>,
+}
+
+impl Operation {
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Get(key) => key.len(),
+            Self::Scan(scan) => scan.prefix.len() + scan.after.as_ref().map_or(0, String::len),
+            Self::Commit(batch) => batch.len(),
+        }
+    }
+
+    pub fn run(&self, table: &mut dyn Table) -> Result<Done, Error> {
+        let reply = match self {
+            Self::Get(key) => to_json(&table.get(key)?),
+            Self::Scan(scan) => to_json(&page(table, scan)?),
+            Self::Commit(batch) => return commit(table, hotplate_protocol::decode(batch)?),
+        };
+        Ok(Done { reply, events: Vec::new() })
+    }
+}
+
+fn page(table: &dyn Table, scan: &Scan) -> Result<Page<Box<RawValue>>, Error> {
+    let limit = scan.limit.unwrap_or(MOST_ENTRIES).min(MOST_ENTRIES);
+    let (mut page, mut bytes) = (Page::default(), 0);
+    table.visit(&KeyRange::of(scan), scan.reverse, &mut |row| {
+        bytes += row.key.len() + row.value.get().len();
+        page.more = page.entries.len() >= limit || (bytes > PAGE_BYTES && !page.entries.is_empty());
+        if !page.more {
+            page.entries.push(row);
+        }
+        !page.more
+    })?;
+    Ok(page)
+}
+
+fn commit(table: &mut dyn Table, batch: Batch) -> Result<Done, Error> {
+    for (key, revision) in &batch.expect {
+        if table.get(key)?.map(|row| row.revision) != *revision {
+            return Err(Error::new(
+                ErrorCode::Conflict,
+                format_args!("the key `{key}` has changed since it was read"),
+            ));
+        }
+    }
+    table.apply(batch.writes)?;
+    Ok(Done { reply: to_json(&()), events: batch.events })
+}

@@ -1,0 +1,26 @@
+//! What crosses between the router and the shell that performs its effects.
+
+mod build;
+mod client;
+mod directory;
+mod effect;
+mod event;
+mod filter;
+mod identity;
+mod input;
+mod keys;
+mod permit;
+mod usage;
+
+pub use build::{Build, Fingerprint, Handshake, Offer, Report};
+pub use client::{Arrival, Fault, Manner, Output, Parcel, too_many_connections};
+pub(crate) use directory::out_of_bounds;
+pub use directory::{Resolution, enter};
+pub use effect::{ChildAction, Effect, JobName, LoadRequest, StoreWork, TokenRequest};
+pub use event::Event;
+pub(crate) use filter::Filter;
+pub use identity::{Hook, Identity};
+pub use input::{ChildNews, Concern, Input, Stored};
+pub use keys::{Done, KeyRange, Operation, Row, Table};
+pub use permit::{Permit, TokenList, hash_token};
+pub use usage::{Occupancy, Tally};

@@ -1,0 +1,137 @@
+//! The event bus: one sequence of events, filtered for each subscriber and kept for replay.
+
+use std::sync::Arc;
+
+use hotplate_protocol::Error;
+use hotplate_protocol::host::*;
+use hotplate_protocol::link::{self, Kind, Manifest, PublishHead};
+use hotplate_protocol::server::EventHead;
+
+use super::router::Router;
+use crate::base::{ClientId, ExchangeId, GenerationId, PluginRequest, check_payload, to_json};
+use crate::boundary::{Event, Filter};
+use crate::tables::feed::Feed;
+use crate::tables::generations::Stage;
+
+const CLIENT_EVENTS: [&str; 2] = [CLIENT_CONNECTED, CLIENT_DISCONNECTED];
+const PLUGIN_EVENTS: [&str; 3] = [PLUGIN_LOADED, PLUGIN_UNLOADED, PLUGIN_FAILED];
+/// The id under which a generation gets the events that its manifest subscribes to.
+const MANIFEST_FEED: u64 = 0;
+
+pub(super) fn is_own_event(name: &str) -> bool {
+    CLIENT_EVENTS.contains(&name) || PLUGIN_EVENTS.contains(&name)
+}
+
+pub(super) fn describe_own_events() -> impl Iterator<Item = EventInfo> {
+    let of_clients = CLIENT_EVENTS.into_iter().map(|name| EventInfo::of::<ClientInfo>(name, false));
+    of_clients.chain(PLUGIN_EVENTS.map(|name| EventInfo::of::<PluginInfo>(name, false)))
+}
+
+impl Router {
+    pub(super) fn publish_own(&mut self, name: &str, subject: &str, payload: &impl serde::Serialize) {
+        let head =
+            EventHead { name: name.to_owned(), subject: Some(subject.to_owned()), ..EventHead::default() };
+        self.publish(head, false, &to_json(payload));
+    }
+
+    pub(super) fn publish_for(&mut self, publisher: &Manifest, head: PublishHead, payload: &[u8]) {
+        let PublishHead { event, to } = head;
+        // The SDK has already failed the publisher for each of these.
+        let declared = publisher.events.iter().find(|declared| declared.name == event.name);
+        let fits = event
+            .check_size(payload.len(), self.limits().frame)
+            .and_then(|()| check_payload(payload, usize::MAX));
+        match (declared, fits, to) {
+            (Some(declared), Ok(()), None) => self.publish(event, declared.default, payload),
+            (Some(_), Ok(()), Some(client)) => {
+                let event = Event::new(EventHead { seq: None, ..event }, false, payload);
+                self.clients.send_event_to(&client, &Arc::new(event));
+            }
+            _ => tracing::error!(
+                plugin = publisher.name,
+                event = event.name,
+                "dropped an undeclared, malformed or oversized event"
+            ),
+        }
+    }
+
+    fn publish(&mut self, head: EventHead, is_default: bool, payload: &[u8]) {
+        let head = EventHead { seq: Some(self.ring.latest() + 1), ..head };
+        let event = Arc::new(Event::new(head, is_default, payload));
+        self.clients.broadcast(&event);
+        self.ring.push(event);
+        self.pump_feeds();
+    }
+
+    /// Works out a subscription whose directory has been resolved. The reply's `seq` is where its events start.
+    fn plan_subscription(&self, request: Subscribe) -> Result<(Filter, Subscribed), Error> {
+        let filter = Filter::new(request.events.as_deref(), request.directory, request.subject)?;
+        let is_same_host = request.host_id.is_none_or(|id| id == self.identity.id);
+        let (complete, seq) = match request.since {
+            None => (is_same_host, self.ring.latest()),
+            Some(since) if is_same_host && self.ring.reaches(since) => (true, since),
+            Some(_) => (false, self.ring.earliest()),
+        };
+        Ok((filter, Subscribed { complete, host_id: self.identity.id.clone(), seq }))
+    }
+
+    /// Returns the reply.
+    pub(super) fn subscribe_client(
+        &mut self,
+        client: ClientId,
+        request: Subscribe,
+    ) -> Result<Vec<u8>, Error> {
+        let (filter, subscribed) = self.plan_subscription(request)?;
+        self.clients.set_filter(client, filter, Some(subscribed.seq).filter(|&seq| seq < self.ring.latest()));
+        Ok(to_json(&subscribed))
+    }
+
+    pub(super) fn subscribe_plugin(&mut self, asker: PluginRequest, request: Subscribe) -> Result<(), Error> {
+        let (filter, subscribed) = self.plan_subscription(request)?;
+        if let Some(generation) = self.generations.get_mut(asker.generation) {
+            generation
+                .outbox()
+                .push(|out| link::write_bare(out, Kind::Progress, asker.id.into(), &to_json(&subscribed)));
+            generation.subscribe(asker.id, Feed::new(filter, subscribed.seq));
+        }
+        self.pump_feeds();
+        Ok(())
+    }
+
+    pub(super) fn credit_feed(&mut self, from: GenerationId, id: ExchangeId, bytes: usize) {
+        let Some(generation) = self.generations.get_mut(from) else { return };
+        let feed = match generation.stage() {
+            _ if id != MANIFEST_FEED.into() => generation.feed(id),
+            Stage::Current => self.plugins.get_mut(generation.plugin()).and_then(|plugin| plugin.feed()),
+            // The subscription has moved on, but this shows that its last events are being handled.
+            _ => return generation.note_progress(),
+        };
+        feed.into_iter().for_each(|feed| feed.credit(bytes));
+        self.pump_feeds();
+    }
+
+    /// Sends each plugin the events that it subscribes to, as far as its credit goes.
+    pub(super) fn pump_feeds(&mut self) {
+        for (feed, current) in self.plugins.iter_mut().filter_map(|plugin| plugin.open_feed()) {
+            if let Some(generation) = self.generations.get_mut(current) {
+                feed.pump(self.ring.after(feed.cursor()), MANIFEST_FEED.into(), generation.outbox());
+            }
+        }
+        for (_, generation) in self.generations.iter_mut() {
+            generation
+                .for_each_feed(|feed, id, outbox| feed.pump(self.ring.after(feed.cursor()), id, outbox));
+        }
+    }
+
+    /// Tells a plugin's current generation of the events and the jobs that its predecessors lost.
+    pub(super) fn report_losses(&mut self, name: &str) {
+        let Some(plugin) = self.plugins.get_mut(name) else { return };
+        let Some(current) = plugin.taker().ok().flatten().and_then(|id| self.generations.get_mut(id)) else {
+            return;
+        };
+        if plugin.take_missed_events() {
+            current.outbox().signal(Kind::Gap, MANIFEST_FEED);
+        }
+        plugin.take_losses().into_iter().for_each(|loss| current.tell_of_loss(loss));
+    }
+}

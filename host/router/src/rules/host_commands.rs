@@ -1,0 +1,334 @@
+//! The commands that the host answers itself. A new one is a row of `COMMANDS`, and the function that the row names.
+
+use base64::Engine;
+use hotplate_protocol::access::{CreateToken, ListTokens, RevokeToken, TOKEN_VARIABLE, grant};
+use hotplate_protocol::host::*;
+use hotplate_protocol::{Caller, Command, Error, ErrorCode, decode, did_you_mean};
+use schemars::JsonSchema;
+
+use super::router::{Router, host_is_stopping};
+use crate::base::{CallId, ClientId, ENTRY_COST, to_json};
+use crate::boundary::{Effect, Filter, LoadRequest, Permit, TokenRequest, hash_token};
+use crate::tables::calls::{CallState, Held, Lookup, LookupPurpose, Origin, Wait};
+
+static COMMANDS: &[HostCommand] = &[
+    HostCommand::of::<Authenticate>(authenticate).for_connections().for_any_token().skipping_hooks(),
+    HostCommand::of::<Subscribe>(subscribe).for_connections().for_any_token(),
+    HostCommand::of::<CancelRequest>(cancel_request).for_connections().for_any_token().skipping_hooks(),
+    HostCommand::of::<Describe>(describe).for_any_token(),
+    HostCommand::of::<GetStatus>(get_status).skipping_hooks(),
+    HostCommand::of::<ListPlugins>(list_plugins).skipping_hooks(),
+    HostCommand::of::<ReloadPlugin>(reload_plugin).for_admins().skipping_hooks(),
+    HostCommand::of::<TryPlugin>(try_plugin).for_admins().for_connections(),
+    HostCommand::of::<AddPlugin>(add_plugin).for_admins(),
+    HostCommand::of::<RemovePlugin>(remove_plugin).for_admins(),
+    HostCommand::of::<CreateToken>(create_token).for_admins(),
+    HostCommand::of::<ListTokens>(list_tokens).for_admins(),
+    HostCommand::of::<RevokeToken>(revoke_token).for_admins(),
+    HostCommand::of::<Shutdown>(shutdown).for_admins().skipping_hooks(),
+];
+
+/// The result, or `None` if that comes later.
+type Outcome = Result<Option<Vec<u8>>, Error>;
+
+struct Invocation<'a> {
+    id: CallId,
+    command: &'static str,
+    origin: Origin,
+    caller: &'a Caller,
+    data: &'a [u8],
+}
+
+impl Invocation<'_> {
+    fn connection(&self) -> Result<ClientId, Error> {
+        self.origin.client().ok_or_else(|| {
+            Error::new(
+                ErrorCode::Forbidden,
+                format_args!("`{}` is for connections, not plugins", self.command),
+            )
+        })
+    }
+}
+
+struct HostCommand {
+    name: &'static str,
+    describe: fn(&str) -> CommandInfo,
+    run: fn(&mut Router, &Invocation<'_>) -> Outcome,
+    grant: Option<&'static str>,
+    is_for_connections: bool,
+    is_for_any_token: bool,
+    skips_hooks: bool,
+}
+
+impl HostCommand {
+    const fn of<C>(run: fn(&mut Router, &Invocation<'_>) -> Outcome) -> Self
+    where
+        C: Command<Output: JsonSchema> + JsonSchema,
+    {
+        let describe = CommandInfo::of::<C, C::Output>;
+        Self {
+            name: C::NAME,
+            describe,
+            run,
+            grant: None,
+            is_for_connections: false,
+            is_for_any_token: false,
+            skips_hooks: false,
+        }
+    }
+
+    const fn for_admins(self) -> Self {
+        Self { grant: Some(grant::ADMIN), ..self }
+    }
+
+    /// It acts on the connection that sends it, so neither a plugin nor an HTTP request can.
+    const fn for_connections(self) -> Self {
+        Self { is_for_connections: true, ..self }
+    }
+
+    /// A token's list of commands need not name it, since it does nothing but what the token's other limits allow.
+    const fn for_any_token(self) -> Self {
+        Self { is_for_any_token: true, ..self }
+    }
+
+    /// It is needed in order to find and repair a hook that is down.
+    const fn skipping_hooks(self) -> Self {
+        Self { skips_hooks: true, ..self }
+    }
+}
+
+fn find(name: &str) -> Option<&'static HostCommand> {
+    COMMANDS.iter().find(|command| command.name == name)
+}
+
+pub fn is_host_command(name: &str) -> bool {
+    find(name).is_some()
+}
+
+/// Whether a command needs a connection that lasts.
+pub fn is_for_connections(name: &str) -> bool {
+    find(name).is_some_and(|command| command.is_for_connections)
+}
+
+pub(super) fn grant_for(name: &str) -> Option<&'static str> {
+    find(name)?.grant
+}
+
+pub(super) fn skips_hooks(name: &str) -> bool {
+    find(name).is_some_and(|command| command.skips_hooks)
+}
+
+/// Whether a token's list of commands, if there is one, lets it call this.
+pub(super) fn may_call(permit: Option<&Permit>, name: &str) -> bool {
+    permit.is_none_or(|permit| permit.lists_command(name))
+        || find(name).is_some_and(|command| command.is_for_any_token)
+}
+
+pub(super) fn describe_all() -> impl Iterator<Item = CommandInfo> {
+    COMMANDS.iter().map(|command| CommandInfo {
+        grant: command.grant.map(Into::into),
+        ..(command.describe)(command.name)
+    })
+}
+
+impl Router {
+    pub(super) fn run_host_command(&mut self, id: CallId, caller: &Caller, data: &[u8]) -> Result<(), Error> {
+        let Some(call) = self.calls.get(id) else { return Ok(()) };
+        let command = find(&call.command).ok_or_else(|| self.unknown_command(&call.command))?;
+        let invocation = Invocation { id, command: command.name, origin: call.origin.clone(), caller, data };
+        if command.is_for_connections {
+            invocation.connection()?;
+        }
+        if let Some(result) = (command.run)(self, &invocation)? {
+            self.finish_call(id, Ok(&result));
+        }
+        Ok(())
+    }
+
+    fn unknown_command(&self, command: &str) -> Error {
+        let known = self.routes.iter().filter(|route| !route.is_internal).map(|route| &*route.command);
+        let hint = did_you_mean(command, known.chain(COMMANDS.iter().map(|command| command.name)));
+        let mut problem = format!("there is no command `{command}`{hint}");
+        // Their commands are unknown, so it may be one of theirs.
+        for info in
+            self.plugins.iter().filter(|plugin| plugin.manifest().is_none()).map(|plugin| plugin.info())
+        {
+            problem.extend(
+                info.error
+                    .iter()
+                    .map(|error| format!(" (the plugin `{}` is not loaded: {error})", info.name)),
+            );
+        }
+        Error::new(ErrorCode::UnknownCommand, problem)
+    }
+}
+
+fn answer(result: &impl serde::Serialize) -> Outcome {
+    Ok(Some(to_json(result)))
+}
+
+fn authenticate(_: &mut Router, call: &Invocation<'_>) -> Outcome {
+    let Authenticate { token } = decode(call.data)?;
+    // Whether that other token is valid is not said: this is not rate-limited.
+    if call.caller.token().is_some()
+        && call.origin.permit().is_some_and(|permit| !permit.has_hash(&hash_token(&token)))
+    {
+        return Err(Error::new(ErrorCode::Conflict, "this connection has authenticated with another token"));
+    }
+    answer(&())
+}
+
+fn subscribe(router: &mut Router, call: &Invocation<'_>) -> Outcome {
+    let (client, mut request) = (call.connection()?, decode::<Subscribe>(call.data)?);
+    let Some((path, budget)) =
+        request.directory.take().zip(router.clients.get(client).map(|client| client.budget()))
+    else {
+        return router.subscribe_client(client, request).map(Some);
+    };
+    let wait = Wait::Directory(Lookup { path, purpose: LookupPurpose::Subscription(request) });
+    let held = Held::new(wait, call.caller, b"", budget.charge(call.data.len() + ENTRY_COST));
+    router.clients.put_back_arriving(client, call.id);
+    router.look_up(call.id, held);
+    Ok(None)
+}
+
+fn cancel_request(router: &mut Router, call: &Invocation<'_>) -> Outcome {
+    let CancelRequest { request_id } = decode(call.data)?;
+    let mut targets = router.clients.calls_of(call.connection()?);
+    targets.retain(|&id| {
+        id != call.id
+            && router.calls.get(id).is_some_and(|other| other.origin.request_id() == Some(&request_id))
+    });
+    if targets.is_empty() {
+        return Err(Error::new(
+            ErrorCode::NotFound,
+            "this connection has no call in flight with that requestId",
+        ));
+    }
+    let cancelled = Error::new(ErrorCode::Cancelled, "the call was cancelled");
+    targets.into_iter().for_each(|id| router.abort_call(id, &cancelled));
+    answer(&())
+}
+
+fn describe(router: &mut Router, call: &Invocation<'_>) -> Outcome {
+    let mut all = router.describe();
+    all.commands.retain(|command| may_call(call.origin.permit(), &command.info.name));
+    answer(&all)
+}
+
+fn get_status(router: &mut Router, call: &Invocation<'_>) -> Outcome {
+    // Not counting the call that asks.
+    let status = Status { calls_in_flight: router.calls.len().saturating_sub(1), ..router.status() };
+    if call.caller.has_grant(grant::ADMIN) {
+        return answer(&status);
+    }
+    let workspace = call.caller.directory_str().to_owned();
+    answer(&Status {
+        workspace,
+        data_dir: String::new(),
+        config_problem: None,
+        clients: Vec::new(),
+        jobs: Vec::new(),
+        ..status
+    })
+}
+
+fn list_plugins(router: &mut Router, _: &Invocation<'_>) -> Outcome {
+    answer(&router.plugins.list())
+}
+
+fn reload_plugin(router: &mut Router, call: &Invocation<'_>) -> Outcome {
+    ask_loader(router, call, LoadRequest::Reload { name: decode::<ReloadPlugin>(call.data)?.name })
+}
+
+fn try_plugin(router: &mut Router, call: &Invocation<'_>) -> Outcome {
+    let TryPlugin { path, library } = decode(call.data)?;
+    let (path, library) =
+        (call.caller.directory().join(path), library.as_deref().map(from_base64).transpose()?);
+    let is_open = router.clients.get(call.connection()?).is_some_and(|client| !client.has_finished_sending());
+    if !is_open || call.origin.request_id().is_none() {
+        return Err(Error::new(
+            ErrorCode::Failed,
+            "`TryPlugin` needs a requestId, and a connection that stays open",
+        ));
+    }
+    router.calls.set_state(call.id, CallState::Trial, router.now, None);
+    ask_loader(router, call, LoadRequest::Try { path, library })
+}
+
+fn add_plugin(router: &mut Router, call: &Invocation<'_>) -> Outcome {
+    let AddPlugin { library, dry_run } = decode(call.data)?;
+    ask_loader(router, call, LoadRequest::Add { library: from_base64(&library)?, dry_run })
+}
+
+fn remove_plugin(router: &mut Router, call: &Invocation<'_>) -> Outcome {
+    ask_loader(router, call, LoadRequest::Remove { name: decode::<RemovePlugin>(call.data)?.name })
+}
+
+fn from_base64(library: &str) -> Result<Vec<u8>, Error> {
+    base64::prelude::BASE64_STANDARD.decode(library).map_err(|_| Error::invalid("library", "expected base64"))
+}
+
+fn ask_loader(router: &mut Router, call: &Invocation<'_>, request: LoadRequest) -> Outcome {
+    if router.is_stopping() {
+        return Err(host_is_stopping());
+    }
+    let charge = router.loads.admit(call.data.len(), router.limits().plugin_queue).ok_or_else(|| {
+        Error::new(ErrorCode::Overloaded, "too many libraries are waiting to be loaded (limits.plugin_queue)")
+    })?;
+    router.effects.push(Effect::Load(call.id, request, charge));
+    Ok(None)
+}
+
+fn create_token(router: &mut Router, call: &Invocation<'_>) -> Outcome {
+    if call.caller.directories().is_some()
+        || call.origin.permit().is_some_and(|permit| !permit.is_unlimited())
+    {
+        return Err(Error::new(ErrorCode::Forbidden, "a token that has limits may not make others"));
+    }
+    let request: CreateToken = decode(call.data)?;
+    let CreateToken { name, scope } = &request;
+    let is_word = |word: &str| {
+        (1..=64).contains(&word.len())
+            && word.chars().all(|c| c.is_ascii_alphanumeric() || "._-@".contains(c))
+    };
+    if !is_word(name) || name == TOKEN_VARIABLE {
+        return Err(Error::invalid("name", "use 1 to 64 letters, digits and . _ - @"));
+    }
+    if !scope.grants.iter().all(|grant| is_word(grant)) {
+        return Err(Error::invalid("grants", "each is one word, such as shell"));
+    }
+    for (field, globs) in [("commands", &scope.commands), ("events", &scope.events)] {
+        Filter::check_globs(field, globs.as_deref().unwrap_or_default())?;
+    }
+    if scope.directories.as_ref().is_some_and(|paths| paths.is_empty() || paths.iter().any(String::is_empty))
+    {
+        return Err(Error::invalid("directories", "name at least one, or leave this out"));
+    }
+    edit_tokens(router, call, TokenRequest::Create { caller: call.caller.clone(), request })
+}
+
+fn list_tokens(router: &mut Router, call: &Invocation<'_>) -> Outcome {
+    edit_tokens(router, call, TokenRequest::List)
+}
+
+fn revoke_token(router: &mut Router, call: &Invocation<'_>) -> Outcome {
+    edit_tokens(router, call, TokenRequest::Revoke { name: decode::<RevokeToken>(call.data)?.name })
+}
+
+fn edit_tokens(router: &mut Router, call: &Invocation<'_>, request: TokenRequest) -> Outcome {
+    let charge =
+        router.token_edits.admit(call.data.len(), router.limits().plugin_queue).ok_or_else(|| {
+            Error::new(
+                ErrorCode::Overloaded,
+                "too many calls are waiting for the tokens' file (limits.plugin_queue)",
+            )
+        })?;
+    router.effects.push(Effect::EditTokens(call.id, Box::new(request), charge));
+    Ok(None)
+}
+
+fn shutdown(router: &mut Router, _: &Invocation<'_>) -> Outcome {
+    router.begin_stopping();
+    answer(&())
+}

@@ -1,0 +1,33 @@
+//! What a plugin may declare.
+
+use std::collections::BTreeSet;
+
+use hotplate_protocol::link::Manifest;
+use hotplate_protocol::{Error, ErrorCode};
+
+use super::events::is_own_event;
+use super::host_commands::is_host_command;
+use crate::boundary::Filter;
+
+/// Refuses a manifest that contradicts itself or the host.
+pub fn check_manifest(manifest: &Manifest) -> Result<(), Error> {
+    let mut seen = BTreeSet::new();
+    let command_problem = manifest.commands.iter().find_map(|command| match &*command.name {
+        name if is_host_command(name) => Some(format!("the command `{name}` belongs to the host")),
+        name if !seen.insert(name) => Some(format!("it declares the command `{name}` twice")),
+        name => misnamed(name, "a command"),
+    });
+    let event_problem = manifest.events.iter().find_map(|event| match &*event.name {
+        name if is_own_event(name) => Some(format!("the event `{name}` belongs to the host")),
+        name => misnamed(name, "an event"),
+    });
+    let glob_problem = Filter::check_globs("subscriptions", &manifest.subscriptions).err();
+    let problem = command_problem.or(event_problem).or(glob_problem.map(|error| error.message));
+    problem.map_or(Ok(()), |problem| Err(Error::new(ErrorCode::Failed, problem)))
+}
+
+fn misnamed(name: &str, what: &str) -> Option<String> {
+    let is_bad = !(1..=128).contains(&name.len())
+        || name.contains(|c: char| c.is_whitespace() || c.is_control() || c == '/');
+    is_bad.then(|| format!("{name:?} cannot name {what}: use 1 to 128 characters, with no space or slash"))
+}

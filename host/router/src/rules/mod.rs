@@ -1,0 +1,25 @@
+//! What the router does on each input. `router` holds the tables, `inputs` hands each input to its rule, and every
+//! other file is the rules of one subject.
+
+mod authority;
+mod calls;
+mod children;
+mod connections;
+mod directories;
+mod events;
+mod hooks;
+pub mod host_commands;
+mod inputs;
+mod intake;
+mod jobs;
+mod loading;
+pub mod manifests;
+mod messages;
+pub mod router;
+mod status;
+mod stopping;
+mod storage;
+mod streams;
+mod swap;
+mod timers;
+mod trials;

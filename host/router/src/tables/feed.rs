@@ -1,0 +1,56 @@
+//! A plugin's subscription: a position in the sequence of events, which moves on as the plugin returns credit.
+
+use std::sync::Arc;
+
+use hotplate_protocol::link::{self, Kind, WINDOW};
+
+use super::link_outbox::LinkOutbox;
+use crate::base::ExchangeId;
+use crate::boundary::{Event, Filter};
+
+pub struct Feed {
+    filter: Filter,
+    /// The last `seq` that has been considered for it.
+    cursor: u64,
+    unacknowledged: usize,
+}
+
+impl Feed {
+    pub fn new(filter: Filter, cursor: u64) -> Self {
+        Self { filter, cursor, unacknowledged: 0 }
+    }
+
+    pub fn cursor(&self) -> u64 {
+        self.cursor
+    }
+
+    /// Credit comes in batches, so these may have been handled. If the plugin dies, nobody can tell.
+    pub fn has_unacknowledged(&self) -> bool {
+        self.unacknowledged > 0
+    }
+
+    pub fn credit(&mut self, bytes: usize) {
+        self.unacknowledged = self.unacknowledged.saturating_sub(bytes);
+    }
+
+    /// Sends what it wants of `events`, which are those still kept after its cursor, as far as its credit goes.
+    pub fn pump<'a>(
+        &mut self,
+        events: impl Iterator<Item = (u64, &'a Arc<Event>)>,
+        id: ExchangeId,
+        outbox: &mut LinkOutbox,
+    ) {
+        for (seq, event) in events {
+            if self.unacknowledged >= WINDOW {
+                return;
+            }
+            if std::mem::replace(&mut self.cursor, seq) + 1 != seq {
+                outbox.signal(Kind::Gap, id);
+            }
+            if self.filter.admits(event) {
+                self.unacknowledged += outbox
+                    .push(|out| link::write(out, Kind::Event, id.into(), event.head(), event.payload()));
+            }
+        }
+    }
+}

@@ -1,0 +1,435 @@
+//! Each load of a plugin: what it owes, whether it is alive, and when it may go.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use hotplate_protocol::host::{PluginInfo, PluginState};
+use hotplate_protocol::link::{self, CallHead, Consumed, Kind, Lane, LostJob, Manifest, WINDOW};
+use hotplate_protocol::{Caller, Error, ErrorCode};
+use rustc_hash::FxHashMap;
+
+use super::feed::Feed;
+use super::link_outbox::LinkOutbox;
+use crate::base::{Budget, CallId, Charge, ExchangeId, GenerationId, TICK, Time, to_json};
+use crate::boundary::Handshake;
+
+const BETWEEN_PINGS: Duration = Duration::from_millis(500);
+/// Past this, handling that lost job is taken to be what crashes the plugin, and it is not offered again.
+const MOST_DEATHS_OVER_A_LOSS: u8 = 5;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stage {
+    /// Running its `on_start`, before it takes over. It gets no calls, events or jobs.
+    Starting,
+    Current,
+    /// Replaced, and finishing its work.
+    Draining,
+}
+
+/// A lost job, and how many generations have died while it was the one that they had to handle next.
+pub type Loss = (LostJob, u8);
+
+pub struct Generation {
+    plugin: Arc<str>,
+    info: PluginInfo,
+    manifest: Arc<Manifest>,
+    stage: Stage,
+    launched: Time,
+    /// The latest event when it was launched, which is where a plugin's first subscription begins.
+    first_seq: u64,
+    reports_start: bool,
+    has_started: bool,
+    has_answered: bool,
+
+    outbox: LinkOutbox,
+    /// The latest call's command and caller, and their JSON. Calls mostly come in runs that share it.
+    last_head: Option<(Arc<str>, Caller, Vec<u8>)>,
+    /// Bytes of calls that it has not said that it has received.
+    calls_unacknowledged: usize,
+    calls_serving: usize,
+    bytes_serving: usize,
+    jobs_running: usize,
+    calls_made: FxHashMap<ExchangeId, CallId>,
+    feeds: BTreeMap<ExchangeId, Feed>,
+    requests: Budget,
+    sends_consumed: Consumed,
+    /// Lost jobs that it has been told of and has not handled yet, oldest first.
+    losses: VecDeque<Loss>,
+    /// The id of the latest `Retire` or `Stop`, until the generation echoes it.
+    awaited_echo: Option<u64>,
+    /// It was retired with events that it may not have handled, and has not echoed that yet.
+    holds_events: bool,
+
+    is_pinged: bool,
+    /// These two are counted in ticks, so that a host that was itself suspended blames no plugin.
+    since_pong: Duration,
+    stalled_for: Duration,
+}
+
+impl Generation {
+    /// It is told to run its `on_start`.
+    pub fn new(info: PluginInfo, handshake: Handshake, now: Time, first_seq: u64) -> Self {
+        let mut outbox = LinkOutbox::default();
+        outbox.signal(Kind::Activate, 0u64);
+        Self {
+            plugin: info.name.as_str().into(),
+            info,
+            manifest: Arc::new(handshake.manifest),
+            stage: Stage::Starting,
+            launched: now,
+            first_seq,
+            reports_start: handshake.reports_start,
+            has_started: false,
+            has_answered: false,
+            outbox,
+            last_head: None,
+            calls_unacknowledged: 0,
+            calls_serving: 0,
+            bytes_serving: 0,
+            jobs_running: 0,
+            calls_made: FxHashMap::default(),
+            feeds: BTreeMap::new(),
+            requests: Budget::default(),
+            sends_consumed: Consumed::default(),
+            losses: VecDeque::new(),
+            awaited_echo: None,
+            holds_events: false,
+            is_pinged: false,
+            since_pong: Duration::ZERO,
+            stalled_for: Duration::ZERO,
+        }
+    }
+
+    pub fn plugin(&self) -> &Arc<str> {
+        &self.plugin
+    }
+
+    pub fn info(&self) -> &PluginInfo {
+        &self.info
+    }
+
+    pub fn manifest(&self) -> &Arc<Manifest> {
+        &self.manifest
+    }
+
+    pub fn stage(&self) -> Stage {
+        self.stage
+    }
+
+    pub fn age(&self, now: Time) -> Duration {
+        now - self.launched
+    }
+
+    pub fn first_seq(&self) -> u64 {
+        self.first_seq
+    }
+
+    pub fn outbox(&mut self) -> &mut LinkOutbox {
+        &mut self.outbox
+    }
+
+    // Its life.
+
+    pub fn reports_start(&self) -> bool {
+        self.reports_start
+    }
+
+    /// Whether its `on_start` is known to have succeeded.
+    pub fn has_started(&self) -> bool {
+        self.has_started
+    }
+
+    pub fn mark_started(&mut self) {
+        (self.has_started, self.stalled_for) = (true, Duration::ZERO);
+    }
+
+    pub fn has_answered(&self) -> bool {
+        self.has_answered
+    }
+
+    pub fn mark_answered(&mut self) {
+        self.has_answered = true;
+    }
+
+    /// `number` counts its plugin's loads.
+    pub fn take_over(&mut self, number: u64) {
+        (self.stage, self.info.generation, self.info.state) = (Stage::Current, number, PluginState::Active);
+    }
+
+    pub fn retire(&mut self, holds_events: bool) {
+        (self.stage, self.info.state, self.holds_events) =
+            (Stage::Draining, PluginState::Draining, holds_events);
+        self.wind_down(Kind::Retire);
+    }
+
+    /// Sends `Retire` or `Stop`, which the generation echoes once it has handled all that came before.
+    pub fn wind_down(&mut self, kind: Kind) {
+        (self.awaited_echo, self.stalled_for) = (Some(kind as u64), Duration::ZERO);
+        self.outbox.signal(kind, kind as u64);
+    }
+
+    pub fn echoed(&mut self, id: u64) {
+        self.holds_events &= self.awaited_echo.take_if(|awaited| *awaited == id).is_none();
+    }
+
+    pub fn holds_events(&self) -> bool {
+        self.holds_events
+    }
+
+    pub fn has_work(&self) -> bool {
+        self.calls_serving > 0 || self.jobs_running > 0
+    }
+
+    pub fn is_idle(&self) -> bool {
+        !self.has_work() && self.awaited_echo.is_none()
+    }
+
+    pub fn has_drained(&self) -> bool {
+        self.stage == Stage::Draining && self.is_idle()
+    }
+
+    // What it serves.
+
+    /// Whether it has received enough of the calls that it was sent to be sent another.
+    pub fn has_credit_for_calls(&self) -> bool {
+        self.calls_unacknowledged < WINDOW
+    }
+
+    pub fn credit_calls(&mut self, bytes: usize) {
+        self.calls_unacknowledged = self.calls_unacknowledged.saturating_sub(bytes);
+    }
+
+    /// Credit returns when a call is received, so this is what bounds those that have not finished. One always fits.
+    pub fn has_room_for(&self, bytes: usize, limit: usize) -> bool {
+        self.bytes_serving == 0 || self.bytes_serving + bytes <= limit
+    }
+
+    pub fn send_call(&mut self, id: CallId, command: &Arc<str>, caller: &Caller, data: &[u8]) {
+        self.last_head
+            .take_if(|(last_command, last_caller, _)| last_command != command || last_caller != caller);
+        let (_, _, head) = self.last_head.get_or_insert_with(|| {
+            let head = CallHead {
+                command: (**command).into(),
+                caller: Cow::Borrowed(caller),
+                parent: None,
+                relayed: false,
+            };
+            (command.clone(), caller.clone(), to_json(&head))
+        });
+        self.calls_unacknowledged +=
+            self.outbox.push(|out| link::write_raw(out, Kind::Call, id.into(), head, data));
+    }
+
+    pub fn begin_serving(&mut self, bytes: usize) {
+        self.calls_serving += 1;
+        self.bytes_serving += bytes;
+    }
+
+    pub fn end_serving(&mut self, bytes: usize) {
+        self.calls_serving -= 1;
+        self.bytes_serving -= bytes;
+    }
+
+    pub fn begin_job(&mut self) {
+        self.jobs_running += 1;
+    }
+
+    pub fn end_job(&mut self) {
+        self.jobs_running -= 1;
+    }
+
+    pub fn tell_of_loss(&mut self, loss: Loss) {
+        self.outbox.push(|out| link::write(out, Kind::JobLost, 0, &loss.0, b""));
+        self.losses.push_back(loss);
+    }
+
+    pub fn loss_handled(&mut self) {
+        self.losses.pop_front();
+    }
+
+    /// The losses that a successor must be told of, now that this has gone.
+    pub fn take_losses(&mut self) -> impl Iterator<Item = Loss> {
+        if let Some((_, deaths)) = self.losses.front_mut() {
+            *deaths += 1;
+        }
+        self.losses.drain(..).filter(|(_, deaths)| *deaths < MOST_DEATHS_OVER_A_LOSS)
+    }
+
+    // What it has asked for.
+
+    /// Counts a message that needed credit, and returns the credit once there is enough for a batch.
+    pub fn consume_send(&mut self, size: usize) {
+        if let Some(credit) = self.sends_consumed.add(Lane::Sends, size) {
+            self.outbox.push(|out| link::write(out, Kind::Credit, 0, &credit, b""));
+        }
+    }
+
+    /// Counts a request that the host will hold for a while, or refuses it.
+    pub fn charge_request(&self, bytes: usize, limit: usize) -> Result<Charge, Error> {
+        self.requests.admit(bytes, limit).ok_or_else(|| {
+            let problem = format!(
+                "the plugin `{}` has too many unfinished requests (limits.plugin_queue)",
+                self.plugin
+            );
+            Error::new(ErrorCode::Overloaded, problem)
+        })
+    }
+
+    pub fn request_bytes(&self) -> usize {
+        self.requests.used()
+    }
+
+    pub fn made_call(&mut self, id: ExchangeId, call: CallId) {
+        self.calls_made.insert(id, call);
+    }
+
+    pub fn call_made(&self, id: ExchangeId) -> Option<CallId> {
+        self.calls_made.get(&id).copied()
+    }
+
+    pub fn calls_made(&self) -> impl Iterator<Item = CallId> {
+        self.calls_made.values().copied()
+    }
+
+    /// Answers a call or a request of its own.
+    pub fn answer(&mut self, id: ExchangeId, outcome: Result<&[u8], &Error>) {
+        self.calls_made.remove(&id);
+        self.outbox.push(|out| link::write_outcome(out, id.into(), outcome));
+    }
+
+    pub fn subscribe(&mut self, id: ExchangeId, feed: Feed) {
+        self.feeds.insert(id, feed);
+    }
+
+    pub fn unsubscribe(&mut self, id: ExchangeId) {
+        self.feeds.remove(&id);
+    }
+
+    pub fn feed(&mut self, id: ExchangeId) -> Option<&mut Feed> {
+        self.feeds.get_mut(&id)
+    }
+
+    pub fn for_each_feed(&mut self, mut visit: impl FnMut(&mut Feed, ExchangeId, &mut LinkOutbox)) {
+        self.feeds.iter_mut().for_each(|(&id, feed)| visit(feed, id, &mut self.outbox));
+    }
+
+    // Whether it is alive.
+
+    pub fn needs_watching(&self) -> bool {
+        self.is_pinged || !self.has_started || !self.is_idle()
+    }
+
+    pub fn ping(&mut self) {
+        if !std::mem::replace(&mut self.is_pinged, true) {
+            self.since_pong = Duration::ZERO;
+            self.outbox.signal(Kind::Ping, 0u64);
+        }
+    }
+
+    pub fn pong(&mut self) {
+        (self.is_pinged, self.since_pong) = (false, Duration::ZERO);
+    }
+
+    /// Counts a tick, pings if that is due, and returns for how long a ping has gone unanswered.
+    pub fn tick(&mut self) -> Duration {
+        self.since_pong += TICK;
+        self.stalled_for += TICK;
+        if self.since_pong >= BETWEEN_PINGS {
+            self.ping();
+        }
+        if self.is_pinged { self.since_pong } else { Duration::ZERO }
+    }
+
+    /// How long it has been starting, or draining, with no sign of getting on with that.
+    pub fn stalled_for(&self) -> Duration {
+        self.stalled_for
+    }
+
+    pub fn note_progress(&mut self) {
+        self.stalled_for = Duration::ZERO;
+    }
+}
+
+/// Starting, current and draining.
+#[derive(Default)]
+pub struct Generations(FxHashMap<GenerationId, Generation>);
+
+impl Generations {
+    pub fn insert(&mut self, id: GenerationId, generation: Generation) {
+        self.0.insert(id, generation);
+    }
+
+    pub fn remove(&mut self, id: GenerationId) -> Option<Generation> {
+        self.0.remove(&id)
+    }
+
+    pub fn get(&self, id: GenerationId) -> Option<&Generation> {
+        self.0.get(&id)
+    }
+
+    pub fn get_mut(&mut self, id: GenerationId) -> Option<&mut Generation> {
+        self.0.get_mut(&id)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (GenerationId, &Generation)> {
+        self.0.iter().map(|(&id, generation)| (id, generation))
+    }
+
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (GenerationId, &mut Generation)> {
+        self.0.iter_mut().map(|(&id, generation)| (id, generation))
+    }
+
+    /// Oldest first.
+    pub fn select(&self, is_wanted: impl Fn(&Generation) -> bool) -> Vec<GenerationId> {
+        let mut ids: Vec<_> =
+            self.iter().filter(|(_, generation)| is_wanted(generation)).map(|(id, _)| id).collect();
+        ids.sort_unstable();
+        ids
+    }
+
+    /// Oldest first.
+    pub fn draining(&self, plugin: &str) -> Vec<GenerationId> {
+        self.select(|generation| generation.stage == Stage::Draining && *generation.plugin == *plugin)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn generation() -> Generation {
+        let info =
+            r#"{"name":"a","version":"","generation":0,"state":"active","isolation":"worker","source":""}"#;
+        let handshake = Handshake { manifest: Manifest::default(), pid: 1, reports_start: true };
+        Generation::new(serde_json::from_str(info).unwrap(), handshake, Time::default(), 0)
+    }
+
+    #[test]
+    fn only_the_latest_echo_shows_that_its_events_were_handled() {
+        let mut generation = generation();
+        generation.retire(true);
+        generation.wind_down(Kind::Stop);
+        generation.echoed(Kind::Retire as u64);
+        assert!(generation.holds_events() && !generation.is_idle());
+        generation.echoed(Kind::Stop as u64);
+        assert!(!generation.holds_events() && generation.is_idle());
+    }
+
+    #[test]
+    fn a_loss_that_keeps_killing_its_handler_is_given_up_and_those_behind_it_are_not() {
+        let loss = |key: &str| (LostJob::new(String::new(), key.into(), String::new(), 0), 0);
+        let mut losses = vec![loss("fatal"), loss("harmless")];
+        for _ in 0..MOST_DEATHS_OVER_A_LOSS {
+            assert_eq!(losses.len(), 2);
+            let mut generation = generation();
+            losses.into_iter().for_each(|loss| generation.tell_of_loss(loss));
+            losses = generation.take_losses().collect();
+        }
+        assert_eq!(
+            losses.iter().map(|(job, deaths)| (&*job.key, *deaths)).collect::<Vec<_>>(),
+            [("harmless", 0)]
+        );
+    }
+}

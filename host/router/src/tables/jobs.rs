@@ -1,0 +1,235 @@
+//! Jobs: keyed background work, whose mail follows it from one generation of a plugin to the next.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use hotplate_protocol::Caller;
+use rustc_hash::FxHashMap;
+
+use crate::base::{CallId, ENTRY_COST, GenerationId, JobId};
+use crate::boundary::JobName;
+
+pub struct Letter {
+    /// The sender's call, which ends when the letter is queued or, with `wants_answer`, answered.
+    pub call: CallId,
+    pub wants_answer: bool,
+    /// It is from a generation that has not taken over yet, and is delivered only if that does.
+    pub is_provisional: bool,
+    pub caller: Caller,
+    pub body: Vec<u8>,
+}
+
+impl Letter {
+    fn cost(&self) -> usize {
+        self.body.len() + ENTRY_COST
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Phase {
+    /// Asking the store for a shared key.
+    Claiming,
+    /// For a generation to run in.
+    Waiting,
+    Running {
+        generation: GenerationId,
+        id: JobId,
+    },
+}
+
+pub struct Job {
+    phase: Phase,
+    is_shared: bool,
+    /// Kept until read, because a job that ends leaves the rest to its successor.
+    unread: VecDeque<Letter>,
+    unread_bytes: usize,
+    /// How many of `unread` the running job has been sent.
+    sent: usize,
+    has_read: bool,
+}
+
+impl Job {
+    pub fn phase(&self) -> Phase {
+        self.phase
+    }
+
+    pub fn holds_shared_key(&self) -> bool {
+        self.is_shared && self.phase != Phase::Claiming
+    }
+
+    /// Oldest first.
+    pub fn unread(&self) -> &VecDeque<Letter> {
+        &self.unread
+    }
+
+    pub fn unread_bytes(&self) -> usize {
+        self.unread_bytes
+    }
+
+    /// A shared key has been won.
+    pub fn claimed(&mut self) {
+        self.phase = Phase::Waiting;
+    }
+
+    pub fn add_letter(&mut self, letter: Letter) {
+        self.unread_bytes += letter.cost();
+        self.unread.push_back(letter);
+    }
+
+    /// Hands the running job each letter that it has not had, up to the first provisional one.
+    pub fn send_letters(&mut self, mut send: impl FnMut(&Letter)) {
+        while let Some(letter) = self.unread.get(self.sent).filter(|letter| !letter.is_provisional) {
+            send(letter);
+            self.sent += 1;
+        }
+    }
+
+    /// Takes the oldest letter that the job has been sent.
+    pub fn read_letter(&mut self) -> Option<Letter> {
+        self.sent = self.sent.checked_sub(1)?;
+        self.has_read = true;
+        self.unread.pop_front().inspect(|letter| self.unread_bytes -= letter.cost())
+    }
+
+    pub fn confirm_letters(&mut self) {
+        self.unread.iter_mut().for_each(|letter| letter.is_provisional = false);
+    }
+
+    pub fn discard_provisional_letters(&mut self) {
+        self.unread.retain(|letter| !letter.is_provisional);
+        self.unread_bytes = self.unread.iter().map(Letter::cost).sum();
+    }
+}
+
+#[derive(Default)]
+pub struct Jobs {
+    by_name: BTreeMap<JobName, Job>,
+    running: FxHashMap<JobId, JobName>,
+    /// Shared keys that the store still shows as this host's, because releasing them failed.
+    unreleased: BTreeSet<JobName>,
+}
+
+impl Jobs {
+    pub fn is_empty(&self) -> bool {
+        self.by_name.is_empty()
+    }
+
+    pub fn entries(&self) -> usize {
+        self.by_name.len() + self.running.len() + self.unreleased.len()
+    }
+
+    pub fn get(&self, name: &JobName) -> Option<&Job> {
+        self.by_name.get(name)
+    }
+
+    pub fn get_mut(&mut self, name: &JobName) -> Option<&mut Job> {
+        self.by_name.get_mut(name)
+    }
+
+    /// In the order of their names.
+    pub fn iter(&self) -> impl Iterator<Item = (&JobName, &Job)> {
+        self.by_name.iter()
+    }
+
+    pub fn select(&self, is_wanted: impl Fn(&JobName, &Job) -> bool) -> Vec<JobName> {
+        self.iter().filter(|(name, job)| is_wanted(name, job)).map(|(name, _)| name.clone()).collect()
+    }
+
+    pub fn get_or_create(&mut self, name: &JobName, is_shared: bool) -> &mut Job {
+        let phase = if is_shared { Phase::Claiming } else { Phase::Waiting };
+        let fresh =
+            || Job { phase, is_shared, unread: VecDeque::new(), unread_bytes: 0, sent: 0, has_read: false };
+        self.by_name.entry(name.clone()).or_insert_with(fresh)
+    }
+
+    pub fn begin_run(&mut self, name: &JobName, generation: GenerationId, id: JobId) {
+        if let Some(job) = self.by_name.get_mut(name) {
+            (job.phase, job.sent, job.has_read) = (Phase::Running { generation, id }, 0, false);
+            self.running.insert(id, name.clone());
+        }
+    }
+
+    /// The job that `generation` is running as `id`.
+    pub fn running(&mut self, generation: GenerationId, id: JobId) -> Option<&mut Job> {
+        self.by_name
+            .get_mut(self.running.get(&id)?)
+            .filter(|job| job.phase == Phase::Running { generation, id })
+    }
+
+    /// The job keeps its key and its mail. If it read nothing it forfeits the letter that started it, which would
+    /// otherwise start one successor after another.
+    pub fn end_run(&mut self, generation: GenerationId, id: JobId) -> Option<(JobName, Option<Letter>)> {
+        let job = self.running(generation, id)?;
+        let forfeited = if job.has_read { None } else { job.read_letter() };
+        (job.phase, job.sent) = (Phase::Waiting, 0);
+        Some((self.running.remove(&id)?, forfeited))
+    }
+
+    pub fn remove(&mut self, name: &JobName) -> Option<Job> {
+        let job = self.by_name.remove(name)?;
+        if let Phase::Running { id, .. } = job.phase {
+            self.running.remove(&id);
+        }
+        Some(job)
+    }
+
+    pub fn release_failed(&mut self, name: JobName) {
+        self.unreleased.insert(name);
+    }
+
+    pub fn has_unreleased(&self) -> bool {
+        !self.unreleased.is_empty()
+    }
+
+    /// The keys to release again. One that a job holds once more is that job's to release, and one that is being
+    /// claimed must wait for how that ends.
+    pub fn take_unreleased(&mut self) -> Vec<JobName> {
+        self.unreleased.retain(|name| !self.by_name.get(name).is_some_and(Job::holds_shared_key));
+        self.unreleased.extract_if(.., |name| !self.by_name.contains_key(name)).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn name(key: &str) -> JobName {
+        JobName { plugin: "ci".into(), kind: "build".into(), key: key.into() }
+    }
+
+    fn letter(call: u64, is_provisional: bool) -> Letter {
+        let caller = Caller::new(None, "/".into(), false);
+        Letter { call: call.into(), wants_answer: false, is_provisional, caller, body: Vec::new() }
+    }
+
+    fn sent(job: &mut Job) -> Vec<u64> {
+        let mut calls = Vec::new();
+        job.send_letters(|letter| calls.push(letter.call.into()));
+        calls
+    }
+
+    #[test]
+    fn mail_keeps_its_order_behind_a_provisional_letter_and_across_runs() {
+        let (mut jobs, name, generation) = (Jobs::default(), name("a"), 1.into());
+        (1..=3).for_each(|call| jobs.get_or_create(&name, false).add_letter(letter(call, call == 2)));
+        jobs.begin_run(&name, generation, 7.into());
+        assert!(jobs.running(2.into(), 7.into()).is_none());
+        assert_eq!(sent(jobs.running(generation, 7.into()).unwrap()), [1]);
+        let (_, forfeited) = jobs.end_run(generation, 7.into()).unwrap();
+        assert_eq!(forfeited.unwrap().call, 1.into());
+        jobs.begin_run(&name, generation, 8.into());
+        let job = jobs.get_mut(&name).unwrap();
+        job.discard_provisional_letters();
+        assert_eq!((sent(job), job.unread_bytes()), (vec![3], ENTRY_COST));
+    }
+
+    #[test]
+    fn a_failed_release_is_repeated_only_while_no_job_has_the_key() {
+        let mut jobs = Jobs::default();
+        ["free", "claiming", "held"].into_iter().for_each(|key| jobs.release_failed(name(key)));
+        jobs.get_or_create(&name("claiming"), true);
+        jobs.get_or_create(&name("held"), true).claimed();
+        assert_eq!(jobs.take_unreleased(), [name("free")]);
+        ["claiming", "held"].into_iter().for_each(|key| _ = jobs.remove(&name(key)));
+        assert_eq!(jobs.take_unreleased(), [name("claiming")]);
+    }
+}

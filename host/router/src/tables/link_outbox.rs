@@ -1,0 +1,33 @@
+//! Messages waiting for a generation's link. Every kind is bounded by credit, or by what the generation asked for.
+
+use hotplate_protocol::link::{self, Kind};
+
+#[derive(Default)]
+pub struct LinkOutbox {
+    bytes: Vec<u8>,
+    /// The shell knows that something is waiting.
+    is_announced: bool,
+}
+
+impl LinkOutbox {
+    /// `write` appends one message, and returns its size.
+    pub fn push(&mut self, write: impl FnOnce(&mut Vec<u8>) -> usize) -> usize {
+        write(&mut self.bytes)
+    }
+
+    /// Appends a message with no head or body.
+    pub fn signal(&mut self, kind: Kind, id: impl Into<u64>) {
+        self.push(|out| link::write_bare(out, kind, id.into(), b""));
+    }
+
+    /// True once for each time that it has become non-empty.
+    pub fn needs_announcing(&mut self) -> bool {
+        !self.bytes.is_empty() && !std::mem::replace(&mut self.is_announced, true)
+    }
+
+    /// Exchanges what is waiting for an empty buffer.
+    pub fn swap(&mut self, empty: &mut Vec<u8>) {
+        std::mem::swap(&mut self.bytes, empty);
+        self.is_announced = false;
+    }
+}

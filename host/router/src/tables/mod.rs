@@ -1,0 +1,20 @@
+//! The router's state. Each table has private fields, keeps its own rules, and knows no other table. `feed` and
+//! `link_outbox` are parts that two tables have in common.
+
+pub mod calls;
+pub mod children;
+pub mod clients;
+pub mod feed;
+pub mod generations;
+pub mod hooks;
+pub mod jobs;
+pub mod link_outbox;
+pub mod memory;
+pub mod plugins;
+pub mod ring;
+pub mod routes;
+pub mod store_requests;
+pub mod supervisor;
+pub mod tallies;
+pub mod tokens;
+pub mod trials;
