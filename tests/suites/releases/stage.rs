@@ -9,7 +9,7 @@ use crate::support::*;
 
 /// By number, from 1.
 const KINDS: &str = "Hello Activate Retire Stop Ping Pong Call Request Reply Failure Progress ErrorOutput Cancel \
-    Credit Publish Event Gap JobStart Mail MailRead JobEnd JobLost Log ChildWaiting ChildAdmitted ChildStarted";
+    Credit Publish Event Gap JobStart Mail MailRead JobEnd JobLost Log ChildWaiting ChildAdmitted ChildStarted Started";
 const CONFIGURATION: &str =
     "hooks = [{ plugin = 'recorded', commands = ['Hooked'] }]\nplugins.recorded.greeting = 'hello'";
 /// Long enough to be answered with credit.

@@ -64,10 +64,12 @@ impl Router {
             let how =
                 format!("kept its thread busy for {} (limits.plugin_unresponsive)", format_duration(limit));
             self.generation_died(id, &how);
-        } else if generation.stage() == Stage::Draining {
-            self.watch_draining(id);
-        } else if !generation.has_started() {
+        } else if generation.stage() != Stage::Draining
+            || (generation.reports_start() && !generation.has_started())
+        {
             self.watch_start(id);
+        } else {
+            self.watch_draining(id);
         }
     }
 
@@ -89,7 +91,10 @@ impl Router {
     /// An `on_start` may take as long as it keeps working, unless a newer build is waiting behind it.
     fn watch_start(&mut self, id: GenerationId) {
         let limit = self.limits().plugin_start;
-        let Some(generation) = self.generations.get_mut(id) else { return };
+        let Some(generation) = self.generations.get_mut(id).filter(|generation| !generation.has_started())
+        else {
+            return;
+        };
         let is_served = |call| self.calls.get(call).is_some_and(|call| call.server().is_some());
         if self.children.of(id).next().is_some() || generation.calls_made().any(is_served) {
             generation.note_progress();
@@ -98,6 +103,13 @@ impl Router {
         if !generation.reports_start() && age >= HEALTHY_AGE {
             return self.start_succeeded(id);
         }
+        let waited = format_duration(limit);
+        let stalled = (generation.stalled_for() > limit)
+            .then(|| format!("its on_start did nothing for {waited} (limits.plugin_start)"));
+        // A plugin's first generation is sent calls before it has started, and they would wait in it for ever.
+        if let (Stage::Draining, Some(cause)) = (generation.stage(), &stalled) {
+            return self.start_failed(id, cause);
+        }
         let Some(supervisor) =
             self.supervisors.get_mut(&plugin).filter(|supervisor| supervisor.is_attempting(id))
         else {
@@ -105,23 +117,23 @@ impl Router {
         };
         // A restart has nothing to give way to.
         let is_restart = supervisor.attempt().is_some_and(|attempt| attempt.is_restart);
-        let waited = format_duration(limit);
-        let problem = if !generation.reports_start() && age >= UNREPORTED_START {
-            String::new()
-        } else if age > limit && supervisor.is_attempt_outdated() {
+        let outdated = || {
             format!(
                 "it was still starting after {waited} (limits.plugin_start), and another load was waiting"
             )
-        } else if generation.stalled_for() > limit && !is_restart {
-            format!("its on_start did nothing for {waited} (limits.plugin_start)")
-        } else {
-            return;
         };
-        if generation.stage() == Stage::Starting {
-            self.refuse_starting(id, &Error::new(ErrorCode::Failed, problem), false);
-        } else {
-            supervisor.stop_waiting_for(id);
-            self.defer(Deferred::Supervise(plugin));
+        let problem = stalled
+            .filter(|_| !is_restart)
+            .or((age > limit && supervisor.is_attempt_outdated()).then(outdated));
+        match (generation.stage(), problem) {
+            (Stage::Starting, Some(problem)) => {
+                self.refuse_starting(id, &Error::new(ErrorCode::Failed, problem), false)
+            }
+            (_, problem) if problem.is_some() || (!generation.reports_start() && age >= UNREPORTED_START) => {
+                supervisor.stop_waiting_for(id);
+                self.defer(Deferred::Supervise(plugin));
+            }
+            _ => {}
         }
     }
 }

@@ -1,0 +1,338 @@
+//! What stands in for the shell: a loader, a store, a file system, a token file and children. Each answers late, in any
+//! order that the real one could, and sometimes fails.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use hotplate_protocol::access::Scope;
+use hotplate_protocol::host::Isolation;
+use hotplate_protocol::link::{Batch, Exit, JobOwner};
+use hotplate_protocol::{Error, ErrorCode};
+use hotplate_router::*;
+use serde_json::Value;
+
+use crate::checks::Owed;
+use crate::plugins::{Code, GRANT, PLUGINS, Start, Worker};
+use crate::world::World;
+
+/// The key of the shared jobs that another host runs.
+const THEIRS: &str = "theirs";
+
+#[derive(Default)]
+pub struct Child {
+    has_started: bool,
+    is_unwanted: bool,
+    /// It has been told that its output is not wanted, and waits to be resumed.
+    is_paused: bool,
+    inputs: Vec<ExchangeId>,
+}
+
+#[derive(Default)]
+pub struct Shell {
+    /// Effects that may be performed in any order.
+    pub pending: Vec<Effect>,
+    pub store: VecDeque<(StoreId, StoreWork)>,
+    /// The shared keys that the store shows as this host's.
+    pub claimed: BTreeSet<JobName>,
+    pub children: BTreeMap<PluginRequest, Child>,
+    /// Lookups on a file system that does not answer until the calm.
+    pub hung: Vec<Effect>,
+    /// As the file has them, and as the router was last told.
+    pub tokens: Vec<Arc<Permit>>,
+    pub told_tokens: Vec<Arc<Permit>>,
+    /// What each plugin's directory holds, best first, and the builds on trial.
+    builds: BTreeMap<&'static str, Vec<Build>>,
+    trials: BTreeMap<&'static str, (CallId, Build)>,
+    /// Offers that have had no report, each with the `ReloadPlugin` that waits for it.
+    offers: BTreeMap<OfferId, Option<(CallId, Charge)>>,
+    /// The plugin and the sources of each of those.
+    pub offered: BTreeMap<OfferId, (&'static str, Vec<String>)>,
+    reports: Vec<(CallId, Charge, Report)>,
+    last_number: u64,
+    pub is_closing: bool,
+}
+
+impl Shell {
+    pub fn is_idle(&self) -> bool {
+        self.pending.is_empty()
+            && self.store.is_empty()
+            && self.children.is_empty()
+            && self.hung.is_empty()
+            && self.offers.is_empty()
+            && self.reports.is_empty()
+    }
+
+    fn next_number(&mut self) -> u64 {
+        self.last_number += 1;
+        self.last_number
+    }
+}
+
+fn known_plugin(name: &str) -> &'static str {
+    PLUGINS.into_iter().find(|plugin| name.ends_with(plugin)).unwrap()
+}
+
+impl World {
+    pub fn shell_effect(&mut self, effect: Effect) {
+        match effect {
+            Effect::Store(id, work) => self.shell.store.push_back((id, work)),
+            Effect::Child(id, ChildAction::Spawn(_)) => {
+                self.check_spawn(id);
+                self.shell.children.insert(id, Child::default());
+            }
+            Effect::Child(id, action) => {
+                let child =
+                    self.shell.children.get_mut(&id).expect("an action on a child that is not running");
+                match action {
+                    ChildAction::Write(input, _) => child.inputs.push(input),
+                    ChildAction::ResumeOutput => child.is_paused = false,
+                    _ => child.is_unwanted = true,
+                }
+            }
+            Effect::Reported(id, report) => {
+                self.shell.offered.remove(&id);
+                let waiter = self.shell.offers.remove(&id).expect("an offer has a second report");
+                self.shell.reports.extend(waiter.map(|(call, charge)| (call, charge, *report)));
+            }
+            Effect::Resolve(..) if self.goes_wrong("hung directory") => self.shell.hung.push(effect),
+            Effect::Stop => {}
+            effect => self.shell.pending.push(effect),
+        }
+    }
+
+    pub fn shell_step(&mut self) {
+        if self.is_calm {
+            self.shell.pending.append(&mut self.shell.hung);
+        }
+        match self.rng.u32(0..10) {
+            0..3 => (0..self.rng.u32(1..4)).for_each(|_| self.store_step()),
+            3 => self.child_step(),
+            4 if !self.shell.reports.is_empty() => {
+                let (call, _charge, report) = self.shell.reports.remove(0);
+                self.give(Input::Finished(call, report.refusal.as_ref().map_or(Ok(b"null"), Err)));
+            }
+            _ => {
+                if let Some(index) = self.pick(0..self.shell.pending.len()) {
+                    let effect = self.shell.pending.swap_remove(index);
+                    self.perform(effect);
+                }
+            }
+        }
+    }
+
+    fn perform(&mut self, effect: Effect) {
+        match effect {
+            Effect::Launch { generation, build } => self.launch(generation, &build),
+            Effect::Resolve(call, path) => self.give(Input::Resolved(call, resolve(path))),
+            Effect::ReadTokens => self.tell_tokens(),
+            Effect::Load(call, LoadRequest::Reload { name }, charge) => {
+                self.offer(known_plugin(&name), true, Some((call, charge)))
+            }
+            Effect::Load(call, LoadRequest::Try { path, .. }, _) => {
+                let plugin = known_plugin(path.to_str().unwrap());
+                self.give(Input::TrialStaged(call, plugin));
+                if self.router.trial_of(plugin) == Some(call) {
+                    let code = self.any_code(plugin);
+                    let build = Build { is_on_trial: true, ..self.build(code, "trial") };
+                    self.shell.trials.insert(plugin, (call, build));
+                    self.offer(plugin, true, None);
+                }
+            }
+            Effect::Load(call, ..) | Effect::EditTokens(call, ..) => {
+                self.give(Input::Finished(call, Ok(b"null")))
+            }
+            Effect::Rescan => PLUGINS.into_iter().for_each(|plugin| self.offer(plugin, false, None)),
+            _ => panic!("an effect that should have been performed at once"),
+        }
+    }
+
+    fn any_code(&mut self, plugin: &'static str) -> Code {
+        let reports_start = !self.sometimes(200);
+        let starts = [
+            Start::FailsToLaunch,
+            Start::Fails,
+            Start::Aborts,
+            if reports_start { Start::Hangs } else { Start::Fails },
+        ];
+        let start = self.pick(starts).filter(|_| self.sometimes(150)).unwrap_or(Start::Succeeds);
+        Code { plugin, start, reports_start, is_contested: self.sometimes(60) }
+    }
+
+    fn build(&mut self, code: Code, source: &str) -> Build {
+        let fingerprint = hash_token(&self.shell.next_number().to_string());
+        Build {
+            fingerprint,
+            source: source.into(),
+            refusal_prefix: String::new(),
+            is_on_trial: false,
+            displaces: None,
+            recipe: Arc::new(code),
+        }
+    }
+
+    pub fn offer_sound_build(&mut self, plugin: &'static str, is_forced: bool) {
+        let build = self.build(
+            Code { plugin, start: Start::Succeeds, reports_start: true, is_contested: false },
+            "library",
+        );
+        self.shell.builds.insert(plugin, vec![build]);
+        self.offer(plugin, is_forced, None);
+    }
+
+    pub fn remove_plugin(&mut self, plugin: &'static str) {
+        self.shell.builds.remove(plugin);
+        self.offer(plugin, false, None);
+    }
+
+    pub fn edit_a_plugin(&mut self) {
+        let plugin = self.pick(PLUGINS).unwrap();
+        if self.sometimes(30) {
+            return self.remove_plugin(plugin);
+        }
+        let (code, has_built_in) = (self.any_code(plugin), self.sometimes(100));
+        let built_in = Code { plugin, start: Start::Succeeds, reports_start: true, is_contested: false };
+        let builds =
+            [Some(self.build(code, "library")), has_built_in.then(|| self.build(built_in, "built-in"))];
+        self.shell.builds.insert(plugin, builds.into_iter().flatten().collect());
+        let is_forced = self.rng.bool();
+        self.offer(plugin, is_forced, None);
+    }
+
+    fn offer(&mut self, plugin: &'static str, is_forced: bool, waiter: Option<(CallId, Charge)>) {
+        let trial =
+            self.shell.trials.get(plugin).filter(|(call, _)| self.router.trial_of(plugin) == Some(*call));
+        let builds = trial
+            .map(|(_, build)| build)
+            .into_iter()
+            .chain(self.shell.builds.get(plugin).into_iter().flatten());
+        let (builds, id) = (builds.cloned().collect::<Vec<_>>(), self.shell.next_number().into());
+        self.shell.offers.insert(id, waiter);
+        self.shell.offered.insert(id, (plugin, builds.iter().map(|build| build.source.clone()).collect()));
+        self.note(format_args!("{plugin} is offered {} builds, forced: {is_forced}", builds.len()), &[]);
+        self.give(Input::Offer(Box::new(Offer { id, plugin: plugin.into(), builds, is_forced })));
+    }
+
+    fn launch(&mut self, id: GenerationId, build: &Build) {
+        let code = *build.recipe.downcast_ref::<Code>().unwrap();
+        let owed = Owed::new(!code.reports_start || !self.router.is_loaded(code.plugin));
+        self.workers.insert(id, Worker::new(code, build.source.clone(), owed));
+        let before = self.before_load(id);
+        self.note(
+            format_args!("{id:?} is launched for {}, reporting: {}", code.plugin, code.reports_start),
+            &[],
+        );
+        let outcome = if code.start == Start::FailsToLaunch {
+            self.count("fault: failed launch");
+            Err(Error::new(ErrorCode::Failed, "no"))
+        } else {
+            Ok(Box::new(Handshake { manifest: code.manifest(), pid: 3, reports_start: code.reports_start }))
+        };
+        self.give(Input::Launched(id, Isolation::Worker, outcome));
+        self.check_failed_load_changed_nothing(id, before);
+    }
+
+    /// Writes go in order. A read may pass them.
+    fn store_step(&mut self) {
+        let passes = |index: &usize| !self.shell.store[*index].1.writes();
+        let index = self.rng.choice(0..self.shell.store.len()).filter(passes).unwrap_or(0);
+        let Some((id, work)) = self.shell.store.remove(index) else { return };
+        let fault = if matches!(work, StoreWork::Release(_)) { "failed release" } else { "failed write" };
+        if work.writes() && self.goes_wrong(fault) {
+            return self.give(Input::Stored(id, Err(Error::new(ErrorCode::Unavailable, "the disk is full"))));
+        }
+        let theirs = || Stored::Owner(JobOwner::OtherHost { address: "elsewhere".into() });
+        let mut committed = None;
+        let stored = match work {
+            StoreWork::Keys { operation: Operation::Commit(batch), .. } => {
+                committed = serde_json::from_slice::<Value>(&batch).unwrap()["n"].as_u64();
+                self.ledger.committed.extend(committed);
+                Stored::Keys(Done {
+                    reply: b"null".into(),
+                    events: serde_json::from_slice::<Batch>(&batch).unwrap().events,
+                })
+            }
+            StoreWork::Keys { .. } => Stored::Keys(Done::default()),
+            StoreWork::FindOwner(name) | StoreWork::Claim(name) if name.key == THEIRS => theirs(),
+            StoreWork::FindOwner(_) => Stored::Owner(JobOwner::Nobody),
+            StoreWork::Claim(name) => {
+                self.shell.claimed.insert(name);
+                Stored::Owner(JobOwner::ThisHost)
+            }
+            StoreWork::Release(name) => {
+                self.check_release(&name);
+                self.shell.claimed.remove(&name);
+                Stored::Released
+            }
+        };
+        let witness = self.witness;
+        self.give(Input::Stored(id, Ok(stored)));
+        if let Some(serial) = committed.filter(|_| witness.is_some() && self.witness == witness) {
+            assert!(
+                self.ledger.announced.contains(&serial),
+                "invariant 6: the events of the stored batch {serial} were dropped"
+            );
+        }
+    }
+
+    fn child_step(&mut self) {
+        let Some(id) = self.pick(self.shell.children.keys().copied().collect::<Vec<_>>()) else { return };
+        let (goes_on, (_, output)) = (self.sometimes(850), self.new_data());
+        let (child, output) = (self.shell.children.get_mut(&id).unwrap(), output.to_string());
+        let news = if !goes_on || child.is_unwanted {
+            self.shell.children.remove(&id);
+            self.ledger.running_children.retain(|_, running| *running != id);
+            ChildNews::Ended(Ok(Exit::Code(0)))
+        } else if !std::mem::replace(&mut child.has_started, true) {
+            self.count("child started");
+            ChildNews::Started
+        } else if let Some(input) = child.inputs.pop() {
+            ChildNews::InputDone(input, true)
+        } else if child.is_paused || !self.router.wants_output_of(id) {
+            assert!(
+                !self.router.wants_output_of(id),
+                "a child's output is wanted again, and it was not resumed"
+            );
+            child.is_paused = true;
+            return;
+        } else {
+            ChildNews::Stdout(output.as_bytes())
+        };
+        self.give(Input::Child(id, news));
+    }
+
+    /// As another host does it: the router learns of it when it next asks, or at the shell's next look.
+    pub fn revoke_a_token(&mut self) {
+        self.count("fault: revoked token");
+        self.shell.tokens.swap_remove(self.rng.usize(0..self.shell.tokens.len()));
+        self.replenish_tokens();
+        self.shell.pending.push(Effect::ReadTokens);
+    }
+
+    fn replenish_tokens(&mut self) {
+        while self.shell.tokens.len() < 3 {
+            let scope = Scope {
+                grants: Vec::from_iter(self.rng.bool().then(|| GRANT.into())),
+                commands: self.rng.bool().then(|| vec!["a.*".into(), "*.Checked".into()]),
+                directories: self.rng.bool().then(|| vec!["/work/a".into()]),
+                events: None,
+            };
+            let id = self.shell.next_number().to_string();
+            self.ledger.may_only_call_some.extend(scope.commands.as_ref().map(|_| id.clone()));
+            self.shell.tokens.push(Permit::new(Some(id.clone()), Some(id), None, scope));
+        }
+    }
+
+    pub fn tell_tokens(&mut self) {
+        self.replenish_tokens();
+        self.shell.told_tokens = self.shell.tokens.clone();
+        self.give(Input::Tokens(Some(TokenList { valid: self.shell.tokens.clone(), is_incomplete: false })));
+    }
+}
+
+fn resolve(path: PathBuf) -> Resolution {
+    match path.to_str() {
+        Some(path) if path.starts_with("/work") => Resolution::Directory(path.into()),
+        _ => Resolution::Unusable { problem: "it is missing".into(), nearest: Some("/".into()) },
+    }
+}
