@@ -60,3 +60,31 @@ fn a_full_disk_fails_new_work_clearly_and_destroys_nothing() {
     let store = rusqlite::Connection::open(sandbox.path("store.sqlite")).unwrap();
     assert_eq!(store.query_row("PRAGMA integrity_check", [], |row| row.get::<_, String>(0)).unwrap(), "ok");
 }
+
+#[test]
+#[ignore = "needs a mount namespace and /dev/fuse; run by `tests/run disk`"]
+fn a_mount_that_hangs_holds_up_only_the_calls_that_need_it() {
+    let sandbox = Sandbox::with_probe();
+    let (hung, healthy) = (sandbox.directory("hung"), sandbox.directory("healthy"));
+    std::os::unix::fs::symlink(&healthy, sandbox.path("work/link")).unwrap();
+    // Nothing ever reads the device, so whatever looks into the mount waits.
+    let script = r#"exec 9<>/dev/fuse && mount -i -t fuse -o fd=9,rootmode=40000,user_id=0,group_id=0 hung "$1" && exec "$2" serve"#;
+    let mut unshare = sandbox
+        .configure("limits.call_timeout = '2s'")
+        .command_of(Path::new("unshare"), &["--map-root-user", "--mount", "sh", "-c", script, "sh", &hung]);
+    let mut host = sandbox.serve_with(unshare.arg(artifact("hotplate")));
+    let (mut stuck, mut other) = (host.connect(), host.connect());
+    let library = format!("{hung}/libgreet.so");
+    other.send("TryPlugin", json!({ "path": library }));
+    other.send("CreateToken", json!({ "name": "stuck", "directories": [library] }));
+    stuck.directory = Some(format!("{hung}/project"));
+    let call = stuck.send("Where", json!(null));
+
+    other.directory = Some("link".into());
+    assert_eq!(other.ok("Where", json!(null))["directory"], healthy);
+    assert_contains(stuck.failure(call, "timeout"), "the file system did not answer");
+    stuck.directory = None;
+    stuck.fails("Fault", json!("abort"), "plugin_crashed");
+    assert_eq!(other.ok("Build", json!(null)), "first");
+    assert!(host.stop_with(Signal::TERM).success());
+}

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::time::Duration;
 
-use rustix::process::{Pid, Resource, Rlimit};
+use rustix::process::Resource;
 
 use crate::support::*;
 
@@ -140,22 +140,12 @@ fn endless_frames_on_many_connections() {
     });
 }
 
-fn set_limit(host: &Host, resource: Resource, most: Option<u64>) {
-    let maximum = rustix::process::getrlimit(resource).maximum;
-    rustix::process::prlimit(
-        Pid::from_raw(host.pid() as i32),
-        resource,
-        Rlimit { current: most.or(maximum), maximum },
-    )
-    .unwrap();
-}
-
 #[test]
 fn running_out_of_descriptors_neither_spins_nor_ends_the_accept_loop() {
     let sandbox = Sandbox::new(&[ECHO]);
     let host = sandbox.configure("listeners.tcp = { address = 0, auth = 'none' }").serve();
     let mut early = host.connect();
-    set_limit(&host, Resource::Nofile, Some(3));
+    let shortage = Shortage::at(3, Resource::Nofile, &host);
     let waiting = [Peer::before_ack(&host.socket), host.knock()];
     wait_until("both listeners have noticed", || {
         host.log().matches("cannot accept connections").count() == 2
@@ -170,7 +160,7 @@ fn running_out_of_descriptors_neither_spins_nor_ends_the_accept_loop() {
     assert!(processor_time() - before < Duration::from_millis(100));
     early.fails("ReloadPlugin", json!({ "name": "echo" }), "failed");
     early.ok("Echo", json!({ "text": "" }));
-    set_limit(&host, Resource::Nofile, None);
+    drop(shortage);
     waiting.into_iter().for_each(|peer| drop(peer.greeted().ok("Echo", json!({ "text": "" }))));
 }
 
@@ -183,7 +173,7 @@ fn a_store_that_cannot_grow_fails_new_work_clearly_and_keeps_the_old() {
     let earlier = peer.shell("echo kept");
     peer.task_at_rest(&earlier);
     let running = peer.shell(&format!("{}; seq 1000000", until_exists("go")));
-    set_limit(&host, Resource::Fsize, Some(64 * 1024));
+    let shortage = Shortage::at(64 * 1024, Resource::Fsize, &host);
     sandbox.write("work/go", "");
     let is_the_error = |event: &Event| event.label() == "say:error" && event.payload[0]["taskId"] == running;
     assert_contains(
@@ -194,7 +184,7 @@ fn a_store_that_cannot_grow_fails_new_work_clearly_and_keeps_the_old() {
     assert_contains(peer.fails("StartNewTask", start, "unavailable"), "the store failed");
     assert_eq!(peer.said(&earlier, "command_output"), ["kept\n"]);
 
-    set_limit(&host, Resource::Fsize, None);
+    drop(shortage);
     peer.ok("ResumeTask", json!({ "taskId": running, "text": "echo again" }));
     assert_eq!(peer.ending(&running), Ok("again\n".into()));
     host.stop_with(Signal::TERM);

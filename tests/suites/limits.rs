@@ -120,3 +120,15 @@ fn calls_wait_for_a_busy_plugin_up_to_a_limit() {
     signal(worker, Signal::CONT);
     calls[..4].iter().for_each(|&id| assert_eq!(text(&peer.result(id)["text"]).len(), 600_000));
 }
+
+#[test]
+fn calls_that_a_plugin_has_taken_and_not_finished_are_bounded_in_bytes() {
+    let sandbox = Sandbox::with_probe();
+    let host = sandbox.configure("limits.plugin_queue = '4 MiB'").serve();
+    let (mut peer, gate) = (host.connect(), "x".repeat(1 << 20));
+    let waiting = [(); 3].map(|()| peer.begin_wait("Wait", &gate));
+    assert_contains(peer.fails("Wait", json!(gate), "overloaded"), "unfinished in the plugin `probe`");
+    assert_eq!(peer.ok("Build", json!(null)), "first");
+    peer.ok("CancelRequest", json!({ "requestId": waiting[0] }));
+    peer.begin_wait("Wait", &gate);
+}

@@ -2,26 +2,9 @@
 
 use std::fs;
 
-use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
+use rustix::process::Resource;
 
 use crate::support::*;
-
-/// Leaves a host none of a resource, until it is dropped.
-struct Shortage(Option<Pid>, Resource);
-
-impl Shortage {
-    fn of(resource: Resource, host: &Host) -> Self {
-        let pid = Pid::from_raw(host.pid() as i32);
-        prlimit(pid, resource, Rlimit { current: Some(0), ..getrlimit(resource) }).unwrap();
-        Self(pid, resource)
-    }
-}
-
-impl Drop for Shortage {
-    fn drop(&mut self) {
-        let _ = prlimit(self.0, self.1, getrlimit(self.1));
-    }
-}
 
 /// A write past the limit on a file's size then fails, as it does on a full disk.
 fn serve_with_breakable_store(sandbox: &Sandbox) -> Host {
@@ -84,7 +67,7 @@ fn keeps_the_queue_without(name: &str, cause: &str) {
 
 #[test]
 fn the_queue_outlasts_a_shortage_of_descriptors() {
-    keeps_the_queue("Too many open files", |_, host| Shortage::of(Resource::Nofile, host), |_, _| {});
+    keeps_the_queue("Too many open files", |_, host| Shortage::at(0, Resource::Nofile, host), |_, _| {});
 }
 
 #[test]
@@ -112,7 +95,7 @@ fn a_prompt_for_an_agent_that_could_not_start_runs_once_however_often_it_is_trie
     let sandbox = Sandbox::with_agent(&[], "");
     let host = sandbox.serve();
     let mut peer = host.connect();
-    let (shortage, prompt) = (Shortage::of(Resource::Nofile, &host), script(json!([["say", "done"]])));
+    let (shortage, prompt) = (Shortage::at(0, Resource::Nofile, &host), script(json!([["say", "done"]])));
     assert_contains(peer.run_task(&prompt, json!({})).unwrap_err(), "Too many open files");
     assert_contains(peer.next_turn(&prompt).unwrap_err(), "Too many open files");
     let id = text(&peer.ok("GetTask", json!(null))["taskId"]);
@@ -152,7 +135,7 @@ fn work_can_be_stopped_when_no_write_succeeds() {
         let id = start_running(&mut peer, "sleep 600");
         wait_until("it sleeps", || sandbox.count_named("sleep") == 1);
         watcher.events_so_far();
-        let _full = Shortage::of(Resource::Fsize, &host);
+        let _full = Shortage::at(0, Resource::Fsize, &host);
         if command == "StartNewTask" {
             peer.fails(command, json!({ "text": "true" }), "unavailable");
         } else {
@@ -190,7 +173,7 @@ fn a_host_that_cannot_store_still_stops_its_tasks_and_blames_no_plugin() {
     let sandbox = Sandbox::with_tasks();
     let mut host = serve_with_breakable_store(&sandbox);
     let id = start_running(&mut host.connect(), "sleep 600");
-    let _full = Shortage::of(Resource::Fsize, &host);
+    let _full = Shortage::at(0, Resource::Fsize, &host);
     host.stop_with(Signal::TERM);
     assert_eq!(sandbox.count_named("sleep"), 0);
     let task = sandbox.serve().connect().task(&id);
@@ -245,7 +228,7 @@ fn a_rejection_that_cannot_be_stored_ends_the_turn_and_closing_ends_the_agent() 
     peer.task_at_rest(&resting);
     let id = peer.start_task(&asking(command_call("make")), json!({}));
     let ask = peer.pending_ask(&id);
-    let _full = Shortage::of(Resource::Fsize, &host);
+    let _full = Shortage::at(0, Resource::Fsize, &host);
     peer.fails("AnswerAsk", json!({ "askTs": ask["ts"], "approve": true }), "unavailable");
     assert_eq!(peer.task(&id)["status"], "waiting");
     peer.ok("AnswerAsk", json!({ "askTs": ask["ts"], "approve": false }));
@@ -264,7 +247,7 @@ fn a_terminal_closes_when_no_write_succeeds() {
     let mut peer = host.connect();
     let terminal = peer.ok("OpenTerminal", json!({ "command": ["sleep", "600"] }));
     wait_until("it sleeps", || sandbox.count_named("sleep") == 1);
-    let _full = Shortage::of(Resource::Fsize, &host);
+    let _full = Shortage::at(0, Resource::Fsize, &host);
     peer.ok("CloseTerminal", json!({ "terminalId": terminal["terminalId"] }));
     wait_until("its process has ended", || sandbox.count_named("sleep") == 0);
 }

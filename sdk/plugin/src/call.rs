@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::exchange::Exchange;
-use crate::host::{Host, encode};
+use crate::host_link::{HostLink, encode};
 use crate::{Error, ErrorCode, Result};
 
 /// A JSON value that has not been parsed yet.
@@ -66,12 +66,12 @@ impl Call {
 
 /// The way back to someone who waits. Dropping it unused answers with an error.
 pub struct Answer {
-    host: Arc<Host>,
+    host: Arc<HostLink>,
     id: Option<u64>,
 }
 
 impl Answer {
-    pub(crate) fn new(host: &Arc<Host>, id: Option<u64>) -> Self {
+    pub(crate) fn new(host: &Arc<HostLink>, id: Option<u64>) -> Self {
         Self { host: host.clone(), id }
     }
 

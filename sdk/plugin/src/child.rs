@@ -6,7 +6,7 @@ use std::sync::Arc;
 use hotplate_protocol::link::{Exit, Kind, Request, Spawn, TerminalSize};
 
 use crate::exchange::{Exchange, request};
-use crate::host::Host;
+use crate::host_link::HostLink;
 use crate::{Context, Error, Result};
 
 /// Keeps each write well inside the link's window.
@@ -170,7 +170,7 @@ impl Child {
 
 /// The standard input of a [`Child`] that was started with [`Process::piped_input`] or [`Process::terminal`].
 pub struct ChildInput {
-    host: Arc<Host>,
+    host: Arc<HostLink>,
     child: u64,
 }
 

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
 
 use crate::exchange::{Exchange, request};
-use crate::host::{Host, Window, encode};
+use crate::host_link::{HostLink, Window, encode};
 use crate::{Call, Error, ErrorCode, Result, Store};
 
 /// A call that this plugin is serving.
@@ -33,14 +33,14 @@ impl Serving {
 /// A handler's access to its caller and to the host. Cheap to clone.
 #[derive(Clone)]
 pub struct Context {
-    pub(crate) host: Arc<Host>,
+    pub(crate) host: Arc<HostLink>,
     pub(crate) caller: Caller,
     pub(crate) serving: Option<Arc<Serving>>,
     pub(crate) is_relaying: bool,
 }
 
 impl Context {
-    pub(crate) fn root(host: &Arc<Host>, caller: Caller) -> Self {
+    pub(crate) fn root(host: &Arc<HostLink>, caller: Caller) -> Self {
         Self { host: host.clone(), caller, serving: None, is_relaying: false }
     }
 

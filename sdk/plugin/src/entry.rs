@@ -10,7 +10,7 @@ use tracing::Dispatch;
 use tracing::dispatcher::{self, DefaultGuard};
 
 use crate::dispatch::Dispatcher;
-use crate::host::Host;
+use crate::host_link::HostLink;
 use crate::shortcut::Shortcut;
 use crate::{Error, IntoPlugin, Plugin, Result, logging, panics};
 
@@ -59,7 +59,7 @@ fn run(
         };
     crate::child::withhold_variables(&hello.secret_variables);
     crate::secret::WITHHELD.fetch_or(hello.withhold_secrets, std::sync::atomic::Ordering::Relaxed);
-    let host = Arc::new(Host::new(sink, hello, runtime.handle().clone()));
+    let host = Arc::new(HostLink::new(sink, hello, runtime.handle().clone()));
     let logger = logger.get_or_init(|| logging::forwarder(&host));
     adopt_thread(logger);
     if host.hello.owns_statics {

@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::mpsc;
 
-use crate::host::Host;
+use crate::host_link::HostLink;
 use crate::{Error, ErrorCode, Result};
 
 /// An owned copy of a link message.
@@ -51,7 +51,7 @@ impl Exchanges {
 
 /// Dropping an exchange before its outcome cancels it.
 pub(crate) struct Exchange {
-    pub host: Arc<Host>,
+    pub host: Arc<HostLink>,
     pub id: u64,
     incoming: mpsc::UnboundedReceiver<Incoming>,
     consumed: Consumed,
@@ -59,7 +59,12 @@ pub(crate) struct Exchange {
 }
 
 impl Exchange {
-    pub async fn start(host: &Arc<Host>, kind: Kind, head: &(impl Serialize + Sync), body: &[u8]) -> Self {
+    pub async fn start(
+        host: &Arc<HostLink>,
+        kind: Kind,
+        head: &(impl Serialize + Sync),
+        body: &[u8],
+    ) -> Self {
         host.sends.opened().await;
         let id = host.exchanges.last_id.fetch_add(1, Ordering::Relaxed) + 1;
         let (sender, incoming) = mpsc::unbounded_channel();
@@ -111,7 +116,7 @@ impl Drop for Exchange {
 
 /// Makes a request that has one answer.
 pub(crate) async fn request<T: DeserializeOwned>(
-    host: &Arc<Host>,
+    host: &Arc<HostLink>,
     request: Request,
     body: &[u8],
 ) -> Result<T> {

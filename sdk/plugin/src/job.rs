@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::Notify;
 
 use crate::exchange::request;
-use crate::host::{Host, encode};
+use crate::host_link::{HostLink, encode};
 use crate::{Answer, Context, Result};
 
 impl Context {
@@ -112,7 +112,7 @@ impl Inbox {
         *self.unread.lock() = None;
     }
 
-    fn take(&self, host: &Host) -> Option<Unread> {
+    fn take(&self, host: &HostLink) -> Option<Unread> {
         // The lock is held while the host is told, so that this cannot be overtaken by the job's end.
         let mut unread = self.unread.lock();
         let mail = unread.as_mut()?.pop_front()?;
@@ -124,13 +124,13 @@ impl Inbox {
 /// A job's mail, oldest first. What is unread when the job returns starts its successor, in the newest
 /// generation; a job that reads nothing forfeits the mail that started it.
 pub struct Mailbox<M> {
-    host: Arc<Host>,
+    host: Arc<HostLink>,
     inbox: Arc<Inbox>,
     message: PhantomData<fn() -> M>,
 }
 
 impl<M: DeserializeOwned> Mailbox<M> {
-    pub(crate) fn new(host: Arc<Host>, inbox: Arc<Inbox>) -> Self {
+    pub(crate) fn new(host: Arc<HostLink>, inbox: Arc<Inbox>) -> Self {
         Self { host, inbox, message: PhantomData }
     }
 

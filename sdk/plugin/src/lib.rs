@@ -29,7 +29,7 @@ mod entry;
 mod error;
 mod events;
 mod exchange;
-mod host;
+mod host_link;
 mod job;
 mod logging;
 mod panics;

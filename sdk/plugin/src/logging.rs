@@ -9,11 +9,11 @@ use tracing::field::{Field, Visit};
 use tracing::{Dispatch, Metadata, Subscriber};
 use tracing_subscriber::layer::{self, Layer, SubscriberExt};
 
-use crate::host::Host;
+use crate::host_link::HostLink;
 
 const LONGEST_LINE: usize = 16 * 1024;
 
-pub(crate) fn forwarder(host: &Arc<Host>) -> Dispatch {
+pub(crate) fn forwarder(host: &Arc<HostLink>) -> Dispatch {
     let layer = Forwarder {
         host: Arc::downgrade(host),
         most_verbose: host.hello.log_level,
@@ -23,7 +23,7 @@ pub(crate) fn forwarder(host: &Arc<Host>) -> Dispatch {
 }
 
 struct Forwarder {
-    host: Weak<Host>,
+    host: Weak<HostLink>,
     most_verbose: Level,
     dropped: AtomicUsize,
 }

@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use wildmatch::WildMatch;
 
-use crate::host::{States, encode};
+use crate::host_link::{States, encode};
 use crate::job::Inbox;
 use crate::{Command, Context, Error, Event, Mailbox, Result, panics};
 

@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::exchange::request;
-use crate::host::encode;
+use crate::host_link::encode;
 use crate::{Context, Publication, Result};
 
 /// 32 gets, or 4 scans, at a time.

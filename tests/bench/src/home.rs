@@ -1,4 +1,4 @@
-//! A temporary home in which to run the `hotplate` that was built beside this benchmark.
+//! A temporary home in which to run a `hotplate`.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -10,16 +10,25 @@ pub fn artifact(name: &str) -> Result<PathBuf> {
     Ok(std::env::current_exe()?.with_file_name(name))
 }
 
-pub struct Home(TempDir);
+pub struct Home {
+    directory: TempDir,
+    /// Where the executable and the libraries are.
+    build: PathBuf,
+}
 
 impl Home {
+    /// For the build that this benchmark is part of.
     pub fn new() -> Result<Self> {
+        Self::with_build(artifact("hotplate")?.with_file_name(""))
+    }
+
+    pub fn with_build(build: PathBuf) -> Result<Self> {
         // Not TMPDIR, which may be too long for a socket's path.
-        Ok(Self(tempfile::Builder::new().prefix("hp").tempdir_in("/tmp")?))
+        Ok(Self { directory: tempfile::Builder::new().prefix("hp").tempdir_in("/tmp")?, build })
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
+        self.directory.path().join(name)
     }
 
     pub fn socket(&self) -> PathBuf {
@@ -28,7 +37,7 @@ impl Home {
 
     /// Puts a library that has been built in the plugin directory.
     pub fn install(&self, library: &str) -> Result<()> {
-        let (from, directory) = (artifact(library)?, self.path("hotplate/plugins"));
+        let (from, directory) = (self.build.join(library), self.path("hotplate/plugins"));
         std::fs::create_dir_all(&directory)?;
         std::fs::copy(&from, directory.join(from.file_name().context("it has no name")?))
             .with_context(|| from.display().to_string())?;
@@ -36,10 +45,10 @@ impl Home {
     }
 
     pub fn hotplate(&self, args: &[&str]) -> Result<Command> {
-        let mut command = Command::new(artifact("hotplate")?);
-        command.args(args).current_dir(self.0.path());
+        let mut command = Command::new(self.build.join("hotplate"));
+        command.args(args).current_dir(self.directory.path());
         let places = ["XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME"];
-        command.envs(places.map(|name| (name, self.0.path()))).env("HOTPLATE_SOCKET", self.socket());
+        command.envs(places.map(|name| (name, self.directory.path()))).env("HOTPLATE_SOCKET", self.socket());
         command.env("XDG_RUNTIME_DIR", self.path("run"));
         Ok(command)
     }

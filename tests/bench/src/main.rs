@@ -1,5 +1,6 @@
 //! Hotplate's benchmarks. tests/bench/run builds and starts them, and docs/performance.md has the figures.
 
+mod compare;
 mod edit;
 mod fleet;
 mod home;
@@ -31,7 +32,8 @@ async fn main() -> Result<()> {
             "scale" => scale::measure().await?,
             "edit" => edit::measure().await?,
             "fleet" => fleet::measure().await?,
-            _ => bail!("there is no benchmark `{part}`; choose from {}", PARTS.join(", ")),
+            "compare" => compare::measure()?,
+            _ => bail!("there is no benchmark `{part}`; choose from {}, compare", PARTS.join(", ")),
         }
     }
     Ok(())

@@ -36,7 +36,12 @@ pub struct Server {
 }
 
 pub fn frame(name: &str, data: Value) -> Vec<u8> {
-    let command = json!({ "commandName": name, "data": data, "requestId": 1 });
+    frame_in(None, name, data)
+}
+
+pub fn frame_in(directory: Option<&str>, name: &str, data: Value) -> Vec<u8> {
+    let mut command = json!({ "commandName": name, "data": data, "requestId": 1 });
+    directory.into_iter().for_each(|directory| command["directory"] = directory.into());
     let message = format!(r#"{{"type":"TaskCommand","origin":"client","clientId":"1","data":{command}}}"#);
     format!("{{\"type\":\"message\",\"data\":{message}}}\x0c").into()
 }
@@ -96,7 +101,10 @@ impl Peer {
 
     /// Also returns the moment at which its process was started.
     pub fn start(self) -> Result<(Server, Instant)> {
-        let home = Home::new()?;
+        self.start_in(Home::new()?)
+    }
+
+    pub fn start_in(self, home: Home) -> Result<(Server, Instant)> {
         let port =
             (self == Self::Nats).then(|| TcpListener::bind("127.0.0.1:0")?.local_addr()).transpose()?;
         let program = |program: &Path, args: &[&str]| {

@@ -17,3 +17,15 @@ pub fn shown(value: f64) -> String {
     let decimals = [100.0, 10.0].iter().filter(|&&bound| scaled < bound).count();
     format!("{scaled:.decimals$}{suffix}")
 }
+
+/// Two cells of a table: the median, and the range.
+pub fn spread(samples: Vec<f64>) -> String {
+    let (least, most) =
+        samples.iter().fold((f64::MAX, 0.0), |(least, most), &sample| (sample.min(least), sample.max(most)));
+    format!("{} | {} to {}", shown(median(samples)), shown(least), shown(most))
+}
+
+/// Seven, unless `ROUNDS` says otherwise.
+pub fn rounds() -> anyhow::Result<usize> {
+    Ok(std::env::var("ROUNDS").map_or(Ok(7), |rounds| rounds.parse())?)
+}

@@ -6,9 +6,8 @@ use anyhow::Result;
 
 use crate::load::{self, Line};
 use crate::peers::Peer;
-use crate::samples::{median, shown};
+use crate::samples::{median, rounds, shown, spread};
 
-const ROUNDS: usize = 7;
 const MEASURES: [&str; 5] = ["Round trip, µs", "Calls/s", "Deliveries/s", "Start, ms", "Idle memory, MB"];
 /// Which measure of which of ours, against which peer, and the goal.
 const RATIOS: [(usize, Peer, Peer, &str); 7] = [
@@ -36,8 +35,7 @@ fn one_round(peer: Peer) -> Result<[f64; 5]> {
 }
 
 pub fn measure() -> Result<()> {
-    let rounds = std::env::var("ROUNDS").map_or(Ok(ROUNDS), |rounds| rounds.parse())?;
-    let rounds = (0..rounds)
+    let rounds = (0..rounds()?)
         .map(|_| Peer::ALL.into_iter().map(one_round).collect())
         .collect::<Result<Vec<Vec<_>>>>()?;
     println!(
@@ -54,16 +52,13 @@ pub fn measure() -> Result<()> {
     }
     println!("\n| Measure | Of | To | Median ratio | Range | Goal |\n|---|---|---|---|---|---|");
     for (measure, ours, peer, goal) in RATIOS {
-        let ratios =
-            || rounds.iter().map(|round| round[ours as usize][measure] / round[peer as usize][measure]);
-        let [middle, least, most] =
-            [median(ratios().collect()), ratios().fold(f64::MAX, f64::min), ratios().fold(0.0, f64::max)]
-                .map(shown);
+        let ratios = rounds.iter().map(|round| round[ours as usize][measure] / round[peer as usize][measure]);
         println!(
-            "| {} | {} | {} | {middle} | {least} to {most} | {goal} |",
+            "| {} | {} | {} | {} | {goal} |",
             MEASURES[measure],
             ours.name(),
-            peer.name()
+            peer.name(),
+            spread(ratios.collect())
         );
     }
     println!();

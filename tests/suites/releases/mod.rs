@@ -5,6 +5,10 @@ mod record;
 mod replay;
 mod stage;
 
+use std::os::unix::net::UnixStream;
+
+use stage::{CONFIGURATION, Stage, read_message, to_json, write_message};
+
 use crate::support::*;
 
 #[test]
@@ -28,4 +32,41 @@ fn a_transcript_of_the_present_sdk_can_be_recorded_and_replayed() {
     let transcript = record::record();
     std::fs::write(artifact("sdk.jsonl"), &transcript).unwrap();
     replay::replay(&transcript);
+}
+
+#[test]
+#[ignore = "builds a crate; run by `tests/run releases`"]
+fn a_build_of_the_first_sdk_whose_on_start_fails_gives_way_to_the_last_that_served() {
+    let mut stage = Stage::new();
+    let greet = |link: &UnixStream| {
+        let hello = to_json(&read_message(link).unwrap()).unwrap();
+        write_message(
+            link,
+            &json!({ "kind": "Hello", "id": 0, "head": { "protocol": 1, "manifest": { "commands": [{ "name": "Greet" }] } } }),
+        );
+        hello["head"]["config"]["greeting"].clone()
+    };
+    let answer_a_call = |link: &UnixStream, peer: &mut Peer| {
+        let sent = peer.send("Greet", json!(null));
+        let mut messages = std::iter::from_fn(|| to_json(&read_message(link)?));
+        let call = messages.find(|message| message["kind"] == "Call").unwrap();
+        write_message(link, &json!({ "kind": "Reply", "id": call["id"], "body": "hi" }));
+        assert_eq!(peer.result(sent), "hi");
+    };
+    let first = stage.next_link();
+    greet(&first);
+    let mut peer = Peer::connect(&stage.sandbox.socket());
+    answer_a_call(&first, &mut peer);
+
+    stage.sandbox.configure(&CONFIGURATION.replace("hello", "broken"));
+    let broken = stage.next_link();
+    assert_eq!(greet(&broken), "broken");
+    read_message(&broken);
+    let line = json!({ "level": "error", "message": "the handler for Activate failed: no such table" });
+    write_message(&broken, &json!({ "kind": "Log", "id": 0, "head": line }));
+    let restored = stage.next_link();
+    assert_eq!(greet(&restored), "hello");
+    answer_a_call(&restored, &mut peer);
+    assert_contains(text(&peer.plugin("recorded")["error"]), "failed to start: no such table");
+    stage.host.kill().unwrap();
 }

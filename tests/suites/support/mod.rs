@@ -3,6 +3,7 @@ mod nats;
 mod network;
 mod peer;
 mod sandbox;
+mod shortage;
 
 use std::time::{Duration, Instant};
 
@@ -13,6 +14,7 @@ pub use peer::*;
 pub use rustix::process::Signal;
 pub use sandbox::*;
 pub use serde_json::{Value, json};
+pub use shortage::*;
 
 /// Only reached by a test that is failing.
 pub const PATIENCE: Duration = Duration::from_secs(60);

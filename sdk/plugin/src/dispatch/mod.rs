@@ -12,13 +12,13 @@ use tokio::sync::{SetOnce, mpsc};
 
 use crate::events::parse_event;
 use crate::exchange::Incoming;
-use crate::host::Host;
+use crate::host_link::HostLink;
 use crate::job::Inbox;
 use crate::plugin::{Handler, Handlers};
 use crate::{Context, Error, ErrorCode, Result, panics};
 
 pub(crate) struct Dispatcher {
-    host: Arc<Host>,
+    host: Arc<HostLink>,
     handlers: Handlers,
     /// The outcome of `on_start`, for which every other handler waits.
     started: SetOnce<Result<()>>,
@@ -29,7 +29,7 @@ pub(crate) struct Dispatcher {
 }
 
 impl Dispatcher {
-    pub fn start(host: &Arc<Host>, handlers: Handlers) -> Arc<Self> {
+    pub fn start(host: &Arc<HostLink>, handlers: Handlers) -> Arc<Self> {
         let (notices, queued) = mpsc::unbounded_channel();
         let dispatcher = Arc::new(Self {
             host: host.clone(),

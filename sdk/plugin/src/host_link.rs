@@ -19,7 +19,7 @@ const SMALL_MESSAGE: usize = 512;
 
 pub(crate) type States = Vec<Box<dyn Any + Send + Sync>>;
 
-pub(crate) struct Host {
+pub(crate) struct HostLink {
     pub hello: HostHello,
     /// Set once the plugin's setup has run.
     pub declared: OnceLock<(Manifest, States)>,
@@ -34,7 +34,7 @@ pub(crate) struct Host {
     sink: Port,
 }
 
-impl Host {
+impl HostLink {
     pub fn new(sink: Port, hello: HostHello, runtime: tokio::runtime::Handle) -> Self {
         Self {
             sink,
