@@ -198,3 +198,19 @@ fn policy_denies_by_command_directory_and_data_and_audits_without_data() {
     fs::remove_file(&log).and_then(|()| fs::create_dir(&log)).unwrap();
     assert_contains(peer.fails("StartNewTask", start("true"), "unavailable"), "cannot write");
 }
+
+#[test]
+fn a_call_does_not_overtake_a_hooked_subscribe_whose_directory_is_being_resolved() {
+    let sandbox = Sandbox::with_probe();
+    std::os::unix::fs::symlink(".", sandbox.path("work/link")).unwrap();
+    let host = sandbox.configure("hooks = [{ plugin = 'probe', commands = ['Subscribe'] }]").serve();
+    for _ in 0..30 {
+        let mut peer = host.connect();
+        let subscribe = json!({ "commandName": "Subscribe", "data": { "events": ["probed"], "directory": "link" }, "requestId": "s" });
+        peer.write(
+            &[frame(subscribe), frame(json!({ "commandName": "Publish", "requestId": "p" }))].concat(),
+        );
+        peer.reply("p");
+        assert_eq!(labels(&peer.events_so_far()), ["probed"]);
+    }
+}

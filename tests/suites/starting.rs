@@ -87,3 +87,27 @@ fn a_handler_of_an_event_that_never_returns_does_not_keep_its_generation_and_the
     wait_until("the new generation is told", || peer.ok("Notes", json!(null)) == json!(["gap"]));
     wait_until("the old worker has gone", || sandbox.count_named("hp:probe") == 1);
 }
+
+#[test]
+fn a_build_whose_on_start_fails_does_not_displace_the_plugin_whose_file_it_overwrote() {
+    let sandbox = Sandbox::new(&[ECHO]);
+    let host = sandbox.configure("plugins.probe.abort_on_start = true").serve();
+    let mut peer = host.subscribe(&["plugin*"]);
+    sandbox.install(PROBE, ECHO);
+    let failed = peer.next_event();
+    assert_eq!((&*failed.name, &failed.payload["name"]), ("pluginFailed", &json!("probe")));
+    peer.ok("Echo", json!({ "text": "still here" }));
+    sandbox.configure("");
+    assert_eq!(labels(&peer.events_until("pluginLoaded")), ["pluginUnloaded", "pluginLoaded"]);
+}
+
+#[test]
+fn a_replaced_generation_may_take_long_over_its_last_events_while_it_gets_through_them() {
+    let sandbox = Sandbox::with_probe();
+    let host = sandbox.configure("limits.call_timeout = '2s'\nlimits.plugin_unresponsive = '2s'").serve();
+    let mut peer = host.connect();
+    (0..40).for_each(|_| peer.announce("slowly"));
+    peer.ok("ReloadPlugin", json!({ "name": "probe" }));
+    wait_until("it has drained", || peer.status()["draining"] == json!([]));
+    assert!(!host.log().contains("while draining"), "{}", host.log());
+}

@@ -7,8 +7,8 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use crate::children::Children;
-use crate::files::{Resolver, Tokens};
+use crate::children::Relays;
+use crate::files::{Resolver, TokenSync};
 use crate::loader::{Launcher, LoaderQueue};
 use crate::shared_router::SharedRouter;
 use crate::store::Store;
@@ -18,8 +18,8 @@ pub struct Performer {
     pub store: Store,
     pub launcher: Launcher,
     pub loader: LoaderQueue,
-    pub children: Children,
-    pub tokens: Arc<Tokens>,
+    pub children: Relays,
+    pub tokens: Arc<TokenSync>,
     pub resolver: Resolver,
 }
 

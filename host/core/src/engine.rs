@@ -9,11 +9,11 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
-use crate::children::Children;
+use crate::children::Relays;
 use crate::config::Config;
 use crate::effects::Performer;
 use crate::error::StartError;
-use crate::files::{Presence, Resolver, Tokens};
+use crate::files::{Presence, Resolver, TokenSync};
 use crate::loader::{Launcher, LoaderQueue};
 use crate::shared_router::SharedRouter;
 use crate::store::Store;
@@ -24,7 +24,7 @@ const PARTING: Duration = Duration::from_secs(3);
 
 pub struct Engine {
     pub router: SharedRouter,
-    pub tokens: Arc<Tokens>,
+    pub tokens: Arc<TokenSync>,
     pub connections: TaskTracker,
     /// A private directory that goes when the host does.
     pub scratch_dir: PathBuf,
@@ -53,7 +53,7 @@ impl Engine {
         let (store, store_files) = Store::open(data_dir, &identity.id)?;
         let (router, effects) = SharedRouter::new(identity);
         let (tokens, scratch_dir) =
-            (Tokens::load(&router, data_dir, token), presence.scratch_dir().to_owned());
+            (TokenSync::load(&router, data_dir, token), presence.scratch_dir().to_owned());
 
         let watched_tokens = tokens.clone();
         let data_chore = move |router: &SharedRouter| {
@@ -75,7 +75,7 @@ impl Engine {
         let (links, relays, closing) = (TaskTracker::new(), TaskTracker::new(), CancellationToken::new());
         let performer = Performer {
             launcher: Launcher::new(&router, &links),
-            children: Children::new(&router, &relays),
+            children: Relays::new(&router, &relays),
             resolver: Resolver::new(&router),
             tokens: tokens.clone(),
             router: router.clone(),

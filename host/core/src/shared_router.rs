@@ -104,7 +104,9 @@ impl SharedRouter {
                 Effect::CutClient(id) => clients.get(&id).map_or((), |client| client.closed.cancel()),
                 Effect::WriteToLink(id) => links.get(&id).map_or((), |link| link.output.notify_one()),
                 Effect::CloseLink(id) => links.remove(&id).map_or((), |link| link.closed.cancel()),
-                Effect::Reported(id, report) => drop(offers.remove(&id).map(|waiter| waiter.send(*report))),
+                Effect::Reported(id, report) => {
+                    offers.remove(&id).map_or((), |waiter| drop(waiter.send(*report)))
+                }
                 Effect::Stop => self.0.stopping.cancel(),
                 slow => drop(self.0.slow_effects.send(slow)),
             }

@@ -180,7 +180,8 @@ impl Plugin {
     }
 
     /// Runs before any of this generation's calls, jobs and events, which wait for it. If it fails, the
-    /// generation that was serving goes on. At the host's start it runs once every plugin has loaded.
+    /// generation that was serving goes on, so that one is not retiring yet: take over a port or a lock
+    /// from it in a job or a task. At the host's start it runs once every plugin has loaded.
     pub fn on_start<F>(mut self, handler: impl Fn(Context) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<()>> + Send + 'static,

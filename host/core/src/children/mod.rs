@@ -8,4 +8,4 @@ mod spawn;
 mod streams;
 
 pub use keeper::run_keeper;
-pub use relay::Children;
+pub use relay::Relays;

@@ -30,13 +30,13 @@ struct Relay {
     unwanted: CancellationToken,
 }
 
-pub struct Children {
+pub struct Relays {
     router: SharedRouter,
     tasks: TaskTracker,
     relays: Arc<Mutex<HashMap<PluginRequest, Arc<Relay>>>>,
 }
 
-impl Children {
+impl Relays {
     pub fn new(router: &SharedRouter, tasks: &TaskTracker) -> Self {
         Self { router: router.clone(), tasks: tasks.clone(), relays: Arc::default() }
     }

@@ -7,7 +7,7 @@ mod schema;
 mod secrets;
 
 pub use hotplate_protocol::link::Level;
-pub use hotplate_router::{Hook, Limits};
+pub use hotplate_router::{HookSettings, Limits};
 pub use layers::{ConfigError, Flags, Settings};
 pub use listeners::{Auth, Listener, Protocol};
 pub use paths::{

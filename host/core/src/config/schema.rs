@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use hotplate_protocol::host::{Isolation, Level};
-use hotplate_router::{Hook, Limits};
+use hotplate_router::{HookSettings, Limits};
 use serde::{Deserialize, Serialize};
 
 use super::listeners::Listener;
@@ -23,7 +23,7 @@ pub struct Config {
     pub client: ClientTls,
     pub log: Log,
     pub limits: Limits,
-    pub hooks: Vec<Hook>,
+    pub hooks: Vec<HookSettings>,
     pub plugins: BTreeMap<String, PluginTable>,
 }
 

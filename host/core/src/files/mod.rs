@@ -11,4 +11,4 @@ mod tokens;
 pub use directories::{Resolver, resolve_directory};
 pub use presence::{Presence, address_if_alive, live_hosts};
 pub use socket_lock::{OwnFile, SocketLock, socket_holder};
-pub use tokens::{Tokens, random_hex};
+pub use tokens::{TokenSync, random_hex};

@@ -25,7 +25,7 @@ struct Seen {
     is_unreadable: bool,
 }
 
-pub struct Tokens {
+pub struct TokenSync {
     router: SharedRouter,
     file: TokenFile,
     /// The one that the host's parent gave it.
@@ -37,7 +37,7 @@ pub struct Tokens {
     editing: tokio::sync::Mutex<()>,
 }
 
-impl Tokens {
+impl TokenSync {
     /// Blocks.
     pub fn load(router: &SharedRouter, data_dir: &Path, one_off: Option<&str>) -> Arc<Self> {
         let tokens = Self {

@@ -40,38 +40,38 @@ impl Loader {
         let rescan = inbox.rescan.clone();
         loop {
             let request = tokio::select! {
-                () = self.watcher.settled() => None,
+                () = self.watcher.changed() => None,
                 () = rescan.notified() => None,
+                Some(plugin) = self.displacers.1.recv() => {
+                    self.scanner.forget_displaced(&plugin);
+                    None
+                }
                 Some(request) = inbox.next_request(&self.router) => Some(request),
             };
             match request {
                 Some((reply, request)) => self.obey(reply, request).await,
-                None => drop(self.rescan(None, false).await),
+                None => drop(self.rescan(None, false)),
             }
         }
     }
 
-    async fn rescan(
-        &mut self,
-        awaited: Option<&str>,
-        is_forced: bool,
-    ) -> impl Future<Output = Report> + use<> {
+    fn rescan(&mut self, awaited: Option<&str>, is_forced: bool) -> impl Future<Output = Report> + use<> {
         let found = self.find();
-        self.offer_all(found, awaited, is_forced).await
+        self.offer_all(found, awaited, is_forced)
     }
 
     async fn obey(&mut self, reply: Reply, request: LoadRequest) {
         match request {
-            LoadRequest::Reload { name } => self.reload(reply, &name).await,
+            LoadRequest::Reload { name } => self.reload(reply, &name),
             LoadRequest::Try { path, library } => match self.begin_trial(reply.call, path, library) {
-                Ok(Some(plugin)) => drop(self.rescan(Some(&plugin), true).await),
+                Ok(Some(plugin)) => drop(self.rescan(Some(&plugin), true)),
                 Ok(None) => {}
                 Err(error) => reply.send(Err(error)),
             },
             LoadRequest::Add { library, dry_run } => self.add(reply, &library, dry_run).await,
             LoadRequest::Remove { name } => match remove_plugin(&self.settings.current, &name) {
                 Ok(_) => {
-                    let report = self.rescan(Some(&name), false).await;
+                    let report = self.rescan(Some(&name), false);
                     reply.send_later(async {
                         report.await;
                         Ok(to_json(&()))
@@ -82,7 +82,7 @@ impl Loader {
         }
     }
 
-    async fn reload(&mut self, reply: Reply, name: &str) {
+    fn reload(&mut self, reply: Reply, name: &str) {
         let found = self.find();
         let verdict = if found.contains_key(name) {
             self.check_enabled(name)
@@ -90,7 +90,7 @@ impl Loader {
             let hint = did_you_mean(name, found.keys().map(String::as_str));
             Err(Error::new(ErrorCode::NotFound, format_args!("there is no plugin `{name:.200}`{hint}")))
         };
-        let report = self.offer_all(found, Some(name), verdict.is_ok()).await;
+        let report = self.offer_all(found, Some(name), verdict.is_ok());
         match verdict {
             Ok(()) => reply.send_later(reloaded(report)),
             Err(error) => reply.send(Err(error)),
@@ -144,7 +144,7 @@ impl Loader {
             Ok(added) if !dry_run => added,
             outcome => return reply.send(outcome.map(|checked| to_json(&checked))),
         };
-        let report = self.rescan(Some(&added.manifest.name), true).await;
+        let report = self.rescan(Some(&added.manifest.name), true);
         reply.send_later(async move {
             match report.await.refusal {
                 Some(refusal) => Err(Error::new(refusal.code, format_args!("it was added, but {refusal}"))),

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use hotplate_router::{CallId, Input, Report};
+use tokio::sync::mpsc;
 
 use super::live_settings::{LiveSettings, is_enabled, stray_names};
 use super::recipe::Recipe;
@@ -27,6 +28,8 @@ pub struct Loader {
     dormant: &'static [&'static str],
     /// The library of each plugin's `TryPlugin` call.
     pub(super) trials: BTreeMap<String, (CallId, Source)>,
+    /// Plugins that have just taken over from one whose file they overwrote.
+    pub(super) displacers: (mpsc::UnboundedSender<String>, mpsc::UnboundedReceiver<String>),
     /// The plugins that were last offered something.
     offered: BTreeSet<String>,
     /// Tables and hooks that name no plugin, and have been logged.
@@ -51,6 +54,7 @@ impl Loader {
             watcher: Watcher::new(),
             dormant,
             trials: BTreeMap::new(),
+            displacers: mpsc::unbounded_channel(),
             offered: BTreeSet::new(),
             strays: Vec::new(),
         })
@@ -119,7 +123,7 @@ impl Loader {
 
     /// Returns the report on the plugin that is `awaited`. With `is_forced` that one starts a new generation even if nothing
     /// has changed.
-    pub(super) async fn offer_all(
+    pub(super) fn offer_all(
         &mut self,
         mut found: Found,
         awaited: Option<&str>,
@@ -127,29 +131,30 @@ impl Loader {
     ) -> impl Future<Output = Report> + use<> {
         found.retain(|plugin, _| is_enabled(&self.settings.current, plugin));
         self.offered.iter().for_each(|plugin| _ = found.entry(plugin.clone()).or_default());
-
-        // A plugin that has overwritten another's file goes first: the other stays only if it fails.
-        let displaces = |sources: &[Source]| sources.first().and_then(Source::displaces).is_some();
-        let (newcomers, others): (Vec<_>, Vec<_>) =
-            found.into_iter().partition(|(_, sources)| displaces(sources));
-        let (mut known, mut pending) = (Report::default(), None);
-        for (plugin, sources) in newcomers.into_iter().chain(others) {
-            let (is_newcomer, is_awaited) = (displaces(&sources), awaited == Some(&plugin));
-            let is_forced = is_forced && is_awaited;
-            if !is_newcomer && !is_forced && self.scanner.is_overwritten(&plugin) {
+        let mut outcome = None;
+        for (plugin, sources) in found {
+            let is_awaited = awaited == Some(&plugin);
+            let (displaces, is_forced) =
+                (sources.first().and_then(Source::displaces).is_some(), is_forced && is_awaited);
+            // A plugin whose file another has overwritten stays as it is, unless and until that one takes over.
+            if !displaces && !is_forced && self.scanner.is_overwritten(&plugin) {
                 continue;
             }
             let report = self.offer(&plugin, &self.recipes(&plugin, sources), is_forced);
-            if is_newcomer {
-                let report = report.await;
-                if report.is_up_to_date {
-                    self.scanner.settle(&plugin);
-                }
-                known = if is_awaited { report } else { known };
-            } else if is_awaited {
-                pending = Some(report);
+            if displaces || is_awaited {
+                let displacers = self.displacers.0.clone();
+                let reported = tokio::spawn(async move {
+                    let report = report.await;
+                    if displaces && report.is_up_to_date {
+                        let _ = displacers.send(plugin);
+                    }
+                    report
+                });
+                outcome = outcome.or(is_awaited.then_some(reported));
             }
         }
-        async { if let Some(report) = pending { report.await } else { known } }
+        async {
+            if let Some(reported) = outcome { reported.await.unwrap_or_default() } else { Report::default() }
+        }
     }
 }

@@ -189,11 +189,13 @@ impl Scanner {
     }
 
     /// Forgets what the files of `plugin` held before, now that it has loaded.
-    pub fn settle(&mut self, plugin: &str) {
-        self.files
-            .values_mut()
-            .filter(|file| file.plugin == plugin)
-            .for_each(|file| file.previous_plugin = None);
+    pub fn forget_displaced(&mut self, plugin: &str) {
+        for file in self.files.values_mut().filter(|file| file.plugin == plugin) {
+            file.previous_plugin = None;
+            if let Source::Library { displaces, .. } = &mut file.source {
+                *displaces = None;
+            }
+        }
     }
 }
 

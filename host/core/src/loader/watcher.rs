@@ -87,7 +87,7 @@ impl Watcher {
     }
 
     /// Completes when something has changed and the directories have gone quiet. Cancel safe.
-    pub async fn settled(&mut self) {
+    pub async fn changed(&mut self) {
         if !self.has_changed {
             let _ = timeout(if self.must_poll { POLL } else { Duration::MAX }, self.stirred.notified()).await;
             self.has_changed = true;
@@ -121,8 +121,8 @@ async fn an_edit_is_not_lost_when_the_wait_for_quiet_is_interrupted() {
     watcher.stirred.notify_one();
     tokio::select! {
         biased;
-        () = watcher.settled() => panic!("it did not wait for quiet"),
+        () = watcher.changed() => panic!("it did not wait for quiet"),
         () = async {} => {}
     }
-    timeout(Duration::from_secs(60), watcher.settled()).await.expect("the edit was lost");
+    timeout(Duration::from_secs(60), watcher.changed()).await.expect("the edit was lost");
 }

@@ -51,7 +51,7 @@ pub struct Offer {
 pub struct Handshake {
     pub manifest: Manifest,
     pub pid: u32,
-    /// It will say how its `on_start` ended. One that was built with the first SDK does not.
+    /// It will say how its `on_start` ended. One without the capability `REPORTS_START` does not.
     pub reports_start: bool,
 }
 

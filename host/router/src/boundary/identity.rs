@@ -19,13 +19,13 @@ pub struct Identity {
     /// URLs, with the Unix socket's last.
     pub listeners: Vec<String>,
     pub limits: Limits,
-    pub hooks: Vec<Hook>,
+    pub hooks: Vec<HookSettings>,
 }
 
 /// One `[[hooks]]` table of the configuration.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Hook {
+pub struct HookSettings {
     pub plugin: String,
     /// Globs.
     pub commands: Vec<String>,

@@ -19,7 +19,7 @@ pub use directory::{Resolution, enter};
 pub use effect::{ChildAction, Effect, JobName, LoadRequest, StoreWork, TokenRequest};
 pub use event::Event;
 pub(crate) use filter::Filter;
-pub use identity::{Hook, Identity};
+pub use identity::{HookSettings, Identity};
 pub use input::{ChildNews, Concern, Input, Stored};
 pub use keys::{Done, KeyRange, Operation, Row, Table};
 pub use permit::{Permit, TokenList, hash_token};

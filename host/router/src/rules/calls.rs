@@ -193,6 +193,14 @@ impl Router {
                     lookup.path
                 )
             }
+            Some(Wait::Plugin(plugin))
+                if self.plugins.get(plugin).is_some_and(|plugin| plugin.taker() == Ok(None)) =>
+            {
+                format!(
+                    "`{}` did not run in {allowed}, because the plugin `{plugin}` was still starting",
+                    call.command
+                )
+            }
             Some(Wait::Tokens) => format!("the tokens could not be read in {allowed} (limits.call_timeout)"),
             _ => format!(
                 "`{}` did not finish in {allowed}; its plugin can declare longer with `Command::timeout` or \

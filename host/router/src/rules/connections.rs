@@ -38,7 +38,7 @@ impl Router {
         let ClientInfo { client_id: client, transport, address, token, pid, .. } = &info;
         tracing::info!(target: IPC_TARGET, client, transport, address, token, pid, "connected");
         self.publish_own(CLIENT_CONNECTED, client, &info);
-        self.settle();
+        self.finish_deferred();
         Ok(id)
     }
 
@@ -51,11 +51,11 @@ impl Router {
     pub fn take_output(&mut self, now: Time, id: ClientId) -> Output {
         self.now = now;
         self.clients.written(id);
-        self.clients.release_throttled(id).for_each(|call| self.settle_progress(call));
+        self.clients.release_throttled(id).for_each(|call| self.return_progress_credit(call));
         if let Some(position) = self.clients.replay_position(id) {
             self.replay_after(id, position);
         }
-        self.settle();
+        self.finish_deferred();
         self.clients.next_output(id)
     }
 
@@ -84,7 +84,7 @@ impl Router {
 
     pub(super) fn end_output(&mut self, id: ClientId) {
         self.clients.end_output(id);
-        self.clients.release_throttled(id).for_each(|call| self.settle_progress(call));
+        self.clients.release_throttled(id).for_each(|call| self.return_progress_credit(call));
     }
 
     pub(super) fn disconnect(&mut self, id: ClientId, abandons_calls: bool) {

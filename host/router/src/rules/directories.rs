@@ -3,7 +3,7 @@
 use hotplate_protocol::{Caller, Error};
 
 use super::router::{Deferred, Router};
-use crate::base::{CallId, PluginRequest, to_json};
+use crate::base::{CallId, ClientId, PluginRequest, to_json};
 use crate::boundary::{Effect, Resolution, enter};
 use crate::tables::calls::{CallState, Held, Lookup, LookupPurpose, Origin, Wait};
 
@@ -14,6 +14,15 @@ impl Router {
             self.effects.push(Effect::Resolve(call, held.caller.directory().join(path)));
         }
         self.calls.set_state(call, CallState::Held(held), self.now, Some(self.identity.limits.call_timeout));
+    }
+
+    pub(super) fn is_subscribing(&self, client: ClientId) -> bool {
+        let first =
+            self.clients.get(client).and_then(|client| self.calls.get(client.first_arriving()?)?.held());
+        matches!(
+            first,
+            Some(Held { wait: Wait::Directory(Lookup { purpose: LookupPurpose::Subscription(_), .. }), .. })
+        )
     }
 
     pub(super) fn enter_for_plugin(

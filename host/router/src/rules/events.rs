@@ -103,8 +103,8 @@ impl Router {
         let feed = match generation.stage() {
             _ if id != MANIFEST_FEED.into() => generation.feed(id),
             Stage::Current => self.plugins.get_mut(generation.plugin()).and_then(|plugin| plugin.feed()),
-            // The subscription has moved on, but this shows that its last events are being handled.
-            _ => return generation.note_progress(),
+            // The subscription has moved on, but this shows that one of its last events has been handled.
+            _ => return generation.restart_wait(),
         };
         feed.into_iter().for_each(|feed| feed.credit(bytes));
         self.pump_feeds();

@@ -55,10 +55,10 @@ impl Router {
         let data: &RawValue = serde_json::from_slice(&held.data).unwrap_or(RawValue::NULL);
         let (attempt, caller) = (to_json(&Attempt::new(&*call.command, data)), held.caller.clone());
         let absence = self.routes.get(&hook.command).is_none().then(|| self.why_no_hook(&hook.plugin));
-        let question = self.open_call(Origin::Hook(id), hook.command.clone(), Some(id));
-        self.hooks.asked(id, index, question);
-        let asked = absence.map_or_else(|| self.route_call(question, &caller, &attempt, false), Err);
-        asked.unwrap_or_else(|error| self.finish_call(question, Err(&error)));
+        let hook_call = self.open_call(Origin::Hook(id), hook.command.clone(), Some(id));
+        self.hooks.asked(id, index, hook_call);
+        let asked = absence.map_or_else(|| self.route_call(hook_call, &caller, &attempt, false), Err);
+        asked.unwrap_or_else(|error| self.finish_call(hook_call, Err(&error)));
     }
 
     fn why_no_hook(&self, name: &str) -> Error {
@@ -97,9 +97,10 @@ impl Router {
         self.finish_call(id, Err(&refusal));
     }
 
-    /// Lets a connection's calls go, up to the first that is still with a hook.
+    /// Lets a connection's calls go, up to the first that is still with a hook. None may overtake a `Subscribe` whose
+    /// directory is being resolved, or its events would be missed.
     pub(super) fn release_screened(&mut self, client: ClientId) {
-        while let Some(first) = self.hooks.first_cleared(client) {
+        while let Some(first) = self.hooks.first_cleared(client).filter(|_| !self.is_subscribing(client)) {
             self.release_from_hooks(first);
         }
     }
@@ -113,8 +114,8 @@ impl Router {
 
     /// Tidies up after a call that got its outcome while it was with the hooks.
     pub(super) fn screening_ended(&mut self, id: CallId, client: Option<ClientId>) {
-        if let Some(question) = self.hooks.end(id) {
-            self.abort_call(question, &Error::new(ErrorCode::Cancelled, "the call has ended"));
+        if let Some(hook_call) = self.hooks.end(id) {
+            self.abort_call(hook_call, &Error::new(ErrorCode::Cancelled, "the call has ended"));
         }
         self.deferred.extend(client.map(Deferred::ReleaseScreened));
     }

@@ -41,11 +41,11 @@ impl Router {
             Input::ClosePlugins => self.close_plugins(),
             Input::CloseClients => self.clients.end_all_input(),
         }
-        self.settle();
+        self.finish_deferred();
     }
 
     /// Finishes what the rules have left to do.
-    pub(super) fn settle(&mut self) {
+    pub(super) fn finish_deferred(&mut self) {
         loop {
             while let Some(work) = self.deferred.pop_front() {
                 match work {

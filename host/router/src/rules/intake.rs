@@ -94,6 +94,7 @@ impl Router {
 
     /// Starts whichever of a connection's calls no longer wait for others of that connection.
     pub(super) fn advance_client(&mut self, id: ClientId) {
+        self.release_screened(id);
         if let Some(call) = self.clients.get(id).and_then(|client| client.first_ordered())
             && let Some(held) = self.calls.release(call, |wait| matches!(wait, Wait::Turn))
         {

@@ -18,7 +18,7 @@ use crate::tables::store_requests::StorePurpose;
 const BETWEEN_RELEASES: Duration = Duration::from_secs(1);
 
 /// The error for a sender whose job is not this host's to run.
-fn refusal(name: &JobName, owner: Result<JobOwner, Error>) -> Error {
+fn why_not_here(name: &JobName, owner: Result<JobOwner, Error>) -> Error {
     match owner {
         Ok(JobOwner::OtherHost { address }) => {
             Error::new(ErrorCode::Conflict, format_args!("{name} is running on another host, at {address}"))
@@ -92,7 +92,7 @@ impl Router {
                 );
                 return Ok(());
             }
-            (None, Delivery::DeliverOnly) => return Err(refusal(&name, Ok(JobOwner::Nobody))),
+            (None, Delivery::DeliverOnly) => return Err(why_not_here(&name, Ok(JobOwner::Nobody))),
             (job, _) => job.is_none(),
         };
         let is_starting =
@@ -115,7 +115,7 @@ impl Router {
                 self.ask_store(StoreWork::Claim(name.clone()), StorePurpose::Claim(name), None)
             }
             Phase::Claiming => {}
-            _ if is_new => self.launch_job(&name),
+            _ if is_new => self.start_job(&name),
             _ => {
                 self.send_mail(&name);
                 if !wants_answer {
@@ -127,16 +127,16 @@ impl Router {
     }
 
     pub(super) fn refuse_mail(&mut self, call: CallId, name: &JobName, owner: Result<JobOwner, Error>) {
-        self.finish_call(call, Err(&refusal(name, owner)));
+        self.finish_call(call, Err(&why_not_here(name, owner)));
     }
 
     pub(super) fn claimed(&mut self, name: &JobName, owner: Result<JobOwner, Error>) {
         match self.jobs.get_mut(name) {
             Some(job) if owner == Ok(JobOwner::ThisHost) => {
                 job.claimed();
-                self.launch_job(name);
+                self.start_job(name);
             }
-            _ => self.end_job(name, &refusal(name, owner)),
+            _ => self.end_job(name, &why_not_here(name, owner)),
         }
     }
 
@@ -168,7 +168,7 @@ impl Router {
     }
 
     /// Runs a job that holds its key and is not running, or ends it if it has no mail or no home.
-    fn launch_job(&mut self, name: &JobName) {
+    fn start_job(&mut self, name: &JobName) {
         let Some(first) = self.jobs.get(name).and_then(|job| job.unread().front()) else {
             return self.end_job(name, &not_running(&name.plugin, None));
         };
@@ -192,7 +192,7 @@ impl Router {
                 let problem = format!("the plugin `{}` no longer has a job `{}`", name.plugin, name.kind);
                 return self.end_job(name, &Error::new(ErrorCode::Unavailable, problem));
             }
-            // Senders wait for a restart, but one of them may be the `on_start` that is being waited for.
+            // Their mail is acknowledged all the same, since a sender may be the very `on_start` that the job waits for.
             None if self.plugins.get(&name.plugin).is_some_and(|plugin| plugin.is_starting()) => {}
             None => return,
         }
@@ -203,7 +203,7 @@ impl Router {
     }
 
     /// Delivers or discards the mail of a plugin's starting generation, now that it has or has not taken over.
-    pub(super) fn settle_provisional_mail(&mut self, plugin: &str, took_over: bool) {
+    pub(super) fn end_provisional_mail(&mut self, plugin: &str, took_over: bool) {
         for name in self.jobs.select(|name, _| *name.plugin == *plugin) {
             match self.jobs.get_mut(&name) {
                 Some(job) if took_over => job.confirm_letters(),
@@ -215,9 +215,9 @@ impl Router {
     }
 
     /// Starts, or fails, the jobs that were waiting for a generation of `plugin`.
-    pub(super) fn launch_waiting_jobs(&mut self, plugin: &str) {
+    pub(super) fn start_waiting_jobs(&mut self, plugin: &str) {
         let waiting = self.jobs.select(|name, job| *name.plugin == *plugin && job.phase() == Phase::Waiting);
-        waiting.iter().for_each(|name| self.launch_job(name));
+        waiting.iter().for_each(|name| self.start_job(name));
     }
 
     pub(super) fn mail_read(&mut self, generation: GenerationId, id: JobId) {
@@ -229,7 +229,7 @@ impl Router {
     pub(super) fn job_returned(&mut self, generation: GenerationId, id: JobId) {
         let Some((name, forfeited)) = self.jobs.end_run(generation, id) else { return };
         self.generations.get_mut(generation).into_iter().for_each(|generation| generation.end_job());
-        self.launch_job(&name);
+        self.start_job(&name);
         if let Some(letter) = forfeited {
             let unread = Error::new(ErrorCode::Failed, format_args!("{name} ended without reading its mail"));
             self.finish_call(letter.call, Err(&unread));

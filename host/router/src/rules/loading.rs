@@ -1,7 +1,7 @@
 //! From an offer of builds to a generation that has started, or to the reason why there is none.
 //!
 //! A generation takes over only once its `on_start` has succeeded. Two kinds cannot be made to wait for that: a plugin's
-//! first, whose commands must be known at once, and one that does not report its start. They take over at once, and give
+//! first that replaces nothing, whose commands must be known at once, and one that does not report its start. They take over at once, and give
 //! way again if they fail.
 
 use std::sync::Arc;
@@ -107,14 +107,17 @@ impl Router {
         };
         let info =
             PluginInfo { version: handshake.manifest.version.clone(), pid: Some(handshake.pid), ..info };
-        let waiting = self
-            .plugins
-            .get_mut(&plugin)
-            .filter(|plugin| handshake.reports_start && plugin.manifest().is_some());
+        let replaces_something = self.is_loaded(&plugin) || self.displaced_by(&build).is_some();
+        let must_start_first = handshake.reports_start && replaces_something;
+        if must_start_first {
+            // One that is new is not listed until it is known how it has fared.
+            self.plugins
+                .get_or_create(&PluginInfo { state: PluginState::Unloaded, ..info.clone() })
+                .set_starting(Some(id));
+        }
         self.generations.insert(id, Generation::new(info, handshake, self.now, self.ring.latest()));
-        match waiting {
-            Some(plugin) => plugin.set_starting(Some(id)),
-            None => self.take_over(id, &build),
+        if !must_start_first {
+            self.take_over(id, &build);
         }
     }
 
@@ -166,8 +169,13 @@ impl Router {
         }
     }
 
+    /// One that does not report its start may have been taken to have started by now, just by its age.
     pub(super) fn start_failed(&mut self, id: GenerationId, cause: &str) {
-        if self.generations.get(id).is_some_and(|generation| !generation.has_started()) {
+        if self
+            .generations
+            .get(id)
+            .is_some_and(|generation| !generation.has_started() || !generation.reports_start())
+        {
             self.generation_failed(id, ErrorCode::Unavailable, &format!("failed to start: {cause}"));
         }
     }
@@ -177,7 +185,7 @@ impl Router {
         let Some(info) = self.generations.get(id).map(|generation| generation.info().clone()) else { return };
         self.plugins.get_or_create(&info).set_starting(None);
         self.remove_generation(id, &Error::new(ErrorCode::Unavailable, cause));
-        self.settle_provisional_mail(&info.name, false);
+        self.end_provisional_mail(&info.name, false);
         self.attempt_failed(&PluginInfo { pid: None, ..info.clone() }, cause, is_final);
         self.resume_waiting(&info.name.as_str().into());
     }

@@ -9,8 +9,8 @@ use crate::boundary::{ChildAction, Operation};
 use crate::tables::calls::Origin;
 use crate::tables::routes::kept_name;
 
-/// What a plugin that was built with the first SDK logs, and is the only way in which it says, that its `on_start` failed.
-const FIRST_SDK_START_FAILURE: &str = "the handler for Activate failed: ";
+/// A plugin without the capability `REPORTS_START` logs this if its `on_start` fails, and says so in no other way.
+const LOGGED_START_FAILURE: &str = "the handler for Activate failed: ";
 
 impl Router {
     /// Exchanges what is waiting for a generation's link for an empty buffer.
@@ -40,8 +40,8 @@ impl Router {
         let request = PluginRequest { generation: from, id: id.into() };
         if matches!(kind, Kind::Call | Kind::Request | Kind::Publish | Kind::Log) {
             generation.consume_send(message.size());
-            if !generation.has_started() {
-                generation.note_progress();
+            if kind != Kind::Log {
+                generation.note_activity();
             }
         }
         match kind {
@@ -85,7 +85,7 @@ impl Router {
             Kind::Log => {
                 let (plugin, log) = (generation.plugin().clone(), message.parse_head::<Log>()?);
                 let failure =
-                    log.message.strip_prefix(FIRST_SDK_START_FAILURE).filter(|_| !generation.reports_start());
+                    log.message.strip_prefix(LOGGED_START_FAILURE).filter(|_| !generation.reports_start());
                 match failure {
                     Some(cause) => self.start_failed(from, cause),
                     None => self.plugin_logged(&plugin, log),

@@ -36,7 +36,7 @@ impl Router {
             self.routes.remove(name);
         }
         self.generations.select(|_| true).into_iter().for_each(|id| self.remove_generation(id, &stopped));
-        self.plugins.names().iter().for_each(|plugin| self.launch_waiting_jobs(plugin));
+        self.plugins.names().iter().for_each(|plugin| self.start_waiting_jobs(plugin));
         self.jobs.take_unreleased();
     }
 }

@@ -23,7 +23,7 @@ impl Router {
                 Ok(()) => {
                     self.calls.owe_progress(id, message.size());
                     if self.report_progress(id, message.body) {
-                        self.settle_progress(id);
+                        self.return_progress_credit(id);
                     }
                 }
                 Err(error) => self.abort_call(id, &error),
@@ -43,7 +43,7 @@ impl Router {
     }
 
     /// Gives a callee credit for the progress that its client has taken.
-    pub(super) fn settle_progress(&mut self, id: CallId) {
+    pub(super) fn return_progress_credit(&mut self, id: CallId) {
         if let Some(bytes) = self.calls.take_progress_owed(id) {
             self.credit_progress(id, bytes);
         }

@@ -39,7 +39,7 @@ impl Router {
         entry.install(id, info.clone(), generation.manifest().clone(), generation.first_seq());
 
         tracing::info!(plugin = &*plugin, generation = info.generation, source = info.source, "loaded");
-        self.settle_provisional_mail(&plugin, true);
+        self.end_provisional_mail(&plugin, true);
         self.resume_waiting(&plugin);
         self.publish_own(PLUGIN_LOADED, &plugin, &info);
         self.tell_trial(&plugin, || TrialNews::Loaded(info));
@@ -60,7 +60,7 @@ impl Router {
     pub(super) fn resume_waiting(&mut self, plugin: &Arc<str>) {
         self.report_losses(plugin);
         self.pump_feeds();
-        self.launch_waiting_jobs(plugin);
+        self.start_waiting_jobs(plugin);
         self.defer(Deferred::DrainQueue(plugin.clone()));
     }
 
@@ -122,7 +122,7 @@ impl Router {
                             generation.has_answered() || generation.age(self.now) >= HEALTHY_AGE;
                         supervisor.schedule_restart(self.now, was_healthy);
                     } else {
-                        supervisor.never_started(self.now, id, &refusal);
+                        supervisor.never_started(self.now, id, &refusal, !is_crash);
                     }
                     !supervisor.keeps_crashing() && (is_crash || supervisor.restarts_at_once())
                 });

@@ -1,5 +1,6 @@
 //! What the passing of time brings: time-outs, restarts, and the end of generations that are stuck.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use hotplate_protocol::{Error, ErrorCode};
@@ -10,9 +11,12 @@ use super::swap::HEALTHY_AGE;
 use crate::base::{GenerationId, TICK, Time};
 use crate::boundary::Effect;
 use crate::tables::generations::{Generation, Stage};
+use crate::tables::supervisor::Supervisor;
 
 /// How long a reload waits for a generation that does not report its start to fail, before it is answered.
 const UNREPORTED_START: Duration = Duration::from_millis(500);
+/// A handler that keeps using the host gets this many times the limit of one that does not.
+const PATIENCE_WITH_THE_BUSY: u32 = 30;
 
 impl Router {
     /// Asks to be woken when something is next due. An idle host asks for nothing.
@@ -60,80 +64,79 @@ impl Router {
     fn watch(&mut self, id: GenerationId) {
         let limit = self.limits().plugin_unresponsive;
         let Some(generation) = self.generations.get_mut(id) else { return };
-        if generation.tick() > limit {
+        if generation.tick(self.plugins.get(generation.plugin()).is_some_and(|plugin| plugin.has_queue()))
+            > limit
+        {
             let how =
                 format!("kept its thread busy for {} (limits.plugin_unresponsive)", format_duration(limit));
-            self.generation_died(id, &how);
-        } else if generation.stage() != Stage::Draining
-            || (generation.reports_start() && !generation.has_started())
-        {
+            return self.generation_died(id, &how);
+        }
+        let is_starting = !generation.has_started()
+            && (generation.reports_start() || generation.stage() != Stage::Draining);
+        if is_starting {
             self.watch_start(id);
-        } else {
-            self.watch_draining(id);
+        } else if generation.stage() == Stage::Draining && generation.has_work() {
+            generation.restart_wait();
+        } else if generation.stage() == Stage::Draining {
+            // Calls have time-outs and jobs may last, but a handler of an event must not keep its generation for ever.
+            let limit = self.limits().call_timeout.max(limit);
+            if let Some(overrun) = self.overrun(id, limit, true) {
+                self.generation_died(
+                    id,
+                    &format!("was replaced, and a handler of an event {overrun} (limits.call_timeout)"),
+                );
+            }
         }
     }
 
-    /// Calls have time-outs and jobs may last, but a handler of an event must not keep its generation for ever.
-    fn watch_draining(&mut self, id: GenerationId) {
-        let limit = self.limits().call_timeout.max(self.limits().plugin_unresponsive);
-        let Some(generation) = self.generations.get_mut(id) else { return };
-        if generation.has_work() {
-            generation.note_progress();
-        } else if generation.stalled_for() > limit {
-            let how = format!(
-                "was still in a handler {} after it was replaced (limits.call_timeout)",
-                format_duration(limit)
-            );
-            self.generation_died(id, &how);
-        }
-    }
-
-    /// An `on_start` may take as long as it keeps working, unless a newer build is waiting behind it.
-    fn watch_start(&mut self, id: GenerationId) {
-        let limit = self.limits().plugin_start;
-        let Some(generation) = self.generations.get_mut(id).filter(|generation| !generation.has_started())
-        else {
-            return;
-        };
+    /// How the handler that a generation is in has taken too long, if it has. It is not idle while it waits for a child or
+    /// for another plugin.
+    fn overrun(&mut self, id: GenerationId, limit: Duration, minds_idleness: bool) -> Option<String> {
+        let generation = self.generations.get_mut(id)?;
         let is_served = |call| self.calls.get(call).is_some_and(|call| call.server().is_some());
         if self.children.of(id).next().is_some() || generation.calls_made().any(is_served) {
-            generation.note_progress();
+            generation.note_activity();
         }
-        let (plugin, age) = (generation.plugin().clone(), generation.age(self.now));
-        if !generation.reports_start() && age >= HEALTHY_AGE {
-            return self.start_succeeded(id);
+        let longest = limit * PATIENCE_WITH_THE_BUSY;
+        if minds_idleness && generation.is_inactive_for(limit) {
+            return Some(format!("did nothing for {}", format_duration(limit)));
         }
-        let waited = format_duration(limit);
-        let stalled = (generation.stalled_for() > limit)
-            .then(|| format!("its on_start did nothing for {waited} (limits.plugin_start)"));
-        // A plugin's first generation is sent calls before it has started, and they would wait in it for ever.
-        if let (Stage::Draining, Some(cause)) = (generation.stage(), &stalled) {
-            return self.start_failed(id, cause);
+        generation.is_awaited_for(longest).then(|| format!("did not end in {}", format_duration(longest)))
+    }
+
+    fn watch_start(&mut self, id: GenerationId) {
+        let limit = self.limits().plugin_start;
+        let Some(generation) = self.generations.get(id) else { return };
+        let (plugin, stage, age) =
+            (generation.plugin().clone(), generation.stage(), generation.age(self.now));
+        if !generation.reports_start() {
+            return match age {
+                age if age >= HEALTHY_AGE => self.start_succeeded(id),
+                age if age >= UNREPORTED_START => self.stop_waiting_for_start(&plugin, id),
+                _ => {}
+            };
         }
-        let Some(supervisor) =
-            self.supervisors.get_mut(&plugin).filter(|supervisor| supervisor.is_attempting(id))
-        else {
+        let supervisor = self.supervisors.get(&plugin).filter(|supervisor| supervisor.is_attempting(id));
+        // A restart has nothing to give way to, so it may sit and wait for something outside.
+        let is_restart = supervisor.and_then(Supervisor::attempt).is_some_and(|attempt| attempt.is_restart);
+        let is_outdated = age > limit && supervisor.is_some_and(Supervisor::is_attempt_outdated);
+        let outdated =
+            || format!("had not ended in {}, and another load was waiting", format_duration(limit));
+        let Some(overrun) = self.overrun(id, limit, !is_restart).or(is_outdated.then(outdated)) else {
             return;
         };
-        // A restart has nothing to give way to.
-        let is_restart = supervisor.attempt().is_some_and(|attempt| attempt.is_restart);
-        let outdated = || {
-            format!(
-                "it was still starting after {waited} (limits.plugin_start), and another load was waiting"
-            )
-        };
-        let problem = stalled
-            .filter(|_| !is_restart)
-            .or((age > limit && supervisor.is_attempt_outdated()).then(outdated));
-        match (generation.stage(), problem) {
-            (Stage::Starting, Some(problem)) => {
-                self.refuse_starting(id, &Error::new(ErrorCode::Failed, problem), false)
-            }
-            (_, problem) if problem.is_some() || (!generation.reports_start() && age >= UNREPORTED_START) => {
-                supervisor.stop_waiting_for(id);
-                self.defer(Deferred::Supervise(plugin));
-            }
-            _ => {}
+        let cause = format!("its on_start {overrun} (limits.plugin_start)");
+        match stage {
+            Stage::Starting => self.refuse_starting(id, &Error::new(ErrorCode::Failed, cause), false),
+            // It replaced nothing, so it is left to go on.
+            Stage::Current => self.stop_waiting_for_start(&plugin, id),
+            // It has been replaced itself. Ending it fails the calls that it was sent, which would wait in it for ever.
+            Stage::Draining => self.start_failed(id, &cause),
         }
+    }
+
+    fn stop_waiting_for_start(&mut self, plugin: &Arc<str>, id: GenerationId) {
+        self.supervisors.get_mut(plugin).into_iter().for_each(|supervisor| supervisor.stop_waiting_for(id));
+        self.defer(Deferred::Supervise(plugin.clone()));
     }
 }

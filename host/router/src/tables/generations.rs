@@ -63,9 +63,11 @@ pub struct Generation {
     holds_events: bool,
 
     is_pinged: bool,
-    /// These two are counted in ticks, so that a host that was itself suspended blames no plugin.
+    /// These are counted in ticks, so that a host that was itself suspended blames no plugin.
     since_pong: Duration,
-    stalled_for: Duration,
+    /// How long the handler that the host is waiting for has taken, and how long since that last used the host.
+    awaited_for: Duration,
+    inactive_for: Duration,
 }
 
 impl Generation {
@@ -98,7 +100,8 @@ impl Generation {
             holds_events: false,
             is_pinged: false,
             since_pong: Duration::ZERO,
-            stalled_for: Duration::ZERO,
+            awaited_for: Duration::ZERO,
+            inactive_for: Duration::ZERO,
         }
     }
 
@@ -142,7 +145,8 @@ impl Generation {
     }
 
     pub fn mark_started(&mut self) {
-        (self.has_started, self.stalled_for) = (true, Duration::ZERO);
+        self.has_started = true;
+        self.restart_wait();
     }
 
     pub fn has_answered(&self) -> bool {
@@ -166,7 +170,8 @@ impl Generation {
 
     /// Sends `Retire` or `Stop`, which the generation echoes once it has handled all that came before.
     pub fn wind_down(&mut self, kind: Kind) {
-        (self.awaited_echo, self.stalled_for) = (Some(kind as u64), Duration::ZERO);
+        self.awaited_echo = Some(kind as u64);
+        self.restart_wait();
         self.outbox.signal(kind, kind as u64);
     }
 
@@ -332,23 +337,34 @@ impl Generation {
         (self.is_pinged, self.since_pong) = (false, Duration::ZERO);
     }
 
-    /// Counts a tick, pings if that is due, and returns for how long a ping has gone unanswered.
-    pub fn tick(&mut self) -> Duration {
+    /// Counts a tick, pings if that is due and anything waits for it, and returns for how long a ping has gone unanswered.
+    pub fn tick(&mut self, has_queued_calls: bool) -> Duration {
         self.since_pong += TICK;
-        self.stalled_for += TICK;
-        if self.since_pong >= BETWEEN_PINGS {
+        self.awaited_for += TICK;
+        self.inactive_for += TICK;
+        if self.since_pong >= BETWEEN_PINGS && (has_queued_calls || !self.is_idle()) {
             self.ping();
         }
         if self.is_pinged { self.since_pong } else { Duration::ZERO }
     }
 
-    /// How long it has been starting, or draining, with no sign of getting on with that.
-    pub fn stalled_for(&self) -> Duration {
-        self.stalled_for
+    /// Whether its `on_start`, or a handler of its last events, has not used the host for this long.
+    pub fn is_inactive_for(&self, limit: Duration) -> bool {
+        self.inactive_for > limit
     }
 
-    pub fn note_progress(&mut self) {
-        self.stalled_for = Duration::ZERO;
+    /// Whether that handler has taken this long, however busy it has been.
+    pub fn is_awaited_for(&self, limit: Duration) -> bool {
+        self.awaited_for > limit
+    }
+
+    pub fn note_activity(&mut self) {
+        self.inactive_for = Duration::ZERO;
+    }
+
+    /// The host is waiting for another handler now, or for none.
+    pub fn restart_wait(&mut self) {
+        (self.awaited_for, self.inactive_for) = (Duration::ZERO, Duration::ZERO);
     }
 }
 

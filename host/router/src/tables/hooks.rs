@@ -7,7 +7,7 @@ use hotplate_protocol::link::hook_command;
 use rustc_hash::FxHashMap;
 
 use crate::base::{Budget, CallId, ClientId, Glob};
-use crate::boundary;
+use crate::boundary::HookSettings;
 
 /// Two hooks could otherwise undo each other's work for ever.
 pub const MOST_REWRITES: u8 = 8;
@@ -39,8 +39,8 @@ pub struct Hooks {
 }
 
 impl Hooks {
-    pub fn new(entries: &[boundary::Hook]) -> Self {
-        let hook = |entry: &boundary::Hook| Hook {
+    pub fn new(entries: &[HookSettings]) -> Self {
+        let hook = |entry: &HookSettings| Hook {
             plugin: entry.plugin.clone(),
             command: hook_command(&entry.plugin).into(),
             globs: entry.commands.iter().map(|glob| Glob::new(glob)).collect(),
@@ -83,8 +83,8 @@ impl Hooks {
         client.into_iter().for_each(|client| self.lines.entry(client).or_default().push_back(id));
     }
 
-    pub fn asked(&mut self, id: CallId, index: usize, question: CallId) {
-        self.screenings.entry(id).and_modify(|screening| screening.pending = Some((index, question)));
+    pub fn asked(&mut self, id: CallId, index: usize, hook_call: CallId) {
+        self.screenings.entry(id).and_modify(|screening| screening.pending = Some((index, hook_call)));
     }
 
     /// The hook that the call is with.
@@ -114,7 +114,7 @@ impl Hooks {
         self.pending(first).is_none().then_some(first)
     }
 
-    /// Forgets a call. Returns the question about it that a hook still has.
+    /// Forgets a call. Returns the call to the hook that still has it.
     pub fn end(&mut self, id: CallId) -> Option<CallId> {
         let Screening { client, pending, .. } = self.screenings.remove(&id)?;
         if let Some(client) = client
@@ -125,13 +125,13 @@ impl Hooks {
                 self.lines.remove(&client);
             }
         }
-        pending.map(|(_, question)| question)
+        pending.map(|(_, hook_call)| hook_call)
     }
 }
 
 #[test]
 fn a_rewrite_goes_back_to_the_other_hooks_and_calls_leave_in_their_connections_order() {
-    let entry = |plugin: &str| boundary::Hook { plugin: plugin.into(), commands: vec!["*".into()] };
+    let entry = |plugin: &str| HookSettings { plugin: plugin.into(), commands: vec!["*".into()] };
     let (mut hooks, client) = (Hooks::new(&[entry("a"), entry("b")]), 9.into());
     let [first, second] = [1, 2].map(CallId::from);
     [first, second].into_iter().for_each(|id| hooks.begin(id, Some(client)));

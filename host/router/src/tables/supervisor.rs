@@ -26,8 +26,16 @@ pub enum Step {
     },
 }
 
+enum Choice {
+    Try(Build),
+    /// The build that is serving.
+    Keep,
+    /// None will run.
+    Nothing,
+}
+
 /// A build that is not tried again until it changes, is forced, or the conflict that refused it may have passed.
-struct Refusal {
+struct RefusedBuild {
     build: Fingerprint,
     error: Error,
     may_have_passed: bool,
@@ -52,7 +60,7 @@ pub struct Attempt {
 pub struct Supervisor {
     /// Best first.
     builds: Vec<Build>,
-    refusals: Vec<Refusal>,
+    refusals: Vec<RefusedBuild>,
     /// The build that is serving, and that a crash restarts.
     chosen: Option<Build>,
     /// What `chosen` gives way to if it turns out not to start.
@@ -63,6 +71,11 @@ pub struct Supervisor {
     attempt: Option<Attempt>,
     restart_at: Option<Time>,
     early_crashes: u32,
+}
+
+/// Whether the user still wants code from where `build` came from. Otherwise it must never run again.
+fn is_still_offered(build: &Build, offered: &[Build]) -> bool {
+    offered.iter().any(|other| other.source == build.source && other.is_on_trial == build.is_on_trial)
 }
 
 impl Supervisor {
@@ -92,7 +105,7 @@ impl Supervisor {
         Some(&self.refusal_of(self.builds.first()?)?.error)
     }
 
-    fn refusal_of(&self, build: &Build) -> Option<&Refusal> {
+    fn refusal_of(&self, build: &Build) -> Option<&RefusedBuild> {
         self.refusals.iter().find(|refusal| refusal.build == build.fingerprint)
     }
 
@@ -131,14 +144,20 @@ impl Supervisor {
         {
             return Some(Step::Confirm(confirmed));
         }
-        let (build, is_restart) = if self.round.is_some() {
-            match self.choose() {
-                Ok(build) => (build, false),
-                Err(report) => return Some(report),
-            }
-        } else {
+        let is_restart = self.round.is_none();
+        let build = if is_restart {
             self.restart_at.take_if(|due| *due <= now)?;
-            (self.chosen.clone()?, true)
+            self.chosen.clone()?
+        } else {
+            match self.choose() {
+                Choice::Try(build) => build,
+                Choice::Keep => return Some(self.end_round(false)),
+                Choice::Nothing => {
+                    let unload = self.chosen.is_some() || self.builds.is_empty();
+                    self.forget_chosen();
+                    return Some(self.end_round(unload));
+                }
+            }
         };
         let generation = new_id();
         self.attempt = Some(Attempt { generation, build: build.clone(), is_restart });
@@ -154,36 +173,35 @@ impl Supervisor {
         self.refusals.retain(|refusal| builds.iter().any(|build| build.fingerprint == refusal.build));
         let confirmed = builds.first().filter(|best| !round.is_forced && self.is_chosen(best));
         let confirmed = confirmed.map(|best| best.source.clone()).inspect(|_| self.refusals.clear());
+        self.fallback.take_if(|fallback| !is_still_offered(fallback, &builds));
         (self.builds, self.round) = (builds, Some(round));
         confirmed
     }
 
-    /// Goes down the builds until it comes to one that is worth launching, or else ends the round.
-    fn choose(&mut self) -> Result<Build, Step> {
+    /// Goes down the builds until it comes to one that is worth launching, or to the one that is serving.
+    fn choose(&mut self) -> Choice {
         let round = self.round.get_or_insert_default();
         if let Some(best) = self.builds.first()
             && round.is_forced
             && !std::mem::replace(&mut round.has_tried_best, true)
         {
             self.refusals.retain(|refusal| refusal.build != best.fingerprint);
-            return Ok(best.clone());
+            return Choice::Try(best.clone());
         }
         for build in &self.builds {
             if self.is_chosen(build) {
                 self.chosen = Some(build.clone());
-                return Err(self.end_round(false));
+                return Choice::Keep;
             }
             if self.refusal_of(build).is_none_or(|refusal| refusal.may_have_passed) {
-                return Ok(build.clone());
+                return Choice::Try(build.clone());
             }
             // A bad build of the library that is serving, or a bad edit of its table, changes nothing.
             if self.chosen.as_ref().is_some_and(|chosen| chosen.source == build.source || build.is_on_trial) {
-                return Err(self.end_round(false));
+                return Choice::Keep;
             }
         }
-        let unload = self.chosen.is_some() || self.builds.is_empty();
-        self.forget_chosen();
-        Err(self.end_round(unload))
+        Choice::Nothing
     }
 
     fn end_round(&mut self, unload: bool) -> Step {
@@ -202,7 +220,7 @@ impl Supervisor {
     fn refuse(&mut self, build: Fingerprint, error: Error) -> bool {
         let earlier = self.refusals.extract_if(.., |refusal| refusal.build == build).next();
         let is_news = earlier.is_none_or(|earlier| earlier.error != error);
-        self.refusals.push(Refusal { build, error, may_have_passed: false });
+        self.refusals.push(RefusedBuild { build, error, may_have_passed: false });
         is_news
     }
 
@@ -227,7 +245,9 @@ impl Supervisor {
             let is_other = |other: &Build| other.fingerprint != build.fingerprint;
             let next_best =
                 || self.builds.iter().find(|other| is_other(other) && self.refusal_of(other).is_none());
-            let fallback = self.fallback.clone().or(earlier).or_else(|| next_best().cloned());
+            let fallback =
+                self.fallback.clone().or(earlier).filter(|earlier| is_still_offered(earlier, &self.builds));
+            let fallback = fallback.or_else(|| next_best().cloned());
             (self.fallback, self.early_crashes) = (fallback.filter(is_other), 0);
         }
         // Only a forced round waits for the start.
@@ -252,13 +272,14 @@ impl Supervisor {
         self.attempt.take_if(|attempt| attempt.generation == generation);
     }
 
-    /// The current generation has gone before it had started. Its build gives way to the last that did, if any did.
-    pub fn never_started(&mut self, now: Time, generation: GenerationId, cause: &Error) {
+    /// The current generation has gone before it was known to have started. Its build gives way to the last that did, if
+    /// any did. Unless it `has_said_so`, it may just have been killed, and gets a second chance first.
+    pub fn never_started(&mut self, now: Time, generation: GenerationId, cause: &Error, has_said_so: bool) {
         self.stop_waiting_for(generation);
         if let Some(chosen) = self.chosen.clone() {
             self.refuse(chosen.fingerprint, chosen.refusal(cause));
         }
-        let fallback = self.fallback.take();
+        let fallback = self.fallback.take_if(|_| has_said_so || self.early_crashes > 0);
         self.schedule_restart(now, fallback.is_some());
         self.chosen = fallback.or(self.chosen.take());
     }
@@ -306,7 +327,7 @@ mod tests {
     }
 
     fn step(supervisor: &mut Supervisor) -> String {
-        match supervisor.next_step(Time::default(), || 1.into()) {
+        match supervisor.next_step(Time(LONGEST_DELAY), || 1.into()) {
             Some(Step::Launch(_, build)) => format!("launch {}", build.refusal_prefix),
             Some(Step::Confirm(_)) => "confirm".into(),
             Some(Step::Report { unload: true, .. }) => "unload".into(),
@@ -350,9 +371,26 @@ mod tests {
             supervisor.took_over(false);
             assert_eq!(step(&mut supervisor), "done");
         }
-        supervisor.never_started(Time::default(), 1.into(), &Error::new(ErrorCode::Failed, "no"));
-        assert_eq!(step(&mut supervisor), "launch lib1");
+        assert_eq!([crash(&mut supervisor), crash(&mut supervisor)], ["launch lib3", "launch lib1"]);
         assert!(supervisor.refusal_of_best().is_some());
+    }
+
+    #[test]
+    fn code_that_is_no_longer_offered_is_never_fallen_back_on() {
+        let mut supervisor = serving(&["override1", "lib1"]);
+        offer(&mut supervisor, &["lib1"], false);
+        step(&mut supervisor);
+        supervisor.took_over(false);
+        step(&mut supervisor);
+        assert_eq!([crash(&mut supervisor), crash(&mut supervisor)], ["launch lib1"; 2]);
+    }
+
+    /// Kills a generation that has not started, and lets the next take over.
+    fn crash(supervisor: &mut Supervisor) -> String {
+        supervisor.never_started(Time::default(), 1.into(), &Error::new(ErrorCode::Failed, "no"), false);
+        let next = step(supervisor);
+        supervisor.took_over(false);
+        next
     }
 
     #[test]

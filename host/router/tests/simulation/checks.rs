@@ -177,8 +177,10 @@ impl World {
             if let Some(worker) = current.map(|id| self.workers.get_mut(&id).unwrap()) {
                 assert!(worker.owed.is_ready, "invariant 5: {current:?} has taken over before it was ready");
                 worker.owed.has_been_current = true;
-                record.has_sound_build =
-                    !worker.code.is_contested && (record.has_sound_build || worker.owed.has_reported_start);
+                // Code from elsewhere may be withdrawn, and a contested command may be taken meanwhile.
+                record.has_sound_build = worker.source == "library"
+                    && !worker.code.is_contested
+                    && (record.has_sound_build || worker.owed.has_reported_start);
             }
             match (earlier, current) {
                 (Some(earlier), Some(current)) if earlier != current => self.count("reload"),

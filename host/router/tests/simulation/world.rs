@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use hotplate_protocol::Caller;
-use hotplate_router::{ClientId, Effect, GenerationId, Hook, Identity, Input, Limits, Router, Time};
+use hotplate_router::{ClientId, Effect, GenerationId, HookSettings, Identity, Input, Limits, Router, Time};
 use rustc_hash::FxHasher;
 use serde_json::{Value, json};
 
@@ -75,7 +75,7 @@ impl World {
             data_dir: String::new(),
             listeners: Vec::new(),
             limits,
-            hooks: vec![Hook {
+            hooks: vec![HookSettings {
                 plugin: GUARD.into(),
                 commands: vec!["*.Checked".into(), "*.Granted".into()],
             }],

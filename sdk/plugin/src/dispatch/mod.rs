@@ -163,10 +163,13 @@ impl Dispatcher {
             if message.kind == Kind::JobLost {
                 self.host.signal(Kind::JobLost, message.id);
             }
-            if message.kind == Kind::Event
-                && let Some(credit) = consumed.add(Lane::Events, message.size())
-            {
-                self.host.send(|out| link::write(out, Kind::Credit, 0, &credit, b""));
+            if message.kind == Kind::Event {
+                // Once it has been replaced, the host wants a sign that it is not stuck.
+                let sign =
+                    self.host.retiring.is_cancelled().then_some(Credit { lane: Lane::Events, bytes: 0 });
+                if let Some(credit) = consumed.add(Lane::Events, message.size()).or(sign) {
+                    self.host.send(|out| link::write(out, Kind::Credit, 0, &credit, b""));
+                }
             }
         }
     }

@@ -18,7 +18,7 @@ use super::visitor::{Port, Shared, Visitor};
 use super::{bind, http, tcp, tls};
 use crate::config::{self, Config, Protocol};
 use crate::error::StartError;
-use crate::files::Tokens;
+use crate::files::TokenSync;
 use crate::shared_router::SharedRouter;
 use crate::transport::accept::{Room, accept_forever, out_of_descriptors, refuse_at_once};
 use crate::transport::connection::{note_refusal, refusal_frame};
@@ -60,7 +60,7 @@ impl Network {
     }
 
     /// Never completes. Dropping it closes the listeners.
-    pub async fn accept(self, router: &SharedRouter, tokens: &Arc<Tokens>, connections: &TaskTracker) {
+    pub async fn accept(self, router: &SharedRouter, tokens: &Arc<TokenSync>, connections: &TaskTracker) {
         let shared = Arc::new(Shared {
             router: router.clone(),
             tokens: tokens.clone(),

@@ -13,7 +13,7 @@ use super::gate::Gate;
 use super::stream::Stream;
 use super::tickets::Tickets;
 use crate::config::{self, Protocol};
-use crate::files::Tokens;
+use crate::files::TokenSync;
 use crate::shared_router::SharedRouter;
 
 /// One table of the configuration, ready for use.
@@ -37,7 +37,7 @@ impl Port {
 /// What the connections of all listeners have in common.
 pub struct Shared {
     pub router: SharedRouter,
-    pub tokens: Arc<Tokens>,
+    pub tokens: Arc<TokenSync>,
     pub gate: Gate,
     pub tickets: Tickets,
     pub connections: TaskTracker,
