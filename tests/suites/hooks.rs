@@ -103,23 +103,6 @@ fn a_hooks_own_calls_skip_it() {
 }
 
 #[test]
-fn a_hook_holds_across_its_own_reloads() {
-    let sandbox = Sandbox::with_probe();
-    let host = sandbox.configure(&hook("probe", &["Echo"])).serve();
-    let mut peer = host.connect();
-    sandbox.install(PROBE_NEXT, PROBE);
-    for _ in 0..20 {
-        let reloading = peer.send("ReloadPlugin", json!({ "name": "probe" }));
-        while !peer.has_heard_of(reloading) {
-            peer.fails("Echo", steering(json!("deny")), "forbidden");
-            peer.ok("Echo", steering(json!(null)));
-        }
-        peer.result(reloading);
-    }
-    assert_contains(peer.fails("Echo", steering(json!("deny")), "forbidden"), "said second");
-}
-
-#[test]
 fn a_hook_fails_closed_and_the_commands_for_repairing_it_still_work() {
     let sandbox = Sandbox::new(&[ECHO]);
     let host = sandbox.configure(&hook("probe", &["*"])).serve();

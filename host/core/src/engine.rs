@@ -55,9 +55,14 @@ impl Engine {
         let (tokens, scratch_dir) =
             (TokenSync::load(&router, data_dir, token), presence.scratch_dir().to_owned());
 
-        let watched_tokens = tokens.clone();
+        let (watched_tokens, closing) = (tokens.clone(), CancellationToken::new());
+        let store_closing = closing.clone();
         let data_chore = move |router: &SharedRouter| {
             let lost_store = store_files.check().err().map(|error| error.message);
+            // SQLite deletes its own log as it closes. Asked after the check, which may have run meanwhile.
+            if store_closing.is_cancelled() {
+                return;
+            }
             let unrecorded = lost_store.is_none().then(|| presence.restore().err()).flatten();
             let unrecorded = unrecorded.map(|error| {
                 format!(
@@ -72,7 +77,7 @@ impl Engine {
         chores.insert(0, Box::new(data_chore));
         let upkeep = Upkeep::start(router.clone(), chores).map_err(&unusable)?;
 
-        let (links, relays, closing) = (TaskTracker::new(), TaskTracker::new(), CancellationToken::new());
+        let (links, relays) = (TaskTracker::new(), TaskTracker::new());
         let performer = Performer {
             launcher: Launcher::new(&router, &links),
             children: Relays::new(&router, &relays),

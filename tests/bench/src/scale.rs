@@ -162,6 +162,14 @@ async fn tasks_at_once(count: usize) -> Result<Figures> {
     )])
 }
 
+async fn reloads(count: usize) -> Result<Figures> {
+    let stage = Stage::new().await?;
+    for _ in 0..count {
+        stage.client.call_named::<Value>("ReloadPlugin", &json!({ "name": "echo" })).await?;
+    }
+    Ok(vec![("memory afterwards, MB", stage.host.memory())])
+}
+
 async fn compare(
     what: &str,
     [small, large]: [usize; 2],
@@ -189,6 +197,7 @@ pub async fn measure() -> Result<()> {
     compare("idle clients", [1000, 9000], idle_clients).await?;
     compare("MB of output", [10, 100], output).await?;
     compare("tasks at once", [20, 200], tasks_at_once).await?;
+    compare("reloads", [100, 1000], reloads).await?;
     compare("stored tasks", [10_000, 100_000], stored_tasks).await?;
     println!();
     Ok(())

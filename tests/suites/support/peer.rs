@@ -122,6 +122,10 @@ impl Peer {
         self.skipped.pop_front().or_else(|| self.read())
     }
 
+    pub fn forget_skipped(&mut self) {
+        self.skipped.clear();
+    }
+
     pub fn frames_until_closed(&mut self) -> Vec<Value> {
         std::iter::from_fn(|| self.next_frame()).collect()
     }

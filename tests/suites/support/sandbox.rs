@@ -221,9 +221,11 @@ impl Host {
     }
 
     /// A connection that gets the events that match `globs`.
+    /// Without the events that every client is sent until it subscribes.
     pub fn subscribe(&self, globs: &[&str]) -> Peer {
         let mut peer = self.connect();
         peer.ok("Subscribe", json!({ "events": globs }));
+        peer.forget_skipped();
         peer
     }
 

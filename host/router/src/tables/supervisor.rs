@@ -385,6 +385,18 @@ mod tests {
         assert_eq!([crash(&mut supervisor), crash(&mut supervisor)], ["launch lib1"; 2]);
     }
 
+    #[test]
+    fn of_the_builds_offered_during_a_load_only_the_latest_is_held() {
+        let mut supervisor = serving(&["lib1"]);
+        offer(&mut supervisor, &["lib2"], false);
+        assert_eq!(step(&mut supervisor), "launch lib2");
+        let libraries = ["lib3", "lib4", "lib5"].map(|name| {
+            offer(&mut supervisor, &[name], false);
+            std::sync::Arc::downgrade(&supervisor.next.as_ref().unwrap().1.last().unwrap().recipe)
+        });
+        assert_eq!(libraries.map(|library| library.strong_count()), [0, 0, 1]);
+    }
+
     /// Kills a generation that has not started, and lets the next take over.
     fn crash(supervisor: &mut Supervisor) -> String {
         supervisor.never_started(Time::default(), 1.into(), &Error::new(ErrorCode::Failed, "no"), false);
