@@ -3,6 +3,7 @@
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
+use std::os::unix::fs::PermissionsExt;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -241,5 +242,18 @@ fn a_client_hears_why_even_when_every_descriptor_is_in_use() {
             Peer::before_ack(&host.socket).next_frame().unwrap()["data"]["error"]["code"],
             "overloaded"
         );
+    }
+}
+
+#[test]
+fn the_runtime_directory_can_be_the_data_directory_too() {
+    for mode in [0o700, 0o755] {
+        let sandbox = Sandbox::new(&[]);
+        let (directory, socket) = (sandbox.path("run/hotplate"), sandbox.path("own.sock"));
+        fs::create_dir_all(&directory).unwrap();
+        fs::set_permissions(&directory, fs::Permissions::from_mode(mode)).unwrap();
+        let flags = ["--data-dir", directory.to_str().unwrap(), "--socket", socket.to_str().unwrap()];
+        let host = sandbox.serve_with(sandbox.command(&["serve"]).args(flags));
+        assert_eq!(host.connect().status()["pid"], host.pid());
     }
 }

@@ -1,6 +1,7 @@
 //! A host with its listeners, and with the plugins of its directories.
 
 use std::os::unix::net::UnixListener;
+use std::path::Path;
 
 use hotplate_router::Input;
 use tokio_util::sync::DropGuard;
@@ -51,7 +52,9 @@ impl Server {
 
         let mut chores: Vec<Chore> =
             vec![Box::new(move |router| router.handle(Input::LogLinesDropped(log_lines_dropped())))];
-        chores.extend(list_among_users_hosts(&identity.id, &socket.url()).into_iter().chain(claim));
+        chores.extend(
+            list_among_users_hosts(&identity.id, &socket.url(), &config.data_dir).into_iter().chain(claim),
+        );
         let (queue, inbox) = loader_queue();
         let engine = Engine::start(identity, config, queue, token.as_deref(), chores)?;
         if network.asks_for_tokens() && !engine.router.read(|router| router.has_tokens()) {
@@ -88,10 +91,15 @@ impl Server {
 }
 
 /// Gives the host an entry that `hotplate status --all` finds, whatever its data directory.
-fn list_among_users_hosts(host_id: &str, url: &str) -> Option<Chore> {
-    let listing =
-        create_private_dir(&runtime_dir()).and_then(|()| Presence::announce(&runtime_dir(), host_id, url));
-    let mut listing = listing
+fn list_among_users_hosts(host_id: &str, url: &str, data_dir: &Path) -> Option<Chore> {
+    let prepared = create_private_dir(&runtime_dir()).and_then(|()| runtime_dir().canonicalize());
+    // Its record there is then its entry too, and a second one would wait for the first one's lock.
+    if prepared.as_ref().is_ok_and(|runtime_dir| data_dir.canonicalize().is_ok_and(|own| own == *runtime_dir))
+    {
+        return None;
+    }
+    let mut listing = prepared
+        .and_then(|runtime_dir| Presence::announce(&runtime_dir, host_id, url))
         .inspect_err(|error| tracing::warn!("`hotplate status --all` will not list this host: {error}"))
         .ok()?;
     Some(Box::new(move |_| drop(listing.restore())))

@@ -42,8 +42,9 @@ impl Presence {
     pub fn announce(data_dir: &Path, host_id: &str, address: &str) -> io::Result<Self> {
         // A host that has several records gets its beacon with the first.
         let beacon = beacon_of(host_id).and_then(|name| UnixDatagram::bind_addr(&name).ok());
-        let directory = data_dir.join("hosts").join(host_id);
-        create_private_dir(data_dir)?;
+        let hosts = data_dir.join("hosts");
+        create_private_dir(&hosts)?;
+        let directory = hosts.join(host_id);
         Ok(Self {
             lock: write_record(&directory, address)?,
             directory,
