@@ -97,6 +97,9 @@ impl SharedRouter {
         let outcome = change(locked, Time(self.0.started.elapsed()));
         let Locked { router, effects, clients, links, offers, .. } = locked;
         router.take_effects(effects);
+        if effects.is_empty() {
+            return outcome;
+        }
         for effect in effects.drain(..) {
             match effect {
                 Effect::WriteToClient(id) => clients.get(&id).map_or((), |client| client.output.notify_one()),

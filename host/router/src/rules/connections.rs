@@ -54,8 +54,8 @@ impl Router {
         self.clients.release_throttled(id).for_each(|call| self.return_progress_credit(call));
         if let Some(position) = self.clients.replay_position(id) {
             self.replay_after(id, position);
+            self.finish_deferred();
         }
-        self.finish_deferred();
         self.clients.next_output(id)
     }
 

@@ -66,14 +66,13 @@ impl Router {
     /// a batch of frames costs a few effects and not one each.
     pub fn take_effects(&mut self, effects: &mut Vec<Effect>) {
         self.set_alarm();
-        effects.append(&mut self.effects);
+        if !self.effects.is_empty() {
+            effects.append(&mut self.effects);
+        }
         self.clients.take_effects(effects);
         effects.extend(self.children.take_actions().map(|(child, action)| Effect::Child(child, action)));
         if self.phase != HostPhase::Booting {
-            let filled = self.generations.iter_mut().filter_map(|(id, generation)| {
-                generation.outbox().needs_announcing().then_some(Effect::WriteToLink(id))
-            });
-            effects.extend(filled);
+            self.generations.announce_messages(|id| effects.push(Effect::WriteToLink(id)));
         }
     }
 }

@@ -368,33 +368,63 @@ impl Generation {
     }
 }
 
+/// Which generations may have been given messages. Most inputs concern one at most, and the rest are then not looked at.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Touched {
+    #[default]
+    None,
+    One(GenerationId),
+    Any,
+}
+
 /// Starting, current and draining.
 #[derive(Default)]
-pub struct Generations(FxHashMap<GenerationId, Generation>);
+pub struct Generations {
+    by_id: FxHashMap<GenerationId, Generation>,
+    touched: Touched,
+}
 
 impl Generations {
     pub fn insert(&mut self, id: GenerationId, generation: Generation) {
-        self.0.insert(id, generation);
+        self.touched = Touched::Any;
+        self.by_id.insert(id, generation);
     }
 
     pub fn remove(&mut self, id: GenerationId) -> Option<Generation> {
-        self.0.remove(&id)
+        self.by_id.remove(&id)
     }
 
     pub fn get(&self, id: GenerationId) -> Option<&Generation> {
-        self.0.get(&id)
+        self.by_id.get(&id)
     }
 
     pub fn get_mut(&mut self, id: GenerationId) -> Option<&mut Generation> {
-        self.0.get_mut(&id)
+        let is_only = self.touched == Touched::None || self.touched == Touched::One(id);
+        self.touched = if is_only { Touched::One(id) } else { Touched::Any };
+        self.by_id.get_mut(&id)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (GenerationId, &Generation)> {
-        self.0.iter().map(|(&id, generation)| (id, generation))
+        self.by_id.iter().map(|(&id, generation)| (id, generation))
     }
 
     pub fn iter_mut(&mut self) -> impl Iterator<Item = (GenerationId, &mut Generation)> {
-        self.0.iter_mut().map(|(&id, generation)| (id, generation))
+        self.touched = Touched::Any;
+        self.by_id.iter_mut().map(|(&id, generation)| (id, generation))
+    }
+
+    /// Names each generation whose outbox has become non-empty.
+    pub fn announce_messages(&mut self, mut announce: impl FnMut(GenerationId)) {
+        let mut look = |id, generation: &mut Generation| {
+            if generation.outbox().needs_announcing() {
+                announce(id);
+            }
+        };
+        match std::mem::take(&mut self.touched) {
+            Touched::None => {}
+            Touched::One(id) => self.by_id.get_mut(&id).map_or((), |generation| look(id, generation)),
+            Touched::Any => self.by_id.iter_mut().for_each(|(&id, generation)| look(id, generation)),
+        }
     }
 
     /// Oldest first.

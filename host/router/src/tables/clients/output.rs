@@ -62,7 +62,10 @@ impl Clients {
 
     /// The calls whose progress need no longer wait for this client.
     pub fn release_throttled(&mut self, id: ClientId) -> impl Iterator<Item = CallId> + use<> {
-        let client = self.by_id.get_mut(&id).filter(|client| client.backlog() < WINDOW);
+        let client = self
+            .by_id
+            .get_mut(&id)
+            .filter(|client| !client.throttled.is_empty() && client.backlog() < WINDOW);
         client.map(|client| std::mem::take(&mut client.throttled)).into_iter().flatten()
     }
 

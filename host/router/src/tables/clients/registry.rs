@@ -78,7 +78,9 @@ impl Clients {
     }
 
     pub fn take_effects(&mut self, effects: &mut Vec<Effect>) {
-        effects.append(&mut self.writing.effects);
+        if !self.writing.effects.is_empty() {
+            effects.append(&mut self.writing.effects);
+        }
     }
 
     pub fn count_disconnect(&mut self, reason: &'static str) {
