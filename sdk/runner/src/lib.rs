@@ -4,7 +4,7 @@
 //! internal command `runner.<name>` that takes a [`Turn`], reports [`Update`]s as progress, and returns
 //! an [`Outcome`]. An error fails the turn, and a cancelled turn's handler is dropped.
 //!
-//! The codes `overloaded` and `unavailable` say that the turn could not start, and its prompt is then kept for a
+//! The codes `overloaded` and `unavailable` say that the turn could not start, and its prompt may then be kept for a
 //! later turn. So report an [`Update`] other than a notice before doing anything that must not be done twice.
 //!
 //! A runner that drives an agent also asks `tasks` for its [`brief`], the [`history`] and leave to use a

@@ -28,7 +28,7 @@ pub async fn run(task: &mut Stored, mailbox: &mut Mailbox<Order>, prompt: Queued
         }
         Err(error) => {
             let is_refused = matches!(error.code(), ErrorCode::Unauthenticated | ErrorCode::Forbidden);
-            fail(task, Some(prompt).filter(|_| !is_refused), &error.to_string());
+            fail(task, Some(prompt).filter(|_| !is_refused), error.code(), &error.to_string());
         }
     }
     // An order that could not be stored has already failed the task.
@@ -138,13 +138,15 @@ async fn runner_failed(task: &mut Stored, unspent: Option<Queued>, error: &Error
         _ => false,
     };
     task.life().record.crashed = error.code() == ErrorCode::PluginCrashed;
-    fail(task, unspent.filter(|_| could_not_start), &cause);
+    fail(task, unspent.filter(|_| could_not_start), error.code(), &cause);
 }
 
-/// Fails the turn, and puts `unstarted` back in the queue.
-fn fail(task: &mut Stored, unstarted: Option<Queued>, cause: &str) {
+/// Fails the turn, and may put `unstarted` back in the queue.
+fn fail(task: &mut Stored, unstarted: Option<Queued>, code: ErrorCode, cause: &str) {
     let context = task.context.clone();
     let life = task.life();
+    // Whoever sent a lone message sees what is missing, mends it, and expects the next one to be the one that runs.
+    let unstarted = unstarted.filter(|_| code == ErrorCode::Overloaded || life.is_working_through_queue());
     // The whole queue is sent as one event.
     let fits = |prompt: &Queued| record::fits_in_a_frame(&context, &(prompt, &life.queue)).unwrap_or(false);
     match unstarted.filter(fits) {

@@ -40,6 +40,7 @@ pub struct Life {
     /// The secret keys of its `configuration`, which are never stored.
     pub secrets: Configuration,
     request: Option<Request>,
+    turn_came_from_queue: bool,
     /// This host's id.
     host: String,
 }
@@ -54,6 +55,7 @@ impl Life {
             verdict: None,
             secrets: Configuration::new(),
             request: None,
+            turn_came_from_queue: false,
             host: host.to_owned(),
         }
     }
@@ -118,7 +120,7 @@ impl Life {
         self.set_status(TaskStatus::Running);
         self.record.crashed = false;
         self.record.connection = prompt.sender.client().map(Into::into);
-        self.starting = Some(prompt);
+        (self.starting, self.turn_came_from_queue) = (Some(prompt), false);
     }
 
     /// Opens the turn of the oldest queued message.
@@ -130,6 +132,12 @@ impl Life {
         let prompt = self.queue.remove(0);
         self.queue_changed();
         self.open_turn(prompt);
+        self.turn_came_from_queue = true;
+    }
+
+    /// Whether this turn's message waited in the queue, or others wait behind it.
+    pub fn is_working_through_queue(&self) -> bool {
+        self.turn_came_from_queue || !self.queue.is_empty()
     }
 
     pub fn send(&mut self, prompt: Queued) -> Result<()> {
