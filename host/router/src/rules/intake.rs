@@ -8,7 +8,12 @@ use super::host_commands::is_host_command;
 use super::router::{Deferred, Router, host_is_stopping};
 use crate::base::{CallId, ClientId, IPC_TARGET};
 use crate::tables::calls::{Held, Lookup, LookupPurpose, Origin, Wait};
-use crate::tables::routes::kept_name;
+use crate::tables::routes::{Route, kept_name};
+
+/// A client that asks for no reply has no other way to put one call after another.
+fn runs_in_order(request: Option<&RequestId>, route: Option<&Route>) -> bool {
+    request.is_none() || route.is_some_and(|route| route.is_ordered)
+}
 
 impl Router {
     pub(super) fn receive_frame(&mut self, id: ClientId, frame: &[u8]) {
@@ -59,7 +64,7 @@ impl Router {
             }
             None => None,
         };
-        let is_ordered = request.id.is_none() || route.is_some_and(|route| route.is_ordered);
+        let is_ordered = runs_in_order(request.id.as_ref(), route);
         let must_wait = lookup.is_some() || client.has_arriving_calls();
         let origin =
             Origin::Client { client: id, request: request.id.clone(), permit: client.permit().cloned() };
@@ -111,8 +116,7 @@ impl Router {
             } else {
                 self.clients.remove_arriving(id, call);
                 let is_ordered = self.calls.get(call).is_some_and(|call| {
-                    let route = self.routes.get(&call.command);
-                    call.origin.request_id().is_none() || route.is_some_and(|route| route.is_ordered)
+                    runs_in_order(call.origin.request_id(), self.routes.get(&call.command))
                 });
                 self.start_in_turn(id, call, is_ordered, &held.caller, &held.data);
             }

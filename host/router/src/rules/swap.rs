@@ -6,7 +6,7 @@ use std::time::Duration;
 use hotplate_protocol::host::{PLUGIN_FAILED, PLUGIN_LOADED, PLUGIN_UNLOADED, PluginInfo, TrialNews};
 use hotplate_protocol::{Error, ErrorCode};
 
-use super::router::{Deferred, HostPhase, Router};
+use super::router::{Deferred, Router};
 use crate::base::GenerationId;
 use crate::boundary::{Build, Effect};
 use crate::tables::generations::{Generation, Stage};
@@ -126,9 +126,10 @@ impl Router {
                     }
                     !supervisor.keeps_crashing() && (is_crash || supervisor.restarts_at_once())
                 });
+                let gives_up = !will_be_back || self.is_stopping();
                 let entry = self.plugins.get_or_create(&info);
                 entry.crashed();
-                if !will_be_back || self.phase >= HostPhase::Stopping {
+                if gives_up {
                     entry.give_up_waiting();
                 }
                 self.report_failure(&info, &error.message);

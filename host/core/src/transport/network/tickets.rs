@@ -5,9 +5,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use hotplate_protocol::{Error, ErrorCode};
-use hotplate_router::Permit;
+use hotplate_router::{Permit, hash_token};
 use parking_lot::Mutex;
-use sha2::{Digest, Sha256};
 
 use crate::files::random_hex;
 
@@ -37,13 +36,13 @@ impl Tickets {
             ));
         }
         let secret = random_hex::<24>()?;
-        unused.insert(Sha256::digest(&secret).into(), Ticket { permit, route, expires: now + LIFETIME });
+        unused.insert(hash_token(&secret), Ticket { permit, route, expires: now + LIFETIME });
         Ok(secret)
     }
 
     /// Any attempt uses the ticket up.
     pub fn take(&self, secret: &str, route: &str, now: Instant) -> Result<Arc<Permit>, Error> {
-        let ticket = self.0.lock().remove(&<[u8; 32]>::from(Sha256::digest(secret)));
+        let ticket = self.0.lock().remove(&hash_token(secret));
         let problem = match ticket.filter(|ticket| ticket.expires > now) {
             Some(ticket) if ticket.route == route => return Ok(ticket.permit),
             Some(ticket) => format!("that ticket was only for {}", ticket.route),
