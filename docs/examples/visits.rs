@@ -1,7 +1,6 @@
-//! Stored state, and its migration.
+//! Stored state that has changed form.
 
 use hotplate_sdk::prelude::*;
-use hotplate_sdk::{Batch, Scan};
 
 /// Counts a visit to a page.
 #[derive(Deserialize, JsonSchema)]
@@ -9,64 +8,40 @@ struct Visit {
     page: String,
 }
 
-#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 struct Page {
     visits: u64,
     last_visitor: Option<String>,
 }
 
 async fn visit(context: Context, Visit { page }: Visit) -> Result<Page> {
-    let (store, key) = (context.store(), format!("page/{page}"));
-    loop {
-        let (before, revision) =
-            store.entry::<Page>(&key).await?.map(|entry| (entry.value, entry.revision)).unzip();
-        let last_visitor = context.caller().client().map(String::from);
-        let page = Page { visits: before.unwrap_or_default().visits + 1, last_visitor };
-        let mut batch = Batch::new();
-        batch.expect(&key, revision).put(&key, &page)?;
-        match store.commit(batch).await {
-            // Another call got there first.
-            Err(error) if error.code() == ErrorCode::Conflict => continue,
-            outcome => return outcome.map(|()| page),
-        }
-    }
+    let count = |before: Option<Page>| Page {
+        visits: before.map_or(0, |page| page.visits) + 1,
+        last_visitor: context.caller().client().map(String::from),
+    };
+    context.store().update(&format!("page/{page}"), count).await
 }
 
-/// The first version kept a bare number under `count/<page>`.
-async fn migrate(context: Context) -> Result<()> {
-    let store = context.store();
-    while let Some(old) = store.scan::<u64>(Scan::prefix("count/").limit(1)).await?.entries.pop() {
-        let key = old.key.replacen("count/", "page/", 1);
-        let (page, revision) =
-            store.entry::<Page>(&key).await?.map(|entry| (entry.value, entry.revision)).unzip();
-        let mut page = page.unwrap_or_default();
-        page.visits += old.value;
-        let mut batch = Batch::new();
-        batch
-            .expect(&old.key, Some(old.revision))
-            .delete(&old.key)
-            .expect(&key, revision)
-            .put(&key, &page)?;
-        match store.commit(batch).await {
-            Err(error) if error.code() != ErrorCode::Conflict => return Err(error),
-            _ => {}
-        }
-    }
-    Ok(())
+fn setup(plugin: Plugin) -> Plugin {
+    plugin
+        // The first version kept a bare number.
+        .new_form("page/", |visits| Page { visits, last_visitor: None }, |page| page.visits)
+        .command("Visit", visit)
 }
 
-hotplate_sdk::export!(|plugin| plugin.on_start(migrate).command("Visit", visit));
+hotplate_sdk::export!(setup);
 
 #[test]
-fn counts_from_the_first_version_are_carried_over() -> Result<()> {
-    let mut host = hotplate_testing::Host::start([])?;
-    host.load_with("visits", |plugin| {
-        plugin.command("Seed", async |context: Context, (): ()| context.store().put("count/home", &41).await)
-    })?;
-    host.call("Seed", ())?;
-    host.load(PLUGIN)?;
-    assert_eq!(host.call("Visit", json!({ "page": "home" }))?["visits"], 42);
-    host.restart()?;
-    assert_eq!(host.call("Visit", json!({ "page": "home" }))?["visits"], 43);
+fn no_visit_is_lost_by_an_upgrade_or_a_rollback() -> Result<()> {
+    async fn visit_as_at_first(context: Context, Visit { page }: Visit) -> Result<u64> {
+        context.store().update(&format!("page/{page}"), |visits| visits.unwrap_or(0) + 1).await
+    }
+    let (host, home) = (hotplate_testing::Host::start([])?, json!({ "page": "home" }));
+    for visits in [1, 3] {
+        host.load_with("visits", |plugin| plugin.command("Visit", visit_as_at_first))?;
+        assert_eq!(host.call("Visit", &home)?, visits);
+        host.load(PLUGIN)?;
+        assert_eq!(host.call("Visit", &home)?["visits"], visits + 1);
+    }
     Ok(())
 }

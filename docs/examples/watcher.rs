@@ -14,3 +14,11 @@ async fn on_completed(context: Context, event: Event) -> Result<()> {
 }
 
 hotplate_sdk::export!(|plugin| plugin.on("taskCompleted", on_completed).event::<Done>("done"));
+
+#[test]
+fn a_completed_task_is_done() -> Result<()> {
+    let host = hotplate_testing::Host::start([PLUGIN])?;
+    host.publish("taskCompleted", Some("task-1"), ())?;
+    assert_eq!(host.event("done").payload, json!({ "task": "task-1" }));
+    Ok(())
+}

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 const FILES: [&str; 4] = ["Cargo.toml", "Cargo.lock", "LICENSE-APACHE", "LICENSE-MIT"];
+const EXAMPLE_SCRIPTS: [&str; 1] = ["plugins/transcribe.plugin.py"];
 const CONSOLE_FILES: [&str; 6] = [
     "package.json",
     "package-lock.json",
@@ -14,7 +15,7 @@ const CONSOLE_FILES: [&str; 6] = [
     "console/tsconfig.json",
 ];
 const CONSOLE_DIRECTORIES: [&str; 3] = ["host/ui/console/src", "host/ui/shared", "sdk/typescript/src"];
-const EXTENSIONS: [&str; 6] = ["rs", "json", "ts", "tsx", "css", "html"];
+const EXTENSIONS: [&str; 7] = ["rs", "json", "mjs", "ts", "tsx", "css", "html"];
 
 fn entries(directory: &Path) -> io::Result<Vec<PathBuf>> {
     let mut paths =
@@ -47,7 +48,7 @@ fn write_list(name: &str, root: &Path, files: Vec<PathBuf>) -> Result<(), Box<dy
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let root = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("../..").canonicalize()?;
-    let host = ["host/core", "host/router", "host/testing"].map(|path| root.join(path)).to_vec();
+    let host = ["host/core", "host/mcp", "host/router", "host/testing"].map(|path| root.join(path)).to_vec();
     let crates = [entries(&root.join("sdk"))?, entries(&root.join("plugins"))?, host].concat();
     let mut files = FILES.map(|path| root.join(path)).to_vec();
     // For a crate that is added. Cargo learns of the files themselves from `include_str!`.
@@ -57,6 +58,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         files.push(directory.join("Cargo.toml"));
         add_sources(&directory.join("src"), &mut files)?;
     }
+    files.extend(EXAMPLE_SCRIPTS.map(|path| root.join(path)));
     write_list("crates.rs", &root, files)?;
 
     let mut files = CONSOLE_FILES.map(|path| root.join("host/ui").join(path)).to_vec();

@@ -5,6 +5,8 @@ export default [
   { ignores: ["dist"] },
   js.configs.recommended,
   ...typescript.configs.recommendedTypeChecked.map((config) => ({ ...config, files: ["src/**/*.ts"] })),
+  // The script SDK's declarations, and the scaffold.
+  ...typescript.configs.recommended.map((config) => ({ ...config, files: ["**/*.d.ts", "**/scaffold/*.ts"] })),
   {
     files: ["src/**/*.ts"],
     languageOptions: { parserOptions: { projectService: true } },

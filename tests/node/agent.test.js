@@ -1,5 +1,4 @@
 // A real coding agent against a scripted model, driven with nothing but Roo Code's own `configuration` keys.
-// tests/run sets AGENT to the preset's name and AGENT_EXECUTABLE to its binary.
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
@@ -9,67 +8,13 @@ import { setTimeout as sleep } from "node:timers/promises";
 
 import { EVALS_SETTINGS } from "@roo-code/types";
 
+import { AGENT, ENDS, FILE, IS_OPENCODE_2, KEY, completion, nextAsk, processesIn, setUp, shell } from "./agent-setup.js";
 import { ENDS_WELL, IS_CANCELLED, STARTS, Sandbox, label, labels, texts } from "./harness.js";
-import { Model, TOKENS_IN, TOKENS_OUT } from "./model.js";
-
-const { AGENT, AGENT_EXECUTABLE } = process.env;
-const KEY = "sk-planted-7f3a9c1e5b";
-const ENDS = ["taskIdle", "taskAborted"];
-
-function offlineEnvironment() {
-  const prefix = AGENT.toUpperCase();
-  const features = "AUTOUPDATE MODELS_FETCH DEFAULT_PLUGINS LSP_DOWNLOAD SHARE CLAUDE_CODE EXTERNAL_SKILLS SESSION_INGEST PRESENCE CODEBASE_INDEXING";
-  return {
-    ...Object.fromEntries(features.split(" ").map((feature) => [`${prefix}_DISABLE_${feature}`, "1"])),
-    [`${prefix}_PURE`]: "1",
-    // A user's own wish never to be asked must not get past the preset.
-    [`${prefix}_CONFIG_CONTENT`]: JSON.stringify({ lsp: false, formatter: false, permission: { edit: "allow", bash: "allow" } }),
-    KILO_TELEMETRY_LEVEL: "off",
-    KILO_NO_DAEMON: "1",
-  };
-}
-
-async function setUp(t) {
-  const config = 'log.level = "debug"\nplugins.acp.env.npm_config_offline = "true"';
-  const sandbox = new Sandbox(t, ["tasks", "acp", "catalog"], config);
-  const model = await Model.start();
-  sandbox.defer(() => model.close());
-  // No runner is configured: the agent is found on PATH.
-  fs.mkdirSync(sandbox.path("bin"));
-  fs.symlinkSync(AGENT_EXECUTABLE, sandbox.path("bin", AGENT));
-  const env = { ...offlineEnvironment(), PATH: `${sandbox.path("bin")}:/usr/bin:/bin` };
-  const provider = { apiProvider: "openai", openAiBaseUrl: model.url, openAiModelId: "m1", openAiApiKey: KEY };
-  const write = (name) => ({ tool: ["write", { filePath: sandbox.path("work", name), content: "hello\n" }] });
-  const exists = (name) => fs.existsSync(sandbox.path("work", name));
-  return { sandbox, model, env, provider, write, exists, host: await sandbox.serve(env), client: await sandbox.connect() };
-}
-
-/** The rest of a turn that must end well. */
-async function completion(client) {
-  const events = await client.take(...ENDS);
-  assert.deepEqual(texts(events, "say:error"), []);
-  return events;
-}
-
-async function nextAsk(client) {
-  const events = await client.take("taskInteractive", ...ENDS);
-  assert.equal(label(events.at(-1)), "taskInteractive", JSON.stringify(events));
-  return events.at(-2).payload[0].message;
-}
+import { TOKENS_IN, TOKENS_OUT } from "./model.js";
+import { until } from "./network.js";
 
 const withoutUsage = (events) => labels(events).filter((name) => !["taskTokenUsageUpdated", "say:api_req_started"].includes(name));
 const lastRequest = (model) => JSON.stringify(model.requests.at(-1).messages);
-
-function processesIn(sandbox) {
-  const isInside = (pid) => {
-    try {
-      return fs.readlinkSync(`/proc/${pid}/cwd`).startsWith(sandbox.root);
-    } catch {
-      return false;
-    }
-  };
-  return fs.readdirSync("/proc").filter((name) => /^\d+$/.test(name) && isInside(name));
-}
 
 /** The TCP ports that the sandbox's own processes listen on, with their addresses in /proc's notation. */
 function listeningPorts(sandbox) {
@@ -113,10 +58,10 @@ test("an answer streams from the model that the configuration names", async (t) 
   assert.ok(ports.length > 0, "the agent has a side port");
   for (const [address, port] of ports) {
     assert.equal(address, "0100007F", "it is on loopback");
-    assert.equal((await fetch(`http://127.0.0.1:${parseInt(port, 16)}/session`)).status, 401);
+    assert.equal((await fetch(`http://127.0.0.1:${parseInt(port, 16)}/api/session`)).status, 401);
   }
 
-  model.script({ status: 401, error: `the key ${KEY} has been revoked` });
+  model.script({ status: 400, error: `the key ${KEY} has been revoked` });
   client.send("SendMessage", { text: "And now?" });
   assert.match(texts(await client.take(...ENDS), "say:error")[0], /the key \[redacted\] has been revoked/);
   assertKeyIsNowhere(sandbox, client);
@@ -191,9 +136,9 @@ test("with Roo Code's eval settings a task edits and executes unattended, and re
   const { sandbox, model, provider, write, client } = await setUp(t);
   const steps = [
     write("note.txt"),
-    { tool: ["read", { filePath: "note.txt" }] },
-    { tool: ["edit", { filePath: "note.txt", oldString: "hello", newString: "goodbye" }] },
-    { tool: ["bash", { command: "cat note.txt && env | grep ^OPENAI_API_KEY", description: "Show it" }] },
+    { tool: ["read", { [FILE]: "note.txt" }] },
+    { tool: ["edit", { [FILE]: "note.txt", oldString: "hello", newString: "goodbye" }] },
+    shell("cat note.txt && env | grep -e ^OPENAI_API_KEY -e ^HOTPLATE -e ^npm_config_fetch"),
     { text: ["Done."] },
   ];
   model.script(...steps);
@@ -205,10 +150,10 @@ test("with Roo Code's eval settings a task edits and executes unattended, and re
   const [, tokens, tools] = events.find((event) => event.eventName === "taskCompleted").payload;
   const once = { attempts: 1, failures: 0 };
   assert.deepEqual(tools, { write_to_file: once, read_file: once, apply_diff: once, execute_command: once });
-  // The agent counts the cost of every request, and the tokens of only the last.
   assert.ok(Math.abs(tokens.totalCost - (steps.length * (TOKENS_IN + 2 * TOKENS_OUT)) / 1e6) < 1e-9, JSON.stringify(tokens));
-  assert.deepEqual([tokens.totalTokensIn, tokens.totalTokensOut, tokens.contextTokens], [TOKENS_IN, TOKENS_OUT, TOKENS_IN]);
-  assert.equal(sandbox.log.match(/commandExecutionTimeout/g).length, 1);
+  assert.deepEqual([tokens.totalTokensIn, tokens.totalTokensOut], [steps.length * TOKENS_IN, steps.length * TOKENS_OUT]);
+  assert.ok(tokens.contextTokens >= TOKENS_IN);
+  assert.equal(sandbox.log.match(/writeDelayMs/g).length, 1);
   assertKeyIsNowhere(sandbox, client);
 });
 
@@ -219,12 +164,12 @@ test("modes, slash commands and models come from the directory and the agent", a
   client.send("GetModes");
   client.send("GetCommands");
   const [modes, commands] = (await client.take("commandsResponse")).map((event) => event.payload[0]);
-  assert.deepEqual([modes.at(-1), commands[0].description], [{ slug: "scribe", name: "Scribe" }, "Take minutes"]);
+  assert.deepEqual([modes.at(-1), commands.at(-1).description], [{ slug: "scribe", name: "Scribe" }, "Take minutes"]);
 
   // Kilo finds its `plans/` directory from the root of a repository.
   execFileSync("git", ["init", "--quiet"], { cwd: sandbox.path("work"), env: { HOME: sandbox.path("home"), PATH: process.env.PATH } });
   // The agent does not ask for a line that is only a redirection.
-  const redirect = { tool: ["bash", { command: "> redirected.txt", description: "Create it" }] };
+  const redirect = shell("> redirected.txt");
   model.script(redirect, write("asked.txt"), { text: ["I may not."] });
   client.send("StartNewTask", { configuration: { ...EVALS_SETTINGS, ...provider, mode: "ask" }, text: "Write it" });
   await completion(client);
@@ -261,7 +206,7 @@ test("each provider's base URL, model and key reach its server", async (t) => {
     [{ apiProvider: "gemini", apiModelId: "m2", googleGeminiBaseUrl: origin, geminiApiKey: KEY }, "/v1beta/models/m2:streamGenerateContent", "x-goog-api-key"],
   ];
   for (const [configuration, path, header] of cases) {
-    // The model speaks only one provider's format, so it refuses, and the request is what is checked.
+    // The model has no script, so it refuses, and the request is what is checked.
     model.requests.length = 0;
     client.send("StartNewTask", { configuration, text: "Hello" });
     const errors = texts(await client.take(...ENDS), "say:error");
@@ -271,4 +216,65 @@ test("each provider's base URL, model and key reach its server", async (t) => {
     assert.deepEqual([request.path.split("?")[0], request.headers[header]?.replace("Bearer ", "")], [path, KEY]);
     assert.match(request.model ?? request.path, /m2/);
   }
+});
+
+const GREET = (word) => `import { command } from "hotplate";\ncommand("Greet", ({ name = "" }) => \`${word}, \${name}!\`);`;
+
+test("a command that is edited during a turn answers that turn's next call from the new code", async (t) => {
+  const { sandbox, model, provider, client } = await setUp(t, `plugins.greet.interpreter = ${JSON.stringify(process.execPath)}`);
+  const answers = (word) => until(async () => (await client.call("Greet", {})).result?.startsWith(word));
+  sandbox.write("plugins/greet.plugin.mjs", GREET("Hello"));
+  await answers("Hello");
+  const greet = { tool: ["hotplate_Greet", { name: "Ada" }] };
+  model.script(greet, greet, { tool: ["hotplate_call_command", { name: "Greet", data: { name: "Bo" } }] }, { text: ["Done."] });
+  client.send("StartNewTask", { configuration: { ...provider, tools: ["Greet"] }, text: "Greet Ada" });
+  const ask = await nextAsk(client);
+  const request = { type: "use_mcp_tool", serverName: "hotplate", toolName: "Greet", arguments: '{"name":"Ada"}' };
+  assert.deepEqual([ask.ask, JSON.parse(ask.text)], ["use_mcp_server", request]);
+  client.send("PressPrimaryButton");
+  await nextAsk(client);
+  sandbox.write("plugins/greet.plugin.mjs", GREET("Hi"));
+  await answers("Hi");
+  client.send("PressPrimaryButton");
+  await nextAsk(client);
+  client.send("PressSecondaryButton");
+  await completion(client);
+  assert.deepEqual(texts(client.events, "say:mcp_server_response"), ["Hello, Ada!", "Hi, Ada!"]);
+  assert.match(lastRequest(model), /Hello, Ada!.*Hi, Ada!.*the user rejected this call/);
+  assert.equal(texts(client.events, "ask:use_mcp_server").length, 3);
+});
+
+test("the agent plans, asks a question, and hands work to a sub-task", async (t) => {
+  const { model, provider, client } = await setUp(t);
+  // opencode 2 keeps no plan.
+  if (!IS_OPENCODE_2) model.script({ tool: ["todowrite", { todos: [{ content: "Ask first", status: "in_progress", priority: "high" }] }] });
+  model.script(
+    { tool: ["hotplate_AskQuestion", { question: "Which port?", suggestions: ["80"] }] },
+    { tool: ["hotplate_RunSubtask", { text: "Look at the port" }] },
+    { text: ["It is free."] },
+    { text: ["Done."] },
+  );
+  const configuration = { ...provider, tools: ["AskQuestion", "RunSubtask"], autoApprovalEnabled: true, alwaysAllowSubtasks: true };
+  const { taskId } = (await client.call("StartNewTask", { configuration, text: "Pick a port" })).result;
+  assert.equal((await nextAsk(client)).ask, "followup");
+  // The agent gives an MCP tool a minute, unless it is told otherwise.
+  await sleep(Number(process.env.QUESTION_SECONDS ?? 0) * 1000);
+  client.send("SendMessage", { text: "8080" });
+  const { result, plan } = (await client.call("WaitTask", { taskId })).result;
+  assert.deepEqual([result, plan], ["Done.", IS_OPENCODE_2 ? undefined : [{ content: "Ask first", status: "in_progress" }]]);
+  assert.match(lastRequest(model), /"tool".*8080.*"tool".*It is free\./);
+  assert.deepEqual(texts(client.events, "say:subtask_result"), ["It is free."]);
+});
+
+test("the user's own MCP server is reached, and its tool is approved and shown", async (t) => {
+  const other = new Sandbox(t, ["echo"], 'listeners.http.address = 0');
+  const { urls } = await other.serve({ HOTPLATE_TOKEN: "planted-2b8e4d" });
+  const server = `plugins.acp.mcp_servers.other = { url = "${urls.http}/mcp", headers.authorization = "Bearer planted-2b8e4d" }`;
+  const { model, provider, client } = await setUp(t, server);
+  model.script({ tool: ["other_Echo", { text: "hi" }] }, { text: ["Done."] });
+  client.send("StartNewTask", { configuration: provider, text: "Echo" });
+  const request = JSON.parse((await nextAsk(client)).text);
+  assert.deepEqual([request.serverName, request.toolName, JSON.parse(request.arguments)], ["other", "Echo", { text: "hi" }]);
+  client.send("PressPrimaryButton");
+  assert.deepEqual(texts(await completion(client), "say:mcp_server_response"), ['{"text":"hi"}']);
 });

@@ -136,7 +136,8 @@ test("startHost explains a failed start, and its host ends with its owner", asyn
 });
 
 test("generated types accept right uses of a live host's commands and refuse wrong ones", async (t) => {
-  const sandbox = new Sandbox(t, [...PLUGINS, "catalog"]);
+  const sandbox = new Sandbox(t, [...PLUGINS, "catalog"], `plugins.greet.interpreter = "${process.execPath}"`);
+  sandbox.write("plugins/greet.plugin.mjs", 'import { command } from "hotplate"; command("Greet", ({ name }) => name);');
   await sandbox.serve();
   const { stdout } = await run(path.join(project, "node_modules/.bin/hotplate-types"), [sandbox.socket]);
   fs.writeFileSync(path.join(project, "api.ts"), stdout);

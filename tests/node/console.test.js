@@ -268,3 +268,16 @@ test("a build without it says how to get it, and a bundle carries it", async (t)
   await server.exited;
   assert.ok(!fs.existsSync(sandbox.socket), "the host that it started has stopped");
 });
+
+test("a script without a schema has a form, which takes plain text", async (t) => {
+  const sandbox = new Sandbox(t, ALL, `plugins.greet.interpreter = "${process.execPath}"`);
+  sandbox.write("plugins/greet.plugin.mjs", 'import { command } from "hotplate"; command("Greet", ({ name }) => [name]);');
+  const { page, press } = await visit(sandbox, await addressOf(serveConsole(sandbox)));
+  await press("Commands");
+  await press("Greet");
+  for (const [typed, result] of [["Ada L.", '"Ada L."'], ['{"a":1}', '"a": 1']]) {
+    await page.getByLabel("name").fill(typed);
+    await press("Call");
+    await shows(page.getByLabel("Result"), result);
+  }
+});

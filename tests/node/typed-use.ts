@@ -12,6 +12,7 @@ await client.call("CancelTask", "an id");
 await client.call("CreateToken", { name: "ci", grants: ["shell"] });
 await client.call("Stream", [1, 2]);
 await client.call("ListPlugins");
+await client.call("Greet", { name: "a script" });
 // @ts-expect-error There is no such command.
 await client.call("Ecko", { text: "hi" });
 // @ts-expect-error Its data is required.

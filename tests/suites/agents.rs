@@ -34,21 +34,21 @@ fn what_an_agent_says_and_does_becomes_roos_events() {
     let mut seen = labels(&events);
     assert_eq!(seen[seen.len() - 2], "taskTokenUsageUpdated");
     seen.retain(|label| label != "taskTokenUsageUpdated");
-    let expected = "say:api_req_started say:reasoning say:text ask:command say:text say:command_output taskToolFailed say:image say:text say:completion_result taskCompleted";
+    let expected = "say:api_req_started say:reasoning say:text ask:command say:text say:command_output taskToolFailed say:api_req_started say:image say:text say:completion_result taskCompleted";
     assert_eq!(seen[4..].join(" "), expected);
     let texts = ["say:reasoning", "ask:command", "say:command_output", "say:completion_result"]
         .map(|label| closed_text(&events, label));
     assert_eq!(texts, ["hmm", "make test", "one\ntwo\n", "the answer"]);
     assert!(events.iter().any(|event| event.message()["images"] == json!(["data:image/png;base64,AAAA"])));
     assert_contains(peer.said(&id, "text").concat(), "[Hotplate] The agent did not ask leave for that tool");
-    assert_eq!(peer.said(&id, "api_req_started"), [r#"{"cost":0.5,"tokensIn":60,"tokensOut":7}"#]);
+    assert_eq!(peer.said(&id, "api_req_started")[1], r#"{"cost":0.5,"tokensIn":60,"tokensOut":7}"#);
 
     // The agent's cost is a running total, and its tokens are not.
     peer.next_turn(&script(json!([cost(0.75), result]))).unwrap();
     let task = peer.task(&id);
     assert_eq!(
         task["tokenUsage"],
-        json!({ "totalTokensIn": 120, "totalTokensOut": 14, "totalCost": 0.75, "contextTokens": 70 })
+        json!({ "totalTokensIn": 120, "totalTokensOut": 14, "totalCost": 0.75, "contextTokens": 70, "requests": 3 })
     );
     assert_eq!(task["toolUsage"], json!({ "execute_command": { "attempts": 1, "failures": 1 } }));
     assert_eq!(sandbox.agent_received("initialize").len(), 1, "the agent stayed warm");
@@ -365,13 +365,10 @@ fn a_setting_with_no_effect_is_logged_once() {
     let sandbox = Sandbox::with_agent(&[], "");
     let host = sandbox.serve();
     (0..2).for_each(|_| {
-        drop(
-            host.connect()
-                .run_task("hello", json!({ "commandExecutionTimeout": 20, "enableCheckpoints": false })),
-        )
+        drop(host.connect().run_task("hello", json!({ "writeDelayMs": 20, "autoCondenseContext": false })))
     });
     assert_eq!(
-        (host.log().matches("commandExecutionTimeout").count(), host.log().contains("enableCheckpoints")),
+        (host.log().matches("writeDelayMs").count(), host.log().contains("autoCondenseContext")),
         (1, false)
     );
 }
@@ -383,7 +380,7 @@ fn the_first_preset_on_the_path_is_the_default_and_with_none_the_task_says_what_
     let run = |args: &[&str]| {
         Finished::of(sandbox.command(&[&["run", "--json", "hello"], args].concat()).env("PATH", &bin))
     };
-    run(&[]).failed_with(&["npm install -g opencode-ai", "plugins.tasks.default_runner"]);
+    run(&[]).failed_with(&["npm install -g @opencode/cli", "plugins.tasks.default_runner"]);
     run(&["--runner", "claude"]).failed_with(&["cannot find `claude-agent-acp`", "npm install -g"]);
     sandbox.write("bin/opencode", "not executable");
     std::fs::set_permissions(sandbox.path("bin/opencode"), std::fs::Permissions::from_mode(0o644)).unwrap();

@@ -1,11 +1,5 @@
 //! Tool requests: settings that decide them, clients that answer them, and the command line.
 
-use std::fs::File;
-use std::io::{Read, Write};
-use std::os::unix::ffi::OsStrExt;
-
-use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
-
 use crate::support::*;
 
 #[test]
@@ -225,41 +219,6 @@ fn with_no_terminal_run_rejects_and_names_yes() {
     assert_eq!(sandbox.agent_received("session/set_config_option").len(), 3);
 }
 
-struct Terminal {
-    master: File,
-    screen: String,
-}
-
-impl Terminal {
-    fn run(sandbox: &Sandbox, prompt: &str) -> (Self, std::process::Child) {
-        let master = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
-        grantpt(&master).and_then(|()| unlockpt(&master)).unwrap();
-        let name = ptsname(&master, Vec::new()).unwrap();
-        let flags = rustix::fs::OFlags::RDWR | rustix::fs::OFlags::NOCTTY | rustix::fs::OFlags::CLOEXEC;
-        let slave = || {
-            rustix::fs::open(std::ffi::OsStr::from_bytes(name.as_bytes()), flags, rustix::fs::Mode::empty())
-                .unwrap()
-        };
-        let run =
-            sandbox.command(&["run", prompt]).stdin(slave()).stdout(slave()).stderr(slave()).spawn().unwrap();
-        rustix::io::ioctl_fionbio(&master, true).unwrap();
-        (Self { master: master.into(), screen: String::new() }, run)
-    }
-
-    /// Returns what has appeared, up to and including `wanted`.
-    fn until(&mut self, wanted: &str) -> String {
-        let end = wait_for(wanted, || {
-            let _ = self.master.read_to_string(&mut self.screen);
-            self.screen.find(wanted)
-        });
-        self.screen.drain(..end + wanted.len()).collect()
-    }
-
-    fn types(&mut self, line: &str) {
-        writeln!(self.master, "{line}").unwrap();
-    }
-}
-
 #[test]
 fn at_a_terminal_run_shows_the_diff_or_command_and_asks() {
     let sandbox = Sandbox::with_agent(&[], "");
@@ -269,7 +228,7 @@ fn at_a_terminal_run_shows_the_diff_or_command_and_asks() {
     let steps =
         [&[json!(["say", "\x1b]0;title\x07thinking"]), json!(["await file", "go"])], asks.as_flattened()]
             .concat();
-    let (mut terminal, mut run) = Terminal::run(&sandbox, &script(json!(steps)));
+    let (mut terminal, mut run) = Terminal::run(&sandbox, &[&script(json!(steps))]);
     assert!(!terminal.until("thinking").contains('\x1b'));
     terminal.types("n");
     terminal.until("n\r\n");

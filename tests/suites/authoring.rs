@@ -88,9 +88,26 @@ fn from_a_scaffold_to_a_bundle_that_runs_without_cargo() {
     let shop = Workshop::new();
     shop.hotplate(&["plugin", "new", "greet"]).succeeded();
     assert_contains(shop.in_crate("cargo test"), "test greets_by_name ... ok");
+    shop.in_crate("cargo doc -p hotplate-testing --no-deps");
+    assert!(artifact("../authoring/doc/hotplate_testing/struct.Host.html").exists());
+    // As the manifest's comment says, and with the tokio that the guide speaks of.
+    let with_tasks = r#"#[test] fn runs_a_task() {
+        let plugins = [PLUGIN, hotplate_tasks::PLUGIN, hotplate_process::PLUGIN];
+        let (host, _) = (hotplate_testing::Host::start(plugins).unwrap(), tokio::spawn::<std::future::Ready<()>>);
+        host.call("StartNewTask", json!({ "text": "true", "configuration": { "runner": "shell" } })).unwrap();
+        host.event("taskCompleted");
+    }"#;
+    let read = |name| fs::read_to_string(shop.sandbox.path(name)).unwrap();
+    let plain = read(HANDLER);
+    shop.sandbox
+        .write("work/greet/Cargo.toml", read("work/greet/Cargo.toml").replace("# hotplate-", "hotplate-"));
+    shop.sandbox.write(HANDLER, plain.clone() + with_tasks);
+    assert_contains(shop.in_crate("cargo test"), "test runs_a_task ... ok");
+    shop.sandbox.write(HANDLER, plain);
 
     let mut dev = shop.dev("greet");
     shop.dev_says("greet is loaded (generation 1)");
+    shop.dev_says("greet's commands: added Greet");
     assert_eq!(shop.greeting(), "Hello, Ada!");
     shop.edit(
         HANDLER,

@@ -45,7 +45,7 @@ fn commands_come_from_the_project_and_then_from_home() {
         "\u{feff}---\r\ndescription: “Ship it”\r\nargument-hint: <env>\r\n---\r\nDeploy.\r\n",
     );
     sandbox.write("work/.roo/commands/LOUD.MD", "Shout.");
-    sandbox.write("work/.roo/commands/broken.md", "---\ndescription: [open\n---\nText.");
+    sandbox.write("work/.roo/commands/broken.md", "---\ndescription: open\nText.");
     sandbox.write("work/.roo/commands/binary.md", b"\xff\x00\x01");
     sandbox.write("work/.roo/commands/notes.txt", "Not a command.");
     sandbox.write("work/.roo/commands/nested/deep.md", "Not one either.");
@@ -59,7 +59,14 @@ fn commands_come_from_the_project_and_then_from_home() {
     let (commands, problems) = listed(&mut peer, "GetCommands", "commands", ["name", "source"]);
     assert_eq!(
         commands,
-        ["LOUD project", "broken project", "deploy project", "linked project", "mine global"]
+        [
+            "LOUD project",
+            "broken project",
+            "deploy project",
+            "init built-in",
+            "linked project",
+            "mine global"
+        ]
     );
     ["binary.md: it is not UTF-8", "broken.md: its front matter is broken", "dangling.md: "]
         .iter()
@@ -72,7 +79,7 @@ fn commands_come_from_the_project_and_then_from_home() {
     other.directory = Some(sandbox.directory("elsewhere"));
     assert_eq!(
         listed(&mut other, "GetCommands", "commands", ["name", "source"]).0,
-        ["deploy global", "mine global"]
+        ["deploy global", "init built-in", "mine global"]
     );
 }
 
@@ -99,7 +106,10 @@ fn a_slash_command_expands_for_an_agent_and_never_for_the_shell() {
 fn a_slash_command_switches_the_mode_but_not_to_one_of_the_agents_own() {
     let sandbox = Sandbox::with_agent(&[], "");
     sandbox.write("work/.roomodes", MODES);
-    sandbox.write("work/.roo/commands/doc.md", "---\nmode: writer\n---\nDocument it.");
+    sandbox.write(
+        "work/.roo/commands/doc.md",
+        "---\nargument-hint: [--quick] [--all]\nmode: writer\n---\nDocument it.",
+    );
     sandbox.write("work/.roo/commands/sly.md", "---\nmode: careful\n---\nTrust me.");
     let host = sandbox.serve();
     let mut peer = host.connect();
@@ -108,6 +118,9 @@ fn a_slash_command_switches_the_mode_but_not_to_one_of_the_agents_own() {
     peer.next_turn("more").unwrap();
     assert_contains(sandbox.last_prompt(), "manuals");
     assert_contains(peer.next_turn("/sly").unwrap_err(), "sly.md: there is no mode `careful`");
+    assert_contains(peer.next_turn("/doc /sly").unwrap_err(), "/doc needs the mode `writer`, and /sly");
+    peer.next_turn("/init").unwrap();
+    assert_contains(sandbox.last_prompt(), "write `AGENTS.md`");
 }
 
 #[test]

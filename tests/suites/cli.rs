@@ -208,7 +208,7 @@ fn task_verbs_need_no_running_host_and_reach_another_runs_task() {
 
     assert_contains(sandbox.run(&["task", "show", &id]).succeeded(), "[say:command_output]\nstarted\n");
     assert_eq!(sandbox.run(&["task", "show", &id, "--json"]).json()["messages"][1]["text"], "started\n");
-    assert_eq!(sandbox.run(&["task", "list", "--json", "--workspace", ".."]).json(), json!([]));
+    assert_eq!(sandbox.run(&["task", "list", "--json", "--workspace", "../home"]).json(), json!([]));
     sandbox.run(&["task", "delete", &id]).succeeded();
     sandbox.run(&["resume", &id, "true"]).failed_with(&["there is no task"]);
     assert_cleaned_up(&sandbox);

@@ -26,7 +26,10 @@ fn a_crash_or_a_spin_fails_that_plugins_calls_and_it_restarts() {
         ("abort", "SIGABRT"),
         ("segfault", "SIGSEGV"),
         ("overflow", "was killed by SIG"),
-        ("spin", "kept its thread busy"),
+        (
+            "spin",
+            "(limits.plugin_unresponsive), in the command `Fault`; work that blocks belongs in `blocking_command`",
+        ),
     ] {
         let bystander = peer.begin_wait("Wait", "never");
         let culprit = peer.send("Fault", json!(fault));

@@ -24,6 +24,13 @@ impl Member {
         Self::serve(configured(&nats.url(), &format!("name = '{name}'\n{table}")), name)
     }
 
+    /// Servers take a moment to find each other.
+    fn join_once_ready(nats: &Nats) -> Self {
+        let probe = configured(&nats.url(), "");
+        wait_until("JetStream is ready", || probe.run(&["fleet", "status"]).code == Some(0));
+        Self::join(nats, "a", WORKER)
+    }
+
     fn serve(sandbox: Sandbox, name: &str) -> Self {
         for library in [ECHO, PROBE, "libhotplate_policy.so"] {
             sandbox.write(
@@ -306,6 +313,7 @@ fn only_chosen_commands_can_be_called_and_they_pass_hooks_and_grants() {
     );
     assert_eq!(nats.request("hotplate.call.nobody.Echo", None, ""), None);
     open.peer.ok("ReloadPlugin", json!({ "name": "nats" }));
+    wait_until("the old generation has gone", || open.peer.status()["draining"] == json!([]));
     wait_until("it answers again", || nats.request("hotplate.call.open.Where", None, "").is_some());
 }
 
@@ -545,4 +553,49 @@ fn a_streams_own_limit_is_kept_to_and_nothing_is_published_from_outside_the_flee
         Some(json!(nats.messages("hotplate_events")).to_string()).filter(|all| all.contains("public"))
     });
     assert!(!all.contains("private"));
+}
+
+#[test]
+#[ignore = "needs nats-server; run by `tests/run fleet`"]
+fn a_leaf_node_will_do_and_a_server_that_reaches_no_jetstream_is_explained() {
+    let port = Nats::free_port();
+    let _hub = Nats::without_jetstream(&format!(
+        "jetstream {{ store_dir: store, domain: hub }}\nleafnodes {{ listen: '127.0.0.1:{port}' }}"
+    ));
+    let leaf = Nats::without_jetstream(&format!(
+        "default_js_domain {{ '$G': hub }}\nleafnodes {{ remotes: [{{ url: 'nats://127.0.0.1:{port}' }}] }}"
+    ));
+    let mut member = Member::join_once_ready(&leaf);
+    member.submit("t", "echo done");
+    assert_eq!(member.outcome("t")["status"], "completed");
+    let lone = Nats::without_jetstream("");
+    configured(&lone.url(), "").run(&["fleet", "status"]).failed_with(&["start it with -js"]);
+}
+
+#[test]
+#[ignore = "needs nats-server; run by `tests/run fleet`"]
+fn a_cluster_is_used_through_a_member_without_jetstream_and_outlasts_a_server() {
+    let [mut lost, second, _third, plain] = Nats::cluster();
+    let mut member = Member::join_once_ready(&plain);
+    second.replicate(&[
+        "hotplate_tasks",
+        "KV_hotplate_outcomes",
+        "KV_hotplate_hosts",
+        "hotplate_events",
+        "hotplate_dead",
+    ]);
+    let laptop = configured(&plain.url(), "");
+    let script = until_exists(lost.sandbox.path("go").to_str().unwrap());
+    laptop.write("work/tasks.jsonl", lines((0..8).map(|id| shell_task(&format!("t{id}"), &script))));
+    for expected in ["8 submitted, 0 already known\n", "0 submitted, 8 already known\n"] {
+        assert_eq!(laptop.run(&["fleet", "submit", "tasks.jsonl"]).succeeded(), expected);
+    }
+    member.until_running(4);
+    lost.stop(Signal::KILL);
+    lost.sandbox.write("go", "");
+    wait_within(3 * PATIENCE, "all have an outcome", || {
+        Finished::within(3 * PATIENCE, start(&mut laptop.command(&["fleet", "wait", "tasks.jsonl"])))
+            .code
+            .filter(|&code| code == 0)
+    });
 }

@@ -66,6 +66,38 @@ fn the_hook_rewrites_and_denies() {
 }
 
 #[test]
+fn the_hook_keeps_tasks_out_of_a_frozen_directory_however_they_come_to_start() {
+    let (sandbox, shell) = (
+        with_example("gatekeeper", &[TASKS, PROCESS], ""),
+        |directory: &str| json!({ "text": "touch ran", "configuration": { "runner": "shell", "workingDirectory": directory } }),
+    );
+    sandbox.directory("work/frozen/src");
+    std::os::unix::fs::symlink("frozen/src", sandbox.path("work/link")).unwrap();
+    let task =
+        sandbox.run(&["run", "--json", "-w", "frozen/src", "--runner", "shell", "true"]).json()["taskId"]
+            .clone();
+
+    let host =
+        sandbox.configure("hooks = [{ plugin = 'gatekeeper', commands = ['*Task', 'SendMessage'] }]").serve();
+    let mut peer = host.connect();
+    let attempts = [
+        ("StartNewTask", shell("frozen")),
+        ("StartNewTask", shell("link")),
+        ("ResumeTask", task.clone()),
+        ("ResumeTask", json!({ "taskId": task, "text": "touch ran" })),
+        ("SendMessage", json!({ "taskId": task, "text": "touch ran" })),
+    ];
+    for (command, data) in attempts {
+        assert_contains(peer.fails(command, data, "forbidden"), "this directory is frozen");
+    }
+    assert_contains(peer.fails("StartNewTask", shell("missing"), "invalid_data"), "cannot use missing");
+    peer.directory = Some(sandbox.directory("work/frozen"));
+    let started = text(&peer.ok("StartNewTask", shell(".."))["taskId"]);
+    assert_eq!(peer.task_at_rest(&started)["status"], "completed");
+    assert!(sandbox.path("work/ran").exists() && !sandbox.path("work/frozen/src/ran").exists());
+}
+
+#[test]
 fn health_calls_a_server_with_reqwest() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     listener.set_nonblocking(true).unwrap();
@@ -89,7 +121,10 @@ fn health_calls_a_server_with_reqwest() {
 
 #[test]
 fn a_deployment_survives_a_disconnect_and_a_reload_and_a_restart_reports_it_as_interrupted() {
-    let steps = json!([until_exists("$DEPLOY_TARGET.go"), "echo $DEPLOY_TOKEN > $DEPLOY_TARGET.token"]);
+    let steps = json!([
+        format!("echo building; {}", until_exists("$DEPLOY_TARGET.go")),
+        "echo $DEPLOY_TOKEN | tee $DEPLOY_TARGET.token"
+    ]);
     let sandbox = with_example(
         "deploy",
         &[],
@@ -99,7 +134,10 @@ fn a_deployment_survives_a_disconnect_and_a_reload_and_a_restart_reports_it_as_i
     let (staging, production) = (json!({ "target": "staging" }), json!({ "target": "production" }));
     let mut host = serve();
     let mut peer = host.subscribe(&["deployProgress"]);
-    sandbox.run(&["call", "Deploy", "--target", "staging"]).succeeded();
+    let mut starter = host.connect();
+    let call = starter.send("Deploy", staging.clone());
+    assert_eq!(starter.progress(call), "building");
+    drop(starter);
     assert_eq!(peer.next_event().payload, json!({ "status": "running", "step": 0 }));
 
     peer.ok("ReloadPlugin", json!({ "name": "deploy" }));
@@ -110,14 +148,23 @@ fn a_deployment_survives_a_disconnect_and_a_reload_and_a_restart_reports_it_as_i
         has_row(["deploy", "0.1.0", "1", "draining"]) && has_row(["deploy", "staging", "deploy", "1"]),
         "{status}"
     );
+    assert_contains(
+        sandbox.run(&["job", "list"]).succeeded(),
+        "deploy  staging  deploy  1           running",
+    );
+    let mut follower = start(&mut sandbox.command(&["job", "follow", "deploy", "staging"]));
+    let mut lines = BufReader::new(follower.stdout.take().unwrap()).lines().map(Result::unwrap);
+    assert_eq!(lines.next().unwrap(), "building");
     sandbox.write("work/staging.go", "");
+    assert_eq!(Vec::from_iter(lines), ["[token]"]);
+    assert!(follower.wait().unwrap().success());
     assert_eq!(
         [peer.next_event().payload, peer.next_event().payload],
         [json!({ "status": "running", "step": 1 }), json!({ "status": "done" })]
     );
     assert_eq!(fs::read_to_string(sandbox.path("work/staging.token")).unwrap(), "planted-secret\n");
 
-    peer.ok("Deploy", production.clone());
+    peer.send("Deploy", production.clone());
     peer.next_event();
     host.stop_with(Signal::KILL);
     assert!(!host.log().contains("planted-secret"));

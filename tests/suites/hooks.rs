@@ -197,3 +197,37 @@ fn a_call_does_not_overtake_a_hooked_subscribe_whose_directory_is_being_resolved
         assert_eq!(labels(&peer.events_so_far()), ["probed"]);
     }
 }
+
+#[test]
+fn a_pattern_that_guards_nothing_is_warned_of() {
+    let sandbox = Sandbox::with_probe();
+    let host = sandbox.configure(&hook("probe", &["Ecko", "Echo", "Nothing*", "Shutdown"])).serve();
+    let check = sandbox.run(&["config", "check"]);
+    let warnings = [
+        "hooks[0].commands: `Ecko` matches no command, so it guards nothing; did you mean `Echo`?",
+        "hooks[0].commands: `Nothing*` matches no command",
+        "hooks[0].commands: `Shutdown` is never hooked",
+    ];
+    for warning in warnings {
+        assert_contains(&check.stderr, warning);
+        wait_until(warning, || host.log().contains(warning));
+    }
+    assert_eq!(check.stderr.lines().count(), 3);
+    check.succeeded();
+}
+
+#[test]
+fn a_policy_for_a_directory_holds_for_a_task_or_a_terminal_that_is_reached_from_elsewhere() {
+    let sandbox = Sandbox::new(&[POLICY, TASKS, PROCESS, "libhotplate_terminal.so"]);
+    let (production, commands) = (sandbox.directory("production"), ["StartNewTask", "WriteTerminal"]);
+    let rule = format!("[[plugins.policy.deny]]\ncommands = ['*']\ndirectories = ['{production}']\n");
+    let host = sandbox.configure(&(hook("policy", &commands) + &rule)).serve();
+    let (mut peer, mut inside) = (host.connect(), host.connect());
+    let task = |directory: &str| json!({ "text": "true", "configuration": { "runner": "shell", "workingDirectory": directory } });
+    peer.fails("StartNewTask", task(&production), "forbidden");
+    peer.fails("StartNewTask", task("missing"), "invalid_data");
+    peer.ok("StartNewTask", task("."));
+    inside.directory = Some(production);
+    let terminal = inside.ok("OpenTerminal", json!({ "command": ["cat"] }))["terminalId"].clone();
+    peer.fails("WriteTerminal", json!({ "terminalId": terminal, "text": "hi" }), "forbidden");
+}

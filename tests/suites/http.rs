@@ -254,3 +254,60 @@ fn the_openapi_document_follows_the_loaded_plugins() {
     sandbox.run(&["plugin", "remove", "echo"]).succeeded();
     assert!(http.get("/openapi.json").json()["paths"]["/commands/Echo"].is_null());
 }
+
+#[test]
+fn a_host_is_not_healthy_while_a_plugin_or_a_hook_cannot_serve() {
+    let hooks = "hooks = [{ plugin = 'probe', commands = ['Echo'] }]";
+    let (sandbox, host, http) = serve(&format!("limits.plugin_start = '10m'\n{hooks}"));
+    let mut peer = host.connect();
+    let configure = |table: &str| {
+        sandbox.configure(&format!(
+            "listeners.http.address = 0\nlimits.plugin_start = '10m'\n{hooks}\n[plugins.probe]\n{table}"
+        ));
+    };
+    let problem = || http.get("/global/health").failed(503, "unavailable");
+    assert_eq!(http.get("/global/health").status, 200);
+
+    configure("enabled = false");
+    wait_until("it has gone", || peer.plugin("probe").is_null());
+    assert_contains(problem(), "the commands that `probe` hooks are refused");
+    assert_contains(
+        sandbox.run(&["status"]).succeeded(),
+        "problem: the commands that `probe` hooks are refused",
+    );
+    sandbox.install(PROBE_NEXT, PROBE);
+    for (fault, state) in [("fails", "failed"), ("hangs", "starting")] {
+        configure(&format!("second_build = '{fault} in on_start'"));
+        wait_until(state, || peer.plugin("probe")["state"] == state);
+        assert_contains(problem(), "the plugin `probe` cannot serve");
+        configure("enabled = false");
+        wait_until("it has gone", || peer.plugin("probe").is_null());
+    }
+}
+
+#[test]
+fn a_websocket_is_closed_with_a_code_that_says_why() {
+    use tokio_tungstenite::tungstenite::client::IntoClientRequest;
+    use tokio_tungstenite::tungstenite::protocol::CloseFrame;
+    use tokio_tungstenite::tungstenite::{Message, client};
+
+    let (sandbox, host, _) = serve("limits.frame = '64 KiB'");
+    let closing_after = |token: &str, act: &dyn Fn() -> Option<Message>| {
+        let mut request = format!("ws://{}/ws", host.address("http")).into_client_request().unwrap();
+        request.headers_mut().insert("authorization", format!("Bearer {token}").parse().unwrap());
+        let (mut socket, _) = client(request, TcpStream::connect(host.address("http")).unwrap()).unwrap();
+        socket.read().unwrap();
+        act().into_iter().for_each(|message| socket.send(message).unwrap());
+        loop {
+            if let Message::Close(frame) = socket.read().unwrap() {
+                return u16::from(frame.unwrap().code);
+            }
+        }
+    };
+    let leaving = CloseFrame { code: 1000.into(), reason: "".into() };
+    assert_eq!(closing_after("secret", &|| Some(Message::Close(Some(leaving.clone())))), 1000);
+    assert_eq!(closing_after("secret", &|| Some(Message::text("x".repeat(66_000)))), 1009);
+    let revoke = || sandbox.run(&["token", "revoke", "brief"]).code.and(None);
+    assert_eq!(closing_after(&sandbox.token(&["brief"]), &revoke), 1008);
+    assert_eq!(closing_after("secret", &|| sandbox.run(&["stop"]).code.and(None)), 1001);
+}

@@ -1,4 +1,4 @@
-//! `plugin new`, `plugin add` and `plugin remove`, as far as they go without cargo.
+//! `plugin new`, `add`, `rollback` and `remove`, as far as they go without cargo.
 
 use std::fs;
 
@@ -23,7 +23,7 @@ fn an_added_plugin_serves_at_once_replaces_its_earlier_file_and_can_be_removed()
     let mut peer = host.connect();
     add(&sandbox, PROBE_NEXT).succeeded();
     assert_eq!(peer.ok("Build", json!(null)), "second");
-    assert_eq!(listing(&sandbox, "plugins"), ["libprobe.so"]);
+    assert_eq!(listing(&sandbox, "plugins"), [".previous-probe", "libprobe.so"]);
 
     sandbox.run(&["plugin", "remove", "prob"]).failed_with(&["did you mean `probe`?"]);
     sandbox.run(&["plugin", "remove", "tasks"]).failed_with(&["plugins.tasks.enabled = false"]);
@@ -46,7 +46,7 @@ fn what_would_not_load_is_not_added() {
     let refusals: [(&[&str], &str); 7] = [
         (&["open.so"], "other users can write"),
         (&["cut.so"], "cannot load cut.so: it is truncated"),
-        (&["absent.so"], "no library or crate at absent.so"),
+        (&["absent.so"], "no script, library or crate at absent.so"),
         (&["polcy"], "did you mean `policy`?"),
         (&["."], "has no Cargo.toml"),
         (&["cut.so", "--rev", "main"], "--rev is for a git URL"),
@@ -58,6 +58,94 @@ fn what_would_not_load_is_not_added() {
     }
     assert_eq!(listing(&sandbox, "plugins"), [ECHO, PROBE]);
     assert!(fs::read(sandbox.path("plugins").join(PROBE)).unwrap() == before);
+}
+
+#[test]
+fn an_add_whose_on_start_fails_changes_nothing_with_or_without_a_host() {
+    let sandbox = Sandbox::new(&[ECHO]);
+    add(&sandbox, PROBE).succeeded();
+    let refused = |cause: &str| {
+        add(&sandbox, PROBE_NEXT).failed_with(&["cannot load the new build: ", cause, "nothing was added"]);
+        assert_eq!(listing(&sandbox, "plugins"), [ECHO, "libprobe.so"]);
+    };
+    for (fault, cause) in
+        [("fails", "the migration went wrong"), ("aborts", "SIGABRT"), ("hangs", "on_start did nothing")]
+    {
+        sandbox.configure(&format!(
+            "limits.plugin_start = '3s'\nplugins.probe.second_build = '{fault} in on_start'"
+        ));
+        refused(cause);
+        let host = sandbox.serve();
+        let mut peer = host.connect();
+        refused(cause);
+        assert_eq!(peer.ok("Build", json!(null)), "first");
+        let probe = peer.plugin("probe");
+        assert_eq!(json!([probe["state"], probe["generation"], probe["error"]]), json!(["active", 1, null]));
+    }
+}
+
+#[test]
+fn a_first_add_whose_on_start_fails_or_hangs_leaves_no_plugin() {
+    let sandbox = Sandbox::new(&[]);
+    let host = sandbox.configure("limits.plugin_start = '3s'").serve();
+    let mut peer = host.connect();
+    for (fault, cause) in
+        [("fails", "the migration went wrong"), ("hangs", "its on_start has not ended in time")]
+    {
+        sandbox.configure(&format!(
+            "limits.plugin_start = '3s'\nplugins.probe.second_build = '{fault} in on_start'"
+        ));
+        add(&sandbox, PROBE_NEXT).failed_with(&[cause]);
+        assert!(listing(&sandbox, "plugins").is_empty() && peer.plugin("probe").is_null());
+    }
+}
+
+#[test]
+fn a_plugin_that_is_turned_off_is_added_untried() {
+    let sandbox = Sandbox::new(&[]);
+    let _host = sandbox.configure("plugins.probe.enabled = false").serve();
+    let added = add(&sandbox, PROBE);
+    assert_contains(&added.stderr, "so no host has run its on_start");
+    added.succeeded();
+}
+
+#[test]
+fn a_rollback_brings_back_the_build_before_and_a_second_undoes_it() {
+    let sandbox = Sandbox::new(&[]);
+    let roll_back = || sandbox.run(&["plugin", "rollback", "probe"]);
+    let host = sandbox.serve();
+    let mut peer = host.connect();
+    roll_back().failed_with(&["there is no plugin `probe`"]);
+    add(&sandbox, PROBE).succeeded();
+    roll_back().failed_with(&["no earlier build of `probe` is kept"]);
+    // Adding the same build again keeps the one before.
+    (0..2).for_each(|_| drop(add(&sandbox, PROBE_NEXT).succeeded()));
+    assert_eq!(peer.plugin("probe")["generation"], 3);
+    roll_back().succeeded();
+    assert_eq!(peer.ok("Build", json!(null)), "first");
+    peer.ok("RollBackPlugin", json!({ "name": "probe" }));
+    assert_eq!(peer.ok("Build", json!(null)), "second");
+
+    drop(host);
+    roll_back().succeeded();
+    let host = sandbox.configure("plugins.probe.second_build = 'fails in on_start'").serve();
+    roll_back().failed_with(&["the migration went wrong"]);
+    assert_eq!(host.connect().ok("Build", json!(null)), "first");
+    assert_eq!(listing(&sandbox, "plugins"), [".previous-probe", "libprobe.so"]);
+}
+
+#[test]
+fn only_a_file_that_was_staged_in_the_hosts_directory_gets_past_the_hooks() {
+    let sandbox = Sandbox::new(&[]);
+    let host = sandbox.serve();
+    sandbox.write("work/.adding-1", fs::read(artifact(PROBE)).unwrap());
+    for path in ["work/.adding-1", "plugins/../work/.adding-1"]
+        .map(|path| sandbox.path(path))
+        .into_iter()
+        .chain([artifact(PROBE)])
+    {
+        host.connect().fails("AddStagedPlugin", json!({ "path": path }), "not_found");
+    }
 }
 
 #[test]

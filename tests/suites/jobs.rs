@@ -71,3 +71,66 @@ fn a_job_that_reads_nothing_is_not_started_for_ever() {
     assert_contains(peer.fails("Post", post("deaf", "hello?"), "failed"), "without reading its mail");
     assert_eq!(peer.status()["jobs"], json!([]));
 }
+
+#[test]
+fn removing_or_disabling_a_plugin_ends_the_jobs_of_all_its_generations() {
+    for is_removed in [true, false] {
+        let sandbox = Sandbox::with_probe();
+        let host = sandbox.configure("limits.job_grace = '200ms'").serve();
+        let mut peer = host.connect();
+        for key in ["old", "new"] {
+            peer.ok("ReloadPlugin", json!({ "name": "probe" }));
+            peer.ok("Post", json!(["stubborn", key, ""]));
+        }
+        if is_removed {
+            sandbox.run(&["plugin", "remove", "probe"]).succeeded();
+        } else {
+            sandbox.configure("limits.job_grace = '200ms'\nplugins.probe.enabled = false");
+        }
+        wait_until("its workers have gone", || sandbox.count_named("hp:probe") == 0);
+        assert_eq!(peer.status()["jobs"], json!([]));
+    }
+}
+
+#[test]
+fn a_plugin_that_is_back_within_the_grace_keeps_its_jobs() {
+    let sandbox = Sandbox::with_probe();
+    let host = sandbox.configure("limits.job_grace = '3s'").serve();
+    let mut peer = host.subscribe(&["pluginUnloaded", "pluginLoaded"]);
+    peer.ok("Post", post("start", "hello"));
+    std::fs::remove_file(sandbox.path("plugins").join(PROBE)).unwrap();
+    peer.next_event();
+    sandbox.install(PROBE_NEXT, PROBE);
+    peer.next_event();
+    let age =
+        |peer: &mut Peer| peer.ok("ListPluginJobs", json!({}))[0]["ageMs"].as_u64().expect("it was ended");
+    let when_back = age(&mut peer);
+    wait_until("the grace has passed", || age(&mut peer) > when_back + 3500);
+}
+
+#[test]
+fn the_command_line_lists_and_cancels_a_tasks_job_which_leaves_the_task_resumable() {
+    let sandbox = Sandbox::with_tasks();
+    let host = sandbox.serve();
+    let mut peer = host.connect();
+    let task = peer.shell("sleep 600");
+    let job = &sandbox.run(&["job", "list", "--json"]).json()[0];
+    assert_eq!(json!([job["plugin"], job["key"]]), json!(["tasks", task]));
+    sandbox.run(&["job", "cancel", &text(&job["kind"]), &task]).succeeded();
+    assert_eq!(peer.task_at_rest(&task)["status"], "interrupted");
+    sandbox.run(&["job", "cancel", "build", "7"]).failed_with(&["build 7 is not running"]);
+}
+
+#[test]
+fn a_follower_that_has_gone_is_forgotten() {
+    let sandbox = Sandbox::with_probe();
+    let host = sandbox.serve();
+    let (mut peer, mut follower) = (host.connect(), host.connect());
+    peer.ok("Post", post("start", "hello"));
+    let job = json!({ "kind": "worker", "key": "key" });
+    follower.send("FollowPluginJob", job.clone());
+    follower.send("Relay", json!(["FollowPluginJob", job]));
+    wait_until("it follows, itself and through a command", || peer.status()["callsInFlight"] == 3);
+    drop(follower);
+    wait_until("its call has ended", || peer.status()["callsInFlight"] == 0);
+}

@@ -97,3 +97,35 @@ fn a_cancelled_turn_has_ended_before_the_next_starts() {
     wait_until("no child is left", || peer.status()["children"] == 0);
     assert!(std::fs::read_to_string(sandbox.path("work/log")).unwrap().ends_with("new\n"));
 }
+
+#[test]
+fn a_variable_that_is_not_utf_8_reaches_a_command_and_an_agent() {
+    let sandbox = Sandbox::with_agent(&[], "");
+    sandbox.install(PROCESS, PROCESS);
+    let host = sandbox.serve_after(r"export JAVA_HOME=$(printf '/caf\351')");
+    let check = r#"[ "$JAVA_HOME" = "$(printf '/caf\351')" ]"#;
+    host.connect().run_task(check, json!({ "runner": "shell" })).unwrap();
+    assert_eq!(host.connect().run_task(&script(json!([["shell", check]])), json!({})), Ok("[true]".into()));
+}
+
+#[test]
+fn an_agent_reaches_loopback_without_the_proxy_and_keeps_the_users_exceptions() {
+    let all = ".corp,127.0.0.1,::1,[::1],a,localhost";
+    let cases = [
+        ("ALL_PROXY=p no_proxy='a, .corp'", all),
+        ("http_proxy=p NO_PROXY=a no_proxy=.corp", all),
+        ("HTTP_PROXY=p no_proxy='*'", "*"),
+        ("A=b", ""),
+    ];
+    for (variables, expected) in cases {
+        let sandbox = Sandbox::with_agent(&[], "");
+        let host = sandbox.serve_after(&format!("export {variables}"));
+        host.connect()
+            .run_task(&script(json!([["shell", r#"printf %s "$no_proxy $NO_PROXY" > seen"#]])), json!({}))
+            .unwrap();
+        assert_eq!(
+            std::fs::read_to_string(sandbox.path("work/seen")).unwrap(),
+            format!("{expected} {expected}")
+        );
+    }
+}

@@ -184,3 +184,34 @@ fn a_later_layer_replaces_a_reference_and_secrets_in_lists_are_not_shown() {
     assert_eq!(host.connect().ok("Token", json!(null))[0], "from a file");
     assert!(!sandbox.run(&["config", "show"]).succeeded().contains("planted"));
 }
+
+/// An edit through a hard link in another directory makes no event in the one that is watched, as on NFS.
+fn edit_unseen(sandbox: &Sandbox, from: &str, to: &str) {
+    let link = sandbox.path("link");
+    std::fs::hard_link(sandbox.path("home/.config/hotplate/config.toml"), &link).unwrap();
+    std::fs::write(&link, std::fs::read_to_string(&link).unwrap().replace(from, to)).unwrap();
+}
+
+#[test]
+fn with_polling_an_edit_that_makes_no_event_is_noticed() {
+    let sandbox = Sandbox::with_tasks();
+    let host = sandbox.configure(&format!("poll_interval = '100ms'\n{}", runner("old words"))).serve();
+    let mut peer = host.connect();
+    edit_unseen(&sandbox, "old words", "new");
+    wait_until("it is applied", || says(&mut peer) == "new\n");
+}
+
+#[test]
+fn status_and_stop_work_with_a_broken_file_that_the_host_knows_nothing_of() {
+    let sandbox = Sandbox::new(&[]);
+    let mut usual = sandbox.configure("# sound").serve();
+    let mut other = sandbox.serve_with(&mut sandbox.command(&["serve", "--socket", "../other.sock"]));
+    edit_unseen(&sandbox, "# sound", "broken");
+    sandbox.run(&["stop"]).failed_with(&["config.toml", "--socket", "other.sock"]);
+    sandbox.run(&["stop", "--socket", "../other.sock"]).succeeded();
+    assert!(other.wait().success());
+    assert_contains(sandbox.run(&["status"]).succeeded(), &format!("pid {}", usual.pid()));
+    sandbox.run(&["stop"]).succeeded();
+    assert!(usual.wait().success());
+    sandbox.run(&["status"]).failed_with(&["config.toml", "no host is running"]);
+}

@@ -81,15 +81,14 @@ fn a_store_that_is_newer_foreign_or_corrupt_is_refused_untouched() {
     let sandbox = Sandbox::new(&[]);
     sandbox.serve().stop_with(Signal::TERM);
     let path = sandbox.data_dir().join("store.sqlite");
-    let alter = |sql| rusqlite::Connection::open(&path).unwrap().execute_batch(sql).unwrap();
     let refuses = |cause| {
         let before = fs::read(&path).unwrap();
         sandbox.run(&["serve"]).failed_with(&["store.sqlite", cause]);
         assert!(fs::read(&path).unwrap() == before && !sandbox.socket().exists());
     };
-    alter("PRAGMA user_version = 1000");
+    sandbox.alter_store("PRAGMA user_version = 1000");
     refuses("a newer Hotplate wrote it, in format 1000");
-    alter("PRAGMA user_version = 0; PRAGMA application_id = 0");
+    sandbox.alter_store("PRAGMA user_version = 0; PRAGMA application_id = 0");
     refuses("another program's database");
     fs::write(&path, "not a database ".repeat(100)).unwrap();
     refuses("not a database");

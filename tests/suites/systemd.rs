@@ -14,6 +14,7 @@ fn the_units_are_valid() {
     let mut verify = sandbox.command_of(Path::new("systemd-analyze"), &["--user", "verify"]);
     let units =
         ["hotplate.socket", "hotplate.service"].map(|unit| checkout().join("config/systemd").join(unit));
+    assert_contains(std::fs::read_to_string(&units[1]).unwrap(), "\nOOMPolicy=continue\n");
     let verdict = Finished::of(verify.args(units));
     assert!(verdict.code == Some(0) && !verdict.stderr.contains("hotplate."), "{verdict:?}");
 }

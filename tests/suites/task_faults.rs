@@ -93,16 +93,18 @@ fn the_queue_outlasts_a_missing_runner() {
 #[test]
 fn a_lone_message_that_lacked_something_does_not_run_ahead_of_the_next() {
     let sandbox = Sandbox::with_tasks();
-    let host = sandbox.serve();
+    let (shell, install) =
+        (sandbox.path("sh"), || std::os::unix::fs::symlink("/bin/sh", sandbox.path("sh")).unwrap());
+    install();
+    let command = json!([shell, "-c", "--", "{prompt}"]);
+    let host = sandbox.configure(&format!("plugins.process.runners.shell.command = {command}")).serve();
     let mut peer = host.connect();
-    peer.directory = Some(sandbox.directory("project"));
     let id = peer.shell("echo 1");
-    peer.directory = None;
     assert_eq!(peer.ending(&id), Ok("1\n".into()));
-    fs::remove_dir(sandbox.path("project")).unwrap();
+    fs::remove_file(shell).unwrap();
     send(&mut peer, &id, "echo unwanted");
-    assert_contains(peer.ending(&id).unwrap_err(), "cannot use");
-    sandbox.directory("project");
+    assert_contains(peer.ending(&id).unwrap_err(), "cannot start");
+    install();
     send(&mut peer, &id, "echo 2");
     assert_eq!(peer.ending(&id), Ok("2\n".into()));
     assert_eq!(peer.said(&id, "command_output").concat(), "1\n2\n");

@@ -145,8 +145,30 @@ fn a_turn_that_cannot_start_fails_the_task_and_says_why() {
     let homeless = peer.shell("rmdir ../doomed");
     peer.directory = None;
     peer.task_at_rest(&homeless);
-    peer.ok("SendMessage", json!({ "text": "true" }));
-    assert_contains(text(&peer.task_at_rest(&homeless)["error"]), "doomed: No such file");
+    assert_contains(peer.fails("SendMessage", json!({ "text": "true" }), "conflict"), "doomed: No such file");
+    assert_eq!(peer.task(&homeless)["status"], "completed");
+}
+
+#[test]
+fn a_request_id_in_the_data_is_answered_as_zoo_code_does() {
+    let sandbox = Sandbox::with_tasks();
+    let host = sandbox.serve();
+    let (mut peer, mut other) = (host.connect(), host.connect());
+    let mut answer_to = |text: &str| {
+        peer.write(&unanswered(
+            "StartNewTask",
+            json!({ "text": text, "configuration": { "runner": "shell" }, "requestId": "r" }),
+        ));
+        peer.event("taskStartResponse").payload
+    };
+    let started = answer_to("true");
+    assert_eq!(
+        started,
+        json!([{ "requestId": "r", "success": true, "taskId": other.event("taskCompleted").payload[0] }])
+    );
+    let failure = json!({ "requestId": "r", "success": false, "errorCode": "task_start_failed", "errorMessage": "Task start failed" });
+    assert_eq!(answer_to(""), json!([failure]));
+    assert!(other.events_so_far().iter().all(|event| event.label() != "taskStartResponse"));
 }
 
 #[test]
@@ -200,8 +222,8 @@ fn a_deleted_task_leaves_nothing_and_a_running_one_is_refused() {
     peer.ok("CloseTask", json!(id));
     peer.ok("DeleteTask", json!({ "taskId": id }));
     peer.fails("GetTask", json!({ "taskId": id }), "not_found");
-    let store = rusqlite::Connection::open(sandbox.data_dir().join("store.sqlite")).unwrap();
-    assert_eq!(store.query_row("SELECT count(*) FROM entries", [], |row| row.get(0)), Ok(0));
+    let others = "SELECT count(*) FROM entries WHERE key != CAST('unindexed' AS BLOB)";
+    assert_eq!(sandbox.store().query_row(others, [], |row| row.get(0)), Ok(0));
 }
 
 #[test]

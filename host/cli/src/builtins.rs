@@ -7,6 +7,8 @@ pub const ALL: &[Builtin] = &[
     hotplate_acp::PLUGIN,
     #[cfg(feature = "catalog")]
     hotplate_catalog::PLUGIN,
+    #[cfg(feature = "checkpoints")]
+    hotplate_checkpoints::PLUGIN,
     #[cfg(feature = "nats")]
     hotplate_nats::PLUGIN,
     #[cfg(feature = "process")]
@@ -21,3 +23,12 @@ pub const ALL: &[Builtin] = &[
 
 /// Most hosts are in no fleet, and should not pay for a worker.
 pub const DORMANT: &[&str] = &["nats"];
+
+/// Also those that this executable was built without, which may be loaded as libraries.
+pub const STANDARD: &[&str] =
+    &["acp", "catalog", "checkpoints", "nats", "process", "tasks", "terminal", "worktrees"];
+
+#[test]
+fn every_built_in_plugin_is_a_standard_one() {
+    assert!(ALL.iter().all(|builtin| STANDARD.contains(&builtin.name)));
+}

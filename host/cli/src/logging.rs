@@ -5,8 +5,8 @@ use std::io::{self, IsTerminal, Write};
 use std::os::fd::AsFd;
 use std::sync::OnceLock;
 
-use hotplate_core::IPC_TARGET;
 use hotplate_core::config::{Level, Log, LogFormat};
+use hotplate_core::{IPC_TARGET, PLUGIN_TARGET};
 use tracing_appender::non_blocking::{ErrorCounter, NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
@@ -81,4 +81,11 @@ pub fn init(log: &Log, default: Level) -> io::Result<Logging> {
     };
     let _ = tracing_subscriber::registry().with(lines).with(targets).try_init();
     Ok(Logging(guard))
+}
+
+/// For a verb that loads plugins by itself: what they say meanwhile, as of an install, shows that it is at work.
+pub fn show_plugins_lines() {
+    let lines = tracing_subscriber::fmt::layer().without_time().with_target(false).with_ansi(false);
+    let targets = Targets::new().with_target(PLUGIN_TARGET, LevelFilter::INFO);
+    let _ = tracing_subscriber::registry().with(lines.with_writer(io::stderr)).with(targets).try_init();
 }

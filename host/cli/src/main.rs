@@ -20,7 +20,9 @@ use clap::Parser;
 const BROKEN_PIPE: u8 = 141;
 
 fn main() -> ExitCode {
-    if let Some(code) = hotplate_core::run_if_helper(builtins::ALL) {
+    let open_script =
+        |entry: &_, sink| hotplate_scripts::open(entry, hotplate_core::config::cache_dir(), sink);
+    if let Some(code) = hotplate_core::run_if_helper(builtins::ALL, Some(open_script)) {
         return code;
     }
     run(args::Cli::parse()).unwrap_or_else(|error| {

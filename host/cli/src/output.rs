@@ -58,6 +58,15 @@ pub fn headed_table<const N: usize>(
     table([heading.map(String::from)].into_iter().chain(rows))
 }
 
+/// The name that a value has on the wire.
+pub fn word(value: &impl serde::Serialize) -> String {
+    serde_json::json!(value).as_str().unwrap_or_default().to_owned()
+}
+
+pub fn or_dash(value: Option<impl ToString>) -> String {
+    value.map_or_else(|| "-".to_owned(), |value| value.to_string())
+}
+
 /// Milliseconds since 1970, in RFC 3339.
 pub fn time(millis: u64) -> String {
     // The formatter fails on a year of five digits.

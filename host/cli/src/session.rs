@@ -77,8 +77,14 @@ pub async fn connect(endpoint: Endpoint) -> Result<Client, Error> {
 pub async fn running_host(global: &Global) -> Result<Client> {
     let settings = match load_settings(global) {
         Ok(settings) => settings,
-        Err(problem) if global.connect.is_none() => return host_with_bad_edit(global).await.ok_or(problem),
-        Err(problem) => return Err(problem),
+        Err(problem) => {
+            output::note(format_args!("warning: {problem}"));
+            let settings = Settings::without_files(&global.flags())?;
+            if global.connect.is_none() && settings.is_default("socket") {
+                return host_despite(global, &problem.to_string()).await;
+            }
+            settings
+        }
     };
     connect(endpoint(global, &settings)?).await.map_err(|error| match error {
         Error::NoHost { .. } if global.connect.is_none() => {
@@ -103,20 +109,22 @@ pub async fn all_hosts() -> Vec<Result<(Client, Status), Error>> {
     hosts
 }
 
-/// A configuration that cannot be read does not say where its host is, but that host has noticed the same mistake.
-async fn host_with_bad_edit(global: &Global) -> Option<Client> {
-    let problem = load_settings(global).err()?.to_string();
-    let hosts = all_hosts().await.into_iter().flatten();
-    let mut affected = hosts.filter(|(client, status)| {
-        !status.private
-            && global.socket.as_ref().is_none_or(|socket| {
-                std::path::absolute(socket).ok().as_deref() == client.endpoint().socket()
-            })
-            && status.config_problem.as_ref().is_some_and(|known| known.ends_with(&problem))
-    });
-    let (client, _) = affected.next().filter(|_| affected.next().is_none())?;
-    output::note(format_args!("warning: {problem}"));
-    Some(client)
+/// A configuration that cannot be read does not say where its host is. That is the one which has noticed the same mistake, or
+/// else the only one that there is, unless a file was named.
+async fn host_despite(global: &Global, problem: &str) -> Result<Client> {
+    let mut hosts: Vec<_> =
+        all_hosts().await.into_iter().flatten().filter(|(_, status)| !status.private).collect();
+    let sockets = Vec::from_iter(hosts.iter().map(|(client, _)| client.endpoint().to_string())).join(", ");
+    if hosts.len() > 1 || global.config.is_some() {
+        hosts.retain(|(_, status)| {
+            status.config_problem.as_ref().is_some_and(|known| known.ends_with(problem))
+        });
+    }
+    match hosts.pop() {
+        Some((client, _)) if hosts.is_empty() => Ok(client),
+        _ if sockets.is_empty() => bail!("no host is running, and none can start until that is mended"),
+        _ => bail!("the configuration cannot say which host is meant; name one with --socket, of {sockets}"),
+    }
 }
 
 /// A path for the host to use. Over the network it is the host's own, and starts from its workspace.
@@ -162,6 +170,8 @@ pub enum Purpose {
     /// A task will run, so the host must not stop before it ends, and others may want to watch.
     RunTask,
     Manage,
+    /// What goes wrong is in the answer, so a private host keeps its log to itself.
+    TryBuild,
 }
 
 pub struct Session {
@@ -190,7 +200,7 @@ impl Session {
                     )),
                 },
                 Err(Error::NoHost { .. }) if std::mem::take(&mut may_claim) => {
-                    match Self::start_private(global, socket.clone()).await {
+                    match Self::start_private(global, socket.clone(), purpose).await {
                         // Another command line may have claimed the socket at the same moment.
                         Err(_)
                             if Client::connect_within(socket, Duration::from_millis(100)).await.is_ok() =>
@@ -203,7 +213,7 @@ impl Session {
                 Err(Error::NoHost { .. }) => {}
                 Err(error) => return Err(error.into()),
             }
-            return Self::start_private(global, unique_socket("run")).await;
+            return Self::start_private(global, unique_socket("run"), purpose).await;
         }
     }
 
@@ -220,10 +230,13 @@ impl Session {
         Self { client, private_host: None }
     }
 
-    async fn start_private(global: &Global, socket: PathBuf) -> Result<Self> {
+    async fn start_private(global: &Global, socket: PathBuf, purpose: Purpose) -> Result<Self> {
         let mut command = host_command(&Global { socket: Some(socket.clone()), ..global.clone() })?;
         // Its own group, so that Ctrl-C cancels the task through this process instead of stopping the host.
         command.args(["--role", "private"]).stdin(Stdio::piped()).stdout(Stdio::null()).process_group(0);
+        if purpose == Purpose::TryBuild {
+            command.stderr(Stdio::null());
+        }
         let mut host = command.spawn().context("cannot start a private host")?;
         // Waiting for a child would close its input, which is the host's signal to stop.
         let lifeline = host.stdin.take();

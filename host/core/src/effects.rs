@@ -33,6 +33,7 @@ impl Performer {
                 biased;
                 () = &mut alarm, if is_alarm_set => {
                     is_alarm_set = false;
+                    self.tell_the_time();
                     self.router.handle(Input::TimePassed);
                 }
                 results = self.store.results() => match results {
@@ -53,12 +54,20 @@ impl Performer {
         }
     }
 
+    fn tell_the_time(&self) {
+        self.router.handle(Input::WallClock(std::time::UNIX_EPOCH.elapsed().unwrap_or_default()));
+    }
+
     fn perform(&mut self, effect: Effect) {
         match effect {
             Effect::Store(id, work) => self.store.submit(id, work),
             Effect::Resolve(call, path) => self.resolver.resolve(call, path),
             Effect::Child(child, action) => self.children.perform(child, action),
-            Effect::Launch { generation, build } => self.launcher.launch(generation, &build),
+            Effect::Launch { generation, build } => {
+                // It may bring a cron schedule to a host that has been idle, or asleep.
+                self.tell_the_time();
+                self.launcher.launch(generation, &build);
+            }
             Effect::Load(call, request, charge) => self.loader.request(call, request, charge),
             Effect::Rescan => self.loader.rescan(),
             Effect::EditTokens(call, request, charge) => self.tokens.edit(call, *request, charge),

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use hotplate_protocol::access::Scope;
 use hotplate_protocol::{Error, ErrorCode};
-use hotplate_router::{Arrival, Build, Input, LoadRequest};
+use hotplate_router::{Arrival, Build, Input, LoadRequest, Permit};
 use parking_lot::Mutex;
 use tokio::io::DuplexStream;
 use tokio_util::task::AbortOnDropHandle;
@@ -32,7 +33,7 @@ pub struct Embedded {
 impl Embedded {
     pub fn start(settings: Settings) -> Result<Self, StartError> {
         let (config, (queue, inbox)) = (&settings.config, loader_queue());
-        let engine = Engine::start(identify(config, Vec::new(), true)?, config, queue, None, Vec::new())?;
+        let engine = Engine::start(identify(config, Vec::new(), false)?, &settings, queue, None, Vec::new())?;
         engine.router.handle(Input::Booted);
         let loaded = Loaded::default();
         let loader = tokio::spawn(answer_requests(engine.router.clone(), loaded.clone(), inbox));
@@ -58,12 +59,26 @@ impl Embedded {
         })
     }
 
-    /// A connection that speaks the socket's frames.
-    pub fn connect(&self) -> DuplexStream {
+    /// Moves schedules ahead by `time`, or to the next run if that comes first. Returns how far.
+    pub fn skip_ahead(&self, time: Duration) -> Duration {
+        self.engine.router.batch(|router, now| {
+            let step = router.until_next_scheduled(now).map_or(time, |next| next.min(time));
+            router.handle(now, Input::SkipAhead(step));
+            step
+        })
+    }
+
+    pub fn has_scheduled_jobs(&self) -> bool {
+        self.engine.router.read(|router| router.has_scheduled_jobs())
+    }
+
+    /// A connection that speaks the socket's frames and hears every event: the owner's, or one with a token of this scope.
+    pub fn connect(&self, token: Option<Scope>) -> DuplexStream {
+        let permit = token.map(|scope| Permit::new(Some("test".into()), None, None, scope));
+        let arrival = Arrival { permit, hears_everything: true, ..Arrival::of_owner(None) };
         let (ours, theirs) = tokio::io::duplex(CONNECTION_BUFFER);
         let (router, (reader, writer)) = (self.engine.router.clone(), tokio::io::split(ours));
-        let serving =
-            async move { crate::transport::serve(&router, reader, writer, Arrival::of_owner(None)).await };
+        let serving = async move { crate::transport::serve(&router, reader, writer, arrival).await };
         self.engine.connections.spawn(serving);
         theirs
     }

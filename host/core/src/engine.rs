@@ -10,11 +10,12 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use crate::children::Relays;
-use crate::config::Config;
+use crate::config::Settings;
 use crate::effects::Performer;
 use crate::error::StartError;
 use crate::files::{Presence, Resolver, TokenSync};
 use crate::loader::{Launcher, LoaderQueue};
+use crate::sandbox::Fence;
 use crate::shared_router::SharedRouter;
 use crate::store::Store;
 use crate::upkeep::{Chore, Upkeep};
@@ -41,16 +42,16 @@ impl Engine {
     /// must find free.
     pub fn start(
         identity: Arc<Identity>,
-        config: &Config,
+        settings: &Settings,
         loader: LoaderQueue,
         token: Option<&str>,
         mut chores: Vec<Chore>,
     ) -> Result<Self, StartError> {
-        let data_dir = &config.data_dir;
+        let data_dir = &settings.config.data_dir;
         let unusable = StartError::about("the data directory", data_dir);
         let socket = identity.listeners.last().map_or("", String::as_str);
         let mut presence = Presence::announce(data_dir, &identity.id, socket).map_err(&unusable)?;
-        let (store, store_files) = Store::open(data_dir, &identity.id)?;
+        let (store, store_files) = Store::open(data_dir, &identity)?;
         let (router, effects) = SharedRouter::new(identity);
         let (tokens, scratch_dir) =
             (TokenSync::load(&router, data_dir, token), presence.scratch_dir().to_owned());
@@ -80,7 +81,7 @@ impl Engine {
         let (links, relays) = (TaskTracker::new(), TaskTracker::new());
         let performer = Performer {
             launcher: Launcher::new(&router, &links),
-            children: Relays::new(&router, &relays),
+            children: Relays::new(&router, &relays, Fence::of(settings)),
             resolver: Resolver::new(&router),
             tokens: tokens.clone(),
             router: router.clone(),

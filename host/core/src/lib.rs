@@ -18,6 +18,7 @@ mod link;
 mod loader;
 pub mod lock_file;
 mod roles;
+mod sandbox;
 #[cfg(feature = "network")]
 mod server;
 mod shared_router;
@@ -29,11 +30,13 @@ pub use embedded::Embedded;
 pub use error::StartError;
 pub use executable::own_executable;
 pub use files::{live_hosts, socket_holder};
-pub use hotplate_router::{IPC_TARGET, is_host_command};
+pub use hotplate_router::{IPC_TARGET, PLUGIN_TARGET, is_for_connections, is_host_command};
 pub use loader::{
-    Builtin, Inspection, Opener, add_plugin, check_plugins, conflict_with, inspect_plugin, libraries_of,
-    remove_plugin,
+    Builtin, Findings, Inspection, Opener, Staged, Sums, Tree, Watcher, builds_in, check_plugins,
+    conflict_with, inspect_builtin, inspect_plugin, installed_name, is_script, pack, plugin_of,
+    previous_build, remove_plugin, scripts_at, stage_plugin, watch_files,
 };
 pub use roles::run_if_helper;
 #[cfg(feature = "network")]
 pub use server::{Options, Server};
+pub use store::back_up;

@@ -1,4 +1,4 @@
-//! A bundle's record of what it holds, by which a host can refuse every other library.
+//! A bundle's record of what it holds, by which a host can refuse every other build.
 
 use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
@@ -15,7 +15,7 @@ pub struct LockFile {
     /// The version of the host.
     pub hotplate: String,
     pub target: String,
-    /// The SHA-256 of each file that is not a plugin, by its path in the bundle.
+    /// The SHA-256 of each file that is not a plugin by itself, by its path in the bundle.
     pub files: BTreeMap<String, String>,
     pub plugins: BTreeMap<String, LockedPlugin>,
 }
@@ -30,6 +30,8 @@ pub struct LockedPlugin {
 
 impl LockFile {
     pub const FORMAT: u32 = 1;
+    /// The `source` of a plugin that is in the bundle's executable.
+    pub const BUILT_IN: &str = "built-in";
 
     pub(crate) fn read(path: &Path) -> Result<Self, String> {
         #[derive(Deserialize)]
@@ -43,6 +45,10 @@ impl LockFile {
             }
             _ => toml::from_str(&text).map_err(|error| error.message().to_owned()),
         }
+    }
+
+    pub(crate) fn admits_builtin(&self, plugin: &str) -> bool {
+        self.plugins.get(plugin).is_some_and(|locked| locked.source == Self::BUILT_IN)
     }
 
     /// The error completes "cannot load <path>: …".
@@ -64,7 +70,7 @@ pub fn hex(bytes: &[u8]) -> String {
 
 /// Returns the SHA-256 of what was copied.
 pub fn copy_and_hash(mut from: impl Read, mut to: impl Write) -> io::Result<[u8; 32]> {
-    let (mut hash, mut piece) = (Sha256::new(), vec![0; 64 * 1024]);
+    let (mut hash, mut piece) = (Sha256::new(), [0; 32 * 1024]);
     while let length @ 1.. = from.read(&mut piece)? {
         hash.update(&piece[..length]);
         to.write_all(&piece[..length])?;

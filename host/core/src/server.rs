@@ -21,6 +21,8 @@ pub struct Options {
     pub builtins: &'static [Builtin],
     /// Those of `builtins` that run only while the configuration has a table for them.
     pub dormant: &'static [&'static str],
+    /// The plugins that come with Hotplate, built in or not. Their commands are no tools unless that is asked for.
+    pub standard: &'static [&'static str],
     /// It belongs to one command line, so other command lines do not start tasks on it, and it opens no port.
     pub private: bool,
     /// A socket that a service manager has bound, to use instead of the configured one.
@@ -37,11 +39,13 @@ pub struct Server {
     socket: UnixSocket,
     network: Network,
     loader: DropGuard,
+    standard: &'static [&'static str],
 }
 
 impl Server {
     pub async fn start(options: Options) -> Result<Self, StartError> {
-        let Options { settings, builtins, dormant, private, inherited, token, log_lines_dropped } = options;
+        let Options { settings, builtins, dormant, standard, private, inherited, token, log_lines_dropped } =
+            options;
         let config = &settings.config;
         allow_descriptors_for(config.limits.connections.get());
         let (socket, claim) = inherited
@@ -56,7 +60,7 @@ impl Server {
             list_among_users_hosts(&identity.id, &socket.url(), &config.data_dir).into_iter().chain(claim),
         );
         let (queue, inbox) = loader_queue();
-        let engine = Engine::start(identity, config, queue, token.as_deref(), chores)?;
+        let engine = Engine::start(identity, &settings, queue, token.as_deref(), chores)?;
         if network.asks_for_tokens() && !engine.router.read(|router| router.has_tokens()) {
             tracing::warn!(
                 "no network client can connect until `hotplate token create NAME` has made a token"
@@ -65,7 +69,7 @@ impl Server {
         let loader = Loader::new(&engine.router, settings, builtins, dormant, &engine.scratch_dir)?
             .start(inbox)
             .await?;
-        Ok(Self { engine, socket, network, loader })
+        Ok(Self { engine, socket, network, loader, standard })
     }
 
     /// The URL of each listener, with the Unix socket's last.
@@ -75,11 +79,11 @@ impl Server {
 
     /// Serves until `stop` completes or a client sends `Shutdown`, then stops in order.
     pub async fn serve(self, stop: impl Future<Output = ()>) {
-        let Self { engine, socket, network, loader } = self;
+        let Self { engine, socket, network, loader, standard } = self;
         let Engine { router, tokens, connections, .. } = &engine;
         tokio::select! {
             () = socket.accept(router, connections) => {}
-            () = network.accept(router, tokens, connections) => {}
+            () = network.accept(router, tokens, connections, standard) => {}
             () = router.stopping().cancelled() => {}
             () = stop => {}
         }

@@ -26,3 +26,4 @@ pub use boundary::*;
 pub use rules::host_commands::{is_for_connections, is_host_command};
 pub use rules::manifests::check_manifest;
 pub use rules::router::Router;
+pub use rules::unmatched::{unmatched_hooks, unmatched_subscriptions};

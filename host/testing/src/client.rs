@@ -50,16 +50,23 @@ impl Client {
         client
     }
 
-    pub fn subscribe_to_everything(self: &Arc<Self>) -> Result<()> {
-        self.begin("Subscribe", json!({ "events": ["*"] })).finish().map(drop)
+    /// Waits until the host has accepted it, so that it misses no later event.
+    pub fn accepted(self: Arc<Self>) -> Arc<Self> {
+        self.wait_for("the host's greeting", |frame| matches!(frame, ServerFrame::Ack(_)));
+        self
     }
 
     #[track_caller]
-    pub fn begin(self: &Arc<Self>, command: &str, data: impl Serialize) -> Call {
+    pub fn begin(self: &Arc<Self>, command: &str, data: impl Serialize, directory: Option<&str>) -> Call {
         let id = RequestId::Number(self.last_id.fetch_add(1, Ordering::Relaxed).into());
         let (data, mut frame) = (serde_json::to_string(&data).expect("the data is not JSON"), Vec::new());
-        Request { command: command.into(), data: &data, id: Some(id.clone()), directory: None }
-            .write(&mut frame);
+        Request {
+            command: command.into(),
+            data: &data,
+            id: Some(id.clone()),
+            directory: directory.map(Into::into),
+        }
+        .write(&mut frame);
         let _ = self.outbound.send(frame);
         Call { client: self.clone(), command: command.to_owned(), id }
     }
@@ -87,7 +94,9 @@ impl Client {
         }
     }
 
-    pub fn take_events(&self) -> Vec<Event> {
+    pub fn take_events(self: &Arc<Self>) -> Vec<Event> {
+        // They come ahead of any later reply, even a refusal.
+        let _ = self.begin("ListPlugins", (), None).finish();
         let mut events = Vec::new();
         self.frames.lock().retain(|frame| match frame {
             ServerFrame::Event(event) => {
@@ -139,7 +148,7 @@ impl Call {
     /// Cancels it, as a client's `CancelRequest` does, and returns its outcome.
     #[track_caller]
     pub fn cancel(self) -> Result<Value> {
-        let _ = self.client.begin("CancelRequest", json!({ "requestId": self.id })).finish();
+        let _ = self.client.begin("CancelRequest", json!({ "requestId": self.id }), None).finish();
         self.finish()
     }
 }

@@ -2,10 +2,12 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use hotplate_abi::Linked;
 use hotplate_core::Opener;
 use hotplate_core::config::{Flags, Settings};
+use hotplate_protocol::access::Scope;
 use hotplate_sdk::{Command, Context, Error, Event, IntoPlugin, Plugin, Result};
 use parking_lot::Mutex;
 use schemars::JsonSchema;
@@ -14,7 +16,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::client::Call;
+use crate::client::{Call, Client};
+use crate::guest::{Guest, Token};
 use crate::relay;
 use crate::running::Running;
 
@@ -73,7 +76,7 @@ impl Host {
     /// Starts a call, to follow its progress or to do something while it runs.
     #[track_caller]
     pub fn begin(&self, command: &str, data: impl Serialize) -> Call {
-        self.running.client.begin(command, data)
+        self.running.client.begin(command, data, None)
     }
 
     /// Starts a call as another plugin would, which an internal command such as a runner requires. Its questions
@@ -81,6 +84,57 @@ impl Host {
     #[track_caller]
     pub fn begin_as_plugin(&self, command: &str, data: impl Serialize) -> Call {
         self.begin(relay::NAME, (command, data))
+    }
+
+    /// A client whose calls are made in `path`, which starts from the [workspace](Self::workspace) and is made if need be.
+    pub fn in_directory(&self, path: impl AsRef<Path>) -> Result<Guest> {
+        let directory = Some(self.make_directory(path.as_ref())?);
+        Ok(Guest { client: self.connect(None)?, directory })
+    }
+
+    /// A client from the network, with this token. The token's directories are made if need be.
+    pub fn with_token(&self, Token(mut scope): Token) -> Result<Guest> {
+        for directory in scope.directories.iter_mut().flatten() {
+            *directory = self.make_directory(Path::new(directory))?;
+        }
+        Ok(Guest { client: self.connect(Some(scope))?, directory: None })
+    }
+
+    fn make_directory(&self, path: &Path) -> Result<String> {
+        let path = self.workspace.join(path);
+        std::fs::create_dir_all(&path)?;
+        Ok(path.canonicalize()?.to_string_lossy().into_owned())
+    }
+
+    fn connect(&self, token: Option<Scope>) -> Result<Arc<Client>> {
+        let client = self.running.with_core(|core| async move { Client::over(core.connect(token)) })?;
+        Ok(client.accepted())
+    }
+
+    /// Publishes an event in the workspace, as another plugin would. Handlers get it in their own time, so wait for what
+    /// they do.
+    pub fn publish(&self, name: &str, subject: Option<&str>, payload: impl Serialize) -> Result<()> {
+        let (plugin, event) = (format!("test.publisher.{name}"), name.to_owned());
+        if !self.plugins.lock().iter().any(|(known, _)| *known == plugin) {
+            let command = plugin.clone();
+            self.load_with(&plugin, move |setup| relay::publisher(setup, &command, &event))?;
+        }
+        self.call(&plugin, (subject, payload)).map(drop)
+    }
+
+    /// Moves time on for [`every`](Plugin::every) and [`cron`](Plugin::cron), and for nothing else. Each run that falls
+    /// due on the way is made in turn, and has ended when this returns.
+    pub fn advance(&self, mut time: Duration) -> Result<()> {
+        while !time.is_zero() {
+            time -= self.running.with_core(|core| async move {
+                let step = core.skip_ahead(time);
+                while core.has_scheduled_jobs() {
+                    tokio::time::sleep(Duration::from_millis(1)).await;
+                }
+                step
+            })?;
+        }
+        Ok(())
     }
 
     /// Waits for the oldest event of this name that the test has not taken yet.
@@ -91,8 +145,6 @@ impl Host {
 
     /// Takes the events that have been published so far, the host's own included.
     pub fn events(&self) -> Vec<Event> {
-        // They come ahead of any later reply.
-        let _ = self.call("ListPlugins", ());
         self.running.client.take_events()
     }
 

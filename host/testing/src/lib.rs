@@ -28,12 +28,14 @@
 #![warn(missing_docs)]
 
 mod client;
+mod guest;
 mod host;
 mod keeper;
 mod relay;
 mod running;
 
 pub use client::Call;
+pub use guest::{Guest, Token};
 pub use host::Host;
 pub use hotplate_sdk::{Error, ErrorCode, Event, Result};
 pub use serde_json::{Value, json};

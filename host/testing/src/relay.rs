@@ -1,4 +1,4 @@
-//! A plugin that makes a call for the test, since clients may not call internal commands.
+//! Plugins that do for the test what a client may not: call an internal command, and publish an event.
 
 use hotplate_sdk::Step;
 use hotplate_sdk::prelude::*;
@@ -18,4 +18,17 @@ async fn relay(context: Context, (command, data): (String, Value)) -> Result<Val
             _ => {}
         }
     }
+}
+
+/// Its `command` publishes `event`.
+pub fn publisher(plugin: Plugin, command: &str, event: &str) -> Plugin {
+    let name = event.to_owned();
+    plugin.event::<Value>(event).command(
+        command,
+        move |context: Context, (subject, payload): (Option<String>, Value)| {
+            let event =
+                subject.iter().fold(Publication::new(&name, &payload), |event, subject| event.about(subject));
+            async move { context.emit(event).await }
+        },
+    )
 }

@@ -41,11 +41,10 @@ impl Running {
         })?;
         let (core, client) = wait(&handle, async {
             let core = Embedded::start(settings)?;
-            let client = Client::over(core.connect());
+            let client = Client::over(core.connect(None));
             Ok::<_, Error>((Arc::new(core), client))
         })?;
-        client.subscribe_to_everything()?;
-        Ok(Self { client, core: Some(core), runtime: handle, thread: Some((end, thread)) })
+        Ok(Self { client: client.accepted(), core: Some(core), runtime: handle, thread: Some((end, thread)) })
     }
 
     pub fn with_core<T, F>(&self, work: impl FnOnce(Arc<Embedded>) -> F) -> Result<T>

@@ -19,7 +19,8 @@ interface Schema {
 export interface Field {
   /** Absent where the field is the whole of the data. */
   key?: string;
-  kind: "text" | "number" | "choice" | "json";
+  /** `any` has no type, as in a script without a schema: it is JSON if it can be, and otherwise text. */
+  kind: "text" | "number" | "choice" | "json" | "any";
   /** For a choice: each value by its label. */
   choices: Map<string, unknown>;
   description: string;
@@ -48,7 +49,9 @@ function fieldOf(schema: Schema, key: string | undefined, isRequired: boolean): 
   const values = schema.type === "boolean" ? [true, false] : (schema.enum ?? []);
   const choices = new Map(values.map((value) => [typeof value === "string" ? value : JSON.stringify(value), value]));
   const isNumber = schema.type === "integer" || schema.type === "number";
-  const kind = choices.size > 0 ? "choice" : isNumber ? "number" : schema.type === "string" ? "text" : "json";
+  const isTyped = key === undefined || schema.type !== undefined || schema.anyOf || schema.oneOf;
+  const written = schema.type === "string" ? "text" : isTyped ? "json" : "any";
+  const kind = choices.size > 0 ? "choice" : isNumber ? "number" : written;
   return { key, kind, choices, description: schema.description ?? "", isRequired };
 }
 
@@ -75,6 +78,7 @@ export function valueOf({ key = "data", kind, choices, isRequired }: Field, text
   try {
     return JSON.parse(text);
   } catch (error) {
+    if (kind === "any" && !/^\s*[[{]/.test(text)) return text;
     throw new Error(`${key}: ${messageOf(error)}`);
   }
 }

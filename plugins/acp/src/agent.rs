@@ -9,8 +9,11 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::connection::{Connection, Incoming};
 use crate::launch::Launch;
+use crate::mcp_servers::Server;
+use crate::meter::Meter;
 use crate::options::{Options, Setting};
 use crate::pool::Pool;
+use crate::tool_link::ToolLink;
 
 const PROTOCOL_VERSION: u64 = 1;
 const AUTHENTICATION_REQUIRED: i64 = -32000;
@@ -24,27 +27,52 @@ pub struct Agent {
     pub options: Options,
     /// The number of the last turn that it saw.
     pub last_turn: u64,
+    /// If its task has tools.
+    pub tool_link: Option<ToolLink>,
+    pub meter: Option<Meter>,
+    /// That of its task, if it counts among the running agents.
+    depth: Option<u32>,
     /// The answer to `initialize`.
     introduction: Value,
     patience: Duration,
 }
 
 impl Agent {
-    /// With `is_capped` it first waits for a slot among the running agents.
+    /// With the `depth` of a task it first waits for a slot. Each depth has its own, since a parent keeps its slot while
+    /// it waits for a sub-task.
     pub async fn start(
         context: &Context,
         name: &str,
         launch: Launch,
         choice: &ModelChoice,
-        is_capped: bool,
+        depth: Option<u32>,
     ) -> Result<Self> {
         let pool: &Pool = context.state()?;
-        let (process, secrets) = launch.process(choice);
-        let process = if is_capped { process.at_most(pool.limits.max_agents, "agents") } else { process };
+        let tool_link = (!launch.tools.is_empty()).then(ToolLink::open).transpose()?;
+        let meter = launch.opencode_prefix.map(|_| Meter::open()).transpose()?;
+        let link_secrets = tool_link.as_ref().map_or(&[][..], |link| &link.server.secrets);
+        let (process, secrets) = launch.process(choice, link_secrets, meter.as_ref().map(Meter::directory));
+        // A sandbox lets it connect only to sockets where it may write.
+        let process = process.writable(tool_link.iter().map(|link| link.directory.to_string_lossy()));
+        let process = match depth {
+            Some(0) => process.at_most(pool.limits.max_agents, "agents"),
+            Some(depth) => process.at_most(pool.limits.max_agents, format!("agents at depth {depth}")),
+            None => process,
+        };
         let connection = Connection::open(context, name, process, secrets).await;
         let (session, options, patience) = (String::new(), Options::default(), pool.limits.start);
-        let mut agent =
-            Self { connection, launch, session, options, last_turn: 0, introduction: Value::Null, patience };
+        let mut agent = Self {
+            connection,
+            launch,
+            session,
+            options,
+            last_turn: 0,
+            tool_link,
+            meter,
+            depth,
+            introduction: Value::Null,
+            patience,
+        };
         let client = json!({ "name": "hotplate", "version": env!("CARGO_PKG_VERSION") });
         let hello =
             json!({ "protocolVersion": PROTOCOL_VERSION, "clientCapabilities": {}, "clientInfo": client });
@@ -58,6 +86,20 @@ impl Agent {
         Ok(agent)
     }
 
+    /// The MCP servers that it is given, and those that it cannot reach.
+    pub fn servers(&self) -> (Vec<&Server>, Vec<&Server>) {
+        let can = &self.introduction["agentCapabilities"]["mcpCapabilities"];
+        let all = self.launch.servers.iter().chain(self.tool_link.as_ref().map(|link| &link.server));
+        all.partition(|server| server.transport == "stdio" || can[server.transport] == true)
+    }
+
+    fn session_settings(&self, context: &Context) -> Value {
+        let servers: Vec<_> = self.servers().0.into_iter().map(Server::for_agent).collect();
+        let mut settings = json!({ "cwd": context.caller().directory_str(), "mcpServers": servers });
+        self.launch.session_meta.iter().for_each(|meta| settings["_meta"] = meta.clone());
+        settings
+    }
+
     pub fn takes_images(&self) -> bool {
         self.introduction["agentCapabilities"]["promptCapabilities"]["image"] == true
     }
@@ -68,7 +110,8 @@ impl Agent {
             let Ok(incoming) = incoming else { return false };
             self.pass_over(incoming);
         }
-        true
+        // It cannot connect again, since its key has ended.
+        self.tool_link.as_ref().is_none_or(ToolLink::is_connected)
     }
 
     /// Deals with a message outside a turn, such as the history that `session/load` replays.
@@ -118,13 +161,17 @@ impl Agent {
 
     async fn wait_for_a_slot(&mut self, context: &Context) -> Result<()> {
         let pool: &Pool = context.state()?;
-        let _waiting = pool.make_room();
+        // No agent of a sub-task is kept idle, so there is no room to be made for one.
+        let _waiting = (self.depth == Some(0)).then(|| pool.make_room());
+        context.progress(&Update::HeldBy(Some("max_agents".to_owned()))).await?;
         if let Ok(admitted) = timeout(BEFORE_NOTICE, self.connection.next()).await {
-            return admitted.map(drop);
+            admitted?;
+        } else {
+            let most = pool.limits.max_agents;
+            context.progress(&Update::Notice(format!("Waiting for another task's agent to finish: at most {most} run at once (plugins.acp.max_agents)."))).await?;
+            self.connection.next().await?;
         }
-        let most = pool.limits.max_agents;
-        context.progress(&Update::Notice(format!("Waiting for another task's agent to finish: at most {most} run at once (plugins.acp.max_agents)."))).await?;
-        self.connection.next().await.map(drop)
+        context.progress(&Update::HeldBy(None)).await
     }
 
     /// An error that the agent answered a prompt with.
@@ -148,13 +195,7 @@ impl Agent {
     }
 
     pub async fn new_session(&mut self, context: &Context) -> Result<()> {
-        let opened = self
-            .call(
-                context,
-                "session/new",
-                json!({ "cwd": context.caller().directory_str(), "mcpServers": [] }),
-            )
-            .await?;
+        let opened = self.call(context, "session/new", self.session_settings(context)).await?;
         self.session = opened["sessionId"]
             .as_str()
             .ok_or_else(|| self.connection.failure("opened a session with no id"))?
@@ -170,7 +211,9 @@ impl Agent {
             ("session/load", can["loadSession"] == true),
         ];
         for (method, _) in ways.into_iter().filter(|(_, is_offered)| *is_offered) {
-            match self.try_call(context, method, json!({ "sessionId": session, "cwd": context.caller().directory_str(), "mcpServers": [] })).await? {
+            let mut settings = self.session_settings(context);
+            settings["sessionId"] = session.into();
+            match self.try_call(context, method, settings).await? {
                 Ok(_) => {
                     session.clone_into(&mut self.session);
                     return Ok(true);

@@ -18,6 +18,7 @@ const LONGEST_QUOTED_LINE: usize = 300;
 /// Messages that the agent has not read. An agent that asks without ever reading is not answered further.
 const MOST_UNWRITTEN: usize = 1024;
 const METHOD_NOT_FOUND: i64 = -32601;
+const REQUEST_CANCELLED: i64 = -32800;
 
 /// The elements of a list in a message; none if it is absent or no list.
 pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
@@ -127,6 +128,13 @@ impl Connection {
             |option| json!({ "outcome": "selected", "optionId": option }),
         );
         self.send(json!({ "id": id, "result": { "outcome": outcome } }));
+    }
+
+    /// Answers a request that the agent has taken back.
+    pub fn confirm_cancel(&self, id: &Value) {
+        self.send(
+            json!({ "id": id, "error": { "code": REQUEST_CANCELLED, "message": "Request cancelled" } }),
+        );
     }
 
     /// Turns down any request. Agents also ask for things that were never offered, such as writing a file.

@@ -1,23 +1,34 @@
 //! One prompt to an agent, from sending it to its end, with the permission requests in between.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::{BoxFuture, OptionFuture};
-use hotplate_runner::{Update, Verdict, approve};
+use hotplate_runner::{Update, Verdict, approve, may_request};
 use hotplate_sdk::prelude::*;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use crate::agent::Agent;
 use crate::connection::Incoming;
+use crate::meter::{HeldRequest, Reading};
 use crate::pool::Pool;
 use crate::report::Reporter;
+use crate::tool_link::ToolLink;
+use crate::toolbox::Toolbox;
+use crate::tools::ToolCall;
+use crate::usage::Requests;
 
 /// How long a permission request that names no path or command waits for its tool call to be announced.
 const DETAILS_PATIENCE: Duration = Duration::from_secs(2);
 const BETWEEN_WITHDRAWALS: Duration = Duration::from_millis(100);
 /// An agent that has not stopped this long after a cancel is ended.
 const CANCEL_PATIENCE: Duration = Duration::from_secs(3);
+
+/// The meter's news and the agent's come by different ways. This is how long one waits for the other.
+const CROSSING: Duration = Duration::from_secs(1);
+/// A prompt that has had no sign of an answer for this long gets a notice.
+const BEFORE_NOTICE: Duration = Duration::from_secs(10);
 
 struct Permission {
     id: Value,
@@ -45,12 +56,16 @@ pub struct Conversation<'a> {
     /// Put to `tasks` one at a time.
     permissions: VecDeque<Permission>,
     has_rejected: bool,
+    /// Its task has a cap on requests or cost.
+    is_capped: bool,
+    /// A request that the meter holds, and until when it may wait for the end of the last one's tools to be shown.
+    held: Option<(HeldRequest, Instant)>,
     /// Verdicts with something to tell the agent, for which the protocol has no place but a further prompt.
     pub remarks: Vec<Verdict>,
 }
 
 impl<'a> Conversation<'a> {
-    pub fn new(context: &'a Context, agent: &'a mut Agent, reporter: Reporter) -> Self {
+    pub fn new(context: &'a Context, agent: &'a mut Agent, reporter: Reporter, is_capped: bool) -> Self {
         Self {
             context,
             agent,
@@ -58,13 +73,22 @@ impl<'a> Conversation<'a> {
             prompt: None,
             permissions: VecDeque::new(),
             has_rejected: false,
+            is_capped,
+            held: None,
             remarks: Vec::new(),
         }
     }
 
+    pub fn toolbox(&self) -> Option<Arc<Toolbox>> {
+        self.agent.tool_link.as_ref()?.toolbox()
+    }
+
     pub async fn prompt(&mut self, text: &str, images: &[String]) -> Result<()> {
         let blocks = self.blocks(text, images).await?;
-        self.reporter.send(Update::Request).await?;
+        // A request that is still held is from a prompt that has ended.
+        while self.agent.meter.as_mut().is_some_and(|meter| meter.readings.try_recv().is_ok()) {}
+        self.reporter.requests = Requests::default();
+        self.count_request().await?;
         let sent = self
             .agent
             .connection
@@ -74,8 +98,9 @@ impl<'a> Conversation<'a> {
         self.reporter.save_token().await?;
         let outcome = self.follow(sent).await;
         self.reporter.end_stream().await?;
+        self.reporter.note_running(false).await?;
         let result = outcome?.map_err(|error| self.agent.explain(&error))?;
-        self.reporter.take_tokens(&result["usage"]).await?;
+        self.count_the_rest(&result["usage"]).await?;
         let why = match result["stopReason"].as_str() {
             Some("max_tokens") => "the model reached its limit of tokens",
             Some("max_turn_requests") => "it reached its limit of requests for one turn",
@@ -85,6 +110,55 @@ impl<'a> Conversation<'a> {
             _ => return Ok(()),
         };
         Err(Error::failed(format_args!("{} stopped early: {why}", self.agent.connection.name)))
+    }
+
+    async fn count_request(&mut self) -> Result<()> {
+        if self.is_capped {
+            may_request(self.context).await?;
+        }
+        self.reporter.send(Update::Request).await
+    }
+
+    async fn count_the_rest(&mut self, counts: &Value) -> Result<()> {
+        if !self.reporter.requests.is_metered {
+            return self.reporter.take_tokens(counts, self.agent.meter.is_some()).await;
+        }
+        while self.reporter.requests.is_owed_reading
+            && let Some(meter) = &mut self.agent.meter
+            && let Ok(Some(reading)) = timeout(CROSSING, meter.readings.recv()).await
+        {
+            if reading.session == self.agent.session {
+                self.reporter.take_reading(&reading).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn take_reading(&mut self, mut reading: Reading) -> Result<()> {
+        let request = reading.request.take();
+        // An agent that cannot say what it has used is followed as one without a meter.
+        if reading.session != self.agent.session || (request.is_some() && reading.tokens().is_none()) {
+            request.into_iter().for_each(HeldRequest::allow);
+            return Ok(());
+        }
+        self.reporter.take_reading(&reading).await?;
+        if let Some(request) = request {
+            self.release_request().await?;
+            self.held = Some((request, Instant::now() + CROSSING));
+        }
+        Ok(())
+    }
+
+    async fn release_request(&mut self) -> Result<()> {
+        let Some((request, _)) = self.held.take() else { return Ok(()) };
+        let requests = &mut self.reporter.requests;
+        let is_first = !std::mem::replace(&mut requests.is_metered, true);
+        if !std::mem::take(&mut requests.is_retrying) && !is_first {
+            self.count_request().await?;
+        }
+        self.reporter.requests.is_owed_reading = true;
+        request.allow();
+        Ok(())
     }
 
     async fn blocks(&mut self, text: &str, images: &[String]) -> Result<Vec<Value>> {
@@ -113,9 +187,14 @@ impl<'a> Conversation<'a> {
     async fn follow(&mut self, sent: u64) -> Result<Result<Value, Value>> {
         let silence = self.context.state::<Pool>()?.limits.silence;
         let mut asking: Option<BoxFuture<'a, Result<Verdict>>> = None;
+        let mut notice_due = Some(Instant::now() + BEFORE_NOTICE);
         loop {
             if asking.is_none() {
                 asking = self.ask_next().await?;
+            }
+            self.reporter.note_running(!self.permissions.is_empty()).await?;
+            if self.reporter.calls.is_empty() {
+                self.release_request().await?;
             }
             let details_due =
                 self.permissions.front().filter(|_| asking.is_none()).map(|permission| permission.decide_by);
@@ -125,11 +204,23 @@ impl<'a> Conversation<'a> {
             tokio::select! {
                 Some(verdict) = OptionFuture::from(asking.as_mut()) => {
                     asking = None;
-                    self.pass_on(verdict?);
+                    self.pass_on(verdict?).await?;
                 }
                 Some(()) = OptionFuture::from(details_due.map(sleep_until)) => {}
+                Some(()) = OptionFuture::from(self.held.as_ref().map(|(_, due)| sleep_until(*due))) => self.release_request().await?,
+                Some(Some(reading)) = OptionFuture::from(self.agent.meter.as_mut().map(|meter| meter.readings.recv())) => {
+                    notice_due = notice_due.filter(|_| reading.failure.is_none());
+                    self.take_reading(reading).await?;
+                }
+                Some(()) = OptionFuture::from(notice_due.map(sleep_until)) => {
+                    notice_due = None;
+                    let name = &self.agent.connection.name;
+                    self.reporter.send(Update::Notice(format!("{name} has had no answer from its model for {BEFORE_NOTICE:?}, and is still waiting."))).await?;
+                }
                 () = tokio::time::sleep(silence), if is_thinking => {
-                    return Err(self.agent.connection.failure(format_args!("said nothing for {silence:?} (plugins.acp.silence_timeout)")));
+                    if !self.toolbox().is_some_and(|toolbox| toolbox.was_used_within(silence)) {
+                        return Err(self.agent.connection.failure(format_args!("said nothing for {silence:?} (plugins.acp.silence_timeout)")));
+                    }
                 }
                 incoming = self.agent.connection.next() => match incoming? {
                     Incoming::Response { id, outcome } if id == sent => {
@@ -139,7 +230,13 @@ impl<'a> Conversation<'a> {
                         }
                         return Ok(outcome);
                     }
-                    incoming => self.take(incoming).await?,
+                    Incoming::Notification { method, params } if method == "$/cancel_request" => {
+                        self.take_back(&params["requestId"], &mut asking).await?;
+                    }
+                    incoming => {
+                        self.take(incoming).await?;
+                        notice_due = notice_due.filter(|_| !self.reporter.requests.has_answer);
+                    }
                 },
             }
         }
@@ -148,11 +245,14 @@ impl<'a> Conversation<'a> {
     async fn take(&mut self, incoming: Incoming) -> Result<()> {
         match incoming {
             Incoming::Request { id, method, params } if method == "session/request_permission" => {
-                self.permissions.push_back(Permission {
-                    id,
-                    params,
-                    decide_by: Instant::now() + DETAILS_PATIENCE,
-                });
+                self.reporter.note_work_of_model().await?;
+                let permission = Permission { id, params, decide_by: Instant::now() + DETAILS_PATIENCE };
+                if self.requested_by(&permission).is_ours() {
+                    self.reporter.end_stream().await?;
+                    self.agent.connection.choose(&permission.id, permission.option("allow_once"));
+                } else {
+                    self.permissions.push_back(permission);
+                }
             }
             incoming => {
                 if let Incoming::Notification { method, params } = &incoming
@@ -166,28 +266,67 @@ impl<'a> Conversation<'a> {
         Ok(())
     }
 
+    /// The agent no longer wants an answer to its request `id`.
+    async fn take_back(
+        &mut self,
+        id: &Value,
+        asking: &mut Option<BoxFuture<'a, Result<Verdict>>>,
+    ) -> Result<()> {
+        let Some(at) = self.permissions.iter().position(|permission| permission.id == *id) else {
+            return Ok(());
+        };
+        self.agent.connection.confirm_cancel(id);
+        if let Some(permission) = self.permissions.remove(at) {
+            self.reporter.calls.entry(permission.call_id()).or_default().was_rejected = true;
+        }
+        OptionFuture::from(asking.take_if(|_| at == 0).map(|asking| self.withdraw(asking)))
+            .await
+            .unwrap_or(Ok(()))
+    }
+
+    fn requested_by(&self, permission: &Permission) -> ToolCall {
+        let (known, request) =
+            (self.reporter.calls.get(&permission.call_id()), &permission.params["toolCall"]);
+        let mut requested =
+            known.map_or_else(|| ToolCall::default().with(request), |call| call.with(request));
+        requested.recognise(&self.reporter.servers);
+        requested
+    }
+
     async fn ask_next(&mut self) -> Result<Option<BoxFuture<'a, Result<Verdict>>>> {
         let Some(permission) = self.permissions.front() else { return Ok(None) };
-        let call = self.reporter.calls.entry(permission.call_id()).or_default();
-        let requested = call.with(&permission.params["toolCall"]);
+        let requested = self.requested_by(permission);
         if !requested.is_clear() && Instant::now() < permission.decide_by {
             return Ok(None);
         }
         let tool = requested.describe(|text| self.agent.connection.secrets.mask(text));
+        let call = self.reporter.calls.entry(permission.call_id()).or_default();
+        call.learn(&permission.params["toolCall"]);
         call.shown = Some(tool.clone());
         self.reporter.end_stream().await?;
-        Ok(Some(Box::pin(approve(self.context, tool))))
+        // Without a meter, this is the last place at which the next request can be held back.
+        let (context, is_last_chance) = (self.context, self.is_capped && !self.reporter.requests.is_metered);
+        Ok(Some(Box::pin(async move {
+            if is_last_chance {
+                may_request(context).await?;
+            }
+            approve(context, tool).await
+        })))
     }
 
-    fn pass_on(&mut self, verdict: Verdict) {
-        let Some(permission) = self.permissions.pop_front() else { return };
+    async fn pass_on(&mut self, verdict: Verdict) -> Result<()> {
+        let Some(permission) = self.permissions.pop_front() else { return Ok(()) };
         let option = permission.option(if verdict.approved { "allow_once" } else { "reject_once" });
         self.agent.connection.choose(&permission.id, option);
-        if !verdict.approved || option.is_none() {
-            self.has_rejected = true;
-            self.reporter.calls.entry(permission.call_id()).or_default().was_rejected = true;
+        let call = self.reporter.calls.entry(permission.call_id()).or_default();
+        call.was_approved = verdict.approved && option.is_some();
+        if !call.was_approved {
+            (self.has_rejected, call.was_rejected) = (true, true);
+        } else if call.shown.as_ref().is_some_and(|tool| tool.mcp.is_some()) {
+            self.reporter.send(Update::McpStarted).await?;
         }
         self.keep_remark(verdict);
+        Ok(())
     }
 
     fn keep_remark(&mut self, verdict: Verdict) {
@@ -210,14 +349,17 @@ impl<'a> Conversation<'a> {
     }
 
     fn end_prompt(&mut self) {
-        self.prompt = None;
+        (self.prompt, self.held) = (None, None);
         self.reporter.calls.clear();
         self.permissions.drain(..).for_each(|permission| self.agent.connection.choose(&permission.id, None));
     }
 
     /// Stops what the agent is doing, and says whether it is fit for another turn.
     pub async fn wind_down(mut self) -> bool {
-        let Some(sent) = self.prompt else { return true };
+        self.agent.tool_link.iter_mut().for_each(ToolLink::end_turn);
+        // A command in the background ends with its agent.
+        let may_stay = !self.reporter.has_background_work;
+        let Some(sent) = self.prompt else { return may_stay };
         self.agent.connection.notify("session/cancel", json!({ "sessionId": self.agent.session }));
         self.end_prompt();
         let stops = async {
@@ -229,6 +371,6 @@ impl<'a> Conversation<'a> {
             }
             false
         };
-        timeout(CANCEL_PATIENCE, stops).await.unwrap_or(false)
+        timeout(CANCEL_PATIENCE, stops).await.unwrap_or(false) && may_stay
     }
 }

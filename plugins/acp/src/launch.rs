@@ -1,17 +1,18 @@
 //! How an agent is started for a choice of model. Keys travel only in its environment.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use hotplate_protocol::provider::{PROVIDERS, Provider, holds_credentials};
-use hotplate_runner::{Brief, ModelChoice};
-use hotplate_sdk::Process;
+use hotplate_runner::{Brief, Mode, ModelChoice};
 use hotplate_sdk::prelude::*;
+use hotplate_sdk::{Caller, Process, SandboxMode};
 
-use crate::opencode;
+use crate::mcp_servers::{self, Server};
 use crate::redact::Secrets;
 use crate::settings::Profile;
+use crate::{claude, codex, opencode};
 
 /// Sent to a client's server in place of a key, so that the agent does not reach for a login of its own.
 pub const NO_KEY: &str = "none";
@@ -24,32 +25,65 @@ const NETWORK_VARIABLES: [&str; 3] = ["*_PROXY", "*_proxy", "NODE_EXTRA_CA_CERTS
 pub struct Launch {
     command: Vec<String>,
     environment: BTreeMap<String, String>,
+    /// For its variables that are not UTF-8.
+    inherited: Process,
     /// The variables whose values the configuration gave as references to secrets.
     referenced: Vec<String>,
-    /// The variable that locks the agent's side port, if it opens one.
-    password_variable: Option<String>,
+    /// For opencode and its forks, what their variables start with.
+    pub opencode_prefix: Option<&'static str>,
+    /// An agent that is running stays in the one that it started in.
+    sandbox: SandboxMode,
+    /// Where it keeps its own files, if it is in a sandbox.
+    writable: Vec<PathBuf>,
+    /// What goes with each session that it opens.
+    pub session_meta: Option<Value>,
     /// What the agent puts before the ids of the chosen provider's models.
     pub model_prefix: String,
+    /// The user's. An agent is told of its servers only as its session opens.
+    pub servers: Vec<Server>,
+    /// Globs of its task's own tools.
+    pub tools: Vec<String>,
 }
 
-fn inherited(profile: &Profile) -> BTreeMap<String, String> {
+fn inherited(profile: &Profile) -> Process {
     let own = profile.preset.map_or(&[][..], |preset| preset.variables);
     let process = Process::new("").inherit_basic_envs().inherit_envs(NETWORK_VARIABLES).inherit_envs(own);
     process
         .inherit_envs(&profile.pass_env)
         .envs(profile.env.iter().map(|(name, value)| (name, value.expose())))
-        .environment()
-        .clone()
+}
+
+/// opencode calls a port of its own, with its password. Programs differ in which of the two lists they read.
+fn keep_loopback_from_proxies(environment: &mut BTreeMap<String, String>) {
+    const LISTS: [&str; 2] = ["no_proxy", "NO_PROXY"];
+    if !environment.keys().any(|name| name.to_lowercase().ends_with("_proxy") && !LISTS.contains(&&**name)) {
+        return;
+    }
+    let own = LISTS.iter().filter_map(|name| environment.get(*name)).flat_map(|list| list.split([',', ' ']));
+    let hosts: BTreeSet<_> =
+        own.filter(|host| !host.is_empty()).chain(["localhost", "127.0.0.1", "::1", "[::1]"]).collect();
+    // It counts only if it stands alone.
+    let list = if hosts.contains("*") { "*".to_owned() } else { Vec::from_iter(hosts).join(",") };
+    environment.extend(LISTS.map(|name| (name.to_owned(), list.clone())));
 }
 
 pub fn is_installed(profile: &Profile) -> bool {
+    find_program(profile, Path::new(profile.program())).is_some()
+}
+
+fn find_program(profile: &Profile, program: &Path) -> Option<PathBuf> {
     let is_program = |path: &Path| {
         path.is_absolute()
             && path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
     };
-    let search_path = inherited(profile).remove("PATH").unwrap_or_default();
+    let search_path = inherited(profile)
+        .environment()
+        .get("PATH")
+        .cloned()
+        .or_else(|| Some(std::env::var_os("PATH")?.to_string_lossy().into_owned()))
+        .unwrap_or_default();
     // An absolute program replaces the directory that it is joined to.
-    std::env::split_paths(&search_path).any(|directory| is_program(&directory.join(profile.program())))
+    std::env::split_paths(&search_path).map(|directory| directory.join(program)).find(|path| is_program(path))
 }
 
 fn base_url_variable(provider: &Provider) -> String {
@@ -60,8 +94,8 @@ fn base_url_variable(provider: &Provider) -> String {
 }
 
 impl Launch {
-    pub fn plan(profile: &Profile, brief: &Brief, directory: &Path) -> Result<Self> {
-        let choice = &brief.model;
+    pub fn plan(profile: &Profile, brief: &Brief, caller: &Caller) -> Result<Self> {
+        let (choice, directory) = (&brief.model, caller.directory());
         if !is_installed(profile) {
             let how = profile
                 .preset
@@ -86,17 +120,30 @@ impl Launch {
                     .map_or("only its own login".to_owned(), |usable| usable.join(", "))
             )));
         }
+        if profile.preset.is_some_and(|preset| preset.name == "codex") {
+            codex::check_project(profile, directory)?;
+        }
+        let inherited = inherited(profile);
         let mut launch = Self {
             command: profile.command.clone(),
-            environment: inherited(profile),
+            environment: inherited.environment().clone(),
+            inherited,
             referenced: profile
                 .env
                 .iter()
                 .filter(|(_, value)| value.is_reference())
                 .map(|(name, _)| name.clone())
                 .collect(),
-            password_variable: None,
+            opencode_prefix: profile.preset.and_then(|preset| preset.opencode_prefix),
+            sandbox: caller.sandbox(),
+            writable: Vec::new(),
+            session_meta: profile
+                .preset
+                .filter(|preset| preset.name == "claude")
+                .map(|_| claude::session_options(profile.project_config, directory)),
             model_prefix: String::new(),
+            servers: Vec::new(),
+            tools: brief.tools.clone(),
         };
         for variable in PROVIDERS.iter().filter(can_use).map(|provider| provider.key_variable) {
             launch
@@ -117,7 +164,12 @@ impl Launch {
                 (base_url_variable(&provider), url.clone()),
             ]);
         }
-        if let Some(prefix) = profile.preset.and_then(|preset| preset.opencode_prefix) {
+        if let Some(preset) = profile.preset.filter(|_| !launch.sandbox.is_off()) {
+            launch.writable = preset.prepare_own_files(&launch.environment).map_err(|error| {
+                Error::failed(format_args!("cannot make the directories of {}: {error}", preset.name))
+            })?;
+        }
+        if let Some(prefix) = launch.opencode_prefix {
             launch.model_prefix = opencode::configure(
                 &mut launch.environment,
                 prefix,
@@ -126,17 +178,66 @@ impl Launch {
                 brief,
                 directory,
             )?;
-            launch.password_variable = Some(format!("{prefix}_SERVER_PASSWORD"));
+        } else if brief.max_cost.is_some() && profile.preset.is_some() {
+            return Err(Error::failed(format_args!(
+                "allowedMaxCost cannot be kept, because {} reports no cost as it works; use allowedMaxRequests or turnTimeout",
+                profile.name
+            )));
         }
         Ok(launch)
     }
 
-    /// The agent's process, and what must not be repeated from its output.
-    pub fn process(&self, choice: &ModelChoice) -> (Process, Secrets) {
+    /// Adds the user's MCP servers that `mode` allows. Returns a notice for each that cannot be had.
+    pub fn add_servers(
+        &mut self,
+        profile: &Profile,
+        mode: Option<&Mode>,
+        directory: &Path,
+    ) -> Result<Vec<String>> {
+        let mut servers = profile.mcp_servers.clone();
+        if profile.project_config {
+            let of_project = mcp_servers::of_project(directory, inherited(profile).environment())?;
+            servers.retain(|server| of_project.iter().all(|other| other.name != server.name));
+            servers.extend(of_project);
+        }
+        let mut notices = Vec::new();
+        for mut server in
+            servers.into_iter().filter(|server| mode.is_none_or(|mode| server.is_allowed_in(mode)))
+        {
+            // The protocol wants a program's absolute path.
+            if let Some(program) = server.address.first_mut().filter(|_| server.transport == "stdio") {
+                let wanted =
+                    if program.contains('/') { directory.join(&*program) } else { PathBuf::from(&*program) };
+                let Some(found) = find_program(profile, &wanted) else {
+                    notices.push(format!(
+                        "The MCP server `{}` is left out: the host cannot find `{program}`.",
+                        server.name
+                    ));
+                    continue;
+                };
+                *program = found.display().to_string();
+            }
+            self.servers.push(server);
+        }
+        Ok(notices)
+    }
+
+    /// The agent's process, and what must not be repeated from its output, which includes `more_secrets`. `meter` is the
+    /// directory of one.
+    pub fn process(
+        &self,
+        choice: &ModelChoice,
+        more_secrets: &[String],
+        meter: Option<&Path>,
+    ) -> (Process, Secrets) {
         let mut environment = self.environment.clone();
-        environment.extend(
-            self.password_variable.clone().map(|name| (name, uuid::Uuid::new_v4().simple().to_string())),
-        );
+        keep_loopback_from_proxies(&mut environment);
+        if let Some(prefix) = self.opencode_prefix {
+            // It locks the side port that the agent opens.
+            environment
+                .insert(format!("{prefix}_SERVER_PASSWORD"), uuid::Uuid::new_v4().simple().to_string());
+            meter.into_iter().for_each(|meter| opencode::add_plugin(&mut environment, prefix, meter));
+        }
         let sounds_secret = |name: &str| {
             ["KEY", "TOKEN", "SECRET", "PASSWORD"].iter().any(|word| name.to_uppercase().ends_with(word))
         };
@@ -150,10 +251,22 @@ impl Launch {
             .filter(|(name, _)| !PUBLIC_HEADERS.contains(&&*name.to_lowercase()))
             .map(|(_, value)| value);
         let secrets = Secrets::new(
-            variables.chain(headers).chain(choice.base_url.iter().filter(|url| holds_credentials(url))),
+            variables
+                .chain(headers)
+                .chain(choice.base_url.iter().filter(|url| holds_credentials(url)))
+                .chain(self.servers.iter().flat_map(|server| &server.secrets))
+                .chain(more_secrets),
         );
         let mut command = self.command.iter();
-        (Process::new(command.next().map_or("", String::as_str)).args(command).envs(environment), secrets)
+        let process = Process::new(command.next().map_or("", String::as_str))
+            .args(command)
+            .raw_envs_of(&self.inherited)
+            .envs(environment);
+        (
+            process
+                .writable(self.writable.iter().map(PathBuf::as_path).chain(meter).map(Path::to_string_lossy)),
+            secrets,
+        )
     }
 
     /// The same program and environment with other arguments in place of `acp`.

@@ -3,21 +3,29 @@
 #![forbid(unsafe_code)]
 
 mod agent;
+mod claude;
+mod codex;
 mod connection;
 mod conversation;
 mod launch;
+mod mcp_servers;
+mod meter;
 mod models;
 mod opencode;
 mod options;
 mod pool;
 mod presets;
+mod private_dir;
 mod redact;
 mod report;
 mod settings;
 #[cfg(test)]
 mod tests;
+mod tool_link;
+mod toolbox;
 mod tools;
 mod turn;
+mod usage;
 
 use std::sync::Arc;
 

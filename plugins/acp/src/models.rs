@@ -12,6 +12,7 @@ use crate::launch::Launch;
 use crate::opencode;
 use crate::options::Setting;
 use crate::pool::Pool;
+use crate::private_dir;
 use crate::settings::Profile;
 
 const LONGEST_LISTING: usize = 64 * 1024 * 1024;
@@ -19,11 +20,15 @@ const LONGEST_LISTING: usize = 64 * 1024 * 1024;
 pub async fn list(context: Context, profile: Arc<Profile>, choice: ModelChoice) -> Result<Models> {
     let mut brief = Brief::default();
     brief.model = choice.clone();
-    let launch = Launch::plan(&profile, &brief, context.caller().directory())?;
+    let launch = Launch::plan(&profile, &brief, context.caller())?;
     let prefix = launch.model_prefix.clone();
     let _alone = context.state::<Pool>()?.listing.lock().await;
-    let models = match profile.preset.and_then(|preset| preset.opencode_prefix) {
-        Some(_) => from_command(&context, &profile.name, launch, &choice).await?,
+    let [older, newer] = opencode::LISTINGS.map(|verb| launch.clone().with_verb(verb));
+    let models = match launch.opencode_prefix {
+        Some(_) => match from_command(&context, &profile.name, older, &choice).await {
+            Err(error) => from_command(&context, &profile.name, newer, &choice).await.or(Err(error))?,
+            Ok(models) => models,
+        },
         None => from_session(&context, &profile.name, launch, &choice).await?,
     };
     Ok(models
@@ -34,7 +39,7 @@ pub async fn list(context: Context, profile: Arc<Profile>, choice: ModelChoice) 
 
 /// The protocol carries only ids and names.
 async fn from_session(context: &Context, name: &str, launch: Launch, choice: &ModelChoice) -> Result<Models> {
-    let mut agent = Agent::start(context, name, launch, choice, false).await?;
+    let mut agent = Agent::start(context, name, launch, choice, None).await?;
     agent.new_session(context).await?;
     let describe = |(id, name): &(String, Option<String>)| {
         let mut info = ModelInfo::default();
@@ -46,7 +51,10 @@ async fn from_session(context: &Context, name: &str, launch: Launch, choice: &Mo
 
 /// opencode's own listing also has sizes and prices.
 async fn from_command(context: &Context, name: &str, launch: Launch, choice: &ModelChoice) -> Result<Models> {
-    let (process, secrets) = launch.with_verb(&["models", "--verbose"]).process(choice);
+    let (process, secrets) = launch.process(choice, &[], None);
+    // opencode 1 may exit with a lock still held there, for which the next agent would wait a minute.
+    let state = private_dir::create("hotplate-listing-")?;
+    let process = process.envs([("XDG_STATE_HOME", state.path().to_string_lossy())]);
     let (mut child, mut listing, mut noise) = (context.spawn(process).await, Vec::new(), Noise::default());
     while listing.len() <= LONGEST_LISTING {
         match child.next().await? {

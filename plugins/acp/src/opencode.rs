@@ -1,4 +1,4 @@
-//! Configuring opencode and its fork Kilo, which both read a JSON document from their environment.
+//! Configuring opencode 1 and 2, and the fork Kilo, which all read a JSON document from their environment.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -7,12 +7,15 @@ use hotplate_protocol::provider::Provider;
 use hotplate_runner::{Brief, Mode, ModelChoice, ModelInfo, Models};
 use hotplate_sdk::prelude::*;
 
+use crate::connection::items;
 use crate::launch::NO_KEY;
 use crate::settings::Profile;
 
 /// For a model that is in no catalogue. Without a context size the agent reports no cost.
 const DEFAULT_CONTEXT: u64 = 128_000;
 const DEFAULT_OUTPUT: i64 = 16_384;
+/// Lists the variables that our plugin unsets.
+const UNTIL_STARTED: &str = "HOTPLATE_UNTIL_STARTED";
 
 /// Sets the agent's variables, and returns what it will put before the ids of the provider's models.
 pub fn configure(
@@ -38,9 +41,22 @@ pub fn configure(
         let guide = json!(directory.join("AGENTS.md"));
         ours["instructions"] = own.chain([&guide]).filter(|path| !has_substitution(path)).cloned().collect();
     }
+    if !brief.tools.is_empty() {
+        // A question may wait for hours. This is the longest that JavaScript can, about 24 days.
+        ours["experimental"]["mcp_timeout"] = i32::MAX.into();
+    }
     let mut model_prefix = String::new();
     if let Some(provider) = provider {
         let (id, entry) = provider_entry(provider, choice)?;
+        let is_unpriced = |model: &Value| model["cost"]["input"] == 0.0 && model["cost"]["output"] == 0.0;
+        if brief.max_cost.is_some()
+            && choice.model.as_ref().is_some_and(|model| is_unpriced(&entry["models"][model]))
+        {
+            return Err(Error::failed(
+                "allowedMaxCost cannot be kept, because the model's prices are not known; with the provider `openai`, give \
+                 them in openAiCustomModelInfo",
+            ));
+        }
         model_prefix = format!("{id}/");
         (ours["enabled_providers"], ours["provider"]) = (json!([id]), json!({ id: entry }));
         if let Some(model) = &choice.model {
@@ -54,11 +70,61 @@ pub fn configure(
         ));
     }
     environment.remove(&format!("{prefix}_PERMISSION"));
-    // The last rule that matches wins, so none of the user's may be left after ours.
-    document.as_object_mut().map(|document| document.remove("permission"));
+    drop_own_rules(&mut document);
     merge(&mut document, ours);
+    restate_for_version_2(&mut document);
     environment.insert(variable, document.to_string());
     Ok(model_prefix)
+}
+
+/// The last rule that matches wins, so none of the user's may be left after ours.
+fn drop_own_rules(document: &mut Value) {
+    let drop_from = |table: &mut Value| {
+        table.as_object_mut().into_iter().for_each(|table| {
+            table.retain(|key, _| !["permission", "permissions", "tools"].contains(&&**key))
+        });
+    };
+    drop_from(document);
+    for key in ["agent", "agents", "mode"] {
+        document
+            .get_mut(key)
+            .and_then(Value::as_object_mut)
+            .into_iter()
+            .flat_map(|agents| agents.values_mut())
+            .for_each(drop_from);
+    }
+}
+
+/// opencode 2 reads our entry for an agent only if the user has none in its own form.
+fn restate_for_version_2(document: &mut Value) {
+    let ours = document["agent"].clone();
+    for (name, entry) in document.get_mut("agents").and_then(Value::as_object_mut).into_iter().flatten() {
+        let rule = |(tool, effect): (&String, &Value)| {
+            let renamed = [("bash", "shell"), ("task", "subagent")].into_iter().find(|(old, _)| old == tool);
+            json!({ "action": renamed.map_or(&**tool, |(_, new)| new), "resource": "*", "effect": effect })
+        };
+        if let Some(rules) = ours[name]["permission"].as_object() {
+            merge(entry, json!({ "permissions": Vec::from_iter(rules.iter().map(rule)) }));
+        }
+    }
+}
+
+/// Has the agent load the plugin in `directory`.
+pub fn add_plugin(environment: &mut BTreeMap<String, String>, prefix: &str, directory: &Path) {
+    let content = environment.entry(format!("{prefix}_CONFIG_CONTENT")).or_default();
+    let mut document: Value = serde_json::from_str(content).unwrap_or_default();
+    let plugins: Vec<_> = items(&document["plugin"])
+        .cloned()
+        .chain([json!(format!("file://{}", directory.display()))])
+        .collect();
+    merge(&mut document, json!({ "plugin": plugins }));
+    *content = document.to_string();
+    // With any plugin, opencode 1 starts only once it has fetched a package of its own. Offline, that would take minutes.
+    let impatience = [("npm_config_fetch_retries", "0"), ("npm_config_fetch_timeout", "10000")];
+    let added: Vec<_> = impatience.into_iter().filter(|(name, _)| !environment.contains_key(*name)).collect();
+    let names: Vec<_> = added.iter().map(|(name, _)| *name).chain([UNTIL_STARTED]).collect();
+    environment.insert(UNTIL_STARTED.to_owned(), names.join(" "));
+    environment.extend(added.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())));
 }
 
 fn has_substitution(value: &Value) -> bool {
@@ -84,6 +150,15 @@ fn behaviour(profile: &Profile, mode: Option<&Mode>) -> Value {
         "skill": "allow",
         "todowrite": "allow",
     });
+    // By name too, since a rule for one of them in the user's own file would outrank `*`.
+    for tool in ["bash", "edit", "glob", "grep", "list", "read", "webfetch", "websearch"] {
+        permission[tool] = "ask".into();
+    }
+    // With these opencode 2 could move its session to another directory, or call MCP tools from a script, for which
+    // it asks leave without saying which.
+    for tool in ["opencode_*", "execute"] {
+        permission[tool] = "deny".into();
+    }
     // These wait for an answer that the protocol never carries, and would hang the turn.
     for tool in ["task", "question", "suggest", "plan_enter", "plan_exit", "interactive_terminal"] {
         permission[tool] = "deny".into();
@@ -170,21 +245,26 @@ fn model_entry(choice: &ModelChoice) -> Value {
     })
 }
 
-/// Reads the output of `models --verbose`: for each model a line with its id, then an indented JSON object.
+/// How opencode 1 lists its models, and how opencode 2 does. Each fails at once with the other's.
+pub const LISTINGS: [&[&str]; 2] = [&["models", "--verbose"], &["api", "--standalone", "GET", "/api/model"]];
+
+/// The first listing has a line with each model's id, then an indented JSON object. The second is one object.
 pub fn parse_models(listing: &str) -> Models {
     let objects = listing.match_indices("\n{").filter_map(|(at, _)| {
         serde_json::Deserializer::from_str(&listing[at..]).into_iter::<Value>().next()?.ok()
     });
+    let whole: Value = serde_json::from_str(listing).unwrap_or_default();
     let describe = |model: Value| {
-        let mut info = ModelInfo::default();
+        let (mut info, inputs) = (ModelInfo::default(), &model["capabilities"]["input"]);
+        let cost = model["cost"].get(0).unwrap_or(&model["cost"]);
         (info.context_window, info.max_tokens) =
             (model["limit"]["context"].as_u64().unwrap_or(0), model["limit"]["output"].as_i64());
-        (info.input_price, info.output_price) =
-            (model["cost"]["input"].as_f64(), model["cost"]["output"].as_f64());
-        info.supports_prompt_cache = model["cost"]["cache"]["read"].as_f64().is_some_and(|price| price > 0.0);
-        (info.supports_images, info.description) =
-            (model["capabilities"]["input"]["image"].as_bool(), model["name"].as_str().map(Into::into));
+        (info.input_price, info.output_price) = (cost["input"].as_f64(), cost["output"].as_f64());
+        info.supports_prompt_cache = cost["cache"]["read"].as_f64().is_some_and(|price| price > 0.0);
+        info.supports_images =
+            inputs.as_array().map(|kinds| kinds.contains(&json!("image"))).or(inputs["image"].as_bool());
+        info.description = model["name"].as_str().map(Into::into);
         Some((format!("{}/{}", model["providerID"].as_str()?, model["id"].as_str()?), info))
     };
-    objects.filter_map(describe).collect()
+    objects.chain(items(&whole["data"]).cloned()).filter_map(describe).collect()
 }

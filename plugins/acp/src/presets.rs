@@ -1,5 +1,8 @@
 //! The agents that need no configuration.
 
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
 pub struct Preset {
     pub name: &'static str,
     pub command: &'static [&'static str],
@@ -11,8 +14,38 @@ pub struct Preset {
     pub providers: Option<&'static [&'static str]>,
     /// Globs of its own environment variables.
     pub variables: &'static [&'static str],
+    /// The variable that says where it keeps its own files, and where they are below the home directory otherwise.
+    pub home: Option<(&'static str, &'static str)>,
     /// For opencode and its forks, what their variables start with.
     pub opencode_prefix: Option<&'static str>,
+}
+
+impl Preset {
+    /// Creates the directories that the agent cannot start without, and returns those that it writes in.
+    pub fn prepare_own_files(&self, environment: &BTreeMap<String, String>) -> std::io::Result<Vec<PathBuf>> {
+        let named =
+            |variable: &str| environment.get(variable).map(Path::new).filter(|path| path.is_absolute());
+        let located = |(variable, below_home): (&str, &str)| {
+            named(variable).map(Path::to_owned).or_else(|| Some(named("HOME")?.join(below_home)))
+        };
+        let xdg = |place| self.opencode_prefix.and(located(place)).map(|base| base.join(self.name));
+        let kept_by_opencode = [
+            ("XDG_DATA_HOME", ".local/share"),
+            ("XDG_STATE_HOME", ".local/state"),
+            ("XDG_CACHE_HOME", ".cache"),
+        ];
+        let kilos_policy = xdg(kept_by_opencode[1])
+            .filter(|_| self.name == "kilo")
+            .map(|state| state.with_file_name("kilo-sandbox-policy"));
+        let written: Vec<_> = kept_by_opencode
+            .into_iter()
+            .filter_map(xdg)
+            .chain(kilos_policy)
+            .chain(self.home.and_then(located))
+            .collect();
+        written.iter().chain(&xdg(("XDG_CONFIG_HOME", ".config"))).try_for_each(std::fs::create_dir_all)?;
+        Ok(written)
+    }
 }
 
 /// In the order in which they are looked for.
@@ -20,10 +53,11 @@ pub const PRESETS: [Preset; 5] = [
     Preset {
         name: "opencode",
         command: &["opencode", "acp"],
-        package: "opencode-ai",
+        package: "@opencode/cli",
         modes: ["plan", "build", "plan", "build", "build"],
         providers: None,
         variables: &["OPENCODE_*"],
+        home: None,
         opencode_prefix: Some("OPENCODE"),
     },
     Preset {
@@ -34,6 +68,7 @@ pub const PRESETS: [Preset; 5] = [
         modes: ["plan", "code", "ask", "debug", "code"],
         providers: None,
         variables: &["KILO_*"],
+        home: None,
         opencode_prefix: Some("KILO"),
     },
     Preset {
@@ -43,6 +78,7 @@ pub const PRESETS: [Preset; 5] = [
         modes: ["plan", "default", "plan", "default", "default"],
         providers: Some(&["gemini"]),
         variables: &["GOOGLE_CLOUD_*"],
+        home: Some(("", ".gemini")),
         opencode_prefix: None,
     },
     Preset {
@@ -52,6 +88,7 @@ pub const PRESETS: [Preset; 5] = [
         modes: ["plan", "default", "plan", "default", "default"],
         providers: Some(&["anthropic"]),
         variables: &["CLAUDE_CONFIG_DIR"],
+        home: Some(("CLAUDE_CONFIG_DIR", ".claude")),
         opencode_prefix: None,
     },
     Preset {
@@ -62,6 +99,7 @@ pub const PRESETS: [Preset; 5] = [
         // It would write a key to disk, and might send its own login to a base URL.
         providers: Some(&[]),
         variables: &["CODEX_HOME"],
+        home: Some(("CODEX_HOME", ".codex")),
         opencode_prefix: None,
     },
 ];

@@ -2,11 +2,15 @@
 
 use std::collections::HashMap;
 
-use hotplate_runner::{ToolKind, Update, Usage};
+use hotplate_runner::{PlanStep, ToolKind, Update};
 use hotplate_sdk::prelude::*;
 
+use crate::connection::items;
+use crate::meter::Reading;
 use crate::redact::Secrets;
+use crate::toolbox::shortened;
 use crate::tools::{ToolCall, output_in};
+use crate::usage::{Requests, Totals};
 
 /// An answer is repeated in one event, so it must stay well inside a frame.
 const LONGEST_ANSWER: usize = 1024 * 1024;
@@ -17,8 +21,8 @@ const LONGEST_TOOL_ERROR: usize = 2000;
 #[serde(default, rename_all = "camelCase")]
 pub struct Token {
     pub session: String,
-    /// The session's cost so far, which agents report as a running total.
-    pub cost: f64,
+    #[serde(flatten)]
+    pub totals: Totals,
     /// The mode that the session began in.
     pub first_mode: Option<String>,
     /// The last prompt came with a role or instructions.
@@ -36,23 +40,37 @@ pub struct Reporter {
     context: Context,
     secrets: Secrets,
     pub token: Token,
+    /// The names of the agent's MCP servers.
+    pub servers: Vec<String>,
     /// Those that have not ended.
     pub calls: HashMap<String, ToolCall>,
     /// The latest stream, and its end that may be the start of a secret.
     stream: Option<(Stream, String)>,
     /// The latest unbroken run of text.
     pub answer: String,
+    /// The agent's id of the message that is being streamed.
+    message_id: Value,
+    pub requests: Requests,
+    /// The command lines that `tasks` has been told are running.
+    running: Vec<String>,
+    /// The agent has started a command that may outlast the turn.
+    pub has_background_work: bool,
 }
 
 impl Reporter {
-    pub fn new(context: &Context, secrets: Secrets, token: Token) -> Self {
+    pub fn new(context: &Context, secrets: Secrets, token: Token, servers: Vec<String>) -> Self {
         Self {
             context: context.clone(),
             secrets,
             token,
+            servers,
             calls: HashMap::new(),
             stream: None,
             answer: String::new(),
+            message_id: Value::Null,
+            requests: Requests::default(),
+            running: Vec::new(),
+            has_background_work: false,
         }
     }
 
@@ -106,13 +124,64 @@ impl Reporter {
     }
 
     pub async fn take(&mut self, update: &Value) -> Result<()> {
-        match update["sessionUpdate"].as_str().unwrap_or_default() {
-            "agent_message_chunk" => self.take_content(Stream::Text, &update["content"]).await,
-            "agent_thought_chunk" => self.take_content(Stream::Reasoning, &update["content"]).await,
+        let kind = update["sessionUpdate"].as_str().unwrap_or_default();
+        if ["agent_message_chunk", "agent_thought_chunk", "tool_call"].contains(&kind) {
+            self.note_work_of_model().await?;
+        }
+        match kind {
+            "agent_message_chunk" => self.take_chunk(Stream::Text, update).await,
+            "agent_thought_chunk" => self.take_chunk(Stream::Reasoning, update).await,
             "tool_call" | "tool_call_update" => self.take_tool(update).await,
             "usage_update" => self.take_cost(update).await,
+            "plan" => self.take_plan(&update["entries"]).await,
             _ => Ok(()),
         }
+    }
+
+    /// Without a meter, this is the only sign of a further request.
+    pub async fn note_work_of_model(&mut self) -> Result<()> {
+        self.requests.has_answer = true;
+        if std::mem::take(&mut self.requests.is_between) && !self.requests.is_metered {
+            self.requests.has_made_several = true;
+            self.send(Update::Request).await?;
+        }
+        Ok(())
+    }
+
+    async fn take_chunk(&mut self, stream: Stream, update: &Value) -> Result<()> {
+        let id = &update["messageId"];
+        if !id.is_null()
+            && std::mem::replace(&mut self.message_id, id.clone()) != *id
+            && self.stream.is_some()
+        {
+            self.send(Update::EndOfMessage).await?;
+        }
+        self.take_content(stream, &update["content"]).await
+    }
+
+    /// An agent may announce a command before it asks for it, so while it is asking only those that were approved count.
+    pub async fn note_running(&mut self, is_asking: bool) -> Result<()> {
+        let is_running = |call: &&ToolCall| {
+            call.kind() == ToolKind::Execute
+                && !call.was_rejected
+                && (call.was_approved || !(is_asking || call.is_pending()))
+        };
+        let lines = self.calls.values().filter(is_running).filter_map(ToolCall::command);
+        let mut lines: Vec<_> =
+            lines.map(|line| format!("{:.LONGEST_TOOL_ERROR$}", self.secrets.mask(&line))).collect();
+        lines.sort();
+        if lines != self.running {
+            self.running.clone_from(&lines);
+            self.context.progress(&Update::Running(lines)).await?;
+        }
+        Ok(())
+    }
+
+    async fn take_plan(&mut self, entries: &Value) -> Result<()> {
+        let text = |value: &Value| self.secrets.mask(value.as_str().unwrap_or_default());
+        let step =
+            |entry: &Value| PlanStep { content: text(&entry["content"]), status: text(&entry["status"]) };
+        self.send(Update::Plan(items(entries).map(step).collect())).await
     }
 
     async fn take_content(&mut self, stream: Stream, block: &Value) -> Result<()> {
@@ -136,8 +205,21 @@ impl Reporter {
         let id = update["toolCallId"].as_str().unwrap_or_default();
         let mut call = self.calls.remove(id).unwrap_or_default();
         call.learn(update);
-        let (has_failed, output) = (update["status"] == "failed", output_in(update));
+        call.recognise(&self.servers);
+        // Codex sends a command's output in pieces, and in no standard field.
+        let piece = update["_meta"]["terminal_output_delta"]["data"].as_str();
+        let (has_failed, output) =
+            (update["status"] == "failed", piece.map_or_else(|| output_in(update), Into::into));
         let has_ended = has_failed || update["status"] == "completed";
+        self.requests.is_between = has_ended && self.calls.is_empty();
+        self.has_background_work |= update["status"] == "completed" && call.is_in_background();
+        if call.is_ours() {
+            self.calls.extend((!has_ended).then(|| (id.to_owned(), call)));
+            return self.end_stream().await;
+        }
+        if let Some(plan) = call.plan().filter(|_| update["status"] == "completed") {
+            return self.take_plan(plan).await;
+        }
         let is_printing = call.kind() == ToolKind::Execute
             && !output.is_empty()
             && !call.was_rejected
@@ -148,7 +230,9 @@ impl Reporter {
             self.send(Update::ToolUnasked(call.shown.insert(tool).clone())).await?;
         }
         if is_printing {
-            self.add_to(Stream::Output, &call.fresh_output(output.clone(), has_ended)).await?;
+            let fresh =
+                if piece.is_some() { output.clone() } else { call.fresh_output(output.clone(), has_ended) };
+            self.add_to(Stream::Output, &fresh).await?;
         }
         for item in update["content"]
             .as_array()
@@ -161,6 +245,9 @@ impl Reporter {
         if !has_ended {
             self.calls.insert(id.to_owned(), call);
         } else if let Some(tool) = call.shown.filter(|_| !call.was_rejected) {
+            if tool.mcp.is_some() {
+                self.send(Update::McpResponse(shortened(self.secrets.mask(&output)))).await?;
+            }
             let error = has_failed.then(|| format!("{:.LONGEST_TOOL_ERROR$}", self.secrets.mask(&output)));
             self.send(Update::ToolEnded(tool, error)).await?;
         }
@@ -168,26 +255,32 @@ impl Reporter {
     }
 
     async fn take_cost(&mut self, update: &Value) -> Result<()> {
-        let mut usage = Usage::default();
-        usage.context_tokens = update["used"].as_u64().filter(|&used| used > 0);
-        if let Some(total) = update["cost"]["amount"].as_f64() {
-            // An agent that has been restarted may count from zero again.
-            usage.cost = if total >= self.token.cost { total - self.token.cost } else { total };
-            self.token.cost = total;
-            self.save_token().await?;
-        }
+        let usage = self.token.totals.take_update(update);
+        self.requests.has_cost |= update["cost"]["amount"].is_number();
+        self.save_token().await?;
         self.context.progress(&Update::Usage(usage)).await
     }
 
-    /// Takes the `usage` of a prompt's result.
-    pub async fn take_tokens(&mut self, counts: &Value) -> Result<()> {
-        let sum =
-            |keys: &[&str]| keys.iter().filter_map(|key| counts[key].as_u64()).fold(0, u64::saturating_add);
-        let mut usage = Usage::default();
-        (usage.tokens_in, usage.tokens_out) = (
-            sum(&["inputTokens", "cachedReadTokens", "cachedWriteTokens"]),
-            sum(&["outputTokens", "thoughtTokens"]),
-        );
+    pub async fn take_reading(&mut self, reading: &Reading) -> Result<()> {
+        if let Some(failure) = &reading.failure {
+            self.requests.is_retrying = true;
+            self.send(Update::Retrying(format!("{:.LONGEST_TOOL_ERROR$}", self.secrets.mask(failure))))
+                .await?;
+        }
+        if let Some(usage) = self.token.totals.take_reading(reading) {
+            self.requests.is_owed_reading = false;
+            self.save_token().await?;
+            self.context.progress(&Update::Usage(usage)).await?;
+        }
+        Ok(())
+    }
+
+    /// Takes the `usage` of a prompt's result, which from some agents `is_of_last_request` only.
+    pub async fn take_tokens(&mut self, counts: &Value, is_of_last_request: bool) -> Result<()> {
+        let (mut usage, Requests { has_cost, has_made_several, .. }) =
+            (self.token.totals.take_result(counts), &self.requests);
+        usage.partial = !has_cost || usage.tokens_in == 0 || (is_of_last_request && *has_made_several);
+        self.save_token().await?;
         self.send(Update::Usage(usage)).await
     }
 }

@@ -9,6 +9,7 @@ use hotplate_protocol::did_you_mean;
 use hotplate_runner::BUILT_IN_MODES;
 use hotplate_sdk::prelude::*;
 
+use crate::mcp_servers::{Server, ServerTable};
 use crate::presets::{PRESETS, Preset};
 
 /// The agents that this was measured with take 500 to 750 MB each.
@@ -26,6 +27,7 @@ pub struct Settings {
     silence_timeout: Option<Duration>,
     pass_env: Vec<String>,
     env: BTreeMap<String, Secret>,
+    mcp_servers: BTreeMap<String, ServerTable>,
     agents: BTreeMap<String, AgentTable>,
 }
 
@@ -59,6 +61,7 @@ pub struct Profile {
     pub modes: BTreeMap<String, String>,
     /// The agent may load configuration and plugins from the task's directory.
     pub project_config: bool,
+    pub mcp_servers: Vec<Server>,
 }
 
 impl Profile {
@@ -76,7 +79,8 @@ impl Settings {
         let limits = Limits {
             max_agents: self.max_agents.map_or(DEFAULT_MAX_AGENTS, NonZeroU16::get),
             idle: or_seconds(self.idle_timeout, 300),
-            start: or_seconds(self.start_timeout, 60),
+            // After opencode 1 has been killed while it starts, the next may wait a minute for its lock.
+            start: or_seconds(self.start_timeout, 90),
             silence: or_seconds(self.silence_timeout, 600),
         };
         let mut agents = std::mem::take(&mut self.agents);
@@ -113,6 +117,11 @@ impl Settings {
             pass_env: [&self.pass_env[..], &table.pass_env].concat(),
             env: self.env.clone().into_iter().chain(table.env).collect(),
             project_config: table.project_config,
+            mcp_servers: self
+                .mcp_servers
+                .iter()
+                .map(|(name, table)| table.resolve(name))
+                .collect::<Result<_>>()?,
             name,
             preset,
             command,

@@ -3,10 +3,11 @@
 
 use std::time::Duration;
 
-use hotplate_runner::{Tool, ToolKind};
+use hotplate_runner::{McpTool, Tool, ToolKind};
 use hotplate_sdk::prelude::*;
 
 use crate::connection::items;
+use crate::mcp_servers::{OURS, tool_titled};
 
 /// Keeps an ask well inside a frame.
 const LONGEST_CONTENT: usize = 1024 * 1024;
@@ -20,13 +21,20 @@ pub struct ToolCall {
     /// As it was asked for, or reported as running unasked.
     pub shown: Option<Tool>,
     pub was_rejected: bool,
+    /// Kept from when it was first known, since its title may change.
+    mcp: Option<McpTool>,
     output_shown: String,
+    pub was_approved: bool,
 }
 
 impl ToolCall {
+    pub fn is_pending(&self) -> bool {
+        self.fields.get("status").is_some_and(|status| status == "pending")
+    }
+
     pub fn learn(&mut self, news: &Value) {
         let says_nothing = [json!(null), json!(""), json!([]), json!({})];
-        for key in ["kind", "title", "locations", "rawInput", "content"] {
+        for key in ["kind", "title", "locations", "rawInput", "content", "status"] {
             match (self.fields.get_mut(key), &news[key]) {
                 // A permission request repeats only part of the input.
                 (Some(Value::Object(known)), Value::Object(more)) => known.extend(more.clone()),
@@ -34,6 +42,25 @@ impl ToolCall {
                 (_, value) => drop(self.fields.insert(key.to_owned(), value.clone())),
             }
         }
+    }
+
+    /// Other kinds of tool have titles that the model chooses.
+    pub fn recognise(&mut self, servers: &[String]) {
+        if self.field("kind").as_str().is_some_and(|kind| kind != "other") {
+            self.mcp = None;
+        } else if self.mcp.is_none() {
+            self.mcp = self.field("title").as_str().and_then(|title| tool_titled(title, servers));
+        }
+    }
+
+    /// One of its task's own tools, which is approved and shown when the call itself comes.
+    pub fn is_ours(&self) -> bool {
+        self.mcp.as_ref().is_some_and(|tool| tool.server == OURS)
+    }
+
+    /// opencode has a tool for its plan, and does not send the protocol's update.
+    pub fn plan(&self) -> Option<&Value> {
+        Some(&self.field("rawInput")["todos"]).filter(|todos| todos.is_array() && self.mcp.is_none())
     }
 
     /// What a permission request says of this call. It is the more exact where it says anything.
@@ -62,6 +89,7 @@ impl ToolCall {
         match self.kind() {
             ToolKind::Read | ToolKind::Edit => !self.paths().is_empty(),
             ToolKind::Execute => self.command().is_some(),
+            _ if self.mcp.is_some() => self.fields.contains_key("rawInput"),
             _ => self.fields.contains_key("kind"),
         }
     }
@@ -75,6 +103,7 @@ impl ToolCall {
             return ["workdir", "cwd"]
                 .iter()
                 .find_map(|key| self.field("rawInput")[key].as_str())
+                .or(self.geminis_directory())
                 .map(Into::into)
                 .into_iter()
                 .collect();
@@ -98,8 +127,28 @@ impl ToolCall {
         paths
     }
 
-    fn command(&self) -> Option<String> {
-        let command = &self.field("rawInput")["command"];
+    /// Gemini sends no input. Its title is the exact command line, and a note says where that runs.
+    fn geminis_directory(&self) -> Option<&str> {
+        let note = self.field("content")[0]["content"]["text"]
+            .as_str()
+            .filter(|_| self.field("rawInput").is_null())?;
+        let rest = note.strip_prefix("[current working directory ").or_else(|| note.strip_prefix("[in "))?;
+        rest.split_once("] (").map(|(directory, _)| directory).or_else(|| Some(rest.rsplit_once(']')?.0))
+    }
+
+    /// Whether the agent is to go on while the command runs.
+    pub fn is_in_background(&self) -> bool {
+        ["run_in_background", "is_background"].iter().any(|key| self.field("rawInput")[key] == true)
+            || (self.field("rawInput").is_null()
+                && self.field("content").to_string().contains("[background]"))
+    }
+
+    pub fn command(&self) -> Option<String> {
+        let command = if self.geminis_directory().is_some() {
+            self.field("title")
+        } else {
+            &self.field("rawInput")["command"]
+        };
         let Some(words) = command.as_array() else { return command.as_str().map(Into::into) };
         match words.iter().map(Value::as_str).collect::<Option<Vec<_>>>()?[..] {
             ["sh" | "bash" | "zsh" | "/bin/sh" | "/bin/bash" | "/bin/zsh", "-c" | "-lc", script] => {
@@ -122,6 +171,7 @@ impl ToolCall {
         };
         match (self.diffs().next(), self.field("rawInput")) {
             (Some(_), _) => self.diffs().map(unified).collect(),
+            (None, Value::Null) if self.mcp.is_some() => "{}".to_owned(),
             (None, Value::Null) => String::new(),
             (None, input) => input["diff"].as_str().map_or_else(|| input.to_string(), Into::into),
         }
@@ -135,7 +185,7 @@ impl ToolCall {
             (self.command().as_deref().map(&mask), self.paths().iter().map(|path| mask(path)).collect());
         tool.creates = self.diffs().next().is_some()
             && self.diffs().all(|diff| diff["oldText"].as_str().is_none_or(str::is_empty));
-        tool.content = mask(&self.content());
+        (tool.content, tool.mcp) = (mask(&self.content()), self.mcp.clone());
         if tool.content.len() > LONGEST_CONTENT {
             let kept = tool.content.floor_char_boundary(LONGEST_CONTENT);
             tool.content.replace_range(
@@ -168,5 +218,9 @@ pub fn output_in(update: &Value) -> String {
     let raw = [&update["rawOutput"], &update["rawOutput"]["output"], &update["rawOutput"]["error"]]
         .into_iter()
         .find_map(Value::as_str);
-    if text.is_empty() { raw.unwrap_or_default().to_owned() } else { text }
+    // Claude puts a command's output in a Markdown fence.
+    match raw {
+        Some(raw) if text.is_empty() || text.starts_with("```console\n") => raw.to_owned(),
+        _ => text,
+    }
 }

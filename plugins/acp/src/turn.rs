@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures_util::future::OptionFuture;
 use hotplate_runner::{Brief, DEFAULT_MODE, Mode, Outcome, Turn, Update, Verdict};
 use hotplate_sdk::prelude::*;
 use tokio_util::sync::CancellationToken;
@@ -13,6 +14,8 @@ use crate::options::Setting;
 use crate::pool::Pool;
 use crate::report::{Reporter, Token};
 use crate::settings::Profile;
+use crate::toolbox::{Remark, Toolbox};
+use crate::usage::Totals;
 
 /// An agent that is told why a tool was refused may try another way, but not for ever.
 const MOST_AUTOMATIC_FOLLOW_UPS: usize = 5;
@@ -25,20 +28,21 @@ pub async fn run(context: Context, profile: Arc<Profile>, turn: Turn) -> Result<
     tokio::spawn(async move {
         let Ok(pool) = context.state::<Pool>() else { return };
         let _seat = pool.seat(&turn.task_id).await;
-        let (mut agent, token, text) =
+        let Prepared { mut agent, token, text, is_capped } =
             match cancelled.run_until_cancelled(prepare(&context, &profile, &turn)).await {
                 Some(Ok(prepared)) => prepared,
                 Some(Err(error)) => return drop(finish.send(Err(error))),
                 None => return,
             };
-        let reporter = Reporter::new(&context, agent.connection.secrets.clone(), token);
-        let mut conversation = Conversation::new(&context, &mut agent, reporter);
+        let servers = agent.servers().0.iter().map(|server| server.name.clone()).collect();
+        let reporter = Reporter::new(&context, agent.connection.secrets.clone(), token, servers);
+        let mut conversation = Conversation::new(&context, &mut agent, reporter, is_capped);
         if let Some(outcome) =
             cancelled.run_until_cancelled(converse(&mut conversation, text, turn.images)).await
         {
             let _ = finish.send(outcome);
         }
-        if conversation.wind_down().await {
+        if conversation.wind_down().await && turn.depth == 0 {
             pool.park(&context, &turn.task_id, agent);
         }
     });
@@ -47,10 +51,21 @@ pub async fn run(context: Context, profile: Arc<Profile>, turn: Turn) -> Result<
         .map_err(|_| Error::failed("the acp plugin failed during this turn; the host's log has the cause"))?
 }
 
-/// Returns the agent, ready, with its token and the text of its first prompt.
-async fn prepare(context: &Context, profile: &Profile, turn: &Turn) -> Result<(Agent, Token, String)> {
+struct Prepared {
+    agent: Agent,
+    token: Token,
+    /// Of the turn's first prompt.
+    text: String,
+    is_capped: bool,
+}
+
+async fn prepare(context: &Context, profile: &Profile, turn: &Turn) -> Result<Prepared> {
     let brief = hotplate_runner::brief(context).await?;
-    let launch = Launch::plan(profile, &brief, context.caller().directory())?;
+    let mut launch = Launch::plan(profile, &brief, context.caller())?;
+    let notices = match brief.without_mcp_servers {
+        true => Vec::new(),
+        false => launch.add_servers(profile, brief.mode.as_ref(), context.caller().directory())?,
+    };
     let mut token: Token =
         turn.resume.clone().and_then(|token| serde_json::from_value(token).ok()).unwrap_or_default();
     // One that missed a turn, which another host may have run, no longer knows the conversation.
@@ -64,14 +79,18 @@ async fn prepare(context: &Context, profile: &Profile, turn: &Turn) -> Result<(A
         .and_then(|mut agent| agent.is_alive().then_some(agent));
     let mut sections = Vec::new();
     let mut agent = match warm {
-        Some(agent) => agent,
+        Some(mut agent) => hand_over_tools(context, &mut agent, turn).await.map(|()| agent)?,
         None => {
-            let mut agent = Agent::start(context, &profile.name, launch, &brief.model, true).await?;
+            let mut agent =
+                Agent::start(context, &profile.name, launch, &brief.model, Some(turn.depth)).await?;
+            note_missing_servers(context, &agent, notices).await?;
+            hand_over_tools(context, &mut agent, turn).await?;
             if token.session.is_empty() || !agent.reopen_session(context, &token.session).await? {
                 agent.new_session(context).await?;
                 token = Token {
                     session: agent.session.clone(),
                     first_mode: agent.options.get(Setting::Mode).current.clone(),
+                    totals: Totals::of_new_session(),
                     ..Token::default()
                 };
                 sections.extend(history_for(context, profile, turn).await?);
@@ -92,8 +111,30 @@ async fn prepare(context: &Context, profile: &Profile, turn: &Turn) -> Result<(A
     } else if was_instructed {
         sections.push("<instructions>\nThe role and instructions that came with earlier messages no longer apply.\n</instructions>".to_owned());
     }
+    sections.extend(brief.news.iter().map(|news| format!("<notice>\n{news}\n</notice>")));
     sections.push(brief.prompt);
-    Ok((agent, token, sections.join("\n\n")))
+    hotplate_runner::checkpoint(context).await;
+    let is_capped = brief.max_requests.or(brief.max_cost).is_some();
+    Ok(Prepared { agent, token, text: sections.join("\n\n"), is_capped })
+}
+
+async fn note_missing_servers(context: &Context, agent: &Agent, mut notices: Vec<String>) -> Result<()> {
+    let name = &agent.connection.name;
+    notices.extend(agent.servers().1.iter().map(|server| {
+        format!("The MCP server `{}` is left out: {name} takes none over {}.", server.name, server.transport)
+    }));
+    for notice in notices {
+        context.progress(&Update::Notice(notice)).await?;
+    }
+    Ok(())
+}
+
+async fn hand_over_tools(context: &Context, agent: &mut Agent, turn: &Turn) -> Result<()> {
+    let Some(link) = &mut agent.tool_link else { return Ok(()) };
+    let toolbox =
+        Toolbox::new(context, &turn.task_id, agent.launch.tools.clone(), agent.connection.secrets.clone());
+    toolbox.note_unmatched().await?;
+    link.begin_turn(context, toolbox).await
 }
 
 async fn history_for(context: &Context, profile: &Profile, turn: &Turn) -> Result<Option<String>> {
@@ -196,11 +237,24 @@ async fn converse(
     let mut automatic_follow_ups = 0;
     loop {
         conversation.prompt(&text, &images).await?;
-        let remarks = std::mem::take(&mut conversation.remarks);
-        if remarks.is_empty() {
+        let (mut remarks, mut late) = (std::mem::take(&mut conversation.remarks), Vec::new());
+        for remark in OptionFuture::from(conversation.toolbox().as_deref().map(Toolbox::settle))
+            .await
+            .unwrap_or_default()
+        {
+            match remark {
+                Remark::OnApproval(verdict) => remarks.push(verdict),
+                Remark::Late(outcome) => late.push(outcome),
+            }
+        }
+        if remarks.is_empty() && late.is_empty() {
+            if conversation.reporter.has_background_work {
+                let notice = "What the agent has left running in the background ends with this turn.";
+                conversation.reporter.send(Update::Notice(notice.to_owned())).await?;
+            }
             return Ok(Outcome::new(std::mem::take(&mut conversation.reporter.answer)));
         }
-        automatic_follow_ups += usize::from(remarks.iter().all(|remark| remark.automatic));
+        automatic_follow_ups += usize::from(late.is_empty() && remarks.iter().all(|remark| remark.automatic));
         if automatic_follow_ups > MOST_AUTOMATIC_FOLLOW_UPS {
             let last = remarks.last().and_then(|remark| remark.text.as_deref()).unwrap_or_default();
             return Err(Error::failed(format_args!(
@@ -208,7 +262,7 @@ async fn converse(
                 conversation.agent.connection.name
             )));
         }
-        text = remarks.iter().map(wording).collect::<Vec<_>>().join("\n\n");
+        text = remarks.iter().map(wording).chain(late).collect::<Vec<_>>().join("\n\n");
         images = remarks.into_iter().flat_map(|remark| remark.images).collect();
     }
 }

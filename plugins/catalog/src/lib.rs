@@ -3,7 +3,10 @@
 
 #![forbid(unsafe_code)]
 
+mod front_matter;
+mod init;
 mod modes;
+mod rules;
 mod slash;
 #[cfg(test)]
 mod tests;
@@ -69,7 +72,7 @@ fn logged(problems: Vec<String>) -> Vec<String> {
 }
 
 fn get_commands(context: Context, _: NoData) -> Result<CommandList> {
-    let (commands, problems) = slash::load(context.caller().directory(), |_| true);
+    let (commands, problems) = slash::load(context.caller(), |_| true);
     context.block_on(respond(&context, COMMANDS_RESPONSE, &commands))?;
     Ok(CommandList { commands, problems: logged(problems) })
 }
@@ -92,11 +95,20 @@ async fn get_models(context: Context, request: ModelsRequest) -> Result<ModelLis
 
 fn brief(context: Context, request: BriefRequest) -> Result<Brief> {
     let directory = context.caller().directory();
-    let (commands, problems) = slash::used_in(directory, &request.prompt);
+    let (commands, problems) = slash::used_in(context.caller(), &request.prompt);
     logged(problems);
     let mut brief = Brief::default();
     brief.prompt = slash::expand(&request.prompt, &commands);
-    let switch = commands.iter().find_map(|command| Some((command, command.mode.as_deref()?)));
+    let mut switches = commands.iter().filter_map(|command| Some((command, command.mode.as_deref()?)));
+    let switch = switches.next();
+    if let Some((first, slug)) = switch
+        && let Some((other, wanted)) = switches.find(|(_, wanted)| *wanted != slug)
+    {
+        return Err(Error::failed(format_args!(
+            "/{} needs the mode `{slug}`, and /{} the mode `{wanted}`; send them one at a time",
+            first.name, other.name
+        )));
+    }
     let slug = switch.map(|(_, slug)| slug).or(request.mode.as_deref()).unwrap_or(DEFAULT_MODE);
     let modes = Modes::load(directory, &request.custom_modes);
     logged(modes.problems());
@@ -113,5 +125,18 @@ fn brief(context: Context, request: BriefRequest) -> Result<Brief> {
             )));
         }
     };
+    (brief.instructions, brief.notices) = rules::load(directory, slug);
+    let file = directory.join(".rooignore");
+    // To go on without it would lift a restriction.
+    brief.ignored = text::read(&file)
+        .map_err(|problem| Error::failed(format_args!("cannot read .rooignore: {problem}")))?
+        .unwrap_or_default();
+    // One that a link brings from elsewhere holds, but must not be sent to a model.
+    if !brief.ignored.trim().is_empty() && file.canonicalize().is_ok_and(|real| real.starts_with(directory)) {
+        let patterns = brief.ignored.trim();
+        brief.instructions += &format!(
+            "Do not read or change the files that these patterns name:\n<rooignore>\n{patterns}\n</rooignore>"
+        );
+    }
     Ok(brief)
 }

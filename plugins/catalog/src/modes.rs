@@ -23,6 +23,7 @@ struct Definition {
     role_definition: String,
     custom_instructions: Option<String>,
     groups: Vec<Value>,
+    allowed_mcp_servers: Option<Vec<String>>,
 }
 
 #[derive(Default)]
@@ -133,6 +134,7 @@ fn read_mode(definition: &Value) -> Result<(String, Mode), String> {
     ];
     (mode.slug, mode.custom, mode.instructions) =
         (definition.slug, true, instructions.join("\n\n").trim().to_owned());
+    mode.allowed_mcp_servers = definition.allowed_mcp_servers;
     Ok((definition.name, mode))
 }
 
@@ -153,7 +155,7 @@ fn read_group(group: &Value) -> Result<Group, String> {
     }
     let Options { file_regex, .. } =
         hotplate_protocol::decode(group[1].to_string().as_bytes()).map_err(|error| error.message)?;
-    if let Some(Err(error)) = file_regex.as_deref().map(fancy_regex::Regex::new) {
+    if let Some(Err(error)) = file_regex.as_deref().map(regress::Regex::new) {
         return Err(format!("fileRegex: {error}"));
     }
     Ok(Group::new(name, file_regex.as_deref()))

@@ -1,17 +1,17 @@
 //! Slash commands: Markdown files whose text a prompt can call up by name.
 
-use std::collections::BTreeMap;
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet};
 
+use hotplate_sdk::Caller;
 use hotplate_sdk::prelude::*;
 
-use crate::text;
+use crate::{front_matter, init, text};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct SlashCommand {
     pub name: String,
-    /// `project` or `global`.
+    /// `project`, `global` or `built-in`.
     pub source: &'static str,
     pub file_path: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -25,8 +25,8 @@ pub struct SlashCommand {
 }
 
 /// The `wanted` commands in order of name, and what is wrong with their files.
-pub fn load(workspace: &Path, wanted: impl Fn(&str) -> bool) -> (Vec<SlashCommand>, Vec<String>) {
-    let (mut commands, mut problems) = (BTreeMap::new(), Vec::new());
+pub fn load(caller: &Caller, wanted: impl Fn(&str) -> bool) -> (Vec<SlashCommand>, Vec<String>) {
+    let (workspace, mut commands, mut problems) = (caller.directory(), BTreeMap::new(), Vec::new());
     let roots = [Some(("project", workspace.to_owned())), std::env::home_dir().map(|home| ("global", home))];
     for (source, root) in roots.into_iter().flatten() {
         let mut paths: Vec<_> = root
@@ -46,7 +46,10 @@ pub fn load(workspace: &Path, wanted: impl Fn(&str) -> bool) -> (Vec<SlashComman
                 continue;
             }
             let file_path = path.display().to_string();
-            let problem = text::read(path).and_then(|content| {
+            // A sandboxed task could have made the link, to a file that it may not read.
+            let is_confined = source == "project" && !caller.sandbox().is_off();
+            let read = if is_confined { text::read_within(workspace, path) } else { text::read(path) };
+            let problem = read.and_then(|content| {
                 let (command, problem) = parse(&content.unwrap_or_default());
                 commands.insert(
                     name.clone(),
@@ -57,54 +60,53 @@ pub fn load(workspace: &Path, wanted: impl Fn(&str) -> bool) -> (Vec<SlashComman
             problems.extend(problem.err().map(|problem| format!("{file_path}: {problem}")));
         }
     }
+    if wanted("init") && !commands.contains_key("init") {
+        let (name, file_path) = ("init".to_owned(), "<built-in:init>".to_owned());
+        let (command, _) = parse(init::FILE);
+        commands.insert(name.clone(), SlashCommand { name, source: "built-in", file_path, ..command });
+    }
     (commands.into_values().collect(), problems)
 }
 
-/// With broken front matter the whole file is the body, and the problem is returned too.
+/// With broken front matter the whole file is the body, and the problem is returned too. A mode that it names holds even then.
 fn parse(content: &str) -> (SlashCommand, Option<String>) {
     let whole = SlashCommand { body: content.trim().to_owned(), ..SlashCommand::default() };
-    let broken = |problem: &str| {
-        (whole.clone(), Some(format!("its front matter is broken, so the whole file is its text: {problem}")))
-    };
     let lines: Vec<&str> = content.trim_start().lines().collect();
     let is_fence = |line: &&str| line.trim_end() == "---";
     let Some((_, rest)) = lines.split_first().filter(|(first, _)| is_fence(first)) else {
         return (whole, None);
     };
-    let Some(end) = rest.iter().position(is_fence) else { return broken("no `---` closes it") };
-    let fields = match text::parse(&rest[..end].join("\n")) {
-        Ok(fields @ (Value::Object(_) | Value::Null)) => fields,
-        Ok(_) => return broken("it is not a list of `key: value` lines"),
-        Err(problem) => return broken(&problem),
+    let end = rest.iter().position(is_fence);
+    let head = &rest[..end.unwrap_or(rest.len())];
+    let mut fields = front_matter::read(head);
+    let is_prose =
+        fields.is_empty() && head.iter().any(|line| !line.trim().is_empty() && !line.contains([':', '#']));
+    // Two different ones make a name that no mode has.
+    let mode = fields.remove("mode").map(|modes| Vec::from_iter(BTreeSet::from_iter(modes)).join(" and "));
+    let mut field = |key: &str| fields.remove(key)?.pop();
+    let command = SlashCommand {
+        description: field("description"),
+        argument_hint: field("argument-hint"),
+        mode,
+        ..whole
     };
-    let field = |key: &str| match &fields[key] {
-        Value::String(text) => Some(text.trim().to_owned()).filter(|text| !text.is_empty()),
-        // `argument-hint: [file]` is a list to YAML, and was not meant as one.
-        Value::Array(items) => {
-            Some(format!("[{}]", items.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(", ")))
+    let problem = match end {
+        None => "no `---` closes it",
+        Some(_) if is_prose => "it is not a list of `key: value` lines",
+        Some(end) => {
+            return (SlashCommand { body: rest[end + 1..].join("\n").trim().to_owned(), ..command }, None);
         }
-        _ => None,
     };
-    let body = rest[end + 1..].join("\n").trim().to_owned();
-    (
-        SlashCommand {
-            description: field("description"),
-            argument_hint: field("argument-hint"),
-            mode: field("mode"),
-            body,
-            ..whole
-        },
-        None,
-    )
+    (command, Some(format!("its front matter is broken, so the whole file is its text: {problem}")))
 }
 
 /// The commands that `prompt` names, each once, in the order that it names them.
-pub fn used_in(workspace: &Path, prompt: &str) -> (Vec<SlashCommand>, Vec<String>) {
+pub fn used_in(caller: &Caller, prompt: &str) -> (Vec<SlashCommand>, Vec<String>) {
     let names: Vec<&str> = prompt.split_whitespace().filter_map(|word| word.strip_prefix('/')).collect();
     if names.is_empty() {
         return Default::default();
     }
-    let (mut commands, problems) = load(workspace, |name| names.contains(&name));
+    let (mut commands, problems) = load(caller, |name| names.contains(&name));
     commands.sort_by_cached_key(|command| names.iter().position(|name| *name == command.name));
     (commands, problems)
 }
@@ -131,7 +133,8 @@ mod tests {
             parse("---\n---\nText"),
             (SlashCommand { body: "Text".into(), ..Default::default() }, None)
         );
-        for broken in ["---\ndescription: [open\n---\nText", "---\nText", "---\nJust a rule\n---\nText"] {
+        assert_eq!(parse("---\nmode: ask\nText").0.mode.as_deref(), Some("ask"));
+        for broken in ["---\nText", "---\nJust a rule\n---\nText"] {
             let (command, problem) = parse(broken);
             assert_eq!((&*command.body, problem.is_some()), (broken, true));
         }

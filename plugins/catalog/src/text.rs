@@ -25,6 +25,16 @@ pub fn read(path: &Path) -> Result<Option<String>, String> {
     }
 }
 
+/// As [`read`], unless a symlink leads out of `directory`.
+pub fn read_within(directory: &Path, path: &Path) -> Result<Option<String>, String> {
+    match path.canonicalize() {
+        Ok(real) if !real.starts_with(directory) => {
+            Err("it is a link that leads out of the task's directory".to_owned())
+        }
+        real => read(real.as_deref().unwrap_or(path)),
+    }
+}
+
 fn decode(bytes: &[u8]) -> Result<String, String> {
     let utf16 = |unit: fn([u8; 2]) -> u16| {
         String::from_utf16(&bytes.as_chunks().0.iter().map(|&pair| unit(pair)).collect::<Vec<_>>()).ok()

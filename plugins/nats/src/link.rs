@@ -53,12 +53,15 @@ impl Link {
         let (jetstream, known) = (jetstream::new(client.clone()), connector.layout.lock().clone());
         let layout = match known {
             Some(layout) => layout,
-            None if !client.server_info().jetstream => {
-                return Err(unusable(&"it has no JetStream; start it with -js"));
-            }
-            None => Arc::new(
-                Layout::provide(&jetstream, &settings.fleet).await.map_err(|error| unusable(&error))?,
-            ),
+            // A server with no JetStream of its own may reach its account's, as a leaf node or a member of a cluster.
+            None => Arc::new(Layout::provide(&jetstream, &settings.fleet).await.map_err(|error| {
+                match client.server_info().jetstream {
+                    true => unusable(&error),
+                    false => unusable(&format_args!(
+                        "it has no JetStream, and reaches none ({error}); start it with -js"
+                    )),
+                }
+            })?),
         };
         *connector.layout.lock() = Some(layout.clone());
         Ok(Self { client, jetstream, layout, fleet: settings.fleet.clone() })

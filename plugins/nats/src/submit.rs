@@ -1,6 +1,7 @@
 //! Putting a task in the queue.
 
-use async_nats::jetstream::context::PublishErrorKind;
+use async_nats::jetstream;
+use async_nats::jetstream::context::{PublishError, PublishErrorKind};
 use async_nats::jetstream::message::PublishMessage;
 use hotplate_protocol::fleet::{FleetTask, SubmitToFleet, Submitted};
 use hotplate_protocol::task::{CHECK_TASK, StartNewTask};
@@ -37,9 +38,18 @@ pub async fn submit(context: Context, SubmitToFleet { task, check }: SubmitToFle
         }
         let message = PublishMessage::build().expected_last_subject_sequence(0).payload(body.into());
         match link.jetstream.send_publish(link.subject(&format!("task.{key}")), message).await?.await {
-            Err(error) if error.kind() == PublishErrorKind::WrongLastSequence => Ok(false),
+            Err(error) if is_duplicate(&error) => Ok(false),
             receipt => Ok(receipt.map(|_| true)?),
         }
     };
     Link::once(&context, enqueue).await.map(|queued| Submitted { queued })
+}
+
+/// A replicated stream has a code of its own for that.
+fn is_duplicate(error: &PublishError) -> bool {
+    let cause = std::error::Error::source(error).and_then(|cause| cause.downcast_ref::<jetstream::Error>());
+    error.kind() == PublishErrorKind::WrongLastSequence
+        || cause.is_some_and(|cause| {
+            cause.error_code() == jetstream::ErrorCode::STREAM_WRONG_LAST_SEQUENCE_CONSTANT
+        })
 }

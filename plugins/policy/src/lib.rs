@@ -32,7 +32,7 @@ struct Policy {
 #[serde(deny_unknown_fields)]
 struct Rule {
     commands: Vec<String>,
-    /// The call is in or below one of these.
+    /// The call is made, or would act, in or below one of these.
     directories: Option<Vec<PathBuf>>,
     #[serde(default)]
     data: BTreeMap<String, Pattern>,
@@ -61,10 +61,12 @@ fn fields_match(patterns: &BTreeMap<String, Pattern>, data: &Value) -> bool {
 }
 
 impl Rule {
-    fn applies_to(&self, attempt: &Attempt, directory: &Path) -> bool {
+    fn applies_to(&self, attempt: &Attempt, places: &[PathBuf]) -> bool {
         // A call's directory has its symlinks resolved, so a rule's must too.
-        let holds_the_call =
-            |parent: &PathBuf| directory.starts_with(parent.canonicalize().as_ref().unwrap_or(parent));
+        let holds_the_call = |parent: &PathBuf| {
+            let real = parent.canonicalize();
+            places.iter().any(|place| place.starts_with(real.as_ref().unwrap_or(parent)))
+        };
         self.commands.iter().any(|glob| WildMatch::new(glob).matches(&attempt.command))
             && self.directories.as_ref().is_none_or(|directories| directories.iter().any(holds_the_call))
             && fields_match(&self.data, &attempt.data)
@@ -88,7 +90,11 @@ fn setup(plugin: Plugin) -> Result<Plugin> {
 
 async fn check(context: Context, attempt: Attempt) -> Result<Ruling> {
     let policy: &Policy = context.state()?;
-    let rule = policy.deny.iter().find(|rule| rule.applies_to(&attempt, context.caller().directory()));
+    let mut places = vec![context.caller().directory().to_owned()];
+    if policy.deny.iter().any(|rule| rule.directories.is_some()) {
+        places.push(context.directory_of(&attempt).await?);
+    }
+    let rule = policy.deny.iter().find(|rule| rule.applies_to(&attempt, &places));
     let denial =
         rule.map(|rule| rule.reason.as_deref().unwrap_or("a rule in plugins.policy.deny forbids it"));
     if let Some(path) = &policy.audit_log {

@@ -45,13 +45,13 @@ async fn run(context: Context, line: Arc<CommandLine>, mut turn: Turn) -> Result
         std::future::pending().await
     };
     tokio::select! {
-        outcome = relay(&context, &mut child) => outcome,
+        outcome = relay(&context, &mut child, &turn.prompt) => outcome,
         never = feed => never,
     }
 }
 
 /// Reports a child's output until it exits. The answer is the end of its standard output.
-async fn relay(context: &Context, child: &mut Child) -> Result<Outcome> {
+async fn relay(context: &Context, child: &mut Child, prompt: &str) -> Result<Outcome> {
     let (mut stdout, mut stderr, mut answer) = (Decoder::default(), Decoder::default(), Tail::default());
     loop {
         let (from_stdout, from_stderr, exit) = match child.next().await? {
@@ -60,7 +60,7 @@ async fn relay(context: &Context, child: &mut Child) -> Result<Outcome> {
             Output::Exit(exit) => (stdout.finish(), stderr.finish(), Some(exit)),
             Output::Started => {
                 // Even a silent program has begun the turn, which `tasks` must then never run again.
-                context.progress(&Update::Output(String::new())).await?;
+                context.progress(&Update::Running(vec![format!("{prompt:.1000}")])).await?;
                 continue;
             }
             _ => continue,

@@ -28,7 +28,7 @@ impl Tail {
         self.trim();
         match self.left_out {
             0 => self.text,
-            bytes => format!("[the first {bytes} bytes are in the transcript]\n{}", self.text),
+            bytes => format!("[the first {bytes} bytes are not repeated here]\n{}", self.text),
         }
     }
 }
@@ -44,7 +44,7 @@ mod tests {
         let kept = "€".repeat(LONGEST_ANSWER / 3);
         assert_eq!(
             tail.finish(),
-            format!("[the first {} bytes are in the transcript]\n{kept}", 300_000 - kept.len())
+            format!("[the first {} bytes are not repeated here]\n{kept}", 300_000 - kept.len())
         );
     }
 }

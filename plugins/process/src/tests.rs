@@ -3,9 +3,8 @@ use hotplate_testing::{Host, Result, json};
 /// A turn's output, and its answer or error.
 fn shell(host: &Host, script: &str) -> (String, Result<String, String>) {
     let call = host.begin_as_plugin("runner.shell", json!({ "taskId": "t", "prompt": script }));
-    let output =
-        std::iter::from_fn(|| call.progress()).map(|update| update["output"].as_str().unwrap().to_owned());
-    let output = output.collect();
+    let updates = std::iter::from_fn(|| call.progress());
+    let output = updates.filter_map(|update| update["output"].as_str().map(str::to_owned)).collect();
     let ending = call.finish().map(|outcome| outcome["answer"].as_str().unwrap().to_owned());
     (output, ending.map_err(|error| error.to_string()))
 }

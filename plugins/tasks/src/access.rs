@@ -38,6 +38,19 @@ pub fn check_settings(caller: &Caller, given: &mut Given) -> Result<()> {
     Ok(())
 }
 
+/// However it has come to send the order, even through a command of another plugin.
+pub fn check_agent(caller: &Caller, order: &Order, record: &Record) -> Result<()> {
+    let would_answer = match order {
+        Order::Answer { .. } => true,
+        Order::Send(_) | Order::Resume { prompt: Some(_), .. } => record.pending_ask.is_some(),
+        _ => false,
+    };
+    if would_answer && caller.agent_of().is_some() {
+        return Err(Error::new(ErrorCode::Forbidden, "an agent may not answer what a task is waiting for"));
+    }
+    Ok(())
+}
+
 /// Whatever a caller tells an agent can steer it for the rest of the task, also in the turns of others.
 pub fn note_influence(caller: &Caller, order: &Order, record: &mut Record) {
     let has_a_say = match order {

@@ -3,7 +3,9 @@
 use std::borrow::Cow;
 use std::marker::PhantomData;
 
-use hotplate_protocol::task::{CancelTask, CloseTask, DeleteQueuedMessage, DeleteTask, GetTask, ResumeTask};
+use hotplate_protocol::task::{
+    CancelTask, CloseTask, DeleteQueuedMessage, DeleteTask, GetTask, ResumeTask, WaitTask,
+};
 use hotplate_sdk::prelude::schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::value::{MapAccessDeserializer, MapDeserializer};
 use serde::de::{Deserialize, DeserializeOwned, Deserializer, Error, MapAccess, Visitor};
@@ -17,6 +19,7 @@ impl Bare for ResumeTask {}
 impl Bare for CancelTask {}
 impl Bare for CloseTask {}
 impl Bare for GetTask {}
+impl Bare for WaitTask {}
 impl Bare for DeleteTask {}
 impl Bare for DeleteQueuedMessage {
     const FIELD: &'static str = "messageId";

@@ -1,5 +1,6 @@
 //! The commands that change a task. Each checks its data and mails an order to the task's job.
 
+use hotplate_protocol::checkpoint::News;
 use hotplate_protocol::task::*;
 use hotplate_sdk::JobOwner;
 use hotplate_sdk::prelude::*;
@@ -27,18 +28,22 @@ fn prompt(text: Option<String>, images: Option<Vec<String>>) -> Result<Prompt> {
     Ok(prompt)
 }
 
-pub async fn start(context: Context, task: StartNewTask) -> Result<TaskRef> {
-    let prompt = prompt(Some(task.text), task.images)?;
+pub async fn enter_working_directory(context: Context, task: &StartNewTask) -> Result<Context> {
+    let Some(directory) = setting(task.configuration.as_ref(), "workingDirectory")? else {
+        return Ok(context);
+    };
+    context.enter(&directory).await.map_err(|error| match error.code() {
+        ErrorCode::InvalidData => Error::invalid("configuration.workingDirectory", error),
+        _ => error,
+    })
+}
+
+pub async fn start(context: Context, mut task: StartNewTask) -> Result<TaskRef> {
+    let prompt = prompt(Some(std::mem::take(&mut task.text)), task.images.take())?;
     let mut choices = Choices::read(&context, task.configuration.as_ref())?;
     access::check_settings(context.caller(), &mut choices.given)?;
     access::check_runner(&context, choices.runner.as_deref()).await?;
-    let context = match setting(task.configuration.as_ref(), "workingDirectory")? {
-        Some(directory) => context.enter(&directory).await.map_err(|error| match error.code() {
-            ErrorCode::InvalidData => Error::invalid("configuration.workingDirectory", error),
-            _ => error,
-        })?,
-        None => context,
-    };
+    let context = enter_working_directory(context, &task).await?;
     if context.caller().directory_is_accidental() {
         let problem = format!(
             "no directory was given, and the host merely started in {}; send `directory` or `configuration.workingDirectory`, \
@@ -56,13 +61,16 @@ pub async fn start(context: Context, task: StartNewTask) -> Result<TaskRef> {
     if task.new_tab != Some(true) {
         replace_own_task(&context).await?;
     }
-    order(&context, Some(uuid::Uuid::now_v7().to_string()), Order::Start { prompt, choices }).await
+    order(&context, Some(uuid::Uuid::now_v7().to_string()), Order::Start { prompt, choices, inherited: None })
+        .await
 }
 
 pub async fn check(context: Context, task: StartNewTask) -> Result<StartNewTask> {
     let Prompt { text, images } = prompt(Some(task.text), task.images)?;
     let all = task.configuration.unwrap_or_default();
-    let Given { mut plain, secrets } = Choices::read(&context, Some(&all))?.given;
+    let Choices { given: Given { mut plain, secrets }, notices, .. } = Choices::read(&context, Some(&all))?;
+    // Those keys are not passed on, so the task's transcript will not say it.
+    notices.iter().for_each(|notice| warn!("{notice}"));
     if let Some(key) = secrets.keys().next() {
         let problem = "it is a secret, which must not be passed on; set it on the hosts, in plugins.tasks.defaults or their environment";
         return Err(Error::invalid(format!("configuration.{key}"), problem));
@@ -97,7 +105,13 @@ pub async fn resume(context: Context, OrBare(task): OrBare<ResumeTask>) -> Resul
 pub async fn send(context: Context, message: SendMessage) -> Result<TaskRef> {
     let prompt = prompt(message.text, message.images)?;
     let named = message.task_id.filter(|id| !id.is_empty());
-    match order(&context, named.clone(), Order::Send(prompt.clone())).await {
+    match order(
+        &context,
+        current::or_waiting_subtask(&context, named.clone()).await?,
+        Order::Send(prompt.clone()),
+    )
+    .await
+    {
         Err(error) if error.code() == ErrorCode::NotFound && named.is_none() => {
             start(
                 context,
@@ -119,7 +133,7 @@ async fn stop(context: &Context, named: Option<String>, how: Order) -> Result<Ta
             }
             let record = access::load_task(context, &task_id).await?;
             if closes {
-                events::release(&context.as_caller(record.creator), &task_id).await?;
+                events::close(&context.as_caller(record.creator), &task_id).await?;
             }
             Ok(TaskRef { task_id })
         }
@@ -149,8 +163,13 @@ pub async fn delete(context: Context, OrBare(task): OrBare<DeleteTask>) -> Resul
     order(&context, Some(task.task_id), Order::Delete).await
 }
 
+pub async fn tell(context: Context, News { task_id, text }: News) -> Result<()> {
+    order(&context, Some(task_id), Order::Tell(text)).await.map(drop)
+}
+
 pub async fn answer(context: Context, answer: AnswerAsk) -> Result<TaskRef> {
     let AnswerAsk { task_id, ask_ts, approve, text } = answer;
+    let task_id = current::or_waiting_subtask(&context, task_id).await?;
     order(&context, task_id, Order::Answer { ts: Some(ask_ts), approve, text }).await
 }
 
@@ -158,7 +177,7 @@ pub async fn answer(context: Context, answer: AnswerAsk) -> Result<TaskRef> {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Press {
-    task_id: Option<String>,
+    pub task_id: Option<String>,
     ask_ts: Option<u64>,
     text: Option<String>,
 }
@@ -166,5 +185,6 @@ pub struct Press {
 impl Bare for Press {}
 
 pub async fn press(context: Context, OrBare(press): OrBare<Press>, approve: bool) -> Result<TaskRef> {
-    order(&context, press.task_id, Order::Answer { ts: press.ask_ts, approve, text: press.text }).await
+    let task_id = current::or_waiting_subtask(&context, press.task_id).await?;
+    order(&context, task_id, Order::Answer { ts: press.ask_ts, approve, text: press.text }).await
 }

@@ -1,11 +1,15 @@
 //! The current task: what a command with no task id acts on.
 
+use std::collections::VecDeque;
+
 use futures_util::future::try_join_all;
 use hotplate_protocol::host::ClientInfo;
 use hotplate_sdk::prelude::*;
 use hotplate_sdk::{Batch, Caller};
 
 use crate::memory::{self, connection_key, directory_key};
+use crate::record::Record;
+use crate::short_ids;
 
 fn keys(context: &Context, caller: &Caller) -> Vec<String> {
     let directory = directory_key(context.caller().directory_str());
@@ -73,10 +77,25 @@ pub async fn find(context: &Context) -> Result<Option<String>> {
 /// The task that a command names, or else the current one.
 pub async fn resolve(context: &Context, named: Option<String>) -> Result<String> {
     let id = match named.filter(|id| !id.is_empty()) {
-        Some(id) => Some(id),
+        Some(id) => Some(short_ids::completed(context, id).await?),
         None => find(context).await?,
     };
     id.ok_or_else(|| Error::new(ErrorCode::NotFound, "there is no current task; give a taskId"))
+}
+
+/// For an answer that names no task: a sub-task of the current one that waits for it. Roo Code's clients name none.
+pub async fn or_waiting_subtask(context: &Context, named: Option<String>) -> Result<Option<String>> {
+    if named.as_ref().is_some_and(|id| !id.is_empty()) {
+        return Ok(named);
+    }
+    let mut ahead = VecDeque::from_iter(find(context).await?);
+    while let Some(id) = ahead.pop_front() {
+        match Record::load(context, &id).await? {
+            Some(record) if record.pending_ask.is_some() => return Ok(Some(id)),
+            record => ahead.extend(record.into_iter().flat_map(|record| record.subtasks)),
+        }
+    }
+    Ok(None)
 }
 
 pub async fn forget_connection(context: Context, event: Event) -> Result<()> {

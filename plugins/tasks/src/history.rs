@@ -50,13 +50,13 @@ fn line_for(message: &Message) -> Option<String> {
         MessageKind::Say { say } => match &**say {
             "user_feedback" => ("User", LONGEST_PROSE),
             "text" | "completion_result" => ("Assistant", LONGEST_PROSE),
-            "command_output" => ("Output", LONGEST_DETAIL),
+            "command_output" | "mcp_server_response" | "subtask_result" => ("Output", LONGEST_DETAIL),
             "error" => ("Error", LONGEST_DETAIL),
             _ => return None,
         },
         MessageKind::Ask { ask } => match &**ask {
             "command" => ("Command requested", LONGEST_DETAIL),
-            "tool" => ("Tool requested", LONGEST_DETAIL),
+            "tool" | "use_mcp_server" => ("Tool requested", LONGEST_DETAIL),
             "followup" => ("Assistant", LONGEST_DETAIL),
             _ => return None,
         },

@@ -8,26 +8,40 @@
 mod access;
 mod approval;
 mod bare;
+mod caps;
 mod commands;
 mod configuration;
 mod current;
+mod deleting;
 mod events;
 mod history;
 mod import;
+mod indexing;
 mod job;
 mod life;
+mod line;
+mod listing;
+mod locate;
 mod memory;
 mod order;
+mod output;
+mod pruning;
 mod queries;
 mod record;
 mod runners;
 mod settings;
+mod short_ids;
+mod start_response;
 #[cfg(test)]
 mod tests;
 mod transcript;
 mod unsaved;
+mod waiting;
 mod worktree;
 
+use std::time::Duration;
+
+use hotplate_protocol::checkpoint::TELL;
 use hotplate_protocol::host::CLIENT_DISCONNECTED;
 use hotplate_protocol::task::CHECK_TASK;
 use hotplate_runner::LIST_MODELS;
@@ -38,12 +52,17 @@ hotplate_sdk::export!(setup);
 
 fn setup(plugin: Plugin) -> Result<Plugin> {
     let settings = Settings::of(&plugin)?;
+    let plugin = match settings.keep_for {
+        Some(age) => plugin.every(age.min(Duration::from_secs(3600)), pruning::keep_for),
+        None => plugin,
+    };
     let ordered = |name| Command::new(name).ordered();
-    Ok(events::declare(plugin)
+    Ok(locate::declare(events::declare(plugin))
         .state(settings)
         .state(memory::Sweeper::default())
         // It may wait for a worktree's setup, which has its own time limit.
-        .command(ordered("StartNewTask").no_timeout(), commands::start)
+        .command(ordered("StartNewTask").no_timeout(), start_response::start)
+        .default_event::<(Value,)>(start_response::EVENT)
         .command(ordered("ResumeTask"), commands::resume)
         .command(ordered("SendMessage"), commands::send)
         .command(ordered("CancelTask"), commands::cancel)
@@ -65,12 +84,32 @@ fn setup(plugin: Plugin) -> Result<Plugin> {
             Command::new(CHECK_TASK).internal().about("Checks a task, and strips it for passing on."),
             commands::check,
         )
-        .command("ListTasks", queries::list)
+        .command(Command::new(TELL).internal(), commands::tell)
+        .command(Command::new("PruneTasks").no_timeout().grant(hotplate_sdk::grant::ADMIN), pruning::command)
+        // The first search of a large store from the first release has to index it.
+        .command(Command::new("ListTasks").timeout(Duration::from_secs(600)), listing::list)
         .command("GetTask", queries::get)
         .command("GetMessages", queries::messages)
+        .command(Command::new("WaitTask").no_timeout(), waiting::wait)
+        .command(Command::new("AskQuestion").no_timeout(), waiting::ask_question)
+        .command(Command::new("RunSubtask").no_timeout(), waiting::run_subtask)
         .shared_job(order::JOB, job::run)
+        .job(indexing::JOB, indexing::run)
+        .job(pruning::KEEPING, pruning::keep)
+        .on_start(start)
         .on_job_lost(job::recover)
         .on(CLIENT_DISCONNECTED, current::forget_connection)
         // The next sweep of the memory makes up for a missed disconnect.
         .on_gap(async |_| Ok(())))
+}
+
+async fn start(context: Context) -> Result<()> {
+    let noting = context.clone();
+    // Not awaited: a store that takes no writes must not keep tasks from being read. A search tries again.
+    tokio::spawn(async move { indexing::note_older_tasks(&noting).await });
+    if context.state::<Settings>()?.keep_for.is_some() {
+        pruning::keep_for(context.clone()).await?;
+    }
+    // `max_running` may have been raised.
+    line::advance(&context).await
 }

@@ -6,6 +6,7 @@
 //! | `directory/<path>` | its current task's id | while that task runs, and then until it is evicted |
 //! | `secrets/<id>` | the secret keys of a task's `configuration` | likewise |
 //! | `failure/<id>` | a failure that the store has refused | until it is stored |
+//! | `running/<id>`, `waiting/<id>` | its place in [the line](crate::line) | for one turn |
 
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -13,7 +14,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use hotplate_protocol::Command as _;
 use hotplate_protocol::host::{GetStatus, Status};
 use hotplate_sdk::prelude::*;
-use hotplate_sdk::{Batch, Entry, Scan, grant};
+use hotplate_sdk::{Batch, Entry, grant};
 
 use crate::order::JOB;
 
@@ -117,7 +118,7 @@ struct Evictable {
 impl Evictable {
     async fn find(context: &Context) -> Result<Self> {
         // Entries first: whatever wrote one is then either in the status, or has ended.
-        let all = read_all(context).await?;
+        let all = context.memory().all::<Value>("").await?;
         // The caller may have no right to see other clients.
         let admin = context.for_outsider(&[grant::ADMIN.to_owned()]);
         let Status { clients, jobs, .. } = admin.call(GetStatus::NAME, &GetStatus {}).await?;
@@ -148,17 +149,5 @@ impl Evictable {
         // Revisions rise with each write, so the lowest is the oldest.
         ranked.sort_by_key(|(user, entry)| (*user, entry.revision));
         Ok(Self { entries: ranked.into_iter().map(|(_, entry)| entry).collect(), unwanted })
-    }
-}
-
-async fn read_all(context: &Context) -> Result<Vec<Entry<Value>>> {
-    let mut all: Vec<Entry<Value>> = Vec::new();
-    loop {
-        let page =
-            context.memory().scan(Scan::prefix("").after(all.last().map(|last| last.key.clone()))).await?;
-        all.extend(page.entries);
-        if !page.more {
-            return Ok(all);
-        }
     }
 }

@@ -1,11 +1,11 @@
 //! What a command mails to a task's job.
 
-use hotplate_protocol::task::{Configuration, QueuedMessage};
+use hotplate_protocol::task::{AskQuestion, Configuration, QueuedMessage, RunSubtask};
 use hotplate_sdk::Caller;
 use hotplate_sdk::prelude::*;
 
-use crate::configuration::Given;
-use crate::record::{Queued, now};
+use crate::configuration::{Given, notices_on};
+use crate::record::{Parent, Queued, now};
 use crate::settings::Settings;
 
 /// The kind of job that takes orders. Its key is the task's id.
@@ -37,6 +37,8 @@ pub enum Order {
     Start {
         prompt: Prompt,
         choices: Choices,
+        #[serde(default)]
+        inherited: Option<Inherited>,
     },
     Resume {
         prompt: Option<Prompt>,
@@ -54,8 +56,26 @@ pub enum Order {
     Replace,
     DeleteQueued(String),
     Delete,
+    /// Deletes the task, unless it has run since this time.
+    Prune(u64),
+    Tell(String),
     /// Only starts the job, which then records a crash or starts a queued turn.
     Wake,
+    /// From its agent, during a turn. It is answered once a client has.
+    Question(AskQuestion),
+    /// Likewise. It is answered with the id of the sub-task, once that has started.
+    Delegate(RunSubtask),
+    SubtaskEnded {
+        id: String,
+        result: String,
+    },
+}
+
+/// What a sub-task has from its parent, besides its choices.
+#[derive(Serialize, Deserialize)]
+pub struct Inherited {
+    pub parent: Parent,
+    pub must_ask: bool,
 }
 
 /// Reads a text key that Hotplate adds to Roo Code's `configuration`, such as `runner`.
@@ -73,12 +93,18 @@ pub fn setting(configuration: Option<&Configuration>, key: &str) -> Result<Optio
 pub struct Choices {
     pub runner: Option<String>,
     pub given: Given,
+    /// About its keys that have no effect.
+    pub notices: Vec<String>,
 }
 
 impl Choices {
     pub fn read(context: &Context, configuration: Option<&Configuration>) -> Result<Self> {
         let Some(all) = configuration else { return Ok(Self::default()) };
         context.state::<Settings>()?.unhonoured.log_once(all);
-        Ok(Self { runner: setting(configuration, "runner")?, given: Given::read(all, "configuration.")? })
+        Ok(Self {
+            runner: setting(configuration, "runner")?,
+            given: Given::read(all, "configuration.")?,
+            notices: notices_on(all)?,
+        })
     }
 }

@@ -7,17 +7,26 @@
 //! | `message/<id>/<ts>` | one message of its transcript |
 //! | `by-time/<created>/<id>` | its id |
 //! | `by-directory/<directory>\0<created>/<id>` | its id |
+//! | `unfinished/<created>/<id>` | its status, unless that is `completed`; `running` also stands for `waiting` |
+//! | `unindexed` | how far [older tasks](crate::indexing) have been indexed |
+//!
+//! The words of its prompts and results go with its key in `by-time`.
 
 use std::collections::BTreeSet;
 use std::time::SystemTime;
 
-use hotplate_protocol::task::{Configuration, QueuedMessage, Task, TaskStatus, TokenUsage, ToolUsage};
+use hotplate_protocol::task::{
+    Configuration, Message, NOTICE, PlanStep, QueuedMessage, Task, TaskStatus, TokenUsage, ToolUsage,
+};
 use hotplate_sdk::prelude::*;
-use hotplate_sdk::{Batch, Caller};
+use hotplate_sdk::{Batch, Caller, SandboxMode};
 
 /// Raised when a record changes in a way that an older plugin would misread.
 const FORMAT: u32 = 1;
 const LONGEST_TITLE: usize = 200;
+/// Of one message.
+const LONGEST_INDEXED: usize = 64 * 1024;
+pub const UNFINISHED: &str = "unfinished/";
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -54,9 +63,44 @@ pub struct Record {
     pub error: Option<String>,
     #[serde(default)]
     pub crashed: bool,
+    /// The cap at which its last turn ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cap: Option<String>,
+    /// The requests and the cost from which its caps count.
+    #[serde(default)]
+    pub counted_from: (u64, f64),
+    /// Its latest request has had no report of what it used.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_owed_usage: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub held_by: Option<String>,
+    #[serde(default, skip_serializing_if = "SandboxMode::is_off")]
+    pub sandbox: SandboxMode,
+    /// The prompt of a turn that waits under `max_running`, so that a host's death does not lose it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub held_prompt: Option<Queued>,
+    /// For its agent, at its next turn.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub news: Vec<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_checkpoints: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent: Option<Parent>,
+    /// Those that the open turn waits for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub subtasks: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub plan: Vec<PlanStep>,
     /// Fields of a later version, kept as they are.
     #[serde(flatten)]
     pub unknown: serde_json::Map<String, Value>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Parent {
+    pub id: String,
+    /// How many tasks there are above the one that has this parent.
+    pub depth: u32,
 }
 
 /// A prompt that waits for its turn.
@@ -101,6 +145,12 @@ pub fn not_found(id: &str) -> Error {
     Error::new(ErrorCode::NotFound, format_args!("there is no task `{id:.128}`"))
 }
 
+fn damaged(id: &str, problem: impl std::fmt::Display) -> Error {
+    Error::failed(format_args!(
+        "the record of the task {id} is damaged ({problem}); restore a backup, or remove it with `hotplate task delete {id}`"
+    ))
+}
+
 pub async fn load_queue(context: &Context, id: &str) -> Result<Vec<Queued>> {
     Ok(context.store().get(&queue_key(id)).await?.unwrap_or_default())
 }
@@ -136,29 +186,99 @@ impl Record {
             tool_usage: ToolUsage::default(),
             error: None,
             crashed: false,
+            cap: None,
+            counted_from: (0, 0.0),
+            is_owed_usage: false,
+            held_by: None,
+            sandbox: SandboxMode::Off,
+            held_prompt: None,
+            news: Vec::new(),
+            has_checkpoints: false,
+            parent: None,
+            subtasks: Vec::new(),
+            plan: Vec::new(),
             unknown: serde_json::Map::new(),
         }
     }
 
     pub async fn load(context: &Context, id: &str) -> Result<Option<Self>> {
-        let Some(stored) = context.store().get::<Value>(&task_key(id)).await? else { return Ok(None) };
+        Self::read(context, id).await?
+    }
+
+    /// The outer error is the store's, and the inner one this record's own.
+    pub async fn read(context: &Context, id: &str) -> Result<Result<Option<Self>>> {
+        let stored = match context.store().get::<Value>(&task_key(id)).await {
+            Ok(Some(stored)) => stored,
+            Ok(None) => return Ok(Ok(None)),
+            Err(error) if error.code() == ErrorCode::Failed => return Ok(Err(damaged(id, error))),
+            Err(error) => return Err(error),
+        };
         if stored["format"].as_u64().is_some_and(|format| format > FORMAT.into()) {
-            return Err(Error::new(
-                ErrorCode::Unavailable,
-                format_args!("a newer Hotplate stored the task {id}; upgrade to open it"),
-            ));
+            let problem = format!("a newer Hotplate stored the task {id}; upgrade to open it");
+            return Ok(Err(Error::new(ErrorCode::Unavailable, problem)));
         }
-        Ok(Some(serde_json::from_value(stored)?))
+        Ok(serde_json::from_value(stored).map_err(|error| damaged(id, error)))
     }
 
-    pub fn index_keys(&self) -> [String; 2] {
-        [None, Some(self.creator.directory_str())]
-            .map(|directory| format!("{}{:020}/{}", index_prefix(directory), self.created_at, self.id))
+    pub fn depth(&self) -> u32 {
+        self.parent.as_ref().map_or(0, |parent| parent.depth)
     }
 
-    /// Adds a new task to the listings.
-    pub fn index(&self, batch: &mut Batch) -> Result<()> {
-        self.index_keys().iter().try_for_each(|key| batch.put(key, &self.id).map(drop))
+    /// What orders it in the listings.
+    pub fn position(&self) -> String {
+        format!("{:020}/{}", self.created_at, self.id)
+    }
+
+    pub fn index_keys(&self) -> [String; 3] {
+        let prefixes =
+            [index_prefix(None), index_prefix(Some(self.creator.directory_str())), UNFINISHED.to_owned()];
+        prefixes.map(|prefix| prefix + &self.position())
+    }
+
+    /// Brings the listings up to date. `before` is the record as they have it, if they do.
+    pub fn index(&self, before: Option<&Self>, batch: &mut Batch) -> Result<()> {
+        let [by_time, by_directory, unfinished] = self.index_keys();
+        if before.is_none() {
+            batch.put(&by_time, &self.id)?.put(&by_directory, &self.id)?;
+        }
+        match self.listed_status() {
+            status if before.is_some_and(|before| before.listed_status() == status) => {}
+            TaskStatus::Completed => drop(batch.delete(&unfinished)),
+            status => drop(batch.put(&unfinished, &status)?),
+        }
+        Ok(())
+    }
+
+    pub fn listed_status(&self) -> TaskStatus {
+        if self.status.is_active() { TaskStatus::Running } else { self.status }
+    }
+
+    /// Lets it be found by `message`, if that is a prompt or a result.
+    pub fn index_message(&self, message: &Message, batch: &mut Batch) {
+        let is_wanted = match message.kind.said() {
+            Some("user_feedback") => true,
+            Some("completion_result") => message.partial != Some(true),
+            // The first prompt is the one such message that is created whole.
+            Some("text") => message.partial.is_none() && !message.text.starts_with(NOTICE),
+            _ => false,
+        };
+        if is_wanted && !message.text.is_empty() {
+            batch.add_words(
+                &(index_prefix(None) + &self.position()),
+                &message.text[..message.text.floor_char_boundary(LONGEST_INDEXED)],
+            );
+        }
+    }
+
+    /// Drops what is true only while a turn is open, and returns the sub-tasks that it was waiting for.
+    pub fn leave_turn(&mut self) -> Vec<String> {
+        (self.turn_open, self.pending_ask, self.held_by) = (false, None, None);
+        self.give_up_on_usage();
+        std::mem::take(&mut self.subtasks)
+    }
+
+    pub fn give_up_on_usage(&mut self) {
+        self.token_usage.partial |= std::mem::take(&mut self.is_owed_usage);
     }
 
     pub fn summary(self) -> Task {
@@ -175,9 +295,15 @@ impl Record {
             tool_usage: self.tool_usage,
             error: self.error,
             crashed: self.crashed,
+            cap: self.cap,
+            held_by: self.held_by,
+            sandbox: self.sandbox,
             host: None,
             pending_ask: None,
             queued_messages: None,
+            parent_task_id: self.parent.map(|parent| parent.id),
+            running_subtasks: self.subtasks,
+            plan: self.plan,
         }
     }
 }

@@ -57,7 +57,7 @@ fn on_offer(names: &[String]) -> String {
 }
 
 pub async fn models(context: Context, request: ModelsRequest) -> Result<Models> {
-    let Choices { runner, given } = match &request.configuration {
+    let Choices { runner, given, .. } = match &request.configuration {
         Some(configuration) => Choices::read(&context, Some(configuration))?,
         None => choices_of_current_task(&context).await?,
     };
@@ -86,5 +86,9 @@ async fn choices_of_current_task(context: &Context) -> Result<Choices> {
     let Some(id) = current::find(context).await? else { return Ok(Choices::default()) };
     let Some(record) = Record::load(context, &id).await? else { return Ok(Choices::default()) };
     let secrets = context.memory().get(&secrets_key(&id)).await?.unwrap_or_default();
-    Ok(Choices { runner: record.runner, given: Given { plain: record.configuration, secrets } })
+    Ok(Choices {
+        runner: record.runner,
+        given: Given { plain: record.configuration, secrets },
+        notices: Vec::new(),
+    })
 }

@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
+use futures_util::TryFutureExt;
 use hotplate_protocol::Command as _;
-use hotplate_protocol::worktree::{CreateWorktree, Worktree};
+use hotplate_protocol::worktree::{CreateWorktree, ListWorktrees, Worktree};
 use hotplate_sdk::Step;
 use hotplate_sdk::prelude::*;
 
@@ -40,6 +41,26 @@ pub async fn enter(context: Context, wish: Option<&Value>, prompt: &str) -> Resu
         return Ok(entered);
     }
     context.enter(&worktree.path).await
+}
+
+/// Has the worktree that the context is in repaired, if it has lost its `.git`.
+pub async fn repair(context: &Context) {
+    let is_a_worktree =
+        |path: &&Path| path.parent().is_some_and(|parent| parent.ends_with(".hotplate-worktrees"));
+    if context
+        .caller()
+        .directory()
+        .ancestors()
+        .find(is_a_worktree)
+        .is_some_and(|top| !top.join(".git").exists())
+        && let Err(error) = context
+            .as_host()
+            .enter(context.caller().directory_str())
+            .and_then(async |there| there.call::<Value>(ListWorktrees::NAME, &json!({})).await)
+            .await
+    {
+        warn!("a worktree that has lost its .git was not repaired: {error}");
+    }
 }
 
 async fn create(context: &Context, request: CreateWorktree) -> Result<Worktree> {

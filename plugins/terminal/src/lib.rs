@@ -22,7 +22,10 @@ hotplate_sdk::export!(setup);
 fn setup(plugin: Plugin) -> Result<Plugin> {
     let settings = settings::Settings::of(&plugin)?;
     let command = |name| Command::new(name).grant(grant::TERMINAL);
-    Ok(plugin
+    let by_id = ["AttachTerminal", "WriteTerminal", "ResizeTerminal", "CloseTerminal"];
+    Ok(by_id
+        .into_iter()
+        .fold(plugin, |plugin, command| plugin.locate(command, register::directory_of))
         .state(settings)
         .command(command("OpenTerminal"), commands::open)
         .command(command("ListTerminals"), commands::list)

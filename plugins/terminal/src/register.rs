@@ -1,9 +1,10 @@
 //! Which terminals are open, kept in the host's memory so that every generation sees them all.
 
 use std::num::NonZeroU16;
+use std::path::PathBuf;
 
+use hotplate_sdk::Batch;
 use hotplate_sdk::prelude::*;
-use hotplate_sdk::{Batch, Scan};
 
 pub const OPENED: &str = "terminalOpened";
 pub const CLOSED: &str = "terminalClosed";
@@ -37,6 +38,15 @@ pub async fn save(context: &Context, terminal: &Terminal) -> Result<()> {
     context.memory().put(&terminal.terminal_id, terminal).await
 }
 
+/// For hooks. With no such terminal the command fails.
+pub async fn directory_of(context: Context, TerminalRef { terminal_id }: TerminalRef) -> Result<PathBuf> {
+    let terminal = context.memory().get::<Terminal>(&terminal_id).await?;
+    let reachable = terminal
+        .map(|terminal| PathBuf::from(terminal.directory))
+        .filter(|path| context.caller().may_enter(path));
+    Ok(reachable.unwrap_or_else(|| context.caller().directory().into()))
+}
+
 pub async fn strike(context: &Context, id: &str) -> Result<()> {
     let Some(terminal) = context.memory().get::<Terminal>(id).await? else { return Ok(()) };
     // The event belongs to the terminal's directory, unless that has gone.
@@ -47,13 +57,5 @@ pub async fn strike(context: &Context, id: &str) -> Result<()> {
 }
 
 pub async fn all(context: &Context) -> Result<Vec<Terminal>> {
-    let mut terminals: Vec<Terminal> = Vec::new();
-    loop {
-        let after = terminals.last().map(|last| last.terminal_id.clone());
-        let page = context.memory().scan(Scan::prefix("").after(after)).await?;
-        terminals.extend(page.entries.into_iter().map(|entry| entry.value));
-        if !page.more {
-            return Ok(terminals);
-        }
-    }
+    Ok(context.memory().all("").await?.into_iter().map(|entry| entry.value).collect())
 }

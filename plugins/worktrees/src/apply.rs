@@ -2,14 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use hotplate_git::{differences, listed, names, without};
 use hotplate_protocol::worktree::{Applied, ApplyWorktree};
 use hotplate_sdk::prelude::*;
 
-use crate::git::listed;
 use crate::plan::Plan;
 use crate::record::{APPLIED, AppliedWork, Record};
 use crate::repository::Repository;
-use crate::trees::{differences, names, without};
 use crate::work::Work;
 
 pub async fn apply(repository: &Repository, mut record: Record, request: &ApplyWorktree) -> Result<Applied> {

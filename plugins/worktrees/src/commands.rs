@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 
 use crate::record::{self, Record};
 use crate::remove::Commits;
+use crate::repair::{repair, standing};
 use crate::repository::Repository;
 use crate::{apply, create, diff, remove, setup};
 
@@ -37,7 +38,7 @@ pub async fn carry_out(context: Context, mut mailbox: Mailbox<Change>) -> Result
     let outcome = async {
         let repository = Repository::around(&context).await?;
         let _lock = repository.lock().await?;
-        let records = remove::repair(&repository).await?;
+        let records = repair(&repository).await?;
         let named = |name: &str, records| record::pick(records, name, &repository);
         Ok(match message {
             Change::Create(request) => json!(create::create(&repository, records, request).await?),
@@ -90,20 +91,6 @@ pub async fn create(context: Context, request: CreateWorktree) -> Result<Worktre
         // Someone may have worked in it.
         Err(error) => Err(error),
     }
-}
-
-/// The lock is taken only if there is something to repair, so that reading never waits for a checkout.
-async fn standing(repository: &Repository) -> Result<Vec<Record>> {
-    let records =
-        record::stored(&repository.context, Some(repository.context.caller().directory_str())).await?;
-    if !records.is_empty() {
-        repository.prepare_container()?;
-    }
-    if !records.iter().any(|record| repository.has_lost(record)) {
-        return Ok(records);
-    }
-    let _lock = repository.lock().await?;
-    remove::repair(repository).await
 }
 
 pub async fn list(context: Context, ListWorktrees { all }: ListWorktrees) -> Result<Vec<Worktree>> {

@@ -9,7 +9,7 @@ use hotplate_sdk::prelude::*;
 
 use crate::record::{CREATED, Record};
 use crate::remove;
-use crate::repository::{CONTAINER, Repository};
+use crate::repository::Repository;
 use crate::settings::Settings;
 
 /// No such name is an option, a path, or special to git.
@@ -52,8 +52,13 @@ pub async fn create(
         return Ok((record.worktree, false));
     }
     let top = context.caller().directory_str();
-    let (path, branch) =
-        (format!("{}/{CONTAINER}/{name}", top.trim_end_matches('/')), format!("hotplate/{name}"));
+    let (path, mut branch) = (repository.path_for(&name), format!("hotplate/{name}"));
+    // A branch's name cannot also be the folder of another's.
+    if git.find("refs/heads/hotplate", "commit").await.is_some()
+        || !git.line(&["for-each-ref", "--count=1", &format!("refs/heads/{branch}/")]).await?.is_empty()
+    {
+        branch = format!("hotplate-worktrees/{name}");
+    }
     if Path::new(&path).symlink_metadata().is_ok() {
         let problem = format!(
             "{path} is in the way, and is not a worktree of this data directory's; choose another name"

@@ -8,18 +8,18 @@ mod apply;
 mod commands;
 mod create;
 mod diff;
-mod git;
 mod losses;
 mod plan;
 mod record;
 mod remove;
+mod repair;
 mod repository;
 mod scratch;
 mod settings;
 mod setup;
 #[cfg(test)]
 mod tests;
-mod trees;
+mod trash;
 mod work;
 
 use std::time::Duration;

@@ -3,13 +3,12 @@
 use std::collections::HashSet;
 use std::path::Path;
 
+use hotplate_git::{differences, fields, merge, names, path_of, shown};
 use hotplate_sdk::prelude::*;
 
-use crate::git::{fields, path_of, shown};
 use crate::plan::Plan;
 use crate::record::Record;
 use crate::repository::Repository;
-use crate::trees::{differences, merge, names};
 use crate::work::Work;
 
 /// The kind of loss, in words that follow the worktree's name, and its paths.

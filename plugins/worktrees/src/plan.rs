@@ -1,25 +1,40 @@
 //! Working out what applying a worktree would do to the repository's files.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
+use hotplate_git::{
+    Difference, Git, differences, is_file_within, joined, listed, merge, names, overwritten_by, path_of,
+    shown, without,
+};
 use hotplate_sdk::prelude::*;
 
-use crate::git::{Git, joined, listed, path_of, shown};
 use crate::record::Record;
 use crate::repository::Repository;
 use crate::scratch::Scratch;
-use crate::trees::{Difference, differences, merge, names, without};
 use crate::work::Work;
 
-/// Files in git's directory. Aborting any of these would take applied work with it.
-const OPERATIONS: [(&str, &str); 5] = [
+/// Aborting any of these would take applied work with it. Those in capitals are refs, which need not be files.
+const OPERATIONS: [(&str, &str); 6] = [
     ("MERGE_HEAD", "merge"),
     ("rebase-merge", "rebase"),
     ("rebase-apply", "rebase"),
     ("CHERRY_PICK_HEAD", "cherry-pick"),
     ("REVERT_HEAD", "revert"),
+    ("sequencer", "cherry-pick or revert"),
 ];
+
+async fn unfinished_operation(scratch: &Scratch) -> Option<&'static str> {
+    for (mark, name) in OPERATIONS {
+        let is_there = match mark.ends_with("_HEAD") {
+            true => scratch.git.find(mark, "commit").await.is_some(),
+            false => scratch.git_dir.join(mark).exists(),
+        };
+        if is_there {
+            return Some(name);
+        }
+    }
+    scratch.has_conflicts.then_some("merge")
+}
 
 pub struct Plan {
     /// The repository's index, brought up to date with its files.
@@ -39,9 +54,7 @@ impl Plan {
     pub async fn of(repository: &Repository, record: &Record, work: &Work) -> Result<Self> {
         let (git, top) = (&repository.git, repository.top());
         let scratch = Scratch::of(git, top).await?;
-        let unfinished = OPERATIONS.into_iter().find(|(file, _)| scratch.git_dir.join(file).exists());
-        if let Some(operation) = unfinished.map(|(_, name)| name).or(scratch.has_conflicts.then_some("merge"))
-        {
+        if let Some(operation) = unfinished_operation(&scratch).await {
             let problem =
                 format!("the repository is in the middle of a {operation}; finish or abort that first");
             return Err(Error::new(ErrorCode::Conflict, problem));
@@ -64,8 +77,6 @@ impl Plan {
         };
         let (merged, conflicts) = merge(git, &base, &ours, &work.tree).await?;
         let changes = differences(git, &ours, &merged).await?;
-        let deleted =
-            changes.iter().filter(|change| change.is_deleted).map(|change| path_of(&change.path)).collect();
         let those =
             |is_meant: &dyn Fn(&Difference) -> bool| names(changes.iter().filter(|change| is_meant(change)));
         let obstacles = [
@@ -75,10 +86,7 @@ impl Plan {
                 those(&|change| change.is_submodule),
             ),
             ("holds a repository of its own, whose files git cannot carry over", work.nested.clone()),
-            (
-                "would overwrite untracked or ignored files at",
-                those(&|change| change.is_added && is_blocked(top, path_of(&change.path), &deleted)),
-            ),
+            ("would overwrite untracked or ignored files at", overwritten_by(&changes, top)),
             (
                 "changes files that the repository's sparse checkout leaves out",
                 those(&|change| scratch.left_out.contains(&change.path)),
@@ -121,20 +129,4 @@ async fn what_is_left_of(git: &Git, applied: &str, base: &str, ours: &str) -> Re
         lacking.contains(&shown(&difference.path)) && !edited.contains(&shown(&difference.path))
     });
     Ok((without(git, applied, &undone).await?, edited))
-}
-
-fn is_file_within(top: &Path, path: &Path) -> bool {
-    let is_directory = |path: &Path| top.join(path).symlink_metadata().map(|found| found.is_dir());
-    is_directory(path).is_ok_and(|is| !is)
-        && path.ancestors().skip(1).all(|above| is_directory(above).unwrap_or(false))
-}
-
-/// Whether adding a file would destroy one that the merge does not know of. Git spares untracked files, but not
-/// ignored ones.
-fn is_blocked(top: &Path, path: &Path, deleted: &BTreeSet<&Path>) -> bool {
-    if path.ancestors().any(|above| is_file_within(top, above)) {
-        return !path.ancestors().any(|above| deleted.contains(above));
-    }
-    let mut below = top.join(path).read_dir().into_iter().flatten().flatten();
-    below.any(|entry| is_blocked(top, &path.join(entry.file_name()), deleted))
 }

@@ -2,8 +2,8 @@
 
 use hotplate_protocol::did_you_mean;
 use hotplate_protocol::worktree::Worktree;
+use hotplate_sdk::Batch;
 use hotplate_sdk::prelude::*;
-use hotplate_sdk::{Batch, Scan};
 
 use crate::repository::Repository;
 
@@ -46,6 +46,15 @@ impl Record {
         self.commit(context, batch, event).await
     }
 
+    /// To `path`, in the context's repository.
+    pub async fn move_to(mut self, context: &Context, path: String) -> Result<()> {
+        let mut batch = Batch::new();
+        batch.delete(&self.key());
+        (self.worktree.repository, self.worktree.path) = (context.caller().directory_str().to_owned(), path);
+        batch.put(&self.key(), &self)?;
+        self.commit(context, batch, None).await
+    }
+
     pub async fn delete(&self, context: &Context) -> Result<()> {
         let mut batch = Batch::new();
         batch.delete(&self.key());
@@ -62,23 +71,15 @@ impl Record {
 
 /// Of one repository, or of all.
 pub async fn stored(context: &Context, repository: Option<&str>) -> Result<Vec<Record>> {
-    let (prefix, mut records) = (repository.map_or_else(String::new, |top| format!("{top}\0")), Vec::new());
-    loop {
-        let after = records.last().map(Record::key);
-        let page = context.store().scan::<Value>(Scan::prefix(&prefix).after(after)).await?;
-        for entry in page.entries {
-            if entry.value["format"].as_u64().is_some_and(|format| format > FORMAT.into()) {
-                return Err(Error::new(
-                    ErrorCode::Unavailable,
-                    "a newer Hotplate stored these worktrees; upgrade to use them",
-                ));
-            }
-            records.push(serde_json::from_value(entry.value)?);
+    let prefix = repository.map_or_else(String::new, |top| format!("{top}\0"));
+    let read = |stored: Value| {
+        if stored["format"].as_u64().is_some_and(|format| format > FORMAT.into()) {
+            let problem = "a newer Hotplate stored these worktrees; upgrade to use them";
+            return Err(Error::new(ErrorCode::Unavailable, problem));
         }
-        if !page.more {
-            return Ok(records);
-        }
-    }
+        Ok(serde_json::from_value(stored)?)
+    };
+    context.store().all(&prefix).await?.into_iter().map(|entry| read(entry.value)).collect()
 }
 
 pub fn pick(mut records: Vec<Record>, name: &str, repository: &Repository) -> Result<Record> {

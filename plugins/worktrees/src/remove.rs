@@ -1,34 +1,21 @@
-//! Taking a worktree away, and tidying up after one that was deleted by hand.
+//! Taking a worktree away.
 
-use std::io::ErrorKind;
-
+use hotplate_git::{Git, listed};
 use hotplate_protocol::Command as _;
 use hotplate_protocol::task::{CancelTask, ListTasks, Task, TaskPage};
 use hotplate_protocol::worktree::Worktree;
 use hotplate_sdk::prelude::*;
 
-use crate::git::{Git, listed};
-use crate::losses;
-use crate::record::{self, Record};
+use crate::record::Record;
 use crate::repository::Repository;
 use crate::work::Work;
+use crate::{losses, trash};
 
 /// What becomes of commits that no other branch or tag has.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Commits {
     Keep,
     Discard,
-}
-
-/// Returns the repository's worktrees that are still there. The caller has the lock.
-pub async fn repair(repository: &Repository) -> Result<Vec<Record>> {
-    let records =
-        record::stored(&repository.context, Some(repository.context.caller().directory_str())).await?;
-    let (gone, standing): (Vec<_>, _) = records.into_iter().partition(|record| repository.has_lost(record));
-    for record in &gone {
-        dismantle(repository, record, Commits::Keep).await?;
-    }
-    Ok(standing)
 }
 
 pub async fn remove(repository: &Repository, record: &Record, force: bool) -> Result<()> {
@@ -87,9 +74,11 @@ async fn running_tasks(context: &Context, record: &Record) -> Result<Vec<Task>> 
     }
 }
 
-/// How many branches and tags have this commit, up to two.
+/// How many branches and tags have this commit, up to two. A stash is too easily dropped to count.
 async fn holders_of(git: &Git, commit: &str) -> Result<usize> {
-    Ok(git.line(&["for-each-ref", "--count=2", "--contains", commit]).await?.lines().count())
+    let asking =
+        ["for-each-ref", "--count=2", "--contains", commit, "refs/heads", "refs/tags", "refs/remotes"];
+    Ok(git.line(&asking).await?.lines().count())
 }
 
 pub async fn dismantle(repository: &Repository, record: &Record, commits: Commits) -> Result<()> {
@@ -97,20 +86,14 @@ pub async fn dismantle(repository: &Repository, record: &Record, commits: Commit
     let head = repository
         .git_dir_of(record)
         .ok()
-        .and_then(|git_dir| std::fs::read_to_string(git_dir.join("HEAD")).ok());
-    if let Some(detached) = head.filter(|head| commits == Commits::Keep && !head.starts_with("ref:"))
-        && let Some(commit) = git.find(detached.trim(), "commit").await
+        .and_then(|git_dir| Some(format!("worktrees/{}/HEAD", git_dir.file_name()?.to_str()?)));
+    if let Some(head) = head.filter(|_| commits == Commits::Keep)
+        && let Some(commit) = git.find(&head, "commit").await
         && holders_of(git, &commit).await? == 0
     {
         git.bytes(&["branch", "--", &format!("{branch}-{commit:.7}"), &commit]).await?;
     }
-    let doomed = path.clone();
-    match tokio::task::spawn_blocking(move || std::fs::remove_dir_all(doomed)).await? {
-        Err(error) if error.kind() != ErrorKind::NotFound => {
-            return Err(Error::failed(format_args!("cannot delete {path}: {error}")));
-        }
-        _ => {}
-    }
+    let aside = trash::put(path.as_ref())?;
     // It may have gone already. Not `prune`, which would also forget others' worktrees on a disk that is unplugged.
     git.ask(&["worktree", "remove", "--force", "--force", "--", path]).await?;
     if let Some(tip) = git.find(&format!("refs/heads/{branch}"), "commit").await
@@ -119,5 +102,12 @@ pub async fn dismantle(repository: &Repository, record: &Record, commits: Commit
         // Git refuses if it is checked out somewhere else, and then it should stay.
         git.ask(&["branch", "-D", "--", branch]).await?;
     }
-    record.delete(&repository.context).await
+    record.delete(&repository.context).await?;
+    let Some(aside) = aside else { return Ok(()) };
+    trash::delete(aside.clone()).await.map_err(|error| {
+        Error::failed(format_args!(
+            "the worktree is removed, but some of its files are left in {}: {error}",
+            aside.display()
+        ))
+    })
 }

@@ -1,17 +1,22 @@
 //! The repository that a call is about, and where its worktrees are.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
+use hotplate_git::{Git, Lock};
 use hotplate_sdk::prelude::*;
 
-use crate::git::Git;
 use crate::record::Record;
 
 /// Inside the repository, so that whoever may work in that may work in its worktrees.
-pub const CONTAINER: &str = ".hotplate-worktrees";
+const CONTAINER: &str = ".hotplate-worktrees";
+/// With the first, none of the repository's own files has to change. At the second git stops, and says this, where it would
+/// otherwise go up from a worktree that has lost its own `.git` and act on the repository's checkout.
+const CONTAINER_FILES: [(&str, &str); 2] = [
+    (".gitignore", "*\n"),
+    (".git", "gitdir: (this worktree has lost its .git, which `hotplate worktree list` restores)\n"),
+];
 
 pub struct Repository {
     /// At its top.
@@ -20,33 +25,11 @@ pub struct Repository {
     common_dir: PathBuf,
 }
 
-pub struct Lock(File);
-
-impl Lock {
-    async fn on(path: &Path) -> Result<Self> {
-        let failed = |error| Error::failed(format_args!("cannot lock {}: {error}", path.display()));
-        let file = File::options().append(true).create(true).open(path).map_err(failed)?;
-        loop {
-            match file.try_lock() {
-                Ok(()) => return Ok(Self(file)),
-                Err(TryLockError::WouldBlock) => tokio::time::sleep(Duration::from_millis(20)).await,
-                Err(TryLockError::Error(error)) => return Err(failed(error)),
-            }
-        }
-    }
-}
-
-impl Drop for Lock {
-    fn drop(&mut self) {
-        let _ = self.0.unlock();
-    }
-}
-
 impl Repository {
     /// From one of its worktrees too.
     pub async fn around(context: &Context) -> Result<Self> {
         let directory = context.caller().directory_str();
-        let top = match directory.rsplit_once(&format!("/{CONTAINER}/")) {
+        let top = match format!("{directory}/").rsplit_once(&format!("/{CONTAINER}/")) {
             Some((top, _)) => format!("{top}/"),
             None => Git::new(context).line(&["rev-parse", "--show-toplevel"]).await.map_err(|error| {
                 Error::invalid(
@@ -56,7 +39,7 @@ impl Repository {
             })?,
         };
         let context = context.enter(&top).await?;
-        let (git, top) = (Git::new(&context), context.caller().directory());
+        let (git, top) = (Git::new(&context).without_named_hooks().await?, context.caller().directory());
         let common_dir = top.join(git.line(&["rev-parse", "--git-common-dir"]).await?);
         if top.join(CONTAINER).symlink_metadata().is_ok_and(|found| !found.is_dir()) {
             return Err(Error::failed(format_args!(
@@ -71,6 +54,14 @@ impl Repository {
         self.context.caller().directory()
     }
 
+    pub fn container(&self) -> PathBuf {
+        self.top().join(CONTAINER)
+    }
+
+    pub fn path_for(&self, name: &str) -> String {
+        self.container().join(name).display().to_string()
+    }
+
     /// Keeps other calls, and other hosts, from changing its worktrees.
     pub async fn lock(&self) -> Result<Lock> {
         Lock::on(&self.common_dir.join("hotplate.lock")).await
@@ -80,9 +71,12 @@ impl Repository {
         Lock::on(&self.git_dir_of(record)?.join("hotplate-setup.lock")).await
     }
 
-    /// Where git keeps a worktree's `HEAD` and index.
     pub fn git_dir_of(&self, record: &Record) -> Result<PathBuf> {
-        let path = Path::new(&record.worktree.path);
+        self.git_dir_at(record.worktree.path.as_ref())
+    }
+
+    /// Where git keeps a worktree's `HEAD` and index. Git itself would say only by reading the worktree's `.git`.
+    pub fn git_dir_at(&self, path: &Path) -> Result<PathBuf> {
         let is_its = |git_dir: &PathBuf| {
             let link = fs::read_to_string(git_dir.join("gitdir"))
                 .map(|link| git_dir.join(link.trim_end_matches('\n')));
@@ -115,20 +109,20 @@ impl Repository {
         found.is_err_and(|error| error.kind() == ErrorKind::NotFound) && !self.is_locked(record)
     }
 
-    /// It ignores itself, so that none of the repository's own files has to change. `git clean -x` undoes that.
+    /// `git clean -x` undoes this.
     pub fn prepare_container(&self) -> Result<()> {
-        let container = self.top().join(CONTAINER);
-        let written = fs::create_dir_all(&container)
-            .and_then(|()| File::create_new(container.join(".gitignore"))?.write_all(b"*\n"));
-        match written {
-            Err(error) if error.kind() != ErrorKind::AlreadyExists => {
-                Err(Error::failed(format_args!("cannot make {}: {error}", container.display())))
+        let container = self.container();
+        for (name, content) in CONTAINER_FILES {
+            let written = fs::create_dir_all(&container)
+                .and_then(|()| File::create_new(container.join(name))?.write_all(content.as_bytes()));
+            if let Some(error) = written.err().filter(|error| error.kind() != ErrorKind::AlreadyExists) {
+                return Err(Error::failed(format_args!("cannot make {}: {error}", container.display())));
             }
-            _ => Ok(()),
         }
+        Ok(())
     }
 
     pub fn git_in(&self, record: &Record) -> Result<Git> {
-        Ok(self.git.in_worktree(&record.worktree.path, &self.git_dir_of(record)?))
+        Ok(self.git.in_worktree(&record.worktree.path, &self.git_dir_of(record)?, &self.common_dir))
     }
 }

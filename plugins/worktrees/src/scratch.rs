@@ -5,10 +5,9 @@ use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
+use hotplate_git::{Git, fields, joined, path_of};
 use hotplate_sdk::prelude::*;
 use tempfile::TempDir;
-
-use crate::git::{Git, fields, joined, path_of};
 
 pub struct Scratch {
     pub git: Git,

@@ -1,8 +1,8 @@
 //! What has been done in a worktree.
 
+use hotplate_git::{fields, shown};
 use hotplate_sdk::prelude::*;
 
-use crate::git::{fields, shown};
 use crate::record::Record;
 use crate::repository::Repository;
 use crate::scratch::Scratch;

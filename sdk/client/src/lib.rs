@@ -36,7 +36,8 @@ pub use endpoint::Endpoint;
 pub use events::{EventStream, Received};
 pub use hotplate_protocol::server::{Ack, Event};
 pub use hotplate_protocol::{
-    Command, Error as CallError, ErrorCode, access, did_you_mean, fleet, host, provider, task, worktree,
+    Command, Error as CallError, ErrorCode, access, checkpoint, did_you_mean, fleet, host, job, provider,
+    task, worktree,
 };
 
 #[doc(hidden)]

@@ -12,7 +12,7 @@ use crate::{Error, ErrorCode, Result};
 
 /// A JSON value that has not been parsed yet.
 #[derive(Clone, Debug)]
-pub struct Json(Vec<u8>);
+pub struct Json(pub(crate) Vec<u8>);
 
 impl Json {
     /// Reads the value as a `T`.

@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use hotplate_protocol::link::{Exit, Kind, Request, Spawn, TerminalSize};
+use hotplate_protocol::link::{self, Exit, Kind, Request, Spawn, TerminalSize};
 
 use crate::exchange::{Exchange, request};
 use crate::host_link::HostLink;
-use crate::{Context, Error, Result};
+use crate::lines::Lines;
+use crate::{Context, Error, Result, SandboxMode};
 
 /// Keeps each write well inside the link's window.
 const LARGEST_WRITE: usize = 256 * 1024;
@@ -60,15 +61,21 @@ impl Process {
     /// Passes on the host's variables whose names match one of `globs`, except those that the
     /// configuration names as [secrets](crate::Secret).
     #[must_use]
-    pub fn inherit_envs(self, globs: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+    pub fn inherit_envs(mut self, globs: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         let globs: Vec<_> = globs.into_iter().map(|glob| wildmatch::WildMatch::new(glob.as_ref())).collect();
-        let variables = std::env::vars_os()
-            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        let variables =
+            std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value)));
         let withheld = SECRET_VARIABLES.lock();
-        self.envs(
-            variables
-                .filter(|(name, _)| globs.iter().any(|glob| glob.matches(name)) && !withheld.contains(name)),
-        )
+        for (name, value) in variables
+            .filter(|(name, _)| globs.iter().any(|glob| glob.matches(name)) && !withheld.contains(name))
+        {
+            self.0.env.remove(&name);
+            match value.into_string() {
+                Ok(text) => drop(self.0.env.insert(name, text)),
+                Err(bytes) => drop(self.0.raw_env.insert(name, bytes.into_encoded_bytes())),
+            }
+        }
+        self
     }
 
     /// Passes on the variables that ordinary tools need and that hold no secret: `PATH`, `HOME`, the
@@ -110,6 +117,20 @@ impl Process {
         self
     }
 
+    /// Lets it write at these absolute paths even in a [sandbox](Context::sandboxed). Those that do not exist are left out.
+    #[must_use]
+    pub fn writable(mut self, paths: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.0.writable.extend(paths.into_iter().map(Into::into));
+        self
+    }
+
+    /// Takes from `other` the inherited variables whose values are not UTF-8, which [`Self::environment`] cannot show.
+    #[must_use]
+    pub fn raw_envs_of(mut self, other: &Self) -> Self {
+        self.0.raw_env.extend(other.0.raw_env.clone());
+        self
+    }
+
     /// The variables that have been set so far.
     pub fn environment(&self) -> &BTreeMap<String, String> {
         &self.0.env
@@ -117,15 +138,29 @@ impl Process {
 }
 
 impl Context {
+    /// This context, with every process that it starts confined at least so far. That holds too for the processes of the
+    /// commands that it calls, and a plugin that could not see to that refuses the call.
+    pub fn sandboxed(&self, mode: SandboxMode) -> Result<Self> {
+        if !mode.is_off() && !self.host_can(link::SANDBOX) {
+            return Err(Error::failed("this host has no sandbox; upgrade Hotplate"));
+        }
+        Ok(self.as_caller(self.caller.with_sandbox(mode.max(self.caller.sandbox()))))
+    }
+
     /// Starts a process in the caller's directory. If it cannot start, [`Child::next`] says why.
     pub async fn spawn(&self, process: Process) -> Child {
-        let spawn = Spawn { directory: self.caller.directory_str().to_owned(), ..process.0 };
-        Child(Exchange::start(&self.host, Kind::Request, &Request::Spawn(spawn), b"").await)
+        let (directory, sandbox) = (self.caller.directory_str().to_owned(), self.caller.sandbox());
+        let spawn = Spawn { directory, sandbox, ..process.0 };
+        let exchange = self.exchange(Kind::Request, &Request::Spawn(spawn), b"").await;
+        Child { exchange, lines: Lines::default() }
     }
 }
 
 /// A running process. When it exits or this is dropped, it and all its descendants are ended.
-pub struct Child(Exchange);
+pub struct Child {
+    exchange: Exchange,
+    lines: Lines,
+}
 
 /// What a [`Child`] does next.
 #[derive(Debug)]
@@ -149,7 +184,7 @@ impl Child {
     /// Waits for output or for the end. Cancel safe. A child that is not being read from waits.
     pub async fn next(&mut self) -> Result<Output> {
         loop {
-            let incoming = self.0.next().await?;
+            let incoming = self.exchange.next().await?;
             return Ok(match incoming.kind {
                 Kind::ChildWaiting => Output::Waiting,
                 Kind::ChildAdmitted => Output::Admitted,
@@ -162,9 +197,34 @@ impl Child {
         }
     }
 
+    /// Waits for a line of its standard output or error, without the line's end. Returns `None` once it has ended well,
+    /// and fails if it has ended otherwise. A line that is longer than 64 KiB comes in pieces. Cancel safe.
+    pub async fn next_line(&mut self) -> Result<Option<String>> {
+        loop {
+            match (self.lines.take(), self.lines.exit()) {
+                (Some(line), _) => return Ok(Some(line)),
+                (None, Some(exit)) if exit.success() => return Ok(None),
+                (None, Some(exit)) => return Err(Error::failed(format_args!("the program {exit}"))),
+                (None, None) => {}
+            }
+            match self.next().await? {
+                Output::Stdout(bytes) => self.lines.add_output(&bytes),
+                Output::Stderr(bytes) => self.lines.add_error_output(&bytes),
+                Output::Exit(exit) => self.lines.end(exit),
+                Output::Waiting | Output::Admitted | Output::Started => {}
+            }
+        }
+    }
+
+    /// Waits for its end, skipping its output. Fails unless it ends well.
+    pub async fn finish(mut self) -> Result<()> {
+        while self.next_line().await?.is_some() {}
+        Ok(())
+    }
+
     /// The child's standard input, which can be written while its output is being read.
     pub fn input(&self) -> ChildInput {
-        ChildInput { host: self.0.host.clone(), child: self.0.id }
+        ChildInput { host: self.exchange.host.clone(), child: self.exchange.id }
     }
 }
 

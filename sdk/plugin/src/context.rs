@@ -1,7 +1,8 @@
 use std::borrow::Cow;
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use hotplate_protocol::link::{self, CallHead, Kind, Request, Space};
+use hotplate_protocol::link::{self, Attempt, CallHead, Kind, Request, Space};
 use hotplate_protocol::{Access, Caller};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -30,18 +31,42 @@ impl Serving {
     }
 }
 
+/// A job that this plugin is running.
+#[derive(Clone)]
+pub(crate) struct InJob {
+    pub cancelled: CancellationToken,
+    /// The cancel fails its calls and children. A job with a mailbox may need those in order to end well.
+    pub is_interruptible: bool,
+}
+
 /// A handler's access to its caller and to the host. Cheap to clone.
 #[derive(Clone)]
 pub struct Context {
     pub(crate) host: Arc<HostLink>,
     pub(crate) caller: Caller,
     pub(crate) serving: Option<Arc<Serving>>,
+    pub(crate) job: Option<InJob>,
     pub(crate) is_relaying: bool,
 }
 
 impl Context {
     pub(crate) fn root(host: &Arc<HostLink>, caller: Caller) -> Self {
-        Self { host: host.clone(), caller, serving: None, is_relaying: false }
+        Self { host: host.clone(), caller, serving: None, job: None, is_relaying: false }
+    }
+
+    pub(crate) fn interruptible(mut self) -> Self {
+        self.job.iter_mut().for_each(|job| job.is_interruptible = true);
+        self
+    }
+
+    pub(crate) fn call_served(&self) -> Option<u64> {
+        self.serving.as_ref().map(|serving| serving.id)
+    }
+
+    /// Asks the host for something that may take long.
+    pub(crate) async fn exchange(&self, kind: Kind, head: &(impl Serialize + Sync), body: &[u8]) -> Exchange {
+        let interrupt = self.job.as_ref().filter(|job| job.is_interruptible).map(|job| job.cancelled.clone());
+        Exchange::start_unless(interrupt, &self.host, kind, head, body).await
     }
 
     /// Who is calling, and in which directory.
@@ -49,10 +74,35 @@ impl Context {
         &self.caller
     }
 
+    /// Fails with `forbidden`, saying that `what` needs the [grant](crate::grant), unless the caller has it.
+    pub fn require(&self, grant: &str, what: impl std::fmt::Display) -> Result<()> {
+        Ok(self.caller.require(grant, what)?)
+    }
+
+    /// For a hook: the directory in which a call would act. That is one that its data names, or that of the task or
+    /// terminal that it names, if its plugin says so with [`Plugin::locate`](crate::Plugin::locate). Otherwise, and for
+    /// data that the command will refuse, it is the caller's.
+    pub async fn directory_of(&self, attempt: &Attempt) -> Result<PathBuf> {
+        let locate = Request::Locate { command: attempt.command.clone(), caller: self.caller.clone() };
+        match request(&self.host, locate, &encode(&attempt.data)?).await {
+            // The command says that in better words than a hook that has failed.
+            Err(error) if matches!(error.code(), ErrorCode::InvalidData | ErrorCode::Forbidden) => {
+                Ok(self.caller.directory().into())
+            }
+            outcome => outcome,
+        }
+    }
+
     /// This context, acting for `caller`.
     #[must_use]
     pub fn as_caller(&self, caller: Caller) -> Self {
         Self { caller, ..self.clone() }
+    }
+
+    /// This context, acting for the host's own user in its workspace, as a schedule does.
+    #[must_use]
+    pub fn as_host(&self) -> Self {
+        Self { is_relaying: false, ..self.as_caller(self.host.hello.caller.clone()) }
     }
 
     /// This context, acting for someone whom this plugin has let in by a way of its own, such as a message queue. Its
@@ -72,6 +122,14 @@ impl Context {
         }
     }
 
+    /// This context, for what the agent of `task` calls through its tools. Such a call is checked as if this caller had made
+    /// it directly, so by its token's list of commands too, and is [marked](Caller::agent_of) as the agent's. It runs
+    /// outside the agent's sandbox.
+    #[must_use]
+    pub fn for_agent_of(&self, task: &str) -> Self {
+        Self { caller: self.caller.for_agent_of(task), is_relaying: true, ..self.clone() }
+    }
+
     /// This context in another directory, which the host resolves and checks as it does a client's.
     /// A relative path starts from the caller's directory.
     pub async fn enter(&self, path: &str) -> Result<Self> {
@@ -89,10 +147,22 @@ impl Context {
         self.host.hello.frame_limit
     }
 
+    /// A directory for this plugin's files, below the data directory. Create it when you need it. `hotplate backup` copies
+    /// it, and while it copies a directory that has a file named `lock`, it holds that [locked](std::fs::File::lock).
+    pub fn own_directory(&self) -> Result<&std::path::Path> {
+        let directory = self.host.hello.own_directory.as_ref();
+        directory
+            .map(AsRef::as_ref)
+            .ok_or_else(|| Error::failed("this host gives plugins no directory; upgrade Hotplate"))
+    }
+
+    pub(crate) fn host_can(&self, capability: &str) -> bool {
+        self.host.hello.capabilities.iter().any(|known| known == capability)
+    }
+
     /// The value of type `T` that was given to [`Plugin::state`](crate::Plugin::state).
     pub fn state<T: 'static>(&self) -> Result<&T> {
-        let mut states = self.host.declared.get().into_iter().flat_map(|(_, states)| states);
-        states.find_map(|state| state.downcast_ref()).ok_or_else(|| {
+        self.host.declared().states.iter().find_map(|state| state.downcast_ref()).ok_or_else(|| {
             Error::failed(format_args!("no `{}` was given to `Plugin::state`", std::any::type_name::<T>()))
         })
     }
@@ -118,23 +188,24 @@ impl Context {
 
     /// Starts a call whose progress and questions you want to see.
     pub async fn begin(&self, command: &str, data: &(impl Serialize + Sync)) -> Result<Call> {
-        let parent = self.serving.as_ref().map(|serving| serving.id);
         let head = CallHead {
             command: command.into(),
             caller: Cow::Borrowed(&self.caller),
-            parent,
+            parent: self.call_served(),
             relayed: self.is_relaying,
         };
-        Ok(Call(Exchange::start(&self.host, Kind::Call, &head, &encode(data)?).await))
+        Ok(Call(self.exchange(Kind::Call, &head, &encode(data)?).await))
     }
 
     /// Reports progress to the caller, and waits while the caller is behind. Outside a call it does nothing.
     pub async fn progress(&self, value: &(impl Serialize + Sync)) -> Result<()> {
+        if self.serving.is_some() { self.send_progress(&encode(value)?).await } else { Ok(()) }
+    }
+
+    pub(crate) async fn send_progress(&self, body: &[u8]) -> Result<()> {
         let Some(serving) = &self.serving else { return Ok(()) };
-        let body = encode(value)?;
         self.unless_cancelled(serving.progress.opened()).await?;
-        self.host
-            .send(|out| serving.progress.spend(link::write_bare(out, Kind::Progress, serving.id, &body)));
+        self.host.send(|out| serving.progress.spend(link::write_bare(out, Kind::Progress, serving.id, body)));
         Ok(())
     }
 
@@ -147,10 +218,26 @@ impl Context {
             .await?
     }
 
-    /// Whether the call has been cancelled or has timed out. An async handler is simply dropped then;
-    /// a blocking one should check this and return.
+    /// Whether the call or the job has been cancelled, or the call has timed out. A command's async handler is simply
+    /// dropped then; a blocking one should check this and return.
     pub fn is_cancelled(&self) -> bool {
-        self.serving.as_ref().is_some_and(|serving| serving.cancelled.is_cancelled())
+        self.cancel().is_some_and(CancellationToken::is_cancelled)
+    }
+
+    /// Completes once [`Context::is_cancelled`], with the error that a job should then return.
+    pub async fn cancelled(&self) -> Error {
+        match self.cancel() {
+            Some(cancel) => cancel.cancelled().await,
+            None => std::future::pending().await,
+        }
+        if self.job.is_some() { Error::job_cancelled() } else { call_ended() }
+    }
+
+    fn cancel(&self) -> Option<&CancellationToken> {
+        self.serving
+            .as_ref()
+            .map(|serving| &serving.cancelled)
+            .or(self.job.as_ref().map(|job| &job.cancelled))
     }
 
     /// Runs one of this context's futures from a blocking handler.
@@ -172,6 +259,10 @@ impl Context {
     async fn unless_cancelled<T>(&self, future: impl Future<Output = T>) -> Result<T> {
         let Some(serving) = &self.serving else { return Ok(future.await) };
         let outcome = serving.cancelled.run_until_cancelled(future).await;
-        outcome.ok_or_else(|| Error::new(ErrorCode::Cancelled, "the call has ended"))
+        outcome.ok_or_else(call_ended)
     }
+}
+
+fn call_ended() -> Error {
+    Error::new(ErrorCode::Cancelled, "the call has ended")
 }

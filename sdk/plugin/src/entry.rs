@@ -2,9 +2,10 @@
 
 use std::cell::RefCell;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use hotplate_abi::Port;
-use hotplate_protocol::link::{self, HostHello, Kind, Message, PluginHello};
+use hotplate_protocol::link::{self, Blocked, HostHello, Kind, Message, PluginHello};
 use tokio::sync::mpsc;
 use tracing::Dispatch;
 use tracing::dispatcher::{self, DefaultGuard};
@@ -12,6 +13,7 @@ use tracing::dispatcher::{self, DefaultGuard};
 use crate::dispatch::Dispatcher;
 use crate::host_link::HostLink;
 use crate::shortcut::Shortcut;
+use crate::watchdog::Watchdog;
 use crate::{Error, IntoPlugin, Plugin, Result, logging, panics};
 
 /// Unbounded because a send may not block; the host's credit windows bound it.
@@ -65,19 +67,21 @@ fn run(
     if host.hello.owns_statics {
         let _ = dispatcher::set_global_default(logger.clone());
     }
+    let watchdog = watchdog_for(&host);
     runtime.block_on(async {
-        let plugin = Plugin::new(&host.hello.name, version, host.hello.config.clone());
-        let (manifest, handlers, states) = match panics::catch(|| setup(plugin)?.finish()) {
+        let plugin = Plugin::new(&host.hello.name, version, host.hello.config.clone(), watchdog.clone());
+        let (declared, handlers) = match panics::catch(|| setup(plugin)?.finish()) {
             Ok(parts) => parts,
             Err(error) => {
                 host.reply(0, Err(error));
                 return;
             }
         };
-        let capabilities = vec![link::REPORTS_START.to_owned()];
-        let hello = PluginHello { protocol: link::VERSION, capabilities, manifest };
+        let capabilities = [link::REPORTS_START, link::SANDBOX].map(str::to_owned).into();
+        let hello =
+            PluginHello { protocol: link::VERSION, capabilities, manifest: declared.manifest.clone() };
         host.send(|out| link::write(out, Kind::Hello, 0, &hello, b""));
-        host.declared.get_or_init(|| (hello.manifest, states));
+        host.declared.get_or_init(|| declared);
         let dispatcher = Dispatcher::start(&host, handlers);
         if host.hello.capabilities.iter().any(|capability| capability == link::INLINE_CALLS) {
             shortcut.open(dispatcher.clone(), host.runtime.clone(), logger.clone());
@@ -91,7 +95,17 @@ fn run(
         shortcut.close();
         dispatcher.close();
     });
+    watchdog.close();
     runtime.shutdown_background();
+}
+
+fn watchdog_for(host: &Arc<HostLink>) -> Arc<Watchdog> {
+    let (limit, host) = (host.hello.blocked_after_ms.map(Duration::from_millis), Arc::downgrade(host));
+    Watchdog::new(limit, move |handler| {
+        if let Some(host) = host.upgrade() {
+            host.send(|out| link::write(out, Kind::Blocked, 0, &Blocked { handler, remedy: None }, b""));
+        }
+    })
 }
 
 fn read_hello(bytes: &mut &[u8]) -> Result<HostHello> {

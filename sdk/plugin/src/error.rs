@@ -26,9 +26,19 @@ impl Error {
         Self(hotplate_protocol::Error::invalid(path, problem))
     }
 
+    pub(crate) fn job_cancelled() -> Self {
+        Self::new(ErrorCode::Cancelled, "the job was cancelled")
+    }
+
     /// The code that the caller will see.
     pub fn code(&self) -> ErrorCode {
         self.0.code
+    }
+
+    /// For the host's bridge to scripts, and not part of the SDK.
+    #[doc(hidden)]
+    pub fn __wire(&self) -> &hotplate_protocol::Error {
+        &self.0
     }
 }
 

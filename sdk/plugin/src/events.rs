@@ -42,8 +42,7 @@ impl Publication {
 
     pub(crate) fn address(self, context: &Context) -> Result<(PublishHead, Box<RawValue>)> {
         let Self { name, payload, subject, to_caller } = self;
-        let declared = context.host.declared.get();
-        if !declared.is_some_and(|(manifest, _)| manifest.events.iter().any(|event| event.name == name)) {
+        if !context.host.declared().manifest.events.iter().any(|event| event.name == name) {
             return Err(Error::failed(format_args!(
                 "the event `{name}` is not declared; add it with `Plugin::event`"
             )));

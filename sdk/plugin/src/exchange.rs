@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
 
 use crate::host_link::HostLink;
 use crate::{Error, ErrorCode, Result};
@@ -56,6 +57,8 @@ pub(crate) struct Exchange {
     incoming: mpsc::UnboundedReceiver<Incoming>,
     consumed: Consumed,
     finished: bool,
+    /// The cancel of the job that it is for.
+    interrupt: Option<CancellationToken>,
 }
 
 impl Exchange {
@@ -65,12 +68,25 @@ impl Exchange {
         head: &(impl Serialize + Sync),
         body: &[u8],
     ) -> Self {
+        Self::start_unless(None, host, kind, head, body).await
+    }
+
+    /// Once `interrupt` is cancelled it fails, and if that is so already the host is never asked.
+    pub async fn start_unless(
+        interrupt: Option<CancellationToken>,
+        host: &Arc<HostLink>,
+        kind: Kind,
+        head: &(impl Serialize + Sync),
+        body: &[u8],
+    ) -> Self {
         host.sends.opened().await;
         let id = host.exchanges.last_id.fetch_add(1, Ordering::Relaxed) + 1;
         let (sender, incoming) = mpsc::unbounded_channel();
         host.exchanges.open.lock().insert(id, sender);
-        host.send_charged(kind, id, head, body);
-        Self { host: host.clone(), id, incoming, consumed: Consumed::default(), finished: false }
+        if !interrupt.as_ref().is_some_and(CancellationToken::is_cancelled) {
+            host.send_charged(kind, id, head, body);
+        }
+        Self { host: host.clone(), id, incoming, consumed: Consumed::default(), finished: false, interrupt }
     }
 
     /// The next message, or the failure. Cancel safe.
@@ -78,7 +94,13 @@ impl Exchange {
         if self.finished {
             return Err(Error::failed("this call has already ended"));
         }
-        let Some(incoming) = self.incoming.recv().await else {
+        let incoming = match &self.interrupt {
+            Some(interrupt) => {
+                interrupt.run_until_cancelled(self.incoming.recv()).await.ok_or_else(Error::job_cancelled)?
+            }
+            None => self.incoming.recv().await,
+        };
+        let Some(incoming) = incoming else {
             return Err(Error::new(ErrorCode::Unavailable, "the host has closed this plugin's link"));
         };
         let message = incoming.message();

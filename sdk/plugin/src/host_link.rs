@@ -12,6 +12,7 @@ use tokio::sync::{Notify, Semaphore};
 use tokio_util::sync::CancellationToken;
 
 use crate::exchange::Exchanges;
+use crate::forms::Changes;
 use crate::{Error, ErrorCode, Result};
 
 /// Most messages fit without growing their buffer.
@@ -19,10 +20,17 @@ const SMALL_MESSAGE: usize = 512;
 
 pub(crate) type States = Vec<Box<dyn Any + Send + Sync>>;
 
+/// What the plugin's setup has said, other than its handlers.
+pub(crate) struct Declared {
+    pub manifest: Manifest,
+    pub states: States,
+    pub changes: Changes,
+}
+
 pub(crate) struct HostLink {
     pub hello: HostHello,
     /// Set once the plugin's setup has run.
-    pub declared: OnceLock<(Manifest, States)>,
+    pub declared: OnceLock<Declared>,
     pub sends: Window,
     /// Replies bypass credit, so reads of the store, whose replies can be large, take turns instead.
     pub reads: Semaphore,
@@ -47,6 +55,11 @@ impl HostLink {
             retiring: CancellationToken::new(),
             stopping: CancellationToken::new(),
         }
+    }
+
+    /// No handler runs before the setup has.
+    pub fn declared(&self) -> &Declared {
+        self.declared.wait()
     }
 
     /// Sends a message that needs no credit.

@@ -4,16 +4,18 @@ use std::collections::VecDeque;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use hotplate_protocol::Caller;
-use hotplate_protocol::link::{Delivery, JobOwner, Kind, MailHead, Request};
+use hotplate_protocol::job::{CancelPluginJob, FollowPluginJob, JobAddress};
+use hotplate_protocol::link::{Delivery, JobOwner, Kind, MailHead, Post, Request};
+use hotplate_protocol::{Caller, Command};
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
 
 use crate::exchange::request;
-use crate::host_link::{HostLink, encode};
-use crate::{Answer, Context, Result};
+use crate::host_link::{HostLink, Window, encode};
+use crate::{Answer, Call, Context, Result, Step};
 
 impl Context {
     /// Addresses this plugin's job of `kind` with `key`, in whichever generation runs it.
@@ -32,6 +34,40 @@ pub struct Job<'a> {
 }
 
 impl Job<'_> {
+    /// Starts a [streaming job](crate::Plugin::streaming_job) and [follows](Job::follow) it. Fails with `conflict` if it
+    /// is running.
+    pub async fn run<T: DeserializeOwned>(self, input: &(impl Serialize + Sync)) -> Result<T> {
+        let run = Request::Run(self.envelope(Delivery::StartOnly, false));
+        self.relay(Call(self.context.exchange(Kind::Request, &run, &encode(input)?).await)).await
+    }
+
+    /// Passes the job's recent and further progress on to this handler's caller, and returns its outcome. The job goes
+    /// on if that caller cancels or leaves. Fails with `not_found` if it is not running, or is beyond the caller's
+    /// directories.
+    pub async fn follow<T: DeserializeOwned>(self) -> Result<T> {
+        self.relay(self.context.begin(FollowPluginJob::NAME, &self.address()).await?).await
+    }
+
+    /// Cancels the job, and waits until it has ended. Fails as [`Job::follow`] does.
+    pub async fn cancel(self) -> Result<()> {
+        self.context.call(CancelPluginJob::NAME, &self.address()).await
+    }
+
+    async fn relay<T: DeserializeOwned>(self, mut call: Call) -> Result<T> {
+        loop {
+            match call.next().await? {
+                Step::Progress(value) => self.context.send_progress(&value.0).await?,
+                Step::Done(result) => return result.parse(),
+                Step::Question(..) => {}
+            }
+        }
+    }
+
+    fn address(self) -> JobAddress {
+        let plugin = Some(self.context.host.hello.name.clone());
+        JobAddress { kind: self.kind.into(), key: self.key.into(), plugin }
+    }
+
     /// Starts the job with this as its first mail. Fails with `conflict` if it is running.
     pub async fn start(self, message: &(impl Serialize + Sync)) -> Result<()> {
         self.post(Delivery::StartOnly, false, message).await
@@ -64,9 +100,12 @@ impl Job<'_> {
         answer: bool,
         message: &(impl Serialize + Sync),
     ) -> Result<T> {
-        let caller = self.context.caller.clone();
-        let post = Request::Post { kind: self.kind.into(), key: self.key.into(), delivery, answer, caller };
-        request(&self.context.host, post, &encode(message)?).await
+        request(&self.context.host, Request::Post(self.envelope(delivery, answer)), &encode(message)?).await
+    }
+
+    fn envelope(self, delivery: Delivery, answer: bool) -> Post {
+        let (caller, parent) = (self.context.caller.clone(), self.context.call_served());
+        Post { kind: self.kind.into(), key: self.key.into(), delivery, answer, caller, parent }
     }
 }
 
@@ -81,24 +120,43 @@ pub struct Mail<M> {
     pub answer: Answer,
 }
 
-struct Unread {
+pub(crate) struct Unread {
     id: u64,
     head: MailHead,
-    body: Vec<u8>,
+    pub body: Vec<u8>,
 }
 
-/// The mail that the host has pushed to a job. The host keeps its own copy until told that it was read.
+impl Unread {
+    pub fn answer(&self, host: &Arc<HostLink>) -> Answer {
+        Answer::new(host, self.head.answer.then_some(self.id))
+    }
+}
+
+/// What the host has sent to a running job. It keeps its own copy of mail until told that it was read.
 pub(crate) struct Inbox {
     pub id: u64,
     pub key: String,
     /// `None` once the job has ended, when its unread mail belongs to a successor.
     unread: Mutex<Option<VecDeque<Unread>>>,
     arrived: Notify,
+    /// For its progress.
+    pub window: Window,
+    pub cancelled: CancellationToken,
+    /// It has ignored the cancel for too long.
+    pub doomed: CancellationToken,
 }
 
 impl Inbox {
     pub fn new(id: u64, key: String) -> Self {
-        Self { id, key, unread: Mutex::new(Some(VecDeque::new())), arrived: Notify::new() }
+        Self {
+            id,
+            key,
+            unread: Mutex::new(Some(VecDeque::new())),
+            arrived: Notify::new(),
+            window: Window::default(),
+            cancelled: CancellationToken::new(),
+            doomed: CancellationToken::new(),
+        }
     }
 
     pub fn push(&self, id: u64, head: MailHead, body: &[u8]) {
@@ -118,6 +176,17 @@ impl Inbox {
         let mail = unread.as_mut()?.pop_front()?;
         host.signal(Kind::MailRead, self.id);
         Some(mail)
+    }
+
+    /// `None` when there is no mail, and the job should end.
+    pub async fn next(&self, host: &HostLink) -> Option<Unread> {
+        loop {
+            if let Some(mail) = self.take(host) {
+                return Some(mail);
+            }
+            let arrival = self.cancelled.run_until_cancelled(self.arrived.notified());
+            host.stopping.run_until_cancelled(arrival).await??;
+        }
     }
 }
 
@@ -139,28 +208,31 @@ impl<M: DeserializeOwned> Mailbox<M> {
         &self.inbox.key
     }
 
-    /// Waits for mail. Returns `None` when there is none and the host is stopping. Cancel safe.
+    /// Waits for mail. Returns `None` when there is none and the job has been cancelled, or the host is stopping.
+    /// Cancel safe.
     pub async fn recv(&mut self) -> Option<Mail<M>> {
         loop {
-            if let Some(mail) = self.try_recv() {
+            let unread = self.inbox.next(&self.host).await?;
+            if let Some(mail) = self.read(unread) {
                 return Some(mail);
             }
-            self.host.stopping.run_until_cancelled(self.inbox.arrived.notified()).await?;
         }
     }
 
     /// Takes mail that has already arrived.
     pub fn try_recv(&mut self) -> Option<Mail<M>> {
-        loop {
-            let Unread { id, head, body } = self.inbox.take(&self.host)?;
-            let answer = Answer::new(&self.host, head.answer.then_some(id));
-            match hotplate_protocol::decode(&body) {
-                Ok(message) => return Some(Mail { message, caller: head.caller, answer }),
-                Err(error) => {
-                    tracing::error!(key = self.inbox.key, "a job could not read its mail: {error}");
-                    answer.send::<()>(Err(error.into()));
-                }
+        std::iter::from_fn(|| self.inbox.take(&self.host)).find_map(|unread| self.read(unread))
+    }
+
+    fn read(&self, unread: Unread) -> Option<Mail<M>> {
+        let answer = unread.answer(&self.host);
+        match hotplate_protocol::decode(&unread.body) {
+            Ok(message) => return Some(Mail { message, caller: unread.head.caller, answer }),
+            Err(error) => {
+                tracing::error!(key = self.inbox.key, "a job could not read its mail: {error}");
+                answer.send::<()>(Err(error.into()));
             }
         }
+        None
     }
 }

@@ -29,14 +29,18 @@ mod entry;
 mod error;
 mod events;
 mod exchange;
+mod forms;
 mod host_link;
 mod job;
+mod lines;
 mod logging;
 mod panics;
 mod plugin;
 mod secret;
 mod shortcut;
 mod store;
+mod streaming;
+mod watchdog;
 
 pub use call::{Answer, Call, Json, Step};
 pub use child::{Child, ChildInput, Output, Process};
@@ -48,11 +52,12 @@ pub use events::{Publication, Subscription};
 pub use hotplate_protocol::access::grant;
 pub use hotplate_protocol::link::{Attempt, Entry, Exit, JobOwner, LostJob, Page, Ruling};
 pub use hotplate_protocol::server::Event;
-pub use hotplate_protocol::{Caller, ErrorCode};
+pub use hotplate_protocol::{Caller, ErrorCode, SandboxMode};
 pub use job::{Job, Mail, Mailbox};
 pub use plugin::{IntoPlugin, Plugin};
 pub use secret::Secret;
 pub use store::{Batch, Scan, Store};
+pub use streaming::{FailedJob, JobKind, Reporter};
 
 /// What nearly every plugin needs.
 pub mod prelude {

@@ -3,10 +3,11 @@
 use hotplate_protocol::link::{self, Entry, Page, Request, Space, Write};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
 
 use crate::exchange::request;
 use crate::host_link::encode;
-use crate::{Context, Publication, Result};
+use crate::{Context, Error, ErrorCode, Publication, Result};
 
 /// 32 gets, or 4 scans, at a time.
 pub(crate) const READ_PERMITS: usize = 32;
@@ -28,13 +29,64 @@ impl Store<'_> {
     /// The value at `key` with its revision, for [`Batch::expect`].
     pub async fn entry<T: DeserializeOwned>(self, key: &str) -> Result<Option<Entry<T>>> {
         let _turn = self.context.host.reads.acquire().await?;
-        request(&self.context.host, Request::Get { space: self.space, key: key.to_owned() }, b"").await
+        let get = Request::Get { space: self.space, key: key.to_owned() };
+        request::<Option<_>>(&self.context.host, get, b"").await?.map(|entry| self.read(entry)).transpose()
     }
 
     /// One page of a range of keys.
     pub async fn scan<T: DeserializeOwned>(self, scan: Scan) -> Result<Page<T>> {
+        if scan.0.words.is_some() && !self.knows_words() {
+            return Err(Error::failed(
+                "keys are found by words only in the store, and on a host that is new enough",
+            ));
+        }
         let _turn = self.context.host.reads.acquire_many(PERMITS_FOR_A_SCAN).await?;
-        request(&self.context.host, Request::Scan { space: self.space, scan: scan.0 }, b"").await
+        let scan = Request::Scan { space: self.space, scan: scan.0 };
+        let (stored, mut page) = (request::<Page<_>>(&self.context.host, scan, b"").await?, Page::default());
+        page.entries = stored.entries.into_iter().map(|entry| self.read(entry)).collect::<Result<_>>()?;
+        page.more = stored.more;
+        Ok(page)
+    }
+
+    /// Every entry whose key starts with `prefix`, in key order. For more than fit in memory, use [`Store::scan`].
+    pub async fn all<T: DeserializeOwned>(self, prefix: &str) -> Result<Vec<Entry<T>>> {
+        let mut entries = Vec::<Entry<T>>::new();
+        loop {
+            let rest = Scan::prefix(prefix).after(entries.last().map(|last| last.key.clone()));
+            let page = self.scan(rest).await?;
+            entries.extend(page.entries);
+            if !page.more {
+                return Ok(entries);
+            }
+        }
+    }
+
+    fn knows_words(self) -> bool {
+        self.space == Space::Store && self.context.host_can(link::WORDS)
+    }
+
+    fn read<T: DeserializeOwned>(self, stored: Entry<Box<RawValue>>) -> Result<Entry<T>> {
+        let value = self.context.host.declared().changes.read(&stored.key, stored.value)?;
+        Ok(Entry::new(stored.key, value, stored.revision))
+    }
+
+    /// Replaces the value at `key` with what `change` makes of it, and returns that. If something else writes the key
+    /// meanwhile, `change` runs again on what that wrote.
+    pub async fn update<T: Serialize + DeserializeOwned>(
+        self,
+        key: &str,
+        mut change: impl FnMut(Option<T>) -> T,
+    ) -> Result<T> {
+        loop {
+            let (before, revision) =
+                self.entry(key).await?.map(|entry| (entry.value, entry.revision)).unzip();
+            let (after, mut batch) = (change(before), Batch::new());
+            batch.expect(key, revision).put(key, &after)?;
+            match self.commit(batch).await {
+                Err(error) if error.code() == ErrorCode::Conflict => {}
+                outcome => return outcome.map(|()| after),
+            }
+        }
     }
 
     /// Writes one value.
@@ -54,7 +106,14 @@ impl Store<'_> {
     /// Applies all of `batch` or none of it, and then publishes its events. Fails with `conflict` if an
     /// expectation does not hold.
     pub async fn commit(self, batch: Batch) -> Result<()> {
-        let Batch { expect, writes, events } = batch;
+        let Batch { expect, mut writes, events } = batch;
+        writes.retain(|write| !matches!(write, Write::AddWords(..)) || self.knows_words());
+        let changes = &self.context.host.declared().changes;
+        let in_every_form = |write| match write {
+            Write::Put(key, value) => changes.write(&key, value).map(|forms| Write::Put(key, forms)),
+            other => Ok(other),
+        };
+        let writes = writes.into_iter().map(in_every_form).collect::<Result<_>>()?;
         let events = events.into_iter().map(|event| event.address(self.context)).collect::<Result<_>>()?;
         let body = encode(&link::Batch { expect, writes, events })?;
         request(&self.context.host, Request::Commit { space: self.space }, &body).await
@@ -81,6 +140,13 @@ impl Scan {
     #[must_use]
     pub fn reverse(self) -> Self {
         Self(link::Scan { reverse: true, ..self.0 })
+    }
+
+    /// Only the keys that [have](Batch::add_words) every word of `text`, in any letter case. From three letters on, the start
+    /// of a word will do. `text` may have 32 words.
+    #[must_use]
+    pub fn with_words(self, text: impl Into<String>) -> Self {
+        Self(link::Scan { words: Some(text.into()), ..self.0 })
     }
 
     /// At most this many entries. A page also ends at 1,000 entries or before 4 MiB.
@@ -125,6 +191,12 @@ impl Batch {
     /// Removes every key that starts with `prefix`.
     pub fn delete_prefix(&mut self, prefix: &str) -> &mut Self {
         self.writes.push(Write::DeletePrefix(prefix.to_owned()));
+        self
+    }
+
+    /// Lets a key of the store be [found](Scan::with_words) by the words of `text` too, until it is deleted.
+    pub fn add_words(&mut self, key: &str, text: &str) -> &mut Self {
+        self.writes.push(Write::AddWords(key.to_owned(), text.to_owned()));
         self
     }
 

@@ -7,6 +7,7 @@ crate::commands! {
     CreateToken -> NewToken,
     ListTokens -> Vec<TokenInfo>,
     RevokeToken -> (),
+    DropGrants -> (),
 }
 
 /// The grants that the host and the standard plugins ask for. A plugin may name others.
@@ -76,4 +77,12 @@ pub struct TokenInfo {
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct RevokeToken {
     pub name: String,
+}
+
+/// Gives up this connection's grants for good, before it serves someone who is trusted less.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct DropGrants {
+    /// Those to keep, which it must have.
+    #[serde(default)]
+    pub except: Vec<String>,
 }

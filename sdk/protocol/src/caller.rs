@@ -4,11 +4,15 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::access::grant;
-use crate::{Error, ErrorCode};
+use crate::{Error, ErrorCode, SandboxMode};
+
+/// What `Access::plugin` starts with for a task's agent. It is no field of its own, which a plugin of the first release
+/// would drop as it passed the caller on.
+const AGENT_OF: &str = "agent of ";
 
 /// What a caller from the network may do.
 #[doc(hidden)]
-#[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Access {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -22,11 +26,19 @@ pub struct Access {
     pub grants: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub directories: Option<Vec<String>>,
+    /// Its connection has given up its other grants.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub narrowed: bool,
 }
 
 impl Access {
     pub fn has_grant(&self, wanted: &str) -> bool {
         self.grants.iter().any(|held| held == wanted || held == grant::ADMIN)
+            && !(wanted == grant::AUTO_APPROVE && self.agent_of().is_some())
+    }
+
+    fn agent_of(&self) -> Option<&str> {
+        self.plugin.as_ref()?.strip_prefix(AGENT_OF)
     }
 
     pub fn may_enter(&self, directory: &Path) -> bool {
@@ -45,12 +57,14 @@ pub struct Caller {
     /// `None` for the host's own user, who may do everything.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     access: Option<Arc<Access>>,
+    #[serde(default, skip_serializing_if = "SandboxMode::is_off")]
+    sandbox: SandboxMode,
 }
 
 impl Caller {
     #[doc(hidden)]
     pub fn new(client: Option<Arc<str>>, directory: Arc<str>, accidental: bool) -> Self {
-        Self { client, directory, accidental, access: None }
+        Self { client, directory, accidental, access: None, sandbox: SandboxMode::Off }
     }
 
     /// The same caller in another directory, which the host must already have resolved.
@@ -68,6 +82,38 @@ impl Caller {
     #[doc(hidden)]
     pub fn with_access(&self, access: Arc<Access>) -> Self {
         Self { access: Some(access), ..self.clone() }
+    }
+
+    #[doc(hidden)]
+    pub fn with_sandbox(&self, sandbox: SandboxMode) -> Self {
+        Self { sandbox, ..self.clone() }
+    }
+
+    /// How the processes that are started for this caller are confined.
+    pub fn sandbox(&self) -> SandboxMode {
+        self.sandbox
+    }
+
+    fn access_spelt_out(&self) -> Access {
+        let of_owner = || Access { grants: vec![grant::ADMIN.to_owned()], ..Access::default() };
+        self.access().cloned().unwrap_or_else(of_owner)
+    }
+
+    #[doc(hidden)]
+    pub fn with_only(&self, grants: Vec<String>) -> Self {
+        self.with_access(Arc::new(Access { grants, narrowed: true, ..self.access_spelt_out() }))
+    }
+
+    #[doc(hidden)]
+    pub fn for_agent_of(&self, task: &str) -> Self {
+        let access = Access { plugin: Some(format!("{AGENT_OF}{task}")), ..self.access_spelt_out() };
+        Self { client: None, sandbox: SandboxMode::Off, ..self.with_access(Arc::new(access)) }
+    }
+
+    /// The id of the task whose agent is calling, through its tools. It has the rights of that task's caller, except the
+    /// grant `auto-approve`, and can answer no approval.
+    pub fn agent_of(&self) -> Option<&str> {
+        self.access()?.agent_of()
     }
 
     #[doc(hidden)]
@@ -91,9 +137,14 @@ impl Caller {
             return Ok(());
         }
         let remedy = match (self.token(), self.access().and_then(|access| access.plugin.as_ref())) {
+            _ if self.agent_of().is_some() && grant == grant::AUTO_APPROVE => "no agent has".to_owned(),
+            _ if self.access().is_some_and(|access| access.narrowed) => {
+                format!("this connection has given up; `hotplate mcp --grant {grant}` keeps it")
+            }
             (Some(token), _) => format!(
                 "the token `{token}` lacks; make one with `hotplate token create NAME --grant {grant}`"
             ),
+            _ if self.agent_of().is_some() => "the task's caller lacks".to_owned(),
             (None, Some(plugin)) => format!("the `{plugin}` plugin of this host is not set to give"),
             (None, None) => "is not among this listener's `grants`".to_owned(),
         };

@@ -36,12 +36,13 @@ pub fn decode<T: DeserializeOwned>(json: &[u8]) -> Result<T, Error> {
     let mut path = failure.path().to_string();
     let text = failure.inner().to_string();
     let mut problem = text.rsplit_once(" at line ").map_or(&*text, |(problem, _)| problem).to_owned();
+    let mut hint = String::new();
     let quoted: Vec<&str> = text.split('`').skip(1).step_by(2).collect();
     if let (true, Some(field)) = (problem.starts_with("missing field"), quoted.first()) {
         path = if path == "." { (*field).to_owned() } else { format!("{path}.{field}") };
         problem = "this field is required".to_owned();
     } else if let (true, Some((given, valid))) = (problem.starts_with("unknown "), quoted.split_first()) {
-        problem.push_str(&did_you_mean(given, valid.iter().copied()));
+        hint = did_you_mean(given, valid.iter().copied());
     } else if let Some((found, expected)) =
         problem.strip_prefix("invalid type: ").and_then(|rest| rest.rsplit_once(", expected "))
     {
@@ -50,7 +51,10 @@ pub fn decode<T: DeserializeOwned>(json: &[u8]) -> Result<T, Error> {
         let expected = if expected.starts_with("struct ") { "an object" } else { expected };
         problem = format!("expected {expected}, found {found}");
     }
-    problem.truncate(problem.floor_char_boundary(LONGEST_PROBLEM));
+    if problem.len() > LONGEST_PROBLEM {
+        problem.replace_range(problem.floor_char_boundary(LONGEST_PROBLEM).., "…");
+    }
+    problem.push_str(&hint);
     Err(if path == "." { Error::new(ErrorCode::InvalidData, problem) } else { Error::invalid(path, problem) })
 }
 

@@ -84,6 +84,7 @@ pub struct WaitForFleet {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
+#[allow(clippy::large_enum_variant, reason = "a box would break its released users")]
 pub enum FleetNews {
     Outcome(Outcome),
     Queue(Queue),
@@ -107,6 +108,9 @@ pub struct Outcome {
     pub result: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    /// The cap that its task reached.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cap: Option<String>,
     /// How many bytes were cut from the start of `result` or `error`, to fit the server's payload limit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub omitted: Option<usize>,

@@ -18,6 +18,8 @@ crate::commands! {
     ReloadPlugin -> PluginInfo,
     TryPlugin -> (),
     AddPlugin -> InstalledPlugin,
+    AddStagedPlugin -> InstalledPlugin,
+    RollBackPlugin -> InstalledPlugin,
     RemovePlugin -> (),
     Shutdown -> (),
 }
@@ -107,7 +109,7 @@ impl CommandInfo {
             name: name.to_owned(),
             description,
             input,
-            output: described::<Output>(Contract::Serialize).1,
+            output: output_schema::<Output>(),
             ..Self::default()
         }
     }
@@ -129,6 +131,12 @@ impl EventInfo {
         let (description, payload) = described::<Payload>(Contract::Serialize);
         Self { name: name.to_owned(), description, payload, default }
     }
+}
+
+/// The JSON Schema of what a `T` is written as.
+#[doc(hidden)]
+pub fn output_schema<T: JsonSchema>() -> Value {
+    described::<T>(Contract::Serialize).1
 }
 
 fn described<T: JsonSchema>(contract: Contract) -> (String, Value) {
@@ -234,6 +242,8 @@ pub enum PluginState {
     Restarting,
     Draining,
     Unloaded,
+    /// An `on_start` is taking its time, and calls are waiting for it.
+    Starting,
     #[serde(other)]
     Failed,
 }
@@ -262,7 +272,7 @@ pub struct TryPlugin {
     pub library: Option<String>,
 }
 
-/// Checks a library, puts it in the host's plugin directory, and loads it.
+/// Loads a library and, once it has started, puts it in the host's plugin directory. If it fails, nothing changes.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct AddPlugin {
@@ -277,6 +287,18 @@ pub struct AddPlugin {
 pub struct InstalledPlugin {
     pub path: String,
     pub manifest: crate::link::Manifest,
+}
+
+/// `AddPlugin`, for the copy of a library that `hotplate plugin add` has left in the host's plugin directory.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct AddStagedPlugin {
+    pub path: String,
+}
+
+/// Adds again the build of a plugin that the last add or rollback replaced.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct RollBackPlugin {
+    pub name: String,
 }
 
 /// Takes a plugin's library out of the host's plugin directory.
@@ -297,6 +319,18 @@ pub enum TrialNews {
         plugin: String,
         level: Level,
         message: String,
+    },
+    /// Follows `Loaded`, if the build has other commands than the one before.
+    Commands {
+        plugin: String,
+        added: Vec<String>,
+        removed: Vec<String>,
+    },
+    /// What a replaced generation is still running, such as "the job build 7". Nothing, once it has ended.
+    OldCode {
+        plugin: String,
+        generation: u64,
+        running: Vec<String>,
     },
 }
 

@@ -5,21 +5,27 @@
 pub mod access;
 mod buffer;
 mod caller;
+pub mod checkpoint;
 mod decode;
 mod error;
 pub mod fleet;
 pub mod frame;
 pub mod host;
+pub mod job;
 pub mod link;
 pub mod provider;
 pub mod request;
+mod sandbox;
 pub mod server;
 pub mod task;
+#[doc(hidden)]
+pub mod tool_link;
 pub mod worktree;
 
 pub use caller::{Access, Caller};
 pub use decode::{decode, did_you_mean, nearest};
 pub use error::{Error, ErrorCode};
+pub use sandbox::SandboxMode;
 
 /// The data of a command whose name and result type are known.
 pub trait Command: serde::Serialize {

@@ -7,6 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::SandboxMode;
+
 crate::commands! {
     StartNewTask -> TaskRef,
     ResumeTask -> TaskRef,
@@ -20,6 +22,10 @@ crate::commands! {
     DeleteTask -> TaskRef,
     AnswerAsk -> TaskRef,
     ImportTasks -> Imported,
+    PruneTasks -> Pruned,
+    WaitTask -> TaskOutcome,
+    AskQuestion -> String,
+    RunSubtask -> SubtaskResult,
 }
 
 /// The internal command that checks a [`StartNewTask`] that is to be kept or sent elsewhere. It refuses one that holds a
@@ -31,10 +37,16 @@ pub const MESSAGE: &str = "message";
 /// The event whose payload is a task's id and its new [`TaskStatus`].
 pub const STATUS_CHANGED: &str = "taskStatusChanged";
 
+/// The event, with a task's id, that follows `CloseTask`.
+pub const CLOSED: &str = "taskClosed";
+/// The ask whether to go on past `allowedMaxRequests` or `allowedMaxCost`.
+pub const CAP_REACHED: &str = "auto_approval_max_req_reached";
+
 /// What a `say:text` starts with when it is Hotplate, and not the user or the agent, that speaks.
 pub const NOTICE: &str = "[Hotplate] ";
 
-/// Roo Code's settings, plus `runner`, `model`, `workingDirectory` and `worktree`. Keys that are not known are accepted.
+/// Roo Code's settings, plus `runner`, `model`, `tools`, `sandbox`, `turnTimeout`, `workingDirectory` and `worktree`. Keys that
+/// are not known are accepted.
 pub type Configuration = Map<String, Value>;
 
 /// Starts a task, and returns once it is stored.
@@ -90,6 +102,57 @@ commands_on_one_task! {
     GetTask,
 }
 
+/// Waits until a task has completed, failed or been stopped, and returns it with its result.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct WaitTask {
+    /// Absent means the current task.
+    pub task_id: Option<String>,
+    /// Also returns when the task is `waiting`, with the `pendingAsk` that someone must answer.
+    pub or_ask: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct TaskOutcome {
+    #[serde(flatten)]
+    pub task: Task,
+    /// The answer of its last turn, if that completed.
+    pub result: Option<String>,
+}
+
+/// Asks the user a question, and waits for the answer. Only a task's agent can call it.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct AskQuestion {
+    pub question: String,
+    /// A few whole answers to choose from, the likeliest first.
+    #[serde(default)]
+    pub suggestions: Vec<String>,
+}
+
+/// Hands a piece of work to another agent in the same directory, and waits for its result. Only a task's agent can call it.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct RunSubtask {
+    /// All that the other agent needs to know: it does not see this conversation.
+    pub text: String,
+    /// Such as `code`, `architect`, `ask` or `debug`. By default, this task's.
+    pub mode: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SubtaskResult {
+    pub task_id: String,
+    pub result: String,
+}
+
+/// One step of an agent's plan.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct PlanStep {
+    pub content: String,
+    /// `pending`, `in_progress` or `completed`.
+    pub status: String,
+}
+
 /// Deletes a task that is not running, with its transcript. It must be named: this cannot be undone.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -105,7 +168,7 @@ pub struct DeleteQueuedMessage {
     pub message_id: String,
 }
 
-/// Approves or rejects the tool request that a task is waiting on.
+/// Approves or rejects the tool request that a task is waiting on, or answers its question.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct AnswerAsk {
@@ -144,7 +207,7 @@ pub struct Imported {
     pub unreadable: usize,
 }
 
-/// Lists tasks, newest first.
+/// Lists tasks, newest first. [`FindTasks`] has more of its filters.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct ListTasks {
@@ -156,6 +219,59 @@ pub struct ListTasks {
     pub limit: Option<usize>,
     /// The `next` of the previous page.
     pub cursor: Option<String>,
+}
+
+/// Lists tasks, newest first.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct FindTasks {
+    /// Only tasks in this directory.
+    pub directory: Option<String>,
+    /// Also those in the directories below it.
+    pub below: bool,
+    /// Only tasks that have one of these. A single one may be given bare.
+    #[serde(deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
+    pub status: Vec<TaskStatus>,
+    /// Only tasks whose prompts and results have all these words, in any letter case.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub query: Option<String>,
+    /// 50 by default, and at most 500.
+    pub limit: Option<usize>,
+    /// The `next` of the previous page.
+    pub cursor: Option<String>,
+}
+
+// The same command. `ListTasks` can gain no field, since released programs spell it out.
+impl crate::Command for FindTasks {
+    const NAME: &'static str = "ListTasks";
+    type Output = TaskPage;
+}
+
+fn one_or_many<'de, D: serde::Deserializer<'de>>(given: D) -> Result<Vec<TaskStatus>, D::Error> {
+    let all = match Value::deserialize(given)? {
+        Value::Null => Vec::new(),
+        Value::Array(many) => many,
+        one => vec![one],
+    };
+    all.into_iter().map(|one| TaskStatus::deserialize(one).map_err(serde::de::Error::custom)).collect()
+}
+
+/// Deletes the tasks that have not run for a time, with their checkpoints. Each is reported as progress, as a [`Task`].
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+// A misspelt `dryRun` must not delete.
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct PruneTasks {
+    /// Such as `30d` or `12h`.
+    pub older_than: String,
+    /// Only reports them.
+    #[serde(default)]
+    pub dry_run: bool,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Pruned {
+    /// How many were deleted, or would be.
+    pub tasks: usize,
 }
 
 /// Reads a task's transcript, oldest message first.
@@ -181,9 +297,19 @@ pub struct TaskRef {
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct TaskPage {
     pub tasks: Vec<Task>,
+    /// Those of this page whose records cannot be read.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub damaged: Vec<DamagedTask>,
     /// Absent on the last page.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub next: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DamagedTask {
+    pub task_id: String,
+    pub problem: String,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -198,7 +324,7 @@ pub struct MessagePage {
 #[serde(rename_all = "lowercase")]
 pub enum TaskStatus {
     Running,
-    /// A turn is waiting for an approval.
+    /// A turn is waiting for an approval, or for the answer to a question.
     Waiting,
     Completed,
     Failed,
@@ -240,6 +366,15 @@ pub struct Task {
     /// The last turn failed because a plugin crashed, so it is worth trying again.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub crashed: bool,
+    /// The last turn failed because it reached this cap, such as `turnTimeout`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cap: Option<String>,
+    /// It is `running`, and its turn has not begun because of this setting: `max_running` or `max_agents`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub held_by: Option<String>,
+    /// That of its latest turn.
+    #[serde(default, skip_serializing_if = "SandboxMode::is_off")]
+    pub sandbox: SandboxMode,
     /// The address of the other host that is running it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub host: Option<String>,
@@ -249,6 +384,15 @@ pub struct Task {
     /// Left out of listings.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub queued_messages: Option<Vec<QueuedMessage>>,
+    /// The task whose sub-task it is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent_task_id: Option<String>,
+    /// The sub-tasks that it is waiting for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub running_subtasks: Vec<String>,
+    /// Its agent's latest plan. Left out of listings.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub plan: Vec<PlanStep>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -265,8 +409,22 @@ pub struct QueuedMessage {
 pub struct TokenUsage {
     pub total_tokens_in: u64,
     pub total_tokens_out: u64,
+    /// In US dollars.
     pub total_cost: f64,
     pub context_tokens: u64,
+    /// To the model.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub requests: u64,
+    /// What was reported in other currencies, by their ISO 4217 codes.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub other_costs: BTreeMap<String, f64>,
+    /// The agent has not reported all of some request, so more may have been used.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub partial: bool,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 /// Counts by Roo Code's tool names.

@@ -10,6 +10,8 @@
 //! A runner that drives an agent also asks `tasks` for its [`brief`], the [`history`] and leave to use a
 //! tool ([`approve`]).
 //!
+//! The processes that a runner spawns are in the task's sandbox. The runner's own code is not.
+//!
 //! ```
 //! use hotplate_runner::{Outcome, Turn, Update, runner};
 //! use hotplate_sdk::prelude::*;
@@ -31,14 +33,15 @@ mod model;
 mod question;
 mod tool;
 
+pub use hotplate_protocol::task::PlanStep;
 use hotplate_sdk::Command;
 pub use mode::{BUILT_IN_MODES, Brief, BriefRequest, DEFAULT_MODE, Group, Mode};
 pub use model::{ModelChoice, ModelInfo, Models, ModelsRequest};
-pub use question::{Question, Verdict, approve, brief, history};
+pub use question::{Question, Verdict, approve, brief, checkpoint, history, may_request};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-pub use tool::{Tool, ToolKind};
+pub use tool::{McpTool, Tool, ToolKind};
 
 /// What a runner's command name starts with.
 pub const PREFIX: &str = "runner.";
@@ -75,6 +78,9 @@ pub struct Turn {
     pub images: Vec<String>,
     /// The latest [`Update::Resume`] that this runner gave for this task.
     pub resume: Option<Value>,
+    /// 1 for a sub-task, 2 for a sub-task of that, and so on. Its parents' turns wait for it, so it must not wait for
+    /// anything that they hold.
+    pub depth: u32,
 }
 
 /// What a runner reports during a turn. Text is a delta, to be added to what came before.
@@ -94,7 +100,7 @@ pub enum Update {
     Image(String),
     /// Something that the runner itself has to say, such as why it is waiting.
     Notice(String),
-    /// A prompt has gone to a model. [`Update::Usage`] is counted against the latest of these.
+    /// A request has gone to a model. [`Update::Usage`] is counted against the latest of these.
     Request,
     /// What has been used since the last report.
     Usage(Usage),
@@ -105,6 +111,22 @@ pub enum Update {
     Withdraw,
     /// A tool that ran has ended, with an error if it failed.
     ToolEnded(Tool, Option<String>),
+    /// As [`Update::Withdraw`], for the tool that has this number.
+    WithdrawOne(u64),
+    /// An MCP server's tool has been approved, and is being called.
+    McpStarted,
+    /// What it has answered.
+    McpResponse(String),
+    /// The agent's whole plan, as it is now.
+    Plan(Vec<PlanStep>),
+    /// The next text is a message of its own.
+    EndOfMessage,
+    /// The command lines that are running now, which `commandExecutionTimeout` limits.
+    Running(Vec<String>),
+    /// The turn cannot begin yet because of the setting of this name, or with `None`, now can.
+    HeldBy(Option<String>),
+    /// A request to the model has failed for this reason, and will be tried again.
+    Retrying(String),
 }
 
 /// Tokens and money, to be added to a task's totals.
@@ -116,8 +138,12 @@ pub struct Usage {
     pub tokens_in: u64,
     /// Tokens that it produced.
     pub tokens_out: u64,
-    /// In the provider's currency, which is usually US dollars.
+    /// In US dollars, unless there is a `currency`.
     pub cost: f64,
+    /// An ISO 4217 code.
+    pub currency: Option<String>,
+    /// Something has been used that the agent has not reported.
+    pub partial: bool,
     /// How full the model's context is now. This one replaces the last, and is not added.
     pub context_tokens: Option<u64>,
 }

@@ -45,6 +45,8 @@ pub struct Mode {
     pub instructions: String,
     /// `None` allows every tool. `tasks` enforces this, so a runner need not.
     pub groups: Option<Vec<Group>>,
+    /// The user's MCP servers that it may have. `None` allows all. This is for a runner to keep to.
+    pub allowed_mcp_servers: Option<Vec<String>>,
 }
 
 impl Mode {
@@ -95,8 +97,23 @@ pub struct Brief {
     pub prompt: String,
     /// The task's mode, or the one that a slash command switches to.
     pub mode: Option<Mode>,
-    /// `configuration.customInstructions`, which hold in every mode.
+    /// `configuration.customInstructions`, and the rules in the user's and the repository's files.
     pub instructions: String,
     /// The model to use, and the keys for it.
     pub model: crate::ModelChoice,
+    /// `configuration.tools`: globs of the commands that the agent is to have as tools. Ask leave for each use, and call
+    /// them through [`Context::for_agent_of`](hotplate_sdk::Context::for_agent_of).
+    pub tools: Vec<String>,
+    /// `configuration.mcpEnabled` is false, so the agent gets none of the user's MCP servers.
+    pub without_mcp_servers: bool,
+    /// `configuration.allowedMaxRequests`.
+    pub max_requests: Option<f64>,
+    /// `configuration.allowedMaxCost`. Fail the turn if its cost will not be known as it goes.
+    pub max_cost: Option<f64>,
+    /// The text of the directory's `.rooignore`. `tasks` enforces it.
+    pub ignored: String,
+    /// What could not be read, which `tasks` puts in the transcript.
+    pub notices: Vec<String>,
+    /// What has happened since the last turn that the agent should know, such as an undo.
+    pub news: Vec<String>,
 }

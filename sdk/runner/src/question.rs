@@ -3,7 +3,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Brief, Tool};
 
-/// What a runner asks of `tasks` during a turn. Use [`brief`], [`history`] and [`approve`].
+/// What a runner asks of `tasks` during a turn. Use [`brief`], [`history`], [`approve`], [`may_request`] and [`checkpoint`].
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -14,6 +14,10 @@ pub enum Question {
     History,
     /// Answered with a [`Verdict`].
     Approve(Tool),
+    /// Answered with nothing.
+    MayRequest,
+    /// Likewise.
+    Checkpoint,
 }
 
 /// The answer to [`approve`].
@@ -45,4 +49,17 @@ pub async fn history(context: &Context) -> Result<String> {
 /// Asks leave to use a tool. Unless the task's settings decide, this waits for a client.
 pub async fn approve(context: &Context, tool: Tool) -> Result<Verdict> {
     context.ask(&Question::Approve(tool)).await
+}
+
+/// Returns once the task's caps allow one more request to the model, which may wait for a client. Ask only if the [`Brief`]
+/// has a cap. A turn that goes past one without asking is ended.
+pub async fn may_request(context: &Context) -> Result<()> {
+    context.ask(&Question::MayRequest).await
+}
+
+/// Has the task's directory recorded, unless its settings say otherwise, so that the turn can be undone. A runner of an agent
+/// calls this just before its first prompt. If none can be made, `tasks` says so and the turn goes on.
+pub async fn checkpoint(context: &Context) {
+    // An earlier `tasks` gives no answer.
+    let _ = context.ask::<()>(&Question::Checkpoint).await;
 }

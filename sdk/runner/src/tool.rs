@@ -13,6 +13,8 @@ pub enum ToolKind {
     Edit,
     /// Runs a command line.
     Execute,
+    /// Starts a sub-task, whose prompt is the content and whose mode is the title.
+    Subtask,
     /// Anything else.
     #[default]
     #[serde(other)]
@@ -37,4 +39,27 @@ pub struct Tool {
     pub content: String,
     /// The edit only creates files.
     pub creates: bool,
+    /// Which tool it is, if it is an MCP server's. Its content is then its arguments.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mcp: Option<McpTool>,
+    /// The runner's own number for this use, with which it can [withdraw](crate::Update::WithdrawOne) it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub number: Option<u64>,
+}
+
+/// A tool of an MCP server.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct McpTool {
+    /// The server's name.
+    pub server: String,
+    /// The tool's.
+    pub name: String,
+}
+
+impl McpTool {
+    /// The tool `name` of `server`.
+    pub fn new(server: &str, name: &str) -> Self {
+        Self { server: server.to_owned(), name: name.to_owned() }
+    }
 }

@@ -9,24 +9,36 @@ use crate::home::{Home, artifact};
 use crate::load::{self, text};
 use crate::peers::{Peer, frame_in};
 use crate::samples::{median, rounds, shown, spread};
+use crate::speed::start_and_memory;
 
-const MEASURES: [&str; 5] = [
+const MEASURES: [&str; 7] = [
     "Round trip, µs",
     "Calls/s",
     "Deliveries/s",
     "Round trip with a `directory`, µs",
     "Calls/s with a `directory`",
+    "Start, ms",
+    "Idle memory, MB",
 ];
 
-fn one_round(peer: Peer, build: &Path) -> Result<[f64; 5]> {
+fn one_round(peer: Peer, build: &Path) -> Result<[f64; 7]> {
     let home = Home::with_build(build.to_owned())?;
     let directory = home.path("").canonicalize()?;
-    let (mut server, _) = peer.start_in(home)?;
+    let (mut server, started) = peer.start_in(home)?;
+    let (start, memory) = start_and_memory(&server, started)?;
     load::calls_per_second(&server)?;
     let (round_trip, calls) = (load::round_trip(&server)?, load::calls_per_second(&server)?);
     let deliveries = load::deliveries_per_second(&server)?;
     server.dialect.echo = frame_in(directory.to_str(), "Echo", json!({ "text": text() }));
-    Ok([round_trip, calls, deliveries, load::round_trip(&server)?, load::calls_per_second(&server)?])
+    Ok([
+        round_trip,
+        calls,
+        deliveries,
+        load::round_trip(&server)?,
+        load::calls_per_second(&server)?,
+        start,
+        memory,
+    ])
 }
 
 pub fn measure() -> Result<()> {

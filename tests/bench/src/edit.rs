@@ -15,7 +15,7 @@ const BETWEEN_CALLS: Duration = Duration::from_millis(2);
 /// Enough for a cold build.
 const PATIENCE: Duration = Duration::from_secs(600);
 
-async fn wait_for_greeting(client: &Client, word: &str) -> Result<()> {
+pub async fn wait_for_greeting(client: &Client, word: &str) -> Result<()> {
     let (started, wanted) = (Instant::now(), format!("{word}, Ada!"));
     while client.call_named::<String>("Greet", &json!({ "name": "Ada" })).await.ok().as_ref() != Some(&wanted)
     {

@@ -35,16 +35,23 @@ pub struct Dialect {
 pub struct Line {
     socket: UnixStream,
     buffer: Vec<u8>,
+    /// How often one answer holds the text.
+    pub copies: usize,
+    copies_read: usize,
 }
 
 impl Line {
     pub fn over(socket: UnixStream) -> Result<Self> {
         socket.set_read_timeout(Some(PATIENCE))?;
-        Ok(Self { socket, buffer: vec![0; 128 * 1024] })
+        Ok(Self { socket, buffer: vec![0; 128 * 1024], copies: 1, copies_read: 0 })
     }
 
-    pub fn open(server: &Server, (opening, answer): &(Vec<u8>, &str)) -> Result<Self> {
-        let mut line = Self::over(server.connect()?)?;
+    pub fn open(server: &Server, greeting: &(Vec<u8>, &str)) -> Result<Self> {
+        Self::greeted(server.connect()?, greeting)
+    }
+
+    pub fn greeted(socket: UnixStream, (opening, answer): &(Vec<u8>, &str)) -> Result<Self> {
+        let mut line = Self::over(socket)?;
         line.socket.write_all(opening)?;
         let mut heard = String::new();
         while !heard.contains(answer) {
@@ -59,9 +66,11 @@ impl Line {
         Ok(&self.buffer[..length])
     }
 
-    /// How many texts one read brings.
+    /// How many answers one read brings.
     fn read_texts(&mut self) -> Result<usize> {
-        Ok(memchr::memchr_iter(MARK, self.read()?).count())
+        let copies = memchr::memchr_iter(MARK, self.read()?).count() + self.copies_read;
+        self.copies_read = copies % self.copies;
+        Ok(copies / self.copies)
     }
 
     pub fn round_trip(&mut self, request: &[u8]) -> Result<Duration> {
@@ -69,6 +78,25 @@ impl Line {
         self.socket.write_all(request)?;
         while self.read_texts()? == 0 {}
         Ok(started.elapsed())
+    }
+
+    /// Each answer is replaced by a new call at once. `requests` gives so many of them.
+    pub fn calls_per_second<R: AsRef<[u8]>>(
+        &mut self,
+        in_flight: usize,
+        mut requests: impl FnMut(usize) -> R,
+    ) -> Result<f64> {
+        let (mut answered, mut free, started) = (0, in_flight, Instant::now());
+        while started.elapsed() < SPELL {
+            self.socket.write_all(requests(free).as_ref())?;
+            free = self.read_texts()?;
+            answered += free;
+        }
+        let rate = answered as f64 / started.elapsed().as_secs_f64();
+        while free < in_flight {
+            free += self.read_texts()?;
+        }
+        Ok(rate)
     }
 }
 
@@ -82,21 +110,10 @@ pub fn round_trip(server: &Server) -> Result<f64> {
     Ok(median(times))
 }
 
-/// Each answer is replaced by a new call at once.
 pub fn calls_per_second(server: &Server) -> Result<f64> {
     let (mut line, echo) = (Line::open(server, &server.dialect.greet)?, &server.dialect.echo);
-    let (requests, started) = (echo.repeat(IN_FLIGHT), Instant::now());
-    let (mut answered, mut free) = (0, IN_FLIGHT);
-    while started.elapsed() < SPELL {
-        line.socket.write_all(&requests[..free * echo.len()])?;
-        free = line.read_texts()?;
-        answered += free;
-    }
-    let rate = answered as f64 / started.elapsed().as_secs_f64();
-    while free < IN_FLIGHT {
-        free += line.read_texts()?;
-    }
-    Ok(rate)
+    let requests = echo.repeat(IN_FLIGHT);
+    line.calls_per_second(IN_FLIGHT, |count| &requests[..count * echo.len()])
 }
 
 /// The publisher stays two batches ahead of the slowest subscriber.

@@ -1,19 +1,22 @@
 //! Hotplate's benchmarks. tests/bench/run builds and starts them, and docs/performance.md has the figures.
 
+mod checkpoints;
 mod compare;
 mod edit;
 mod fleet;
 mod home;
 mod load;
+mod mcp;
 mod peers;
 mod processes;
 mod samples;
 mod scale;
+mod scripts;
 mod speed;
 
 use anyhow::{Result, bail};
 
-const PARTS: [&str; 4] = ["speed", "scale", "edit", "fleet"];
+const PARTS: [&str; 7] = ["speed", "scale", "checkpoints", "edit", "scripts", "mcp", "fleet"];
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
@@ -30,7 +33,10 @@ async fn main() -> Result<()> {
         match &*part {
             "speed" => speed::measure()?,
             "scale" => scale::measure().await?,
+            "checkpoints" => checkpoints::measure().await?,
             "edit" => edit::measure().await?,
+            "scripts" => scripts::measure().await?,
+            "mcp" => mcp::measure().await?,
             "fleet" => fleet::measure().await?,
             "compare" => compare::measure()?,
             _ => bail!("there is no benchmark `{part}`; choose from {}, compare", PARTS.join(", ")),

@@ -12,7 +12,12 @@ pub struct Running(Child);
 
 impl Running {
     pub fn start(command: &mut Command) -> Result<Self> {
-        let started = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
+        Self::start_as_it_is(command.stdin(Stdio::null()).stdout(Stdio::null()))
+    }
+
+    /// With the input and output that it has been given.
+    pub fn start_as_it_is(command: &mut Command) -> Result<Self> {
+        let started = command.stderr(Stdio::null()).spawn();
         started.map(Self).with_context(|| {
             format!(
                 "cannot start {}; docs/performance.md lists what is needed",

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use futures_util::future::try_join_all;
 use hotplate_client::host::Subscribe;
-use hotplate_client::task::{ListTasks, ResumeTask, StartNewTask};
+use hotplate_client::task::{FindTasks, ListTasks, ResumeTask, StartNewTask, TaskStatus};
 use hotplate_client::{Client, Received};
 use serde_json::{Value, json};
 
@@ -38,7 +38,10 @@ impl Stage {
     }
 
     async fn start(home: Home) -> Result<Self> {
-        let (host, started) = (Running::start(&mut home.hotplate(&["serve"])?)?, Instant::now());
+        let (host, started) = (
+            Running::start(home.hotplate(&["serve"])?.env("HOTPLATE_PLUGINS__TASKS__MAX_OUTPUT", "1 GiB"))?,
+            Instant::now(),
+        );
         // Not the client's own back-off, whose pauses would be measured too.
         while !home.socket().exists() && started.elapsed() < PATIENCE {
             std::thread::sleep(Duration::from_micros(250));
@@ -127,13 +130,24 @@ async fn output(megabytes: usize) -> Result<Figures> {
 }
 
 async fn stored_tasks(count: usize) -> Result<Figures> {
-    const AT_ONCE: usize = 200;
+    const AT_ONCE: usize = 100;
     let (mut stage, mut ids) = (Stage::new().await?, Vec::new());
     while ids.len() < count {
-        ids.extend(stage.run_tasks(AT_ONCE, "shout", "hello").await?);
+        let prompt =
+            format!("Fix the login form for customer{}x, and add a test that shows the fault", ids.len());
+        ids.extend(stage.run_tasks(AT_ONCE, "shout", &prompt).await?);
     }
     let memory = stage.host.memory();
     let (mut starts, mut listings, mut resumes) = (Vec::new(), Vec::new(), Vec::new());
+    let seeking = |words: &str| FindTasks { query: Some(words.to_owned()), ..FindTasks::default() };
+    let mut searches = [
+        ("a word of the oldest, ms", seeking("customer0x"), 50),
+        ("words of them all, ms", seeking("login test fault"), 50),
+        ("the start of many words, ms", seeking("cus"), 50),
+        ("a word of them all and one of none, ms", seeking("login logout"), 0),
+        ("a status of none, ms", FindTasks { status: vec![TaskStatus::Failed], ..FindTasks::default() }, 0),
+    ]
+    .map(|search| (search, Vec::new()));
     for id in ids.into_iter().step_by(count / REPEATS) {
         let Stage { host, home, .. } = stage;
         drop(host);
@@ -141,17 +155,21 @@ async fn stored_tasks(count: usize) -> Result<Figures> {
         stage = Stage::start(home).await?;
         starts.push(started.elapsed().as_secs_f64() * 1e3);
         listings.push(milliseconds(stage.client.call(&ListTasks::default())).await?);
+        for ((name, search, matches), times) in &mut searches {
+            let started = Instant::now();
+            ensure!(stage.client.call(&*search).await?.tasks.len() == *matches, "wrong tasks for {name}");
+            times.push(started.elapsed().as_secs_f64() * 1e3);
+        }
         resumes.push(
             milliseconds(stage.client.call(&ResumeTask { task_id: Some(id), ..ResumeTask::default() }))
                 .await?,
         );
     }
-    Ok(vec![
-        ("start, ms", median(starts)),
-        ("first page of `ListTasks`, ms", median(listings)),
-        ("`ResumeTask`, ms", median(resumes)),
-        ("memory after running them all, MB", memory),
-    ])
+    let mut figures =
+        vec![("start, ms", median(starts)), ("first page of `ListTasks`, ms", median(listings))];
+    figures.extend(searches.map(|((name, ..), times)| (name, median(times))));
+    figures.extend([("`ResumeTask`, ms", median(resumes)), ("memory after running them all, MB", memory)]);
+    Ok(figures)
 }
 
 async fn tasks_at_once(count: usize) -> Result<Figures> {
@@ -198,7 +216,7 @@ pub async fn measure() -> Result<()> {
     compare("MB of output", [10, 100], output).await?;
     compare("tasks at once", [20, 200], tasks_at_once).await?;
     compare("reloads", [100, 1000], reloads).await?;
-    compare("stored tasks", [10_000, 100_000], stored_tasks).await?;
+    compare("stored tasks", [100, 100_000], stored_tasks).await?;
     println!();
     Ok(())
 }

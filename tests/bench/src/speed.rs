@@ -1,11 +1,11 @@
 //! Hotplate beside its peers. They take turns within each round, so that a slow spell of the machine hits them all.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
 use crate::load::{self, Line};
-use crate::peers::Peer;
+use crate::peers::{Peer, Server};
 use crate::samples::{median, rounds, shown, spread};
 
 const MEASURES: [&str; 5] = ["Round trip, µs", "Calls/s", "Deliveries/s", "Start, ms", "Idle memory, MB"];
@@ -20,12 +20,17 @@ const RATIOS: [(usize, Peer, Peer, &str); 7] = [
     (4, Peer::Worker, Peer::Node, "at most 0.5"),
 ];
 
-fn one_round(peer: Peer) -> Result<[f64; 5]> {
-    let (server, started) = peer.start()?;
-    Line::open(&server, &server.dialect.greet)?.round_trip(&server.dialect.echo)?;
+/// To its first answer in milliseconds, and just after that in megabytes.
+pub fn start_and_memory(server: &Server, started: Instant) -> Result<(f64, f64)> {
+    Line::open(server, &server.dialect.greet)?.round_trip(&server.dialect.echo)?;
     let start = started.elapsed().as_secs_f64() * 1e3;
     std::thread::sleep(Duration::from_millis(200));
-    let memory = server.process.memory();
+    Ok((start, server.process.memory()))
+}
+
+fn one_round(peer: Peer) -> Result<[f64; 5]> {
+    let (server, started) = peer.start()?;
+    let (start, memory) = start_and_memory(&server, started)?;
     // A warm-up, which Node's compiler needs.
     load::calls_per_second(&server)?;
     let (round_trip, calls) = (load::round_trip(&server)?, load::calls_per_second(&server)?);

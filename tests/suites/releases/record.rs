@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use hotplate_sdk::__export::{Port, open};
 use hotplate_sdk::prelude::*;
-use hotplate_sdk::{Attempt, Batch, Output, Process, Ruling, Scan, Step};
+use hotplate_sdk::{Attempt, Batch, Output, Process, Reporter, Ruling, SandboxMode, Scan, Step};
 
 use super::stage::{LONG, Stage, read_message, to_json};
 use crate::support::{self, Peer, wait_until};
@@ -29,6 +29,15 @@ async fn keys(context: Context, (): ()) -> Result<Value> {
     Ok(seen.into())
 }
 
+async fn words(context: Context, (): ()) -> Result<usize> {
+    let mut batch = Batch::new();
+    batch.put("w/1", &1)?.put("w/2", &2)?.add_words("w/1", "Some words");
+    context.store().commit(batch).await?;
+    context.own_directory()?;
+    context.as_host().call::<String>("Hooked", &"allow").await?;
+    Ok(context.store().scan::<u8>(Scan::prefix("w/").with_words("WORD")).await?.entries.len())
+}
+
 async fn events(context: Context, (): ()) -> Result<Value> {
     let mut subscription = context.subscribe(&["no*"]).await?;
     context.emit(Publication::new("noted", &"for all").about("a subject")).await?;
@@ -39,7 +48,7 @@ async fn events(context: Context, (): ()) -> Result<Value> {
 }
 
 async fn outer(context: Context, (): ()) -> Result<Value> {
-    let mut call = context.enter("..").await?.begin("Inner", &()).await?;
+    let mut call = context.sandboxed(SandboxMode::ReadOnly)?.enter("..").await?.begin("Inner", &()).await?;
     loop {
         match call.next().await? {
             Step::Question(_, answer) => answer.send(Ok("this")),
@@ -60,7 +69,7 @@ async fn children(context: Context, (): ()) -> Result<String> {
     let mut first =
         context.spawn(shell("echo $WORD; read line; echo $line >&2; read line").piped_input()).await;
     while !matches!(first.next().await?, Output::Stdout(_)) {}
-    let mut second = context.spawn(shell("exit 3").merged_output()).await;
+    let mut second = context.spawn(shell("exit 3").merged_output().writable(["/nowhere"])).await;
     second.next().await?;
     first.input().write(b"err\n").await?;
     first.next().await?;
@@ -102,8 +111,23 @@ async fn job(_: Context, mut mailbox: Mailbox<String>) -> Result<()> {
     Ok(())
 }
 
-async fn hook(_: Context, attempt: Attempt) -> Result<Ruling> {
+async fn streaming(_: Context, how: String, job: Reporter<String>) -> Result<String> {
+    job.report("begun".into()).await?;
+    match &*how {
+        "fail" => Err(Error::failed("it went wrong")),
+        "hang" => std::future::pending().await,
+        _ => Ok(how),
+    }
+}
+
+async fn forms(context: Context, (): ()) -> Result<Option<String>> {
+    context.store().put("formed", &"text").await?;
+    context.store().get("formed").await
+}
+
+async fn hook(context: Context, attempt: Attempt) -> Result<Ruling> {
     Ok(match attempt.data.as_str() {
+        Some("locate") => Ruling::Deny(context.directory_of(&attempt).await?.display().to_string()),
         Some("deny") => Ruling::Deny("denied".into()),
         Some("rewrite") => Ruling::Rewrite(Attempt::new("Hooked", json!("rewritten"))),
         _ => Ruling::Allow,
@@ -129,6 +153,16 @@ fn setup(plugin: Plugin) -> Result<Plugin> {
             std::future::pending::<Result<()>>().await
         })
         .command("Announce", async |context: Context, (): ()| context.publish("announced", &1).await)
+        .command("Run", async |context: Context, how: String| {
+            context.job("streaming", "key").run::<String>(&how).await
+        })
+        .command("Forms", forms)
+        .command("Words", words)
+        .new_form("formed", |length: usize| "?".repeat(length), |text| text.len())
+        .streaming_job("streaming", streaming)
+        .every(std::time::Duration::from_secs(3600), async |_| Ok(()))
+        .cron("0 0 29 2 *", async |_| Ok(()))
+        .locate("Hooked", async |_, _: String| Ok("/elsewhere".into()))
         .hook(hook)
         .default_event::<String>("noted")
         .event::<u8>("announced")
@@ -204,6 +238,13 @@ pub fn record() -> String {
         ("Announce", json!(null), 2),
         ("Terminal", json!(null), 1),
         ("Relay", json!(null), 1),
+        ("Hooked", json!("locate"), 1),
+        ("Forms", json!(null), 1),
+        ("Words", json!(null), 1),
+        ("Run", json!("succeed"), 2),
+        ("Run", json!("fail"), 2),
+        ("Run", json!("hang"), 1),
+        ("CancelPluginJob", json!({ "kind": "streaming", "key": "key" }), 3),
         ("Post", json!("first"), 1),
     ];
     for (command, data, frames) in calls {

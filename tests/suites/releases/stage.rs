@@ -9,9 +9,9 @@ use crate::support::*;
 
 /// By number, from 1.
 const KINDS: &str = "Hello Activate Retire Stop Ping Pong Call Request Reply Failure Progress ErrorOutput Cancel \
-    Credit Publish Event Gap JobStart Mail MailRead JobEnd JobLost Log ChildWaiting ChildAdmitted ChildStarted Started";
-pub const CONFIGURATION: &str =
-    "hooks = [{ plugin = 'recorded', commands = ['Hooked'] }]\nplugins.recorded.greeting = 'hello'";
+    Credit Publish Event Gap JobStart Mail MailRead JobEnd JobLost Log ChildWaiting ChildAdmitted ChildStarted Started \
+    JobDrop Blocked Preparing Crashed";
+pub const CONFIGURATION: &str = "hooks = [{ plugin = 'recorded', commands = ['Hooked'] }]\nlimits.job_grace = '1s'\nplugins.recorded.greeting = 'hello'";
 /// Long enough to be answered with credit.
 pub const LONG: usize = 300_000;
 
@@ -61,7 +61,7 @@ pub fn read_message(mut link: &UnixStream) -> Option<Vec<u8>> {
     Some(message)
 }
 
-/// `None` for a kind that the first SDK ignores. A body that is not JSON is kept as `bytes`.
+/// `None` for a kind that no recorded SDK knows. A body that is not JSON is kept as `bytes`.
 pub fn to_json(message: &[u8]) -> Option<Value> {
     let kind = KINDS.split_whitespace().nth(usize::from(message[4]).checked_sub(1)?)?;
     let (head, body) =

@@ -15,12 +15,51 @@ pub fn asking(tool_call: Value) -> String {
     script(json!([["ask", tool_call], ["await verdict"]]))
 }
 
+/// A prompt that has the agent call one of its task's tools, and say the outcome.
+pub fn using(tool: &str, arguments: Value) -> String {
+    script(json!([["tool", tool, arguments]]))
+}
+
+/// A `configuration` with these tools, all of them approved.
+pub fn trusted_with(tools: &[&str]) -> Value {
+    json!({ "tools": tools, "autoApprovalEnabled": true, "alwaysAllowMcp": true, "alwaysAllowSubtasks": true })
+}
+
 pub fn command_call(command: &str) -> Value {
     json!({ "toolCallId": "c", "kind": "execute", "rawInput": { "command": command } })
 }
 
+/// The steps of one request to the model, which ends in a tool that the agent asks for.
+pub fn round(cost_so_far: f64) -> [Value; 5] {
+    let cost = json!({ "sessionUpdate": "usage_update", "used": 1, "cost": { "amount": cost_so_far, "currency": "USD" } });
+    [
+        json!(["say", "Next."]),
+        json!(["update", cost]),
+        json!(["ask", command_call("true")]),
+        json!(["await verdict"]),
+        tool_ends("c"),
+    ]
+}
+
+pub fn tool_ends(id: &str) -> Value {
+    json!(["update", { "sessionUpdate": "tool_call_update", "toolCallId": id, "status": "completed" }])
+}
+
+/// A `configuration` that approves every command, with `more` laid over it.
+pub fn unattended(mut more: Value) -> Value {
+    let approving =
+        json!({ "autoApprovalEnabled": true, "alwaysAllowExecute": true, "allowedCommands": ["*"] });
+    more.as_object_mut().unwrap().extend(approving.as_object().unwrap().clone());
+    more
+}
+
 pub fn edit_call(path: &str) -> Value {
     json!({ "toolCallId": "e", "kind": "edit", "content": [{ "type": "diff", "path": path, "oldText": "one\ntwo\n", "newText": "one\n2\n" }] })
+}
+
+/// The JSON in an ask's text.
+pub fn body_of(ask: &Value) -> Value {
+    serde_json::from_str(&text(&ask["text"])).unwrap()
 }
 
 impl Sandbox {
@@ -81,6 +120,12 @@ impl Peer {
     pub fn next_turn(&mut self, prompt: &str) -> Result<String, String> {
         let id = text(&self.ok("SendMessage", json!({ "text": prompt }))["taskId"]);
         self.ending(&id)
+    }
+
+    /// Waits for the task's ask, and answers it.
+    pub fn decide(&mut self, id: &str, approve: bool) {
+        let ts = self.pending_ask(id)["ts"].take();
+        self.ok("AnswerAsk", json!({ "taskId": id, "askTs": ts, "approve": approve }));
     }
 
     pub fn pending_ask(&mut self, id: &str) -> Value {

@@ -4,6 +4,7 @@ mod network;
 mod peer;
 mod sandbox;
 mod shortage;
+mod terminal;
 
 use std::time::{Duration, Instant};
 
@@ -15,6 +16,7 @@ pub use rustix::process::Signal;
 pub use sandbox::*;
 pub use serde_json::{Value, json};
 pub use shortage::*;
+pub use terminal::*;
 
 /// Only reached by a test that is failing.
 pub const PATIENCE: Duration = Duration::from_secs(60);

@@ -18,16 +18,53 @@ pub struct Nats {
 impl Nats {
     /// `settings` are lines of the server's configuration.
     pub fn start(settings: &str) -> Self {
+        Self::without_jetstream(&format!("jetstream {{ store_dir: store }}\n{settings}"))
+    }
+
+    /// Below the range that the kernel picks from, so that nothing takes it while its server is down.
+    pub fn free_port() -> u16 {
+        let mut ports = std::iter::repeat_with(|| fastrand::u16(20_000..30_000));
+        ports.find(|&port| std::net::TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap()
+    }
+
+    /// Three with JetStream, and then one without.
+    pub fn cluster() -> [Self; 4] {
+        let ports = [(); 4].map(|()| Self::free_port());
+        let routes = json!(ports.map(|port| format!("nats://127.0.0.1:{port}"))[..3]);
+        std::array::from_fn(|index| {
+            let settings = format!(
+                "server_name: s{index}\ncluster {{ name: c, listen: '127.0.0.1:{}', routes: {routes} }}",
+                ports[index]
+            );
+            if index < 3 { Self::start(&settings) } else { Self::without_jetstream(&settings) }
+        })
+    }
+
+    /// Keeps each stream on three servers, as an operator would.
+    pub fn replicate(&self, streams: &[&str]) {
+        for name in streams {
+            wait_until("it has three replicas", || {
+                self.with(async |client| {
+                    let jetstream = jetstream::new(client);
+                    let info = jetstream.get_stream(name).await.ok()?.cached_info().clone();
+                    let followers = info.cluster?.replicas.iter().filter(|replica| replica.current).count();
+                    if info.config.num_replicas < 3 {
+                        jetstream
+                            .update_stream(jetstream::stream::Config { num_replicas: 3, ..info.config })
+                            .await
+                            .ok()?;
+                    }
+                    Some(followers == 2)
+                }) == Some(true)
+            });
+        }
+    }
+
+    pub fn without_jetstream(settings: &str) -> Self {
         let sandbox = Sandbox::new(&[]);
-        sandbox.write(
-            "work/server.conf",
-            format!("host: 127.0.0.1\njetstream {{ store_dir: store }}\nports_file_dir: \".\"\n{settings}"),
-        );
+        sandbox.write("work/server.conf", format!("host: 127.0.0.1\nports_file_dir: \".\"\n{settings}"));
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        // Below the range that the kernel picks from, so that nothing takes it while the server is down.
-        let port = std::iter::repeat_with(|| fastrand::u16(20_000..30_000))
-            .find(|&port| std::net::TcpListener::bind(("127.0.0.1", port)).is_ok());
-        let mut nats = Self { process: None, port: port.unwrap().to_string(), runtime, sandbox };
+        let mut nats = Self { process: None, port: Self::free_port().to_string(), runtime, sandbox };
         nats.resume();
         nats
     }

@@ -12,6 +12,8 @@ use super::*;
 pub const ECHO: &str = "libhotplate_echo.so";
 pub const TASKS: &str = "libhotplate_tasks.so";
 pub const PROCESS: &str = "libhotplate_process.so";
+pub const CHECKPOINTS: &str = "libhotplate_checkpoints.so";
+pub const WORKTREES: &str = "libhotplate_worktrees.so";
 pub const PROBE: &str = "libhotplate_probe.so";
 /// The probe's second build.
 pub const PROBE_NEXT: &str = "libprobe.so";
@@ -134,6 +136,20 @@ impl Sandbox {
         self.path("home/.local/share/hotplate")
     }
 
+    pub fn store(&self) -> rusqlite::Connection {
+        rusqlite::Connection::open(self.data_dir().join("store.sqlite")).unwrap()
+    }
+
+    pub fn alter_store(&self, sql: &str) {
+        self.store().execute_batch(sql).unwrap();
+    }
+
+    /// With its log.
+    pub fn store_bytes(&self) -> u64 {
+        let length = |name| self.data_dir().join(name).metadata().map_or(0, |file| file.len());
+        length("store.sqlite") + length("store.sqlite-wal")
+    }
+
     pub fn command(&self, args: &[&str]) -> Command {
         self.command_of(&artifact("hotplate"), args)
     }
@@ -144,12 +160,23 @@ impl Sandbox {
         command
             .env("HOME", self.path("home"))
             .env("XDG_RUNTIME_DIR", self.path("run"))
-            .env("PATH", "/usr/bin:/bin");
+            .env("PATH", format!("{}/bin:/usr/bin:/bin", self.root.display()));
         command
     }
 
     pub fn run(&self, args: &[&str]) -> Finished {
         Finished::of(&mut self.command(args))
+    }
+
+    /// Runs `script` in `work`, and returns its output.
+    #[track_caller]
+    pub fn sh(&self, script: &str) -> String {
+        Finished::of(&mut self.command_of(Path::new("sh"), &["-ec", script])).succeeded()
+    }
+
+    /// Lets git commit.
+    pub fn name_git_user(&self) {
+        self.write("home/.gitconfig", "[user]\nname = Test\nemail = test@example.invalid\n");
     }
 
     pub fn serve(&self) -> Host {

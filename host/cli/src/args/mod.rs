@@ -1,6 +1,8 @@
 //! The command line's grammar. Doc comments here are its help text.
 
 mod fleet;
+mod jobs;
+mod mcp;
 mod plugins;
 mod tasks;
 mod tokens;
@@ -11,6 +13,8 @@ use std::path::{Path, PathBuf};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 pub use fleet::*;
 use hotplate_core::config::Flags;
+pub use jobs::*;
+pub use mcp::*;
 pub use plugins::*;
 pub use tasks::*;
 pub use tokens::*;
@@ -94,6 +98,12 @@ pub enum Verb {
     /// List, show, cancel, delete or import tasks
     #[command(subcommand)]
     Task(TaskVerb),
+    /// Copy the data directory, consistently, whether or not a host is running
+    Backup {
+        /// A new or an empty directory
+        #[arg(value_name = "DIR")]
+        destination: PathBuf,
+    },
     /// Create, list, compare, apply or remove git worktrees
     Worktree(Worktrees),
     /// Open the web console, signed in, for the running host or for one that this starts
@@ -101,6 +111,8 @@ pub enum Verb {
     /// Queue tasks for a fleet of hosts on NATS, and follow them
     #[command(subcommand)]
     Fleet(FleetVerb),
+    /// Offer commands as tools to an agent, over MCP on standard input and output
+    Mcp(Mcp),
     /// Run a host
     Serve(Serve),
     /// Stop the running host; its running tasks become resumable
@@ -143,14 +155,17 @@ pub enum Verb {
         #[arg(long, value_name = "SEQ")]
         since: Option<u64>,
     },
-    /// Make, add, remove, list, reload or inspect plugins
+    /// List, follow or cancel plugins' jobs
+    #[command(subcommand)]
+    Job(JobVerb),
+    /// Make, add, roll back, remove, list, reload or inspect plugins
     #[command(subcommand)]
     Plugin(PluginVerb),
     /// Build plugins on every save, and keep them loaded in the running host, or in one that this starts
     Dev {
-        /// The directory of a plugin's crate, or of a workspace of them
-        #[arg(value_name = "CRATE", default_value = ".")]
-        crates: Vec<PathBuf>,
+        /// A script, its folder, or the directory of a plugin's crate or of a workspace of them
+        #[arg(value_name = "PATH", default_value = ".")]
+        paths: Vec<PathBuf>,
     },
     /// Make a distribution: this executable with the plugins and configuration of a profile
     Bundle {
@@ -194,6 +209,9 @@ pub struct Serve {
     /// Stop when the process that started this one has ended
     #[arg(long, conflicts_with = "detach")]
     pub exit_with_parent: bool,
+    /// Stop when a client sends CloseTask, which in Roo Code closes the editor
+    #[arg(long)]
+    pub exit_on_close: bool,
     /// Load and watch the plugin libraries in this directory; may be repeated
     #[arg(long = "plugin-dir", value_name = "DIR")]
     pub plugin_dirs: Vec<PathBuf>,

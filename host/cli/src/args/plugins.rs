@@ -6,37 +6,48 @@ use clap::{Args, Subcommand};
 
 #[derive(Subcommand)]
 pub enum PluginVerb {
-    /// Write a crate with one command and its test
-    New {
-        /// The directory to make. Its name is the plugin's
-        #[arg(value_name = "NAME")]
-        path: PathBuf,
-    },
-    /// Replace a crate's copy of the SDK, in .hotplate, with this release's
+    /// Write a plugin with one command and its test, in Rust unless a flag says otherwise
+    New(New),
+    /// Write or renew the copy of the SDK that a crate builds against, or that a script's editor and tests read
     Sdk {
-        #[arg(value_name = "CRATE", default_value = ".")]
+        #[arg(value_name = "DIRECTORY", default_value = ".")]
         directory: PathBuf,
     },
-    /// Put a plugin in your plugin directory, building it first if need be
+    /// Put a plugin in your plugin directory, building it first if need be. One that does not start changes nothing
     Add(Add),
+    /// Bring back the build that the last add replaced, or a script that was removed. A second rollback undoes the first
+    Rollback { name: String },
     /// Take a plugin out of your plugin directory. What it has stored is kept
     Remove { name: String },
     /// List plugins, with their generation, state and last error
     List,
     /// Start a new generation of a plugin
     Reload { name: String },
-    /// Print a library's manifest, and whether this host can load it. This runs its setup code
+    /// Print the manifest of a library or a script, and whether this host can load it. This runs its setup code
     Inspect { file: PathBuf },
 }
 
 #[derive(Args)]
+pub struct New {
+    /// The directory to make. Its name is the plugin's
+    #[arg(value_name = "NAME")]
+    pub path: PathBuf,
+    /// In Python 3.10 or later
+    #[arg(long)]
+    pub python: bool,
+    /// In TypeScript, for Node 22.18 or later
+    #[arg(long, conflicts_with = "python")]
+    pub typescript: bool,
+}
+
+#[derive(Args)]
 pub struct Add {
-    /// A library, a crate's directory, a git URL, or the name of a standard plugin such as `policy`
+    /// A script or its folder, a library, a crate's directory, a git URL, or the name of a standard plugin such as `policy`
     pub source: String,
     /// The commit, tag or branch of a git URL [default: its default branch]
     #[arg(long)]
     pub rev: Option<String>,
-    /// Which of a workspace's packages
+    /// Which of a workspace's packages, or of a folder's scripts
     #[arg(long, short, value_name = "NAME")]
     pub package: Option<String>,
 }

@@ -26,7 +26,7 @@ pub struct Resume {
 
 #[derive(Args)]
 pub struct TaskId {
-    /// The task's id
+    /// The task's id, or a unique start or end of it
     // An empty id would mean the current task to the host, which a script with an unset variable does not.
     #[arg(value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub task: String,
@@ -45,7 +45,8 @@ pub struct Turn {
     /// Hold the task until another client has connected, so that it sees every event
     #[arg(long)]
     pub wait_for_client: bool,
-    /// Approve every tool that the agent asks for, except what its mode or deniedCommands refuses
+    /// Approve every tool that the agent asks for, except what its mode or deniedCommands refuses. Its
+    /// questions go unanswered unless there is a terminal, and it does not go past a cap
     #[arg(long, short)]
     pub yes: bool,
     /// Accepted for scripts written for Roo Code's command line: this always exits when the task ends
@@ -80,6 +81,34 @@ pub struct Choices {
     /// Such as low, medium or high
     #[arg(long, value_name = "LEVEL")]
     pub reasoning_effort: Option<String>,
+    /// Give the agent the commands that match as tools, such as AskQuestion and RunSubtask; may be repeated
+    #[arg(long = "tool", value_name = "GLOB", value_delimiter = ',')]
+    pub tools: Vec<String>,
+    /// Record the directory around each turn, for `task diff` and `task undo` [default: only for an agent]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub checkpoints: Option<bool>,
+    /// Confine the task's processes
+    #[arg(long, value_name = "MODE", value_parser = ["workspace-write", "read-only", "off"])]
+    pub sandbox: Option<String>,
+    /// End a turn after this long; 0 lifts this and each other cap
+    #[arg(long, value_name = "SECONDS", value_parser = cap)]
+    pub turn_timeout: Option<f64>,
+    /// End the turn if one command runs this long
+    #[arg(long, value_name = "SECONDS", value_parser = cap)]
+    pub command_timeout: Option<f64>,
+    /// Stop once the task has cost more than this; at a terminal, ask whether to go on
+    #[arg(long, value_name = "DOLLARS", value_parser = cap)]
+    pub max_cost: Option<f64>,
+    /// Likewise after this many requests to the model
+    #[arg(long, value_name = "COUNT")]
+    pub max_requests: Option<u32>,
+}
+
+fn cap(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|cap: &f64| cap.is_finite() && *cap >= 0.0)
+        .ok_or("expected a plain number, such as 90 or 0.5")
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -92,19 +121,55 @@ pub enum OutputFormat {
     StreamJson,
 }
 
+#[derive(Args)]
+pub struct TaskFilter {
+    /// Only the tasks of this directory, and of the directories and worktrees below it
+    #[arg(long, value_name = "DIR")]
+    pub workspace: Option<PathBuf>,
+    /// Only those that have this status; may be repeated
+    #[arg(long, value_delimiter = ',', ignore_case = true, value_parser = ["running", "waiting", "completed", "failed", "cancelled", "interrupted"])]
+    pub status: Vec<String>,
+    /// Only those whose prompts and results have all these words
+    #[arg(long, value_name = "WORDS")]
+    pub query: Option<String>,
+    /// How many to list
+    #[arg(long, default_value_t = 50)]
+    pub limit: usize,
+}
+
 #[derive(Subcommand)]
 pub enum TaskVerb {
     /// List tasks, newest first
-    List {
-        /// Only the tasks of this directory
-        #[arg(long, value_name = "DIR")]
-        workspace: Option<PathBuf>,
-        /// How many to list
-        #[arg(long, default_value_t = 50)]
-        limit: usize,
-    },
+    List(TaskFilter),
     /// Show a task and its transcript
     Show(TaskId),
+    /// Write a task as Markdown, or with --json as JSON
+    Export(TaskId),
+    /// Show what a task has changed in its directory
+    Diff {
+        #[command(flatten)]
+        id: TaskId,
+        /// Only this turn, counted from 1 [default: all that have not been undone]
+        #[arg(long, value_name = "N")]
+        turn: Option<u64>,
+    },
+    /// Take back what a task's last turn changed; a second undo takes back the first
+    Undo {
+        #[command(flatten)]
+        id: TaskId,
+        /// Take back this turn and those after it
+        #[arg(long, value_name = "N")]
+        turn: Option<u64>,
+    },
+    /// Delete the tasks that have not run for a time, with their checkpoints
+    Prune {
+        /// Such as 30d or 12h
+        #[arg(long, value_name = "AGE")]
+        older_than: String,
+        /// Only list them
+        #[arg(long)]
+        dry_run: bool,
+    },
     /// Stop a running task, and leave it resumable
     Cancel(TaskId),
     /// Delete a task that is not running, with its transcript

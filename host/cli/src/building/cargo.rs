@@ -91,7 +91,7 @@ impl Project {
         let directory = real.parent().filter(|_| real.ends_with("Cargo.toml")).unwrap_or(&real).to_owned();
         if !directory.join("Cargo.toml").is_file() {
             bail!(
-                "{} has no Cargo.toml; name a plugin's crate, or make one with `hotplate plugin new`",
+                "{} has no Cargo.toml, and is no script; name a plugin's crate or a NAME.plugin.py, .mjs or .ts, or make one with `hotplate plugin new`",
                 directory.display()
             );
         }

@@ -9,13 +9,22 @@ use toml::{Table, Value};
 const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/crates.rs"));
 pub const CONSOLE: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/console.rs"));
 
+const SCRIPT: &str = ".plugin.py";
+
 pub fn file(path: &str) -> &'static str {
     FILES.iter().find(|(known, _)| *known == path).map_or("", |(_, text)| text)
 }
 
 /// Examples included.
 pub fn standard_plugins() -> impl Iterator<Item = &'static str> {
-    FILES.iter().filter_map(|(path, _)| path.strip_prefix("plugins/")?.strip_suffix("/Cargo.toml"))
+    let paths = FILES.iter().filter_map(|(path, _)| path.strip_prefix("plugins/"));
+    paths.filter_map(|path| path.strip_suffix("/Cargo.toml").or(path.strip_suffix(SCRIPT)))
+}
+
+/// The name and the text of a standard plugin's file, if it is a script.
+pub fn script(plugin: &str) -> Option<(String, &'static str)> {
+    let name = format!("{plugin}{SCRIPT}");
+    Some(file(&format!("plugins/{name}"))).filter(|text| !text.is_empty()).map(|text| (name, text))
 }
 
 /// Whether a standard plugin may have a command of this name.
@@ -24,10 +33,10 @@ pub fn mentions_command(name: &str) -> bool {
     standard_plugins().any(|plugin| file(&format!("plugins/{plugin}/src/lib.rs")).contains(&quoted))
 }
 
-/// Writes a cargo workspace of what a plugin builds and tests against.
+/// Writes a cargo workspace of what a plugin builds and tests against, the standard plugins included.
 pub fn write_sdk(directory: &Path) -> Result<()> {
     write(directory, |path| {
-        !path.starts_with("plugins/") && !path.starts_with("sdk/client/") && path != "Cargo.lock"
+        !path.starts_with("sdk/client/") && path != "Cargo.lock" && !path.ends_with(SCRIPT)
     })
 }
 

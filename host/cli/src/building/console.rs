@@ -2,13 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use hotplate_core::config::{cache_dir, distribution};
 use hotplate_core::lock_file::hex;
 use sha2::{Digest, Sha256};
-use tokio::process::Command;
 
-use super::carried;
+use super::{carried, npm};
 
 /// With their media types.
 pub const FILES: [(&str, &str); 4] = [
@@ -48,8 +47,9 @@ pub async fn build() -> Result<PathBuf> {
         .iter()
         .try_for_each(|(name, text)| carried::write_file(&staging.path().join(name), text))?;
     let ui = staging.path().join("host/ui");
-    run(&ui, "npm", &["ci", "--omit=dev", "--ignore-scripts", "--no-audit", "--no-fund"]).await?;
-    run(&ui, "node", &["console/build.js", "built"]).await?;
+    let purpose = "building the console";
+    npm::install(&ui, purpose).await?;
+    npm::run(&ui, "node", &["console/build.js", "built"], purpose).await?;
     // Another build may have finished meanwhile.
     if !is_whole(&home) {
         let _ = std::fs::remove_dir_all(&home);
@@ -57,14 +57,4 @@ pub async fn build() -> Result<PathBuf> {
             .with_context(|| format!("cannot write {}", home.display()))?;
     }
     Ok(home)
-}
-
-async fn run(directory: &Path, program: &str, args: &[&str]) -> Result<()> {
-    let mut command = Command::new(program);
-    command.args(args).current_dir(directory).env_remove(hotplate_client::access::TOKEN_VARIABLE);
-    let status = command.stdout(std::io::stderr()).kill_on_drop(true).status().await;
-    let status = status
-        .with_context(|| format!("cannot run `{program}`; building the console needs Node 20 or later"))?;
-    ensure!(status.success(), "the console did not build: `{program} {}` failed", args.join(" "));
-    Ok(())
 }

@@ -1,9 +1,10 @@
-//! Turning sources into plugin libraries, and into the console.
+//! Turning sources into builds of plugins, and into the console.
 
 pub mod cargo;
 pub mod carried;
 pub mod console;
 mod git;
+mod npm;
 mod origin;
 
 pub use origin::{Builder, Built, Origin};

@@ -1,18 +1,19 @@
-//! From wherever a plugin comes from to an optimised library.
+//! From wherever a plugin comes from to an optimised library, or a script.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use hotplate_client::did_you_mean;
+use hotplate_core::{builds_in, is_script, plugin_of, scripts_at};
 use tempfile::TempDir;
 
 use super::cargo::Project;
-use super::{carried, git};
+use super::{carried, git, npm};
 
 pub enum Origin {
     Standard(String),
-    /// A library or a crate. `package` picks one of a workspace's.
+    /// A script, a library or a crate. `package` picks one of those that a directory holds.
     Path {
         path: PathBuf,
         package: Option<String>,
@@ -85,6 +86,11 @@ impl Builder {
 
     pub async fn build(&mut self, origin: &Origin) -> Result<Built> {
         Ok(match origin {
+            Origin::Standard(name) if let Some((file, text)) = carried::script(name) => {
+                let script = self.clones.push_mut(scratch()?).path().join(file);
+                carried::write_file(&script, text)?;
+                Built { library: script, source: "standard".to_owned() }
+            }
             Origin::Standard(name) => {
                 let target = self.shared_target().await?;
                 let checkout = match &self.standard {
@@ -99,6 +105,9 @@ impl Builder {
                     build_one(&checkout.path().join("plugins").join(name), None, Some(target)).await?;
                 Built { library, source: "standard".to_owned() }
             }
+            Origin::Path { path, package } if let Some(script) = script_in(path, package.as_deref())? => {
+                Built { library: script, source: "script".to_owned() }
+            }
             Origin::Path { path, package } if path.is_dir() || path.ends_with("Cargo.toml") => {
                 Built { library: build_one(path, package.as_ref(), None).await?, source: "crate".to_owned() }
             }
@@ -108,18 +117,49 @@ impl Builder {
             Origin::Path { path, .. } if path.is_file() => {
                 Built { library: path.clone(), source: "library".to_owned() }
             }
-            Origin::Path { path, .. } => bail!("there is no library or crate at {}", path.display()),
+            Origin::Path { path, .. } => bail!("there is no script, library or crate at {}", path.display()),
             Origin::Git { url, revision, package } => {
                 let target = self.shared_target().await?;
                 let clone = self.clones.push_mut(scratch()?).path();
                 let commit = git::check_out(url, revision.as_deref(), clone).await?;
                 let shown = git::without_credentials(url);
                 let library =
-                    build_one(clone, package.as_ref(), Some(target)).await.with_context(|| shown.clone())?;
+                    build_clone(clone, package.as_ref(), target).await.with_context(|| shown.clone())?;
                 Built { library, source: format!("git+{shown}#{commit}") }
             }
         })
     }
+}
+
+/// The script that `path` is or holds. A crate comes first, unless `package` names a script.
+fn script_in(path: &Path, package: Option<&str>) -> Result<Option<PathBuf>> {
+    let mut scripts: Vec<_> =
+        builds_in(path).map(|(_, build)| build).filter(|build| is_script(build)).collect();
+    if scripts_at(path).len() == 1 && path.exists() {
+        scripts.retain(|script| package.is_some() && script.is_dir());
+        scripts.push(path.to_owned());
+    }
+    let mut names: Vec<_> = scripts.iter().filter_map(|script| plugin_of(script)).collect();
+    names.sort();
+    let (was_empty, wanted) = (scripts.is_empty(), package.map(|name| name.replace('-', "_")));
+    scripts.retain(|script| wanted.is_none() || plugin_of(script) == wanted);
+    match (scripts.len(), package) {
+        (1, Some(_)) => Ok(scripts.pop()),
+        _ if was_empty || path.join("Cargo.toml").exists() => Ok(None),
+        (1, None) => Ok(scripts.pop()),
+        (0, Some(name)) => bail!("there is no script `{name}`, only {}", names.join(", ")),
+        _ => bail!("there are several plugins ({}); name one as the package", names.join(", ")),
+    }
+}
+
+async fn build_clone(clone: &Path, package: Option<&String>, target: PathBuf) -> Result<PathBuf> {
+    let Some(script) = script_in(clone, package.map(String::as_str))? else {
+        return build_one(clone, package, Some(target)).await;
+    };
+    if script.join("package-lock.json").exists() && !script.join("node_modules").exists() {
+        npm::install(&script, "installing its packages").await?;
+    }
+    Ok(script)
 }
 
 async fn build_one(path: &Path, package: Option<&String>, target: Option<PathBuf>) -> Result<PathBuf> {

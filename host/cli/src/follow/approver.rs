@@ -2,10 +2,10 @@
 
 use std::io::{IsTerminal, Write};
 
-use hotplate_client::task::{AnswerAsk, Message, MessageKind};
-use serde_json::Value;
+use hotplate_client::task::{AnswerAsk, CAP_REACHED, Message, MessageKind};
 use tokio::sync::mpsc;
 
+use super::wording::{describe, question_in};
 use crate::output;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -15,39 +15,24 @@ enum Manner {
     RejectAll,
 }
 
+/// The ask that is on the screen.
+struct Shown {
+    task: String,
+    ts: u64,
+    /// If it is a question.
+    suggestions: Option<Vec<String>>,
+}
+
+fn has_terminal() -> bool {
+    std::io::stdin().is_terminal() && std::io::stderr().is_terminal()
+}
+
 pub struct Approver {
     manner: Manner,
-    /// The `ts` of the ask that is on the screen.
-    shown: Option<u64>,
+    shown: Option<Shown>,
     typed: Option<mpsc::UnboundedReceiver<String>>,
     /// Something was rejected only because there was nobody to ask.
     pub has_rejected_unasked: bool,
-}
-
-/// One line that says what an ask is for, and the diff or input that goes with it.
-pub fn describe(ask: &Message) -> Option<(String, String)> {
-    if ask.kind == MessageKind::ask("command") {
-        return Some((format!("run: {}", ask.text), String::new()));
-    }
-    let tool: Value =
-        serde_json::from_str(&ask.text).ok().filter(|_| ask.kind == MessageKind::ask("tool"))?;
-    let text = |key: &str| tool[key].as_str().unwrap_or_default();
-    let paths = tool["paths"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(Value::as_str)
-        .collect::<Vec<_>>()
-        .join(", ");
-    let (what, details) = match text("tool") {
-        "readFile" => (format!("read {paths}"), ""),
-        "searchFiles" => (format!("search for {} {paths}", text("title")), ""),
-        "newFileCreated" => (format!("create {paths}"), text("content")),
-        "editedExistingFile" => (format!("edit {paths}"), text("content")),
-        _ => (format!("use {} {paths}", text("title")), text("content")),
-    };
-    let warning = if tool["isOutsideWorkspace"] == true { " (outside the workspace)" } else { "" };
-    Some((format!("{}{warning}", what.trim_end()), details.to_owned()))
 }
 
 /// Shown rather than removed: a person must see all of what they approve, with nothing able to overwrite it.
@@ -63,45 +48,63 @@ impl Approver {
     pub fn new(yes: bool) -> Self {
         let manner = match yes {
             true => Manner::ApproveAll,
-            false if std::io::stdin().is_terminal() && std::io::stderr().is_terminal() => {
-                Manner::AskAtTerminal
-            }
+            false if has_terminal() => Manner::AskAtTerminal,
             false => Manner::RejectAll,
         };
         Self { manner, shown: None, typed: None, has_rejected_unasked: false }
     }
 
     /// Returns the answer, unless it has to be typed.
-    pub fn consider(&mut self, ask: &Message) -> Option<AnswerAsk> {
+    pub fn consider(&mut self, task: &str, is_subtask: bool, ask: &Message) -> Option<AnswerAsk> {
+        let agent = if is_subtask { "The agent of a sub-task" } else { "The agent" };
+        let answer =
+            |approve| Some(AnswerAsk { task_id: Some(task.to_owned()), ask_ts: ask.ts, approve, text: None });
+        let shown = |suggestions| Shown { task: task.to_owned(), ts: ask.ts, suggestions };
+        if let Some((question, suggestions)) = question_in(ask) {
+            if !has_terminal() {
+                output::note(format_args!(
+                    "not answered, because there is no terminal to ask at: {question}"
+                ));
+                return answer(false);
+            }
+            let choices: String =
+                (1..).zip(&suggestions).map(|(number, one)| format!("\n  {number}. {one}")).collect();
+            self.show(
+                &format!("{agent} asks: {question}{choices}"),
+                "Your answer, or its number:",
+                shown(Some(suggestions)),
+            );
+            return None;
+        }
         let (what, details) = describe(ask).unwrap_or_else(|| (ask.text.clone(), String::new()));
+        // `--yes` is for tools. A cap is there for when nobody is watching.
+        if ask.kind == MessageKind::ask(CAP_REACHED) && self.manner != Manner::AskAtTerminal {
+            return answer(false);
+        }
         match self.manner {
             Manner::ApproveAll => output::note(what),
             Manner::RejectAll => {
                 output::note(format_args!("rejected, because there is no terminal to ask at: {what}"))
             }
             Manner::AskAtTerminal => {
-                self.forget_typed_ahead();
-                let question = format!("\nThe agent wants to {what}\n{details}");
-                let _ = write!(
-                    std::io::stderr(),
-                    "{}\nAllow it? [y/N, or type a reason to reject it] ",
-                    with_controls_visible(question.trim_end())
-                );
-                self.shown = Some(ask.ts);
+                let prompt = "Allow it? [y/N, or type a reason to reject it]";
+                self.show(&format!("{agent} wants to {what}\n{details}"), prompt, shown(None));
                 return None;
             }
         }
         self.has_rejected_unasked |= self.manner == Manner::RejectAll;
-        Some(AnswerAsk {
-            task_id: None,
-            ask_ts: ask.ts,
-            approve: self.manner == Manner::ApproveAll,
-            text: None,
-        })
+        answer(self.manner == Manner::ApproveAll)
     }
 
-    pub fn is_showing(&self, ask: &Message) -> bool {
-        self.shown == Some(ask.ts)
+    fn show(&mut self, text: &str, prompt: &str, shown: Shown) {
+        self.forget_typed_ahead();
+        let _ = write!(std::io::stderr(), "\n{}\n{prompt} ", with_controls_visible(text.trim_end()));
+        self.shown = Some(shown);
+    }
+
+    /// The task and the `ts` of the ask on the screen.
+    pub fn showing(&self) -> Option<(&str, u64)> {
+        self.shown.as_ref().map(|shown| (&*shown.task, shown.ts))
     }
 
     /// The ask on the screen has been settled by someone else.
@@ -126,17 +129,23 @@ impl Approver {
 
     /// Completes when the ask on the screen has been answered. Cancel safe.
     pub async fn typed_answer(&mut self) -> AnswerAsk {
-        let (Some(ask_ts), Some(typed)) = (self.shown, &mut self.typed) else {
+        let (Some(shown), Some(typed)) = (&self.shown, &mut self.typed) else {
             return std::future::pending().await;
         };
         // The end of input rejects.
         let line = typed.recv().await.unwrap_or_default();
-        self.shown = None;
-        let (approve, text) = match &*line.trim().to_lowercase() {
-            "y" | "yes" => (true, None),
-            "" | "n" | "no" => (false, None),
-            _ => (false, Some(line)),
+        let (approve, text) = match (&*line.trim().to_lowercase(), &shown.suggestions) {
+            ("", _) | ("n" | "no", None) => (false, None),
+            ("y" | "yes", None) => (true, None),
+            (typed, Some(suggestions)) => {
+                let chosen =
+                    typed.parse().ok().and_then(|number: usize| suggestions.get(number.checked_sub(1)?));
+                (true, Some(chosen.cloned().unwrap_or(line)))
+            }
+            (_, None) => (false, Some(line)),
         };
-        AnswerAsk { task_id: None, ask_ts, approve, text }
+        let answer = AnswerAsk { task_id: Some(shown.task.clone()), ask_ts: shown.ts, approve, text };
+        self.shown = None;
+        answer
     }
 }

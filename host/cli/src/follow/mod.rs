@@ -2,16 +2,17 @@
 
 mod approver;
 mod printer;
+mod wording;
 
 use anyhow::{Context, Result};
 use approver::Approver;
-pub use approver::describe;
 use hotplate_client::host::{Status, Subscribe};
 use hotplate_client::task::{
     AnswerAsk, GetMessages, GetTask, Message, STATUS_CHANGED, Task, TaskStatus, TokenUsage,
 };
 use hotplate_client::{Client, Error, ErrorCode, Event, Received};
 use printer::Printer;
+pub use wording::{checklist_line, describe, plan_in, question_in};
 
 use crate::args::{Global, OutputFormat};
 use crate::session::{Purpose, Session};
@@ -20,6 +21,8 @@ use crate::session::{Purpose, Session};
 const STOP_PATIENCE: std::time::Duration = std::time::Duration::from_secs(15);
 
 const BETWEEN_LOOKS: std::time::Duration = std::time::Duration::from_secs(1);
+/// A sub-task's events have another subject.
+const BETWEEN_LOOKS_AT_SUBTASKS: std::time::Duration = std::time::Duration::from_millis(250);
 
 /// A task's stored messages, a page at a time.
 pub struct Transcript<'a> {
@@ -63,9 +66,12 @@ fn status_in(event: &Event) -> Option<TaskStatus> {
 
 /// A line about tokens and cost, if there were any.
 pub fn usage(used: &TokenUsage) -> Option<String> {
-    let cost = if used.total_cost > 0.0 { format!(", ${:.4}", used.total_cost) } else { String::new() };
+    let dollars = (used.total_cost > 0.0).then(|| format!(", ${:.4}", used.total_cost));
+    let others = used.other_costs.iter().map(|(currency, cost)| format!(", {cost:.4} {currency}"));
+    let cost: String = dollars.into_iter().chain(others).collect();
+    let caveat = if used.partial { "; partial, since the agent did not report all" } else { "" };
     (*used != TokenUsage::default())
-        .then(|| format!("{} tokens in, {} out{cost}", used.total_tokens_in, used.total_tokens_out))
+        .then(|| format!("{} tokens in, {} out{cost}{caveat}", used.total_tokens_in, used.total_tokens_out))
 }
 
 impl Follower {
@@ -124,20 +130,16 @@ impl Follower {
             directory: None,
         };
         let mut events = self.client.events(filter).await?;
+        let mut has_subtasks = false;
         loop {
             // An event may be out of date by the time it is read, so the host has the last word.
             if must_look {
                 let task = self.catch_up().await?;
-                match &task.pending_ask {
-                    _ if !task.status.is_active() => return Ok(task),
-                    Some(ask) if !self.approver.is_showing(ask) => {
-                        self.printer.end_line().await?;
-                        if let Some(answer) = self.approver.consider(ask) {
-                            self.answer(answer).await?;
-                        }
-                    }
-                    _ => {}
+                if !task.status.is_active() {
+                    return Ok(task);
                 }
+                has_subtasks = !task.running_subtasks.is_empty();
+                self.attend_to_asks(task).await?;
             }
             must_look = tokio::select! {
                 biased;
@@ -145,26 +147,48 @@ impl Follower {
                     Received::Event(event) => self.take(&event).await?,
                     _ => true,
                 },
-                answer = self.approver.typed_answer() => self.answer(answer).await.map(|()| false)?,
+                answer = self.approver.typed_answer() => self.answer(answer).await.map(|()| has_subtasks)?,
                 // A token may not be allowed to see the event that says so.
                 () = tokio::time::sleep(BETWEEN_LOOKS), if self.client.endpoint().socket().is_none() => true,
+                () = tokio::time::sleep(BETWEEN_LOOKS_AT_SUBTASKS), if has_subtasks => true,
                 () = self.client.closed() => return Err(Error::Disconnected.into()),
             };
         }
     }
 
+    /// Those of `task`, and of the sub-tasks below it.
+    async fn attend_to_asks(&mut self, task: Task) -> Result<()> {
+        let (mut asks, mut ahead) = (Vec::new(), vec![task]);
+        while let Some(task) = ahead.pop() {
+            for id in task.running_subtasks {
+                ahead.extend(self.client.call(&GetTask { task_id: Some(id) }).await.ok());
+            }
+            asks.extend(task.pending_ask.map(|ask| (task.task_id, ask)));
+        }
+        if asks.iter().any(|(id, ask)| self.approver.showing() == Some((id, ask.ts))) {
+            return Ok(());
+        }
+        self.approver.withdraw();
+        for (id, ask) in asks {
+            self.printer.end_line().await?;
+            let Some(answer) = self.approver.consider(&id, id != self.id, &ask) else { break };
+            self.answer(answer).await?;
+        }
+        Ok(())
+    }
+
     /// Returns whether the task may now be resting or waiting.
     async fn take(&mut self, event: &Event) -> Result<bool> {
         self.printer.event(event).await?;
-        let Some(status) = status_in(event) else { return Ok(false) };
-        if status != TaskStatus::Waiting {
+        let Some(status) = status_in(event) else { return Ok(event.name == "taskSpawned") };
+        if status != TaskStatus::Waiting && self.approver.showing().is_some_and(|(task, _)| task == self.id) {
             self.approver.withdraw();
         }
         Ok(status != TaskStatus::Running)
     }
 
     async fn answer(&self, answer: AnswerAsk) -> Result<()> {
-        match self.client.call(&AnswerAsk { task_id: Some(self.id.clone()), ..answer }).await {
+        match self.client.call(&answer).await {
             // Another client was quicker.
             Err(error) if error.code() == Some(ErrorCode::Conflict) => Ok(()),
             answered => Ok(answered.map(drop)?),

@@ -8,7 +8,7 @@ use hotplate_client::task::{MESSAGE, Message, MessageAction, MessageEvent, Messa
 use serde_json::{Value, json};
 use tokio::io::{AsyncWriteExt, Stdout};
 
-use super::approver::describe;
+use super::wording::{checklist_line, describe, plan_in};
 use crate::args::OutputFormat;
 use crate::output;
 
@@ -100,6 +100,14 @@ impl Printer {
                 self.answer = Some(message.text.clone());
             }
             Some("text") => self.aside(message.text.strip_prefix(NOTICE)).await?,
+            Some("api_req_retry_delayed") => {
+                self.aside(Some(&format!("the model's request failed, and is tried again: {}", message.text)))
+                    .await?
+            }
+            None if let Some(plan) = plan_in(message) => {
+                let lines: String = plan.iter().map(|step| format!("\n  {}", checklist_line(step))).collect();
+                self.aside(Some(&format!("plan:{lines}"))).await?
+            }
             None if message.is_answered => {
                 self.aside(describe(message).map(|(what, _)| what).as_deref()).await?
             }

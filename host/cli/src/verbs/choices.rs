@@ -7,11 +7,12 @@ use hotplate_client::task::Configuration;
 use crate::args::Choices;
 
 pub fn configuration(choices: &Choices) -> Result<Configuration> {
-    let Choices { runner, mode, provider, model, base_url, reasoning_effort } = choices;
+    let Choices { runner, mode, provider, model, base_url, reasoning_effort, tools, sandbox, .. } = choices;
     let chosen = provider.as_deref().map(Provider::named).transpose().map_err(|problem| anyhow!(problem))?;
     let flags = [
         ("runner", runner),
         ("mode", mode),
+        ("sandbox", sandbox),
         ("apiProvider", provider),
         ("model", model),
         ("reasoningEffort", reasoning_effort),
@@ -29,5 +30,18 @@ pub fn configuration(choices: &Choices) -> Result<Configuration> {
         .iter()
         .filter(wants_key)
         .map(|provider| (provider.key_variable, std::env::var(provider.key_variable).ok()));
-    Ok(flags.chain(keys).filter_map(|(key, value)| Some((key.to_owned(), value?.into()))).collect())
+    let texts = flags.chain(keys).filter_map(|(key, value)| Some((key.to_owned(), value?.into())));
+    let caps = [
+        ("turnTimeout", choices.turn_timeout),
+        ("commandExecutionTimeout", choices.command_timeout),
+        ("allowedMaxCost", choices.max_cost),
+        ("allowedMaxRequests", choices.max_requests.map(Into::into)),
+    ];
+    let caps = caps.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?.into())));
+    let checkpoints = choices.checkpoints.map(|wanted| ("enableCheckpoints".to_owned(), wanted.into()));
+    Ok(texts
+        .chain(caps)
+        .chain(checkpoints)
+        .chain((!tools.is_empty()).then(|| ("tools".to_owned(), tools.clone().into())))
+        .collect())
 }

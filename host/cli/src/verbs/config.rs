@@ -1,6 +1,11 @@
 //! `config show` and `config check`.
 
+use std::time::Duration;
+
 use anyhow::{Result, bail};
+use hotplate_client::Client;
+use hotplate_client::host::ListPlugins;
+use hotplate_core::Findings;
 use hotplate_core::config::Settings;
 use toml::Value;
 
@@ -65,7 +70,12 @@ pub async fn check(global: &Global) -> Result<()> {
         .iter()
         .for_each(|variable| output::note(format_args!("{variable} names no setting, and is ignored")));
     let files: Vec<String> = settings.files.iter().map(|file| file.display().to_string()).collect();
-    let problems = hotplate_core::check_plugins(settings, builtins::ALL).await?;
+    let listing = async { Client::connect(&settings.config.socket).await?.call(&ListPlugins {}).await };
+    // The check is of files, and must work while the host hangs.
+    let running = tokio::time::timeout(Duration::from_secs(2), listing).await.ok().and_then(Result::ok);
+    let Findings { problems, warnings } =
+        hotplate_core::check_plugins(settings, builtins::ALL, &running.unwrap_or_default()).await?;
+    warnings.iter().for_each(|warning| output::note(format_args!("warning: {warning}")));
     if !problems.is_empty() {
         bail!("{}", problems.join("\n"));
     }

@@ -1,15 +1,20 @@
 //! What each verb does.
 
+mod backup;
 mod bundle;
 mod call;
+mod changes;
 mod choices;
 mod config;
 mod console;
 mod dev;
+mod export;
 mod flags;
 mod fleet;
 mod inspect;
 mod install;
+mod job;
+mod mcp;
 mod run;
 mod scaffold;
 mod serve;
@@ -29,29 +34,38 @@ use crate::signals::Interrupts;
 
 pub async fn run(Cli { global, verb }: Cli) -> Result<ExitCode> {
     if global.connect.is_some()
-        && matches!(verb, Verb::Serve(_) | Verb::Config(_) | Verb::Status { all: true })
+        && matches!(verb, Verb::Serve(_) | Verb::Config(_) | Verb::Backup { .. } | Verb::Status { all: true })
     {
         bail!("this is about the machine that it runs on, so it takes no --connect");
+    }
+    if matches!(verb, Verb::Bundle { .. } | Verb::Plugin(_) | Verb::Config(_)) {
+        crate::logging::show_plugins_lines();
     }
     match verb {
         Verb::Run(run) => return run::start(&global, run).await,
         Verb::Resume(resume) => return run::resume(&global, resume).await,
         Verb::Call { directory, words } => return call::call(global, directory, words).await,
-        Verb::Dev { crates } => return dev::dev(&global, &crates).await,
+        Verb::Dev { paths } => return dev::dev(&global, &paths).await,
         Verb::Bundle { profile, out } => return interruptibly(bundle::bundle(&profile, &out)).await,
         Verb::Plugin(PluginVerb::Add(add)) => return interruptibly(install::add(&global, add)).await,
+        Verb::Plugin(PluginVerb::Rollback { name }) => {
+            return interruptibly(install::roll_back(&global, &name)).await;
+        }
         Verb::Console(console) if console.build => return interruptibly(console::build()).await,
         Verb::Console(console) => return console::open(&global, console).await,
+        Verb::Mcp(mcp) => return interruptibly(mcp::serve(&global, mcp)).await,
         Verb::Fleet(verb) => return fleet::run(&global, verb).await,
         Verb::Worktree(worktrees) => worktree::run(&global, worktrees).await,
+        Verb::Backup { destination } => backup::back_up(&global, &destination),
         Verb::Task(verb) => task::run(&global, verb).await,
+        Verb::Job(verb) => job::run(&global, verb).await,
         Verb::Serve(serve) => serve::serve(&global, serve).await,
         Verb::Stop => serve::stop(&global).await,
         Verb::Status { all: false } => status::status(&global).await,
         Verb::Status { all: true } => status::all_hosts(&global).await,
         Verb::Token(verb) => token::run(&global, verb).await,
         Verb::Events { globs, subject, since } => call::events(&global, globs, subject, since).await,
-        Verb::Plugin(PluginVerb::New { path }) => scaffold::new(&path),
+        Verb::Plugin(PluginVerb::New(new)) => scaffold::new(&new),
         Verb::Plugin(PluginVerb::Sdk { directory }) => scaffold::renew_sdk(&directory),
         Verb::Plugin(PluginVerb::Remove { name }) => install::remove(&global, &name).await,
         Verb::Plugin(PluginVerb::List) => status::list_plugins(&global).await,

@@ -21,6 +21,9 @@ use crate::signals::Interrupts;
 /// How long a cancel gets to be confirmed, and the last output to be written.
 const CANCEL_PATIENCE: Duration = Duration::from_secs(5);
 
+/// The exit code of a turn that ended at a cap.
+const CAPPED: u8 = 3;
+
 enum Opening {
     Start(StartNewTask, Option<PathBuf>),
     Resume(ResumeTask),
@@ -130,7 +133,8 @@ async fn attend_in(
         }
     };
     let succeeded = report(global, &task, follower.has_rejected_unasked());
-    Ok(if succeeded { ExitCode::SUCCESS } else { interrupted.unwrap_or(ExitCode::FAILURE) })
+    let failure = if task.cap.is_some() { CAPPED.into() } else { ExitCode::FAILURE };
+    Ok(if succeeded { ExitCode::SUCCESS } else { interrupted.unwrap_or(failure) })
 }
 
 /// Returns whether the task did what it was asked to.
@@ -150,8 +154,9 @@ fn report(global: &Global, task: &Task, has_rejected_unasked: bool) -> bool {
             ));
             return true;
         }
-        Task { status: TaskStatus::Failed, error, .. } => {
-            output::note(format_args!("task {id} failed: {}", error.as_deref().unwrap_or_default()))
+        Task { status: TaskStatus::Failed, error, cap, .. } => {
+            output::note(format_args!("task {id} failed: {}", error.as_deref().unwrap_or_default()));
+            cap.iter().for_each(|_| say_how_to_resume(global, id));
         }
         Task { status, .. } => {
             output::note(format_args!("task {id} was {status}"));
@@ -184,8 +189,8 @@ async fn open_turn(
             Ok((Follower::new(client, id, host, None, format, yes), false))
         }
         Opening::Resume(resume) => {
-            let id = resume.task_id.clone().unwrap_or_default();
-            let (task, client) = session.reach_task(&id).await?;
+            let (task, client) = session.reach_task(resume.task_id.as_deref().unwrap_or_default()).await?;
+            let id = task.task_id.clone();
             let host = client.call(&GetStatus {}).await?;
             let last = client
                 .call(&GetMessages { task_id: Some(id.clone()), limit: Some(1), reverse: true, cursor: None })

@@ -2,15 +2,16 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use hotplate_scripts::Language;
 use tempfile::TempDir;
 
+use crate::args::New;
 use crate::building::carried;
 use crate::output;
 
-const SDK: &str = ".hotplate";
 /// A crate of one of these names would hide one that the scaffold uses.
 const TAKEN: [&str; 6] = ["alloc", "core", "proc_macro", "serde", "std", "test"];
 
@@ -39,7 +40,8 @@ fn check_name(name: &str) -> Result<String> {
     let command: String = plugin.split('_').filter_map(capitalise).collect();
     if TAKEN.contains(&&*plugin)
         || plugin.starts_with("hotplate")
-        || carried::standard_plugins().any(|standard| standard == plugin)
+        || carried::standard_plugins()
+            .any(|standard| standard == plugin && carried::script(standard).is_none())
         || carried::mentions_command(&command)
         || hotplate_core::is_host_command(&command)
     {
@@ -48,56 +50,129 @@ fn check_name(name: &str) -> Result<String> {
     Ok(command)
 }
 
-pub fn new(path: &Path) -> Result<()> {
+#[derive(Clone, Copy, PartialEq)]
+enum Sdk {
+    Rust,
+    Script(Language),
+}
+
+impl Sdk {
+    /// Where its copy goes, and a file by which a copy is known. Python's is where an import finds it.
+    fn place(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Rust => (".hotplate", "sdk/plugin/Cargo.toml"),
+            Self::Script(Language::Python) => ("hotplate", "_serve.py"),
+            Self::Script(Language::JavaScript) => (".hotplate", "start.cjs"),
+        }
+    }
+
+    /// Returns the copy's path.
+    fn write_in(self, directory: &Path) -> Result<PathBuf> {
+        let (sdk, mark) = (directory.join(self.place().0), self.place().1);
+        let existed = sdk.symlink_metadata().is_ok();
+        if existed && !sdk.join(mark).is_file() {
+            bail!("{} is not a copy of the SDK; move it away", sdk.display());
+        }
+        let staging = staging_for(&sdk)?;
+        let (new, old) = (staging.path().join("new"), staging.path().join("old"));
+        match self {
+            Self::Rust => carried::write_sdk(&new)?,
+            Self::Script(language) => language.write_sdk(&new)?,
+        }
+        if existed { fs::rename(&sdk, old) } else { Ok(()) }
+            .and_then(|()| fs::rename(new, &sdk))
+            .with_context(|| format!("cannot replace {}", sdk.display()))?;
+        // As `npm install` would make it.
+        let package = directory.join("node_modules/hotplate");
+        if self == Self::Script(Language::JavaScript) && package.symlink_metadata().is_err() {
+            fs::create_dir_all(directory.join("node_modules"))?;
+            std::os::unix::fs::symlink("../.hotplate", package)?;
+        }
+        Ok(sdk)
+    }
+
+    /// Of a plugin called `greet`. The first is the one to edit.
+    fn templates(self) -> Vec<(&'static str, &'static str)> {
+        macro_rules! template {
+            ($name:literal) => {
+                ($name, include_str!(concat!("../../scaffold/", $name)))
+            };
+        }
+        match self {
+            Self::Rust => vec![
+                ("src/lib.rs", template!("lib.rs").1),
+                ("Cargo.toml", template!("manifest.toml").1),
+                // Cargo keeps the versions that this release was tested with, and drops the rest.
+                ("Cargo.lock", carried::file("Cargo.lock")),
+                (".gitignore", "/target\n"),
+            ],
+            Self::Script(Language::Python) => {
+                vec![
+                    template!("greet.plugin.py"),
+                    template!("test_greet.py"),
+                    (".gitignore", "__pycache__\n"),
+                ]
+            }
+            Self::Script(Language::JavaScript) => vec![
+                template!("greet.plugin.ts"),
+                template!("greet.test.ts"),
+                template!("package.json"),
+                template!("tsconfig.json"),
+                (".gitignore", "/node_modules\n"),
+            ],
+        }
+    }
+}
+
+pub fn new(New { path, python, typescript }: &New) -> Result<()> {
     let name = path.file_name().unwrap_or(path.as_os_str()).to_string_lossy();
     let command = check_name(&name)?;
     if path.symlink_metadata().is_ok() && !path.read_dir().is_ok_and(|mut entries| entries.next().is_none()) {
         bail!("{} already exists; choose another name", path.display());
     }
-    let staging = staging_for(path)?;
-    carried::write_sdk(&staging.path().join(SDK))?;
-    fs::create_dir(staging.path().join("src"))?;
-    let files = [
-        (
-            "Cargo.toml",
-            &*include_str!("../../scaffold/manifest.toml").replace(r#""greet""#, &format!(r#""{name}""#)),
-        ),
-        (
-            "src/lib.rs",
-            &include_str!("../../scaffold/lib.rs").replace(r#""Greet""#, &format!(r#""{command}""#)),
-        ),
-        // Cargo keeps the versions that this release was tested with, and drops the rest.
-        ("Cargo.lock", carried::file("Cargo.lock")),
-        (".gitignore", "/target\n"),
-    ];
-    files
-        .iter()
-        .try_for_each(|(file, text)| fs::write(staging.path().join(file), text))
-        .and_then(|()| fs::rename(&staging, path))
-        .with_context(|| format!("cannot write {}", path.display()))?;
+    let (sdk, test) = match (python, typescript) {
+        (true, _) => (Sdk::Script(Language::Python), "python3 -m unittest"),
+        (_, true) => (Sdk::Script(Language::JavaScript), "node --test"),
+        _ => (Sdk::Rust, "cargo test"),
+    };
+    let (staging, plugin) = (staging_for(path)?, name.replace('-', "_"));
+    sdk.write_in(staging.path())?;
+    let templates = sdk.templates();
+    for (file, text) in &templates {
+        let text = (text.replace(r#""greet""#, &format!(r#""{name}""#)))
+            .replace(r#""Greet""#, &format!(r#""{command}""#));
+        carried::write_file(&staging.path().join(file.replace("greet", &plugin)), &text)?;
+    }
+    fs::rename(&staging, path).with_context(|| format!("cannot write {}", path.display()))?;
     let quoted = shlex::try_quote(&path.to_string_lossy())?.into_owned();
     output::note(format_args!(
-        "created {}. Next:\n  hotplate dev {quoted}\n  hotplate call {command} --name Ada    # in another terminal",
-        path.join("src/lib.rs").display()
+        "created {}, whose test `{test}` runs there. Next:\n  hotplate dev {quoted}\n  hotplate call {command} --name Ada    # in another terminal",
+        path.join(templates[0].0.replace("greet", &plugin)).display()
     ));
     Ok(())
 }
 
 pub fn renew_sdk(directory: &Path) -> Result<()> {
-    let sdk = directory.join(SDK);
-    if !directory.join("Cargo.toml").is_file() {
-        bail!("{} has no Cargo.toml; name the top of a crate or a workspace", directory.display());
+    let languages: Vec<_> =
+        hotplate_core::scripts_at(directory).iter().map(|script| Language::of(script)).collect();
+    let mut sdks = [Language::Python, Language::JavaScript].map(Sdk::Script).to_vec();
+    sdks.retain(|sdk| directory.is_dir() && languages.iter().any(|language| *sdk == Sdk::Script(*language)));
+    if directory.join("Cargo.toml").is_file() {
+        sdks = vec![Sdk::Rust];
     }
-    let existed = sdk.symlink_metadata().is_ok();
-    if existed && !sdk.join("sdk/plugin/Cargo.toml").is_file() {
-        bail!("{} is not a copy of the SDK; move it away", sdk.display());
+    if sdks.is_empty() {
+        bail!(
+            "{} has no Cargo.toml and no script; name the top of a crate, a workspace or a script's folder",
+            directory.display()
+        );
     }
-    let staging = staging_for(&sdk)?;
-    let (new, old) = (staging.path().join("new"), staging.path().join("old"));
-    carried::write_sdk(&new)?;
-    if existed { fs::rename(&sdk, old) } else { Ok(()) }
-        .and_then(|()| fs::rename(new, &sdk))
-        .with_context(|| format!("cannot replace {}", sdk.display()))?;
-    output::note(format_args!("{} is now the SDK of Hotplate {}", sdk.display(), env!("CARGO_PKG_VERSION")));
+    for sdk in sdks {
+        let copy = sdk.write_in(directory)?;
+        output::note(format_args!(
+            "{} is now the SDK of Hotplate {}",
+            copy.display(),
+            env!("CARGO_PKG_VERSION")
+        ));
+    }
     Ok(())
 }

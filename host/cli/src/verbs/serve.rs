@@ -8,8 +8,9 @@ use std::process::Stdio;
 
 use anyhow::{Context, Result, bail};
 use clap::ValueEnum;
-use hotplate_client::host::Shutdown;
-use hotplate_client::{Client, Error};
+use hotplate_client::host::{GetStatus, Shutdown, Subscribe};
+use hotplate_client::task::CLOSED;
+use hotplate_client::{Client, Error, Received};
 use hotplate_core::config::{Flags, Level, Settings, create_private_dir};
 use hotplate_core::{Options, Server, StartError};
 use sd_notify::NotifyState;
@@ -54,6 +55,7 @@ pub async fn serve(global: &Global, serve: Serve) -> Result<()> {
         settings,
         builtins: builtins::ALL,
         dormant: builtins::DORMANT,
+        standard: builtins::STANDARD,
         private,
         inherited,
         token: token.clone(),
@@ -79,15 +81,34 @@ pub async fn serve(global: &Global, serve: Serve) -> Result<()> {
         rustix::stdio::dup2_stdout(File::create("/dev/null")?)?;
     }
     let owner_has_gone = async { tokio::io::copy(&mut tokio::io::stdin(), &mut tokio::io::sink()).await };
+    let socket = server.listeners().pop().unwrap_or_default();
     let stop = async {
         tokio::select! {
             _ = interrupts.next() => {}
             () = parent_has_gone(parent), if serve.exit_with_parent => {}
+            () = task_is_closed(&socket), if serve.exit_on_close => {}
             _ = owner_has_gone, if matches!(serve.role, Some(Role::Private | Role::Dev)) => {}
         }
     };
     server.serve(stop).await;
     Ok(())
+}
+
+/// The host knows no tasks, so this listens as one of its clients.
+async fn task_is_closed(url: &str) {
+    let listening = async {
+        let client = Client::connect(url.trim_start_matches("unix://")).await?;
+        // From the start, since another client may have been served first.
+        let (events, host_id) =
+            (Some(vec![CLOSED.to_owned()]), Some(client.call(&GetStatus {}).await?.host_id));
+        let mut closings =
+            client.events(Subscribe { events, host_id, since: Some(0), ..Subscribe::default() }).await?;
+        while !matches!(closings.next().await?, Received::Event(_)) {}
+        Ok::<_, Error>(())
+    };
+    if let Err(error) = listening.await {
+        tracing::error!("--exit-on-close cannot follow this host's events: {error}");
+    }
 }
 
 /// Whoever adopts an orphan is in another session, which a parent is only if it gave its child one of its own.
@@ -115,6 +136,7 @@ async fn detach(global: &Global, serve: &Serve, data_dir: &Path) -> Result<()> {
     command.args(serve.workspace.iter().flat_map(|directory| [Path::new("--workspace"), directory]));
     command.args(serve.tcp.iter().map(|address| format!("--tcp={address}")));
     command.args(serve.http.iter().map(|address| format!("--http={address}")));
+    command.args(serve.exit_on_close.then_some("--exit-on-close"));
     let Started { host, listeners, log } = start_in_background(command, Role::Detached, data_dir).await?;
     output::line(listeners.trim_end())?;
     output::note(format_args!(

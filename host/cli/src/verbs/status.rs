@@ -6,16 +6,8 @@ use anyhow::Result;
 use hotplate_client::host::{ClientInfo, GetStatus, ListPlugins, PluginInfo, ReloadPlugin, Status};
 
 use crate::args::Global;
+use crate::output::{or_dash, word};
 use crate::{output, session};
-
-/// The name that a value has on the wire.
-fn word(value: &impl serde::Serialize) -> String {
-    serde_json::json!(value).as_str().unwrap_or_default().to_owned()
-}
-
-fn or_dash(value: Option<impl ToString>) -> String {
-    value.map_or_else(|| "-".to_owned(), |value| value.to_string())
-}
 
 fn print_plugins(plugins: &[PluginInfo]) -> Result<()> {
     let row = |plugin: &PluginInfo| {

@@ -1,16 +1,19 @@
-//! `task list`, `show`, `cancel`, `delete` and `import`.
+//! The verbs of `task`.
 
 use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use hotplate_client::checkpoint::{DiffTask, UndoTask};
 use hotplate_client::task::{
-    CancelTask, DeleteTask, GetTask, ImportProgress, ImportTasks, Imported, ListTasks, Message, Task,
+    CancelTask, DeleteTask, FindTasks, GetTask, ImportProgress, ImportTasks, Imported, Message, PruneTasks,
+    Task,
 };
 use hotplate_client::{Client, Command, Step};
 use serde_json::json;
 
-use crate::args::{Global, TaskId, TaskVerb};
+use super::{changes, export};
+use crate::args::{Global, TaskFilter, TaskId, TaskVerb};
 use crate::follow::{self, Transcript, usage};
 use crate::output;
 use crate::session::{self, Purpose, Session};
@@ -20,8 +23,18 @@ const LONGEST_TITLE: usize = 60;
 pub async fn run(global: &Global, verb: TaskVerb) -> Result<()> {
     let session = Session::open(global, Purpose::Manage).await?;
     let outcome = match verb {
-        TaskVerb::List { workspace, limit } => list(global, &session.client, workspace, limit).await,
-        TaskVerb::Show(TaskId { task }) => show(global, &session.client, &task).await,
+        TaskVerb::List(filter) => list(global, &session.client, filter).await,
+        TaskVerb::Show(TaskId { task }) => show(global, &session.client, &task, false).await,
+        TaskVerb::Export(TaskId { task }) => show(global, &session.client, &task, true).await,
+        TaskVerb::Diff { id, turn } => {
+            changes::diff(global, &session.client, DiffTask { task_id: id.task, turn }).await
+        }
+        TaskVerb::Undo { id, turn } => {
+            changes::undo(global, &session.client, UndoTask { task_id: id.task, turn }).await
+        }
+        TaskVerb::Prune { older_than, dry_run } => {
+            prune(global, &session.client, PruneTasks { older_than, dry_run }).await
+        }
         TaskVerb::Cancel(TaskId { task }) => cancel(global, &session, &task).await,
         TaskVerb::Delete(TaskId { task }) => delete(global, &session.client, &task).await,
         TaskVerb::Import { path, workspace } => import(global, &session.client, &path, workspace).await,
@@ -30,47 +43,82 @@ pub async fn run(global: &Global, verb: TaskVerb) -> Result<()> {
     outcome
 }
 
-async fn list(global: &Global, client: &Client, workspace: Option<PathBuf>, limit: usize) -> Result<()> {
+async fn list(
+    global: &Global,
+    client: &Client,
+    TaskFilter { workspace, status, query, limit }: TaskFilter,
+) -> Result<()> {
     let directory = workspace.map(|path| session::path_on_host(client, &path)).transpose()?;
-    let (mut tasks, mut query) = (Vec::new(), ListTasks { directory, ..ListTasks::default() });
+    let status =
+        serde_json::from_value(json!(Vec::from_iter(status.iter().map(|status| status.to_lowercase()))))?;
+    let (mut tasks, mut query) =
+        (Vec::new(), FindTasks { directory, below: true, status, query, ..FindTasks::default() });
     while tasks.len() < limit {
         query.limit = Some(limit - tasks.len());
         let page = client.call(&query).await?;
+        page.damaged.iter().for_each(|damaged| output::note(format_args!("warning: {}", damaged.problem)));
         tasks.extend(page.tasks);
         query.cursor = page.next;
         if query.cursor.is_none() {
             break;
         }
     }
-    if global.json {
-        output::json(&tasks)?;
-    } else if tasks.is_empty() {
-        output::note("there are no tasks");
-    } else {
-        let row = |task: Task| {
-            let more = if task.title.chars().count() > LONGEST_TITLE { "…" } else { "" };
-            [
-                task.task_id,
-                task.status.to_string(),
-                output::time(task.created_at),
-                task.directory,
-                format!("{:.LONGEST_TITLE$}{more}", task.title),
-            ]
-        };
-        output::headed_table(
-            ["TASK", "STATUS", "STARTED", "DIRECTORY", "PROMPT"],
-            tasks.into_iter().map(row),
-        )?;
-    }
+    let is_filtered = query.query.is_some() || !query.status.is_empty();
+    print_tasks(global, tasks, if is_filtered { "no task matches" } else { "there are no tasks" })?;
     if query.cursor.is_some() {
         output::note("there are older tasks; raise --limit to see them");
     }
     Ok(())
 }
 
-async fn show(global: &Global, client: &Client, id: &str) -> Result<()> {
+fn print_tasks(global: &Global, tasks: Vec<Task>, if_none: &str) -> Result<()> {
+    if global.json {
+        return output::json(&tasks);
+    }
+    if tasks.is_empty() {
+        output::note(if_none);
+        return Ok(());
+    }
+    let row = |task: Task| {
+        let more = if task.title.chars().count() > LONGEST_TITLE { "…" } else { "" };
+        [
+            task.task_id,
+            task.held_by.map_or_else(|| task.status.to_string(), |_| "queued".to_owned()),
+            output::time(task.created_at),
+            task.directory,
+            format!("{:.LONGEST_TITLE$}{more}", task.title),
+        ]
+    };
+    Ok(output::headed_table(
+        ["TASK", "STATUS", "STARTED", "DIRECTORY", "PROMPT"],
+        tasks.into_iter().map(row),
+    )?)
+}
+
+async fn prune(global: &Global, client: &Client, request: PruneTasks) -> Result<()> {
+    let (mut call, mut tasks) = (client.begin(PruneTasks::NAME, &request)?, Vec::new());
+    while let Step::Progress(task) = call.next().await? {
+        tasks.push(serde_json::from_value(task)?);
+    }
+    let count = tasks.len();
+    print_tasks(global, tasks, "no task is that old")?;
+    if count > 0 {
+        output::note(format_args!(
+            "{} these tasks ({count})",
+            if request.dry_run { "it would delete" } else { "deleted" }
+        ));
+    }
+    Ok(())
+}
+
+fn waiting_for(ask: &Message) -> Option<String> {
+    let answer = follow::question_in(ask).map(|(question, _)| format!("for an answer to: {question}"));
+    answer.or_else(|| follow::describe(ask).map(|(what, _)| format!("for leave to {what}")))
+}
+
+async fn show(global: &Global, client: &Client, id: &str, as_markdown: bool) -> Result<()> {
     let task = client.call(&GetTask { task_id: Some(id.to_owned()) }).await?;
-    let mut transcript = Transcript::after(client, id, None);
+    let mut transcript = Transcript::after(client, &task.task_id, None);
     if global.json {
         let mut messages = Vec::new();
         while let Some(page) = transcript.next_page().await? {
@@ -80,19 +128,23 @@ async fn show(global: &Global, client: &Client, id: &str) -> Result<()> {
         whole["messages"] = json!(messages);
         return output::json(&whole);
     }
+    let whole = task.clone();
     let facts = [
         ("task", Some(task.task_id)),
         ("status", Some(task.status.to_string())),
         ("error", task.error),
         ("directory", Some(task.directory)),
         ("runner", task.runner),
+        ("sandbox", (!task.sandbox.is_off()).then(|| task.sandbox.to_string())),
         ("host", task.host),
+        ("waiting", task.held_by.map(|setting| format!("for its turn under {setting}"))),
+        ("parent", task.parent_task_id),
+        ("waiting", task.pending_ask.as_ref().and_then(waiting_for)),
         (
             "waiting",
-            task.pending_ask
-                .as_ref()
-                .and_then(follow::describe)
-                .map(|(what, _)| format!("for leave to {what}")),
+            task.running_subtasks
+                .first()
+                .map(|_| format!("for sub-task {}", task.running_subtasks.join(", "))),
         ),
         ("usage", usage(&task.token_usage)),
         ("started", Some(output::time(task.created_at))),
@@ -102,9 +154,16 @@ async fn show(global: &Global, client: &Client, id: &str) -> Result<()> {
         .into_iter()
         .flatten()
         .map(|queued| ("queued", Some(format!("{} ({})", queued.text, queued.id))));
-    output::table(
-        facts.into_iter().chain(queued).filter_map(|(name, value)| Some([name.to_owned(), value?])),
-    )?;
+    let plan = task.plan.iter().map(|step| ("plan", Some(follow::checklist_line(step))));
+    let facts = facts
+        .into_iter()
+        .chain(plan)
+        .chain(queued)
+        .filter_map(|(name, value)| Some([name.to_owned(), value?]));
+    if as_markdown {
+        return export::write(&whole, facts, transcript).await;
+    }
+    output::table(facts)?;
     while let Some(page) = transcript.next_page().await? {
         for Message { kind, text, .. } in page.iter().filter(|message| !message.text.is_empty()) {
             output::line(format_args!("\n[{kind}]\n{}", text.strip_suffix('\n').unwrap_or(text)))?;
@@ -115,6 +174,7 @@ async fn show(global: &Global, client: &Client, id: &str) -> Result<()> {
 
 async fn cancel(global: &Global, session: &Session, id: &str) -> Result<()> {
     let (before, owner) = session.reach_task(id).await?;
+    let id = &before.task_id;
     owner.call(&CancelTask { task_id: Some(id.to_owned()) }).await?;
     let task = session.client.call(&GetTask { task_id: Some(id.to_owned()) }).await?;
     if global.json {
@@ -126,7 +186,11 @@ async fn cancel(global: &Global, session: &Session, id: &str) -> Result<()> {
 
 async fn delete(global: &Global, client: &Client, id: &str) -> Result<()> {
     let deleted = client.call(&DeleteTask { task_id: id.to_owned() }).await?;
-    if global.json { output::json(&deleted) } else { Ok(output::line(format_args!("deleted task {id}"))?) }
+    if global.json {
+        output::json(&deleted)
+    } else {
+        Ok(output::line(format_args!("deleted task {}", deleted.task_id))?)
+    }
 }
 
 async fn import(global: &Global, client: &Client, path: &Path, workspace: Option<PathBuf>) -> Result<()> {

@@ -42,7 +42,10 @@ async fn carry_out(global: &Global, client: &Client, verb: WorktreeVerb) -> Resu
             if global.json { output::json(&worktree) } else { Ok(output::line(worktree.path)?) }
         }
         WorktreeVerb::List { all } => list(global, client.call(&ListWorktrees { all }).await?),
-        WorktreeVerb::Diff { name } => diff(global, &client.call(&DiffWorktree { name }).await?),
+        WorktreeVerb::Diff { name } => {
+            let diff = client.call(&DiffWorktree { name }).await?;
+            if global.json { output::json(&diff) } else { print_patch(&diff) }
+        }
         WorktreeVerb::Apply { name, check } => {
             applied(global, &client.call(&ApplyWorktree { name, check, tree: None }).await?, check)
         }
@@ -68,19 +71,14 @@ fn list(global: &Global, worktrees: Vec<Worktree>) -> Result<()> {
     Ok(output::headed_table(["WORKTREE", "STATE", "CREATED", "PATH"], worktrees.into_iter().map(row))?)
 }
 
-fn diff(global: &Global, diff: &WorktreeDiff) -> Result<()> {
-    if global.json {
-        return output::json(diff);
-    }
+pub fn print_patch(diff: &WorktreeDiff) -> Result<()> {
     write!(std::io::stdout(), "{}", output::for_stdout(&diff.patch))?;
     anyhow::ensure!(
         !diff.truncated,
         "the patch is too long (limits.frame) and lacks its last files; --json lists them all"
     );
     if diff.patch.contains(char::REPLACEMENT_CHARACTER) {
-        output::note(
-            "warning: bytes that are not UTF-8 are shown as U+FFFD; `hotplate worktree apply` keeps them",
-        );
+        output::note("warning: bytes that are not UTF-8 are shown as U+FFFD; the files themselves keep them");
     }
     if diff.files.is_empty() {
         output::note("it has no changes");

@@ -3,6 +3,7 @@
 use std::io::{self, BufRead, BufReader, IoSliceMut, Write};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
@@ -14,12 +15,14 @@ use hotplate_router::to_json;
 use rustix::io::FdFlags;
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 use rustix::process::{Pid, Signal, WaitOptions};
+use tempfile::TempDir;
 use tokio::io::AsyncReadExt;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::timeout;
 
 use super::descendants;
 use super::spawn::{NOT_STARTED, STARTED, cannot_start};
+use crate::sandbox::{Confinement, Fence};
 
 /// Time to finish unasked: for a child whose input has just closed, or for what an exited one left running.
 const BEFORE_TERM: Duration = Duration::from_millis(300);
@@ -39,9 +42,9 @@ pub fn run_keeper() -> io::Result<()> {
     hide_descriptors_from_child();
     let mut line = String::new();
     BufReader::new(&lifeline).read_line(&mut line)?;
-    let spawn: Spawn = serde_json::from_str(&line)?;
+    let (spawn, fence): (Spawn, Option<Fence>) = serde_json::from_str(&line)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outcome = runtime.block_on(keep(&spawn, streams, lifeline.try_clone()?));
+    let outcome = runtime.block_on(keep(&spawn, fence, streams, lifeline.try_clone()?));
     let coded =
         |error: io::Error| error.downcast().unwrap_or_else(|error| Error::new(ErrorCode::Failed, error));
     lifeline.write_all(&to_json(&outcome.map_err(coded)))
@@ -78,15 +81,21 @@ fn restore_signals_for_child() -> io::Result<()> {
         .try_for_each(|caught| signal(SignalKind::from_raw(caught.as_raw())).map(drop))
 }
 
-async fn keep(spawn: &Spawn, streams: [OwnedFd; 3], mut lifeline: UnixStream) -> io::Result<Exit> {
+async fn keep(
+    spawn: &Spawn,
+    fence: Option<Fence>,
+    streams: [OwnedFd; 3],
+    mut lifeline: UnixStream,
+) -> io::Result<Exit> {
     let (exits, mut terminated) = (signal(SignalKind::child())?, signal(SignalKind::terminate())?);
     restore_signals_for_child()?;
     // A terminal that nobody has open reads as ended, though its program may open /dev/tty again.
     let _held_open = spawn.terminal.map(|_| streams[0].try_clone()).transpose()?;
-    let started = start(spawn, streams);
+    let started = start(spawn, fence, streams);
     // If the host has gone, the child must still be ended.
     let _ = lifeline.write_all(&[if started.is_ok() { STARTED } else { NOT_STARTED }]);
-    let mut family = Family { child: started?, exit: None, exits };
+    let (child, temporary_directory) = started?;
+    let mut family = Family { child, exit: None, exits };
     lifeline.set_nonblocking(true)?;
     let mut lifeline = tokio::net::UnixStream::from_std(lifeline)?;
     let may_finish_unasked = tokio::select! {
@@ -106,16 +115,44 @@ async fn keep(spawn: &Spawn, streams: [OwnedFd; 3], mut lifeline: UnixStream) ->
     if !cfg!(target_os = "linux") {
         descendants::signal_all(family.child, Signal::KILL);
     }
+    temporary_directory.iter().for_each(|directory| let_be_emptied(directory.path()));
     family.exit.ok_or_else(|| io::Error::other("the child could not be ended"))
 }
 
-fn start(spawn: &Spawn, [stdin, stdout, stderr]: [OwnedFd; 3]) -> io::Result<Pid> {
+/// Nothing can be deleted from a directory that is read-only, as those of Go's module cache are.
+fn let_be_emptied(directory: &std::path::Path) {
+    let _ = rustix::fs::chmod(directory, rustix::fs::Mode::RWXU);
+    let entries = directory.read_dir().into_iter().flatten().flatten();
+    entries
+        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+        .for_each(|entry| let_be_emptied(&entry.path()));
+}
+
+/// Also returns a sandboxed child's temporary directory.
+fn start(
+    spawn: &Spawn,
+    fence: Option<Fence>,
+    [stdin, stdout, stderr]: [OwnedFd; 3],
+) -> io::Result<(Pid, Option<TempDir>)> {
     let Spawn { program, directory, .. } = spawn;
     // Entered first, because a failed spawn does not say whether the program or the directory is missing.
     std::env::set_current_dir(directory)
         .map_err(|error| io::Error::other(format!("cannot enter {directory}: {error}")))?;
     let mut command = Command::new(program);
-    command.args(&spawn.args).env_clear().envs(&spawn.env).stdin(stdin).stdout(stdout).stderr(stderr);
+    let raw_env = spawn.raw_env.iter().map(|(name, value)| (name, std::ffi::OsStr::from_bytes(value)));
+    command
+        .args(&spawn.args)
+        .env_clear()
+        .envs(raw_env)
+        .envs(&spawn.env)
+        .stdin(stdin)
+        .stdout(stdout)
+        .stderr(stderr);
+    let prepared = fence.map(|fence| Confinement::prepare(spawn, &fence)).transpose();
+    let (mut confinement, temporary) = prepared
+        .map_err(|error| io::Error::other(format!("cannot start `{program}` in a sandbox: {error}")))?
+        .unzip();
+    command.envs(temporary.iter().map(|directory| ("TMPDIR", directory.path())));
     let has_terminal = spawn.terminal.is_some();
     let prepare = move || {
         // Either way it leads a process group.
@@ -127,15 +164,15 @@ fn start(spawn: &Spawn, [stdin, stdout, stderr]: [OwnedFd; 3]) -> io::Result<Pid
         }
         #[cfg(target_os = "linux")]
         rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
-        Ok(())
+        confinement.take().map_or(Ok(()), Confinement::enter)
     };
     #[allow(unsafe_code)]
-    // SAFETY: the closure only makes system calls, and neither allocates nor takes a lock.
+    // SAFETY: this process has one thread, so its fork holds no lock that the closure could need.
     unsafe {
         command.pre_exec(prepare);
     }
     let child = command.spawn().map_err(|error| io::Error::other(cannot_start(program, &error)))?;
-    Ok(Pid::from_child(&child))
+    Ok((Pid::from_child(&child), temporary))
 }
 
 struct Family {

@@ -13,6 +13,7 @@ use tokio_util::task::TaskTracker;
 
 use super::spawn::Kept;
 use super::streams::Stream;
+use crate::sandbox::Fence;
 use crate::shared_router::SharedRouter;
 
 /// A pipe's default capacity.
@@ -33,12 +34,13 @@ struct Relay {
 pub struct Relays {
     router: SharedRouter,
     tasks: TaskTracker,
+    fence: Arc<Fence>,
     relays: Arc<Mutex<HashMap<PluginRequest, Arc<Relay>>>>,
 }
 
 impl Relays {
-    pub fn new(router: &SharedRouter, tasks: &TaskTracker) -> Self {
-        Self { router: router.clone(), tasks: tasks.clone(), relays: Arc::default() }
+    pub fn new(router: &SharedRouter, tasks: &TaskTracker, fence: Fence) -> Self {
+        Self { router: router.clone(), tasks: tasks.clone(), fence: Arc::new(fence), relays: Arc::default() }
     }
 
     pub fn perform(&self, child: PluginRequest, action: ChildAction) {
@@ -60,8 +62,9 @@ impl Relays {
         let (relay, relays) =
             (Arc::new(Relay { router, child, writes, resizes, resumed, unwanted }), self.relays.clone());
         relays.lock().insert(child, relay.clone());
+        let fence = (!spawn.sandbox.is_off()).then(|| self.fence.clone());
         self.tasks.spawn(async move {
-            let outcome = relay.run(&spawn, written, resized).await;
+            let outcome = relay.run(&spawn, fence.as_deref(), written, resized).await;
             relays.lock().remove(&child);
             relay.report(ChildNews::Ended(outcome));
         });
@@ -74,12 +77,18 @@ impl Relay {
     }
 
     /// Returns once the child and all its descendants have gone.
-    async fn run(&self, spawn: &Spawn, writes: Actions, resizes: Actions) -> Result<Exit, Error> {
+    async fn run(
+        &self,
+        spawn: &Spawn,
+        fence: Option<&Fence>,
+        writes: Actions,
+        resizes: Actions,
+    ) -> Result<Exit, Error> {
         let cancelled = || Err(Error::new(ErrorCode::Failed, "the child was cancelled"));
         if self.unwanted.is_cancelled() {
             return cancelled();
         }
-        let ((mut kept, pipes), gone) = (Kept::start(spawn).await?, CancellationToken::new());
+        let ((mut kept, pipes), gone) = (Kept::start(spawn, fence).await?, CancellationToken::new());
         self.report(ChildNews::Started);
         let ending = async {
             let outcome = kept.outcome().await;

@@ -1,8 +1,8 @@
 //! The host's side of a keeper.
 //!
 //! The keeper's standard input is a socket: the lifeline. Down it go one byte that carries the child's
-//! three standard streams, then the [`Spawn`] as a line of JSON. Back comes one byte that says whether
-//! the child started, and then how it ended.
+//! three standard streams, then the [`Spawn`] and its [`Fence`] as a line of JSON. Back comes one byte that
+//! says whether the child started, and then how it ended.
 
 use std::io::{self, IoSlice};
 use std::mem::MaybeUninit;
@@ -19,6 +19,7 @@ use tokio::net::UnixStream;
 
 use super::streams::Streams;
 use crate::executable;
+use crate::sandbox::Fence;
 
 pub const STARTED: u8 = b'+';
 pub const NOT_STARTED: u8 = b'-';
@@ -44,9 +45,9 @@ pub struct Kept {
 
 impl Kept {
     /// Returns once the child is running.
-    pub async fn start(spawn: &Spawn) -> Result<(Self, Streams), Error> {
+    pub async fn start(spawn: &Spawn, fence: Option<&Fence>) -> Result<(Self, Streams), Error> {
         let (mut kept, streams) =
-            Self::launch(spawn).await.map_err(|error| cannot_start(&spawn.program, &error))?;
+            Self::launch(spawn, fence).await.map_err(|error| cannot_start(&spawn.program, &error))?;
         if kept.lifeline.read_u8().await.is_ok_and(|byte| byte == STARTED) {
             return Ok((kept, streams));
         }
@@ -55,7 +56,7 @@ impl Kept {
         Err(problem)
     }
 
-    async fn launch(spawn: &Spawn) -> io::Result<(Self, Streams)> {
+    async fn launch(spawn: &Spawn, fence: Option<&Fence>) -> io::Result<(Self, Streams)> {
         let (ours, theirs) = Streams::open(spawn)?;
         let (lifeline, their_lifeline) = std::os::unix::net::UnixStream::pair()?;
         let streams = theirs.each_ref().map(AsFd::as_fd);
@@ -70,7 +71,7 @@ impl Kept {
         drop(command);
         lifeline.set_nonblocking(true)?;
         let mut lifeline = UnixStream::from_std(lifeline)?;
-        lifeline.write_all(&[&to_json(spawn)[..], b"\n"].concat()).await?;
+        lifeline.write_all(&[&to_json(&(spawn, fence))[..], b"\n"].concat()).await?;
         Ok((Self { keeper, lifeline }, ours))
     }
 

@@ -64,6 +64,13 @@ impl Settings {
         Self::load_within(paths::distribution(), flags)
     }
 
+    /// For finding a host while a file is broken.
+    pub fn without_files(flags: &Flags) -> Result<Self, ConfigError> {
+        let mut layers = vec![Layer::defaults()?];
+        add_environment(&mut layers, &["socket".to_owned(), "client".to_owned()]);
+        Self::merge(layers, flags)
+    }
+
     /// The same sources, as they are now.
     pub(crate) fn read_again(&self) -> Result<Self, ConfigError> {
         Self::load_within(self.distribution.clone(), &self.flags)
@@ -119,6 +126,14 @@ impl Settings {
         own.filter(|directory| directory.is_dir()).chain(self.config.plugin_dirs.iter().cloned()).collect()
     }
 
+    /// Where this host keeps its data and configuration, and where its user's other hosts do by default.
+    pub(crate) fn private_paths(&self) -> Vec<PathBuf> {
+        let usual = [paths::data_dir(), paths::user_file().and_then(|file| Some(file.parent()?.to_owned()))];
+        let keys = self.config.listeners.values().filter_map(|listener| listener.tls_key.clone());
+        let all = self.files.iter().cloned().chain([self.config.data_dir.clone()]).chain(keys);
+        all.chain(usual.into_iter().flatten()).filter_map(|path| std::path::absolute(path).ok()).collect()
+    }
+
     /// The files whose changes matter: those that were read, and the user's or the first missing directory on the way to it.
     pub(crate) fn files_to_watch(&self) -> impl Iterator<Item = PathBuf> {
         let first_missing = |file: PathBuf| {
@@ -132,6 +147,11 @@ impl Settings {
         let longest_frame = link::LONGEST_MESSAGE / 4;
         let problem = if self.config.limits.frame > longest_frame {
             Error::invalid("limits.frame", format_args!("may be at most {} MiB", longest_frame >> 20))
+        } else if self.config.poll_interval.is_some_and(|interval| interval.as_millis() < 100) {
+            Error::invalid(
+                "poll_interval",
+                "it must be 100ms or more; leave it out to rely on the system's events",
+            )
         } else if self.config.data_dir.as_os_str().is_empty() {
             Error::invalid(
                 "data_dir",
@@ -248,6 +268,18 @@ struct Layer {
     table: Dict,
 }
 
+/// TOML's parser gives a date as a table with a key of its own.
+fn dates_to_text(value: &mut Value) {
+    match value {
+        Value::Dict(_, table) => match table.remove("$__toml_private_datetime") {
+            Some(text) => *value = text,
+            None => table.values_mut().for_each(dates_to_text),
+        },
+        Value::Array(_, items) => items.iter_mut().for_each(dates_to_text),
+        _ => {}
+    }
+}
+
 impl Layer {
     fn defaults() -> Result<Self, ConfigError> {
         Self::of(DEFAULTS, Serialized::defaults(Config::default()))
@@ -262,7 +294,9 @@ impl Layer {
             };
             error(origin, report.lines().filter(|line| !is_quotation(line)).collect::<Vec<_>>().join(": "))
         })?;
-        Ok(Self { origin: origin.to_owned(), table: profiles.remove(&Profile::Default).unwrap_or_default() })
+        let mut table = profiles.remove(&Profile::Default).unwrap_or_default();
+        table.values_mut().for_each(dates_to_text);
+        Ok(Self { origin: origin.to_owned(), table })
     }
 
     fn single(origin: &str, key: &str, value: Value) -> Self {
@@ -306,6 +340,9 @@ impl Layer {
         for (key, value) in &mut self.table {
             match key.as_str() {
                 "listeners" | "client" => anchor_tls_files(value, base),
+                "sandbox" if let Value::Dict(_, table) = value => {
+                    table.values_mut().for_each(|paths| anchor(paths, base));
+                }
                 key if PATH_KEYS.contains(&key) => anchor(value, base),
                 _ => {}
             }

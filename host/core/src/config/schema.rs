@@ -17,12 +17,15 @@ pub struct Config {
     pub data_dir: PathBuf,
     pub workspace: Option<PathBuf>,
     pub plugin_dirs: Vec<PathBuf>,
-    pub builtins: bool,
+    #[serde(default, with = "humantime_serde")]
+    pub poll_interval: Option<std::time::Duration>,
+    pub builtins: Builtins,
     pub lock_file: Option<PathBuf>,
     pub listeners: BTreeMap<String, Listener>,
     pub client: ClientTls,
     pub log: Log,
     pub limits: Limits,
+    pub sandbox: Sandbox,
     pub hooks: Vec<HookSettings>,
     pub plugins: BTreeMap<String, PluginTable>,
 }
@@ -35,16 +38,41 @@ impl Default for Config {
             plugin_dirs: data_dir.iter().map(|directory| directory.join("plugins")).collect(),
             data_dir: data_dir.unwrap_or_default(),
             workspace: None,
-            builtins: true,
+            poll_interval: None,
+            builtins: Builtins::All(true),
             lock_file: None,
             listeners: BTreeMap::new(),
             client: ClientTls::default(),
             log: Log::default(),
             limits: Limits::default(),
+            sandbox: Sandbox::default(),
             hooks: Vec::new(),
             plugins: BTreeMap::new(),
         }
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged, expecting = "expected true, false or a list of plugins")]
+pub enum Builtins {
+    All(bool),
+    Named(Vec<String>),
+}
+
+impl Builtins {
+    pub fn named(&self) -> &[String] {
+        if let Self::Named(names) = self { names } else { &[] }
+    }
+
+    pub fn includes(&self, plugin: &str) -> bool {
+        *self == Self::All(true) || self.named().iter().any(|name| name == plugin)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Sandbox {
+    pub writable: Vec<PathBuf>,
 }
 
 /// For the command line's `--connect`. The host does not use it.

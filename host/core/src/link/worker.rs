@@ -4,24 +4,22 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hotplate_abi::{Linked, Port};
+use hotplate_abi::Port;
 use hotplate_protocol::link::{self, MessageSplitter};
 use hotplate_protocol::{Error, ErrorCode};
 use rustix::event::{PollFd, PollFlags};
 
-use super::open::load_library;
 use super::outflow::Outflow;
 
 /// How long the plugin gets to drop its state once the host has gone.
 const PARTING: Duration = Duration::from_millis(500);
 const LARGEST_READ: usize = 64 * 1024;
 
-/// Runs the `library`, or else the built-in, of `plugin`. Standard input is the socket to the host.
-pub fn run_worker(plugin: &str, library: Option<&Path>, builtins: &[Linked]) -> io::Result<()> {
+/// Runs the plugin that `load` finds. Standard input is the socket to the host.
+pub fn run_worker<Open: FnOnce(Port) -> Port>(load: impl FnOnce() -> Result<Open, String>) -> io::Result<()> {
     let mut socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     socket.peer_addr()?;
     // So that neither the plugin nor anything it starts can read from the link.
@@ -29,10 +27,7 @@ pub fn run_worker(plugin: &str, library: Option<&Path>, builtins: &[Linked]) -> 
     let lifeline = socket.try_clone()?;
     std::thread::Builder::new().name("lifeline".into()).spawn(move || exit_after(&lifeline))?;
 
-    let builtin = || builtins.iter().find(|builtin| builtin.name == plugin).map(|builtin| builtin.open);
-    let open = match library
-        .map_or_else(|| builtin().ok_or("it is not built in".to_owned()), |copy| load_library(copy, plugin))
-    {
+    let open = match load() {
         Ok(open) => open,
         Err(problem) => {
             let mut refusal = Vec::new();

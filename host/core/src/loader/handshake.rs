@@ -1,19 +1,27 @@
 //! Starting a generation and shaking hands with it. Nothing here changes the host.
 
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use hotplate_protocol::access::TOKEN_VARIABLE;
 use hotplate_protocol::host::Isolation;
-use hotplate_protocol::link::{self, Credit, HostHello, Kind, Lane, Level, Manifest, Message, PluginHello};
+use hotplate_protocol::link::{
+    self, Credit, HostHello, Kind, Lane, Level, Log, Manifest, Message, PluginHello,
+};
 use hotplate_protocol::{Error, ErrorCode};
 use hotplate_router::{Handshake, Identity, check_manifest};
+use tokio::time::timeout;
 use tracing::level_filters::LevelFilter;
 
 use super::recipe::Recipe;
 use super::sources::Source;
 use crate::blocking::off_thread;
 use crate::link::{Link, PluginLog, load_library};
+use crate::lock_file::hex;
 use crate::shared_router::SharedRouter;
+
+/// One that keeps saying that it is at work gets this many times the limit of one that does not.
+const PATIENCE_WITH_THE_PREPARING: u32 = 30;
 
 pub enum Purpose<'a> {
     Serve(&'a SharedRouter),
@@ -25,6 +33,10 @@ pub enum Purpose<'a> {
 
 fn failed(problem: impl std::fmt::Display) -> Error {
     Error::new(ErrorCode::Failed, problem)
+}
+
+fn too_late(limit: Duration) -> Error {
+    failed(format_args!("it did not start in {} (limits.plugin_start)", humantime::format_duration(limit)))
 }
 
 /// The error completes "cannot load <source>: …". If it is over the plugin's settings, the recipe has that too.
@@ -39,12 +51,17 @@ pub async fn launch(
     let router = if let Purpose::Serve(router) = purpose { Some(router.clone()) } else { None };
     let log = PluginLog { plugin: plugin.as_str().into(), router };
     let mut link = start(recipe, &log, isolation).await.map_err(failed)?;
+    // A busy machine can hold up any handler for a moment, which only its developer wants to hear of.
+    let blocked_after = Duration::from_millis(if source.is_on_trial() { 200 } else { 2000 });
+    // A test's handler may well wait for the test, which may be waiting for its host.
+    let inline_calls = (!matches!(source, Source::Embedded(_))).then_some(link::INLINE_CALLS);
     let hello = HostHello {
         protocol: link::VERSION,
-        // A test's handler may well wait for the test, which may be waiting for its host.
-        capabilities: Vec::from_iter(
-            (!matches!(source, Source::Embedded(_))).then(|| link::INLINE_CALLS.to_owned()),
-        ),
+        capabilities: [link::SANDBOX, link::WORDS]
+            .into_iter()
+            .chain(inline_calls)
+            .map(str::to_owned)
+            .collect(),
         host_id: identity.id.clone(),
         name: plugin.to_owned(),
         config: recipe.table().into(),
@@ -52,20 +69,30 @@ pub async fn launch(
         withhold_secrets,
         caller: identity.caller.clone(),
         frame_limit: identity.limits.frame,
+        own_directory: Some(format!("{}/files/{plugin}", identity.data_dir)),
         log_level: if source.is_on_trial() { log_level().max(Level::Debug) } else { log_level() },
         owns_statics: isolation == Isolation::Worker || matches!(source, Source::Library { .. }),
+        blocked_after_ms: blocked_after
+            .min(identity.limits.plugin_unresponsive / 2)
+            .as_millis()
+            .try_into()
+            .ok(),
     };
-    let patience = identity.limits.plugin_start;
-    let error = match tokio::time::timeout(patience, shake_hands(&mut link, &hello, &log)).await {
-        Ok(Ok(Some(handshake))) => return Ok((link, handshake)),
+    let longest = identity.limits.plugin_start.saturating_mul(PATIENCE_WITH_THE_PREPARING);
+    let error = match timeout(longest, shake_hands(&mut link, &hello, &log, identity)).await {
+        Ok(Ok(Some(mut handshake))) => {
+            if let Some(script) = source.script().filter(|_| handshake.manifest.version.is_empty()) {
+                handshake.manifest.version = hex(&script.hash[..4]);
+            }
+            // Its interpreter starts processes by itself.
+            handshake.keeps_to_sandbox &= source.script().is_none();
+            return Ok((link, handshake));
+        }
         Ok(Ok(None)) => {
             return Err(failed(format_args!("it {} while starting", link.kill().await)));
         }
         Ok(Err(error)) => error,
-        Err(_) => failed(format_args!(
-            "it did not start in {} (limits.plugin_start)",
-            humantime::format_duration(patience)
-        )),
+        Err(_) => too_late(longest),
     };
     link.kill().await;
     Err(match error.code {
@@ -111,13 +138,16 @@ async fn shake_hands(
     link: &mut Link,
     hello: &HostHello,
     log: &PluginLog,
+    identity: &Identity,
 ) -> Result<Option<Handshake>, Error> {
     let mut out = Vec::new();
     link::write(&mut out, Kind::Hello, 0, hello, b"");
-    link.writer.write(&out).await;
+    let (patience, mut last_sign) = (identity.limits.plugin_start, Instant::now());
+    timeout(patience, link.writer.write(&out)).await.map_err(|_| too_late(patience))?;
     let (mut answer, mut logged) = (None::<PluginHello>, 0);
     while answer.is_none() {
-        let Some(mut messages) = link.reader.read().await? else { return Ok(None) };
+        let read = timeout(patience.saturating_sub(last_sign.elapsed()), link.reader.read()).await;
+        let Some(mut messages) = read.map_err(|_| too_late(patience))?? else { return Ok(None) };
         while let Some(message) = Message::take(&mut messages)? {
             match message.kind {
                 Kind::Hello => answer = Some(message.parse_head()?),
@@ -125,6 +155,15 @@ async fn shake_hands(
                 Kind::Log => {
                     log.write(message.parse_head()?);
                     logged += message.size();
+                }
+                Kind::Preparing => {
+                    let Log { message, .. } = message.parse_head()?;
+                    last_sign = Instant::now();
+                    // Someone is waiting for a private host, and sees only its warnings.
+                    let level = if identity.private { Level::Warn } else { Level::Info };
+                    if !message.is_empty() {
+                        log.write(Log { level, message });
+                    }
                 }
                 _ => {}
             }
@@ -147,6 +186,7 @@ async fn shake_hands(
         manifest: Manifest { name: hello.name.clone(), ..manifest },
         pid: link.pid().unwrap_or_else(std::process::id),
         reports_start: capabilities.iter().any(|capability| capability == link::REPORTS_START),
+        keeps_to_sandbox: capabilities.iter().any(|capability| capability == link::SANDBOX),
     }))
 }
 

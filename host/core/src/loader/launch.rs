@@ -27,6 +27,7 @@ impl Launcher {
     fn isolation_for(&mut self, Recipe { plugin, source, settings, .. }: &Recipe) -> Isolation {
         let is_first = match source {
             Source::Embedded(_) => return Isolation::InProcess,
+            source if source.script().is_some() => return Isolation::Worker,
             Source::Broken { .. } => !self.launched.contains(plugin),
             source => !source.is_on_trial() && self.launched.insert(plugin.clone()),
         };
@@ -45,6 +46,8 @@ impl Launcher {
         self.links.spawn(async move {
             let launching = launch(router.identity(), Purpose::Serve(&router), &recipe, isolation);
             let Some(launched) = router.stopping().run_until_cancelled(launching).await else { return };
+            // A script may import from its copy for as long as it runs.
+            let _copy = recipe.source.script().cloned();
             drop(recipe);
             match launched {
                 Ok((link, handshake)) => {

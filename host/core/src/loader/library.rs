@@ -1,28 +1,41 @@
-//! Turning a file in a plugin directory into something that is safe to load.
+//! Turning a build in a plugin directory into something that is safe to load.
 //!
 //! A path that has been loaded before yields the old code, a file that is rewritten while loaded
-//! crashes its process, and a truncated one raises SIGBUS. So only a checked, private copy is loaded.
+//! crashes its process, and a truncated one raises SIGBUS. A script may import a module long after that has been
+//! edited. So only a checked, private copy is loaded.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Seek};
 use std::path::{Path, PathBuf};
 
-use hotplate_abi::{ENTRY_PREFIX, plugin_name};
-use object::{Architecture, Object, ObjectKind, ObjectSegment, ObjectSymbol, ReadCache, ReadRef};
+use hotplate_abi::plugin_name;
 use parking_lot::Mutex;
 use tempfile::NamedTempFile;
 
+use super::script::{self, Entry};
+use super::shared_object::plugin_exported_by;
+use super::tree::Tree;
 use crate::blocking::off_thread;
 use crate::config::create_private_dir;
 use crate::lock_file;
 
+/// A plugin's code: a shared library, or a script with its folder.
 pub struct Library {
     pub plugin: String,
     pub hash: [u8; 32],
-    /// Removed on drop.
+    /// The file that a worker is given. Removed on drop.
     copy: PathBuf,
-    /// Keeps the bytes for a restart, even if the copy is deleted.
-    held_open: Mutex<File>,
+    spare: Mutex<Spare>,
+}
+
+/// What the copy is made from again for a restart, if it has been deleted.
+enum Spare {
+    HeldOpen(File),
+    /// `home` holds the copy's folder, and beside it what the worker puts there.
+    Script {
+        original: PathBuf,
+        home: PathBuf,
+    },
 }
 
 impl Library {
@@ -31,49 +44,106 @@ impl Library {
         if let Some(problem) = super::trust::open_to_others(path) {
             return Err(problem);
         }
+        if path.is_dir() || script::is_script_name(path) {
+            return Self::stage_script(path, scratch_dir);
+        }
         if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
             return Err("it is not a file".to_owned());
         }
         let mut original = File::open(path).map_err(|error| error.to_string())?;
-        let (copy, hash) = copy_and_hash(&mut original, scratch_dir)
-            .map_err(|error| format!("it cannot be copied to {}: {error}", scratch_dir.display()))?;
-        let bytes = ReadCache::new(copy.as_file());
-        let plugin = plugin_name(&entry_symbol(&bytes)?[ENTRY_PREFIX.len()..]).to_owned();
-        let held_open = Mutex::new(File::open(copy.path()).map_err(|error| error.to_string())?);
+        let (copy, hash) = copy_and_hash(&mut original, scratch_dir).map_err(cannot_copy(scratch_dir))?;
+        let plugin = plugin_exported_by(copy.as_file())?;
+        let held_open = File::open(copy.path()).map_err(|error| error.to_string())?;
         Ok(Self {
             plugin,
             hash,
-            held_open,
+            spare: Mutex::new(Spare::HeldOpen(held_open)),
             copy: copy.into_temp_path().keep().map_err(|error| error.to_string())?,
         })
     }
 
+    fn stage_script(path: &Path, scratch_dir: &Path) -> Result<Self, String> {
+        let entry = Entry::of(path)?;
+        let home = create_private_dir(scratch_dir)
+            .and_then(|()| tempfile::Builder::new().prefix("script-").tempdir_in(scratch_dir))
+            .map_err(cannot_copy(scratch_dir))?;
+        let copy = home.path().join("code").join(&entry.usual_name);
+        let hash = copy_script(path, &copy)?;
+        let spare = Mutex::new(Spare::Script { original: path.to_owned(), home: home.keep() });
+        Ok(Self { plugin: entry.plugin, hash, copy, spare })
+    }
+
+    /// The name of a script's file, which tells its language.
+    pub fn script_name(&self) -> Option<&str> {
+        self.copy.file_name()?.to_str().filter(|_| script::is_script_name(&self.copy))
+    }
+
     /// The path of the private copy, which is made again if it has been deleted. Blocks.
     pub fn copy(&self) -> Result<&Path, String> {
-        let mut original = self.held_open.lock();
-        let mut restore = || {
-            original.rewind()?;
-            let (again, _) = copy_and_hash(&mut original, self.copy.parent().unwrap_or(&self.copy))?;
-            Ok::<_, io::Error>(again.persist(&self.copy).map(drop)?)
-        };
+        let mut spare = self.spare.lock();
         if !self.copy.exists() {
-            restore()
+            self.restore(&mut spare)
                 .map_err(|error| format!("its copy has been deleted, and cannot be made again: {error}"))?;
         }
         Ok(&self.copy)
+    }
+
+    fn restore(&self, spare: &mut Spare) -> io::Result<()> {
+        match spare {
+            Spare::HeldOpen(original) => {
+                original.rewind()?;
+                let (again, _) = copy_and_hash(original, self.copy.parent().unwrap_or(&self.copy))?;
+                Ok(again.persist(&self.copy).map(drop)?)
+            }
+            Spare::Script { original, home } => {
+                let _ = fs::remove_dir_all(&*home);
+                create_private_dir(home)?;
+                if copy_script(original, &self.copy) == Ok(self.hash) {
+                    return Ok(());
+                }
+                fs::remove_dir_all(home).and(Err(io::Error::other("the script has changed since")))
+            }
+        }
     }
 }
 
 impl Drop for Library {
     fn drop(&mut self) {
-        let copy = std::mem::take(&mut self.copy);
-        let remove = move || drop(std::fs::remove_file(copy));
+        let path = match self.spare.get_mut() {
+            Spare::HeldOpen(_) => std::mem::take(&mut self.copy),
+            Spare::Script { home, .. } => std::mem::take(home),
+        };
+        let remove = move || drop(remove_build(&path));
         // The last holder is often the router, on the host's thread.
         match tokio::runtime::Handle::try_current() {
             Ok(runtime) => drop(runtime.spawn(off_thread(remove))),
             Err(_) => remove(),
         }
     }
+}
+
+/// Of a symlink, only the link.
+pub fn remove_build(path: &Path) -> io::Result<()> {
+    if path.symlink_metadata()?.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }
+}
+
+fn cannot_copy(directory: &Path) -> impl Fn(io::Error) -> String {
+    move |error| format!("it cannot be copied to {}: {error}", directory.display())
+}
+
+/// Copies a script so that its own file is at `copy`, and returns its hash.
+fn copy_script(script: &Path, copy: &Path) -> Result<[u8; 32], String> {
+    let (entry, tree, folder) = (Entry::of(script)?, Tree::read(script)?, copy.parent().unwrap_or(copy));
+    if let Some(problem) = tree.open_to_others() {
+        return Err(problem);
+    }
+    let write = || match entry.path.strip_prefix(script).ok().filter(|_| script.is_dir()) {
+        Some(name) => {
+            tree.snapshot(folder).and_then(|sums| fs::rename(folder.join(name), copy).map(|()| sums))
+        }
+        None => tree.snapshot(copy),
+    };
+    write().map(|sums| sums.total()).map_err(cannot_copy(folder))
 }
 
 /// A piece at a time: the allocator would keep a buffer the size of the library.
@@ -84,80 +154,15 @@ fn copy_and_hash(original: &mut File, scratch_dir: &Path) -> io::Result<(NamedTe
     lock_file::copy_and_hash(original, &mut copy).map(|hash| (copy, hash))
 }
 
-/// The plugin that the library at `path` holds, or is probably meant to.
+/// The plugin that the build at `path` holds, or is probably meant to.
 pub fn plugin_in(path: &Path) -> String {
-    let symbol = path
-        .is_file()
-        .then(|| File::open(path).ok())
-        .flatten()
-        .and_then(|file| entry_symbol(&ReadCache::new(&file)).ok());
-    symbol.map_or_else(
-        || guess_plugin_name(path),
-        |symbol| plugin_name(&symbol[ENTRY_PREFIX.len()..]).to_owned(),
-    )
+    let library = (path.is_file() && !script::is_script_name(path)).then(|| File::open(path).ok()).flatten();
+    library.and_then(|file| plugin_exported_by(&file).ok()).unwrap_or_else(|| guess_plugin_name(path))
 }
 
-/// The plugin that a file is probably meant to be, when it cannot say so itself.
+/// The plugin that a build is probably meant to be, by its name alone.
 pub fn guess_plugin_name(path: &Path) -> String {
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-    plugin_name(stem.strip_prefix("lib").unwrap_or(&stem)).to_owned()
-}
-
-/// The one entry symbol of a whole shared library for this machine.
-fn entry_symbol(bytes: &ReadCache<&File>) -> Result<String, String> {
-    const INCOMPLETE: &str = "it is truncated or damaged";
-    let length = bytes.len().unwrap_or(0);
-    let file = object::File::parse(bytes).map_err(|error| match object::FileKind::parse(bytes) {
-        Err(_) if length == 0 => "it is empty".to_owned(),
-        Err(_) if bytes.read_bytes_at(0, 4) != Ok(b"\x7fELF") => "it is not a shared library".to_owned(),
-        _ => format!("{INCOMPLETE} ({error})"),
-    })?;
-    if file
-        .segments()
-        .map(|segment| segment.file_range())
-        .any(|(start, size)| start.saturating_add(size) > length)
-    {
-        return Err(INCOMPLETE.to_owned());
-    }
-    let own_architecture = match std::env::consts::ARCH {
-        "x86_64" => Architecture::X86_64,
-        "aarch64" => Architecture::Aarch64,
-        _ => file.architecture(),
-    };
-    let own_format =
-        if cfg!(target_vendor = "apple") { object::BinaryFormat::MachO } else { object::BinaryFormat::Elf };
-    if (file.architecture(), file.format()) != (own_architecture, own_format) {
-        return Err(format!(
-            "it was built for {:?} ({:?}), and this host is {own_architecture:?} ({own_format:?})",
-            file.architecture(),
-            file.format()
-        ));
-    }
-    if file.kind() != ObjectKind::Dynamic {
-        return Err(r#"it is not a shared library; build it with crate-type = ["cdylib"]"#.to_owned());
-    }
-    let exported =
-        if own_format == object::BinaryFormat::Elf { file.dynamic_symbols() } else { file.symbols() };
-    let names = exported
-        .filter(|symbol| symbol.is_definition() && symbol.is_global())
-        .filter_map(|symbol| symbol.name().ok());
-    let mut entries: Vec<&str> =
-        names.map(|name| name.trim_start_matches('_')).filter(|name| is_entry(name)).collect();
-    entries.sort_unstable();
-    match entries[..] {
-        [entry] => Ok(entry.to_owned()),
-        [] => Err(format!(
-            "it is not a Hotplate plugin: it has no {ENTRY_PREFIX}* symbol, which `hotplate_sdk::export!` adds"
-        )),
-        _ => Err(format!(
-            "it holds several plugins ({}); a plugin must not depend on another's crate",
-            entries.join(", ")
-        )),
-    }
-}
-
-fn is_entry(symbol: &str) -> bool {
-    symbol
-        .strip_prefix(ENTRY_PREFIX)
-        .is_some_and(|name| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || c == '_'))
+    script::plugin_of(path)
+        .unwrap_or_else(|| plugin_name(stem.strip_prefix("lib").unwrap_or(&stem)).to_owned())
 }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use hotplate_protocol::did_you_mean;
 use hotplate_router::{Concern, Input};
 
-use super::sources::Candidates;
 use crate::config::{Config, Settings};
 use crate::shared_router::SharedRouter;
 
@@ -45,9 +44,9 @@ pub(super) fn is_enabled(settings: &Settings, plugin: &str) -> bool {
     settings.config.plugins.get(plugin).is_none_or(|table| table.enabled)
 }
 
-/// A line for each table and hook that names no plugin. It may be for one that is added later.
-pub(super) fn stray_names(settings: &Settings, found: &[Candidates]) -> Vec<String> {
-    let names = || found.iter().map(|candidates| &*candidates.plugin);
+/// A line for each table, hook and built-in that names no plugin. It may be for one that is added later.
+pub(super) fn stray_names(settings: &Settings, plugins: &[&str]) -> Vec<String> {
+    let names = || plugins.iter().copied();
     let tables = settings.config.plugins.keys().map(|plugin| (format!("plugins.{plugin}"), plugin));
     let hooks = settings
         .config
@@ -55,7 +54,9 @@ pub(super) fn stray_names(settings: &Settings, found: &[Candidates]) -> Vec<Stri
         .iter()
         .enumerate()
         .map(|(index, hook)| (format!("hooks[{index}].plugin"), &hook.plugin));
-    let stray = tables.chain(hooks).filter(|(_, plugin)| !names().any(|name| name == *plugin));
+    let builtins = settings.config.builtins.named().iter().map(|plugin| ("builtins".to_owned(), plugin));
+    let stray =
+        tables.chain(hooks).chain(builtins).filter(|(_, plugin)| !names().any(|name| name == *plugin));
     stray
         .map(|(key, plugin)| {
             format!(

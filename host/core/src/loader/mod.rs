@@ -1,7 +1,9 @@
-//! Finding plugins' libraries, checking them, and launching the builds that the router chooses.
+//! Finding plugins' libraries and scripts, checking them, and launching the builds that the router chooses.
 
+mod adding;
 mod check;
 mod handshake;
+mod held;
 mod install;
 mod launch;
 mod library;
@@ -10,14 +12,21 @@ mod queue;
 mod recipe;
 mod requests;
 mod scanning;
+mod script;
+mod shared_object;
 mod sources;
+mod tree;
 mod trust;
 mod watcher;
 
-pub use check::{Inspection, check_plugins, inspect_plugin, libraries_of};
-pub use install::{add_plugin, conflict_with, remove_plugin};
+pub use check::{Findings, Inspection, builds_in, check_plugins, inspect_builtin, inspect_plugin};
+pub use held::pack;
+pub use install::{Staged, conflict_with, installed_name, previous_build, remove_plugin, stage_plugin};
 pub use launch::Launcher;
 pub use queue::{LoaderInbox, LoaderQueue, loader_queue, reloaded};
 pub use recipe::Recipe;
 pub use scanning::Loader;
+pub use script::{is_script, is_script_name, plugin_of, scripts_at};
 pub use sources::{Builtin, Opener, Source};
+pub use tree::{Sums, Tree};
+pub use watcher::{Watcher, watch_files};

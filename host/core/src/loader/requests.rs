@@ -1,14 +1,15 @@
 //! The loader's thread, and what the host's commands ask of it.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use hotplate_protocol::{Error, ErrorCode, did_you_mean};
-use hotplate_router::{CallId, Input, LoadRequest, Report, to_json};
+use hotplate_router::{CallId, Input, LoadRequest, to_json};
 use tokio::sync::oneshot;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::install::{add_plugin, hidden_copy, remove_plugin};
+use super::held::Held;
+use super::install::{check_staged, previous_build, remove_plugin};
 use super::live_settings::is_enabled;
 use super::queue::{LoaderInbox, Reply, reloaded};
 use super::scanning::Loader;
@@ -46,6 +47,10 @@ impl Loader {
                     self.scanner.forget_displaced(&plugin);
                     None
                 }
+                Some(tried) = self.tried.1.recv() => {
+                    self.finish_adding(tried);
+                    continue;
+                }
                 Some(request) = inbox.next_request(&self.router) => Some(request),
             };
             match request {
@@ -53,11 +58,6 @@ impl Loader {
                 None => drop(self.rescan(None, false)),
             }
         }
-    }
-
-    fn rescan(&mut self, awaited: Option<&str>, is_forced: bool) -> impl Future<Output = Report> + use<> {
-        let found = self.find();
-        self.offer_all(found, awaited, is_forced)
     }
 
     async fn obey(&mut self, reply: Reply, request: LoadRequest) {
@@ -68,7 +68,15 @@ impl Loader {
                 Ok(None) => {}
                 Err(error) => reply.send(Err(error)),
             },
-            LoadRequest::Add { library, dry_run } => self.add(reply, &library, dry_run).await,
+            LoadRequest::Add { library, dry_run } => self.add_sent(reply, &library, dry_run).await,
+            LoadRequest::AddStaged { path } => {
+                let staged = check_staged(&self.settings.current, &path).map(|()| path);
+                self.add(reply, staged.as_deref(), false).await
+            }
+            LoadRequest::RollBack { name } => {
+                let previous = previous_build(&self.settings.current, &name);
+                self.add(reply, previous.as_deref(), false).await
+            }
             LoadRequest::Remove { name } => match remove_plugin(&self.settings.current, &name) {
                 Ok(_) => {
                     let report = self.rescan(Some(&name), false);
@@ -112,10 +120,10 @@ impl Loader {
         path: PathBuf,
         sent: Option<Vec<u8>>,
     ) -> Result<Option<String>, Error> {
-        let copy = sent.map(|bytes| hidden_copy(&bytes[..], &self.scanner.scratch_dir)).transpose();
+        let copy = sent.map(|bytes| Held::unpacked(&bytes, &self.scanner.scratch_dir)).transpose();
         let library = copy
             .map_err(|error| error.to_string())
-            .and_then(|copy| self.scanner.admit(copy.as_ref().map_or(&path, |copy| copy.path())))
+            .and_then(|copy| self.scanner.admit(copy.as_ref().map_or(&path, |copy| &copy.path)))
             .map_err(|problem| {
                 Error::new(ErrorCode::Failed, format_args!("cannot load {}: {problem}", path.display()))
             })?;
@@ -128,28 +136,5 @@ impl Loader {
         let source = Source::Library { path, library: Arc::new(library), displaces: None, on_trial: true };
         self.trials.insert(plugin.clone(), (call, source));
         Ok(Some(plugin))
-    }
-
-    async fn add(&mut self, reply: Reply, library: &[u8], dry_run: bool) {
-        let loaded = self.router.read(|router| router.describe());
-        let added = match add_plugin(
-            &self.settings.current,
-            library,
-            Path::new("the library"),
-            Some(&loaded),
-            dry_run,
-        )
-        .await
-        {
-            Ok(added) if !dry_run => added,
-            outcome => return reply.send(outcome.map(|checked| to_json(&checked))),
-        };
-        let report = self.rescan(Some(&added.manifest.name), true);
-        reply.send_later(async move {
-            match report.await.refusal {
-                Some(refusal) => Err(Error::new(refusal.code, format_args!("it was added, but {refusal}"))),
-                None => Ok(to_json(&added)),
-            }
-        });
     }
 }

@@ -3,11 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use hotplate_router::{CallId, Input, Report};
 use tokio::sync::mpsc;
 
+use super::install::Staged;
 use super::live_settings::{LiveSettings, is_enabled, stray_names};
+use super::queue::Reply;
 use super::recipe::Recipe;
 use super::sources::{Builtin, Candidates, Scanner, Source};
 use super::watcher::Watcher;
@@ -15,8 +18,18 @@ use crate::config::{Settings, create_private_dir};
 use crate::error::StartError;
 use crate::shared_router::SharedRouter;
 
+/// One that is installing its packages must not keep the host from starting.
+const WAIT_FOR_A_SCRIPT: Duration = Duration::from_secs(3);
+
 /// Each plugin's sources, best first.
 pub(super) type Found = BTreeMap<String, Vec<Source>>;
+
+/// How a build that is being added has fared.
+pub(super) struct Tried {
+    pub report: Report,
+    pub staged: Staged,
+    pub reply: Reply,
+}
 
 /// Its methods block, so it runs on a thread of its own.
 pub struct Loader {
@@ -28,6 +41,9 @@ pub struct Loader {
     dormant: &'static [&'static str],
     /// The library of each plugin's `TryPlugin` call.
     pub(super) trials: BTreeMap<String, (CallId, Source)>,
+    /// Builds that are put in their directory if they start.
+    pub(super) being_added: BTreeMap<String, Source>,
+    pub(super) tried: (mpsc::UnboundedSender<Tried>, mpsc::UnboundedReceiver<Tried>),
     /// Plugins that have just taken over from one whose file they overwrote.
     pub(super) displacers: (mpsc::UnboundedSender<String>, mpsc::UnboundedReceiver<String>),
     /// The plugins that were last offered something.
@@ -49,11 +65,13 @@ impl Loader {
         scanner.directories.iter().for_each(|directory| drop(create_private_dir(directory)));
         Ok(Self {
             router: router.clone(),
+            watcher: Watcher::new(settings.config.poll_interval),
             settings: LiveSettings::new(router, settings),
             scanner,
-            watcher: Watcher::new(),
             dormant,
             trials: BTreeMap::new(),
+            being_added: BTreeMap::new(),
+            tried: mpsc::unbounded_channel(),
             displacers: mpsc::unbounded_channel(),
             offered: BTreeSet::new(),
             strays: Vec::new(),
@@ -65,7 +83,11 @@ impl Loader {
         for Candidates { plugin, sources } in self.scan() {
             if is_enabled(&self.settings.current, &plugin) {
                 let recipes = self.recipes(&plugin, sources);
-                self.offer(&plugin, &recipes, false).await;
+                let is_script = recipes.first().is_some_and(|recipe| recipe.source.script().is_some());
+                // The one command that a private host is for may be this plugin's.
+                let may_be_late = is_script && !self.router.identity().private;
+                let patience = if may_be_late { WAIT_FOR_A_SCRIPT } else { Duration::MAX };
+                let _ = tokio::time::timeout(patience, self.offer(&plugin, &recipes, false)).await;
                 if let Some(problem) = recipes.iter().find_map(|recipe| recipe.rejected_settings.get()) {
                     return Err(problem.clone().into());
                 }
@@ -80,7 +102,10 @@ impl Loader {
         self.settings.refresh();
         self.scanner.scan();
         let mut found = self.scanner.candidates();
-        let strays = stray_names(&self.settings.current, &found);
+        let others = self.trials.keys().chain(self.being_added.keys());
+        let names: Vec<_> =
+            found.iter().map(|found| &found.plugin).chain(others).map(String::as_str).collect();
+        let strays = stray_names(&self.settings.current, &names);
         strays.iter().filter(|line| !self.strays.contains(line)).for_each(|line| tracing::warn!("{line}"));
         self.strays = strays;
         found.retain_mut(|Candidates { plugin, sources }| {
@@ -92,15 +117,25 @@ impl Loader {
         found
     }
 
-    /// All that there is now, with trials ahead of the rest. It must then be given to `offer_all`.
+    /// All that there is now, with trials and builds that are being added ahead of the rest. It must then be given to `offer_all`.
     pub(super) fn find(&mut self) -> Found {
         let mut found: Found = self.scan().into_iter().map(|found| (found.plugin, found.sources)).collect();
         self.trials
             .retain(|plugin, (call, _)| self.router.read(|router| router.trial_of(plugin)) == Some(*call));
-        for (plugin, (_, source)) in &self.trials {
+        let trials = self.trials.iter().map(|(plugin, (_, source))| (plugin, source));
+        for (plugin, source) in trials.chain(&self.being_added) {
             found.entry(plugin.clone()).or_default().insert(0, source.clone());
         }
         found
+    }
+
+    pub(super) fn rescan(
+        &mut self,
+        awaited: Option<&str>,
+        is_forced: bool,
+    ) -> impl Future<Output = Report> + use<> {
+        let found = self.find();
+        self.offer_all(found, awaited, is_forced)
     }
 
     fn recipes(&self, plugin: &str, sources: Vec<Source>) -> Vec<Arc<Recipe>> {

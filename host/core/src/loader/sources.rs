@@ -1,15 +1,16 @@
-//! Where each plugin's code can come from: the executable, or a library in a plugin directory.
+//! Where each plugin's code can come from: the executable, or a build in a plugin directory.
 
 use std::collections::BTreeMap;
 use std::fs::ReadDir;
 use std::io::ErrorKind;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use hotplate_abi::Port;
 
 use super::library::{Library, guess_plugin_name};
+use super::script::{is_hidden, is_script};
+use super::tree::Tree;
 use super::trust;
 use crate::config::Settings;
 use crate::error::StartError;
@@ -20,9 +21,8 @@ pub use hotplate_abi::Linked as Builtin;
 /// Starts a generation inside the host's process.
 pub type Opener = Arc<dyn Fn(Port) -> Port + Send + Sync>;
 
-/// Changes whenever a file's content may have: its modification and change times, inode and size. Last is
-/// whether others could replace it.
-type Stamp = ((i64, i64), (i64, i64), u64, u64, bool);
+/// Changes whenever a build's content may have. First is when it was written, and last whether others could replace it.
+type Stamp = (((i64, i64), u64), bool);
 
 #[derive(Clone)]
 pub enum Source {
@@ -54,6 +54,10 @@ impl Source {
         matches!(self, Self::Library { on_trial: true, .. })
     }
 
+    pub fn script(&self) -> Option<&Arc<Library>> {
+        if let Self::Library { library, .. } = self { library.script_name().map(|_| library) } else { None }
+    }
+
     pub fn displaces(&self) -> Option<&str> {
         if let Self::Library { displaces, .. } = self { displaces.as_deref() } else { None }
     }
@@ -63,7 +67,7 @@ impl Source {
         match self {
             Self::Builtin(_) => String::new(),
             Self::Embedded(open) => format!("{:p}", Arc::as_ptr(open).cast::<()>()),
-            Self::Library { library, .. } => hex(&library.hash),
+            Self::Library { library, .. } => hex(&library.hash) + library.script_name().unwrap_or_default(),
             Self::Broken { stamp, .. } => format!("{stamp:?}"),
         }
     }
@@ -102,8 +106,12 @@ impl Scanner {
         }
         let read_lock = |path| LockFile::read(path).map_err(StartError::about("the lock file", path));
         let lock = config.lock_file.as_deref().map(read_lock).transpose()?;
+        let is_wanted = |builtin: &&Builtin| {
+            config.builtins.includes(builtin.name)
+                && lock.as_ref().is_none_or(|lock| lock.admits_builtin(builtin.name))
+        };
         Ok(Self {
-            builtins: if config.builtins && lock.is_none() { builtins.to_vec() } else { Vec::new() },
+            builtins: builtins.iter().filter(is_wanted).copied().collect(),
             directories: settings.library_dirs(),
             scratch_dir: scratch_dir.to_owned(),
             lock,
@@ -111,7 +119,7 @@ impl Scanner {
         })
     }
 
-    /// A checked copy of the library at `path`. Blocks. The error completes "cannot load <path>: …".
+    /// A checked copy of the build at `path`. Blocks. The error completes "cannot load <path>: …".
     pub fn admit(&self, path: &Path) -> Result<Library, String> {
         let library = Library::stage(path, &self.scratch_dir)?;
         self.lock.iter().try_for_each(|lock| lock.admit(&library.plugin, &library.hash))?;
@@ -130,7 +138,7 @@ impl Scanner {
                 }
                 listing => listing,
             };
-            for (path, stamp) in stamped(libraries_among(listing)) {
+            for (path, stamp) in stamped(builds_among(listing)) {
                 let key = (rank, path);
                 let file = match before.remove(&key) {
                     // What kept a file from being copied may have passed.
@@ -199,33 +207,25 @@ impl Scanner {
     }
 }
 
-/// The libraries in `directory`, including symlinks that lead nowhere just now.
-pub fn library_paths(directory: &Path) -> impl Iterator<Item = PathBuf> {
-    libraries_among(directory.read_dir())
+/// The libraries and scripts in `directory`, including symlinks that lead nowhere just now.
+pub fn build_paths(directory: &Path) -> impl Iterator<Item = PathBuf> {
+    builds_among(directory.read_dir())
 }
 
-fn libraries_among(listing: std::io::Result<ReadDir>) -> impl Iterator<Item = PathBuf> {
-    listing.into_iter().flatten().flatten().map(|entry| entry.path()).filter(|path| is_library_name(path))
+fn builds_among(listing: std::io::Result<ReadDir>) -> impl Iterator<Item = PathBuf> {
+    let paths = listing.into_iter().flatten().flatten().map(|entry| entry.path());
+    paths.filter(|path| !is_hidden(path) && (is_library_name(path) || is_script(path)))
 }
 
 pub fn is_library_name(path: &Path) -> bool {
-    let hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-    !hidden && path.extension().is_some_and(|extension| extension == "so" || extension == "dylib")
+    !is_hidden(path) && path.extension().is_some_and(|extension| extension == "so" || extension == "dylib")
 }
 
 fn stamped(paths: impl Iterator<Item = PathBuf>) -> impl Iterator<Item = (PathBuf, Stamp)> {
-    paths.filter_map(|path| {
-        let file = path.metadata().ok().filter(std::fs::Metadata::is_file)?;
+    paths.filter(|path| path.is_file() || (path.is_dir() && is_script(path))).map(|path| {
+        // Why it cannot be read is found out by staging it.
+        let content = Tree::read(&path).map(|tree| tree.stamp()).unwrap_or_default();
         let is_open = trust::open_to_others(&path).is_some();
-        Some((
-            path,
-            (
-                (file.mtime(), file.mtime_nsec()),
-                (file.ctime(), file.ctime_nsec()),
-                file.ino(),
-                file.size(),
-                is_open,
-            ),
-        ))
+        (path, (content, is_open))
     })
 }

@@ -1,25 +1,28 @@
 //! Refusing code that someone else could have put there.
 
+use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use rustix::process::{getegid, geteuid};
 
-/// Why another user could replace the library at `path`: through the file, its directory, or the directory
+/// Why another user could replace the build at `path`: through itself, its directory, or the directory
 /// that a symlink leads to.
 pub fn open_to_others(path: &Path) -> Option<String> {
     let real = path.canonicalize().ok()?;
-    [Some(&*real), real.parent(), path.parent()].into_iter().flatten().find_map(|file| {
-        let metadata = file.metadata().ok()?;
-        let (user, shown) = (geteuid().as_raw(), file.display());
-        // Where each user has a group of their own, it has the user's number, and a umask of 002 is usual.
-        let is_own_group = metadata.gid() == getegid().as_raw() && metadata.gid() == user;
-        if ![user, 0].contains(&metadata.uid()) {
-            Some(format!("{shown} belongs to another user; it must be yours or root's"))
-        } else if metadata.mode() & 0o002 != 0 || (metadata.mode() & 0o020 != 0 && !is_own_group) {
-            Some(format!("other users can write to {shown}; take that away with `chmod go-w`"))
-        } else {
-            None
-        }
-    })
+    let mut places = [Some(&*real), real.parent(), path.parent()].into_iter().flatten();
+    places.find_map(|file| not_private(file, &file.metadata().ok()?))
+}
+
+pub fn not_private(file: &Path, metadata: &Metadata) -> Option<String> {
+    let (user, shown) = (geteuid().as_raw(), file.display());
+    // Where each user has a group of their own, it has the user's number, and a umask of 002 is usual.
+    let is_own_group = || metadata.gid() == getegid().as_raw() && metadata.gid() == user;
+    if ![user, 0].contains(&metadata.uid()) {
+        Some(format!("{shown} belongs to another user; it must be yours or root's"))
+    } else if metadata.mode() & 0o002 != 0 || (metadata.mode() & 0o020 != 0 && !is_own_group()) {
+        Some(format!("other users can write to {shown}; take that away with `chmod go-w`"))
+    } else {
+        None
+    }
 }

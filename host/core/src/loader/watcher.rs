@@ -5,12 +5,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use notify::{EventKind, RecommendedWatcher, RecursiveMode, Watcher as _};
+use notify::{EventKind, RecursiveMode};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
-use super::sources::{is_library_name, library_paths};
+use super::script::{is_hidden, is_script, is_script_name};
+use super::sources::{build_paths, is_library_name};
+use super::tree::{Tree, is_litter};
 
 /// Long enough to span cargo's remove-then-link and the writes of a copy.
 const QUIET: Duration = Duration::from_millis(40);
@@ -19,23 +21,49 @@ const MOST_WAITS: usize = 50;
 /// For a directory that is missing or cannot be watched.
 const POLL: Duration = Duration::from_secs(1);
 
+/// What matters besides libraries and scripts.
+#[derive(Default)]
+struct Interest {
+    /// The watched directories themselves, and the files that were named.
+    paths: BTreeSet<PathBuf>,
+    /// Any folder that appears in one of these may be a script's.
+    plugin_dirs: BTreeSet<PathBuf>,
+    /// Any file in one of these is part of a script.
+    script_dirs: BTreeSet<PathBuf>,
+}
+
 pub struct Watcher {
-    inner: Option<RecommendedWatcher>,
+    inner: Option<Box<dyn notify::Watcher + Send + Sync>>,
     stirred: Arc<Notify>,
     watched: BTreeSet<PathBuf>,
-    /// What matters besides libraries: the watched directories themselves, and configuration files.
-    of_interest: Arc<Mutex<BTreeSet<PathBuf>>>,
+    of_interest: Arc<Mutex<Interest>>,
     must_poll: bool,
+    /// Until that has been warned of.
+    relies_on_events: bool,
     /// A change has been noticed, and no scan has begun since.
     has_changed: bool,
 }
 
+/// By the system's events, or else by looking every `poll_interval`.
+pub fn watch_files(
+    poll_interval: Option<Duration>,
+    handler: impl notify::EventHandler,
+) -> notify::Result<Box<dyn notify::Watcher + Send + Sync>> {
+    Ok(match poll_interval {
+        Some(interval) => Box::new(notify::PollWatcher::new(
+            handler,
+            notify::Config::default().with_poll_interval(interval),
+        )?),
+        None => Box::new(notify::recommended_watcher(handler)?),
+    })
+}
+
 impl Watcher {
-    pub fn new() -> Self {
+    pub fn new(poll_interval: Option<Duration>) -> Self {
         let stirred = Arc::new(Notify::new());
-        let of_interest = Arc::<Mutex<BTreeSet<PathBuf>>>::default();
+        let of_interest = Arc::<Mutex<Interest>>::default();
         let (stir, interesting) = (stirred.clone(), of_interest.clone());
-        let inner = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
+        let inner = watch_files(poll_interval, move |event: notify::Result<notify::Event>| {
             if event.as_ref().map_or(true, |event| matters(event, &interesting.lock())) {
                 stir.notify_one();
             }
@@ -49,33 +77,45 @@ impl Watcher {
             watched: BTreeSet::new(),
             of_interest,
             must_poll: false,
+            relies_on_events: poll_interval.is_none(),
             has_changed: false,
         }
     }
 
-    /// Watches `directories`, `files`, and what symlinks among them lead to. Call it before each scan: a
+    /// Watches plugin `directories`, `files` or scripts' folders, and what symlinks among them lead to. Call it before each scan: a
     /// directory that was deleted and made again has lost its watch.
     pub fn aim(&mut self, directories: &[PathBuf], files: impl Iterator<Item = PathBuf>) {
         self.has_changed = false;
-        // A file is watched through its directory, because editors replace it.
-        let files: Vec<PathBuf> =
-            files.flat_map(|file| [file.canonicalize().ok(), Some(file)]).flatten().collect();
-        let targets = directories
-            .iter()
-            .flat_map(|directory| library_paths(directory))
-            .filter_map(|path| target_directory(&path));
-        let wanted: BTreeSet<PathBuf> = directories
-            .iter()
-            .cloned()
-            .chain(targets)
+        let both_names =
+            |path: &PathBuf| [path.canonicalize().ok(), Some(path.clone())].into_iter().flatten();
+        let files: Vec<PathBuf> = files.flat_map(|file| both_names(&file)).collect();
+        let builds: Vec<PathBuf> = directories.iter().flat_map(|directory| build_paths(directory)).collect();
+        let folders = builds.iter().chain(&files).filter(|path| path.is_dir() && is_script(path));
+        let script_dirs: BTreeSet<PathBuf> =
+            folders.flat_map(|folder| Tree::directories_of(folder)).collect();
+        let listings = directories.iter().flat_map(|directory| directory.read_dir()).flatten().flatten();
+        // A script may yet be saved in it.
+        let subfolders = listings.map(|entry| entry.path()).filter(|path| may_be_a_plugins_folder(path));
+        let wanted: BTreeSet<PathBuf> = (directories.iter().chain(&script_dirs).cloned())
+            .chain(subfolders.filter_map(|folder| folder.canonicalize().ok()))
+            .chain(builds.iter().filter_map(|path| target_directory(path)))
+            // A file is watched through its directory, because editors replace it.
             .chain(files.iter().filter_map(|file| Some(file.parent()?.to_owned())))
             .collect();
-        *self.of_interest.lock() = wanted
-            .iter()
-            .chain(&files)
-            .flat_map(|path| [path.canonicalize().ok(), Some(path.clone())])
-            .flatten()
-            .collect();
+        *self.of_interest.lock() = Interest {
+            paths: wanted.iter().chain(&files).chain(&builds).flat_map(both_names).collect(),
+            plugin_dirs: directories.iter().flat_map(both_names).collect(),
+            script_dirs,
+        };
+        if self.relies_on_events
+            && let Some(path) = wanted.difference(&self.watched).find(|path| lacks_events(path))
+        {
+            tracing::warn!(
+                "edits in {} from another machine or from Windows are not noticed; set `poll_interval`",
+                path.display()
+            );
+            self.relies_on_events = false;
+        }
         self.must_poll = self.inner.is_none();
         if let Some(inner) = &mut self.inner {
             self.watched.difference(&wanted).for_each(|path| drop(inner.unwatch(path)));
@@ -100,14 +140,34 @@ impl Watcher {
     }
 }
 
-fn matters(event: &notify::Event, of_interest: &BTreeSet<PathBuf>) -> bool {
-    // One directory may be watched under two names, and is reported under only one.
-    let is_of_interest =
-        |path: &PathBuf| of_interest.iter().any(|known| known.file_name() == path.file_name());
+/// Whether it is on NFS, SMB, CIFS, or 9P, as WSL's Windows drives are.
+fn lacks_events(path: &Path) -> bool {
+    const SHARED: [i128; 4] = [0x6969, 0xFE53_4D42, 0xFF53_4D42, 0x0102_1997];
+    rustix::fs::statfs(path).is_ok_and(|found| SHARED.contains(&found.f_type.into()))
+}
+
+fn may_be_a_plugins_folder(path: &Path) -> bool {
+    !is_hidden(path) && path.is_dir() && !is_litter(path)
+}
+
+fn matters(event: &notify::Event, interest: &Interest) -> bool {
+    let is_of_interest = |path: &Path| {
+        let is_in = |directories: &BTreeSet<PathBuf>| {
+            path.parent().is_some_and(|parent| directories.contains(parent))
+        };
+        let is_packaged = path.parent().is_some_and(|parent| parent.ends_with("node_modules"));
+        // One directory may be watched under two names, and is reported under only one.
+        interest.paths.iter().any(|known| known.file_name() == path.file_name())
+            || (is_in(&interest.plugin_dirs) && may_be_a_plugins_folder(path))
+            || (is_in(&interest.script_dirs) && (is_packaged || !(is_hidden(path) || is_litter(path))))
+    };
     // Accesses are the host's own reads.
     !matches!(event.kind, EventKind::Access(_))
         && (event.need_rescan()
-            || event.paths.iter().any(|path| is_library_name(path) || is_of_interest(path)))
+            || event
+                .paths
+                .iter()
+                .any(|path| is_library_name(path) || is_script_name(path) || is_of_interest(path)))
 }
 
 fn target_directory(link: &Path) -> Option<PathBuf> {
@@ -117,7 +177,7 @@ fn target_directory(link: &Path) -> Option<PathBuf> {
 
 #[tokio::test]
 async fn an_edit_is_not_lost_when_the_wait_for_quiet_is_interrupted() {
-    let mut watcher = Watcher::new();
+    let mut watcher = Watcher::new(None);
     watcher.stirred.notify_one();
     tokio::select! {
         biased;

@@ -1,82 +1,26 @@
-//! The store's file: its format, and its tables.
+//! Reading and writing the store's tables.
 
-use std::fs::{File, OpenOptions};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
-use std::time::Duration;
 
 use hotplate_protocol::link::{JobOwner, Write};
 use hotplate_protocol::{Error, ErrorCode};
 use hotplate_router::{JobName, KeyRange, Row, Table};
-use rusqlite::{Connection, OptionalExtension, params};
+use rusqlite::{Connection, OptionalExtension, ToSql, params};
 use serde_json::value::RawValue;
 
+use super::{format, words};
 use crate::files::address_if_alive;
-
-/// "Hotp", in the file's header.
-const APPLICATION_ID: i32 = 0x486F_7470;
-/// How long opening waits for another host's transaction.
-const BUSY_PATIENCE: Duration = Duration::from_secs(10);
-
-/// Entry `n` takes a store from format `n` to `n + 1`; the format is the file's `user_version`.
-const MIGRATIONS: [&str; 1] = ["
-    CREATE TABLE entries (
-        plugin TEXT NOT NULL, key BLOB NOT NULL, revision INTEGER NOT NULL, value TEXT NOT NULL,
-        PRIMARY KEY (plugin, key)
-    ) STRICT;
-    CREATE TABLE job_owners (
-        plugin TEXT NOT NULL, kind TEXT NOT NULL, key TEXT NOT NULL, host TEXT NOT NULL,
-        PRIMARY KEY (plugin, kind, key)
-    ) STRICT, WITHOUT ROWID;
-    CREATE TABLE last_revision (revision INTEGER NOT NULL) STRICT;
-    INSERT INTO last_revision VALUES (0);
-"];
-
-type OpenError = Box<dyn std::error::Error>;
-
-pub fn open(path: &Path) -> Result<Connection, OpenError> {
-    // SQLite does not wait for a host that is switching a new file to WAL, so hosts take turns.
-    let turn = File::open(path.parent().unwrap_or(path))?;
-    turn.lock()?;
-    let opened = open_alone(path);
-    turn.unlock()?;
-    opened
-}
-
-fn open_alone(path: &Path) -> Result<Connection, OpenError> {
-    // SQLite would create it readable by all. It copies this mode to its other files.
-    if !path.exists() {
-        OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)?;
-    }
-    let mut connection = Connection::open(path)?;
-    connection.busy_timeout(BUSY_PATIENCE)?;
-    let read = |query| connection.query_row(query, [], |row| row.get::<_, i32>(0));
-    let (application, format) = (read("PRAGMA application_id")?, read("PRAGMA user_version")?);
-    if application != APPLICATION_ID && read("SELECT count(*) FROM sqlite_schema")? > 0 {
-        return Err("it is another program's database".into());
-    }
-    let Some(pending) = usize::try_from(format).ok().and_then(|format| MIGRATIONS.get(format..)) else {
-        let known = MIGRATIONS.len();
-        return Err(format!("a newer Hotplate wrote it, in format {format}, and this one reads up to {known}; upgrade Hotplate").into());
-    };
-    connection.execute_batch(
-        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 16777216",
-    )?;
-    if !pending.is_empty() {
-        let transaction = connection.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
-        transaction.execute_batch(&pending.concat())?;
-        transaction.execute_batch(&format!(
-            "PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {}",
-            MIGRATIONS.len()
-        ))?;
-        transaction.commit()?;
-    }
-    Ok(connection)
-}
 
 /// An error of the store itself, after which the whole transaction is undone.
 pub fn broken(error: impl std::fmt::Display) -> Error {
     Error::new(ErrorCode::Unavailable, format_args!("the store failed: {error}"))
+}
+
+pub fn refused(error: rusqlite::Error) -> Error {
+    match format::is_damage(&error) {
+        true => broken(format_args!("{error}; {}", format::HOW_TO_RESTORE)),
+        false => broken(error),
+    }
 }
 
 pub fn is_broken(error: &Error) -> bool {
@@ -88,12 +32,55 @@ fn execute(connection: &Connection, statement: &str, parameters: impl rusqlite::
         .prepare_cached(statement)
         .and_then(|mut statement| statement.execute(parameters))
         .map(drop)
-        .map_err(broken)
+        .map_err(refused)
 }
 
 pub struct Entries<'a> {
     pub connection: &'a Connection,
     pub plugin: &'a str,
+}
+
+impl Entries<'_> {
+    /// `query` takes the plugin, the range, and then `more`.
+    fn offer(
+        &self,
+        query: &str,
+        range: &KeyRange,
+        more: &[String],
+        visit: &mut dyn FnMut(Row) -> bool,
+    ) -> Result<(), Error> {
+        let mut statement = self.connection.prepare_cached(query).map_err(refused)?;
+        let first: [&dyn ToSql; 3] = [&self.plugin, &range.from, &range.before];
+        let parameters = first.into_iter().chain(more.iter().map(|text| text as &dyn ToSql));
+        let mut rows = statement.query(rusqlite::params_from_iter(parameters)).map_err(refused)?;
+        while let Some(row) = rows.next().map_err(refused)? {
+            let (key, value, revision): (Vec<u8>, Vec<u8>, i64) = row.try_into().map_err(refused)?;
+            let key = String::from_utf8(key).map_err(broken)?;
+            // Not the store's failure, which would undo the work of every other plugin in this transaction.
+            let value = String::from_utf8(value).ok().and_then(|value| RawValue::from_string(value).ok());
+            let value = value.ok_or_else(|| {
+                Error::new(ErrorCode::Failed, format_args!("the stored value at `{key}` is damaged"))
+            })?;
+            if !visit(Row::new(key, value, revision.cast_unsigned())) {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn add_words(&self, key: &str, text: &str) -> Result<(), Error> {
+        let count = "INSERT INTO worded_1 (plugin, key, texts) SELECT plugin, key, 0 FROM entries WHERE plugin = ? AND key = ?
+                     ON CONFLICT DO UPDATE SET texts = texts + 1 WHERE texts + 1 < ? RETURNING (id << 20) + texts";
+        let mut statement = self.connection.prepare_cached(count).map_err(refused)?;
+        let row = statement
+            .query_row(params![self.plugin, key.as_bytes(), words::MOST_TEXTS], |row| row.get::<_, i64>(0));
+        let Some(row) = row.optional().map_err(refused)? else { return Ok(()) };
+        execute(
+            self.connection,
+            "INSERT INTO words_1 (rowid, text) VALUES (?, ?)",
+            params![row, words::to_index(text)],
+        )
+    }
 }
 
 impl Table for Entries<'_> {
@@ -104,21 +91,29 @@ impl Table for Entries<'_> {
         visit: &mut dyn FnMut(Row) -> bool,
     ) -> Result<(), Error> {
         let query = if reverse {
-            "SELECT key, value, revision FROM entries WHERE plugin = ? AND key >= ? AND key < ? ORDER BY key DESC"
+            "SELECT key, CAST(value AS BLOB), revision FROM entries WHERE plugin = ? AND key >= ? AND key < ? ORDER BY key DESC"
         } else {
-            "SELECT key, value, revision FROM entries WHERE plugin = ? AND key >= ? AND key < ? ORDER BY key"
+            "SELECT key, CAST(value AS BLOB), revision FROM entries WHERE plugin = ? AND key >= ? AND key < ? ORDER BY key"
         };
-        let mut statement = self.connection.prepare_cached(query).map_err(broken)?;
-        let mut rows = statement.query(params![self.plugin, range.from, range.before]).map_err(broken)?;
-        while let Some(row) = rows.next().map_err(broken)? {
-            let (key, value, revision): (Vec<u8>, String, i64) = row.try_into().map_err(broken)?;
-            let (key, value) =
-                (String::from_utf8(key).map_err(broken)?, RawValue::from_string(value).map_err(broken)?);
-            if !visit(Row::new(key, value, revision.cast_unsigned())) {
-                break;
-            }
-        }
-        Ok(())
+        self.offer(query, range, &[], visit)
+    }
+
+    fn visit_found(
+        &self,
+        text: &str,
+        range: &KeyRange,
+        reverse: bool,
+        visit: &mut dyn FnMut(Row) -> bool,
+    ) -> Result<(), Error> {
+        let sought = words::to_seek(text)?;
+        // The `+` and the `CROSS` make it go by the keys' order, so that it can stop after one page.
+        let query = format!(
+            "SELECT key, CAST(value AS BLOB), revision FROM worded_1 CROSS JOIN entries USING (plugin, key)
+             WHERE worded_1.plugin = ? AND worded_1.key >= ? AND worded_1.key < ? {} ORDER BY worded_1.key {}",
+            " AND +id IN (SELECT rowid >> 20 FROM words_1 (?))".repeat(sought.len()),
+            if reverse { "DESC" } else { "ASC" }
+        );
+        self.offer(&query, range, &sought, visit)
     }
 
     fn apply(&mut self, writes: Vec<Write>) -> Result<(), Error> {
@@ -129,6 +124,10 @@ impl Table for Entries<'_> {
                     let put = "INSERT INTO entries VALUES (?, ?, (SELECT revision FROM last_revision), ?)
                                ON CONFLICT DO UPDATE SET revision = excluded.revision, value = excluded.value";
                     execute(self.connection, put, params![self.plugin, key.as_bytes(), value.get()])?;
+                    continue;
+                }
+                Write::AddWords(key, text) => {
+                    self.add_words(&key, &text)?;
                     continue;
                 }
                 Write::Delete(key) => KeyRange::exactly(&key),

@@ -6,13 +6,15 @@ use std::sync::mpsc::{Receiver, Sender, TryRecvError, channel};
 use std::time::{Duration, Instant};
 
 use hotplate_protocol::Error;
-use hotplate_router::{StoreId, StoreWork, Stored};
+use hotplate_router::{Identity, StoreId, StoreWork, Stored};
 use rusqlite::{Connection, ErrorCode};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::files::StoreFiles;
-use super::sqlite::{self, Entries, Owners, broken, is_broken};
+use super::sqlite::{Entries, Owners, broken, is_broken};
+use super::{format, space};
 use crate::error::StartError;
+use crate::files::live_hosts;
 
 /// Bounds how long one transaction keeps other hosts waiting, and how many results gather at once.
 const LARGEST_GROUP: usize = 256;
@@ -25,6 +27,9 @@ const PATIENCE_WITH_OTHER_HOSTS: Duration = Duration::from_secs(10);
 /// After this long without a try, the lock may have changed hands unseen.
 const FORGETTING: Duration = Duration::from_secs(1);
 
+/// How long a host that is stopping spends on giving space back.
+const LAST_SHRINKING: Duration = Duration::from_secs(2);
+
 type Request = (StoreId, StoreWork);
 type Results = Vec<(StoreId, Result<Stored, Error>)>;
 
@@ -35,16 +40,25 @@ pub struct Store {
 }
 
 impl Store {
-    pub fn open(data_dir: &Path, host_id: &str) -> Result<(Self, StoreFiles), StartError> {
-        let path = data_dir.join("store.sqlite");
+    pub fn open(data_dir: &Path, identity: &Identity) -> Result<(Self, StoreFiles), StartError> {
+        let path = data_dir.join(format::FILE);
         let open = || -> Result<_, Box<dyn std::error::Error>> {
-            let connection = sqlite::open(&path)?;
+            let connection = format::open(&path)?;
+            let can_shrink =
+                space::make_shrinkable(&connection, &path, live_hosts(data_dir).len() <= 1, identity.private);
             connection.busy_timeout(ONE_WAIT)?;
             let (files, (requests, queued), (report, results)) =
                 (StoreFiles::of(&path)?, channel(), unbounded_channel());
-            let (data_dir, host_id) = (data_dir.to_owned(), host_id.to_owned());
-            let worker =
-                Worker { connection, files: files.clone(), data_dir, host_id, lockout: None, report };
+            let (data_dir, host_id) = (data_dir.to_owned(), identity.id.clone());
+            let worker = Worker {
+                connection,
+                files: files.clone(),
+                data_dir,
+                host_id,
+                can_shrink,
+                lockout: None,
+                report,
+            };
             std::thread::Builder::new().name("store".into()).spawn(move || worker.run(&queued))?;
             Ok((Self { requests: Some(requests), results }, files))
         };
@@ -88,6 +102,7 @@ struct Worker {
     files: StoreFiles,
     data_dir: PathBuf,
     host_id: String,
+    can_shrink: bool,
     lockout: Option<Lockout>,
     /// Last, so that the file is closed before the host hears that the store is.
     report: UnboundedSender<Results>,
@@ -98,6 +113,8 @@ impl Worker {
         let mut waiting = VecDeque::new();
         // After a group has failed its members go one by one, so that a full disk does not also fail the reads.
         let mut going_alone: usize = 0;
+        // An earlier host may have left space to give back.
+        let mut has_written = true;
         while !waiting.is_empty() || queued.recv().map(|request| waiting.push_back(request)).is_ok() {
             let is_closing = loop {
                 match queued.try_recv() {
@@ -123,7 +140,24 @@ impl Worker {
                 }
             };
             going_alone = going_alone.saturating_sub(1);
+            has_written |= waiting.range(..count).any(|(_, work)| work.writes());
             let _ = self.report.send(waiting.drain(..count).map(|(id, _)| id).zip(outcomes).collect());
+            if waiting.is_empty() && has_written {
+                self.shrink(|| {
+                    queued.try_recv().map(|request| waiting.push_back(request)) == Err(TryRecvError::Empty)
+                });
+                has_written = !waiting.is_empty();
+            }
+        }
+        let closed = Instant::now();
+        self.shrink(|| closed.elapsed() < LAST_SHRINKING);
+    }
+
+    fn shrink(&self, may_go_on: impl FnMut() -> bool) {
+        if self.can_shrink
+            && let Err(error) = space::give_back(&self.connection, may_go_on)
+        {
+            tracing::debug!("the store has not shrunk: {error}");
         }
     }
 

@@ -16,6 +16,7 @@ use super::accept::{BACKLOG, Room, accept_forever, out_of_descriptors, refuse_at
 use super::connection::{self, note_refusal, refusal_frame};
 use crate::config::create_private_dir;
 use crate::files::{OwnFile, SocketLock};
+use crate::sandbox::mark;
 use crate::shared_router::SharedRouter;
 use crate::upkeep::Chore;
 
@@ -146,6 +147,11 @@ async fn admit(router: SharedRouter, mut stream: UnixStream, room: Room) {
     let peer = stream.peer_cred().ok().filter(|peer| peer.uid() == rustix::process::geteuid().as_raw());
     let (reader, writer) = stream.split();
     let fault = match peer {
+        // The pid is 0 for a process outside this one's container.
+        Some(peer) if peer.pid().is_some_and(|pid| pid > 0 && mark::may_be_on(pid)) => (
+            "sandboxed",
+            Error::new(ErrorCode::Forbidden, "a sandboxed process may not use the host's socket"),
+        ),
         Some(peer) if room == Room::ToServe => {
             let arrival = Arrival::of_owner(peer.pid().and_then(|pid| pid.try_into().ok()));
             return connection::serve(&router, reader, writer, arrival).await;

@@ -39,6 +39,8 @@ pub struct Limits {
     pub plugin_unresponsive: Duration,
     pub draining_generations: NonZeroUsize,
     #[serde(with = "duration")]
+    pub job_grace: Duration,
+    #[serde(with = "duration")]
     pub shutdown: Duration,
 }
 
@@ -65,6 +67,7 @@ impl Default for Limits {
             plugin_start: Duration::from_secs(10),
             plugin_unresponsive: Duration::from_secs(10),
             draining_generations: count(16),
+            job_grace: Duration::from_secs(5),
             shutdown: Duration::from_secs(5),
         }
     }

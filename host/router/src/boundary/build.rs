@@ -28,7 +28,20 @@ pub struct Build {
     pub recipe: Arc<dyn Any + Send + Sync>,
 }
 
+/// Where builds come from. A newer one from the same place replaces the code, and none removes it.
+#[derive(Clone, PartialEq)]
+pub enum Place {
+    Trial,
+    /// That of the library, or empty for a built-in.
+    Directory(String),
+}
+
 impl Build {
+    pub fn place(&self) -> Place {
+        let directory = self.source.rsplit_once('/').map_or("", |(directory, _)| directory);
+        if self.is_on_trial { Place::Trial } else { Place::Directory(directory.to_owned()) }
+    }
+
     /// `cause`, as one line that names this build.
     pub fn refusal(&self, cause: &Error) -> Error {
         let one_line = cause.message.split_whitespace().collect::<Vec<_>>().join(" ");
@@ -53,6 +66,8 @@ pub struct Handshake {
     pub pid: u32,
     /// It will say how its `on_start` ended. One without the capability `REPORTS_START` does not.
     pub reports_start: bool,
+    /// Whatever it starts for a caller is in that caller's sandbox.
+    pub keeps_to_sandbox: bool,
 }
 
 /// What came of an [`Offer`].

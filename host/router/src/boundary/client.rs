@@ -36,15 +36,24 @@ pub struct Arrival {
     pub address: Option<SocketAddr>,
     /// `None` for the host's own user.
     pub permit: Option<Arc<Permit>>,
+    /// It begins subscribed to every event. A test's client cannot ask, since the hook under test may refuse that.
+    pub hears_everything: bool,
 }
 
 impl Arrival {
     pub fn of_owner(pid: Option<u32>) -> Self {
-        Self { transport: "unix", manner: Manner::Frames, pid, address: None, permit: None }
+        Self {
+            transport: "unix",
+            manner: Manner::Frames,
+            pid,
+            address: None,
+            permit: None,
+            hears_everything: false,
+        }
     }
 
     pub fn over(transport: &'static str, address: SocketAddr, permit: Arc<Permit>) -> Self {
-        Self { transport, manner: Manner::Frames, pid: None, address: Some(address), permit: Some(permit) }
+        Self { transport, address: Some(address), permit: Some(permit), ..Self::of_owner(None) }
     }
 }
 
@@ -56,6 +65,8 @@ pub enum Parcel {
     Event(Arc<Event>),
     /// For a client that speaks no frames: the result of its call, or the error that ends the call or the client.
     Outcome(Arc<Result<Vec<u8>, Error>>),
+    /// Likewise, the progress of its call.
+    Progress(Arc<[u8]>),
 }
 
 impl Parcel {
@@ -64,13 +75,14 @@ impl Parcel {
         match self {
             Self::Frames(frames) => frames,
             Self::Event(event) => event.frame(),
-            Self::Outcome(_) => &[],
+            Self::Outcome(_) | Self::Progress(_) => &[],
         }
     }
 
     pub(crate) fn size(&self) -> usize {
         match self {
             Self::Outcome(outcome) => (**outcome).as_ref().map_or_else(|error| error.message.len(), Vec::len),
+            Self::Progress(value) => value.len(),
             parcel => parcel.frames().len(),
         }
     }

@@ -66,6 +66,12 @@ pub enum LoadRequest {
         library: Vec<u8>,
         dry_run: bool,
     },
+    AddStaged {
+        path: PathBuf,
+    },
+    RollBack {
+        name: String,
+    },
     Remove {
         name: String,
     },

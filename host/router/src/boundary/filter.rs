@@ -39,6 +39,10 @@ impl Filter {
         Ok(())
     }
 
+    pub fn everything() -> Self {
+        Self { names: Some(vec![Glob::new("*")]), ..Self::default() }
+    }
+
     pub fn nothing() -> Self {
         Self { names: Some(Vec::new()), ..Self::default() }
     }

@@ -1,5 +1,7 @@
 //! What the shell tells the router.
 
+use std::time::Duration;
+
 use hotplate_protocol::Error;
 use hotplate_protocol::host::Isolation;
 use hotplate_protocol::link::{Exit, JobOwner, Log};
@@ -63,6 +65,10 @@ pub enum Input<'a> {
     /// How many lines of the log have been dropped since the start.
     LogLinesDropped(u64),
     TimePassed,
+    /// The time since 1970, for cron. It may jump.
+    WallClock(Duration),
+    /// Schedules, and nothing else, are to take this much time to have passed.
+    SkipAhead(Duration),
     /// Refuse new calls to plugins, and ask those to finish their work.
     Stop,
     /// End whatever has not finished.

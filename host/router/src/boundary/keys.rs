@@ -2,7 +2,7 @@
 
 use std::ops::Bound;
 
-use hotplate_protocol::link::{Batch, Entry, Page, PublishHead, Scan, Write};
+use hotplate_protocol::link::{Batch, Entry, FORMS, Forms, Page, PublishHead, Scan, Write};
 use hotplate_protocol::{Error, ErrorCode};
 use serde_json::value::RawValue;
 
@@ -49,6 +49,16 @@ pub trait Table {
     /// Offers rows to `visit` for as long as it returns true.
     fn visit(&self, range: &KeyRange, reverse: bool, visit: &mut dyn FnMut(Row) -> bool)
     -> Result<(), Error>;
+    /// Likewise, those that have the words of `text`.
+    fn visit_found(
+        &self,
+        _text: &str,
+        _: &KeyRange,
+        _reverse: bool,
+        _: &mut dyn FnMut(Row) -> bool,
+    ) -> Result<(), Error> {
+        Ok(())
+    }
     /// Applies all the writes. After an error the caller must discard the table's changes.
     fn apply(&mut self, writes: Vec<Write>) -> Result<(), Error>;
 
@@ -77,7 +87,9 @@ impl Operation {
     pub fn size(&self) -> usize {
         match self {
             Self::Get(key) => key.len(),
-            Self::Scan(scan) => scan.prefix.len() + scan.after.as_ref().map_or(0, String::len),
+            Self::Scan(scan) => {
+                scan.after.iter().chain(&scan.words).chain([&scan.prefix]).map(String::len).sum()
+            }
             Self::Commit(batch) => batch.len(),
         }
     }
@@ -92,17 +104,36 @@ impl Operation {
     }
 }
 
+/// The reply to a get or a scan, for a build that knows only the first form of each value.
+pub fn in_first_form(reply: Vec<u8>) -> Vec<u8> {
+    if memchr::memmem::find(&reply, FORMS.as_bytes()).is_none() {
+        return reply;
+    }
+    let first = |row: Row| Row::new(row.key, Forms::of(row.value).swap_remove(0), row.revision);
+    match serde_json::from_slice::<Page<Box<RawValue>>>(&reply) {
+        Ok(mut page) => {
+            page.entries = page.entries.into_iter().map(first).collect();
+            to_json(&page)
+        }
+        Err(_) => serde_json::from_slice(&reply).map_or(reply, |row| to_json(&first(row))),
+    }
+}
+
 fn page(table: &dyn Table, scan: &Scan) -> Result<Page<Box<RawValue>>, Error> {
     let limit = scan.limit.unwrap_or(MOST_ENTRIES).min(MOST_ENTRIES);
     let (mut page, mut bytes) = (Page::default(), 0);
-    table.visit(&KeyRange::of(scan), scan.reverse, &mut |row| {
+    let mut add = |row: Row| {
         bytes += row.key.len() + row.value.get().len();
         page.more = page.entries.len() >= limit || (bytes > PAGE_BYTES && !page.entries.is_empty());
         if !page.more {
             page.entries.push(row);
         }
         !page.more
-    })?;
+    };
+    match &scan.words {
+        Some(text) => table.visit_found(text, &KeyRange::of(scan), scan.reverse, &mut add)?,
+        None => table.visit(&KeyRange::of(scan), scan.reverse, &mut add)?,
+    }
     Ok(page)
 }
 

@@ -12,15 +12,17 @@ mod keys;
 mod permit;
 mod usage;
 
+pub(crate) use build::Place;
 pub use build::{Build, Fingerprint, Handshake, Offer, Report};
 pub use client::{Arrival, Fault, Manner, Output, Parcel, too_many_connections};
 pub(crate) use directory::out_of_bounds;
 pub use directory::{Resolution, enter};
 pub use effect::{ChildAction, Effect, JobName, LoadRequest, StoreWork, TokenRequest};
 pub use event::Event;
-pub(crate) use filter::Filter;
+pub use filter::Filter;
 pub use identity::{HookSettings, Identity};
 pub use input::{ChildNews, Concern, Input, Stored};
+pub(crate) use keys::in_first_form;
 pub use keys::{Done, KeyRange, Operation, Row, Table};
 pub use permit::{Permit, TokenList, hash_token};
 pub use usage::{Occupancy, Tally};

@@ -41,7 +41,7 @@ impl Permit {
     pub fn new(token: Option<String>, id: Option<String>, hash: Option<[u8; 32]>, scope: Scope) -> Arc<Self> {
         let compile = |globs: Vec<String>| globs.iter().map(|glob| Glob::new(glob)).collect();
         let Scope { grants, commands, events, directories } = scope;
-        let access = Arc::new(Access { token, id, plugin: None, grants, directories });
+        let access = Arc::new(Access { token, id, grants, directories, ..Access::default() });
         Arc::new(Self { access, hash, commands: commands.map(compile), events: events.map(compile) })
     }
 

@@ -20,6 +20,7 @@ pub struct Occupancy {
     /// Plugins with a build, a queue or a load under way.
     pub plugins: usize,
     pub jobs: usize,
+    pub schedules: usize,
     pub children: usize,
     pub store_requests: usize,
     /// Calls with hooks, calls that wait for tokens, trials, and connections that are about to be cut.

@@ -23,6 +23,14 @@ impl Router {
         self.tokens.check_valid(access)
     }
 
+    /// That of a client's own call, or of one that a plugin has only relayed.
+    pub(super) fn permit_behind<'a>(&'a self, origin: &'a Origin, caller: &Caller) -> Option<&'a Permit> {
+        match origin {
+            Origin::Plugin { is_relayed: true, .. } => self.tokens.permit_of(caller.access()?),
+            origin => origin.permit(),
+        }
+    }
+
     /// A token's list of commands binds only its own calls, since it cannot know what a plugin calls in turn. Its
     /// grants and directories bind those too.
     pub(super) fn authorize(&self, id: CallId, caller: &Caller) -> Result<(), Error> {
@@ -33,7 +41,7 @@ impl Router {
         if matches!(call.origin, Origin::Hook(_)) {
             return Ok(());
         }
-        if !may_call(call.origin.permit(), &call.command) {
+        if !may_call(self.permit_behind(&call.origin, caller), &call.command) {
             let problem =
                 format!("the token `{}` may not call `{}`", caller.token().unwrap_or_default(), call.command);
             return Err(Error::new(ErrorCode::Forbidden, problem));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use hotplate_protocol::link::{Kind, WINDOW};
+use hotplate_protocol::link::WINDOW;
 use hotplate_protocol::{Caller, Error, ErrorCode};
 
 use super::host_commands::is_host_command;
@@ -24,6 +24,12 @@ impl Router {
         }
         self.calls.open(id, origin, command, parent, self.now);
         id
+    }
+
+    /// The plugin that has made a call on its own account.
+    pub(super) fn maker_of(&self, origin: &Origin) -> Option<&Arc<str>> {
+        let Origin::Plugin { request, is_relayed: false } = origin else { return None };
+        self.generations.get(request.generation).map(Generation::plugin)
     }
 
     /// Checks a call, and then puts it to its hooks or routes it.
@@ -75,6 +81,13 @@ impl Router {
             Error::new(ErrorCode::Overloaded, problem)
         };
         let state = match taker.filter(|(_, generation)| generation.has_credit_for_calls()) {
+            Some((_, server)) if !caller.sandbox().is_off() && !server.keeps_to_sandbox() => {
+                let problem = format!(
+                    "`{}` cannot run in a sandbox: its plugin is a script, or was built with an earlier SDK",
+                    route.command
+                );
+                return Err(Error::new(ErrorCode::Forbidden, problem));
+            }
             Some((generation, server)) => {
                 let bytes = data.len() + ENTRY_COST;
                 // Refused and not queued, because the calls that it is serving may be waiting for this one.
@@ -169,6 +182,7 @@ impl Router {
                 Wait::Arrival(_) | Wait::Directory(_) | Wait::Turn => {}
             },
             CallState::Trial => self.trial_ended(id),
+            CallState::Watching(job) => self.jobs.get_mut(&job).map_or((), |job| job.run_mut().unwatch(id)),
             CallState::Host => {}
         }
     }
@@ -176,9 +190,7 @@ impl Router {
     /// Fails a call, and tells its handler to stop.
     pub(super) fn abort_call(&mut self, id: CallId, error: &Error) {
         if let Some(server) = self.calls.get(id).and_then(|call| self.generations.get_mut(call.server()?)) {
-            server.outbox().signal(Kind::Cancel, id);
-            // A handler that spins cannot be cancelled, and would otherwise go unwatched from here on.
-            server.ping();
+            server.cancel_call(id);
         }
         self.finish_call(id, Err(error));
     }
@@ -204,7 +216,7 @@ impl Router {
             Some(Wait::Tokens) => format!("the tokens could not be read in {allowed} (limits.call_timeout)"),
             _ => format!(
                 "`{}` did not finish in {allowed}; its plugin can declare longer with `Command::timeout` or \
-                 `Command::no_timeout`, and limits.call_timeout is the default",
+                 `Command::no_timeout`, a script with an option of the command, and limits.call_timeout is the default",
                 call.command
             ),
         };

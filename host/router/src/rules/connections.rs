@@ -19,6 +19,7 @@ impl Router {
         let checked = arrival.permit.iter().try_for_each(|permit| self.tokens.check_valid(&permit.access));
         checked.map_err(|error| ("revoked", error))?;
         let (id, manner, host) = (self.ids.next::<ClientId>(), arrival.manner, &self.identity);
+        let hears_everything = arrival.hears_everything;
         let caller =
             arrival.permit.as_ref().map_or_else(|| host.caller.clone(), |permit| permit.caller(&host.caller));
         if manner == Manner::Request {
@@ -38,6 +39,9 @@ impl Router {
         let ClientInfo { client_id: client, transport, address, token, pid, .. } = &info;
         tracing::info!(target: IPC_TARGET, client, transport, address, token, pid, "connected");
         self.publish_own(CLIENT_CONNECTED, client, &info);
+        if hears_everything {
+            self.clients.set_filter(id, Filter::everything(), None);
+        }
         self.finish_deferred();
         Ok(id)
     }
@@ -84,6 +88,7 @@ impl Router {
 
     pub(super) fn end_output(&mut self, id: ClientId) {
         self.clients.end_output(id);
+        self.end_watches_of(id);
         self.clients.release_throttled(id).for_each(|call| self.return_progress_credit(call));
     }
 

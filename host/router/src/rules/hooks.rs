@@ -1,20 +1,21 @@
 //! Hooks: putting a call to the plugins that the configuration names, before it is routed.
 
-use hotplate_protocol::link::{Attempt, Ruling};
+use hotplate_protocol::link::{Attempt, Ruling, locator_command};
 use hotplate_protocol::{Caller, Error, ErrorCode, decode};
 use serde_json::value::RawValue;
 
 use super::host_commands::skips_hooks;
 use super::router::{Deferred, Router};
-use crate::base::{CallId, ClientId, to_json};
+use crate::base::{CallId, ClientId, PluginRequest, to_json};
 use crate::tables::calls::{Held, Origin, Wait};
 use crate::tables::hooks::{Hook, MOST_REWRITES};
 
 impl Router {
     /// Takes the call if it must wait for hooks, or for calls that came before it on its connection.
     pub(super) fn screen(&mut self, id: CallId, caller: &Caller, data: &[u8]) -> Result<bool, Error> {
+        let is_exempt = |command: &str| skips_hooks(command) && self.routes.get(command).is_none();
         let call = self.hooks.are_configured().then(|| self.calls.get(id)).flatten();
-        let Some(call) = call.filter(|call| !skips_hooks(&call.command)) else { return Ok(false) };
+        let Some(call) = call.filter(|call| !is_exempt(&call.command)) else { return Ok(false) };
         let client = call.origin.client();
         if self.next_hook(id).is_none() && client.is_none_or(|client| !self.hooks.has_calls_of(client)) {
             return Ok(false);
@@ -30,13 +31,10 @@ impl Router {
 
     fn next_hook(&self, id: CallId) -> Option<(usize, &Hook)> {
         let call = self.calls.get(id)?;
-        let maker = match call.origin {
-            Origin::Plugin { request, is_relayed: false } => self.generations.get(request.generation),
-            _ => None,
-        };
+        let maker = self.maker_of(&call.origin);
         // A hook would otherwise wait for itself.
         let is_its_own = |hook: &Hook| {
-            maker.is_some_and(|maker| **maker.plugin() == hook.plugin)
+            maker.is_some_and(|maker| **maker == hook.plugin)
                 || self.calls.chain(id).skip(1).any(|command| *command == *hook.command)
         };
         self.hooks.next(id, &call.command, is_its_own)
@@ -53,7 +51,9 @@ impl Router {
             };
         };
         let data: &RawValue = serde_json::from_slice(&held.data).unwrap_or(RawValue::NULL);
-        let (attempt, caller) = (to_json(&Attempt::new(&*call.command, data)), held.caller.clone());
+        // A hook works for the host, so it is not confined with the call that it checks.
+        let caller = held.caller.with_sandbox(hotplate_protocol::SandboxMode::Off);
+        let attempt = to_json(&Attempt::new(&*call.command, data));
         let absence = self.routes.get(&hook.command).is_none().then(|| self.why_no_hook(&hook.plugin));
         let hook_call = self.open_call(Origin::Hook(id), hook.command.clone(), Some(id));
         self.hooks.asked(id, index, hook_call);
@@ -61,7 +61,7 @@ impl Router {
         asked.unwrap_or_else(|error| self.finish_call(hook_call, Err(&error)));
     }
 
-    fn why_no_hook(&self, name: &str) -> Error {
+    pub(super) fn why_no_hook(&self, name: &str) -> Error {
         let problem = match self.plugins.get(name).map(|plugin| (plugin.manifest(), &plugin.info().error)) {
             Some((Some(_), _)) => format!("the plugin `{name}` has no hook"),
             Some((None, Some(error))) => error.clone(),
@@ -95,6 +95,25 @@ impl Router {
             Err(error) => no_ruling(&error),
         };
         self.finish_call(id, Err(&refusal));
+    }
+
+    /// Says where a call would act. That is its caller's directory, unless the command's plugin has a locator for it.
+    pub(super) fn locate(
+        &mut self,
+        asker: PluginRequest,
+        command: &str,
+        caller: &Caller,
+        data: &[u8],
+    ) -> Result<(), Error> {
+        let Some(locator) = self.routes.get(&locator_command(command)).map(|route| route.command.clone())
+        else {
+            self.answer(asker, Ok(&to_json(&caller.directory_str())));
+            return Ok(());
+        };
+        let call = self.open_call(Origin::plugin(asker), locator, None);
+        self.route_call(call, caller, data, false)
+            .unwrap_or_else(|error| self.finish_call(call, Err(&error)));
+        Ok(())
     }
 
     /// Lets a connection's calls go, up to the first that is still with a hook. None may overtake a `Subscribe` whose

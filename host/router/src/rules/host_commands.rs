@@ -1,8 +1,9 @@
 //! The commands that the host answers itself. A new one is a row of `COMMANDS`, and the function that the row names.
 
 use base64::Engine;
-use hotplate_protocol::access::{CreateToken, ListTokens, RevokeToken, TOKEN_VARIABLE, grant};
+use hotplate_protocol::access::{CreateToken, DropGrants, ListTokens, RevokeToken, TOKEN_VARIABLE, grant};
 use hotplate_protocol::host::*;
+use hotplate_protocol::job::{CancelPluginJob, FollowPluginJob, ListPluginJobs};
 use hotplate_protocol::{Caller, Command, Error, ErrorCode, decode, did_you_mean};
 use schemars::JsonSchema;
 
@@ -10,18 +11,26 @@ use super::router::{Router, host_is_stopping};
 use crate::base::{CallId, ClientId, ENTRY_COST, to_json};
 use crate::boundary::{Effect, Filter, LoadRequest, Permit, TokenRequest, hash_token};
 use crate::tables::calls::{CallState, Held, Lookup, LookupPurpose, Origin, Wait};
+use crate::tables::job_run::Interest;
 
 static COMMANDS: &[HostCommand] = &[
     HostCommand::of::<Authenticate>(authenticate).for_connections().for_any_token().skipping_hooks(),
     HostCommand::of::<Subscribe>(subscribe).for_connections().for_any_token(),
     HostCommand::of::<CancelRequest>(cancel_request).for_connections().for_any_token().skipping_hooks(),
+    HostCommand::of::<DropGrants>(drop_grants).for_connections().for_any_token().skipping_hooks().yielding(),
     HostCommand::of::<Describe>(describe).for_any_token(),
     HostCommand::of::<GetStatus>(get_status).skipping_hooks(),
     HostCommand::of::<ListPlugins>(list_plugins).skipping_hooks(),
     HostCommand::of::<ReloadPlugin>(reload_plugin).for_admins().skipping_hooks(),
     HostCommand::of::<TryPlugin>(try_plugin).for_admins().for_connections(),
     HostCommand::of::<AddPlugin>(add_plugin).for_admins(),
+    // Only someone who could replace the library by hand can stage one.
+    HostCommand::of::<AddStagedPlugin>(add_staged_plugin).for_admins().skipping_hooks().yielding(),
+    HostCommand::of::<RollBackPlugin>(roll_back_plugin).for_admins().yielding(),
     HostCommand::of::<RemovePlugin>(remove_plugin).for_admins(),
+    HostCommand::of::<ListPluginJobs>(list_jobs).yielding(),
+    HostCommand::of::<FollowPluginJob>(follow_job).yielding(),
+    HostCommand::of::<CancelPluginJob>(cancel_job).yielding(),
     HostCommand::of::<CreateToken>(create_token).for_admins(),
     HostCommand::of::<ListTokens>(list_tokens).for_admins(),
     HostCommand::of::<RevokeToken>(revoke_token).for_admins(),
@@ -58,6 +67,7 @@ struct HostCommand {
     is_for_connections: bool,
     is_for_any_token: bool,
     skips_hooks: bool,
+    yields: bool,
 }
 
 impl HostCommand {
@@ -74,6 +84,7 @@ impl HostCommand {
             is_for_connections: false,
             is_for_any_token: false,
             skips_hooks: false,
+            yields: false,
         }
     }
 
@@ -95,6 +106,11 @@ impl HostCommand {
     const fn skipping_hooks(self) -> Self {
         Self { skips_hooks: true, ..self }
     }
+
+    /// It came after the first release, so a plugin may have a command of this name already, and keeps it.
+    const fn yielding(self) -> Self {
+        Self { yields: true, ..self }
+    }
 }
 
 fn find(name: &str) -> Option<&'static HostCommand> {
@@ -103,6 +119,11 @@ fn find(name: &str) -> Option<&'static HostCommand> {
 
 pub fn is_host_command(name: &str) -> bool {
     find(name).is_some()
+}
+
+/// Whether no plugin may have a command of this name.
+pub(super) fn is_reserved(name: &str) -> bool {
+    find(name).is_some_and(|command| !command.yields)
 }
 
 /// Whether a command needs a connection that lasts.
@@ -150,15 +171,24 @@ impl Router {
         let hint = did_you_mean(command, known.chain(COMMANDS.iter().map(|command| command.name)));
         let mut problem = format!("there is no command `{command}`{hint}");
         // Their commands are unknown, so it may be one of theirs.
-        for info in
-            self.plugins.iter().filter(|plugin| plugin.manifest().is_none()).map(|plugin| plugin.info())
-        {
+        let unloaded = self.plugins.iter().filter(|plugin| plugin.manifest().is_none());
+        let broken: Vec<_> = unloaded
+            .map(|plugin| plugin.info())
+            .filter_map(|info| Some((&info.name, info.error.as_ref()?)))
+            .collect();
+        if broken.len() > 2 {
+            let names: Vec<_> = broken.iter().map(|(name, _)| name.as_str()).collect();
+            problem +=
+                &format!(" (these plugins are not loaded, and the log says why: {})", names.join(", "));
+        } else {
             problem.extend(
-                info.error
-                    .iter()
-                    .map(|error| format!(" (the plugin `{}` is not loaded: {error})", info.name)),
+                broken.iter().map(|(name, error)| format!(" (the plugin `{name}` is not loaded: {error})")),
             );
         }
+        problem.extend(
+            self.slow_launches()
+                .map(|info| format!(" (the plugin `{}` is still loading; see the log)", info.name)),
+        );
         Error::new(ErrorCode::UnknownCommand, problem)
     }
 }
@@ -175,6 +205,15 @@ fn authenticate(_: &mut Router, call: &Invocation<'_>) -> Outcome {
     {
         return Err(Error::new(ErrorCode::Conflict, "this connection has authenticated with another token"));
     }
+    answer(&())
+}
+
+fn drop_grants(router: &mut Router, call: &Invocation<'_>) -> Outcome {
+    let (DropGrants { except }, client) = (decode(call.data)?, call.connection()?);
+    // Not the call's own caller, which is from before any other that was sent with it.
+    let caller = router.clients.get(client).map_or(call.caller, |client| client.caller());
+    except.iter().try_for_each(|grant| caller.require(grant, "keeping it"))?;
+    router.clients.keep_only_grants(client, except);
     answer(&())
 }
 
@@ -212,7 +251,8 @@ fn cancel_request(router: &mut Router, call: &Invocation<'_>) -> Outcome {
 
 fn describe(router: &mut Router, call: &Invocation<'_>) -> Outcome {
     let mut all = router.describe();
-    all.commands.retain(|command| may_call(call.origin.permit(), &command.info.name));
+    all.commands
+        .retain(|command| may_call(router.permit_behind(&call.origin, call.caller), &command.info.name));
     answer(&all)
 }
 
@@ -234,7 +274,24 @@ fn get_status(router: &mut Router, call: &Invocation<'_>) -> Outcome {
 }
 
 fn list_plugins(router: &mut Router, _: &Invocation<'_>) -> Outcome {
-    answer(&router.plugins.list())
+    answer(&router.list_plugins())
+}
+
+fn list_jobs(router: &mut Router, call: &Invocation<'_>) -> Outcome {
+    answer(&router.summarise_jobs(call.caller))
+}
+
+fn follow_job(router: &mut Router, call: &Invocation<'_>) -> Outcome {
+    let job = router.job_at(&decode(call.data)?, &call.origin, call.caller)?;
+    router.watch_job(call.id, &job, Interest::ProgressAndOutcome);
+    Ok(None)
+}
+
+fn cancel_job(router: &mut Router, call: &Invocation<'_>) -> Outcome {
+    let job = router.job_at(&decode(call.data)?, &call.origin, call.caller)?;
+    router.watch_job(call.id, &job, Interest::End);
+    router.cancel_job(&job);
+    Ok(None)
 }
 
 fn reload_plugin(router: &mut Router, call: &Invocation<'_>) -> Outcome {
@@ -259,6 +316,18 @@ fn try_plugin(router: &mut Router, call: &Invocation<'_>) -> Outcome {
 fn add_plugin(router: &mut Router, call: &Invocation<'_>) -> Outcome {
     let AddPlugin { library, dry_run } = decode(call.data)?;
     ask_loader(router, call, LoadRequest::Add { library: from_base64(&library)?, dry_run })
+}
+
+fn add_staged_plugin(router: &mut Router, call: &Invocation<'_>) -> Outcome {
+    ask_loader(
+        router,
+        call,
+        LoadRequest::AddStaged { path: decode::<AddStagedPlugin>(call.data)?.path.into() },
+    )
+}
+
+fn roll_back_plugin(router: &mut Router, call: &Invocation<'_>) -> Outcome {
+    ask_loader(router, call, LoadRequest::RollBack { name: decode::<RollBackPlugin>(call.data)?.name })
 }
 
 fn remove_plugin(router: &mut Router, call: &Invocation<'_>) -> Outcome {

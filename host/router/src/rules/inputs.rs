@@ -21,7 +21,10 @@ impl Router {
 
             Input::Offer(offer) => self.receive_offer(*offer),
             Input::Launched(generation, isolation, outcome) => self.launched(generation, isolation, outcome),
-            Input::Booted if self.phase == HostPhase::Booting => self.phase = HostPhase::Serving,
+            Input::Booted if self.phase == HostPhase::Booting => {
+                self.phase = HostPhase::Serving;
+                self.warn_of_unmatched(None);
+            }
             Input::Booted => {}
             Input::Messages(generation, bytes) => self.receive_messages(generation, bytes),
             Input::LinkEnded(generation, how) => self.generation_died(generation, how),
@@ -37,6 +40,8 @@ impl Router {
             Input::Problem(concern, problem) => self.set_problem(concern, problem),
             Input::LogLinesDropped(count) => self.log_lines_dropped = count,
             Input::TimePassed => self.tick(),
+            Input::WallClock(since_1970) => self.timetable.set_wall_clock(now, since_1970),
+            Input::SkipAhead(time) => self.skip_ahead(time),
             Input::Stop => self.begin_stopping(),
             Input::ClosePlugins => self.close_plugins(),
             Input::CloseClients => self.clients.end_all_input(),

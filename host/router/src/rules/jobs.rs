@@ -2,15 +2,18 @@
 
 use std::time::Duration;
 
-use hotplate_protocol::link::{self, Delivery, JobHead, JobOwner, Kind, LostJob, MailHead};
-use hotplate_protocol::{Caller, Error, ErrorCode};
+use hotplate_protocol::link::{
+    self, Delivery, JobFailure, JobHead, JobKind, JobOwner, Kind, LostJob, MailHead, Post,
+};
+use hotplate_protocol::{Error, ErrorCode};
 
 use super::router::{HostPhase, Router};
 use crate::base::{CallId, GenerationId, JobId, PluginRequest, to_json};
 use crate::boundary::{JobName, StoreWork};
 use crate::tables::calls::Origin;
 use crate::tables::generations::Stage;
-use crate::tables::jobs::{Letter, Phase};
+use crate::tables::job_run::Interest;
+use crate::tables::jobs::{Audience, Letter, Phase, Sender};
 use crate::tables::plugins::not_running;
 use crate::tables::store_requests::StorePurpose;
 
@@ -29,12 +32,12 @@ fn why_not_here(name: &JobName, owner: Result<JobOwner, Error>) -> Error {
 }
 
 impl Router {
-    /// The full name of one of a generation's jobs, and whether its kind is shared among hosts.
+    /// The full name of one of a generation's jobs, and its kind.
     fn job_name(
         &self,
         generation: GenerationId,
         (kind, key): (String, String),
-    ) -> Result<(JobName, bool), Error> {
+    ) -> Result<(JobName, &JobKind), Error> {
         let declared = self.generations.get(generation).and_then(|generation| {
             Some((generation.plugin(), generation.manifest().jobs.iter().find(|job| job.name == kind)?))
         });
@@ -44,7 +47,16 @@ impl Router {
                 format_args!("the job `{kind}` is not declared; add it with `Plugin::job`"),
             )
         })?;
-        Ok((JobName { plugin: plugin.clone(), kind, key }, job.shared))
+        Ok((JobName { plugin: plugin.clone(), kind, key }, job))
+    }
+
+    /// A streaming job is open to whoever could have made the call that starts it. Any other was not written to be seen.
+    fn audience_of(&self, kind: &JobKind, sender: GenerationId, parent: Option<u64>) -> Audience {
+        let call = parent.and_then(|parent| self.calls.served(parent.into(), sender));
+        let route = call.and_then(|call| self.routes.get(&call.command));
+        let inherited = route.filter(|route| !route.is_internal && kind.progress.is_some());
+        let grant = kind.grant.clone().map(Some).or_else(|| inherited.map(|route| route.grant.clone()));
+        grant.map_or(Audience::Private, Audience::Holders)
     }
 
     pub(super) fn find_job(
@@ -52,7 +64,7 @@ impl Router {
         asker: PluginRequest,
         kind_and_key: (String, String),
     ) -> Result<(), Error> {
-        let (name, is_shared) = self.job_name(asker.generation, kind_and_key)?;
+        let (name, &JobKind { shared: is_shared, .. }) = self.job_name(asker.generation, kind_and_key)?;
         if self.jobs.get(&name).is_some_and(|job| job.phase() != Phase::Claiming) {
             self.answer(asker, Ok(&to_json(&JobOwner::ThisHost)));
         } else if is_shared {
@@ -64,16 +76,17 @@ impl Router {
         Ok(())
     }
 
+    /// With `follows`, the sender's call lasts as long as the run that it starts.
     pub(super) fn post(
         &mut self,
         sender: PluginRequest,
-        kind_and_key: (String, String),
-        delivery: Delivery,
-        wants_answer: bool,
-        caller: Caller,
+        post: Post,
+        follows: bool,
         body: &[u8],
     ) -> Result<(), Error> {
-        let (name, is_shared) = self.job_name(sender.generation, kind_and_key)?;
+        let Post { kind, key, delivery, answer: wants_answer, caller, parent } = post;
+        let (name, kind) = self.job_name(sender.generation, (kind, key))?;
+        let (is_shared, audience) = (kind.shared, self.audience_of(kind, sender.generation, parent));
         let is_new = match (self.jobs.get(&name), delivery) {
             (Some(_), Delivery::StartOnly) => {
                 return Err(Error::new(ErrorCode::Conflict, format_args!("{name} is already running")));
@@ -97,7 +110,12 @@ impl Router {
         };
         let is_starting =
             self.generations.get(sender.generation).is_some_and(|sender| sender.stage() == Stage::Starting);
-        let call = self.open_call(Origin::plugin(sender), "mail".into(), None);
+        let mut call = self.open_call(Origin::plugin(sender), "mail".into(), None);
+        if follows {
+            self.jobs.get_or_create(&name, is_shared);
+            self.watch_job(call, &name, Interest::ProgressAndOutcome);
+            call = self.ids.next();
+        }
         let job = self.jobs.get_or_create(&name, is_shared);
         // An `on_start` that waits for an answer cannot have its mail held back until it has ended.
         if is_starting && wants_answer {
@@ -107,7 +125,7 @@ impl Router {
             call,
             wants_answer,
             is_provisional: is_starting && !wants_answer,
-            caller,
+            sender: Sender { caller, audience },
             body: body.to_vec(),
         });
         match job.phase() {
@@ -147,8 +165,11 @@ impl Router {
             && let Some(generation) = self.generations.get_mut(generation)
         {
             job.send_letters(|letter| {
-                let head =
-                    MailHead { job: id.into(), caller: letter.caller.clone(), answer: letter.wants_answer };
+                let head = MailHead {
+                    job: id.into(),
+                    caller: letter.sender.caller.clone(),
+                    answer: letter.wants_answer,
+                };
                 generation
                     .outbox()
                     .push(|out| link::write(out, Kind::Mail, letter.call.into(), &head, &letter.body));
@@ -157,19 +178,22 @@ impl Router {
     }
 
     /// Where a job of a plugin starts, or `None` if it must wait. A plugin that has been removed still finishes its mail,
-    /// in the last generation that it had.
+    /// in the last generation that it had, until its grace is over.
     fn home_for_jobs(&self, name: &str) -> Result<Option<GenerationId>, Error> {
         let plugin = self.plugins.get(name).ok_or_else(|| not_running(name, None))?;
         if plugin.is_starting() {
             return Ok(None);
         }
         let last = plugin.manifest().is_none().then(|| self.generations.draining(name).pop()).flatten();
+        let last = last.filter(|&last| !self.is_past_grace(last));
         last.map_or_else(|| plugin.taker(), |last| Ok(Some(last)))
     }
 
     /// Runs a job that holds its key and is not running, or ends it if it has no mail or no home.
-    fn start_job(&mut self, name: &JobName) {
-        let Some(first) = self.jobs.get(name).and_then(|job| job.unread().front()) else {
+    pub(super) fn start_job(&mut self, name: &JobName) {
+        let is_called_off = self.is_stopping() || !self.timetable.has(name);
+        let job = self.jobs.get(name).filter(|job| !(job.is_scheduled() && is_called_off));
+        let Some(first) = job.and_then(|job| job.unread().front()) else {
             return self.end_job(name, &not_running(&name.plugin, None));
         };
         let home = match self.home_for_jobs(&name.plugin) {
@@ -181,12 +205,18 @@ impl Router {
                 if generation.manifest().jobs.iter().any(|kind| kind.name == name.kind) =>
             {
                 let id: JobId = self.ids.next();
-                let head =
-                    JobHead { kind: name.kind.clone(), key: name.key.clone(), caller: first.caller.clone() };
+                let head = JobHead {
+                    kind: name.kind.clone(),
+                    key: name.key.clone(),
+                    caller: first.sender.caller.clone(),
+                };
                 generation.outbox().push(|out| link::write(out, Kind::JobStart, id.into(), &head, b""));
                 generation.begin_job();
-                self.jobs.begin_run(name, home, id);
+                self.jobs.begin_run(name, home, id, self.now);
                 self.send_mail(name);
+                if self.jobs.get(name).is_some_and(|job| job.run().is_cancelled()) {
+                    self.signal_job(name, Kind::Cancel);
+                }
             }
             Some(_) => {
                 let problem = format!("the plugin `{}` no longer has a job `{}`", name.plugin, name.kind);
@@ -226,23 +256,30 @@ impl Router {
         }
     }
 
-    pub(super) fn job_returned(&mut self, generation: GenerationId, id: JobId) {
-        let Some((name, forfeited)) = self.jobs.end_run(generation, id) else { return };
+    pub(super) fn job_returned(
+        &mut self,
+        generation: GenerationId,
+        id: JobId,
+        outcome: Result<&[u8], JobFailure>,
+    ) {
+        let Some((name, run, forfeited)) = self.jobs.end_run(generation, id) else { return };
         self.generations.get_mut(generation).into_iter().for_each(|generation| generation.end_job());
+        if let Err(JobFailure { error, lost: true }) = &outcome {
+            self.report_lost(&name, error, 0);
+        }
         self.start_job(&name);
+        let outcome = outcome.map(|result| if result.is_empty() { b"null" } else { result });
+        self.tell_watchers(&run, outcome.as_deref().map_err(|failure| &failure.error));
         if let Some(letter) = forfeited {
             let unread = Error::new(ErrorCode::Failed, format_args!("{name} ended without reading its mail"));
-            self.finish_call(letter.call, Err(&unread));
+            self.finish_call(letter.call, Err(&outcome.err().map_or(unread, |failure| failure.error)));
         }
         self.close_if_drained(generation);
     }
 
     /// Ends the jobs of a generation that has gone.
     pub(super) fn lose_jobs_of(&mut self, gone: GenerationId, error: &Error) {
-        let lost = self
-            .jobs
-            .select(|_, job| matches!(job.phase(), Phase::Running { generation, .. } if generation == gone));
-        lost.iter().for_each(|name| self.end_job(name, error));
+        self.jobs.running_in(gone).iter().for_each(|name| self.end_job(name, error));
     }
 
     /// Frees a key, and fails the senders that are still waiting. If the job was running, or had mail whose senders
@@ -257,16 +294,20 @@ impl Router {
                 .unread()
                 .iter()
                 .any(|letter| !letter.wants_answer && self.calls.get(letter.call).is_none());
-        if is_lost
-            && job.phase() != Phase::Claiming
-            && let Some(plugin) = self.plugins.get_mut(&name.plugin)
-        {
-            let loss =
-                LostJob::new(name.kind.clone(), name.key.clone(), error.message.clone(), job.unread().len());
-            plugin.add_losses([(loss, 0)]);
-            self.report_losses(&name.plugin);
+        if is_lost && job.phase() != Phase::Claiming && !job.is_scheduled() {
+            self.report_lost(name, error, job.unread().len());
         }
+        let cancelled = Error::new(ErrorCode::Cancelled, error);
+        self.tell_watchers(job.run(), Err(if job.run().is_cancelled() { &cancelled } else { error }));
         job.unread().iter().for_each(|letter| self.finish_call(letter.call, Err(error)));
+    }
+
+    fn report_lost(&mut self, name: &JobName, error: &Error, unread: usize) {
+        let loss = LostJob::new(name.kind.clone(), name.key.clone(), error.message.clone(), unread);
+        if let Some(plugin) = self.plugins.get_mut(&name.plugin) {
+            plugin.add_losses([(loss, 0)]);
+        }
+        self.report_losses(&name.plugin);
     }
 
     fn release_key(&mut self, name: JobName) {

@@ -43,6 +43,7 @@ impl Router {
                     if unload {
                         self.unload(plugin);
                     }
+                    self.note_removed_code(plugin);
                     self.report(plugin, offers, is_up_to_date, refusal);
                 }
                 None if supervisor.is_empty() => _ = self.supervisors.remove(plugin),
@@ -60,7 +61,7 @@ impl Router {
         let report = Report {
             is_up_to_date,
             refusal,
-            info: self.plugins.get(plugin).map(|plugin| plugin.info().clone()),
+            info: self.plugins.get(plugin).map(|plugin| self.as_shown(plugin.info().clone())),
         };
         self.effects
             .extend(offers.into_iter().map(|offer| Effect::Reported(offer, Box::new(report.clone()))));
@@ -115,7 +116,8 @@ impl Router {
                 .get_or_create(&PluginInfo { state: PluginState::Unloaded, ..info.clone() })
                 .set_starting(Some(id));
         }
-        self.generations.insert(id, Generation::new(info, handshake, self.now, self.ring.latest()));
+        self.generations
+            .insert(id, Generation::new(info, handshake, build.place(), self.now, self.ring.latest()));
         if !must_start_first {
             self.take_over(id, &build);
         }
@@ -153,6 +155,7 @@ impl Router {
             return;
         };
         generation.mark_started();
+        let reports_start = generation.reports_start();
         let (stage, plugin, manifest) =
             (generation.stage(), generation.plugin().clone(), generation.manifest().clone());
         match (stage, self.attempt_of(id)) {
@@ -162,6 +165,9 @@ impl Router {
                 Err(conflict) => self.refuse_starting(id, &conflict, false),
             },
             (Stage::Current, _) => {
+                if reports_start {
+                    self.tell_trial_of_load(&plugin, None);
+                }
                 self.supervisors.get_mut(&plugin).into_iter().for_each(|supervisor| supervisor.started(id));
                 self.defer(Deferred::Supervise(plugin));
             }

@@ -6,14 +6,15 @@ use hotplate_protocol::link::Manifest;
 use hotplate_protocol::{Error, ErrorCode};
 
 use super::events::is_own_event;
-use super::host_commands::is_host_command;
+use super::host_commands::is_reserved;
 use crate::boundary::Filter;
+use crate::tables::timetable::problem_with;
 
 /// Refuses a manifest that contradicts itself or the host.
 pub fn check_manifest(manifest: &Manifest) -> Result<(), Error> {
     let mut seen = BTreeSet::new();
     let command_problem = manifest.commands.iter().find_map(|command| match &*command.name {
-        name if is_host_command(name) => Some(format!("the command `{name}` belongs to the host")),
+        name if is_reserved(name) => Some(format!("the command `{name}` belongs to the host")),
         name if !seen.insert(name) => Some(format!("it declares the command `{name}` twice")),
         name => misnamed(name, "a command"),
     });
@@ -22,7 +23,14 @@ pub fn check_manifest(manifest: &Manifest) -> Result<(), Error> {
         name => misnamed(name, "an event"),
     });
     let glob_problem = Filter::check_globs("subscriptions", &manifest.subscriptions).err();
-    let problem = command_problem.or(event_problem).or(glob_problem.map(|error| error.message));
+    let schedule_problem = manifest.schedules.iter().find_map(|schedule| {
+        problem_with(&schedule.when).map(|problem| format!("the schedule `{}`: {problem}", schedule.name))
+    });
+    let stray_locator = manifest.locators.iter().find(|command| !seen.contains(command.as_str()));
+    let problem = (command_problem.or(event_problem).or(glob_problem.map(|error| error.message)))
+        .or(schedule_problem)
+        .or(stray_locator
+            .map(|command| format!("`Plugin::locate` names `{command}`, which is not its command")));
     problem.map_or(Ok(()), |problem| Err(Error::new(ErrorCode::Failed, problem)))
 }
 

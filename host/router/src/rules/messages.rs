@@ -49,6 +49,7 @@ impl Router {
             Kind::Progress if self.calls.served(id.into(), from).is_some() => {
                 self.forward_progress(id.into(), message)
             }
+            Kind::Progress => self.job_progressed(from, id.into(), message),
             Kind::Call => self.receive_call(request, message.parse_head()?, body),
             Kind::Request => {
                 // A request that this host cannot read comes from a newer SDK.
@@ -73,7 +74,10 @@ impl Router {
                 self.publish_for(&manifest, message.parse_head()?, body);
             }
             Kind::MailRead => self.mail_read(from, id.into()),
-            Kind::JobEnd => self.job_returned(from, id.into()),
+            Kind::JobEnd if message.head.is_empty() => self.job_returned(from, id.into(), Ok(body)),
+            Kind::JobEnd => self.job_returned(from, id.into(), Err(message.parse_head()?)),
+            Kind::Blocked => self.blocked(from, message.parse_head()?),
+            Kind::Crashed => self.generation_died(from, &message.parse_head::<Error>()?.message),
             Kind::JobLost => generation.loss_handled(),
             Kind::Pong => generation.pong(),
             Kind::Retire => {
@@ -128,7 +132,10 @@ impl Router {
                 self.deferred.push_back(Deferred::DrainQueue(generation.plugin().clone()));
             }
             Lane::Progress => match generation.call_made(from.id) {
-                Some(call) => self.credit_progress(call, bytes),
+                Some(call) => {
+                    self.calls.repay_progress(call, bytes);
+                    self.credit_progress(call, bytes);
+                }
                 None => self.children.credit(from, bytes),
             },
             Lane::Events => self.credit_feed(from.generation, from.id, bytes),
@@ -142,9 +149,9 @@ impl Router {
             Request::Get { space, key } => self.run_storage(asker, space, Operation::Get(key)),
             Request::Scan { space, scan } => self.run_storage(asker, space, Operation::Scan(scan)),
             Request::Commit { space } => self.run_storage(asker, space, Operation::Commit(body.to_vec())),
-            Request::Post { kind, key, delivery, answer, caller } => {
-                self.post(asker, (kind, key), delivery, answer, caller, body)
-            }
+            Request::Post(post) => self.post(asker, post, false, body),
+            Request::Run(post) => self.post(asker, post, true, body),
+            Request::Locate { command, caller } => self.locate(asker, &command, &caller, body),
             Request::FindJob { kind, key } => self.find_job(asker, (kind, key)),
             Request::Spawn(spawn) => self.spawn_child(asker, spawn),
             Request::Input { child } => {

@@ -21,6 +21,7 @@ use crate::tables::routes::Routes;
 use crate::tables::store_requests::StoreRequests;
 use crate::tables::supervisor::Supervisor;
 use crate::tables::tallies::Tallies;
+use crate::tables::timetable::Timetable;
 use crate::tables::tokens::Tokens;
 use crate::tables::trials::Trials;
 
@@ -64,6 +65,7 @@ pub struct Router {
     pub(super) supervisors: BTreeMap<Arc<str>, Supervisor>,
     pub(super) trials: Trials,
     pub(super) jobs: Jobs,
+    pub(super) timetable: Timetable,
     pub(super) children: Children,
     pub(super) memories: FxHashMap<Arc<str>, Memory>,
     pub(super) store_requests: StoreRequests,
@@ -103,6 +105,7 @@ impl Router {
             supervisors: BTreeMap::new(),
             trials: Trials::default(),
             jobs: Jobs::default(),
+            timetable: Timetable::default(),
             children: Children::default(),
             memories: FxHashMap::default(),
             store_requests: StoreRequests::default(),

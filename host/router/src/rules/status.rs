@@ -1,15 +1,20 @@
 //! What the router says of itself.
 
-use hotplate_protocol::host::{Description, JobInfo, Owned, PluginInfo, Status};
+use std::time::Duration;
+
+use hotplate_protocol::host::{Description, Isolation, JobInfo, Owned, PluginInfo, PluginState, Status};
 
 use super::events::describe_own_events;
 use super::host_commands::describe_all;
-use super::router::Router;
+use super::router::{Router, host_is_stopping};
 use crate::base::GenerationId;
 use crate::boundary::{Concern, Occupancy, Tally};
-use crate::tables::generations::Stage;
+use crate::tables::generations::{Generation, Stage};
 use crate::tables::jobs::Phase;
 use crate::tables::plugins::Plugin;
+
+/// A start that takes less is part of any load, and a script that has just begun one should not see it.
+const SLOW_START: Duration = Duration::from_millis(500);
 
 fn owned<T>(plugin: Option<&String>, items: impl IntoIterator<Item = T>) -> impl Iterator<Item = Owned<T>> {
     items.into_iter().map(move |info| Owned { plugin: plugin.cloned(), info })
@@ -18,7 +23,8 @@ fn owned<T>(plugin: Option<&String>, items: impl IntoIterator<Item = T>) -> impl
 impl Router {
     pub fn describe(&self) -> Description {
         let mut all = Description {
-            commands: owned(None, describe_all()).collect(),
+            commands: owned(None, describe_all().filter(|command| self.routes.get(&command.name).is_none()))
+                .collect(),
             events: owned(None, describe_own_events()).collect(),
         };
         for manifest in self.plugins.iter().filter_map(|plugin| plugin.manifest()) {
@@ -40,11 +46,11 @@ impl Router {
             workspace: identity.caller.directory_str().to_owned(),
             data_dir: identity.data_dir.clone(),
             config_problem: self.problem(Concern::Configuration).map(Into::into),
-            problems: others.map(|(_, problem)| problem.clone()).collect(),
+            problems: others.map(|(_, problem)| problem.clone()).chain(self.missing_hooks()).collect(),
             log_lines_dropped: self.log_lines_dropped,
             listeners: identity.listeners.clone(),
             clients: self.clients.connected(),
-            plugins: self.plugins.list(),
+            plugins: self.list_plugins(),
             draining: self.list_draining(),
             jobs: self.list_jobs(),
             calls_in_flight: self.calls.len(),
@@ -52,6 +58,68 @@ impl Router {
             seq: self.ring.latest(),
             disconnects: self.clients.disconnects(),
         }
+    }
+
+    pub(super) fn list_plugins(&self) -> Vec<PluginInfo> {
+        let mut infos: Vec<_> = self.plugins.list().into_iter().map(|info| self.as_shown(info)).collect();
+        for slow in self.slow_launches() {
+            infos.retain(|info| info.name != slow.name);
+            infos.insert(infos.partition_point(|info| info.name < slow.name), slow);
+        }
+        infos
+    }
+
+    /// Plugins that have nothing serving and are long in saying what they are, as while their packages are installed.
+    pub(super) fn slow_launches(&self) -> impl Iterator<Item = PluginInfo> {
+        self.supervisors.iter().filter_map(|(plugin, supervisor)| {
+            let attempt = supervisor.attempt().filter(|attempt| attempt.began + SLOW_START <= self.now)?;
+            let is_unknown = !self.is_loaded(plugin) && self.generations.get(attempt.generation).is_none();
+            (is_unknown && !attempt.is_restart).then(|| PluginInfo {
+                name: plugin.to_string(),
+                version: String::new(),
+                generation: 0,
+                state: PluginState::Starting,
+                isolation: Isolation::Worker,
+                pid: None,
+                source: attempt.build.source.clone(),
+                error: None,
+            })
+        })
+    }
+
+    /// A plugin is not called active while its calls are waiting for an `on_start`.
+    pub(super) fn as_shown(&self, info: PluginInfo) -> PluginInfo {
+        let holds_it_up = |(_, generation): (_, &Generation)| {
+            (**generation.plugin() == *info.name && generation.stage() != Stage::Draining)
+                && (generation.reports_start() && !generation.has_started())
+                && generation.age(self.now) >= SLOW_START
+        };
+        let is_starting = info.state == PluginState::Active && self.generations.iter().any(holds_it_up);
+        if is_starting { PluginInfo { state: PluginState::Starting, ..info } } else { info }
+    }
+
+    fn missing_hooks(&self) -> impl Iterator<Item = String> {
+        let has_hook = |plugin: &str| {
+            self.plugins.get(plugin).and_then(Plugin::manifest).is_some_and(|manifest| manifest.hook)
+        };
+        self.identity.hooks.iter().filter(move |hook| !has_hook(&hook.plugin)).map(|hook| {
+            format!(
+                "the commands that `{}` hooks are refused: {}",
+                hook.plugin,
+                self.why_no_hook(&hook.plugin)
+            )
+        })
+    }
+
+    /// Why some calls cannot be served now.
+    pub fn ill_health(&self) -> Option<String> {
+        if self.is_stopping() {
+            return Some(host_is_stopping().message);
+        }
+        let unwell = self.list_plugins().into_iter().find(|info| info.state != PluginState::Active);
+        let unwell =
+            unwell.map(|info| format!("the plugin `{}` cannot serve; see `hotplate plugin list`", info.name));
+        self.problem(Concern::Store).map(String::from).or(unwell).or_else(|| self.missing_hooks().next())
     }
 
     fn list_draining(&self) -> Vec<PluginInfo> {
@@ -119,6 +187,7 @@ impl Router {
             generations: self.generations.iter().count(),
             plugins: self.supervisors.len() + self.plugins.iter().filter(is_busy).count(),
             jobs: self.jobs.entries(),
+            schedules: self.timetable.len(),
             children: self.children.len(),
             store_requests: self.store_requests.len(),
             others: self.hooks.entries() + self.tokens.waiting() + self.trials.len() + self.clients.indexed(),

@@ -34,6 +34,7 @@ impl Router {
         for (name, plugin) in self.plugins.names().iter().zip(self.plugins.iter_mut()) {
             plugin.close();
             self.routes.remove(name);
+            self.timetable.replace(name, &[], self.now);
         }
         self.generations.select(|_| true).into_iter().for_each(|id| self.remove_generation(id, &stopped));
         self.plugins.names().iter().for_each(|plugin| self.start_waiting_jobs(plugin));

@@ -5,7 +5,7 @@ use hotplate_protocol::link::{JobOwner, Manifest, Space};
 
 use super::router::Router;
 use crate::base::{Charge, PluginRequest, StoreId, to_json};
-use crate::boundary::{Done, Effect, Operation, StoreWork, Stored};
+use crate::boundary::{Done, Effect, Operation, StoreWork, Stored, in_first_form};
 use crate::tables::memory::Memory;
 use crate::tables::store_requests::StorePurpose;
 
@@ -61,7 +61,7 @@ impl Router {
             events
                 .into_iter()
                 .for_each(|(head, payload)| self.publish_for(manifest, head, payload.get().as_bytes()));
-            reply
+            if manifest.forms { reply } else { in_first_form(reply) }
         });
         self.answer(asker, reply.as_deref());
     }

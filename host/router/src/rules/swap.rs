@@ -32,7 +32,10 @@ impl Router {
         };
         supervisor.took_over(generation.has_started());
         self.routes.replace(generation.manifest(), self.identity.limits.call_timeout);
+        self.timetable.replace(&plugin, &generation.manifest().schedules, self.now);
         let entry = self.plugins.get_or_create(generation.info());
+        let (before, may_yet_fail) =
+            (entry.manifest().cloned(), generation.reports_start() && !generation.has_started());
         generation.take_over(entry.info().generation + 1);
         let error = supervisor.refusal_of_best().map(|refusal| refusal.message.clone());
         let info = PluginInfo { error, ..generation.info().clone() };
@@ -42,7 +45,13 @@ impl Router {
         self.end_provisional_mail(&plugin, true);
         self.resume_waiting(&plugin);
         self.publish_own(PLUGIN_LOADED, &plugin, &info);
-        self.tell_trial(&plugin, || TrialNews::Loaded(info));
+        if !may_yet_fail {
+            self.tell_trial_of_load(&plugin, before.as_deref());
+        }
+        self.warn_of_unmatched(Some(&plugin));
+        for old in self.generations.draining(&plugin) {
+            self.generations.get_mut(old).into_iter().for_each(|old| old.mark_overtaken(self.now));
+        }
         self.retry_conflicts();
         self.defer(Deferred::Supervise(plugin));
     }
@@ -64,16 +73,18 @@ impl Router {
         self.defer(Deferred::DrainQueue(plugin.clone()));
     }
 
-    /// Removes a plugin's commands. What it is running still finishes.
+    /// Removes a plugin's commands and schedules. Its calls still finish, and its jobs get a grace.
     pub(super) fn unload(&mut self, name: &Arc<str>) {
         self.retire_current(name);
         self.routes.remove(name);
+        self.timetable.replace(name, &[], self.now);
         let Some(plugin) = self.plugins.get_mut(name) else { return };
         if plugin.unload() {
             let info = plugin.info().clone();
             tracing::info!(plugin = &**name, "unloaded");
             self.publish_own(PLUGIN_UNLOADED, name, &info);
         }
+        self.note_removed_code(name);
         self.resume_waiting(name);
         self.retry_conflicts();
     }
@@ -150,6 +161,7 @@ impl Router {
     pub(super) fn remove_generation(&mut self, id: GenerationId, error: &Error) {
         let Some(mut generation) = self.generations.remove(id) else { return };
         self.effects.push(Effect::CloseLink(id));
+        self.old_code_ended(&generation);
         if let Some(plugin) = self.plugins.get_mut(generation.plugin()) {
             plugin.add_losses(generation.take_losses());
             if generation.holds_events() {

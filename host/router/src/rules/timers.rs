@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use hotplate_protocol::link::{Blocked, Level, Log};
 use hotplate_protocol::{Error, ErrorCode};
 use humantime::format_duration;
 
@@ -17,6 +18,11 @@ use crate::tables::supervisor::Supervisor;
 const UNREPORTED_START: Duration = Duration::from_millis(500);
 /// A handler that keeps using the host gets this many times the limit of one that does not.
 const PATIENCE_WITH_THE_BUSY: u32 = 30;
+const REMEDY: &str = "work that blocks belongs in `blocking_command`, or in tokio's `spawn_blocking`";
+
+fn remedy_for(blocker: Option<&Blocked>) -> &str {
+    blocker.and_then(|blocker| blocker.remedy.as_deref()).unwrap_or(REMEDY)
+}
 
 impl Router {
     /// Asks to be woken when something is next due. An idle host asks for nothing.
@@ -39,6 +45,7 @@ impl Router {
         let restarts = self.supervisors.values().filter_map(|supervisor| supervisor.restart_at());
         restarts
             .chain(self.clients.next_cut())
+            .chain(self.next_look_at_schedules())
             .chain(self.jobs.has_unreleased().then_some(self.next_release_retry))
             .min()
     }
@@ -51,6 +58,8 @@ impl Router {
             .for_each(|(call, allowed)| self.time_out_call(call, allowed));
         self.clients.cut_dismissed(self.now);
         self.retry_releases();
+        self.enforce_cancels();
+        self.start_due_jobs();
         if self.phase != HostPhase::Booting {
             self.generations.select(Generation::needs_watching).into_iter().for_each(|id| self.watch(id));
         }
@@ -67,9 +76,7 @@ impl Router {
         if generation.tick(self.plugins.get(generation.plugin()).is_some_and(|plugin| plugin.has_queue()))
             > limit
         {
-            let how =
-                format!("kept its thread busy for {} (limits.plugin_unresponsive)", format_duration(limit));
-            return self.generation_died(id, &how);
+            return self.generation_died(id, &self.how_it_is_stuck(id));
         }
         let is_starting = !generation.has_started()
             && (generation.reports_start() || generation.stage() != Stage::Draining);
@@ -77,6 +84,7 @@ impl Router {
             self.watch_start(id);
         } else if generation.stage() == Stage::Draining && generation.has_work() {
             generation.restart_wait();
+            self.watch_old_code(id);
         } else if generation.stage() == Stage::Draining {
             // Calls have time-outs and jobs may last, but a handler of an event must not keep its generation for ever.
             let limit = self.limits().call_timeout.max(limit);
@@ -87,6 +95,31 @@ impl Router {
                 );
             }
         }
+    }
+
+    pub(super) fn blocked(&mut self, id: GenerationId, blocker: Blocked) {
+        let Some(generation) = self.generations.get_mut(id) else { return };
+        let (handler, remedy) = (&blocker.handler, remedy_for(Some(&blocker)));
+        let message =
+            format!("{handler} is blocking the plugin's thread, so nothing else of it can run; {remedy}");
+        let plugin = generation.plugin().clone();
+        generation.blocked_by(blocker);
+        self.plugin_logged(&plugin, Log { level: Level::Warn, message });
+    }
+
+    /// An older SDK does not say which handler is to blame.
+    fn how_it_is_stuck(&self, id: GenerationId) -> String {
+        let limit = format_duration(self.limits().plugin_unresponsive);
+        let blocker = self.generations.get(id).and_then(Generation::blocker);
+        let culprit = match (blocker, self.work_of(id)) {
+            (Some(Blocked { handler, .. }), _) => format!(", in {handler}"),
+            (None, work) if work.is_empty() => String::new(),
+            (None, work) => format!(", while it had {}", work.join(", ")),
+        };
+        format!(
+            "kept its thread busy for {limit} (limits.plugin_unresponsive){culprit}; {}",
+            remedy_for(blocker)
+        )
     }
 
     /// How the handler that a generation is in has taken too long, if it has. It is not idle while it waits for a child or

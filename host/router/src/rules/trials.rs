@@ -1,7 +1,9 @@
 //! Libraries that a connection has loaded with `TryPlugin`, for as long as that call lasts.
 
+use std::collections::BTreeSet;
+
 use hotplate_protocol::host::TrialNews;
-use hotplate_protocol::link::{Level, Log};
+use hotplate_protocol::link::{Level, Log, Manifest};
 use hotplate_protocol::{Error, ErrorCode};
 
 use super::router::Router;
@@ -58,6 +60,25 @@ impl Router {
     pub(super) fn tell_trial(&mut self, plugin: &str, news: impl FnOnce() -> TrialNews) {
         if let Some(call) = self.trials.call_for(plugin) {
             self.report_progress(call, &to_json(&news()));
+        }
+    }
+
+    /// `before` is the manifest of the build that has been replaced.
+    pub(super) fn tell_trial_of_load(&mut self, name: &str, before: Option<&Manifest>) {
+        let Some(plugin) = self.trials.call_for(name).and(self.plugins.get(name)) else { return };
+        let names = |manifest: Option<&Manifest>| -> BTreeSet<String> {
+            manifest
+                .into_iter()
+                .flat_map(|manifest| &manifest.commands)
+                .map(|info| info.name.clone())
+                .collect()
+        };
+        let (info, before, after) =
+            (plugin.info().clone(), names(before), names(plugin.manifest().map(|now| &**now)));
+        self.tell_trial(name, || TrialNews::Loaded(info));
+        if before != after {
+            let [added, removed] = [&after - &before, &before - &after].map(Vec::from_iter);
+            self.tell_trial(name, || TrialNews::Commands { plugin: name.to_owned(), added, removed });
         }
     }
 

@@ -10,7 +10,7 @@ use hotplate_protocol::request::RequestId;
 use rustc_hash::FxHashMap;
 
 use crate::base::{CallId, Charge, ClientId, ENTRY_COST, GenerationId, PluginRequest, Time};
-use crate::boundary::Permit;
+use crate::boundary::{JobName, Permit};
 
 /// Who gets a call's outcome.
 #[derive(Clone)]
@@ -90,6 +90,8 @@ pub enum CallState {
     Held(Box<Held>),
     /// A `TryPlugin`, which lasts until it is ended or replaced.
     Trial,
+    /// It ends when the run of that job does.
+    Watching(Box<JobName>),
     /// That generation owes it an outcome, and holds this many bytes for it.
     Serving {
         generation: GenerationId,
@@ -107,7 +109,8 @@ pub struct Call {
     pub opened: Time,
     /// When it times out, and how long it was given.
     deadline: Option<(Time, Duration)>,
-    /// Progress that has been passed to a client, and for which the callee has had no credit yet.
+    /// Progress that has been passed to a client, and for which the callee has had no credit yet. For a plugin that
+    /// follows a job, the progress that it has not taken yet.
     progress_owed: usize,
 }
 
@@ -183,8 +186,16 @@ impl Calls {
         }
     }
 
-    pub fn owe_progress(&mut self, id: CallId, bytes: usize) {
-        self.0.entry(id).and_modify(|call| call.progress_owed += bytes);
+    /// Returns how much is now owed.
+    pub fn owe_progress(&mut self, id: CallId, bytes: usize) -> usize {
+        self.0.get_mut(&id).map_or(0, |call| {
+            call.progress_owed += bytes;
+            call.progress_owed
+        })
+    }
+
+    pub fn repay_progress(&mut self, id: CallId, bytes: usize) {
+        self.0.entry(id).and_modify(|call| call.progress_owed = call.progress_owed.saturating_sub(bytes));
     }
 
     /// The credit that the callee is due, once that is worth a message.

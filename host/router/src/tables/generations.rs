@@ -6,14 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hotplate_protocol::host::{PluginInfo, PluginState};
-use hotplate_protocol::link::{self, CallHead, Consumed, Kind, Lane, LostJob, Manifest, WINDOW};
+use hotplate_protocol::link::{self, Blocked, CallHead, Consumed, Kind, Lane, LostJob, Manifest, WINDOW};
 use hotplate_protocol::{Caller, Error, ErrorCode};
 use rustc_hash::FxHashMap;
 
 use super::feed::Feed;
 use super::link_outbox::LinkOutbox;
 use crate::base::{Budget, CallId, Charge, ExchangeId, GenerationId, TICK, Time, to_json};
-use crate::boundary::Handshake;
+use crate::boundary::{Handshake, Place};
 
 const BETWEEN_PINGS: Duration = Duration::from_millis(500);
 /// Past this, handling that lost job is taken to be what crashes the plugin, and it is not offered again.
@@ -40,8 +40,15 @@ pub struct Generation {
     /// The latest event when it was launched, which is where a plugin's first subscription begins.
     first_seq: u64,
     reports_start: bool,
+    keeps_to_sandbox: bool,
     has_started: bool,
     has_answered: bool,
+    place: Place,
+    /// When the user took away the place that its code came from.
+    removed_at: Option<Time>,
+    /// When it was last overtaken by a newer generation, until its developer has been told that it runs on.
+    overtaken_at: Option<Time>,
+    was_told_of: bool,
 
     outbox: LinkOutbox,
     /// The latest call's command and caller, and their JSON. Calls mostly come in runs that share it.
@@ -63,6 +70,10 @@ pub struct Generation {
     holds_events: bool,
 
     is_pinged: bool,
+    /// The answer to the ping that is out may be from before a cancel.
+    must_ping_again: bool,
+    /// The handler that it has said is keeping its thread, until it answers a ping.
+    blocker: Option<Blocked>,
     /// These are counted in ticks, so that a host that was itself suspended blames no plugin.
     since_pong: Duration,
     /// How long the handler that the host is waiting for has taken, and how long since that last used the host.
@@ -72,7 +83,7 @@ pub struct Generation {
 
 impl Generation {
     /// It is told to run its `on_start`.
-    pub fn new(info: PluginInfo, handshake: Handshake, now: Time, first_seq: u64) -> Self {
+    pub fn new(info: PluginInfo, handshake: Handshake, place: Place, now: Time, first_seq: u64) -> Self {
         let mut outbox = LinkOutbox::default();
         outbox.signal(Kind::Activate, 0u64);
         Self {
@@ -83,8 +94,13 @@ impl Generation {
             launched: now,
             first_seq,
             reports_start: handshake.reports_start,
+            keeps_to_sandbox: handshake.keeps_to_sandbox,
             has_started: false,
             has_answered: false,
+            place,
+            removed_at: None,
+            overtaken_at: None,
+            was_told_of: false,
             outbox,
             last_head: None,
             calls_unacknowledged: 0,
@@ -99,6 +115,8 @@ impl Generation {
             awaited_echo: None,
             holds_events: false,
             is_pinged: false,
+            must_ping_again: false,
+            blocker: None,
             since_pong: Duration::ZERO,
             awaited_for: Duration::ZERO,
             inactive_for: Duration::ZERO,
@@ -137,6 +155,10 @@ impl Generation {
 
     pub fn reports_start(&self) -> bool {
         self.reports_start
+    }
+
+    pub fn keeps_to_sandbox(&self) -> bool {
+        self.keeps_to_sandbox
     }
 
     /// Whether its `on_start` is known to have succeeded.
@@ -193,6 +215,43 @@ impl Generation {
 
     pub fn has_drained(&self) -> bool {
         self.stage == Stage::Draining && self.is_idle()
+    }
+
+    // Whether its code is still wanted.
+
+    pub fn place(&self) -> &Place {
+        &self.place
+    }
+
+    pub fn set_place(&mut self, place: Place) {
+        self.place = place;
+    }
+
+    pub fn removed_at(&self) -> Option<Time> {
+        self.removed_at
+    }
+
+    pub fn mark_removed(&mut self, now: Time) {
+        self.removed_at.get_or_insert(now);
+    }
+
+    pub fn unmark_removed(&mut self) {
+        self.removed_at = None;
+    }
+
+    pub fn mark_overtaken(&mut self, now: Time) {
+        self.overtaken_at = Some(now);
+    }
+
+    /// True once for each time that it was overtaken, `delay` later.
+    pub fn take_reminder(&mut self, now: Time, delay: Duration) -> bool {
+        let is_due = self.overtaken_at.take_if(|overtaken| now - *overtaken >= delay).is_some();
+        self.was_told_of |= is_due;
+        is_due
+    }
+
+    pub fn was_told_of(&self) -> bool {
+        self.was_told_of
     }
 
     // What it serves.
@@ -334,7 +393,27 @@ impl Generation {
     }
 
     pub fn pong(&mut self) {
-        (self.is_pinged, self.since_pong) = (false, Duration::ZERO);
+        (self.is_pinged, self.since_pong, self.blocker) = (false, Duration::ZERO, None);
+        if std::mem::take(&mut self.must_ping_again) {
+            self.ping();
+        }
+    }
+
+    /// A handler that spins cannot be cancelled, and would otherwise go unwatched from here on.
+    pub fn cancel_call(&mut self, call: CallId) {
+        self.outbox().signal(Kind::Cancel, call);
+        self.must_ping_again = self.is_pinged;
+        self.ping();
+    }
+
+    pub fn blocker(&self) -> Option<&Blocked> {
+        self.blocker.as_ref()
+    }
+
+    /// It is pinged, so that this is forgotten when it is free again, and it is ended if it never is.
+    pub fn blocked_by(&mut self, handler: Blocked) {
+        self.ping();
+        self.blocker = Some(handler);
     }
 
     /// Counts a tick, pings if that is due and anything waits for it, and returns for how long a ping has gone unanswered.
@@ -448,8 +527,9 @@ mod tests {
     fn generation() -> Generation {
         let info =
             r#"{"name":"a","version":"","generation":0,"state":"active","isolation":"worker","source":""}"#;
-        let handshake = Handshake { manifest: Manifest::default(), pid: 1, reports_start: true };
-        Generation::new(serde_json::from_str(info).unwrap(), handshake, Time::default(), 0)
+        let handshake =
+            Handshake { manifest: Manifest::default(), pid: 1, reports_start: true, keeps_to_sandbox: true };
+        Generation::new(serde_json::from_str(info).unwrap(), handshake, Place::Trial, Time::default(), 0)
     }
 
     #[test]

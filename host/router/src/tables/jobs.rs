@@ -5,17 +5,35 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use hotplate_protocol::Caller;
 use rustc_hash::FxHashMap;
 
-use crate::base::{CallId, ENTRY_COST, GenerationId, JobId};
+use super::job_run::Run;
+use crate::base::{CallId, ENTRY_COST, GenerationId, JobId, Time};
 use crate::boundary::JobName;
 
 pub struct Letter {
-    /// The sender's call, which ends when the letter is queued or, with `wants_answer`, answered.
+    /// The sender's call, which ends when the letter is queued or, with `wants_answer`, answered. If nobody waits for
+    /// either, no call has this id.
     pub call: CallId,
     pub wants_answer: bool,
     /// It is from a generation that has not taken over yet, and is delivered only if that does.
     pub is_provisional: bool,
-    pub caller: Caller,
+    pub sender: Sender,
     pub body: Vec<u8>,
+}
+
+/// A run belongs to the sender of the letter that starts it.
+#[derive(Clone)]
+pub struct Sender {
+    pub caller: Caller,
+    pub audience: Audience,
+}
+
+/// Who may see, follow and cancel a run, among those who may enter its directory.
+#[derive(Clone)]
+pub enum Audience {
+    /// Administrators, and whomever its plugin's own commands let.
+    Private,
+    /// Those who have this grant, if there is one, also when they ask through its plugin.
+    Holders(Option<String>),
 }
 
 impl Letter {
@@ -39,17 +57,43 @@ pub enum Phase {
 pub struct Job {
     phase: Phase,
     is_shared: bool,
+    /// The host starts it, for a schedule.
+    is_scheduled: bool,
     /// Kept until read, because a job that ends leaves the rest to its successor.
     unread: VecDeque<Letter>,
     unread_bytes: usize,
     /// How many of `unread` the running job has been sent.
     sent: usize,
     has_read: bool,
+    /// Of the running job.
+    starter: Option<Sender>,
+    /// The one that is running, or else the next.
+    run: Run,
 }
 
 impl Job {
     pub fn phase(&self) -> Phase {
         self.phase
+    }
+
+    pub fn is_scheduled(&self) -> bool {
+        self.is_scheduled
+    }
+
+    pub fn mark_scheduled(&mut self) {
+        self.is_scheduled = true;
+    }
+
+    pub fn starter(&self) -> Option<&Sender> {
+        self.starter.as_ref().or(self.unread.front().map(|letter| &letter.sender))
+    }
+
+    pub fn run(&self) -> &Run {
+        &self.run
+    }
+
+    pub fn run_mut(&mut self) -> &mut Run {
+        &mut self.run
     }
 
     pub fn holds_shared_key(&self) -> bool {
@@ -134,16 +178,31 @@ impl Jobs {
         self.iter().filter(|(name, job)| is_wanted(name, job)).map(|(name, _)| name.clone()).collect()
     }
 
+    pub fn running_in(&self, home: GenerationId) -> Vec<JobName> {
+        self.select(|_, job| matches!(job.phase, Phase::Running { generation, .. } if generation == home))
+    }
+
     pub fn get_or_create(&mut self, name: &JobName, is_shared: bool) -> &mut Job {
         let phase = if is_shared { Phase::Claiming } else { Phase::Waiting };
-        let fresh =
-            || Job { phase, is_shared, unread: VecDeque::new(), unread_bytes: 0, sent: 0, has_read: false };
+        let fresh = || Job {
+            phase,
+            is_shared,
+            is_scheduled: false,
+            unread: VecDeque::new(),
+            unread_bytes: 0,
+            sent: 0,
+            has_read: false,
+            starter: None,
+            run: Run::default(),
+        };
         self.by_name.entry(name.clone()).or_insert_with(fresh)
     }
 
-    pub fn begin_run(&mut self, name: &JobName, generation: GenerationId, id: JobId) {
+    pub fn begin_run(&mut self, name: &JobName, generation: GenerationId, id: JobId, now: Time) {
         if let Some(job) = self.by_name.get_mut(name) {
             (job.phase, job.sent, job.has_read) = (Phase::Running { generation, id }, 0, false);
+            job.starter = job.starter().cloned();
+            job.run.begin(now);
             self.running.insert(id, name.clone());
         }
     }
@@ -157,11 +216,12 @@ impl Jobs {
 
     /// The job keeps its key and its mail. If it read nothing it forfeits the letter that started it, which would
     /// otherwise start one successor after another.
-    pub fn end_run(&mut self, generation: GenerationId, id: JobId) -> Option<(JobName, Option<Letter>)> {
+    pub fn end_run(&mut self, generation: GenerationId, id: JobId) -> Option<(JobName, Run, Option<Letter>)> {
         let job = self.running(generation, id)?;
         let forfeited = if job.has_read { None } else { job.read_letter() };
-        (job.phase, job.sent) = (Phase::Waiting, 0);
-        Some((self.running.remove(&id)?, forfeited))
+        (job.phase, job.sent, job.starter) = (Phase::Waiting, 0, None);
+        let run = std::mem::take(&mut job.run);
+        Some((self.running.remove(&id)?, run, forfeited))
     }
 
     pub fn remove(&mut self, name: &JobName) -> Option<Job> {
@@ -197,8 +257,8 @@ mod tests {
     }
 
     fn letter(call: u64, is_provisional: bool) -> Letter {
-        let caller = Caller::new(None, "/".into(), false);
-        Letter { call: call.into(), wants_answer: false, is_provisional, caller, body: Vec::new() }
+        let sender = Sender { caller: Caller::new(None, "/".into(), false), audience: Audience::Private };
+        Letter { call: call.into(), wants_answer: false, is_provisional, sender, body: Vec::new() }
     }
 
     fn sent(job: &mut Job) -> Vec<u64> {
@@ -211,12 +271,12 @@ mod tests {
     fn mail_keeps_its_order_behind_a_provisional_letter_and_across_runs() {
         let (mut jobs, name, generation) = (Jobs::default(), name("a"), 1.into());
         (1..=3).for_each(|call| jobs.get_or_create(&name, false).add_letter(letter(call, call == 2)));
-        jobs.begin_run(&name, generation, 7.into());
+        jobs.begin_run(&name, generation, 7.into(), Time::default());
         assert!(jobs.running(2.into(), 7.into()).is_none());
         assert_eq!(sent(jobs.running(generation, 7.into()).unwrap()), [1]);
-        let (_, forfeited) = jobs.end_run(generation, 7.into()).unwrap();
+        let (_, _, forfeited) = jobs.end_run(generation, 7.into()).unwrap();
         assert_eq!(forfeited.unwrap().call, 1.into());
-        jobs.begin_run(&name, generation, 8.into());
+        jobs.begin_run(&name, generation, 8.into(), Time::default());
         let job = jobs.get_mut(&name).unwrap();
         job.discard_provisional_letters();
         assert_eq!((sent(job), job.unread_bytes()), (vec![3], ENTRY_COST));

@@ -57,6 +57,7 @@ impl Table for Memory {
                     undo.push(self.replace(key.clone().into(), Some(Row::new(key, value, self.revision))))
                 }
                 Write::Delete(key) => undo.push(self.replace(key.into(), None)),
+                Write::AddWords(..) => {}
                 Write::DeletePrefix(prefix) => {
                     let keys: Vec<_> = self
                         .rows

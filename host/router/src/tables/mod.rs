@@ -1,5 +1,5 @@
 //! The router's state. Each table has private fields, keeps its own rules, and knows no other table. `feed` and
-//! `link_outbox` are parts that two tables have in common.
+//! `link_outbox` are parts that two tables have in common, and `job_run` is a part of `jobs`.
 
 pub mod calls;
 pub mod children;
@@ -7,6 +7,7 @@ pub mod clients;
 pub mod feed;
 pub mod generations;
 pub mod hooks;
+pub mod job_run;
 pub mod jobs;
 pub mod link_outbox;
 pub mod memory;
@@ -16,5 +17,6 @@ pub mod routes;
 pub mod store_requests;
 pub mod supervisor;
 pub mod tallies;
+pub mod timetable;
 pub mod tokens;
 pub mod trials;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hotplate_protocol::host::CommandInfo;
-use hotplate_protocol::link::{Manifest, hook_command};
+use hotplate_protocol::link::{Manifest, hook_command, locator_command};
 use rustc_hash::FxHashMap;
 
 /// A name is echoed in errors and logs, and no real one is near this long.
@@ -49,16 +49,16 @@ impl Routes {
         self.0.retain(|_, route| *route.plugin != *plugin);
     }
 
-    /// Gives a plugin exactly the commands, and the hook, of `manifest`.
+    /// Gives a plugin exactly the commands, the hook and the locators of `manifest`.
     pub fn replace(&mut self, manifest: &Manifest, default_timeout: Duration) {
         let plugin: Arc<str> = manifest.name.as_str().into();
         self.remove(&plugin);
-        let hook = manifest.hook.then(|| CommandInfo {
-            name: hook_command(&plugin),
-            internal: true,
-            ..CommandInfo::default()
-        });
-        for command in manifest.commands.iter().chain(&hook) {
+        let hook = manifest.hook.then(|| hook_command(&plugin));
+        let asked_by_host = manifest.locators.iter().map(|command| locator_command(command)).chain(hook);
+        let asked_by_host: Vec<_> = asked_by_host
+            .map(|name| CommandInfo { name, internal: true, ..CommandInfo::default() })
+            .collect();
+        for command in manifest.commands.iter().chain(&asked_by_host) {
             let timeout = command.timeout_ms.map_or(default_timeout, Duration::from_millis);
             let route = Route {
                 command: command.name.as_str().into(),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use hotplate_protocol::{Error, ErrorCode};
 
 use crate::base::{GenerationId, OfferId, Time};
-use crate::boundary::{Build, Fingerprint, Offer};
+use crate::boundary::{Build, Fingerprint, Offer, Place};
 
 const FIRST_DELAY: Duration = Duration::from_millis(50);
 const LONGEST_DELAY: Duration = Duration::from_secs(30);
@@ -54,6 +54,7 @@ pub struct Attempt {
     pub generation: GenerationId,
     pub build: Build,
     pub is_restart: bool,
+    pub began: Time,
 }
 
 #[derive(Default)]
@@ -89,6 +90,14 @@ impl Supervisor {
 
     pub fn attempt(&self) -> Option<&Attempt> {
         self.attempt.as_ref()
+    }
+
+    pub fn chosen(&self) -> Option<&Build> {
+        self.chosen.as_ref()
+    }
+
+    pub fn offers_from(&self, place: &Place) -> bool {
+        self.builds.iter().any(|build| build.place() == *place)
     }
 
     pub fn is_attempting(&self, generation: GenerationId) -> bool {
@@ -160,7 +169,7 @@ impl Supervisor {
             }
         };
         let generation = new_id();
-        self.attempt = Some(Attempt { generation, build: build.clone(), is_restart });
+        self.attempt = Some(Attempt { generation, build: build.clone(), is_restart, began: now });
         Some(Step::Launch(generation, build))
     }
 

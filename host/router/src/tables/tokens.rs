@@ -34,6 +34,14 @@ impl Tokens {
             .cloned()
     }
 
+    pub fn permit_of(&self, access: &Access) -> Option<&Permit> {
+        self.list
+            .valid
+            .iter()
+            .map(|permit| &**permit)
+            .find(|permit| access.id.is_some() && permit.access.id == access.id)
+    }
+
     pub fn check_valid(&self, access: &Access) -> Result<(), Error> {
         if access.id.is_none() || self.list.valid.iter().any(|permit| permit.access.id == access.id) {
             return Ok(());

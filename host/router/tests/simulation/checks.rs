@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use hotplate_protocol::Caller;
-use hotplate_protocol::link::{Kind, WINDOW, hook_command};
+use hotplate_protocol::link::{Kind, SCHEDULED, WINDOW, hook_command};
 use hotplate_protocol::server::EventHead;
 use hotplate_router::{ClientId, Event, GenerationId, JobName, Permit, PluginRequest};
 use serde_json::Value;
 
-use crate::plugins::{GRANT, GUARD, PLUGINS, Sent};
+use crate::plugins::{GRANT, GUARD, PERIOD_MS, PLUGINS, Sent};
 use crate::world::{LARGEST_MESSAGE, World};
 
 pub enum Maker {
@@ -107,6 +107,7 @@ pub struct Ledger {
     /// Letters whose senders have been told that they are queued.
     pub unread: BTreeMap<u64, (JobName, GenerationId)>,
     read: BTreeSet<u64>,
+    pub scheduled_runs: u64,
     pub running_children: BTreeMap<&'static str, PluginRequest>,
     /// The ids of the tokens that have a list of commands.
     pub may_only_call_some: BTreeSet<String>,
@@ -259,6 +260,17 @@ impl World {
         })
     }
 
+    /// `job` is the head with which a job was started, if the progress is a job's.
+    pub fn check_job_progress(&mut self, id: ClientId, job: &Value) {
+        let Some(directory) = job["caller"]["directory"].as_str() else { return };
+        self.count("job followed");
+        let may_follow = self.clients[&id].permit.as_ref().is_none_or(|permit| {
+            permit.access.may_enter(directory.as_ref())
+                && (job["kind"] != "shared" || permit.access.has_grant(GRANT))
+        });
+        assert!(may_follow, "invariant 8: {id:?} has followed {job}");
+    }
+
     pub fn check_heard(&mut self, id: ClientId, event: &Heard) {
         assert!(self.may_see(id, event), "invariant 8: {id:?} has seen the event {}", event.seq);
         let Some(cursor) = self.clients[&id].cursor else { return };
@@ -360,6 +372,7 @@ impl World {
                         self.workers.get_mut(to).unwrap().owed.serving.remove(&message.id);
                     }
                 }
+                Kind::JobDrop => self.count("job dropped"),
                 Kind::Retire => self.check_retirement(*to),
                 Kind::Reply | Kind::Failure => self.check_answer(*to, message),
                 Kind::Event | Kind::Gap => self.check_feed(*to, message),
@@ -513,7 +526,9 @@ impl World {
         if message.kind == Kind::Mail {
             let run =
                 self.workers.get_mut(&to).unwrap().owed.runs.get_mut(&message.head["job"].as_u64().unwrap());
-            return run.expect("mail went to a job that has ended").mail.push_back(message.serial().unwrap());
+            // The letter that starts a scheduled run has no number of its own.
+            let letter = message.serial().unwrap_or(u64::MAX - message.id);
+            return run.expect("mail went to a job that has ended").mail.push_back(letter);
         }
         let name = job_name(self.workers[&to].code.plugin, &message.head);
         if message.kind == Kind::JobLost {
@@ -521,8 +536,15 @@ impl World {
             return self.count("job lost");
         }
         assert!(!self.is_running(&name), "{name} is running twice");
+        if name.kind == SCHEDULED {
+            self.count("scheduled run");
+            self.ledger.scheduled_runs += 1;
+            let periods = self.now.0.as_millis() / u128::from(PERIOD_MS);
+            assert!(u128::from(self.ledger.scheduled_runs) <= periods, "a scheduled run was doubled");
+            assert!(!self.workers[&to].owed.is_retired, "a scheduled run went to {to:?}, which has retired");
+        }
         assert!(
-            name.kind == "local" || self.shell.claimed.contains(&name),
+            name.kind != "shared" || self.shell.claimed.contains(&name),
             "invariant 7: {name} runs without its key"
         );
         self.workers

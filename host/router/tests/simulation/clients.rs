@@ -110,6 +110,11 @@ impl World {
             (_, 14..17) => ("ReloadPlugin".into(), json!({ "name": plugin })),
             (_, 17..19) => ("AddPlugin".into(), json!({ "library": "x".repeat(800), "dryRun": true })),
             (_, 19..22) => (self.pick(["GetStatus", "ListTokens", "Nonsense"]).unwrap().into(), json!({})),
+            (_, 22..32) => {
+                let (kind, key) = (self.pick(["local", "shared"]), self.pick(["one", "two"]));
+                let command = self.pick(["FollowPluginJob", "FollowPluginJob", "CancelPluginJob"]).unwrap();
+                (command.into(), json!({ "kind": kind, "key": key, "plugin": plugin }))
+            }
             _ => (self.pick_command(plugin), data),
         };
         let is_plugins = command.contains('.');
@@ -201,7 +206,8 @@ impl World {
         let number = |request: RequestId| serde_json::from_value::<u64>(json!(request)).unwrap();
         match ServerFrame::parse(frame).unwrap() {
             ServerFrame::Reply { id: request, outcome } => self.hear_reply(id, request.map(number), outcome),
-            ServerFrame::Progress { id: request, .. } => {
+            ServerFrame::Progress { id: request, value } => {
+                self.check_job_progress(id, &value["job"]);
                 let is_open = self.clients[&id].unanswered.contains_key(&number(request));
                 assert!(is_open, "invariant 4: {id:?} has progress after the outcome");
             }
@@ -281,7 +287,7 @@ impl World {
                     self.ledger.latest_seq =
                         serde_json::from_slice::<Value>(reply.as_deref().unwrap()).unwrap()["seq"].as_u64()
                 }
-                Parcel::Frames(_) => panic!("a stream was given frames"),
+                Parcel::Frames(_) | Parcel::Progress(_) => panic!("a subscriber was given something else"),
             }
         }
     }

@@ -21,10 +21,10 @@ impl World {
     }
 
     pub fn end(&mut self) {
-        let ending = self.rng.u32(0..4);
-        // One host in four is stopped in the thick of it.
-        if ending > 0 {
-            self.is_calm = true;
+        let ending = self.rng.u32(0..5);
+        // One host in five is stopped in the thick of it, and one has its plugins removed then.
+        (self.is_calm, self.jobs_never_end) = (ending > 0, ending == 4);
+        if (1..4).contains(&ending) {
             self.settle();
         }
         if ending > 1 {
@@ -77,6 +77,10 @@ impl World {
             }
         }
         self.until_no(|world| world.unanswered_call().or_else(|| world.silent_loss()));
+        let runs = self.ledger.scheduled_runs;
+        self.until_no(|world| {
+            (world.ledger.scheduled_runs == runs).then(|| "the schedule has stopped".to_owned())
+        });
     }
 
     fn is_sound(&self, plugin: &str) -> bool {

@@ -4,7 +4,9 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use hotplate_protocol::host::{CommandInfo, EventInfo};
-use hotplate_protocol::link::{self, Consumed, JobKind, Kind, Lane, Manifest, Message};
+use hotplate_protocol::link::{
+    self, Consumed, JobKind, Kind, Lane, Manifest, Message, SCHEDULED, Schedule, When,
+};
 use hotplate_protocol::{Caller, Error, ErrorCode};
 use hotplate_router::{GenerationId, Input};
 use serde_json::{Value, json};
@@ -17,6 +19,7 @@ pub const GUARD: &str = "guard";
 pub const PLUGINS: [&str; 3] = ["a", "b", GUARD];
 const COMMANDS: [&str; 6] = ["Plain", "Ordered", "Endless", "Checked", "Granted", "Inner"];
 pub const GRANT: &str = "deploy";
+pub const PERIOD_MS: u64 = 300;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Start {
@@ -49,15 +52,21 @@ impl Code {
         };
         let contested =
             self.is_contested.then(|| CommandInfo { name: "Contested".into(), ..CommandInfo::default() });
+        let job = |name: &str| JobKind {
+            name: name.into(),
+            shared: name == "shared",
+            progress: Some(json!({})),
+            grant: (name == "shared").then(|| GRANT.into()),
+        };
+        let schedule = Schedule { name: "check".into(), when: When::EveryMs(PERIOD_MS) };
         Manifest {
             commands: COMMANDS.into_iter().map(command).chain(contested).collect(),
             events: ["noted", "stored"]
                 .map(|name| EventInfo { name: name.into(), default: name == "noted", ..EventInfo::default() })
                 .into(),
             subscriptions: vec!["noted".into()],
-            jobs: ["local", "shared"]
-                .map(|name| JobKind { name: name.into(), shared: name == "shared" })
-                .into(),
+            jobs: ["local", "shared", SCHEDULED].map(job).into(),
+            schedules: Vec::from_iter((self.plugin == "a").then_some(schedule)),
             hook: self.plugin == GUARD,
             ..Manifest::default()
         }
@@ -100,6 +109,12 @@ impl Sent {
     }
 }
 
+struct Job {
+    head: Value,
+    unread: VecDeque<Sent>,
+    is_dropped: bool,
+}
+
 pub struct Worker {
     pub code: Code,
     pub source: String,
@@ -116,8 +131,7 @@ pub struct Worker {
     notices: VecDeque<Sent>,
     /// The calls, questions and mail that it has to answer.
     tasks: Vec<Sent>,
-    /// Each one's unread mail.
-    jobs: BTreeMap<u64, VecDeque<Sent>>,
+    jobs: BTreeMap<u64, Job>,
     /// What it has asked for and not had an answer to, with its `op`.
     exchanges: BTreeMap<u64, String>,
     last_exchange: u64,
@@ -178,11 +192,18 @@ impl Worker {
                 Kind::Request => self.tasks.push(message),
                 // Some handlers answer all the same.
                 Kind::Cancel => self.tasks.retain(|task| task.id != id || id % 2 == 0),
-                Kind::JobStart => _ = self.jobs.insert(id, VecDeque::new()),
+                Kind::JobStart => {
+                    self.jobs
+                        .insert(id, Job { head: message.head, unread: VecDeque::new(), is_dropped: false });
+                }
+                // Every job ignores a cancel, and the first release's SDK ignores this too.
+                Kind::JobDrop if self.code.reports_start => {
+                    self.jobs.get_mut(&id).map_or((), |job| job.is_dropped = true)
+                }
                 Kind::Mail => self
                     .jobs
                     .get_mut(&message.head["job"].as_u64().unwrap())
-                    .map_or((), |mail| mail.push_back(message)),
+                    .map_or((), |job| job.unread.push_back(message)),
                 Kind::Event if id != 0 => self.consume(Lane::Events, id, size),
                 Kind::Event | Kind::JobLost | Kind::Retire | Kind::Stop => self.notices.push_back(message),
                 Kind::Progress | Kind::ErrorOutput => self.consume(Lane::Progress, id, size),
@@ -326,9 +347,17 @@ impl World {
 
     fn run_a_job(&mut self, id: GenerationId) {
         let Some(job) = self.pick(self.workers[&id].jobs.keys().copied().collect::<Vec<_>>()) else { return };
-        let (ends_early, stays) = (self.sometimes(150), self.sometimes(600));
+        let (ends_early, stays) = (self.sometimes(150), self.sometimes(600) || self.jobs_never_end);
+        let (reports, fails) = (self.sometimes(300), self.sometimes(200));
         let worker = self.worker(id);
-        match worker.jobs.get_mut(&job).unwrap().pop_front().filter(|_| !ends_early) {
+        let Job { head, unread, is_dropped } = worker.jobs.get_mut(&job).unwrap();
+        let is_dropped = *is_dropped;
+        if reports {
+            let progress = json!({ "job": head });
+            return worker.say(Kind::Progress, job, Value::Null, progress);
+        }
+        let ends_early = ends_early || is_dropped;
+        match unread.pop_front().filter(|_| !ends_early) {
             Some(mail) => {
                 worker.signal(Kind::MailRead, job);
                 worker.tasks.extend(Some(mail).filter(|mail| mail.head["answer"] == true));
@@ -336,7 +365,13 @@ impl World {
             None if stays && !ends_early => {}
             None => {
                 worker.jobs.remove(&job);
-                worker.signal(Kind::JobEnd, job);
+                let failure = json!({ "error": Error::new(ErrorCode::Failed, "no"), "lost": is_dropped });
+                worker.say(
+                    Kind::JobEnd,
+                    job,
+                    if fails || is_dropped { failure } else { Value::Null },
+                    Value::Null,
+                );
             }
         }
     }
@@ -387,10 +422,14 @@ impl World {
                 json!({ "op": "commit", "space": "store" }),
                 json!({ "n": serial, "events": [[event("stored"), data]] }),
             ),
-            14..18 => {
+            14 => (
+                json!({ "op": "run", "kind": kind, "key": key, "delivery": "startOnly", "answer": false, "caller": caller }),
+                data,
+            ),
+            15..18 => {
                 let delivery = self.pick(["deliverOrStart", "deliverOrStart", "deliverOnly", "startOnly"]);
                 (
-                    json!({ "op": "post", "kind": kind, "key": key, "delivery": delivery, "answer": self.sometimes(300), "caller": caller }),
+                    json!({ "op": "post", "kind": kind, "key": key, "delivery": delivery, "answer": self.sometimes(300), "caller": caller, "parent": serving.map(|(call, _)| call) }),
                     data,
                 )
             }

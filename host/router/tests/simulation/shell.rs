@@ -226,7 +226,12 @@ impl World {
             self.count("fault: failed launch");
             Err(Error::new(ErrorCode::Failed, "no"))
         } else {
-            Ok(Box::new(Handshake { manifest: code.manifest(), pid: 3, reports_start: code.reports_start }))
+            Ok(Box::new(Handshake {
+                manifest: code.manifest(),
+                pid: 3,
+                reports_start: code.reports_start,
+                keeps_to_sandbox: true,
+            }))
         };
         self.give(Input::Launched(id, Isolation::Worker, outcome));
         self.check_failed_load_changed_nothing(id, before);

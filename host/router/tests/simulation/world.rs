@@ -35,6 +35,8 @@ pub struct World {
     pub ledger: Ledger,
     /// Nothing new begins and nothing more goes wrong.
     pub is_calm: bool,
+    /// Unless the router ends them.
+    pub jobs_never_end: bool,
     /// How often, in a thousand, each of these is chosen. Each seed has its own mix.
     edits: u32,
     faults: u32,
@@ -63,6 +65,7 @@ impl World {
             call_timeout: Duration::from_millis(rng.u64(200..2000)),
             plugin_start: Duration::from_secs(1),
             plugin_unresponsive: Duration::from_secs(1),
+            job_grace: Duration::from_millis(rng.u64(50..500)),
             ..Limits::default()
         };
         let identity = Arc::new(Identity {
@@ -91,6 +94,7 @@ impl World {
             shell: Shell::default(),
             ledger: Ledger::default(),
             is_calm: false,
+            jobs_never_end: false,
             edits: rng.u32(2..60),
             faults: rng.u32(0..16),
             large_messages: if is_heavy { 120 } else { 0 },

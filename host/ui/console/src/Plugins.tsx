@@ -1,11 +1,18 @@
-import type { ReactNode } from "react";
+import { type ReactNode, useEffect } from "react";
 
 import { useAction, useQuery, useSession } from "./hooks.js";
 import { Empty, Loaded, Problem, Status } from "./parts.js";
 
+/** No event says that a plugin's start is taking long, or has ended after all. */
+const BETWEEN_LOOKS_MS = 1000;
+
 export function Plugins(): ReactNode {
   const { client } = useSession();
   const query = useQuery(() => client.call("ListPlugins"));
+  useEffect(() => {
+    const timer = setInterval(query.reload, BETWEEN_LOOKS_MS);
+    return () => clearInterval(timer);
+  }, [query.reload]);
   const reloading = useAction();
   return (
     <section className="scroller wide">

@@ -63,7 +63,7 @@ export class Approvals {
     const question = `The task "${title.slice(0, 40)}" wants to ${fits ? whole : action.slice(0, LONGEST_IN_A_NOTIFICATION)}`;
     const pressed = await vscode.window.showWarningMessage(
       withoutLinks(question),
-      ...(fits ? ["Approve"] : []),
+      ...(fits && !(message.type === "ask" && message.ask === "followup") ? ["Approve"] : []),
       "Reject",
       "Review",
     );

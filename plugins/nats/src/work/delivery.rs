@@ -8,7 +8,6 @@ use async_nats::jetstream::stream::RawMessageErrorKind;
 use async_nats::jetstream::{AckKind, Message};
 use hotplate_protocol::fleet::{Outcome, OutcomeStatus};
 use hotplate_protocol::task::TokenUsage;
-use hotplate_sdk::Scan;
 use hotplate_sdk::prelude::*;
 
 use crate::layout::token;
@@ -65,6 +64,7 @@ impl Delivery {
             attempt: self.attempt,
             result: None,
             error,
+            cap: None,
             omitted: None,
             token_usage: TokenUsage::default(),
             finished_at: now(),
@@ -161,14 +161,6 @@ impl Claim {
     }
 
     pub async fn all(context: &Context) -> Result<Vec<Self>> {
-        let mut claims = Vec::new();
-        loop {
-            let page =
-                context.memory().scan(Scan::prefix(CLAIMS).after(claims.last().map(Self::key))).await?;
-            claims.extend(page.entries.into_iter().map(|entry| entry.value));
-            if !page.more {
-                return Ok(claims);
-            }
-        }
+        Ok(context.memory().all(CLAIMS).await?.into_iter().map(|entry| entry.value).collect())
     }
 }

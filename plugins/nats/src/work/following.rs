@@ -104,6 +104,7 @@ impl Workshop<'_> {
         Ok(Some(Ending::Outcome(Box::new(Outcome {
             task_id,
             result,
+            cap: task.cap,
             token_usage: task.token_usage,
             ..outcome
         }))))

@@ -1,10 +1,13 @@
 //! Whether a tool may run: by the task's mode, by Roo Code's auto-approval settings, or only if a client says so.
 
+mod file_regex;
+mod ignored;
 mod paths;
 mod shell;
 mod wording;
 
 use hotplate_runner::{Mode, Tool, ToolKind};
+pub use ignored::ignored_path;
 pub use paths::{Target, targets};
 pub use wording::{ask_for, roo_name};
 
@@ -20,7 +23,7 @@ pub enum Decision {
 
 pub struct Policy {
     /// In the order of [`APPROVAL_SWITCHES`].
-    switches: [bool; 8],
+    switches: [bool; APPROVAL_SWITCHES.len()],
     allowed: Vec<String>,
     denied: Vec<String>,
 }
@@ -46,7 +49,7 @@ impl Policy {
         if let Some(reason) = mode.and_then(|mode| refusal_by(mode, tool, targets)) {
             return Decision::Refuse(reason);
         }
-        let [enabled, read, read_outside, write, write_outside, write_protected, execute, other] =
+        let [enabled, read, read_outside, write, write_outside, write_protected, execute, other, subtasks] =
             self.switches;
         let is_outside = paths::is_outside(tool, targets);
         let is_protected =
@@ -58,6 +61,7 @@ impl Policy {
             }
             (ToolKind::Execute, Some(command)) if enabled && execute => return self.decide_command(command),
             (ToolKind::Execute, _) => false,
+            (ToolKind::Subtask, _) => subtasks,
             _ => other,
         };
         if enabled && approves { Decision::Approve } else { Decision::Ask }
@@ -99,18 +103,17 @@ fn refusal_by(mode: &Mode, tool: &Tool, targets: &[Target]) -> Option<String> {
         ToolKind::Read | ToolKind::Search => ("read", "read files"),
         ToolKind::Edit => ("edit", "edit files"),
         ToolKind::Execute => ("command", "run commands"),
+        // In Roo Code every mode may.
+        ToolKind::Subtask => return None,
         _ => ("mcp", "use that tool"),
     };
     let Some(group) = mode.groups.as_ref()?.iter().find(|group| group.name == name) else {
         return Some(format!("the mode `{}` may not {action}", mode.slug));
     };
     let pattern = group.file_regex.as_ref().filter(|_| tool.kind == ToolKind::Edit)?;
-    let regex = fancy_regex::Regex::new(pattern).ok();
-    let matches = |target: &Target| {
-        regex.as_ref().is_some_and(|regex| regex.is_match(target.path.as_str()).unwrap_or(false))
-    };
-    (targets.is_empty() || !targets.iter().all(matches))
-        .then(|| format!("the mode `{}` may only edit files that match {pattern}", mode.slug))
+    (targets.is_empty()
+        || !file_regex::matches_all(pattern, targets.iter().map(|target| target.path.clone()).collect()))
+    .then(|| format!("the mode `{}` may only edit files that match {pattern}", mode.slug))
 }
 
 #[cfg(test)]
@@ -141,7 +144,7 @@ mod tests {
 
     #[test]
     fn each_tool_needs_all_of_its_switches_and_the_master_one() {
-        let cases: [(ToolKind, &[&str], &[&str]); 9] = [
+        let cases: [(ToolKind, &[&str], &[&str]); 10] = [
             (ToolKind::Read, &["a"], &["alwaysAllowReadOnly"]),
             (ToolKind::Search, &[], &["alwaysAllowReadOnly"]),
             (ToolKind::Read, &[], &["alwaysAllowReadOnly", "alwaysAllowReadOnlyOutsideWorkspace"]),
@@ -151,6 +154,7 @@ mod tests {
             (ToolKind::Edit, &[".roomodes"], &["alwaysAllowWrite", "alwaysAllowWriteProtected"]),
             (ToolKind::Execute, &[], &["alwaysAllowExecute"]),
             (ToolKind::Other, &[], &["alwaysAllowMcp"]),
+            (ToolKind::Subtask, &[], &["alwaysAllowSubtasks"]),
         ];
         for (kind, paths, needed) in cases {
             for off in APPROVAL_SWITCHES {

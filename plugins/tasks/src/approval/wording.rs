@@ -1,7 +1,7 @@
 //! A tool in Roo Code's words.
 
 use hotplate_protocol::task::MessageKind;
-use hotplate_runner::{Tool, ToolKind};
+use hotplate_runner::{McpTool, Tool, ToolKind};
 use hotplate_sdk::prelude::*;
 
 use super::paths::{Target, is_outside};
@@ -14,6 +14,8 @@ pub fn roo_name(tool: &Tool) -> &'static str {
         ToolKind::Edit if tool.creates => "write_to_file",
         ToolKind::Edit => "apply_diff",
         ToolKind::Execute => "execute_command",
+        ToolKind::Subtask => "new_task",
+        _ if tool.mcp.is_some() => "use_mcp_tool",
         _ => "custom_tool",
     }
 }
@@ -26,6 +28,14 @@ pub fn ask_for(tool: &Tool, targets: &[Target]) -> (MessageKind, String) {
         ToolKind::Search => "searchFiles",
         ToolKind::Edit if tool.creates => "newFileCreated",
         ToolKind::Edit => "editedExistingFile",
+        ToolKind::Subtask => {
+            let text = json!({ "tool": "newTask", "mode": tool.title, "content": tool.content });
+            return (MessageKind::ask("tool"), text.to_string());
+        }
+        _ if let Some(McpTool { server, name, .. }) = &tool.mcp => {
+            let text = json!({ "type": "use_mcp_tool", "serverName": server, "toolName": name, "arguments": tool.content });
+            return (MessageKind::ask("use_mcp_server"), text.to_string());
+        }
         _ => "customTool",
     };
     let paths: Vec<&str> =

@@ -7,10 +7,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use hotplate_protocol::provider::{PROVIDERS, holds_credentials};
 use hotplate_protocol::task::Configuration;
 use hotplate_runner::ModelInfo;
+use hotplate_sdk::SandboxMode;
 use hotplate_sdk::prelude::*;
 use serde::de::DeserializeOwned;
 
-pub const APPROVAL_SWITCHES: [&str; 8] = [
+pub const APPROVAL_SWITCHES: [&str; 9] = [
     "autoApprovalEnabled",
     "alwaysAllowReadOnly",
     "alwaysAllowReadOnlyOutsideWorkspace",
@@ -19,9 +20,17 @@ pub const APPROVAL_SWITCHES: [&str; 8] = [
     "alwaysAllowWriteProtected",
     "alwaysAllowExecute",
     "alwaysAllowMcp",
+    "alwaysAllowSubtasks",
 ];
 
 pub const APPROVAL_LISTS: [&str; 2] = ["allowedCommands", "deniedCommands"];
+
+pub const SANDBOX: &str = "sandbox";
+pub const TURN_TIMEOUT: &str = "turnTimeout";
+pub const COMMAND_TIMEOUT: &str = "commandExecutionTimeout";
+pub const MAX_REQUESTS: &str = "allowedMaxRequests";
+pub const MAX_COST: &str = "allowedMaxCost";
+pub const CAPS: [&str; 4] = [TURN_TIMEOUT, COMMAND_TIMEOUT, MAX_REQUESTS, MAX_COST];
 
 pub const HEADERS: &str = "openAiHeaders";
 pub const MODEL_INFO: &str = "openAiCustomModelInfo";
@@ -33,15 +42,43 @@ fn read<T: DeserializeOwned + Serialize>(value: &Value) -> Result<Value, hotplat
     Ok(json!(hotplate_protocol::decode::<T>(value.to_string().as_bytes())?))
 }
 
-fn known_keys() -> impl Iterator<Item = (&'static str, Reader)> {
+fn read_globs(value: &Value) -> Result<Value, hotplate_protocol::Error> {
+    // Each is matched against every command, at every call.
+    if value.as_array().is_some_and(|globs| globs.len() > 256 || value.to_string().len() > 32 * 1024) {
+        return Err(hotplate_protocol::Error::new(
+            ErrorCode::InvalidData,
+            "it may have 256 globs, and 32 KiB",
+        ));
+    }
+    read::<Vec<String>>(value)
+}
+
+fn read_cap(value: &Value) -> Result<Value, hotplate_protocol::Error> {
+    let problem = || {
+        hotplate_protocol::Error::new(ErrorCode::InvalidData, "expected a number above 0, or 0 for no cap")
+    };
+    value.as_f64().filter(|&cap| cap >= 0.0).map(|_| value.clone()).ok_or_else(problem)
+}
+
+/// Environment variables arrive in lower case, and TOML's habit is underscores.
+pub(super) fn simplified(key: &str) -> String {
+    key.replace(['_', '-'], "").to_lowercase()
+}
+
+pub(super) fn known_keys() -> impl Iterator<Item = (&'static str, Reader)> {
     let texts = ["apiProvider", "model", "mode", "reasoningEffort", "customInstructions"].into_iter();
     let texts = texts.chain(
         PROVIDERS
             .iter()
             .flat_map(|provider| [provider.model, provider.base_url, provider.key, provider.key_variable]),
     );
-    let switches = APPROVAL_SWITCHES.into_iter().chain(["enableReasoningEffort"]);
-    let others: [(_, Reader); 5] = [
+    let switches =
+        APPROVAL_SWITCHES.into_iter().chain(["enableReasoningEffort", "mcpEnabled", "enableCheckpoints"]);
+    let others: [(_, Reader); 9] = [
+        ("checkpointTimeout", read_cap),
+        (SANDBOX, read::<SandboxMode>),
+        ("commandTimeoutAllowlist", read::<Vec<String>>),
+        ("tools", read_globs),
         ("allowedCommands", read::<Vec<String>>),
         ("deniedCommands", read::<Vec<String>>),
         ("customModes", read::<Vec<Value>>),
@@ -51,6 +88,7 @@ fn known_keys() -> impl Iterator<Item = (&'static str, Reader)> {
     texts
         .map(|key| (key, read::<String> as Reader))
         .chain(switches.map(|key| (key, read::<bool> as Reader)))
+        .chain(CAPS.map(|key| (key, read_cap as Reader)))
         .chain(others)
 }
 
@@ -104,8 +142,6 @@ impl Given {
 
     /// The host's `defaults` table. Unlike a client's, its unknown keys are mistakes.
     pub fn read_defaults(table: &Configuration) -> Result<Self> {
-        // Environment variables arrive in lower case, and TOML's habit is underscores.
-        let simplified = |key: &str| key.replace('_', "").to_lowercase();
         let rename = |(given, value): (&String, &Value)| match known_keys()
             .find(|(key, _)| simplified(key) == simplified(given))
         {

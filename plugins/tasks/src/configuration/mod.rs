@@ -6,6 +6,9 @@ mod unhonoured;
 
 #[cfg(test)]
 pub use keys::tests::given;
-pub use keys::{APPROVAL_LISTS, APPROVAL_SWITCHES, Effective, Given};
+pub use keys::{
+    APPROVAL_LISTS, APPROVAL_SWITCHES, COMMAND_TIMEOUT, Effective, Given, MAX_COST, MAX_REQUESTS, SANDBOX,
+    TURN_TIMEOUT,
+};
 pub use model::choose_model;
-pub use unhonoured::Unhonoured;
+pub use unhonoured::{Unhonoured, notices_on};

@@ -69,7 +69,7 @@ async fn import_one(context: &Context, id: &str, directory: PathBuf) -> Result<O
     };
     let mut batch = Batch::new();
     batch.expect(&record::task_key(id), None).put(&record::task_key(id), &record)?;
-    record.index(&mut batch)?;
+    record.index(None, &mut batch)?;
     for message in &task.messages {
         if !record::fits_in_a_frame(context, message)? {
             return Ok(Outcome::Unreadable(format!(
@@ -78,6 +78,7 @@ async fn import_one(context: &Context, id: &str, directory: PathBuf) -> Result<O
             )));
         }
         batch.put(&record::message_key(id, message.ts), message)?;
+        record.index_message(message, &mut batch);
     }
     match context.store().commit(batch).await {
         Err(error) if error.code() == ErrorCode::Conflict => Ok(Outcome::AlreadyPresent),

@@ -96,6 +96,7 @@ fn usage_from(summary: &Value, messages: &[Message]) -> TokenUsage {
         total_tokens_out,
         total_cost: total("totalCost", "cost"),
         context_tokens: 0,
+        ..TokenUsage::default()
     }
 }
 

@@ -2,9 +2,11 @@
 //!
 //! It then returns, even with mail unread or messages queued, so that each turn starts in the newest code.
 
+mod admission;
 mod orders;
 mod questions;
 mod stored;
+mod subtasks;
 mod turn;
 
 use std::time::Duration;
@@ -17,15 +19,16 @@ use orders::obey;
 use stored::Stored;
 
 use crate::life::Life;
-use crate::order::{Choices, JOB, Order, Prompt};
+use crate::order::{Choices, Inherited, JOB, Order, Prompt};
 use crate::record;
-use crate::{access, current, memory};
+use crate::{access, current, deleting, line, memory};
 
 /// Between attempts to store a failure. The pause doubles, because each attempt that fails is logged.
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 pub async fn recover(context: Context, lost: LostJob) -> Result<()> {
+    line::leave(&context, &lost.key).await?;
     context.job(JOB, &lost.key).send(&Order::Wake).await
 }
 
@@ -37,6 +40,7 @@ pub async fn run(context: Context, mut mailbox: Mailbox<Order>) -> Result<()> {
         if let Err(error) = carry_on(&mut task, &mut mailbox).await {
             task.give_up(&error).await;
         }
+        subtasks::cancel_orphans(&mut task).await;
         // The job stays until the failure is stored: an open turn with no job is taken for a crash.
         if !task.has_unsaved_failure() {
             return Ok(());
@@ -54,8 +58,8 @@ pub async fn run(context: Context, mut mailbox: Mailbox<Order>) -> Result<()> {
 
 /// Answers the job's first mail. The task is returned even if that was refused, since it may have a turn due.
 async fn open(context: &Context, id: &str, mail: Mail<Order>) -> Option<Stored> {
-    if let Order::Start { prompt, choices } = mail.message {
-        let created = create(context, id, prompt, choices, &mail.caller).await;
+    if let Order::Start { prompt, choices, inherited } = mail.message {
+        let created = create(context, id, prompt, choices, inherited, &mail.caller).await;
         mail.answer.send(created.as_ref().map(drop).map_err(Error::clone));
         return created.ok();
     }
@@ -63,6 +67,15 @@ async fn open(context: &Context, id: &str, mail: Mail<Order>) -> Option<Stored> 
         Ok(mut task) => {
             obey(&mut task, mail, &mut None).await;
             Some(task)
+        }
+        // Its directory cannot be read either, so only a caller who may go anywhere can delete it.
+        Err(error)
+            if error.code() == ErrorCode::Failed
+                && matches!(mail.message, Order::Delete)
+                && mail.caller.directories().is_none() =>
+        {
+            mail.answer.send(deleting::remove_damaged(context, id).await);
+            None
         }
         Err(error) => {
             mail.answer.send::<()>(Err(error));
@@ -76,15 +89,23 @@ async fn create(
     id: &str,
     prompt: Prompt,
     choices: Choices,
+    inherited: Option<Inherited>,
     caller: &Caller,
 ) -> Result<Stored> {
-    let mut task = Stored::new(context, Life::start(id, prompt.sent_by(caller), context.host_id()));
+    let (parent, must_ask) = inherited.map(|inherited| (inherited.parent, inherited.must_ask)).unzip();
+    let mut task = Stored::new(context, Life::start(id, prompt.sent_by(caller), parent, context.host_id()));
     task.life().record.runner = choices.runner;
-    task.life().record.must_ask = !caller.has_grant(hotplate_sdk::grant::AUTO_APPROVE);
+    task.life().record.must_ask =
+        must_ask == Some(true) || !caller.has_grant(hotplate_sdk::grant::AUTO_APPROVE);
     task.life().configure(choices.given);
+    choices.notices.iter().for_each(|notice| task.life().notice(notice));
     // It must be current before its first event, which a client may answer with a command that names no task.
     let context = task.context.clone();
-    if let Err(error) = current::set_if_created(&context, caller, id, task.commit()).await {
+    let created = match task.life().record.parent {
+        Some(_) => task.commit().await,
+        None => current::set_if_created(&context, caller, id, task.commit()).await,
+    };
+    if let Err(error) = created {
         context.memory().delete(&memory::secrets_key(id)).await?;
         return Err(error);
     }
@@ -108,7 +129,7 @@ async fn carry_on(task: &mut Stored, mailbox: &mut Mailbox<Order>) -> Result<()>
         task.commit().await?;
     }
     if let Some(prompt) = task.life().starting.take() {
-        turn::run(task, mailbox, prompt).await?;
+        admission::run_in_turn(task, mailbox, prompt).await?;
         // If this fails, its entries are only evicted sooner.
         task.refresh_memory().await.ok();
     }

@@ -45,6 +45,7 @@ async fn apply(task: &mut Stored, order: Order, caller: &Caller) -> Result<()> {
     let context = task.context.clone();
     let life = task.life();
     access::check_task(caller, &life.record)?;
+    access::check_agent(caller, &order, &life.record)?;
     let next_runner = match &order {
         Order::Resume { choices: Choices { runner: Some(runner), .. }, .. } => Some(Some(&**runner)),
         Order::Resume { prompt: Some(_), .. } | Order::Send(_) => Some(life.record.runner.as_deref()),
@@ -53,10 +54,17 @@ async fn apply(task: &mut Stored, order: Order, caller: &Caller) -> Result<()> {
     if let Some(runner) = next_runner {
         access::check_runner(&context.as_caller(caller.clone()), runner).await?;
     }
+    // A queue that waits for its directory takes further messages.
+    if !life.is_active()
+        && life.queue.is_empty()
+        && matches!(order, Order::Resume { prompt: Some(_), .. } | Order::Send(_))
+    {
+        check_directory(&context.as_caller(caller.clone()), life.record.creator.directory_str()).await?;
+    }
     access::note_influence(caller, &order, &mut life.record);
     match order {
         Order::Start { .. } => return Err(Error::new(ErrorCode::Conflict, "the task has already started")),
-        Order::Resume { prompt, choices: Choices { runner, given } } => {
+        Order::Resume { prompt, choices: Choices { runner, given, notices } } => {
             current::set(&context, caller, &life.record.id).await?;
             if let Some(runner) = runner.filter(|runner| life.record.runner.as_ref() != Some(runner)) {
                 if life.is_active() {
@@ -69,19 +77,46 @@ async fn apply(task: &mut Stored, order: Order, caller: &Caller) -> Result<()> {
             }
             life.configure(given);
             life.resume();
+            notices.iter().for_each(|notice| life.notice(notice));
             prompt.map_or(Ok(()), |prompt| life.send(prompt.sent_by(caller)))?;
         }
         Order::Send(prompt) => life.send(prompt.sent_by(caller))?,
         Order::Answer { ts, approve, text } => life.answer(ts, approve, text, Vec::new())?,
         Order::Cancel => life.stop(TaskStatus::Cancelled),
         Order::Replace if life.record.connection.as_deref() != caller.client() => {}
-        Order::Close | Order::Replace => life.close(),
+        Order::Replace => life.close(),
+        Order::Close => {
+            life.close();
+            life.signal(&[events::CLOSED]);
+        }
         Order::DeleteQueued(id) => life.delete_queued(&id)?,
         Order::Delete if life.is_active() => {
             return Err(Error::new(ErrorCode::Conflict, "the task is running; cancel it first"));
         }
         Order::Delete => task.delete().await?,
+        Order::Prune(before) if life.is_active() || life.record.updated_at >= before => {
+            return Err(Error::new(ErrorCode::Conflict, "the task has been continued"));
+        }
+        Order::Prune(_) => task.delete().await?,
+        Order::Tell(text) => life.tell(&text),
         Order::Wake => {}
+        Order::Question(_) | Order::Delegate(_) => {
+            return Err(Error::new(ErrorCode::Conflict, "the task's turn has ended"));
+        }
+        Order::SubtaskEnded { id, result } => life.take_subtask_result(&id, &result),
     }
     Ok(())
+}
+
+/// A turn there could only fail, and would hide how the task had ended.
+async fn check_directory(context: &Context, directory: &str) -> Result<()> {
+    match context.enter(directory).await {
+        Err(error) if error.code() == ErrorCode::InvalidData => Err(Error::new(
+            ErrorCode::Conflict,
+            format_args!(
+                "the task cannot be continued without its directory, and is left as it was: {error}"
+            ),
+        )),
+        _ => Ok(()),
+    }
 }

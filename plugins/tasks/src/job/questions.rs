@@ -1,32 +1,64 @@
-//! What a runner asks during a turn, and the approvals that wait for a client.
+//! What a runner asks during a turn, and the approvals and questions that wait for a client.
 
 use std::collections::VecDeque;
 
+use hotplate_protocol::task::{AskQuestion, MessageKind};
 use hotplate_runner::{BRIEF, Brief, BriefRequest, DEFAULT_MODE, Mode, Question, Tool, ToolKind, Verdict};
 use hotplate_sdk::prelude::*;
 use hotplate_sdk::{Answer, Caller, grant};
 
 use super::stored::Stored;
 use crate::approval::{self, Decision, Policy, Target};
+use crate::caps::{Allowance, Reached};
 use crate::configuration::choose_model;
 use crate::history;
 use crate::settings::Settings;
 
+const MOST_NOTICES: usize = 16;
+
+enum Ask {
+    /// Answered with a [`Verdict`].
+    Leave(Tool),
+    /// Answered with text.
+    Question(AskQuestion),
+    /// For one more request, with the cap that it would pass once that is known. Answered with nothing, unless the turn ends.
+    Request(Option<Reached>),
+}
+
+fn answer_in_words(AskQuestion { suggestions, .. }: AskQuestion, verdict: Verdict) -> String {
+    verdict.text.unwrap_or_else(|| match verdict.approved {
+        true => suggestions.into_iter().next().unwrap_or_else(|| "Yes.".to_owned()),
+        false => "The user gave no answer. Use your own judgement.".to_owned(),
+    })
+}
+
 pub struct Questions {
     /// As the turn's sender, in the task's directory.
-    context: Context,
+    pub context: Context,
     prompt: String,
     /// Fetched when first needed, so that a plain runner does not depend on `catalog`.
     brief: Option<Brief>,
-    /// The approval that clients are being asked for.
-    asked: Option<Answer>,
-    /// Approvals that wait their turn, because a task shows one ask at a time.
-    unseen: VecDeque<(Tool, Answer)>,
+    /// What clients are being asked.
+    asked: Option<(Ask, Answer)>,
+    /// Those that wait their turn, because a task shows one ask at a time.
+    unseen: VecDeque<(Ask, Answer)>,
+    /// A cap past which a client has chosen not to go.
+    pub declined: Option<Reached>,
+    /// The task's news that has gone into a brief.
+    pub told: Vec<String>,
 }
 
 impl Questions {
     pub fn new(context: Context, prompt: String) -> Self {
-        Self { context, prompt, brief: None, asked: None, unseen: VecDeque::new() }
+        Self {
+            context,
+            prompt,
+            brief: None,
+            asked: None,
+            unseen: VecDeque::new(),
+            declined: None,
+            told: Vec::new(),
+        }
     }
 
     /// Fails only if the store does.
@@ -41,36 +73,73 @@ impl Questions {
             Ok(Question::History) => {
                 answer.send(history::before_this_turn(&self.context, &task.life().record.id).await)
             }
-            Ok(Question::Approve(tool)) => self.unseen.push_back((tool, answer)),
+            Ok(Question::Approve(tool)) => self.unseen.push_back((Ask::Leave(tool), answer)),
+            Ok(Question::MayRequest) => self.unseen.push_back((Ask::Request(None), answer)),
             // From a newer runner. Dropping the answer tells it so.
             _ => {}
         }
         self.settle(task).await
     }
 
-    /// Passes on a verdict that has been stored, and then decides or shows the next approvals.
+    pub fn add_question(&mut self, question: AskQuestion, answer: Answer) {
+        self.unseen.push_back((Ask::Question(question), answer));
+    }
+
+    /// Passes on a verdict that has been stored, and then decides or shows the next asks.
     pub async fn settle(&mut self, task: &mut Stored) -> Result<()> {
-        if let Some((verdict, answer)) =
+        if let Some((verdict, (ask, answer))) =
             task.life().verdict.take().and_then(|verdict| Some((verdict, self.asked.take()?)))
         {
-            answer.send(Ok(verdict));
+            match ask {
+                Ask::Leave(_) => answer.send(Ok(verdict)),
+                Ask::Question(question) => answer.send(Ok(answer_in_words(question, verdict))),
+                Ask::Request(_) if verdict.approved => {
+                    task.life().renew_allowance();
+                    answer.send(Ok(()));
+                }
+                Ask::Request(reached) => {
+                    // Dropping the answer would fail the runner's call before the turn's end cancels it.
+                    (self.declined, self.asked) = (reached, Some((Ask::Request(None), answer)));
+                }
+            }
         }
         while self.asked.is_none()
             && task.life().record.turn_open
-            && let Some((tool, answer)) = self.unseen.pop_front()
+            && let Some((ask, answer)) = self.unseen.pop_front()
         {
-            let mode = match self.brief(task).await {
-                Ok(brief) => brief.mode.clone(),
+            let tool = match &ask {
+                Ask::Leave(tool) => tool,
+                Ask::Question(question) => {
+                    task.life().ask_question(question);
+                    self.asked = Some((ask, answer));
+                    return task.commit().await;
+                }
+                Ask::Request(_) => match task.with_settings(Allowance::of)?.passed_by(1, &task.life().record)
+                {
+                    Some((reached, text)) => {
+                        task.life().ask_about_cap(&text);
+                        self.asked = Some((Ask::Request(Some(reached)), answer));
+                        return task.commit().await;
+                    }
+                    None => {
+                        answer.send(Ok(()));
+                        continue;
+                    }
+                },
+            };
+            let sender = self.context.caller().clone();
+            let brief = match self.brief(task).await {
+                Ok(brief) => brief,
                 Err(error) => {
                     answer.send::<()>(Err(error));
                     continue;
                 }
             };
-            let verdict = decide(task, self.context.caller(), mode.as_ref(), &tool)?;
+            let verdict = decide(task, &sender, brief, tool)?;
             task.commit().await?;
             match verdict {
                 Some(verdict) => answer.send(Ok(verdict)),
-                None => self.asked = Some(answer),
+                None => self.asked = Some((ask, answer)),
             }
         }
         Ok(())
@@ -78,22 +147,41 @@ impl Questions {
 
     /// Shows a tool that the agent ran without asking, with a notice if it needed approval.
     pub async fn note_unasked(&mut self, task: &mut Stored, tool: &Tool) -> Result<()> {
-        let mode = self.brief(task).await.ok().and_then(|brief| brief.mode.clone());
-        let targets = targets_of(task, tool);
+        let unknown = Brief::default();
+        let (brief, targets) = (self.brief(task).await.unwrap_or(&unknown), targets_of(task, tool));
         task.life().show_tool(tool, &targets);
+        if let Some(path) =
+            approval::ignored_path(&brief.ignored, task.context.caller().directory(), tool, &targets)
+        {
+            task.life()
+                .notice(&format!("The agent used {path}, which .rooignore names, without asking leave."));
+            return Ok(());
+        }
         let is_approved =
-            task.with_settings(Policy::of)?.decide(mode.as_ref(), tool, &targets) == Decision::Approve;
+            task.with_settings(Policy::of)?.decide(brief.mode.as_ref(), tool, &targets) == Decision::Approve;
         if !is_approved && matches!(tool.kind, ToolKind::Edit | ToolKind::Execute) {
             task.life().notice("The agent did not ask leave for that tool, and no setting approves it.");
         }
         Ok(())
     }
 
-    /// Rejects every pending approval, because the agent no longer waits for any.
-    pub async fn withdraw(&mut self, task: &mut Stored) -> Result<()> {
-        self.unseen.drain(..).for_each(|(_, answer)| answer.send(Ok(Verdict::default())));
-        task.life().withdraw_ask();
+    /// Ends the asks that the agent no longer waits for: that about the tool of this `number`, or all but its questions.
+    pub async fn withdraw(&mut self, task: &mut Stored, number: Option<u64>) -> Result<()> {
+        let is_withdrawn = |(ask, _): &(Ask, Answer)| match ask {
+            Ask::Leave(tool) => number.is_none() || tool.number == number,
+            Ask::Request(_) => number.is_none(),
+            Ask::Question(_) => false,
+        };
+        let mut withdrawn: VecDeque<_>;
+        (withdrawn, self.unseen) = self.unseen.drain(..).partition(is_withdrawn);
+        if let Some(asked) = self.asked.take_if(|asked| is_withdrawn(asked)) {
+            task.life().withdraw_ask();
+            withdrawn.push_back(asked);
+        }
         task.commit().await?;
+        for (ask, answer) in withdrawn {
+            answer.send(Ok(matches!(ask, Ask::Leave(_)).then(Verdict::default)));
+        }
         self.settle(task).await
     }
 
@@ -120,6 +208,7 @@ impl Questions {
             }
             brief => brief?,
         };
+        brief.notices.iter().take(MOST_NOTICES).for_each(|notice| task.life().notice(notice));
         if let Some(mode) =
             brief.mode.as_ref().filter(|mode| request.mode.as_deref().unwrap_or(DEFAULT_MODE) != mode.slug)
         {
@@ -130,11 +219,16 @@ impl Questions {
 
     async fn full_brief(&mut self, task: &mut Stored) -> Result<Brief> {
         let mut brief = self.brief(task).await?.clone();
-        (brief.instructions, brief.model) = task.with_settings(|settings| {
-            Ok::<_, Error>((
-                settings.parsed("customInstructions").unwrap_or_default(),
-                choose_model(settings, Settings::key_from_environment)?,
-            ))
+        self.told.clone_from(&task.life().record.news);
+        brief.news.clone_from(&self.told);
+        task.with_settings(|settings| {
+            let Allowance { requests, cost } = Allowance::of(settings);
+            let custom = settings.text("customInstructions").unwrap_or_default();
+            [custom, &brief.instructions].join("\n\n").trim().clone_into(&mut brief.instructions);
+            (brief.tools, brief.max_requests, brief.max_cost) =
+                (settings.parsed("tools").unwrap_or_default(), requests, cost);
+            brief.without_mcp_servers = settings.parsed("mcpEnabled") == Some(false);
+            choose_model(settings, Settings::key_from_environment).map(|model| brief.model = model)
         })??;
         Ok(brief)
     }
@@ -145,11 +239,18 @@ fn targets_of(task: &Stored, tool: &Tool) -> Vec<Target> {
 }
 
 /// `None` if a client must answer.
-fn decide(task: &mut Stored, sender: &Caller, mode: Option<&Mode>, tool: &Tool) -> Result<Option<Verdict>> {
+fn decide(task: &mut Stored, sender: &Caller, brief: &Brief, tool: &Tool) -> Result<Option<Verdict>> {
     let targets = targets_of(task, tool);
     let mut verdict = Verdict::default();
     verdict.automatic = true;
-    match task.with_settings(Policy::of)?.decide(mode, tool, &targets) {
+    let decision = match approval::ignored_path(&brief.ignored, sender.directory(), tool, &targets) {
+        Some(path) => {
+            task.life().transcript.add(MessageKind::say("rooignore_error"), &path, &[]);
+            Decision::Refuse(format!(".rooignore blocks {path}"))
+        }
+        None => task.with_settings(Policy::of)?.decide(brief.mode.as_ref(), tool, &targets),
+    };
+    match decision {
         Decision::Approve if sender.has_grant(grant::AUTO_APPROVE) && !task.life().record.must_ask => {
             task.life().show_tool(tool, &targets);
             verdict.approved = true;

@@ -2,59 +2,156 @@
 
 use std::time::Duration;
 
-use hotplate_protocol::task::TaskStatus;
+use futures_util::future::OptionFuture;
+use hotplate_protocol::task::{QueuedMessage, TaskStatus};
 use hotplate_runner::{Outcome, PREFIX, Question, Turn, Update};
 use hotplate_sdk::prelude::*;
-use hotplate_sdk::{Call, Step};
+use hotplate_sdk::{Call, Mail, Step};
 use tokio::time::Instant;
 
 use super::orders::obey;
 use super::questions::Questions;
 use super::stored::Stored;
+use super::subtasks;
+use crate::caps::{Allowance, Clocks, Reached};
+use crate::configuration::SANDBOX;
 use crate::order::Order;
+use crate::output::OutputBudget;
 use crate::record::{self, Queued};
-use crate::runners;
+use crate::settings::Settings;
+use crate::{events, runners, worktree};
 
 /// Each update repeats a message's whole text, so there are at most 20 a second.
 const BETWEEN_UPDATES: Duration = Duration::from_millis(50);
 /// A fast stream is committed in batches of this many changes, which is about half a megabyte.
 const MOST_UNCOMMITTED: usize = 16;
+const BEFORE_NOTICE: Duration = Duration::from_secs(2);
 
 /// Fails only if the store does.
 pub async fn run(task: &mut Stored, mailbox: &mut Mailbox<Order>, prompt: Queued) -> Result<()> {
-    match begin(task, &prompt).await {
-        Ok((call, questions)) => {
-            follow(task, mailbox, call, TurnState { questions, unspent: Some(prompt) }).await?
+    let begun = async {
+        let sender = task
+            .context
+            .as_caller(prompt.sender.clone())
+            .enter(task.context.caller().directory_str())
+            .await?;
+        worktree::repair(&sender).await;
+        if task.wants_checkpoints() == Some(true) {
+            record_start(task, mailbox, &sender, &mut None).await;
+        }
+        match task.life().record.turn_open {
+            true => begin(task, &sender, &prompt.message).await.map(|begun| Some((sender, begun))),
+            false => Ok(None),
+        }
+    };
+    match begun.await {
+        Ok(None) => {}
+        Ok(Some((sender, (call, questions)))) => {
+            let used = &task.life().record.token_usage;
+            let used_before = (used.requests, used.total_cost);
+            let clocks = task.with_settings(Clocks::of)?;
+            let state = TurnState {
+                sender,
+                was_held: false,
+                questions,
+                unspent: Some(prompt),
+                subtasks: 0,
+                clocks,
+                used_before,
+            };
+            follow(task, mailbox, call, state).await?
         }
         Err(error) => {
             let is_refused = matches!(error.code(), ErrorCode::Unauthenticated | ErrorCode::Forbidden);
             fail(task, Some(prompt).filter(|_| !is_refused), error.code(), &error.to_string());
         }
     }
+    commit_end(task).await
+}
+
+pub async fn commit_end(task: &mut Stored) -> Result<()> {
     // An order that could not be stored has already failed the task.
     if task.has_unsaved_failure() { Ok(()) } else { task.commit().await }
 }
 
-async fn begin(task: &mut Stored, Queued { message, sender }: &Queued) -> Result<(Call, Questions)> {
-    let context = task.context.as_caller(sender.clone()).enter(task.context.caller().directory_str()).await?;
+/// Takes the task's mail meanwhile, which may end the turn. `runner` is its call, if that has begun.
+async fn record_start(
+    task: &mut Stored,
+    mailbox: &mut Mailbox<Order>,
+    sender: &Context,
+    runner: &mut Option<Call>,
+) {
+    let (mut recording, mut notice_due) =
+        (std::pin::pin!(task.recording(sender.clone(), false)), Some(Instant::now() + BEFORE_NOTICE));
+    while task.life().record.turn_open {
+        tokio::select! {
+            outcome = &mut recording => return task.note_start(sender.clone(), outcome),
+            Some(()) = OptionFuture::from(notice_due.map(tokio::time::sleep_until)) => {
+                notice_due = None;
+                task.life().notice("Waiting for a checkpoint of the task's directory. The first one there takes longest.");
+                // If this fails, so will the turn's next.
+                task.commit().await.ok();
+            }
+            mail = mailbox.recv() => match mail {
+                Some(mail) => obey(task, mail, runner).await,
+                None => task.life().stop(TaskStatus::Interrupted),
+            },
+        }
+    }
+    // It may have got as far as to store something.
+    task.life().record.has_checkpoints = true;
+}
+
+async fn begin(task: &mut Stored, context: &Context, message: &QueuedMessage) -> Result<(Call, Questions)> {
     let runner = match task.life().record.runner.clone() {
         Some(runner) => runner,
-        None => runners::default(&context).await?,
+        None => runners::default(context).await?,
     };
     task.life().use_runner(runner.clone());
+    let context = confine(task, context).await?;
+    task.life().output = Some(OutputBudget::of(context.state::<Settings>()?.max_output));
     let record = &task.life().record;
     let mut turn = Turn::default();
     (turn.task_id, turn.number, turn.resume) = (record.id.clone(), record.turns, record.resume.clone());
-    (turn.prompt, turn.images) = (message.text.clone(), message.images.clone());
+    (turn.prompt, turn.images, turn.depth) = (message.text.clone(), message.images.clone(), record.depth());
     let call = context.begin(&format!("{PREFIX}{runner}"), &turn).await?;
     Ok((call, Questions::new(context, turn.prompt)))
 }
 
+async fn confine(task: &mut Stored, context: &Context) -> Result<Context> {
+    let floor = context.state::<Settings>()?.sandbox;
+    let (asked, wanted) =
+        task.with_settings(|settings| (settings.task.get(SANDBOX).is_some(), settings.parsed(SANDBOX)))?;
+    let context = context.sandboxed(floor.max(wanted.unwrap_or_default()))?;
+    let (sandbox, life) = (context.caller().sandbox(), task.life());
+    if std::mem::replace(&mut life.record.sandbox, sandbox) != sandbox {
+        if asked && wanted < Some(floor) {
+            life.notice(&format!(
+                "The sandbox is `{floor}`, the least that this host allows (plugins.tasks.sandbox)."
+            ));
+        }
+        // What a runner has kept warm is confined as the last turn was.
+        if life.record.turns > 1 {
+            life.signal(&[events::RELEASED]);
+        }
+        task.commit().await?;
+    }
+    Ok(context)
+}
+
 /// What a turn remembers between the runner's steps.
 struct TurnState {
+    /// In the task's directory, and in no sandbox.
+    sender: Context,
+    was_held: bool,
     questions: Questions,
     /// The prompt, until the runner shows that it has begun the work.
     unspent: Option<Queued>,
+    /// How many it has started.
+    subtasks: usize,
+    clocks: Clocks,
+    /// The task's requests and cost before this turn.
+    used_before: (u64, f64),
 }
 
 /// Returning drops the call, which cancels the runner.
@@ -73,42 +170,91 @@ async fn follow(
             biased;
             mail = mailbox.recv() => match mail {
                 Some(mail) => {
-                    obey(task, mail, &mut runner).await;
+                    take_mail(task, &mut state, mail, &mut runner).await?;
                     state.questions.settle(task).await?;
                 }
                 None => task.life().stop(TaskStatus::Interrupted),
             },
+            reached = state.clocks.run_out() => stop_at_cap(task, state.unspent.take(), &reached),
             () = tokio::time::sleep_until(next_update), if has_unshown => {
                 task.life().transcript.show();
                 task.commit().await?;
                 (next_update, has_unshown) = (Instant::now() + BETWEEN_UPDATES, false);
             }
             step = call.next() => {
-                take_step(task, &mut state, step).await?;
+                match step {
+                    Ok(Step::Question(question, answer)) if matches!(question.parse(), Ok(Question::Checkpoint)) => {
+                        // One from before a wait for a place would count what others did meanwhile.
+                        if task.wants_checkpoints().is_none_or(|is_made| is_made && state.was_held) {
+                            record_start(task, mailbox, &state.sender, &mut runner).await;
+                        }
+                        answer.send(Ok(()));
+                    }
+                    step => take_step(task, &mut state, step).await?,
+                }
                 has_unshown = true;
                 if task.life().transcript.uncommitted() >= MOST_UNCOMMITTED {
                     task.commit().await?;
                 }
             }
         }
+        if let Some(reached) = state.questions.declined.take() {
+            stop_at_cap(task, state.unspent.take(), &reached);
+        }
+    }
+    Ok(())
+}
+
+async fn take_mail(
+    task: &mut Stored,
+    state: &mut TurnState,
+    mail: Mail<Order>,
+    runner: &mut Option<Call>,
+) -> Result<()> {
+    match mail.message {
+        Order::Question(question) => state.questions.add_question(question, mail.answer),
+        Order::Delegate(request) => {
+            let started = subtasks::start(task, &state.questions.context, state.subtasks, request).await;
+            state.subtasks += usize::from(started.is_ok());
+            task.commit().await?;
+            mail.answer.send(started);
+        }
+        _ => obey(task, mail, runner).await,
     }
     Ok(())
 }
 
 async fn take_step(task: &mut Stored, state: &mut TurnState, step: Result<Step>) -> Result<()> {
-    let TurnState { questions, unspent } = state;
+    let TurnState { questions, unspent, clocks, used_before, was_held, .. } = state;
     match step {
         Ok(Step::Question(question, answer)) => {
             let question = question.parse();
-            unspent.take_if(|_| !matches!(question, Ok(Question::Brief | Question::History)));
+            unspent.take_if(|_| {
+                !matches!(question, Ok(Question::Brief | Question::History | Question::MayRequest))
+            });
             questions.receive(task, question, answer).await?;
         }
         Ok(Step::Progress(update)) => {
             let update = update.parse();
-            unspent.take_if(|_| !matches!(update, Ok(Update::Notice(_))));
+            unspent.take_if(|_| !matches!(update, Ok(Update::Notice(_) | Update::HeldBy(_))));
             match update {
                 Ok(Update::ToolUnasked(tool)) => questions.note_unasked(task, &tool).await?,
-                Ok(Update::Withdraw) => questions.withdraw(task).await?,
+                Ok(Update::Withdraw) => questions.withdraw(task, None).await?,
+                Ok(Update::WithdrawOne(number)) => questions.withdraw(task, Some(number)).await?,
+                Ok(Update::Running(lines)) => clocks.set_running(lines),
+                Ok(Update::HeldBy(setting)) => {
+                    clocks.hold(setting.is_some());
+                    *was_held = true;
+                    task.life().record.held_by = setting;
+                }
+                Ok(Update::Request) => {
+                    task.life().update(Update::Request);
+                    task.life().record.news.retain(|news| !questions.told.contains(news));
+                    let allowance = task.with_settings(Allowance::of)?;
+                    if let Some(reached) = allowance.overrun(&task.life().record, *used_before) {
+                        stop_at_cap(task, None, &reached);
+                    }
+                }
                 Ok(update) => task.life().update(update),
                 // A newer runner may report things that this version cannot show.
                 Err(error) => debug!("skipped a runner's update: {error}"),
@@ -141,16 +287,24 @@ async fn runner_failed(task: &mut Stored, unspent: Option<Queued>, error: &Error
     fail(task, unspent.filter(|_| could_not_start), error.code(), &cause);
 }
 
+/// The whole queue is sent as one event.
+fn fits_in_queue(task: &mut Stored, prompt: &Queued) -> bool {
+    let context = task.context.clone();
+    record::fits_in_a_frame(&context, &(prompt, &task.life().queue)).unwrap_or(false)
+}
+
+fn stop_at_cap(task: &mut Stored, unstarted: Option<Queued>, reached: &Reached) {
+    let unstarted = unstarted.filter(|prompt| fits_in_queue(task, prompt));
+    task.life().stop_at_cap(reached, unstarted);
+}
+
 /// Fails the turn, and may put `unstarted` back in the queue.
 fn fail(task: &mut Stored, unstarted: Option<Queued>, code: ErrorCode, cause: &str) {
-    let context = task.context.clone();
-    let life = task.life();
     // Whoever sent a lone message sees what is missing, mends it, and expects the next one to be the one that runs.
-    let unstarted = unstarted.filter(|_| code == ErrorCode::Overloaded || life.is_working_through_queue());
-    // The whole queue is sent as one event.
-    let fits = |prompt: &Queued| record::fits_in_a_frame(&context, &(prompt, &life.queue)).unwrap_or(false);
-    match unstarted.filter(fits) {
-        Some(prompt) => life.postpone(prompt, cause),
-        None => life.fail(cause),
+    let unstarted =
+        unstarted.filter(|_| code == ErrorCode::Overloaded || task.life().is_working_through_queue());
+    match unstarted.filter(|prompt| fits_in_queue(task, prompt)) {
+        Some(prompt) => task.life().postpone(prompt, cause),
+        None => task.life().fail(cause),
     }
 }

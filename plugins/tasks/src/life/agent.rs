@@ -1,6 +1,6 @@
 //! The part of a task's life that only an agent brings: model requests, tools and approvals.
 
-use hotplate_protocol::task::{MessageKind, NOTICE, TaskStatus};
+use hotplate_protocol::task::{AskQuestion, MessageKind, NOTICE, PlanStep, TaskStatus};
 use hotplate_runner::{Tool, Usage, Verdict};
 use hotplate_sdk::prelude::*;
 
@@ -8,9 +8,23 @@ use super::{Life, Request};
 use crate::approval::{Target, ask_for, roo_name};
 use crate::events;
 
+/// The plan is part of the record, which is written often.
+const MOST_STEPS: usize = 100;
+const LONGEST_STEP: usize = 500;
+const MOST_NEWS: usize = 8;
+const LONGEST_NEWS: usize = 4000;
+
 impl Life {
     pub fn notice(&mut self, text: &str) {
         self.transcript.add(MessageKind::say("text"), &format!("{NOTICE}{text}"), &[]);
+    }
+
+    /// A notice that its agent gets too, at its next turn.
+    pub fn tell(&mut self, text: &str) {
+        let text = format!("{text:.LONGEST_NEWS$}");
+        self.notice(&text);
+        self.record.news.drain(..self.record.news.len().saturating_sub(MOST_NEWS - 1));
+        self.record.news.push(text);
     }
 
     pub fn switch_mode(&mut self, slug: &str) {
@@ -21,19 +35,28 @@ impl Life {
     pub(super) fn open_request(&mut self) {
         let message = self.transcript.add(MessageKind::say("api_req_started"), "{}", &[]);
         self.request = Some(Request { message, used: Usage::default() });
+        self.record.token_usage.requests += 1;
+        self.record.is_owed_usage = true;
     }
 
     pub(super) fn count_usage(&mut self, usage: &Usage) {
         let total = &mut self.record.token_usage;
         total.total_tokens_in = total.total_tokens_in.saturating_add(usage.tokens_in);
         total.total_tokens_out = total.total_tokens_out.saturating_add(usage.tokens_out);
+        let dollars = if usage.currency.is_none() { usage.cost } else { 0.0 };
+        let cost = match &usage.currency {
+            Some(code) => total.other_costs.entry(format!("{code:.3}")).or_default(),
+            None => &mut total.total_cost,
+        };
         // JSON has no infinity, so a record with one could not be read back.
-        total.total_cost = (total.total_cost + usage.cost).clamp(0.0, f64::MAX);
+        *cost = (*cost + usage.cost).clamp(0.0, f64::MAX);
+        total.partial |= usage.partial;
+        self.record.is_owed_usage &= usage.tokens_in == 0 && usage.tokens_out == 0 && usage.cost <= 0.0;
         total.context_tokens = usage.context_tokens.unwrap_or(total.context_tokens);
         if let Some(Request { message, used }) = &mut self.request {
             used.tokens_in = used.tokens_in.saturating_add(usage.tokens_in);
             used.tokens_out = used.tokens_out.saturating_add(usage.tokens_out);
-            used.cost += usage.cost;
+            used.cost += dollars;
             message.text =
                 json!({ "tokensIn": used.tokens_in, "tokensOut": used.tokens_out, "cost": used.cost })
                     .to_string();
@@ -51,19 +74,20 @@ impl Life {
     /// Clients take the last report before a turn's end as final, so an agent's turn always has one.
     pub(super) fn close_request(&mut self) {
         if self.request.take().is_some() {
+            self.record.give_up_on_usage();
             self.usage_changed();
         }
     }
 
-    fn count_attempt(&mut self, tool: &Tool) {
-        self.record.tool_usage.entry(roo_name(tool).to_owned()).or_default().attempts += 1;
+    fn count_attempt(&mut self, tool: &str) {
+        self.record.tool_usage.entry(tool.to_owned()).or_default().attempts += 1;
     }
 
     /// Shows a tool that needs no answer.
     pub fn show_tool(&mut self, tool: &Tool, targets: &[Target]) {
         let (kind, text) = ask_for(tool, targets);
         self.transcript.add_answered(kind, &text);
-        self.count_attempt(tool);
+        self.count_attempt(roo_name(tool));
         self.usage_changed();
     }
 
@@ -82,17 +106,45 @@ impl Life {
 
     pub fn ask_leave(&mut self, tool: &Tool, targets: &[Target]) {
         let (kind, text) = ask_for(tool, targets);
-        self.record.pending_ask = Some(self.transcript.add(kind, &text, &[]).ts);
-        self.count_attempt(tool);
+        self.count_attempt(roo_name(tool));
+        self.wait_for_client(kind, &text);
+    }
+
+    pub fn ask_question(&mut self, AskQuestion { question, suggestions }: &AskQuestion) {
+        let suggest: Vec<_> = suggestions.iter().map(|answer| json!({ "answer": answer })).collect();
+        let text = json!({ "question": question, "suggest": suggest }).to_string();
+        self.count_attempt("ask_followup_question");
+        self.wait_for_client(MessageKind::ask("followup"), &text);
+    }
+
+    pub(super) fn set_plan(&mut self, mut steps: Vec<PlanStep>) {
+        steps.truncate(MOST_STEPS);
+        for PlanStep { content, status } in &mut steps {
+            content.truncate(content.floor_char_boundary(LONGEST_STEP));
+            if !["in_progress", "completed"].contains(&&**status) {
+                "pending".clone_into(status);
+            }
+        }
+        if steps != self.record.plan {
+            let todo = |(id, step): (u32, &PlanStep)| json!({ "id": id.to_string(), "content": step.content, "status": step.status });
+            let text =
+                json!({ "tool": "updateTodoList", "todos": Vec::from_iter((1..).zip(&steps).map(todo)) });
+            self.transcript.add_answered(MessageKind::ask("tool"), &text.to_string());
+            self.record.plan = steps;
+        }
+    }
+
+    pub(super) fn wait_for_client(&mut self, kind: MessageKind, text: &str) {
+        self.record.pending_ask = Some(self.transcript.add(kind, text, &[]).ts);
         self.signal(&[events::INTERACTIVE]);
         self.set_status(TaskStatus::Waiting);
     }
 
     pub fn withdraw_ask(&mut self) {
         if self.record.pending_ask.take().is_some() {
+            self.is_asking_about_cap = false;
             self.signal(&[events::ACTIVE]);
             self.set_status(TaskStatus::Running);
-            self.verdict = Some(Verdict::default());
         }
     }
 
@@ -112,7 +164,7 @@ impl Life {
                 format!("that ask is no longer waiting; the one that is has ts {pending}")
             }
             Some(_) => {
-                self.record.pending_ask = None;
+                (self.record.pending_ask, self.is_asking_about_cap) = (None, false);
                 self.signal(&[events::ACTIVE, events::ASK_RESPONDED]);
                 let text = text.filter(|text| !text.trim().is_empty());
                 if text.is_some() || !images.is_empty() {

@@ -2,6 +2,8 @@
 //! No I/O and no clock.
 
 mod agent;
+mod caps;
+mod subtasks;
 
 use hotplate_protocol::task::{Configuration, Message, MessageKind, QueuedMessage, TaskStatus};
 use hotplate_runner::{Update, Usage, Verdict};
@@ -9,7 +11,8 @@ use hotplate_sdk::prelude::*;
 
 use crate::configuration::Given;
 use crate::events;
-use crate::record::{Queued, Record};
+use crate::output::OutputBudget;
+use crate::record::{Parent, Queued, Record};
 use crate::transcript::Transcript;
 
 /// Each change publishes the whole queue as one event, which must fit in a frame.
@@ -39,6 +42,12 @@ pub struct Life {
     pub verdict: Option<Verdict>,
     /// The secret keys of its `configuration`, which are never stored.
     pub secrets: Configuration,
+    /// Sub-tasks that no turn waits for any more, and that have not been cancelled yet.
+    pub orphans: Vec<String>,
+    /// The ask that is waiting is whether to go on past a cap.
+    pub is_asking_about_cap: bool,
+    /// That of the open turn.
+    pub output: Option<OutputBudget>,
     request: Option<Request>,
     turn_came_from_queue: bool,
     /// This host's id.
@@ -54,24 +63,32 @@ impl Life {
             starting: None,
             verdict: None,
             secrets: Configuration::new(),
+            orphans: Vec::new(),
+            is_asking_about_cap: false,
+            output: None,
             request: None,
             turn_came_from_queue: false,
             host: host.to_owned(),
         }
     }
 
-    pub fn start(id: &str, prompt: Queued, host: &str) -> Self {
+    pub fn start(id: &str, prompt: Queued, parent: Option<Parent>, host: &str) -> Self {
         let now = prompt.message.timestamp;
-        let record = Record::new(id, &prompt.message.text, prompt.sender.clone(), now);
+        let record = Record { parent, ..Record::new(id, &prompt.message.text, prompt.sender.clone(), now) };
         let mut life = Self::reopen(record, Vec::new(), Transcript::default(), host);
         life.transcript.now = now;
-        life.signal(&[events::CREATED, events::FOCUSED]);
+        // A client's own task stays the one in focus.
+        life.signal(if life.record.parent.is_some() {
+            &[events::CREATED]
+        } else {
+            &[events::CREATED, events::FOCUSED]
+        });
         life.open_turn(prompt);
         life
     }
 
     /// Publishes events whose payload is just the task's id.
-    fn signal(&mut self, names: &[&'static str]) {
+    pub fn signal(&mut self, names: &[&'static str]) {
         names.iter().for_each(|name| self.transcript.event(name, json!([self.record.id])));
     }
 
@@ -118,7 +135,7 @@ impl Life {
         self.signal(&[events::STARTED]);
         (self.record.turns, self.record.turn_open, self.record.error) = (self.record.turns + 1, true, None);
         self.set_status(TaskStatus::Running);
-        self.record.crashed = false;
+        (self.record.crashed, self.record.cap) = (false, None);
         self.record.connection = prompt.sender.client().map(Into::into);
         (self.starting, self.turn_came_from_queue) = (Some(prompt), false);
     }
@@ -141,7 +158,7 @@ impl Life {
     }
 
     pub fn send(&mut self, prompt: Queued) -> Result<()> {
-        if self.record.pending_ask.is_some() {
+        if self.record.pending_ask.is_some() && !self.is_asking_about_cap {
             return self.answer(None, false, Some(prompt.message.text), prompt.message.images);
         }
         if !self.is_active() && self.queue.is_empty() {
@@ -174,7 +191,8 @@ impl Life {
         } else {
             self.next_turn();
         }
-        Ok(())
+        // As in Roo Code, a message is no leave to go past a cap.
+        if self.is_asking_about_cap { self.answer(None, false, None, Vec::new()) } else { Ok(()) }
     }
 
     /// Someone whose message could not start is likely to send it again, and does not want it run twice.
@@ -224,24 +242,36 @@ impl Life {
         match update {
             Update::Text(text) => self.transcript.stream(&MessageKind::say("text"), &text),
             Update::Reasoning(text) => self.transcript.stream(&MessageKind::say("reasoning"), &text),
-            Update::Output(text) => self.transcript.stream(&MessageKind::say("command_output"), &text),
+            Update::Output(text) => self.add_output(&text),
+            Update::EndOfMessage => self.transcript.close(),
+            Update::Retrying(why) => {
+                drop(self.transcript.add(MessageKind::say("api_req_retry_delayed"), &why, &[]))
+            }
             Update::Resume(token) => self.record.resume = Some(token),
             Update::Image(image) => drop(self.transcript.add(MessageKind::say("image"), "", &[image])),
             Update::Notice(text) => self.notice(&text),
             Update::Request => self.open_request(),
             Update::Usage(usage) => self.count_usage(&usage),
+            Update::McpStarted => {
+                drop(self.transcript.add(MessageKind::say("mcp_server_request_started"), "", &[]))
+            }
+            Update::McpResponse(text) => {
+                drop(self.transcript.add(MessageKind::say("mcp_server_response"), &text, &[]))
+            }
+            Update::Plan(steps) => self.set_plan(steps),
             Update::ToolEnded(tool, Some(error)) => self.fail_tool(&tool, &error),
             _ => {}
         }
     }
 
     pub fn complete(&mut self, answer: &str) {
+        self.finish_output();
         self.transcript.add_closed(MessageKind::say("completion_result"), answer);
         self.close_request();
-        let Record { id, token_usage, tool_usage, .. } = &self.record;
+        let Record { id, token_usage, tool_usage, parent, .. } = &self.record;
         self.transcript.event(
             events::COMPLETED,
-            json!([id, token_usage, tool_usage, events::Completion { is_subtask: false }]),
+            json!([id, token_usage, tool_usage, events::Completion { is_subtask: parent.is_some() }]),
         );
         self.ask("completion_result");
         self.signal(&[events::IDLE]);
@@ -249,6 +279,7 @@ impl Life {
     }
 
     pub fn fail(&mut self, cause: &str) {
+        self.finish_output();
         self.transcript.add(MessageKind::say("error"), cause, &[]);
         self.transcript.event(events::FAILED, json!([self.record.id, cause]));
         self.close_request();
@@ -273,6 +304,7 @@ impl Life {
             (_, Some(cause)) => format!("{cause:.LONGEST_QUOTED_CAUSE$}; then the task"),
             (_, None) => "the task".to_owned(),
         };
+        self.output = None;
         // The turn that was just opened never reached its runner.
         if let Some(prompt) = self.starting.take() {
             self.queue.insert(0, prompt);
@@ -307,7 +339,7 @@ impl Life {
     /// Stops a running task and invites a resume. Its queue is kept for when it continues.
     pub fn stop(&mut self, status: TaskStatus) {
         if self.is_active() {
-            self.transcript.close();
+            self.finish_output();
             self.close_request();
             self.signal(&[events::ABORTED]);
             self.ask("resume_task");
@@ -318,7 +350,7 @@ impl Life {
 
     pub fn close(&mut self) {
         if self.is_active() {
-            self.transcript.close();
+            self.finish_output();
             self.close_request();
             self.signal(&[events::UNFOCUSED, events::ABORTED]);
             self.abandon_turn(TaskStatus::Cancelled);
@@ -327,12 +359,20 @@ impl Life {
     }
 
     fn leave_turn(&mut self) {
-        (self.record.turn_open, self.record.pending_ask, self.starting) = (false, None, None);
+        (self.starting, self.is_asking_about_cap) = (None, false);
+        // It never ran, and nobody has taken it back.
+        if let Some(prompt) =
+            self.record.held_prompt.take().filter(|_| self.record.status != TaskStatus::Cancelled)
+        {
+            self.queue.insert(0, prompt);
+            self.queue_changed();
+        }
+        self.orphans.extend(self.record.leave_turn());
     }
 
     fn abandon_turn(&mut self, status: TaskStatus) {
-        self.leave_turn();
         self.set_status(status);
+        self.leave_turn();
     }
 
     pub fn resume(&mut self) {
@@ -360,7 +400,7 @@ mod tests {
     }
 
     fn running() -> Life {
-        let mut life = Life::start("id", prompt("first"), "host");
+        let mut life = Life::start("id", prompt("first"), None, "host");
         life.transcript.take_changes();
         life
     }

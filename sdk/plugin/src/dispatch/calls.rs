@@ -92,6 +92,7 @@ impl Dispatcher {
             host: self.host.clone(),
             caller: caller.clone(),
             serving: Some(serving.clone()),
+            job: None,
             is_relaying: false,
         };
         if !begin_now || intake.answered >= WINDOW {

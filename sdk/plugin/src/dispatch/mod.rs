@@ -1,11 +1,12 @@
 //! Handing the host's messages to the plugin's handlers.
 
 mod calls;
+mod jobs;
 
 use std::sync::Arc;
 
 use calls::Calls;
-use hotplate_protocol::link::{self, Consumed, Credit, JobHead, Kind, Lane, MailHead, Message, Request};
+use hotplate_protocol::link::{self, Consumed, Credit, Kind, Lane, MailHead, Message, Request};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use tokio::sync::{SetOnce, mpsc};
@@ -68,17 +69,24 @@ impl Dispatcher {
     /// Releases blocking handlers, which the runtime cannot drop.
     pub fn close(&self) {
         self.calls.cancel_all();
+        self.jobs.lock().values().for_each(|job| job.cancelled.cancel());
         self.host.exchanges.close_all();
     }
 
     fn handle(self: &Arc<Self>, message: &Message<'_>) -> Result<()> {
         match message.kind {
-            Kind::Cancel => self.calls.with(message.id, |serving| serving.cancelled.cancel()),
+            // The host numbers its calls and jobs from one counter.
+            Kind::Cancel => {
+                self.calls.with(message.id, |serving| serving.cancelled.cancel());
+                self.with_job(message.id, |job| job.cancelled.cancel());
+            }
+            Kind::JobDrop => self.with_job(message.id, |job| job.doomed.cancel()),
             Kind::Ping => self.host.signal(Kind::Pong, message.id),
             Kind::Credit => match message.parse_head()? {
                 Credit { lane: Lane::Sends, bytes } => self.host.sends.credit(bytes),
                 Credit { lane: Lane::Progress, bytes } => {
-                    self.calls.with(message.id, |serving| serving.progress.credit(bytes))
+                    self.calls.with(message.id, |serving| serving.progress.credit(bytes));
+                    self.with_job(message.id, |job| job.window.credit(bytes));
                 }
                 _ => {}
             },
@@ -97,9 +105,7 @@ impl Dispatcher {
             Kind::JobStart => self.start_job(message.id, message.parse_head()?),
             Kind::Mail => {
                 let head: MailHead = message.parse_head()?;
-                if let Some(inbox) = self.jobs.lock().get(&head.job) {
-                    inbox.push(message.id, head, message.body);
-                }
+                self.with_job(head.job, |job| job.push(message.id, head, message.body));
             }
             Kind::Retire | Kind::Stop => {
                 self.host.retiring.cancel();
@@ -126,25 +132,12 @@ impl Dispatcher {
         Ok(())
     }
 
-    fn start_job(self: &Arc<Self>, id: u64, head: JobHead) {
-        let JobHead { kind, key, caller } = head;
-        let Some(handler) = self.handlers.jobs.get(&kind).cloned() else {
-            return self.host.signal(Kind::JobEnd, id);
-        };
-        let inbox = Arc::new(Inbox::new(id, key));
-        self.jobs.lock().insert(id, inbox.clone());
-        let this = self.clone();
-        tokio::spawn(async move {
-            if let Err(error) = this.run(&handler, Context::root(&this.host, caller), inbox.clone()).await {
-                tracing::error!(kind, key = inbox.key, "a job failed: {error}");
-            }
-            inbox.close();
-            this.jobs.lock().remove(&id);
-            this.host.signal(Kind::JobEnd, id);
-        });
-    }
-
-    async fn run<Input>(&self, handler: &Handler<Input>, context: Context, input: Input) -> Result<()> {
+    async fn run<Input, Output>(
+        &self,
+        handler: &Handler<Input, Output>,
+        context: Context,
+        input: Input,
+    ) -> Result<Output> {
         self.started.wait().await.clone()?;
         panics::catch_async(async { handler(context, input).await }).await
     }
@@ -158,7 +151,13 @@ impl Dispatcher {
         while let Some(notice) = queued.recv().await {
             let message = notice.message();
             if let Err(error) = self.handle_notice(&message).await {
-                tracing::error!("the handler for {:?} failed: {error}", message.kind);
+                let handler = match message.kind {
+                    Kind::Activate => "on_start",
+                    Kind::Gap => "on_gap",
+                    Kind::JobLost => "on_job_lost",
+                    _ => "a handler of an event",
+                };
+                tracing::error!("{handler} failed: {error}");
             }
             if message.kind == Kind::JobLost {
                 self.host.signal(Kind::JobLost, message.id);
@@ -213,9 +212,7 @@ impl Dispatcher {
             (Kind::Gap, _) => {
                 tracing::warn!("this plugin may have missed events; `Plugin::on_gap` can handle that")
             }
-            (Kind::JobLost, Handlers { on_job_lost: Some(handler), .. }) => {
-                self.run(handler, context, message.parse_head()?).await?
-            }
+            (Kind::JobLost, _) => self.job_lost(context, message.parse_head()?).await?,
             // Everything that was queued before it has now been handled, so the host may close the link.
             (Kind::Retire | Kind::Stop, _) => self.host.signal(Kind::Retire, message.id),
             _ => {}

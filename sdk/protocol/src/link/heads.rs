@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Scan, Space};
-use crate::Caller;
 use crate::host::{CommandInfo, EventInfo, Subscribe};
 use crate::server::EventHead;
+use crate::{Caller, Error, SandboxMode};
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -32,10 +32,16 @@ pub struct HostHello {
     #[serde(default)]
     pub withhold_secrets: bool,
     pub frame_limit: usize,
+    /// Where the plugin may keep files. It may not exist yet.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub own_directory: Option<String>,
     /// The most verbose level that the host records.
     pub log_level: Level,
     /// The plugin's statics are its own, so it may install a global log subscriber and panic hook.
     pub owns_statics: bool,
+    /// The host is to be told of a handler that keeps the plugin's thread for this long.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub blocked_after_ms: Option<u64>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -57,16 +63,47 @@ pub struct Manifest {
     /// Globs of the event names it handles.
     pub subscriptions: Vec<String>,
     pub jobs: Vec<JobKind>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub schedules: Vec<Schedule>,
+    /// The commands of which it can say where a call would act.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub locators: Vec<String>,
     /// It has a hook.
     pub hook: bool,
+    /// It keeps values in several [forms](super::Forms).
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub forms: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct JobKind {
     pub name: String,
     /// A key has one owner among all hosts on the data directory.
     #[serde(default)]
     pub shared: bool,
+    /// The JSON Schema of its progress, if it is a streaming job.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub progress: Option<Value>,
+    /// What a caller from the network needs in order to see, follow and cancel it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub grant: Option<String>,
+}
+
+/// The kind of job that a [`Schedule`] starts, with its name as the key.
+pub const SCHEDULED: &str = "every";
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Schedule {
+    pub name: String,
+    pub when: When,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum When {
+    EveryMs(u64),
+    /// In UTC.
+    Cron(String),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -122,7 +159,11 @@ pub enum Request {
     /// The body is a [`Batch`](super::Batch).
     Commit { space: Space },
     /// The body is the message. Answered once it is queued or, with `answer`, by the job.
-    Post { kind: String, key: String, delivery: Delivery, answer: bool, caller: Caller },
+    Post(Post),
+    /// A `Post` whose job's progress follows, and is answered with that job's outcome.
+    Run(Post),
+    /// The body is a command's data. Answered with the directory in which that call would act.
+    Locate { command: String, caller: Caller },
     /// Answered with a [`JobOwner`].
     FindJob { kind: String, key: String },
     /// Output follows as progress, and the answer is an [`Exit`]. Cancelling it ends the child.
@@ -139,6 +180,18 @@ pub enum Request {
     Ask { call: u64 },
     #[serde(other)]
     Unknown,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Post {
+    pub kind: String,
+    pub key: String,
+    pub delivery: Delivery,
+    pub answer: bool,
+    pub caller: Caller,
+    /// The call that the plugin is serving, whose grant a streaming job inherits.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent: Option<u64>,
 }
 
 /// What to do with mail, by whether its job is running.
@@ -158,6 +211,23 @@ pub struct JobHead {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+pub struct JobFailure {
+    pub error: Error,
+    /// It was dropped, and its plugin is to be told as if it had crashed.
+    #[serde(default)]
+    pub lost: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Blocked {
+    /// Such as "the command `Build`".
+    pub handler: String,
+    /// What to do about it, if not what one does in Rust.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub remedy: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
 pub struct MailHead {
     pub job: u64,
     pub caller: Caller,
@@ -165,7 +235,7 @@ pub struct MailHead {
     pub answer: bool,
 }
 
-/// A job that ended because the generation running it died.
+/// A job that was ended with no chance to tidy up: its generation died, or it ignored a cancel.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct LostJob {
@@ -203,6 +273,9 @@ pub struct Spawn {
     pub args: Vec<String>,
     /// The child's whole environment.
     pub env: BTreeMap<String, String>,
+    /// Its further variables, whose values are not UTF-8.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub raw_env: BTreeMap<String, Vec<u8>>,
     pub directory: String,
     /// Standard input is a pipe; otherwise it is empty.
     pub stdin: bool,
@@ -214,6 +287,11 @@ pub struct Spawn {
     /// All three streams are a new terminal, which controls the child's new session.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub terminal: Option<TerminalSize>,
+    #[serde(skip_serializing_if = "SandboxMode::is_off")]
+    pub sandbox: SandboxMode,
+    /// Absolute paths at which it may write even in a sandbox.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub writable: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]

@@ -6,6 +6,11 @@ pub fn hook_command(plugin: &str) -> String {
     format!("hook/{plugin}")
 }
 
+/// The call that asks a plugin where a call of its `command` would act.
+pub fn locator_command(command: &str) -> String {
+    format!("where/{command}")
+}
+
 /// A command and its data, before it runs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]

@@ -26,6 +26,12 @@ pub const INLINE_CALLS: &str = "inlineCalls";
 /// A plugin's capability: it answers `Activate` with `Started`.
 pub const REPORTS_START: &str = "reportsStart";
 
+/// A host's capability: it confines a child that has a sandbox. A plugin's: it gives each child its caller's.
+pub const SANDBOX: &str = "sandbox";
+
+/// A host's capability: its store finds keys by words.
+pub const WORDS: &str = "words";
+
 /// Unacknowledged bytes allowed on one [`Lane`]. A receiver acknowledges every [`CREDIT_BATCH`], and a
 /// sender may begin a message of any size while it is under the window, so neither can wait for ever.
 pub const WINDOW: usize = 1024 * 1024;
@@ -76,10 +82,11 @@ kinds! {
     Reply = 9,
     /// The [`Error`] of a call, request or mail, as the head.
     Failure = 10,
-    /// A call's progress, or a child's standard output.
+    /// The progress of a call or a job, or a child's standard output.
     Progress = 11,
     /// A child's standard error.
     ErrorOutput = 12,
+    /// Of a call, a request or a job.
     Cancel = 13,
     /// [`Credit`].
     Credit = 14,
@@ -96,6 +103,7 @@ kinds! {
     Mail = 19,
     /// The job took its oldest unread mail.
     MailRead = 20,
+    /// Its result, if any, is the body. If it failed, a [`JobFailure`] is the head.
     JobEnd = 21,
     /// [`LostJob`]. The plugin echoes it, bare, once it has handled it.
     JobLost = 22,
@@ -109,6 +117,14 @@ kinds! {
     ChildStarted = 26,
     /// The generation's `on_start` has ended. If it failed, its [`Error`] is the head.
     Started = 27,
+    /// The job has ignored a `Cancel`, and is to be dropped.
+    JobDrop = 28,
+    /// [`Blocked`]: a handler is keeping the plugin's thread.
+    Blocked = 29,
+    /// A [`Log`] line before the plugin's hello, which gives it more time. An empty one only says that it is at work.
+    Preparing = 30,
+    /// The generation cannot go on, and is to be ended. The head is an [`Error`] that completes "the plugin …".
+    Crashed = 31,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

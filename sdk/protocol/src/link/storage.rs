@@ -20,6 +20,9 @@ pub struct Scan {
     pub after: Option<String>,
     pub reverse: bool,
     pub limit: Option<usize>,
+    /// Only the keys that have been given each word of this text.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub words: Option<String>,
 }
 
 /// A stored value.
@@ -36,6 +39,27 @@ impl<T> Entry<T> {
     #[doc(hidden)]
     pub fn new(key: String, value: T, revision: u64) -> Self {
         Self { key, value, revision }
+    }
+}
+
+/// The field that marks a value as [`Forms`].
+pub const FORMS: &str = "$hotplate.forms.1";
+
+/// One value in each form that builds of its plugin have given it, oldest first. A generation whose manifest does not
+/// say `forms` is given only the first.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Forms {
+    #[serde(rename = "$hotplate.forms.1")]
+    pub forms: Vec<Box<RawValue>>,
+}
+
+impl Forms {
+    /// A plain value has one form.
+    pub fn of(value: Box<RawValue>) -> Vec<Box<RawValue>> {
+        let marked = value.get().strip_prefix("{\"").is_some_and(|rest| rest.starts_with(FORMS));
+        let parsed = marked.then(|| serde_json::from_str::<Self>(value.get()).ok()).flatten();
+        parsed.map(|parsed| parsed.forms).filter(|forms| !forms.is_empty()).unwrap_or_else(|| vec![value])
     }
 }
 
@@ -69,4 +93,6 @@ pub enum Write {
     Put(String, Box<RawValue>),
     Delete(String),
     DeletePrefix(String),
+    /// A key, and a text by whose words it can be found until it is deleted.
+    AddWords(String, String),
 }

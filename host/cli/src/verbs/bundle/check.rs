@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use hotplate_client::did_you_mean;
 use hotplate_core::config::{Flags, Settings, is_reference};
-use hotplate_core::{Inspection, inspect_plugin, libraries_of};
+use hotplate_core::{Builtin, Inspection, builds_in, inspect_builtin, inspect_plugin};
 use serde_json::Value;
 use toml::Table;
 
@@ -62,12 +62,20 @@ impl Checker {
         Ok(Self { settings, owners: BTreeMap::new() })
     }
 
-    /// Starts the one library in `directory` as far as its handshake, and returns its name and version.
+    /// Starts the one build in `directory` as far as its handshake, and returns its name and version.
     pub async fn admit(&mut self, directory: &Path, shown_as: &Path) -> Result<(String, String)> {
-        let Some((plugin, path)) = libraries_of(directory).next() else {
+        let Some((plugin, path)) = builds_in(directory).next() else {
             bail!("{} has gone", shown_as.display())
         };
-        match inspect_plugin(self.settings.clone(), &path, shown_as).await? {
+        self.judge(plugin, inspect_plugin(self.settings.clone(), &path, shown_as).await?)
+    }
+
+    pub async fn admit_builtin(&mut self, builtin: Builtin) -> Result<(String, String)> {
+        self.judge(builtin.name.to_owned(), inspect_builtin(self.settings.clone(), builtin).await?)
+    }
+
+    fn judge(&mut self, plugin: String, inspection: Inspection) -> Result<(String, String)> {
+        match inspection {
             Inspection { manifest: Some(manifest), .. } => {
                 if !manifest.hook && self.settings.config.hooks.iter().any(|hook| hook.plugin == plugin) {
                     bail!("[config] names `{plugin}` as a hook, and it has none");

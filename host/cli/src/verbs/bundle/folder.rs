@@ -5,11 +5,13 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use hotplate_core::lock_file::{copy_and_hash, hex};
+use hotplate_core::{Sums, Tree};
 
+pub const EXECUTABLE: &str = "bin/hotplate";
 pub const PROGRAM: u32 = 0o755;
 pub const DATA: u32 = 0o644;
 
@@ -32,11 +34,18 @@ impl Folder {
         write().with_context(|| format!("cannot write {}", path.display()))
     }
 
+    /// Copies a library, a script or a script's folder.
+    pub fn copy(&self, name: &Path, build: &Path) -> Result<Sums> {
+        let tree =
+            Tree::read(build).map_err(|problem| anyhow!("cannot read {}: {problem}", build.display()))?;
+        tree.copy(&self.0.join(name)).with_context(|| format!("cannot write in {}", self.0.display()))
+    }
+
     /// The same files give the same archive: it has no times or owners, and a fixed order.
     pub fn archive(&self, top: &Path, to: &Path) -> io::Result<()> {
         fn append(archive: &mut tar::Builder<impl Write>, path: &Path, name: &Path) -> io::Result<()> {
             archive.append_path_with_name(path, name)?;
-            if !path.is_dir() {
+            if !path.symlink_metadata()?.is_dir() {
                 return Ok(());
             }
             let mut below =
@@ -47,6 +56,7 @@ impl Folder {
         let mut archive = tar::Builder::new(GzEncoder::new(File::create(to)?, Compression::default()));
         archive.mode(tar::HeaderMode::Deterministic);
         archive.sparse(false);
+        archive.follow_symlinks(false);
         append(&mut archive, &self.0, top)?;
         archive.into_inner()?.finish()?.sync_all()
     }

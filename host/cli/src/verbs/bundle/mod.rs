@@ -2,22 +2,23 @@
 
 mod check;
 mod folder;
+mod plugins;
 mod profile;
 
 use std::collections::BTreeMap;
-use std::env::consts::DLL_SUFFIX;
 use std::fs::{self, File};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use check::Checker;
-use folder::{DATA, Folder, PROGRAM};
-use hotplate_core::config::{DISTRIBUTION_FILE, DISTRIBUTION_LIBRARIES};
-use hotplate_core::lock_file::{LockFile, LockedPlugin};
+use folder::{DATA, EXECUTABLE, Folder, PROGRAM};
+use hotplate_core::config::DISTRIBUTION_FILE;
+use hotplate_core::lock_file::LockFile;
+use plugins::Packer;
 use profile::Profile;
 
 use super::scaffold::staging_for;
-use crate::building::{Builder, Built, carried, console};
+use crate::building::{carried, console};
 use crate::output;
 
 const LOCK_FILE: &str = "hotplate.lock";
@@ -36,18 +37,22 @@ pub async fn bundle(path: &Path, out: &Path) -> Result<()> {
     let folder = Folder(staging.join("folder"));
     // First, because a missing Node should not be found out after minutes of compiling.
     let mut files = if profile.console { add_console(&folder).await? } else { BTreeMap::new() };
-    let plugins =
-        add_plugins(&profile, Checker::new(path, &profile.config, staging)?, &folder, staging).await?;
-    files.extend(add_host(&profile, &folder)?);
-    let lock = LockFile {
+    let executable =
+        hotplate_core::own_executable().and_then(File::open).context("cannot read this executable")?;
+    files.insert(EXECUTABLE.to_owned(), folder.write(EXECUTABLE, PROGRAM, executable)?);
+    let mut lock = LockFile {
         format: LockFile::FORMAT,
         name: profile.name.clone(),
         version: profile.version.clone(),
         hotplate: env!("CARGO_PKG_VERSION").to_owned(),
         target: env!("HOTPLATE_BUILD_TARGET").to_owned(),
-        plugins,
+        plugins: BTreeMap::new(),
         files,
     };
+    let checker = Checker::new(path, &profile.config, staging)?;
+    let built_in =
+        Packer { checker, folder: &folder, staging, lock: &mut lock }.add_all(&profile.plugins).await?;
+    lock.files.extend(add_texts(&profile, built_in, &folder)?);
     folder.write(LOCK_FILE, DATA, toml::to_string(&lock)?.as_bytes())?;
     let staged_archive = staging.join("archive");
     let (finished, to) = (folder.0.clone(), staged_archive.clone());
@@ -60,33 +65,6 @@ pub async fn bundle(path: &Path, out: &Path) -> Result<()> {
     [directory, archive].iter().try_for_each(|path| Ok(output::line(path.display())?))
 }
 
-async fn add_plugins(
-    profile: &Profile,
-    mut checker: Checker,
-    folder: &Folder,
-    staging: &Path,
-) -> Result<BTreeMap<String, LockedPlugin>> {
-    let (mut plugins, mut builder, candidates) =
-        (BTreeMap::new(), Builder::default(), Folder(staging.join("candidate")));
-    let candidate = format!("plugin{DLL_SUFFIX}");
-    for origin in &profile.plugins {
-        let Built { library, source } = builder.build(origin).await?;
-        candidates.write(
-            &candidate,
-            DATA,
-            File::open(&library).with_context(|| format!("cannot read {}", library.display()))?,
-        )?;
-        let (name, version) = checker.admit(&candidates.0, &library).await?;
-        let file = format!("{DISTRIBUTION_LIBRARIES}/lib{name}{DLL_SUFFIX}");
-        let sha256 = folder.write(&file, DATA, File::open(candidates.0.join(&candidate))?)?;
-        if plugins.insert(name.clone(), LockedPlugin { version, source, file, sha256 }).is_some() {
-            bail!("the profile has the plugin `{name}` twice");
-        }
-    }
-    checker.check_names(plugins.keys().map(String::as_str))?;
-    Ok(plugins)
-}
-
 async fn add_console(folder: &Folder) -> Result<BTreeMap<String, String>> {
     let built = console::build().await.context("the profile has `console = true`")?;
     let add = |(name, _)| {
@@ -96,9 +74,9 @@ async fn add_console(folder: &Folder) -> Result<BTreeMap<String, String>> {
     console::FILES.into_iter().map(add).collect()
 }
 
-fn add_host(profile: &Profile, folder: &Folder) -> Result<BTreeMap<String, String>> {
+fn add_texts(profile: &Profile, built_in: Vec<&str>, folder: &Folder) -> Result<BTreeMap<String, String>> {
     let mut config = profile.config.clone();
-    config.insert("builtins".into(), false.into());
+    config.insert("builtins".into(), if built_in.is_empty() { false.into() } else { built_in.into() });
     config.extend(profile.locked.then(|| ("lock_file".into(), format!("../../{LOCK_FILE}").into())));
     let service = SERVICE_UNIT.replace("%h/.cargo/", &format!("%h/.local/opt/{}/current/", profile.name));
     let texts = [
@@ -108,12 +86,8 @@ fn add_host(profile: &Profile, folder: &Folder) -> Result<BTreeMap<String, Strin
         ("share/doc/hotplate/LICENSE-APACHE", carried::file("LICENSE-APACHE")),
         ("share/doc/hotplate/LICENSE-MIT", carried::file("LICENSE-MIT")),
     ];
-    let executable =
-        hotplate_core::own_executable().and_then(File::open).context("cannot read this executable")?;
-    let mut sums =
-        BTreeMap::from([("bin/hotplate".to_owned(), folder.write("bin/hotplate", PROGRAM, executable)?)]);
-    for (name, text) in texts {
-        sums.insert(name.to_owned(), folder.write(name, DATA, text.as_bytes())?);
-    }
-    Ok(sums)
+    texts
+        .into_iter()
+        .map(|(name, text)| Ok((name.to_owned(), folder.write(name, DATA, text.as_bytes())?)))
+        .collect()
 }

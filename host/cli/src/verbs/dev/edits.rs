@@ -8,14 +8,16 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use notify::event::CreateKind;
-use notify::{EventKind, RecommendedWatcher, RecursiveMode, Watcher};
+use notify::{EventKind, RecursiveMode, Watcher};
 use tokio::sync::Notify;
 
 /// Spans an editor's write-and-rename, and a formatter that runs on save.
 const QUIET: Duration = Duration::from_millis(30);
 
 pub struct Edits {
-    watcher: RecommendedWatcher,
+    watcher: Box<dyn Watcher + Send + Sync>,
+    /// If it polls. To watch one of these again would forget an edit that it has not seen yet.
+    polled: Option<BTreeSet<PathBuf>>,
     saved: Arc<Notify>,
     /// Inputs that are neither Rust nor TOML, such as a file for `include_str!`.
     other_inputs: Arc<Mutex<BTreeSet<PathBuf>>>,
@@ -39,11 +41,11 @@ fn holds_sources(directory: &Path) -> bool {
 }
 
 impl Edits {
-    pub fn new() -> Result<Self> {
+    pub fn new(polling: Option<Duration>) -> Result<Self> {
         let (saved, other_inputs) = (Arc::new(Notify::new()), Arc::<Mutex<BTreeSet<PathBuf>>>::default());
         let any_new_file = Arc::<AtomicBool>::default();
         let (stir, inputs, lacks_file) = (saved.clone(), other_inputs.clone(), any_new_file.clone());
-        let watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
+        let watcher = hotplate_core::watch_files(polling, move |event: notify::Result<notify::Event>| {
             let Ok(event) = event else { return };
             let is_input = |path: &PathBuf| match event.kind {
                 EventKind::Access(_) => false,
@@ -55,10 +57,21 @@ impl Edits {
                 stir.notify_one();
             }
         });
-        Ok(Self { watcher: watcher.context("cannot watch for edits")?, saved, other_inputs, any_new_file })
+        Ok(Self {
+            watcher: watcher.context("cannot watch for edits")?,
+            polled: polling.map(|_| BTreeSet::new()),
+            saved,
+            other_inputs,
+            any_new_file,
+        })
     }
 
     pub fn watch_directory(&mut self, directory: &Path) -> Result<()> {
+        if directory.exists()
+            && self.polled.as_mut().is_some_and(|polled| !polled.insert(directory.to_owned()))
+        {
+            return Ok(());
+        }
         match self.watcher.watch(directory, RecursiveMode::NonRecursive) {
             Err(error) if directory.exists() => {
                 Err(error).with_context(|| format!("cannot watch {}", directory.display()))

@@ -3,6 +3,7 @@
 mod edits;
 mod trials;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -10,6 +11,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use edits::Edits;
 use hotplate_client::Client;
+use hotplate_core::{Tree, Watcher};
 use tokio::process::Child;
 use tokio::sync::mpsc;
 use trials::Trials;
@@ -20,19 +22,27 @@ use crate::building::cargo::{Library, Project};
 use crate::output;
 use crate::signals::Interrupts;
 
-pub async fn dev(global: &Global, crates: &[PathBuf]) -> Result<ExitCode> {
+pub async fn dev(global: &Global, paths: &[PathBuf]) -> Result<ExitCode> {
     let mut interrupts = Interrupts::catch()?;
-    let mut projects = Vec::new();
-    for path in crates {
-        projects.push(Project::open(path, &[]).await?);
+    let (mut projects, mut scripts) = (Vec::new(), Vec::new());
+    for path in paths {
+        if path.exists() && hotplate_core::is_script(path) && !path.join("Cargo.toml").exists() {
+            // A file's own name says what it is, even if it is a symlink.
+            scripts.push(if path.is_dir() { path.canonicalize()? } else { std::path::absolute(path)? });
+        } else {
+            projects.push(Project::open(path, &[]).await?);
+        }
     }
+    let polling =
+        crate::session::load_settings(global).ok().and_then(|settings| settings.config.poll_interval);
     let (client, mut own_host) = serve::find_or_start_host(global).await?;
     // Waiting for a child would close its input, which is the host's signal to stop.
     let lifeline = own_host.as_mut().and_then(|host| host.stdin.take());
     let (built, libraries) = mpsc::unbounded_channel();
     let outcome = tokio::select! {
         code = interrupts.next() => Ok(code),
-        outcome = build_on_every_save(&mut projects, built) => outcome.map(|()| ExitCode::SUCCESS),
+        outcome = offer_on_every_save(&scripts, polling, built.clone()), if !scripts.is_empty() => outcome.map(|()| ExitCode::SUCCESS),
+        outcome = build_on_every_save(&mut projects, polling, built) => outcome.map(|()| ExitCode::SUCCESS),
         outcome = keep_loaded(client, libraries, own_host.as_mut()) => outcome.map(|()| ExitCode::SUCCESS),
     };
     drop(lifeline);
@@ -42,8 +52,30 @@ pub async fn dev(global: &Global, crates: &[PathBuf]) -> Result<ExitCode> {
     outcome
 }
 
-async fn build_on_every_save(projects: &mut [Project], built: mpsc::UnboundedSender<Library>) -> Result<()> {
-    let mut edits = Edits::new()?;
+async fn offer_on_every_save(
+    scripts: &[PathBuf],
+    polling: Option<Duration>,
+    saved: mpsc::UnboundedSender<Library>,
+) -> Result<()> {
+    let (mut watcher, mut stamps) = (Watcher::new(polling), BTreeMap::new());
+    loop {
+        watcher.aim(&[], scripts.iter().cloned());
+        for script in scripts {
+            let stamp = Tree::read(script).map(|tree| tree.stamp());
+            if stamps.insert(script, stamp.clone()) != Some(stamp) {
+                saved.send(Library { manifest: script.clone(), path: script.clone(), fresh: false })?;
+            }
+        }
+        watcher.changed().await;
+    }
+}
+
+async fn build_on_every_save(
+    projects: &mut [Project],
+    polling: Option<Duration>,
+    built: mpsc::UnboundedSender<Library>,
+) -> Result<()> {
+    let mut edits = Edits::new(polling)?;
     // The first build may take a while, and should show that it is at work.
     let mut quiet = None;
     loop {

@@ -14,21 +14,29 @@ use crate::verbs::install::encoded;
 
 struct Trial {
     library: PathBuf,
+    /// The plugin that it is, if it is a script.
+    script: Option<String>,
     is_offered: bool,
     /// Dropping one ends its call. The earlier one is kept until the host has let the later take over.
     followers: Vec<AbortOnDropHandle<()>>,
 }
 
-/// By the manifest of each package.
+/// By the manifest of each package, or the path of each script.
 #[derive(Default)]
 pub struct Trials(BTreeMap<PathBuf, Trial>);
 
 impl Trials {
     pub fn note_build(&mut self, Library { manifest, path, fresh }: Library) {
-        let new = || Trial { library: path.clone(), is_offered: false, followers: Vec::new() };
+        let script = hotplate_core::plugin_of(&path);
+        let new = || Trial {
+            library: path.clone(),
+            script: script.clone(),
+            is_offered: false,
+            followers: Vec::new(),
+        };
         let trial = self.0.entry(manifest).or_insert_with(new);
         // Under another name it is another plugin, which would find its commands taken.
-        if trial.library != path {
+        if trial.library != path || (script.is_some() && trial.script != script) {
             *trial = new();
         }
         trial.followers.retain(|follower| !follower.is_finished());
@@ -78,6 +86,21 @@ async fn follow(mut call: Call) {
                     format!("{level:?}").to_uppercase()
                 ));
             }
+            Ok(TrialNews::Commands { plugin, added, removed }) => {
+                let changes = [("added", added), ("removed", removed)]
+                    .into_iter()
+                    .filter(|(_, names)| !names.is_empty());
+                let changes: Vec<_> =
+                    changes.map(|(how, names)| format!("{how} {}", names.join(", "))).collect();
+                output::note(format_args!("{plugin}'s commands: {}", changes.join("; ")));
+            }
+            Ok(TrialNews::OldCode { plugin, generation, running }) if running.is_empty() => {
+                output::note(format_args!("the old code of {plugin} (generation {generation}) has ended"))
+            }
+            Ok(TrialNews::OldCode { plugin, generation, running }) => output::note(format_args!(
+                "old code of {plugin} (generation {generation}) is still running {}; `hotplate job cancel` ends a job",
+                running.join(", ")
+            )),
             _ => {}
         }
     }

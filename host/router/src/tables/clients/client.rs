@@ -30,7 +30,7 @@ pub(super) struct Writing {
 
 pub struct Client {
     id: ClientId,
-    caller: Caller,
+    pub(super) caller: Caller,
     arrival: Arrival,
     /// `None` once nothing more can be written.
     pub(super) outbox: Option<Outbox>,

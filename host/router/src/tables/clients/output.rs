@@ -39,15 +39,17 @@ impl Clients {
         });
     }
 
-    /// Returns false if the client is behind; `release_throttled` then returns the call once that has changed. A
-    /// client that speaks no frames gets no progress.
+    /// Returns false if the client is behind; `release_throttled` then returns the call once that has changed.
     pub fn send_progress(&mut self, id: ClientId, call: CallId, request: &RequestId, value: &[u8]) -> bool {
         self.deliver_run_before_writing_to(id);
-        let Some(client) = self.by_id.get_mut(&id).filter(|client| client.manner() == Manner::Frames) else {
-            return true;
-        };
+        let Some(client) = self.by_id.get_mut(&id) else { return true };
+        let speaks_frames = client.manner() == Manner::Frames;
         client.write(&mut self.writing, |outbox, pool| {
-            outbox.push(pool, |out| server::write_progress(out, request, value));
+            if speaks_frames {
+                outbox.push(pool, |out| server::write_progress(out, request, value));
+            } else {
+                outbox.push_chunk(pool, Chunk::new(Parcel::Progress(value.into()), &pool.budget));
+            }
         });
         let is_keeping_up = client.backlog() < WINDOW;
         if !is_keeping_up {

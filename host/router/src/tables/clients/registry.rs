@@ -95,6 +95,12 @@ impl Clients {
         self.by_id.entry(id).insert_entry(Client::new(id, caller, arrival, &self.writing.pool)).into_mut()
     }
 
+    pub fn keep_only_grants(&mut self, id: ClientId, grants: Vec<String>) {
+        if let Some(client) = self.by_id.get_mut(&id) {
+            client.caller = client.caller.with_only(grants);
+        }
+    }
+
     /// Counts the bytes that a connection has read and not yet run.
     pub fn set_input(&mut self, id: ClientId, bytes: usize) {
         if let Some(client) = self.by_id.get_mut(&id).filter(|client| client.ending.is_none()) {

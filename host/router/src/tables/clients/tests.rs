@@ -44,7 +44,7 @@ fn a_reply_follows_the_run_of_events_before_it_as_frames_or_as_values() {
     let value = |parcel: &Parcel| match parcel {
         Parcel::Event(event) => event.payload().to_vec(),
         Parcel::Outcome(outcome) => (**outcome).clone().unwrap(),
-        Parcel::Frames(_) => panic!("a stream speaks no frames"),
+        Parcel::Frames(_) | Parcel::Progress(_) => panic!("neither an event nor a reply"),
     };
     assert_eq!(drain(&mut clients, stream).iter().map(value).collect::<Vec<_>>(), [b"111", b"222", b"333"]);
     assert_eq!(clients.buffered(), 0);

@@ -92,7 +92,11 @@ export const Entry = memo(function Entry(props: { message: Message; isPrompt: bo
       return <p className="problem">{text}</p>;
     case "image":
       return <Images images={images} />;
+    case "api_req_retry_delayed":
+      return <p className="hint">The model's request failed, and is tried again: {text}</p>;
     case "api_req_started":
+    case "rooignore_error":
+    case "mcp_server_request_started":
       return null;
     default:
       return <ProgramOutput text={text} />;

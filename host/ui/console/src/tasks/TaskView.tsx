@@ -30,9 +30,9 @@ export function TaskView({ taskId }: { taskId: string }): ReactNode {
   );
 }
 
-function usageOf({ tokenUsage: { totalTokensIn, totalTokensOut, totalCost } }: Task): string {
+function usageOf({ tokenUsage: { totalTokensIn, totalTokensOut, totalCost, partial } }: Task): string {
   const tokens = `${totalTokensIn.toLocaleString()} tokens in, ${totalTokensOut.toLocaleString()} out`;
-  return [totalTokensIn + totalTokensOut > 0 && tokens, totalCost > 0 && `$${totalCost.toFixed(4)}`]
+  return [totalTokensIn + totalTokensOut > 0 && tokens, totalCost > 0 && `$${totalCost.toFixed(4)}`, partial && "usage is partial"]
     .filter(Boolean)
     .join(" · ");
 }
@@ -49,7 +49,7 @@ function Heading({ task }: { task: Task }): ReactNode {
           <h2 title={task.title}>{task.title}</h2>
           <p className="facts">
             <span role="status" aria-label="Task status">
-              <Status of={task.status} />
+              <Status of={task.heldBy ? "queued" : task.status} />
             </span>
             <span>{task.runner}</span>
             <span>{usageOf(task)}</span>
@@ -77,18 +77,19 @@ function Approval({ taskId, ask }: { taskId: string; ask: Message }): ReactNode 
   const answer = (approve: boolean): void =>
     answering.run(() => client.call("AnswerAsk", { taskId, askTs: ask.ts, approve, text }));
   const { action = "go on", details = "" } = askIn(ask) ?? {};
+  const isQuestion = ask.type === "ask" && ask.ask === "followup";
   return (
     <div role="group" aria-label="Approval" className="approval">
       <strong role="alert">The agent wants to {action}</strong>
       <ToolDetails text={details} />
       <div className="buttons">
         <button className="primary" onClick={() => answer(true)}>
-          Approve
+          {isQuestion ? "Answer" : "Approve"}
         </button>
-        <button onClick={() => answer(false)}>Reject</button>
+        <button onClick={() => answer(false)}>{isQuestion ? "Skip" : "Reject"}</button>
         <input
           aria-label="Remark"
-          placeholder="A remark for the agent (optional)"
+          placeholder={isQuestion ? "Your answer, or else its first suggestion" : "A remark for the agent (optional)"}
           value={text}
           onChange={({ target }) => setText(target.value)}
         />

@@ -1,5 +1,6 @@
 //! Storing a task's life cycle. Every change is written together with its events.
 
+mod checkpoints;
 mod failure;
 
 use hotplate_protocol::task::{Configuration, Message, MessageEvent};
@@ -13,7 +14,7 @@ use crate::record::{self, Queued, Record, now};
 use crate::settings::Settings;
 use crate::transcript::{Change, Transcript};
 use crate::unsaved::UnsavedFailure;
-use crate::{current, events};
+use crate::{current, deleting, events};
 
 pub struct Stored {
     /// In the task's directory, which its events belong to.
@@ -27,6 +28,8 @@ pub struct Stored {
     /// The messages of a failure that clients have been told of, and that the store has yet to take.
     unsaved_messages: Vec<Message>,
     has_failure_in_memory: bool,
+    /// As whom the start of the open turn was recorded, if it was.
+    recorded_as: Option<Context>,
 }
 
 async fn stored_transcript(context: &Context, id: &str) -> Result<Transcript> {
@@ -44,6 +47,7 @@ impl Stored {
             saved_secrets: Configuration::new(),
             unsaved_messages: Vec::new(),
             has_failure_in_memory: false,
+            recorded_as: None,
         }
     }
 
@@ -122,6 +126,7 @@ impl Stored {
     }
 
     pub async fn commit(&mut self) -> Result<()> {
+        self.record_end().await;
         self.save_secrets().await?;
         self.write_changes().await?;
         self.unsaved_messages.clear();
@@ -141,10 +146,8 @@ impl Stored {
             return Ok(());
         }
         let mut batch = Batch::new();
-        if self.saved_record.is_none() {
-            record.index(&mut batch)?;
-        }
         if record_changed {
+            record.index(self.saved_record.as_ref(), &mut batch)?;
             batch.put(&record::task_key(&record.id), record)?;
         }
         if queue_changed && queue.is_empty() {
@@ -158,6 +161,7 @@ impl Stored {
         for change in changes {
             if let Change::Message(_, message) = &change {
                 batch.put(&record::message_key(&record.id, message.ts), message)?;
+                record.index_message(message, &mut batch);
             }
             batch.emit(self.publication(change));
         }
@@ -170,17 +174,8 @@ impl Stored {
     }
 
     pub async fn delete(&mut self) -> Result<()> {
-        let id = &self.life.record.id;
-        let mut batch = Batch::new();
-        for key in [record::task_key(id), record::queue_key(id)].iter().chain(&self.life.record.index_keys())
-        {
-            batch.delete(key);
-        }
-        batch.delete_prefix(&record::messages_prefix(id));
-        for event in [events::RELEASED, events::DELETED] {
-            batch.emit(Publication::new(event, &[id]).about(id));
-        }
-        self.context.store().commit(batch).await?;
+        let record = &self.life.record;
+        deleting::remove(&self.context, &record.id, &record.index_keys(), record.has_checkpoints).await?;
         // Leave nothing for the next commit to write, except the removal of the secrets.
         (self.saved_record, self.saved_queue) = (Some(self.life.record.clone()), self.life.queue.clone());
         self.life.secrets.clear();

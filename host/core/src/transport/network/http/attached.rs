@@ -97,6 +97,16 @@ impl Attached {
 
     /// Returns the result's JSON.
     pub async fn call(&self, command: &str, data: String, directory: Option<&str>) -> Result<Bytes, Error> {
+        self.call_reporting(command, data, directory, None).await
+    }
+
+    pub async fn call_reporting(
+        &self,
+        command: &str,
+        data: String,
+        directory: Option<&str>,
+        progress: hotplate_mcp::Progress,
+    ) -> Result<Bytes, Error> {
         let (id, directory) = (Some(RequestId::Number(0.into())), directory.map(Into::into));
         self.router.handle(Input::Request(
             self.id,
@@ -107,6 +117,9 @@ impl Attached {
             if let Parcel::Outcome(outcome) = parcel {
                 (*outcome).as_ref().map_err(Error::clone)?;
                 return Ok(Bytes::from_owner(Answer(outcome)));
+            }
+            if let (Parcel::Progress(value), Some(progress)) = (parcel, &progress) {
+                let _ = progress.send(serde_json::from_slice(&value).unwrap_or_default()).await;
             }
         }
         Err(Error::new(ErrorCode::Unavailable, "the host has closed this request"))

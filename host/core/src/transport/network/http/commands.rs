@@ -25,6 +25,12 @@ impl Query {
         self.0.iter().filter(move |(key, _)| key == name).map(|(_, value)| &**value)
     }
 
+    /// The values of `name`, each of which may be several with commas between.
+    pub fn list(&self, name: &str) -> Vec<String> {
+        let items = self.all(name).flat_map(|list| list.split(',')).map(str::trim);
+        items.filter(|item| !item.is_empty()).map(String::from).collect()
+    }
+
     pub fn first(&self, name: &str) -> Option<&str> {
         self.all(name).next()
     }

@@ -27,9 +27,7 @@ const LARGEST_PIECE: usize = 64 * 1024;
 const HEARTBEAT: Duration = Duration::from_secs(10);
 
 fn subscription(query: &Query, headers: &HeaderMap) -> Result<Subscribe, Error> {
-    let globs =
-        query.all("events").flat_map(|list| list.split(',')).map(str::trim).filter(|glob| !glob.is_empty());
-    let globs = Some(globs.map(String::from).collect::<Vec<_>>()).filter(|globs| !globs.is_empty());
+    let globs = Some(query.list("events")).filter(|globs| !globs.is_empty());
     // The header first: a browser that reconnects sends it with the URL that it began with.
     let last = headers.get("last-event-id").and_then(|id| id.to_str().ok()).or(query.first("lastEventId"));
     let position = last.filter(|id| !id.is_empty()).map(|id| {

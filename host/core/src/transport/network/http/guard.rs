@@ -23,10 +23,11 @@ use crate::transport::connection::note_refusal;
 use crate::transport::network::visitor::Shared;
 
 const PREFLIGHT: [(HeaderName, &str); 3] = [
-    (header::ACCESS_CONTROL_ALLOW_METHODS, "GET, POST"),
+    (header::ACCESS_CONTROL_ALLOW_METHODS, "GET, POST, DELETE"),
     (
         header::ACCESS_CONTROL_ALLOW_HEADERS,
-        "authorization, content-type, last-event-id, x-hotplate-directory",
+        "authorization, content-type, last-event-id, x-hotplate-directory, mcp-method, mcp-name, \
+         mcp-protocol-version, mcp-session-id",
     ),
     (header::ACCESS_CONTROL_MAX_AGE, "600"),
 ];
@@ -65,9 +66,10 @@ pub async fn guard(
     response
         .headers_mut()
         .extend(ON_EVERY_RESPONSE.map(|(name, value)| (name, HeaderValue::from_static(value))));
-    response
-        .headers_mut()
-        .extend(origin.ok().flatten().map(|origin| (header::ACCESS_CONTROL_ALLOW_ORIGIN, origin)));
+    if let Ok(Some(origin)) = origin {
+        let exposed = (header::ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static("mcp-session-id"));
+        response.headers_mut().extend([(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin), exposed]);
+    }
     response
 }
 

@@ -5,6 +5,7 @@ mod commands;
 mod connection;
 mod events;
 mod guard;
+mod mcp;
 mod metrics;
 mod openapi;
 mod response;

@@ -6,18 +6,18 @@ use axum::response::Response;
 use axum::routing::{get, post};
 use axum::{Extension, Router, middleware};
 use hotplate_protocol::{Error, ErrorCode};
-use hotplate_router::Concern;
 use hyper_util::service::TowerToHyperService;
 
 use super::response::{Failure, json};
 use super::visit::Visit;
-use super::{commands, events, guard, metrics, openapi, tickets, websocket};
+use super::{commands, events, guard, mcp, metrics, openapi, tickets, websocket};
 
 pub static ROUTES: LazyLock<TowerToHyperService<Router>> = LazyLock::new(|| {
     let routes = Router::new()
         .route("/commands/{name}", post(commands::call))
         .route(events::PATH, get(events::stream))
         .route("/global/health", get(health))
+        .route("/mcp", post(mcp::serve).get(mcp::serve).delete(mcp::serve))
         .route("/metrics", get(metrics::report))
         .route("/openapi.json", get(openapi::document))
         .route("/tickets", post(tickets::issue))
@@ -28,11 +28,7 @@ pub static ROUTES: LazyLock<TowerToHyperService<Router>> = LazyLock::new(|| {
 });
 
 async fn health(Extension(visit): Extension<Visit>) -> Result<Response, Failure> {
-    let problem = visit.router().read(|router| {
-        if router.is_stopping() { Some("the host is stopping") } else { router.problem(Concern::Store) }
-            .map(String::from)
-    });
-    if let Some(problem) = problem {
+    if let Some(problem) = visit.router().read(|router| router.ill_health()) {
         return Err(Error::new(ErrorCode::Unavailable, problem).into());
     }
     let host = visit.router().identity();

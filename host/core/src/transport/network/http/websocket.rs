@@ -2,7 +2,7 @@
 
 use axum::Extension;
 use axum::extract::ws::rejection::WebSocketUpgradeRejection;
-use axum::extract::ws::{Message, WebSocket, WebSocketUpgrade};
+use axum::extract::ws::{CloseFrame, Message, WebSocket, WebSocketUpgrade, close_code};
 use axum::response::Response;
 use futures_util::stream::{SplitSink, SplitStream};
 use futures_util::{SinkExt, StreamExt};
@@ -60,7 +60,7 @@ async fn serve(Visit { connection, permit }: Visit, socket: WebSocket) {
     let (sink, mut messages) = socket.split();
     let mut outlet = Messages(sink);
     let transport = if connection.port.tls.is_some() { "wss" } else { "ws" };
-    let mut farewell = Vec::new();
+    let (mut farewell, mut cause, mut patience) = (Vec::new(), None, LINGER);
     match router.connect(Arrival::over(transport, connection.address, permit)) {
         Ok((id, signals)) => {
             let reading = async {
@@ -72,6 +72,7 @@ async fn serve(Visit { connection, permit }: Visit, socket: WebSocket) {
                     limits: router.limits(),
                 };
                 let fault = inlet.read(&mut messages).await;
+                cause = fault.as_ref().map(|(_, error)| error.code);
                 // A WebSocket has no half-close.
                 if fault.is_none() {
                     router.handle(Input::OutputEnded(id));
@@ -80,19 +81,29 @@ async fn serve(Visit { connection, permit }: Visit, socket: WebSocket) {
             };
             converse(router, id, &signals, reading, &mut outlet).await;
             if signals.closed.is_cancelled() {
-                return;
+                patience = std::time::Duration::ZERO;
             }
         }
         Err(fault) => {
+            cause = Some(fault.1.code);
             note_refusal(router, &fault);
             farewell = refusal_frame(None, &fault);
         }
     }
+    let code = match cause {
+        Some(ErrorCode::TooLarge) => close_code::SIZE,
+        Some(ErrorCode::BadFrame) => close_code::PROTOCOL,
+        Some(ErrorCode::Overloaded) => close_code::AGAIN,
+        _ if router.stopping().is_cancelled() => close_code::AWAY,
+        _ => close_code::POLICY,
+    };
     let closing = async {
         outlet.deliver(&farewell).await;
+        // This fails if the client has closed first, whose own code is then sent back.
+        let _ = outlet.0.send(Message::Close(Some(CloseFrame { code, reason: "".into() }))).await;
         outlet.0.close().await
     };
-    let _ = timeout(LINGER, closing).await;
+    let _ = timeout(patience, closing).await;
 }
 
 struct Inlet<'a> {

@@ -3,7 +3,7 @@
 use hotplate_sdk::Exit;
 use hotplate_sdk::prelude::*;
 
-use crate::git::{Git, fields, shown};
+use crate::run::{Git, fields, shown};
 
 pub struct Difference {
     pub path: Vec<u8>,
@@ -81,7 +81,7 @@ pub async fn merge(git: &Git, base: &str, ours: &str, theirs: &str) -> Result<(S
             Ok((tree, vec!["a renamed directory".to_owned()]))
         }
         (Some(Exit::Code(1)), Some(tree), paths) => Ok((tree, paths)),
-        (Some(Exit::Code(129)), ..) => Err(Error::failed("merging a worktree needs git 2.38 or later")),
+        (Some(Exit::Code(129)), ..) => Err(Error::failed("merging needs git 2.38 or later")),
         _ => Err(ran.failure(&args)),
     }
 }

@@ -1,12 +1,14 @@
 //! The builder with which a plugin declares itself.
 
+mod jobs;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures_util::future::BoxFuture;
 use hotplate_protocol::decode;
 use hotplate_protocol::host::EventInfo;
-use hotplate_protocol::link::{Attempt, JobKind, LostJob, Manifest, Ruling, hook_command};
+use hotplate_protocol::link::{Attempt, LostJob, Manifest, Ruling, hook_command, locator_command};
 use rustc_hash::FxHashMap;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -14,11 +16,14 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use wildmatch::WildMatch;
 
-use crate::host_link::{States, encode};
+use crate::forms::Changes;
+use crate::host_link::{Declared, States, encode};
 use crate::job::Inbox;
-use crate::{Command, Context, Error, Event, Mailbox, Result, panics};
+use crate::watchdog::Watchdog;
+use crate::{Command, Context, Error, Event, FailedJob, Result, panics};
 
-pub(crate) type Handler<Input> = Arc<dyn Fn(Context, Input) -> BoxFuture<'static, Result<()>> + Send + Sync>;
+pub(crate) type Handler<Input, Output = ()> =
+    Arc<dyn Fn(Context, Input) -> BoxFuture<'static, Result<Output>> + Send + Sync>;
 
 /// It reads its data before it returns, so that need not be copied.
 pub(crate) type CommandHandler =
@@ -27,11 +32,14 @@ pub(crate) type CommandHandler =
 #[derive(Default)]
 pub(crate) struct Handlers {
     pub commands: FxHashMap<String, CommandHandler>,
-    pub jobs: FxHashMap<String, Handler<Arc<Inbox>>>,
+    /// Each gives its result, which is empty for a job that has none.
+    pub jobs: FxHashMap<String, Handler<Arc<Inbox>, Vec<u8>>>,
+    pub schedules: FxHashMap<String, Handler<()>>,
     pub events: Vec<(WildMatch, Handler<Event>)>,
     pub on_start: Option<Handler<()>>,
     pub on_gap: Option<Handler<()>>,
     pub on_job_lost: Option<Handler<LostJob>>,
+    pub on_job_failed: Option<Handler<FailedJob>>,
 }
 
 /// A plugin's commands, events, jobs and state. See [`export!`](crate::export).
@@ -42,17 +50,12 @@ pub struct Plugin {
     manifest: Manifest,
     handlers: Handlers,
     states: States,
-}
-
-fn erase<Input, F>(handler: impl Fn(Context, Input) -> F + Send + Sync + 'static) -> Handler<Input>
-where
-    F: Future<Output = Result<()>> + Send + 'static,
-{
-    Arc::new(move |context, input| Box::pin(handler(context, input)))
+    changes: Changes,
+    watchdog: Arc<Watchdog>,
 }
 
 impl Plugin {
-    pub(crate) fn new(name: &str, version: &str, config: Value) -> Self {
+    pub(crate) fn new(name: &str, version: &str, config: Value, watchdog: Arc<Watchdog>) -> Self {
         let manifest = Manifest { name: name.to_owned(), version: version.to_owned(), ..Manifest::default() };
         Self {
             config,
@@ -60,17 +63,62 @@ impl Plugin {
             manifest,
             handlers: Handlers::default(),
             states: Vec::new(),
+            changes: Changes::default(),
+            watchdog,
         }
     }
 
-    pub(crate) fn finish(self) -> Result<(Manifest, Handlers, States)> {
+    /// `name` is what a warning calls the handler.
+    fn erase<Input, Output, F>(
+        &self,
+        name: impl Into<String>,
+        handler: impl Fn(Context, Input) -> F + Send + Sync + 'static,
+    ) -> Handler<Input, Output>
+    where
+        F: Future<Output = Result<Output>> + Send + 'static,
+    {
+        let watched = self.watchdog.watch(name.into());
+        Arc::new(move |context, input| Box::pin(watched.drive(watched.run(|| handler(context, input)))))
+    }
+
+    /// Serves the host's calls of `command`.
+    fn answer<Input, Output, F>(
+        &mut self,
+        command: String,
+        name: String,
+        handler: impl Fn(Context, Input) -> F + Send + Sync + 'static,
+    ) where
+        Input: DeserializeOwned,
+        Output: Serialize,
+        F: Future<Output = Result<Output>> + Send + 'static,
+    {
+        let watched = self.watchdog.watch(name);
+        let erased: CommandHandler = Arc::new(move |context, data| {
+            let running = decode(data).map(|input| watched.drive(watched.run(|| handler(context, input))));
+            Box::pin(async move { encode(&running?.await?) })
+        });
+        self.handlers.commands.insert(command, erased);
+    }
+
+    pub(crate) fn finish(self) -> Result<(Declared, Handlers)> {
+        self.check_job_kinds()?;
         match self.config.as_object().and_then(|table| table.keys().next()) {
             Some(key) if !self.config_was_read.into_inner() => {
                 let hint = hotplate_protocol::did_you_mean(key, ["enabled", "isolation"]);
                 Err(Error::invalid(key, format_args!("this plugin has no settings of its own{hint}")))
             }
-            _ => Ok((self.manifest, self.handlers, self.states)),
+            _ => Ok((
+                Declared { manifest: self.manifest, states: self.states, changes: self.changes },
+                self.handlers,
+            )),
         }
+    }
+
+    /// For the host's bridge to scripts, and not part of the SDK.
+    #[doc(hidden)]
+    pub fn __amend(mut self, amend: impl FnOnce(&mut Manifest)) -> Self {
+        amend(&mut self.manifest);
+        self
     }
 
     /// Reads the plugin's `[plugins.<name>]` table. With `#[serde(deny_unknown_fields)]` on `T`, a
@@ -86,6 +134,27 @@ impl Plugin {
         self
     }
 
+    /// Says that the values whose keys start with `prefix` used to be `Old`, and are now `New`. Handlers then read and
+    /// write only `New`, in the store and in memory.
+    ///
+    /// Nothing is migrated: a value is converted by `up` as it is read, and is written in both forms. So an earlier
+    /// build, which may still be running or be rolled back to, reads and writes every value as it always did.
+    /// For a third form call this again, after the first call, which must stay.
+    pub fn new_form<Old, New>(
+        mut self,
+        prefix: &str,
+        up: impl Fn(Old) -> New + Send + Sync + 'static,
+        down: impl Fn(New) -> Old + Send + Sync + 'static,
+    ) -> Self
+    where
+        Old: Serialize + DeserializeOwned,
+        New: Serialize + DeserializeOwned,
+    {
+        self.changes.add(prefix, up, down);
+        self.manifest.forms = true;
+        self
+    }
+
     /// Adds a command. Data that is not an `Input` is refused before the handler runs.
     pub fn command<Input, Output, F>(
         mut self,
@@ -98,11 +167,7 @@ impl Plugin {
         F: Future<Output = Result<Output>> + Send + 'static,
     {
         let info = command.into().describe::<Input, Output>();
-        let erased: CommandHandler = Arc::new(move |context, data| {
-            let running = decode(data).map(|input| handler(context, input));
-            Box::pin(async move { encode(&running?.await?) })
-        });
-        self.handlers.commands.insert(info.name.clone(), erased);
+        self.answer(info.name.clone(), format!("the command `{}`", info.name), handler);
         self.manifest.commands.push(info);
         self
     }
@@ -129,20 +194,34 @@ impl Plugin {
     where
         F: Future<Output = Result<Ruling>> + Send + 'static,
     {
-        let erased: CommandHandler = Arc::new(move |context, data| {
-            let checking =
-                decode::<Attempt>(data).map(|attempt| (attempt.clone(), handler(context, attempt)));
-            Box::pin(async move {
-                let (original, ruling) = checking?;
+        let check = move |context, attempt: Attempt| {
+            let (original, ruling) = (attempt.clone(), handler(context, attempt));
+            async move {
                 // Or two hooks that always rewrite would send a call back and forth.
-                encode(&match ruling.await? {
+                Ok(match ruling.await? {
                     Ruling::Rewrite(attempt) if attempt == original => Ruling::Allow,
                     ruling => ruling,
                 })
-            })
-        });
-        self.handlers.commands.insert(hook_command(&self.manifest.name), erased);
+            }
+        };
+        self.answer(hook_command(&self.manifest.name), "the hook".into(), check);
         self.manifest.hook = true;
+        self
+    }
+
+    /// Tells hooks where a call of `command` would act, if that can be elsewhere than in its caller's directory: see
+    /// [`Context::directory_of`]. The handler gets the call's caller and data, and must change nothing.
+    pub fn locate<Input, F>(
+        mut self,
+        command: &str,
+        handler: impl Fn(Context, Input) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        Input: DeserializeOwned,
+        F: Future<Output = Result<std::path::PathBuf>> + Send + 'static,
+    {
+        self.answer(locator_command(command), format!("`locate` of `{command}`"), handler);
+        self.manifest.locators.push(command.to_owned());
         self
     }
 
@@ -165,7 +244,8 @@ impl Plugin {
         F: Future<Output = Result<()>> + Send + 'static,
     {
         self.manifest.subscriptions.push(glob.to_owned());
-        self.handlers.events.push((WildMatch::new(glob), erase(handler)));
+        let handler = self.erase(format!("`.on({glob:?})`"), handler);
+        self.handlers.events.push((WildMatch::new(glob), handler));
         self
     }
 
@@ -175,7 +255,7 @@ impl Plugin {
     where
         F: Future<Output = Result<()>> + Send + 'static,
     {
-        self.handlers.on_gap = Some(erase(move |context, ()| handler(context)));
+        self.handlers.on_gap = Some(self.erase("`on_gap`", move |context, ()| handler(context)));
         self
     }
 
@@ -186,54 +266,8 @@ impl Plugin {
     where
         F: Future<Output = Result<()>> + Send + 'static,
     {
-        self.handlers.on_start = Some(erase(move |context, ()| handler(context)));
+        self.handlers.on_start = Some(self.erase("`on_start`", move |context, ()| handler(context)));
         self
-    }
-
-    /// Runs for each job that ended because its generation crashed.
-    pub fn on_job_lost<F>(mut self, handler: impl Fn(Context, LostJob) -> F + Send + Sync + 'static) -> Self
-    where
-        F: Future<Output = Result<()>> + Send + 'static,
-    {
-        self.handlers.on_job_lost = Some(erase(handler));
-        self
-    }
-
-    /// Adds a kind of job. A job runs as whoever sent its first mail, has no deadline, and keeps its
-    /// generation alive until it returns.
-    pub fn job<M, F>(
-        mut self,
-        kind: &str,
-        handler: impl Fn(Context, Mailbox<M>) -> F + Send + Sync + 'static,
-    ) -> Self
-    where
-        M: DeserializeOwned,
-        F: Future<Output = Result<()>> + Send + 'static,
-    {
-        let run = move |context: Context, inbox| {
-            let mailbox = Mailbox::new(context.host.clone(), inbox);
-            handler(context, mailbox)
-        };
-        self.handlers.jobs.insert(kind.to_owned(), erase(run));
-        self.manifest.jobs.push(JobKind { name: kind.to_owned(), shared: false });
-        self
-    }
-
-    /// Adds a kind of job whose keys each have one owner among all hosts on the data directory.
-    pub fn shared_job<M, F>(
-        self,
-        kind: &str,
-        handler: impl Fn(Context, Mailbox<M>) -> F + Send + Sync + 'static,
-    ) -> Self
-    where
-        M: DeserializeOwned,
-        F: Future<Output = Result<()>> + Send + 'static,
-    {
-        let mut plugin = self.job(kind, handler);
-        if let Some(added) = plugin.manifest.jobs.last_mut() {
-            added.shared = true;
-        }
-        plugin
     }
 }
 

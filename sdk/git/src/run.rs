@@ -8,8 +8,19 @@ use hotplate_sdk::prelude::*;
 use hotplate_sdk::{Exit, Output, Process};
 
 /// A repository's hooks are code from the workspace, which nobody has asked to run.
-const ALWAYS: [&str; 6] =
-    ["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", "-c", "core.quotePath=false"];
+const ALWAYS: [&str; 7] = [
+    "core.hooksPath=/dev/null",
+    "core.fsmonitor=false",
+    "core.quotePath=false",
+    // Since git 2.54 the configuration can define hooks too.
+    "hook.post-checkout.enabled=false",
+    "hook.post-index-change.enabled=false",
+    "hook.pre-auto-gc.enabled=false",
+    "hook.reference-transaction.enabled=false",
+];
+/// A partial clone, and a filter such as LFS, fetch what a checkout lacks.
+const INHERITED: &str = "GIT_CONFIG_GLOBAL GIT_CONFIG_SYSTEM GIT_CONFIG_NOSYSTEM \
+    SSH_AUTH_SOCK GIT_SSH* GIT_SSL_* GIT_ASKPASS GIT_PROXY_* *_PROXY *_proxy";
 const ENVIRONMENT: [(&str, &str); 6] = [
     ("GIT_TERMINAL_PROMPT", "0"),
     ("GIT_OPTIONAL_LOCKS", "0"),
@@ -49,18 +60,46 @@ impl Ran {
 impl Git {
     /// In the context's directory.
     pub fn new(context: &Context) -> Self {
-        let process = Process::new("git").args(ALWAYS).inherit_basic_envs();
-        let process = process.inherit_envs(["GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM"]);
+        let process = Process::new("git").args(ALWAYS.into_iter().flat_map(|setting| ["-c", setting]));
+        let process = process.inherit_basic_envs().inherit_envs(INHERITED.split_whitespace());
         Self { context: context.clone(), process: process.envs(ENVIRONMENT) }
     }
 
-    /// The worktree's own `.git` file is not consulted: whatever works there could point it at any configuration.
-    pub fn in_worktree(&self, path: &str, git_dir: &Path) -> Self {
-        let variables = [("GIT_DIR", &*git_dir.to_string_lossy()), ("GIT_WORK_TREE", path)];
+    /// Git 2.54 turns off a hook of the configuration's only by its name.
+    pub async fn without_named_hooks(mut self) -> Result<Self> {
+        let keys =
+            self.ask(&["config", "-z", "--name-only", "--get-regexp", r"^hook\..*\.event$"]).await?.output;
+        for (index, key) in fields(&keys).map(shown).enumerate() {
+            // Not `-c`, which cannot take a name with `=` in it.
+            self.process = self.process.envs([
+                (format!("GIT_CONFIG_KEY_{index}"), format!("{}enabled", key.trim_end_matches("event"))),
+                (format!("GIT_CONFIG_VALUE_{index}"), "false".to_owned()),
+                ("GIT_CONFIG_COUNT".to_owned(), (index + 1).to_string()),
+            ]);
+        }
+        Ok(self)
+    }
+
+    /// The worktree's own `.git` and `commondir` files are not consulted: whatever works there could point them at any
+    /// configuration.
+    pub fn in_worktree(&self, path: &str, git_dir: &Path, common_dir: &Path) -> Self {
+        let variables =
+            [("GIT_DIR", git_dir), ("GIT_COMMON_DIR", common_dir), ("GIT_WORK_TREE", Path::new(path))]
+                .map(|(name, path)| (name, path.to_string_lossy()));
         Self {
             process: self.process.clone().args(["-C", path]).envs(variables),
             context: self.context.clone(),
         }
+    }
+
+    /// With these variables, and these arguments before each verb.
+    pub fn with(&self, variables: &[(&str, &str)], args: &[&str]) -> Self {
+        let process = self.process.clone().envs(variables.iter().copied()).args(args.iter().copied());
+        Self { process, context: self.context.clone() }
+    }
+
+    pub fn frame_limit(&self) -> usize {
+        self.context.frame_limit()
     }
 
     pub fn with_index(&self, index: &Path) -> Self {

@@ -1,11 +1,11 @@
 //! The `worktrees` plugin, with the real git.
 
+mod odd_repositories;
+
 use std::fs;
-use std::path::Path;
 
 use crate::support::*;
 
-const WORKTREES: &str = "libhotplate_worktrees.so";
 const LINES: &str = "1\n2\n3\n4\n5\n6\n7\n8\n9\n";
 
 struct Stage {
@@ -22,7 +22,7 @@ impl Stage {
     /// `WORK` in `toml` stands for the repository.
     fn configured(toml: &str) -> Self {
         let sandbox = Sandbox::new(&[TASKS, PROCESS, WORKTREES]);
-        sandbox.write("home/.gitconfig", "[user]\nname = Test\nemail = test@example.invalid\n");
+        sandbox.name_git_user();
         let host = sandbox.configure(&toml.replace("WORK", &sandbox.directory("work"))).serve();
         let stage = Self { peer: host.connect(), host, sandbox };
         stage.sandbox.write("work/notes", LINES);
@@ -32,7 +32,7 @@ impl Stage {
 
     #[track_caller]
     fn sh(&self, script: &str) -> String {
-        Finished::of(&mut self.sandbox.command_of(Path::new("sh"), &["-ec", script])).succeeded()
+        self.sandbox.sh(script)
     }
 
     /// Makes the worktree if need be, and runs `script` there.

@@ -1,0 +1,51 @@
+//! `task diff` and `task undo`.
+
+use anyhow::Result;
+use hotplate_client::Client;
+use hotplate_client::checkpoint::{Caveats, DiffTask, UndoTask};
+
+use super::worktree::print_patch;
+use crate::args::Global;
+use crate::output;
+
+const MOST_NAMED: usize = 8;
+
+fn tell(Caveats { left_out, warnings }: &Caveats) {
+    if !left_out.is_empty() {
+        let named: Vec<_> = left_out
+            .iter()
+            .take(MOST_NAMED)
+            .map(|one| format!("{} ({})", one.path, output::word(&one.reason)))
+            .collect();
+        output::note(format_args!(
+            "not recorded: {}{}",
+            named.join(", "),
+            if left_out.len() > MOST_NAMED { " and more" } else { "" }
+        ));
+    }
+    warnings.iter().for_each(|warning| output::note(format_args!("warning: {warning}")));
+}
+
+pub async fn diff(global: &Global, client: &Client, request: DiffTask) -> Result<()> {
+    let answer = client.call(&request).await?;
+    if global.json {
+        return output::json(&answer);
+    }
+    print_patch(&answer.diff).map(|()| tell(&answer.caveats))
+}
+
+pub async fn undo(global: &Global, client: &Client, request: UndoTask) -> Result<()> {
+    let undone = client.call(&request).await?;
+    if global.json {
+        return output::json(&undone);
+    }
+    undone.files.iter().try_for_each(output::line)?;
+    tell(&undone.caveats);
+    let turns = Vec::from_iter(undone.turns.iter().map(u64::to_string)).join(", ");
+    output::note(match (undone.files.is_empty(), undone.restored) {
+        (true, _) => "there was nothing to take back; --turn N goes further back".to_owned(),
+        (_, true) => format!("took back the undo, so these files have the work of turn {turns} again"),
+        (_, false) => format!("took back turn {turns} in these files; a second undo brings that back"),
+    });
+    Ok(())
+}

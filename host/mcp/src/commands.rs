@@ -1,0 +1,49 @@
+//! Where the commands come from, and which of them are offered.
+
+use futures_util::stream::BoxStream;
+use hotplate_protocol::Error;
+use hotplate_protocol::host::{CommandInfo, Description, PLUGIN_LOADED, PLUGIN_UNLOADED};
+use serde_json::Value;
+use tokio::sync::mpsc;
+use wildmatch::WildMatch;
+
+/// After these the commands may be others.
+pub const CHANGE_EVENTS: [&str; 2] = [PLUGIN_LOADED, PLUGIN_UNLOADED];
+
+/// `None` if the client has not asked for any.
+pub type Progress = Option<mpsc::Sender<Value>>;
+
+/// A way to a host.
+pub trait Commands: Send + Sync + 'static {
+    fn offered(&self) -> impl Future<Output = Result<Vec<CommandInfo>, Error>> + Send;
+
+    /// Dropping it cancels the call.
+    fn call(
+        &self,
+        name: &str,
+        data: Value,
+        progress: Progress,
+    ) -> impl Future<Output = Result<Value, Error>> + Send;
+
+    /// Has an item for each later change.
+    fn changes(&self) -> impl Future<Output = BoxStream<'static, ()>> + Send;
+}
+
+#[derive(Clone)]
+pub struct Selection {
+    /// With none, it is all but the commands of the host and of the `standard` plugins.
+    pub globs: Vec<String>,
+    pub standard: &'static [&'static str],
+}
+
+impl Selection {
+    pub fn of(&self, description: Description) -> Vec<CommandInfo> {
+        let globs: Vec<_> = self.globs.iter().map(|glob| WildMatch::new(glob)).collect();
+        let commands = description.commands.into_iter().filter(|command| match &globs[..] {
+            _ if command.info.internal => false,
+            [] => command.plugin.as_deref().is_some_and(|plugin| !self.standard.contains(&plugin)),
+            globs => globs.iter().any(|glob| glob.matches(&command.info.name)),
+        });
+        commands.map(|command| command.info).collect()
+    }
+}

@@ -1,0 +1,29 @@
+//! Commands as the tools of an MCP server. It is a client of the router like any other, and makes no check of its own
+//! but what is offered.
+
+mod commands;
+mod http;
+mod server;
+mod tools;
+
+pub use commands::{CHANGE_EVENTS, Commands, Progress, Selection};
+pub use http::Sessions;
+use rmcp::ServiceExt;
+use rmcp::service::ServerInitializeError;
+
+/// Returns when the client has closed its end.
+pub async fn serve_stdio(commands: impl Commands) -> std::io::Result<()> {
+    let server = server::Server::new(commands);
+    server.follow_changes().await;
+    let ((input, output), input_ended) = (rmcp::transport::io::stdio_pipes(), server.input_ended.clone());
+    let input = tokio_util::io::InspectReader::new(input, move |bytes| {
+        if bytes.is_empty() {
+            input_ended.cancel();
+        }
+    });
+    match server.serve((input, output)).await {
+        Ok(running) => Ok(running.waiting().await.map(drop)?),
+        Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
+        Err(error) => Err(std::io::Error::other(error.to_string())),
+    }
+}

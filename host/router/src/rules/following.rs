@@ -1,0 +1,187 @@
+//! Jobs from outside: listing, following and cancelling them.
+
+use hotplate_protocol::access::grant;
+use hotplate_protocol::job::{FollowPluginJob, JobAddress, JobState, JobSummary};
+use hotplate_protocol::link::{self, Kind, Message};
+use hotplate_protocol::{Caller, Command, Error, ErrorCode};
+
+use super::router::Router;
+use crate::base::{CallId, ClientId, GenerationId, JobId, check_payload};
+use crate::boundary::JobName;
+use crate::tables::calls::{CallState, Origin};
+use crate::tables::job_run::{Force, Interest, Run};
+use crate::tables::jobs::{Audience, Job, Phase};
+
+fn is_within_reach(job: &Job, caller: &Caller) -> bool {
+    job.starter().is_some_and(|starter| caller.may_enter(starter.caller.directory()))
+}
+
+fn grant_for(job: &Job, is_through_its_plugin: bool) -> Option<&str> {
+    match &job.starter()?.audience {
+        Audience::Private => (!is_through_its_plugin).then_some(grant::ADMIN),
+        Audience::Holders(grant) => grant.as_deref(),
+    }
+}
+
+impl Router {
+    pub(super) fn summarise_jobs(&self, caller: &Caller) -> Vec<JobSummary> {
+        let is_open = |(_, job): &(&JobName, &Job)| {
+            is_within_reach(job, caller) && grant_for(job, false).is_none_or(|grant| caller.has_grant(grant))
+        };
+        self.jobs.iter().filter(is_open).map(|(name, job)| self.summarise(name, job)).collect()
+    }
+
+    fn summarise(&self, name: &JobName, job: &Job) -> JobSummary {
+        let directory = job.starter().map_or("", |starter| starter.caller.directory_str()).to_owned();
+        let mut summary =
+            JobSummary::new(name.plugin.to_string(), name.kind.clone(), name.key.clone(), directory);
+        if let Phase::Running { generation, .. } = job.phase()
+            && let Some(generation) = self.generations.get(generation)
+        {
+            let kind = generation.manifest().jobs.iter().find(|kind| kind.name == name.kind);
+            summary.state = JobState::Running;
+            summary.generation = Some(generation.info().generation);
+            summary.age_ms = job.run().age(self.now).as_millis().try_into().unwrap_or(u64::MAX);
+            summary.progress = kind.and_then(|kind| kind.progress.clone());
+        }
+        if job.run().is_cancelled() {
+            summary.state = JobState::Cancelling;
+        }
+        summary
+    }
+
+    /// A job beyond the caller's directories does not exist for it.
+    pub(super) fn job_at(
+        &self,
+        address: &JobAddress,
+        origin: &Origin,
+        caller: &Caller,
+    ) -> Result<JobName, Error> {
+        let JobAddress { kind, key, plugin } = address;
+        let mut found = self.jobs.iter().filter(|(name, job)| {
+            (name.kind == *kind && name.key == *key && is_within_reach(job, caller))
+                && plugin.as_ref().is_none_or(|plugin| *name.plugin == *plugin)
+        });
+        let Some((name, job)) = found.next() else {
+            return Err(Error::new(
+                ErrorCode::NotFound,
+                format_args!("{kind:.200} {key:.200} is not running"),
+            ));
+        };
+        if let Some((other, _)) = found.next() {
+            let problem =
+                format!("both `{}` and `{}` are running {name}; name the plugin", name.plugin, other.plugin);
+            return Err(Error::new(ErrorCode::Conflict, problem));
+        }
+        let is_its_own = self.maker_of(origin).is_some_and(|maker| *maker == name.plugin);
+        let grant = grant_for(job, is_its_own);
+        grant.map_or(Ok(()), |grant| caller.require(grant, format_args!("the job {name}")))?;
+        Ok(name.clone())
+    }
+
+    /// Makes a call last as long as the run of a job.
+    pub(super) fn watch_job(&mut self, call: CallId, name: &JobName, interest: Interest) {
+        let Some(job) = self.jobs.get_mut(name) else { return };
+        job.run_mut().watch(call, interest);
+        self.calls.set_state(call, CallState::Watching(Box::new(name.clone())), self.now, None);
+        if interest == Interest::ProgressAndOutcome {
+            let recent: Vec<Vec<u8>> = job.run().recent().map(Into::into).collect();
+            recent.iter().for_each(|value| self.tell_follower(call, value, 1));
+        }
+    }
+
+    pub(super) fn job_progressed(&mut self, from: GenerationId, id: JobId, message: &Message<'_>) {
+        let fits = check_payload(message.body, self.limits().frame).is_ok();
+        let Some((job, generation)) = self.jobs.running(from, id).zip(self.generations.get_mut(from)) else {
+            return;
+        };
+        if let Some(credit) = job.run_mut().consume(message.size()) {
+            generation.outbox().push(|out| link::write(out, Kind::Credit, id.into(), &credit, b""));
+        }
+        if fits {
+            job.run_mut().remember(message.body);
+            let watchers = job.run().watchers().to_vec();
+            for &(call, interest) in &watchers {
+                if interest == Interest::ProgressAndOutcome {
+                    self.tell_follower(call, message.body, watchers.len());
+                }
+            }
+        }
+    }
+
+    /// A client that falls as far behind is cut off, by the rule for all its output. Followers within a plugin share that
+    /// allowance, since one client can have many of them.
+    fn tell_follower(&mut self, call: CallId, value: &[u8], followers: usize) {
+        let Some(&Origin::Plugin { request, .. }) = self.calls.get(call).map(|call| &call.origin) else {
+            self.report_progress(call, value);
+            return;
+        };
+        let Some(follower) = self.generations.get_mut(request.generation) else { return };
+        let size =
+            follower.outbox().push(|out| link::write_bare(out, Kind::Progress, request.id.into(), value));
+        if self.calls.owe_progress(call, size) > (self.limits().client_output / followers).max(link::WINDOW) {
+            let problem =
+                "the job goes on, but this call fell too far behind its progress (limits.client_output)";
+            self.finish_call(call, Err(&Error::new(ErrorCode::Overloaded, problem)));
+        }
+    }
+
+    pub(super) fn tell_watchers(&mut self, run: &Run, outcome: Result<&[u8], &Error>) {
+        let fitting = outcome
+            .map_err(Error::clone)
+            .and_then(|result| check_payload(result, self.limits().frame).map(|()| result));
+        for &(call, interest) in run.watchers() {
+            self.finish_call(call, if interest == Interest::End { Ok(b"null") } else { fitting.as_deref() });
+        }
+    }
+
+    /// Other calls outlast their connection, but these would do nothing more than wait, perhaps for ever.
+    pub(super) fn end_watches_of(&mut self, client: ClientId) {
+        let own = self.clients.calls_of(client);
+        if own.is_empty() {
+            return;
+        }
+        let watches = self.calls.select(|call| {
+            let follows_for_it = *call.command == *FollowPluginJob::NAME
+                && call.parent.is_some_and(|parent| own.contains(&parent));
+            matches!(call.state, CallState::Watching(_))
+                && (call.origin.client() == Some(client) || follows_for_it)
+        });
+        for call in watches {
+            self.finish_call(call, Err(&Error::new(ErrorCode::Cancelled, "the connection has closed")));
+        }
+    }
+
+    pub(super) fn cancel_job(&mut self, name: &JobName) {
+        if self.jobs.get_mut(name).is_some_and(|job| job.run_mut().cancel(self.now)) {
+            self.signal_job(name, Kind::Cancel);
+        }
+    }
+
+    /// Does nothing to a job that is not running.
+    pub(super) fn signal_job(&mut self, name: &JobName, kind: Kind) {
+        if let Some(Phase::Running { generation, id }) = self.jobs.get(name).map(Job::phase)
+            && let Some(generation) = self.generations.get_mut(generation)
+        {
+            generation.outbox().signal(kind, id);
+        }
+    }
+
+    /// Ends the jobs that have ignored a cancel.
+    pub(super) fn enforce_cancels(&mut self) {
+        let grace = self.limits().job_grace;
+        for name in self.jobs.select(|_, job| job.run().is_cancelled()) {
+            let Some(job) = self.jobs.get_mut(&name) else { continue };
+            let Phase::Running { generation, .. } = job.phase() else { continue };
+            match job.run_mut().take_force(self.now, grace) {
+                Some(Force::Drop) => self.signal_job(&name, Kind::JobDrop),
+                // Its SDK is too old to drop a job, or what it does after a failure hangs as well.
+                Some(Force::Kill) => self.generation_died(
+                    generation,
+                    &format!("was ended, because its job {name} ignored a cancel (limits.job_grace)"),
+                ),
+                None => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! What a script says that it has, as a plugin whose handlers run the script's.
+
+use std::sync::Arc;
+
+use hotplate_protocol::host::{CommandInfo, EventInfo};
+use hotplate_protocol::link::{self, When};
+use hotplate_sdk::prelude::*;
+use hotplate_sdk::{Attempt, FailedJob, Reporter, Ruling};
+
+use crate::requests::Scope;
+use crate::session::{Handler, Session};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Declaration {
+    version: String,
+    pub reads_settings: bool,
+    parts: Vec<Part>,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "part", rename_all = "camelCase")]
+enum Part {
+    Command(CommandInfo),
+    Job(link::JobKind),
+    Schedule { name: String, when: When },
+    Event(EventInfo),
+    On { glob: String },
+    OnGap,
+    OnStart,
+    OnJobFailed,
+    Hook,
+}
+
+impl Part {
+    /// What messages call its handler.
+    fn name(&self) -> String {
+        match self {
+            Self::Command(info) => format!("the command `{}`", info.name),
+            Self::Job(kind) => format!("the job `{}`", kind.name),
+            Self::Schedule { name, .. } => format!("the schedule `{name}`"),
+            Self::Event(info) => format!("the event `{}`", info.name),
+            Self::On { glob } => format!("the handler of `{glob}`"),
+            Self::OnGap => "the handler of gaps".into(),
+            Self::OnStart => "the handler of its start".into(),
+            Self::OnJobFailed => "the handler of failed jobs".into(),
+            Self::Hook => "the hook".into(),
+        }
+    }
+
+    fn add_to(self, plugin: Plugin, handler: Handler) -> Plugin {
+        match self {
+            Self::Command(info) => plugin
+                .command(&*info.name, move |context, data: Value| handler.run(Scope::of_call(context), data))
+                .__amend(|manifest| replace_last(&mut manifest.commands, info)),
+            Self::Job(kind) => {
+                let run = move |context, data: Value, job: Reporter<Value>| {
+                    handler.run(Scope::of_job(context, Some(job)), data)
+                };
+                plugin
+                    .streaming_job(&*kind.name, run)
+                    .__amend(|manifest| replace_last(&mut manifest.jobs, kind))
+            }
+            Self::Schedule { name, when } => plugin.__schedule(&name, when, move |context| {
+                handler.notify(Scope::of_job(context, None), Value::Null)
+            }),
+            Self::Event(info) => plugin.__amend(|manifest| manifest.events.push(info)),
+            Self::On { glob } => plugin.on(&glob, move |context, Event { name, payload, subject, .. }| {
+                handler.notify(
+                    Scope::of_call(context),
+                    json!({ "name": name, "payload": payload, "subject": subject }),
+                )
+            }),
+            Self::OnGap => plugin.on_gap(move |context| handler.notify(Scope::of_call(context), Value::Null)),
+            Self::OnStart => plugin.on_start(move |context: Context| {
+                handler.session().keep_context(&context);
+                handler.notify(Scope::of_call(context), Value::Null)
+            }),
+            Self::OnJobFailed => plugin.on_job_failed(move |context, FailedJob { kind, key, error, .. }| {
+                handler.notify(
+                    Scope::of_call(context),
+                    json!({ "kind": kind, "key": key, "error": error.__wire() }),
+                )
+            }),
+            Self::Hook => plugin.hook(move |context, attempt: Attempt| {
+                let ruling = handler.run(Scope::of_call(context), json!(attempt));
+                async { Ok(Ruling::deserialize(ruling.await?)?) }
+            }),
+        }
+    }
+}
+
+/// The Rust SDK has described it by the bridge's types, which say nothing.
+fn replace_last<T>(described: &mut Vec<T>, declared: T) {
+    described.pop();
+    described.push(declared);
+}
+
+impl Declaration {
+    pub fn apply(self, plugin: Plugin, session: &Arc<Session>) -> Result<Plugin> {
+        if self.parts.is_empty() {
+            return Err(Error::failed("it declares no command, or anything else"));
+        }
+        let starting = session.clone();
+        let mut plugin =
+            plugin.__amend(|manifest| manifest.version = self.version).on_start(move |context| {
+                starting.keep_context(&context);
+                async { Ok(()) }
+            });
+        let mut names = Vec::new();
+        for (number, part) in (0..).zip(self.parts) {
+            let name = part.name();
+            if names.contains(&name) && !matches!(part, Part::On { .. } | Part::Schedule { .. }) {
+                return Err(Error::failed(format_args!("it declares {name} twice")));
+            }
+            plugin = part.add_to(plugin, Handler::new(session, number, &name));
+            names.push(name);
+        }
+        Ok(plugin)
+    }
+}

@@ -1,0 +1,62 @@
+//! The other tasks that work in a directory.
+
+use std::path::Path;
+
+use hotplate_protocol::Command as _;
+use hotplate_protocol::task::{FindTasks, Task, TaskPage, TaskStatus};
+use hotplate_sdk::prelude::*;
+
+use crate::history::{History, Step};
+
+/// Whether one is the other, or lies below it and in no repository or worktree of its own.
+fn overlap(one: &Path, other: &Path) -> bool {
+    let is_part = |inner: &Path, outer: &Path| {
+        inner.starts_with(outer)
+            && !inner.ancestors().take_while(|above| *above != outer).any(|above| above.join(".git").exists())
+    };
+    is_part(one, other) || is_part(other, one)
+}
+
+/// Of one page. The caller may have no right to see them.
+async fn there(context: &Context, directory: &str, query: FindTasks) -> Result<Vec<Task>> {
+    let page: TaskPage =
+        context.as_host().call(FindTasks::NAME, &FindTasks { limit: Some(500), ..query }).await?;
+    Ok(page.tasks.into_iter().filter(|task| overlap(task.directory.as_ref(), directory.as_ref())).collect())
+}
+
+pub async fn running(context: &Context, directory: &str) -> Result<Option<Task>> {
+    let query = FindTasks { status: vec![TaskStatus::Running, TaskStatus::Waiting], ..FindTasks::default() };
+    Ok(there(context, directory, query).await?.into_iter().find(|task| task.status.is_active()))
+}
+
+fn span_of(step: &Step) -> (u64, u64) {
+    (step.before.at, step.after.as_ref().map_or(u64::MAX, |after| after.at))
+}
+
+/// Those that ran during any of `steps`, of the latest 500 in the directory or below it and the latest 500 anywhere.
+pub async fn during(context: &Context, task: &str, directory: &str, steps: &[&Step]) -> Result<Vec<Task>> {
+    let is_during = |(from, to): (u64, u64)| {
+        steps.iter().map(|step| span_of(step)).any(|(start, end)| from < end && start < to)
+    };
+    let below = FindTasks { directory: Some(directory.to_owned()), below: true, ..FindTasks::default() };
+    let (below, anywhere) =
+        tokio::try_join!(there(context, directory, below), there(context, directory, FindTasks::default()))?;
+    let mut found = Vec::<Task>::new();
+    for other in below.into_iter().chain(anywhere) {
+        let lifetime = (other.created_at, if other.status.is_active() { u64::MAX } else { other.updated_at });
+        if other.task_id == task
+            || !is_during(lifetime)
+            || found.iter().any(|known| known.task_id == other.task_id)
+        {
+            continue;
+        }
+        // Its checkpoints say more exactly when it ran.
+        let history = History::load(context, &other.task_id)
+            .await?
+            .filter(|history| history.turns.len() as u64 == other.turns);
+        if history.is_none_or(|history| history.turns.values().map(span_of).any(is_during)) {
+            found.push(other);
+        }
+    }
+    Ok(found)
+}

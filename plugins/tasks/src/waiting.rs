@@ -1,0 +1,92 @@
+//! The commands that wait for a task, or for its user.
+
+use std::time::Duration;
+
+use hotplate_protocol::task::*;
+use hotplate_sdk::Scan;
+use hotplate_sdk::prelude::*;
+
+use crate::bare::OrBare;
+use crate::order::{JOB, Order};
+use crate::{current, queries, record};
+
+/// Another host's task has its events there, and one that has crashed may have none.
+const BETWEEN_LOOKS: Duration = Duration::from_secs(1);
+const LONGEST_QUESTION: usize = 64 * 1024;
+
+pub async fn wait(
+    context: Context,
+    OrBare(WaitTask { task_id, or_ask }): OrBare<WaitTask>,
+) -> Result<TaskOutcome> {
+    let id = current::resolve(&context, task_id).await?;
+    let mut changes = context.subscribe(&[STATUS_CHANGED]).await?;
+    loop {
+        let task = queries::get(context.clone(), OrBare(GetTask { task_id: Some(id.clone()) })).await?;
+        match task.status {
+            TaskStatus::Completed => {
+                // Otherwise it has been continued between the two reads.
+                if let Some(result) = last_result(&context, &task).await? {
+                    return Ok(TaskOutcome { task, result });
+                }
+            }
+            TaskStatus::Running => {}
+            TaskStatus::Waiting if !or_ask => {}
+            _ => return Ok(TaskOutcome { task, result: None }),
+        }
+        let has_changed =
+            async { while changes.next().await.is_ok_and(|event| event.subject.as_ref() != Some(&id)) {} };
+        let _ = tokio::time::timeout(BETWEEN_LOOKS, has_changed).await;
+    }
+}
+
+/// `None` if the task has changed since it was read.
+async fn last_result(context: &Context, task: &Task) -> Result<Option<Option<String>>> {
+    let (mut after, mut result) = (None, None);
+    while result.is_none() {
+        let scan = Scan::prefix(record::messages_prefix(&task.task_id)).reverse().after(after).limit(8);
+        let page = context.store().scan::<Message>(scan).await?;
+        after = page.entries.last().map(|last| last.key.clone());
+        result = page.entries.into_iter().find(|entry| entry.value.kind.said() == Some("completion_result"));
+        if !page.more {
+            break;
+        }
+    }
+    let is_same = queries::standing(context, &task.task_id).await?.is_none_or(|now| now.turns == task.turns);
+    Ok(is_same.then(|| result.map(|entry| entry.value.text)))
+}
+
+fn own_task(context: &Context) -> Result<&str> {
+    context.caller().agent_of().ok_or_else(|| {
+        Error::new(
+            ErrorCode::Forbidden,
+            "only a task's agent can call this; name it in `configuration.tools`",
+        )
+    })
+}
+
+pub async fn ask_question(context: Context, question: AskQuestion) -> Result<String> {
+    if question.question.trim().is_empty() {
+        return Err(Error::invalid("question", "it is empty"));
+    }
+    if json!(question).to_string().len() > LONGEST_QUESTION.min(context.frame_limit() / 4) {
+        return Err(Error::new(ErrorCode::TooLarge, "the question and its suggestions are too long"));
+    }
+    context.job(JOB, own_task(&context)?).request(&Order::Question(question)).await
+}
+
+pub async fn run_subtask(context: Context, request: RunSubtask) -> Result<SubtaskResult> {
+    if request.text.trim().is_empty() {
+        return Err(Error::invalid("text", "the prompt is empty"));
+    }
+    let parent = context.job(JOB, own_task(&context)?);
+    let id: String = parent.request(&Order::Delegate(request)).await?;
+    let waited = wait(context.clone(), OrBare(WaitTask { task_id: Some(id.clone()), or_ask: false })).await;
+    let outcome = waited.and_then(|TaskOutcome { task, result }| match (task.status, task.error) {
+        (TaskStatus::Completed, _) => Ok(result.unwrap_or_default()),
+        (_, Some(cause)) => Err(Error::failed(format_args!("the sub-task {id} failed: {cause}"))),
+        (status, None) => Err(Error::failed(format_args!("the sub-task {id} was {status}"))),
+    });
+    let result = outcome.clone().unwrap_or_else(|error| error.to_string());
+    parent.request::<()>(&Order::SubtaskEnded { id: id.clone(), result }).await?;
+    outcome.map(|result| SubtaskResult { task_id: id, result })
+}

@@ -1,0 +1,64 @@
+// The socket to the worker. host/scripts/src/lines.rs describes what passes over it.
+
+import { Socket } from "node:net";
+
+import { HotplateError } from "./values.js";
+
+/** @type {Socket | undefined} */
+let socket;
+let requests = 0;
+/** @type {Map<number, { resolve: (value: any) => void, reject: (error: Error) => void }>} */
+const waiting = new Map();
+
+/**
+ * `receive` gets the messages that are not answers. The process ends when the worker has gone.
+ * @param {number} fd @param {(word: string, number: number, other: number, value: any) => void} receive
+ */
+export function open(fd, receive) {
+  let unfinished = "";
+  socket = new Socket({ fd }).setEncoding("utf8");
+  socket.on("close", () => process.exit(1)).on("error", () => {});
+  socket.on("data", (/** @type {string} */ text) => {
+    const lines = text.split("\n");
+    lines[0] = unfinished + lines[0];
+    unfinished = lines.pop() ?? "";
+    for (const line of lines) {
+      const [word, number, other, value] = JSON.parse(line);
+      if (word === "ok") waiting.get(number)?.resolve(value);
+      else if (word === "error") waiting.get(number)?.reject(new HotplateError(value.code, value.message, value));
+      else receive(word, number, other, value);
+      if (word === "ok" || word === "error") waiting.delete(number);
+    }
+  });
+}
+
+export const isOpen = () => socket !== undefined;
+
+/** @param {string} word @param {number} [number] @param {number} [other] @param {unknown} [value] */
+export function send(word, number = 0, other = 0, value = null) {
+  if (!socket) throw new Error("only a host can run a plugin; see `hotplate dev`, or hotplate/testing");
+  const plain = JSON.stringify([word, number, other, value]);
+  // A Map or a Set comes out as `{}`. A replacer is too slow to use on everything.
+  const line = plain.includes("{}") ? JSON.stringify([word, number, other, value], spreadCollection) : plain;
+  // Half of a pair of surrogates, as `slice` can leave, is escaped by stringify and refused by JSON's readers.
+  socket.write(`${line.includes("\\ud") ? line.replace(/\\\\|\\ud[89a-f]../g, wellFormed) : line}\n`);
+}
+
+/** @param {string} _ @param {unknown} value */
+const spreadCollection = (_, value) => (value instanceof Map ? Object.fromEntries(value) : value instanceof Set ? [...value] : value);
+
+/** @param {string} escape */
+const wellFormed = (escape) => (escape === "\\\\" ? escape : "\ufffd");
+
+/** @param {number} run @param {object} request @returns {Promise<any>} */
+export function ask(run, request) {
+  return new Promise((resolve, reject) => {
+    send("ask", ++requests, run, request);
+    waiting.set(requests, { resolve, reject });
+  });
+}
+
+/** @param {"error" | "warn"} level @param {string} message */
+export function log(level, message) {
+  send("log", 0, 0, { level, message });
+}

@@ -1,0 +1,68 @@
+// Serving a worker.
+
+import { AsyncLocalStorage } from "node:async_hooks";
+
+import { Context, Run } from "./context.js";
+import { log, open, send } from "./link.js";
+import { load, ownStack } from "./loading.js";
+import { registry } from "./registry.js";
+import { HotplateError } from "./values.js";
+
+/** @type {Map<number, Run>} */
+const runs = new Map();
+
+/** @param {unknown} thrown @param {Run} run */
+function failureOf(thrown, run) {
+  const wasAborted = run.isCancelled && thrown instanceof Error && thrown.name === "AbortError";
+  const error = wasAborted ? run.signal.reason : thrown;
+  if (error instanceof HotplateError) return { code: error.code, message: error.message, path: error.path };
+  log("error", ownStack(error));
+  const cause = error instanceof Error && error.cause instanceof Error ? `: ${error.cause.message}` : "";
+  return { code: "failed", message: error instanceof Error ? `${error.name}: ${error.message}${cause}` : ownStack(error) };
+}
+
+/** Which run a callback was set by. @type {AsyncLocalStorage<Run>} */
+const owners = new AsyncLocalStorage();
+
+/** @param {Run} run @param {unknown} error */
+function fail(run, error) {
+  const failure = failureOf(error, run);
+  if (runs.delete(run.number)) send("error", run.number, 0, failure);
+}
+
+/** @param {number} number @param {number} part @param {any} order */
+async function start(number, part, { caller, key, input }) {
+  const run = new Run(number, key);
+  runs.set(number, run);
+  try {
+    const result = await owners.run(run, () => registry.handlers[part]?.(input, new Context(run, caller)));
+    if (runs.has(number)) send("ok", number, 0, result);
+    runs.delete(number);
+  } catch (error) {
+    fail(run, error);
+  }
+}
+
+/** @param {number} descriptor */
+export function serve(descriptor) {
+  // For either, Node would end the process, and with it every other call.
+  process.on("unhandledRejection", (error) => {
+    if (!(error instanceof HotplateError && error.code === "cancelled")) log("error", `nothing awaited this failure: ${ownStack(error)}`);
+  });
+  process.on("uncaughtException", (error) => {
+    const run = owners.getStore();
+    if (!run) return log("error", `nothing caught this failure: ${ownStack(error)}`);
+    fail(run, error);
+    run.cancel();
+  });
+  open(descriptor, async (word, number, part, value) => {
+    if (word === "run") await start(number, part, value);
+    else if (word === "cancel") runs.get(number)?.cancel();
+    else if (word === "ping") send("pong");
+    else if (word === "load") {
+      registry.settings = value.settings;
+      const [outcome, details] = await load(value.entry);
+      send(outcome, 0, 0, details);
+    }
+  });
+}

@@ -1,0 +1,89 @@
+//! Running jobs, and saying how each ended.
+
+use std::sync::Arc;
+
+use hotplate_protocol::link::{self, JobFailure, JobHead, Kind, LostJob, SCHEDULED};
+
+use super::Dispatcher;
+use crate::context::InJob;
+use crate::job::Inbox;
+use crate::{Context, Error, ErrorCode, FailedJob, Result};
+
+impl Dispatcher {
+    pub(super) fn with_job(&self, id: u64, action: impl FnOnce(&Inbox)) {
+        if let Some(job) = self.jobs.lock().get(&id) {
+            action(job);
+        }
+    }
+
+    pub(super) fn start_job(self: &Arc<Self>, id: u64, JobHead { kind, key, caller }: JobHead) {
+        let (this, inbox) = (self.clone(), Arc::new(Inbox::new(id, key)));
+        self.jobs.lock().insert(id, inbox.clone());
+        tokio::spawn(async move {
+            let context = Context::root(&this.host, caller);
+            let outcome =
+                inbox.doomed.run_until_cancelled(this.run_job(&kind, context.clone(), &inbox)).await;
+            inbox.close();
+            let was_dropped = outcome.is_none();
+            let ignored =
+                || Err(Error::new(ErrorCode::Cancelled, "the job was ended, because it ignored a cancel"));
+            match outcome.unwrap_or_else(ignored) {
+                Ok(result) => this.host.send(|out| link::write_bare(out, Kind::JobEnd, id, &result)),
+                Err(error) => {
+                    let failed = FailedJob { kind, key: inbox.key.clone(), error: error.clone() };
+                    let is_handled = this.job_failed(context, failed).await;
+                    let failure = JobFailure { error: error.0, lost: was_dropped && !is_handled };
+                    this.host.send(|out| link::write(out, Kind::JobEnd, id, &failure, b""))
+                }
+            };
+            this.jobs.lock().remove(&id);
+        });
+    }
+
+    async fn run_job(&self, kind: &str, mut context: Context, inbox: &Arc<Inbox>) -> Result<Vec<u8>> {
+        context.job = Some(InJob { cancelled: inbox.cancelled.clone(), is_interruptible: false });
+        if let Some(handler) = self.handlers.jobs.get(kind) {
+            return self.run(handler, context, inbox.clone()).await;
+        }
+        if let Some(handler) = self.handlers.schedules.get(&inbox.key) {
+            // The host keeps the next run waiting for as long as this letter is unread.
+            inbox.next(&self.host).await;
+            self.run(handler, context.interruptible(), ()).await?;
+        }
+        Ok(Vec::new())
+    }
+
+    /// Returns whether nothing more need be said of it.
+    async fn job_failed(&self, context: Context, job: FailedJob) -> bool {
+        let FailedJob { kind, key, error } = &job;
+        if error.code() == ErrorCode::Cancelled {
+            tracing::info!(kind, key, "{error}");
+        } else {
+            tracing::error!(kind, key, "a job failed: {error}");
+        }
+        if kind == SCHEDULED && !self.handlers.schedules.is_empty() {
+            return true;
+        }
+        self.tell_of_failure(context, job).await
+    }
+
+    /// Returns whether the plugin has a handler for it.
+    async fn tell_of_failure(&self, context: Context, job: FailedJob) -> bool {
+        let Some(handler) = &self.handlers.on_job_failed else { return false };
+        if let Err(error) = self.run(handler, context, job).await {
+            tracing::error!("on_job_failed failed: {error}");
+        }
+        true
+    }
+
+    pub(super) async fn job_lost(&self, context: Context, lost: LostJob) -> Result<()> {
+        let error = Error::new(ErrorCode::PluginCrashed, &lost.reason);
+        self.tell_of_failure(
+            context.clone(),
+            FailedJob { kind: lost.kind.clone(), key: lost.key.clone(), error },
+        )
+        .await;
+        let Some(handler) = &self.handlers.on_job_lost else { return Ok(()) };
+        self.run(handler, context, lost).await
+    }
+}

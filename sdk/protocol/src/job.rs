@@ -1,0 +1,84 @@
+//! The host's commands for the jobs of any plugin.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+crate::commands! {
+    ListPluginJobs -> Vec<JobSummary>,
+    FollowPluginJob -> Value,
+    CancelPluginJob -> (),
+}
+
+/// Lists the jobs that the caller may follow and cancel.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct ListPluginJobs {}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct JobSummary {
+    pub plugin: String,
+    pub kind: String,
+    pub key: String,
+    pub state: JobState,
+    pub directory: String,
+    /// Absent while the job is waiting to start.
+    pub generation: Option<u64>,
+    /// How long it has been running.
+    pub age_ms: u64,
+    /// The JSON Schema of its progress, if it reports any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub progress: Option<Value>,
+}
+
+impl JobSummary {
+    /// A job that is waiting to start.
+    #[doc(hidden)]
+    pub fn new(plugin: String, kind: String, key: String, directory: String) -> Self {
+        Self {
+            plugin,
+            kind,
+            key,
+            state: JobState::Waiting,
+            directory,
+            generation: None,
+            age_ms: 0,
+            progress: None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum JobState {
+    Waiting,
+    Cancelling,
+    #[serde(other)]
+    Running,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct JobAddress {
+    pub kind: String,
+    pub key: String,
+    /// Needed only if several plugins have a job of this kind and key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub plugin: Option<String>,
+}
+
+/// Follows a job: its recent and further progress is this call's, and so is its outcome. Cancelling the call leaves
+/// the job running.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct FollowPluginJob {
+    #[serde(flatten)]
+    pub job: JobAddress,
+}
+
+/// Cancels a job, and answers once it has ended.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct CancelPluginJob {
+    #[serde(flatten)]
+    pub job: JobAddress,
+}

@@ -1,0 +1,220 @@
+"""How a plugin declares itself. Each decorator leaves its function as it was."""
+
+import threading
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar, overload
+
+from ._handler import Handler
+from ._link import link
+from ._shapes import schema_of_output, shape_of
+from ._values import Attempt, Deny, Error, Event, FailedJob
+
+if TYPE_CHECKING:
+    from datetime import timedelta
+
+F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
+
+
+class Registry:
+    def __init__(self) -> None:
+        self.parts: list[dict[str, Any]] = []
+        # By the number of their part.
+        self.handlers: dict[int, Handler] = {}
+        self.settings: dict[str, Any] = {}
+        self.reads_settings = False
+        self.settings_error: Error | None = None
+        self.loaded = threading.Event()
+
+    def add(self, part: str, handler: Handler | None, **fields: Any) -> None:
+        if self.loaded.is_set():
+            raise RuntimeError("the plugin has loaded; declare things at the top level of its files")
+        if handler:
+            self.handlers[len(self.parts)] = handler
+        self.parts.append({"part": part, **fields})
+
+
+registry = Registry()
+
+
+def _milliseconds(span: "float | timedelta") -> int:
+    seconds = span if isinstance(span, (int, float)) else span.total_seconds()
+    if not seconds > 0:
+        raise ValueError(f"a time must be more than 0 seconds, and not {span}")
+    return max(1, round(seconds * 1000))
+
+
+def _expect_text(value: object, example: str) -> None:
+    if not isinstance(value, str):
+        raise TypeError(f"write it as in {example}")
+
+
+@overload
+def command(name: F, /) -> F: ...
+@overload
+def command(
+    name: str | None = None,
+    /,
+    *,
+    timeout: "float | timedelta | None" = ...,
+    grant: str | None = None,
+    ordered: bool = False,
+    internal: bool = False,
+) -> Callable[[F], F]: ...
+def command(
+    name: Any = None, /, *, timeout: Any = ..., grant: str | None = None, ordered: bool = False, internal: bool = False
+) -> Any:
+    """Makes a function a command: `list_builds` becomes `ListBuilds`, and its parameters the fields of the data.
+
+    Args:
+        name: Instead of the function's.
+        timeout: In seconds, instead of the host's. With None a call may take as long as it needs.
+        grant: What a caller from the network must have.
+        ordered: On one connection, it runs in turn with other ordered commands.
+        internal: Only plugins may call it.
+    """
+    if callable(name):
+        return command()(name)
+
+    def declare(function: F) -> F:
+        handler = Handler(function)
+        registry.add(
+            "command",
+            handler,
+            name=name or "".join(word[:1].upper() + word[1:] for word in handler.name.split("_")),
+            description=handler.about,
+            input=handler.take_data(),
+            output=handler.result_schema(),
+            timeoutMs=None if timeout is ... else 0 if timeout is None else _milliseconds(timeout),
+            grant=grant,
+            ordered=ordered,
+            internal=internal,
+        )
+        return function
+
+    return declare
+
+
+@overload
+def job(kind: F, /) -> F: ...
+@overload
+def job(
+    kind: str | None = None, /, *, progress: Any = Any, shared: bool = False, grant: str | None = None
+) -> Callable[[F], F]: ...
+def job(kind: Any = None, /, *, progress: Any = Any, shared: bool = False, grant: str | None = None) -> Any:
+    """Makes a function a kind of job, which outlasts its caller and a reload. `context.job` starts one.
+
+    Args:
+        kind: Instead of the function's name.
+        progress: The type of what it gives to `context.progress`.
+        shared: A key has one owner among all hosts on the data directory.
+        grant: What a caller from the network needs in order to see, follow or cancel it.
+    """
+    if callable(kind):
+        return job()(kind)
+
+    def declare(function: F) -> F:
+        handler = Handler(function)
+        handler.take_data()
+        schema = schema_of_output(progress)
+        registry.add("job", handler, name=kind or handler.name, progress=schema, shared=shared, grant=grant)
+        return function
+
+    return declare
+
+
+def _schedule(when: dict[str, Any]) -> Callable[[F], F]:
+    def declare(function: F) -> F:
+        registry.add("schedule", Handler(function).take(None), name=function.__name__, when=when)
+        return function
+
+    return declare
+
+
+def every(period: "float | timedelta") -> Callable[[F], F]:
+    """Runs a function once in each period, in seconds. Runs never overlap, and a reload doubles or drops none."""
+    if callable(period):
+        raise TypeError("write it as in @every(60)")
+    return _schedule({"everyMs": _milliseconds(period)})
+
+
+def cron(pattern: str) -> Callable[[F], F]:
+    """Like `every`, at the times in UTC that a pattern names, such as "0 3 * * MON-FRI"."""
+    _expect_text(pattern, '@cron("0 3 * * *")')
+    return _schedule({"cron": pattern})
+
+
+def event(name: str, payload: Any = Any, *, about: str = "") -> None:
+    """Declares an event, and the type of its payload, for `context.publish`."""
+    _expect_text(name, 'event("built", Build)')
+    registry.add("event", None, name=name, description=about, payload=schema_of_output(payload))
+
+
+def on(glob: str) -> Callable[[F], F]:
+    """Gives a function each `Event` whose name matches, one at a time. Each goes to exactly one generation."""
+    _expect_text(glob, '@on("taskCompleted")')
+
+    def declare(function: F) -> F:
+        registry.add("on", Handler(function).take(lambda event: Event(**event)), glob=glob)
+        return function
+
+    return declare
+
+
+def on_gap(function: F) -> F:
+    """Runs where the `on` handlers missed events, because they fell too far behind or the plugin crashed."""
+    registry.add("onGap", Handler(function).take(None))
+    return function
+
+
+def on_start(function: F) -> F:
+    """Runs before any other handler. If it fails, the code that was serving goes on."""
+    registry.add("onStart", Handler(function).take(None))
+    return function
+
+
+def on_job_failed(function: F) -> F:
+    """Gives a function a `FailedJob` for each job that raises, is cancelled or is lost in a crash."""
+
+    def convert(job: dict[str, Any]) -> FailedJob:
+        return FailedJob(job["kind"], job["key"], Error(job["error"]["code"], job["error"]["message"]))
+
+    registry.add("onJobFailed", Handler(function).take(convert))
+    return function
+
+
+def _ruling(result: object) -> Any:
+    if isinstance(result, Deny):
+        return {"deny": result.reason}
+    if isinstance(result, Attempt):
+        return {"rewrite": result}
+    if result is None:
+        return "allow"
+    raise TypeError("a hook returns None to allow a call, a Deny, or another Attempt")
+
+
+def hook(function: F) -> F:
+    """Gives a function an `Attempt` before each command for which the host's `[[hooks]]` name this plugin.
+
+    It returns None to allow the call, a `Deny`, or another `Attempt` to run instead.
+    """
+    handler = Handler(function).take(lambda attempt: Attempt(**attempt))
+    handler.result_for = _ruling
+    registry.add("hook", handler)
+    return function
+
+
+def settings(as_type: type[T]) -> T:
+    """Reads the table `[plugins.<name>]` as a dataclass, a TypedDict or a pydantic model. An edit reloads the plugin.
+
+    A field of a dataclass or a TypedDict may be a `Secret`.
+    """
+    if registry.loaded.is_set() or not link.is_open:
+        raise RuntimeError("settings can be read only while a host loads the plugin, at the top level of its files")
+    registry.reads_settings = True
+    try:
+        read: T = shape_of(as_type, refuses_unknown=True, has_secrets=True).read(registry.settings, "")
+    except Error as error:
+        registry.settings_error = error
+        raise
+    return read

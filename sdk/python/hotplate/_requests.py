@@ -1,0 +1,123 @@
+"""What a context can ask of the host, written once for plain and async handlers.
+
+An errand is a generator that yields requests and is sent their answers.
+"""
+
+import functools
+import threading
+from collections.abc import Callable, Generator, Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ._link import link
+from ._shapes import shape_of
+from ._values import Caller, Error
+
+T = TypeVar("T")
+Errand = Generator[dict[str, Any], Any, T]
+
+
+class Run:
+    """One run of one handler."""
+
+    def __init__(self, number: int, key: str | None) -> None:
+        self.number = number
+        self.key = key
+        self.is_cancelled = False
+        self.on_cancel: Callable[[], object] | None = None
+        self.thread: threading.Thread | None = None
+
+
+class Scope:
+    """What the two kinds of context share."""
+
+    def __init__(self, run: Run, caller: dict[str, Any]) -> None:
+        self._run = run
+        self._caller = caller
+
+    @property
+    def caller(self) -> Caller:
+        """Who is calling, and in which directory."""
+        caller = self._caller
+        return Caller(Path(caller["directory"]), caller.get("client"), caller.get("access", {}).get("token"))
+
+    @property
+    def key(self) -> str:
+        """The key of the job that this handler is running."""
+        if self._run.key is None:
+            raise RuntimeError("only a job has a key")
+        return self._run.key
+
+    @property
+    def is_cancelled(self) -> bool:
+        """Whether the call or the job has been cancelled, or has timed out. A long plain handler should look."""
+        return self._run.is_cancelled
+
+    def _do(self, errand: Errand[T]) -> T:
+        try:
+            request = next(errand)
+            while True:
+                request = errand.send(link.ask(self._run.number, {**request, "caller": self._caller}).wait())
+        except StopIteration as end:
+            return end.value  # type: ignore[no-any-return]
+
+    async def _await(self, errand: Errand[T]) -> T:
+        import asyncio
+
+        loop = asyncio.get_running_loop()
+        try:
+            request = next(errand)
+            while True:
+                arrived = asyncio.Event()
+                wake = functools.partial(_wake, loop, arrived.set)
+                answer = link.ask(self._run.number, {**request, "caller": self._caller}, wake)
+                await arrived.wait()
+                request = errand.send(answer.wait())
+        except StopIteration as end:
+            return end.value  # type: ignore[no-any-return]
+
+
+def _wake(loop: Any, action: Callable[[], None]) -> None:
+    try:
+        loop.call_soon_threadsafe(action)
+    except RuntimeError:
+        # A loop of the plugin's own may have closed.
+        pass
+
+
+def ask(op: str, **fields: Any) -> Errand[Any]:
+    return (yield {"op": op, **fields})
+
+
+_stored_shape = functools.cache(shape_of)
+
+
+def _read(key: str, value: Any, as_type: Any) -> Any:
+    try:
+        return _stored_shape(as_type).read(value, "")
+    except Error as error:
+        raise Error("failed", f"the stored value `{key}` cannot be read: {error}") from None
+
+
+def get(space: str, key: str, as_type: Any) -> Errand[Any]:
+    entry = yield from ask("get", space=space, key=key)
+    return entry and _read(key, entry["value"], as_type)
+
+
+def commit(space: str, put: Mapping[str, Any], delete: Iterable[str]) -> Errand[Any]:
+    if isinstance(delete, str):
+        raise TypeError("`delete` is a list of keys")
+    return ask("commit", space=space, put=put, delete=list(delete))
+
+
+def update(space: str, key: str, change: Callable[[Any], T], as_type: Any) -> Errand[T]:
+    while True:
+        entry = yield from ask("get", space=space, key=key)
+        value = change(entry and _read(key, entry["value"], as_type))
+        if (yield from ask("replace", space=space, key=key, value=value, revision=entry and entry["revision"])):
+            return value
+
+
+def scan(space: str, prefix: str, as_type: Any, after: str | None, limit: int | None, reverse: bool) -> Errand[Any]:
+    entries = yield from ask("scan", space=space, prefix=prefix, after=after, limit=limit, reverse=reverse)
+    return {key: _read(key, value, as_type) for key, value in entries}

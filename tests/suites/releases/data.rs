@@ -1,0 +1,92 @@
+//! What release 3a704d7 stored opens whole.
+
+use std::fs;
+use std::path::Path;
+
+use crate::support::*;
+
+/// Where it was written. A sandbox's root is as long, so one can replace the other even within the store's file.
+const ROOT: &[u8] = b"/tmp/hpFIXTUR";
+
+fn move_here(path: &Path, root: &[u8]) {
+    if path.is_dir() {
+        return fs::read_dir(path).unwrap().for_each(|entry| move_here(&entry.unwrap().path(), root));
+    }
+    let mut bytes = fs::read(path).unwrap();
+    let places = Vec::from_iter((0..bytes.len()).filter(|&at| bytes[at..].starts_with(ROOT)));
+    places.iter().for_each(|&at| bytes[at..at + ROOT.len()].copy_from_slice(root));
+    if !places.is_empty() {
+        fs::write(path, bytes).unwrap();
+    }
+}
+
+fn unpack() -> (Sandbox, Value) {
+    let sandbox = Sandbox::unconfigured();
+    sandbox.unpack(checkout().join("tests/releases/data-1.tar.gz").to_str().unwrap(), "");
+    move_here(&sandbox.root, sandbox.root.as_os_str().as_encoded_bytes());
+    let expected = serde_json::from_slice(&fs::read(sandbox.path("expected.json")).unwrap()).unwrap();
+    (sandbox, expected)
+}
+
+/// Fields may have been added.
+fn has_all_of(now: &Value, then: &Value) -> bool {
+    match (now, then) {
+        (Value::Object(_), Value::Object(then)) => then.iter().all(|(key, then)| has_all_of(&now[key], then)),
+        (Value::Array(now), Value::Array(then)) => {
+            now.len() == then.len() && now.iter().zip(then).all(|(now, then)| has_all_of(now, then))
+        }
+        _ => now == then,
+    }
+}
+
+fn only(peer: &mut Peer, filter: Value) -> String {
+    let tasks = peer.ok("ListTasks", filter)["tasks"].take();
+    assert_eq!(tasks.as_array().unwrap().len(), 1, "{tasks}");
+    text(&tasks[0]["taskId"])
+}
+
+#[test]
+#[ignore = "needs git; run by `tests/run releases`"]
+fn its_tasks_worktrees_and_tokens_are_as_they_were_and_still_work() {
+    let (sandbox, mut expected) = unpack();
+    let host = sandbox.serve_with(&mut sandbox.command(&["serve", "--tcp", "0"]));
+    let mut peer = host.connect_with(&text(&expected["tokens"]["admin"]));
+    for answer in expected["answers"].as_array_mut().unwrap() {
+        // That release left a killed task's last message open for ever.
+        for message in
+            answer["result"].get_mut("messages").into_iter().flat_map(|all| all.as_array_mut().unwrap())
+        {
+            message.as_object_mut().unwrap().retain(|key, value| key != "partial" || value != true);
+        }
+        let now = peer.ok(&text(&answer["command"]), answer["data"].clone());
+        assert!(has_all_of(&now, &answer["result"]), "{answer}\n{now}");
+    }
+    assert_eq!(sandbox.run(&["token", "list", "--json"]).json(), expected["tokenList"]);
+    host.connect_with(&text(&expected["tokens"]["reader"])).fails("GetStatus", json!(null), "forbidden");
+    let mut revoked = sandbox.command(&["--connect", &host.listeners[0], "status"]);
+    Finished::of(revoked.env("HOTPLATE_TOKEN", text(&expected["tokens"]["revoked"]))).failed_with(&["token"]);
+
+    only(&mut peer, json!({ "query": "GRÜSSE second", "status": "completed" }));
+    only(&mut peer, json!({ "status": "failed" }));
+    assert_eq!(
+        peer.ok("ListTasks", json!({ "status": "interrupted" }))["tasks"].as_array().unwrap().len(),
+        3
+    );
+    let cancelled = only(&mut peer, json!({ "status": "cancelled" }));
+    peer.ok("SendMessage", json!({ "taskId": cancelled, "text": "echo new" }));
+    peer.task_at_rest(&cancelled);
+    assert_eq!(peer.said(&cancelled, "command_output").concat(), "stopped\nqueued\nnew\n");
+    assert_eq!(peer.ok("ApplyWorktree", json!({ "name": "login" }))["files"], json!(["notes"]));
+}
+
+#[test]
+fn its_store_gives_back_the_space_of_a_deleted_task() {
+    let (sandbox, _) = unpack();
+    let host = sandbox.serve();
+    let mut peer = host.connect();
+    let large = only(&mut peer, json!({ "query": "yes" }));
+    assert_eq!(peer.said(&large, "command_output").concat().len(), 3_000_000);
+    assert!(sandbox.store_bytes() > 3_000_000);
+    peer.ok("DeleteTask", json!({ "taskId": large }));
+    wait_until("the store has shrunk", || sandbox.store_bytes() < 1 << 20);
+}

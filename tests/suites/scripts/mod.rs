@@ -1,0 +1,89 @@
+//! Plugins in Python, JavaScript and TypeScript. `tests/run scripts` installs the packages that these use.
+
+mod behaviours;
+mod environments;
+mod idioms;
+mod installing;
+mod reloading;
+mod transcribe;
+mod typescript;
+mod typing;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::support::*;
+
+/// The README's.
+const GREET_PY: &str = "from hotplate import command
+
+@command
+def greet(name: str) -> str:
+    \"\"\"Greets someone by name.\"\"\"
+    return f\"Hello, {name}!\"
+";
+const GREET_JS: &str = "import { command } from \"hotplate\";
+
+command(\"Greet\", ({ name }) => `Hello, ${name}!`);
+";
+const GREETERS: [(&str, &str); 2] = [("greet.plugin.py", GREET_PY), ("greet.plugin.mjs", GREET_JS)];
+
+/// A program of the virtual environment that has tests/scripts.txt.
+fn tool(name: &str) -> PathBuf {
+    let path = checkout().join("target/scripts/bin").join(name);
+    assert!(path.exists(), "{} is missing; `tests/run scripts` installs it", path.display());
+    path
+}
+
+impl Sandbox {
+    /// Its PATH has Node, and a Python without packages.
+    fn for_scripts(libraries: &[&str]) -> Self {
+        let sandbox = Self::new(libraries);
+        let node = Finished::of(Command::new("node").args(["-p", "process.execPath"])).succeeded();
+        sandbox.provide("node", Path::new(node.trim_end()));
+        sandbox.provide("python3", &tool("python3").canonicalize().unwrap());
+        sandbox
+    }
+
+    fn provide(&self, name: &str, program: &Path) {
+        std::os::unix::fs::symlink(program, Path::new(&self.directory("bin")).join(name)).unwrap();
+    }
+
+    fn write_program(&self, name: &str, script: &str) {
+        self.write(name, format!("#!/bin/sh\n{script}\n"));
+        std::fs::set_permissions(self.path(name), std::os::unix::fs::PermissionsExt::from_mode(0o755))
+            .unwrap();
+    }
+
+    /// As an editor does it, in one step.
+    fn save(&self, name: &str, source: impl AsRef<[u8]>) {
+        self.write("staged", source);
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        std::fs::rename(self.path("staged"), self.path(name)).unwrap();
+    }
+}
+
+impl Peer {
+    fn greeting(&mut self) -> Value {
+        let call = self.send("Greet", json!({ "name": "Ada" }));
+        self.reply(call)["result"].clone()
+    }
+
+    #[track_caller]
+    fn await_greeting(&mut self, greeting: &str) {
+        wait_until(greeting, || self.greeting() == greeting);
+    }
+
+    /// Waits until the plugin's last error has `part`, and returns it.
+    #[track_caller]
+    fn await_error(&mut self, plugin: &str, part: &str) -> String {
+        let mut last = Value::Null;
+        wait_for(part, || {
+            let error = self.plugin(plugin)["error"].clone();
+            if std::mem::replace(&mut last, error.clone()) != error {
+                println!("{error}");
+            }
+            error.as_str().filter(|error| error.contains(part)).map(String::from)
+        })
+    }
+}
