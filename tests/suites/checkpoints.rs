@@ -253,10 +253,46 @@ fn a_turn_that_failed_was_cancelled_or_lost_its_host_can_be_undone() {
     stage.peer.task_at_rest(&cancelled);
     assert_eq!(stage.undo(&cancelled)["warnings"], json!([]));
 
+    let stopped = start_and_linger(&mut stage);
+    stage.host.stop_with(Signal::TERM);
+    stage.sh("echo mine > later");
+    stage.sandbox.run(&["task", "undo", &stopped]).succeeded();
+    assert_eq!(stage.sh("ls"), "later\nnotes\n");
+
+    stage.host = stage.sandbox.serve();
+    stage.peer = stage.host.connect();
     let lost = start_and_linger(&mut stage);
     stage.host.stop_with(Signal::KILL);
-    assert_contains(stage.sandbox.run(&["task", "undo", &lost]).stderr, "turn 1 was recorded late");
+    stage.sh("echo mine >> later");
+    stage.sandbox.run(&["task", "undo", &lost]).failed_with(&["recorded late", "later, notes", "force"]);
+    assert_contains(
+        stage.sandbox.run(&["task", "undo", &lost, "--force"]).stderr,
+        "turn 1 was recorded late",
+    );
     assert_eq!(stage.read("notes"), LINES);
+}
+
+#[test]
+#[ignore = "needs git; run by `tests/run checkpoints`"]
+fn a_file_that_a_turn_moved_in_from_where_nothing_records_it_is_not_deleted() {
+    let mut stage = Stage::new();
+    stage.sh("printf '.env\\ncache/\\n' > .gitignore; mkdir cache; echo a > .env; echo b > cache/db; echo c > ../far; sleep 0.1");
+    let id = stage.run("mv .env env; mv cache/db ../far .; mv notes old; echo new | tee notes > made");
+    let undone = stage.undo(&id);
+    assert_eq!(undone["files"], json!(["made", "notes", "old"]));
+    assert!(text(&undone["warnings"][0]).ends_with("db, env, far"), "{undone}");
+    assert_eq!(stage.sh("cat env db far"), "a\nb\nc\n");
+}
+
+#[test]
+#[ignore = "needs git; run by `tests/run checkpoints`"]
+fn a_file_is_no_longer_recorded_once_it_is_ignored() {
+    let mut stage = Stage::new();
+    stage.run("echo 1 > db");
+    stage.sh("echo db > .gitignore");
+    let id = stage.run("echo 2 >> db");
+    assert_eq!(stage.undo(&id)["leftOut"], json!([{ "path": "db", "reason": "ignored" }]));
+    assert_eq!(stage.read("db"), "1\n2\n");
 }
 
 #[test]

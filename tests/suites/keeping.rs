@@ -101,6 +101,21 @@ fn a_backup_made_under_writes_has_all_that_was_finished_before_it() {
 }
 
 #[test]
+fn a_backup_shares_nothing_with_a_host_that_is_still_running() {
+    let sandbox = Sandbox::with_tasks();
+    let host = sandbox.serve();
+    let id = host.connect().start_task("sleep 600", json!({ "runner": "shell" }));
+    sandbox.write("elsewhere/kept", "text");
+    std::os::unix::fs::symlink(sandbox.path("elsewhere"), sandbox.data_dir().join("files")).unwrap();
+    let copy = sandbox.directory("copy");
+    sandbox.run(&["backup", &copy]).succeeded();
+    fs::remove_dir_all(sandbox.path("elsewhere")).unwrap();
+    assert_eq!(fs::read_to_string(sandbox.path("copy/files/kept")).unwrap(), "text");
+    let shown = sandbox.run(&["--data-dir", &copy, "task", "list", "--json"]).json();
+    assert_eq!((&shown[0]["taskId"], &shown[0]["status"]), (&json!(id), &json!("interrupted")));
+}
+
+#[test]
 fn a_damaged_record_is_named_and_can_be_deleted_and_the_rest_are_listed() {
     let sandbox = Sandbox::with_tasks();
     let mut host = sandbox.serve();

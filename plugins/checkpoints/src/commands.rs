@@ -94,14 +94,14 @@ pub async fn diff(context: Context, DiffTask { task_id, turn }: DiffTask) -> Res
 }
 
 /// In a job, which a cancel or a time-out cannot stop halfway.
-pub async fn undo(context: Context, UndoTask { task_id, turn }: UndoTask) -> Result<Undone> {
-    let task = task(&context, task_id).await?;
+pub async fn undo(context: Context, request: UndoTask) -> Result<Undone> {
+    let task = task(&context, request.task_id.clone()).await?;
     History::of(&context, &task.task_id).await?;
     let there = context
         .enter(&task.directory)
         .await
         .map_err(|error| Error::new(ErrorCode::Conflict, format_args!("nothing was undone: {error}")))?;
-    there.job(UNDO, &uuid::Uuid::new_v4().to_string()).request(&(task, turn)).await
+    there.job(UNDO, &uuid::Uuid::new_v4().to_string()).request(&(task, request)).await
 }
 
 pub async fn forget(context: Context, task: String) -> Result<()> {

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use hotplate_git::{Git, shown};
 use hotplate_sdk::prelude::*;
+use ignore::gitignore::GitignoreBuilder;
 
 const LARGEST_FILE: u64 = 1024 * 1024;
 
@@ -11,6 +12,12 @@ fn read(path: &Path) -> String {
     let is_sound = path.metadata().is_ok_and(|file| file.is_file() && file.len() <= LARGEST_FILE);
     let bytes = is_sound.then(|| std::fs::read(path).ok()).flatten();
     shown(&bytes.unwrap_or_default()).trim_start_matches('\u{feff}').to_owned()
+}
+
+fn matches(pattern: &str, name: &Path) -> bool {
+    let matcher =
+        GitignoreBuilder::new("").add_line(None, &format!("/{pattern}")).and_then(|lines| lines.build());
+    matcher.is_ok_and(|matcher| matcher.matched(name, true).is_ignore())
 }
 
 /// A line of a file in one directory, as it reads in the directory `below` that. `None` if it means nothing there.
@@ -24,7 +31,7 @@ fn moved_down(line: &str, below: &Path) -> Option<String> {
         if parts.peek() == Some(&"**") {
             break;
         }
-        parts.next().filter(|part| *part == "*" || name == *part)?;
+        parts.next().filter(|part| matches(part, name.as_ref()))?;
     }
     Some(Vec::from_iter(parts).join("/")).filter(|rest| !rest.is_empty()).map(|rest| format!("{sign}/{rest}"))
 }
@@ -82,7 +89,7 @@ fn a_pattern_means_the_same_from_a_directory_below() {
         "*.log",
         "dist/",
         "/packages/app/out",
-        "!packages/*/keep/",
+        "!pack*/[a-c]p?/keep/",
         "**/tmp/x",
         "/other/out",
         "/packages/app",

@@ -8,6 +8,7 @@ mod caveats;
 mod commands;
 mod excludes;
 mod history;
+mod moved_in;
 mod neighbours;
 mod notes;
 mod reverting;

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
-use hotplate_git::{Difference, differences, is_file_within, listed, overwritten_by, path_of, shown};
-use hotplate_protocol::checkpoint::{News, TELL, Undone};
+use hotplate_git::{Difference, differences, is_file_within, listed, names, overwritten_by, path_of, shown};
+use hotplate_protocol::checkpoint::{News, TELL, UndoTask, Undone};
 use hotplate_protocol::task::Task;
 use hotplate_sdk::Mail;
 use hotplate_sdk::prelude::*;
@@ -14,15 +14,15 @@ use crate::history::{History, Point, Step};
 use crate::notes::{Checkpoint, MODES_FILE, RECENT_FILE, spelt, unspelt};
 use crate::reverting::{Reverted, ends_of, revert};
 use crate::vault::Vault;
-use crate::{caveats, neighbours, snapshot};
+use crate::{caveats, moved_in, neighbours, snapshot};
 
 fn refusal(problem: impl std::fmt::Display) -> Error {
     Error::new(ErrorCode::Conflict, format_args!("nothing was undone, because {problem}"))
 }
 
-pub async fn carry_out(context: Context, mut mailbox: Mailbox<(Task, Option<u64>)>) -> Result<()> {
-    let Some(Mail { message: (task, turn), answer, .. }) = mailbox.recv().await else { return Ok(()) };
-    let outcome = undo(&context, &task, turn).await;
+pub async fn carry_out(context: Context, mut mailbox: Mailbox<(Task, UndoTask)>) -> Result<()> {
+    let Some(Mail { message: (task, request), answer, .. }) = mailbox.recv().await else { return Ok(()) };
+    let outcome = undo(&context, &task, request).await;
     if let Some(undone) = outcome.as_ref().ok().filter(|undone| !undone.files.is_empty()) {
         let (turns, files) =
             (listed(&Vec::from_iter(undone.turns.iter().map(u64::to_string))), listed(&undone.files));
@@ -36,7 +36,7 @@ pub async fn carry_out(context: Context, mut mailbox: Mailbox<(Task, Option<u64>
     Ok(())
 }
 
-async fn undo(context: &Context, task: &Task, turn: Option<u64>) -> Result<Undone> {
+async fn undo(context: &Context, task: &Task, UndoTask { turn, force, .. }: UndoTask) -> Result<Undone> {
     // From here on, a turn that is to be recorded waits.
     let (id, vault) = (&task.task_id, Vault::open(context, &task.directory).await?);
     if let Some(other) = neighbours::running(context, &task.directory).await? {
@@ -63,8 +63,15 @@ async fn undo(context: &Context, task: &Task, turn: Option<u64>) -> Result<Undon
             (steps, turns, Vec::from_iter(first..=task.turns))
         }
     };
-    let ends = ends_of(&vault.git, &steps).await?;
-    let caveats = caveats::of(context, id, &history, meant.into_iter(), &steps, &ends).await?;
+    let mut ends = ends_of(&vault.git, &steps).await?;
+    let mut caveats = caveats::of(context, id, &history, meant.into_iter(), &steps, &ends).await?;
+    let spared = moved_in::spare(&vault, &steps, &mut ends).await?;
+    if !spared.is_empty() {
+        let files = listed(&spared);
+        caveats.warnings.push(format!(
+            "these stay, since they are older than the turn and were not recorded before it: {files}"
+        ));
+    }
     let restored = turns.iter().any(|turn| history.turns.get(turn).is_some_and(|step| step.is_undone));
     if steps.is_empty() {
         return Ok(Undone { files: Vec::new(), turns, restored, caveats });
@@ -77,6 +84,12 @@ async fn undo(context: &Context, task: &Task, turn: Option<u64>) -> Result<Undon
         )));
     }
     let changes = differences(&vault.git, &now.tree, &wanted.tree).await?;
+    if !force && !changes.is_empty() && steps.iter().any(|step| step.is_late) {
+        return Err(refusal(format_args!(
+            "a turn's end was recorded late, so later work would go too if there is any in {}; look at the diff, and use force",
+            listed(&names(&changes))
+        )));
+    }
     let in_the_way = overwritten_by(&changes, &vault.directory);
     if !in_the_way.is_empty() {
         return Err(refusal(format_args!(
@@ -85,6 +98,7 @@ async fn undo(context: &Context, task: &Task, turn: Option<u64>) -> Result<Undon
         )));
     }
 
+    let began = Point::now(&now.commit);
     let written = write(&vault, &now, &wanted, &changes).await;
     // Even of one that has failed halfway, so that it can be taken back.
     let after = snapshot::take(context, &vault).await?;
@@ -95,7 +109,7 @@ async fn undo(context: &Context, task: &Task, turn: Option<u64>) -> Result<Undon
         .iter_mut()
         .filter(|(turn, _)| flipped.contains(turn))
         .for_each(|(_, step)| step.is_undone ^= true);
-    let step = Step { after: Some(Point::now(&after.commit)), ..Step::from(Point::now(&now.commit)) };
+    let step = Step { after: Some(Point::now(&after.commit)), ..Step::from(began) };
     if written.is_ok() || after.tree != now.tree {
         history.last_undo = Some((step, flipped));
     }

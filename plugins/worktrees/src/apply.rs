@@ -1,8 +1,11 @@
 //! Merging a worktree's work into the repository's own files.
 
 use std::collections::BTreeSet;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
 
-use hotplate_git::{differences, listed, names, without};
+use hotplate_git::{Difference, differences, is_file_within, listed, names, path_of, without};
 use hotplate_protocol::worktree::{Applied, ApplyWorktree};
 use hotplate_sdk::prelude::*;
 
@@ -29,6 +32,7 @@ pub async fn apply(repository: &Repository, mut record: Record, request: &ApplyW
     let mut unwritten = differences(git, &plan.base, &work.tree).await?;
     unwritten.retain(|difference| !written.contains(&difference.path));
     record.applied = Some(AppliedWork { tree: without(git, &work.tree, &unwritten).await?, base: work.base });
+    let modes = modes_of(repository.top(), &plan.changes);
     // This checks every file before it writes any, and so also refuses one that has been edited since the plan.
     let writing = ["read-tree", "-m", "-u", "--no-recurse-submodules", &plan.ours, &plan.merged];
     plan.scratch.git.bytes(&writing).await.map_err(|error| {
@@ -37,5 +41,28 @@ pub async fn apply(repository: &Repository, mut record: Record, request: &ApplyW
             listed(&files)
         ))
     })?;
+    modes.into_iter().for_each(|(file, mode)| restore_mode(&file, mode));
     record.save(&repository.context, Some(APPLIED)).await.map(|()| Applied { files, edited })
+}
+
+fn mode_of(file: &Path) -> Option<u32> {
+    Some(file.symlink_metadata().ok().filter(fs::Metadata::is_file)?.permissions().mode())
+}
+
+/// Of the files that are to be rewritten. Git makes each anew, and would open a private one to others.
+fn modes_of(top: &Path, changes: &[Difference]) -> Vec<(PathBuf, u32)> {
+    let rewritten = changes.iter().filter(|change| !change.is_deleted).map(|change| path_of(&change.path));
+    let files = rewritten.filter(|path| is_file_within(top, path)).map(|path| top.join(path));
+    files.filter_map(|file| mode_of(&file).map(|mode| (file, mode))).collect()
+}
+
+/// Whether it is executable is part of the work.
+fn restore_mode(file: &Path, old: u32) {
+    let mode = match mode_of(file).map(|new| (old & 0o100, new & 0o100)) {
+        None => return,
+        Some((0, 0o100)) => old | ((old & 0o444) >> 2),
+        Some((0o100, 0)) => old & !0o111,
+        Some(_) => old,
+    };
+    let _ = fs::set_permissions(file, Permissions::from_mode(mode));
 }

@@ -32,16 +32,16 @@ pub async fn create(
     let name = request.name.unwrap_or_else(|| format!("work-{:.6}", uuid::Uuid::new_v4().to_string()));
     check_name(&name)?;
     let known = records.into_iter().find(|record| record.worktree.name == name);
-    let refusal =
-        |problem| Err(Error::new(ErrorCode::Conflict, format_args!("the worktree `{name}` {problem}")));
     match &known {
-        Some(_) if !request.reuse => return refusal("already exists"),
-        Some(record) if record.worktree.ready => return Ok((record.worktree.clone(), false)),
-        // Git locks one until its files are all there.
-        Some(record) if repository.git_dir_of(record).is_err() || repository.is_locked(record) => {
-            return refusal("was never checked out whole; remove it by force");
+        Some(_) if !request.reuse => {
+            return Err(Error::new(
+                ErrorCode::Conflict,
+                format_args!("the worktree `{name}` already exists"),
+            ));
         }
-        _ => {}
+        Some(record) if record.worktree.ready => return Ok((record.worktree.clone(), false)),
+        Some(record) => repository.check_whole(record)?,
+        None => {}
     }
     let has_setup = !context.state::<Settings>()?.setups_for(repository.top()).is_empty();
     if has_setup {

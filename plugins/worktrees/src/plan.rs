@@ -23,7 +23,7 @@ const OPERATIONS: [(&str, &str); 6] = [
     ("sequencer", "cherry-pick or revert"),
 ];
 
-async fn unfinished_operation(scratch: &Scratch) -> Option<&'static str> {
+pub async fn unfinished_operation(scratch: &Scratch) -> Option<&'static str> {
     for (mark, name) in OPERATIONS {
         let is_there = match mark.ends_with("_HEAD") {
             true => scratch.git.find(mark, "commit").await.is_some(),
@@ -80,6 +80,10 @@ impl Plan {
         let those =
             |is_meant: &dyn Fn(&Difference) -> bool| names(changes.iter().filter(|change| is_meant(change)));
         let obstacles = [
+            (
+                "had lost its .git, and may be half deleted; use `git restore` or `git rm` there on",
+                work.missing.clone(),
+            ),
             ("conflicts with the repository in", conflicts),
             (
                 "has changed a submodule, which only a merge of its branch can carry over",

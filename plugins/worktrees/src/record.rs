@@ -2,8 +2,8 @@
 
 use hotplate_protocol::did_you_mean;
 use hotplate_protocol::worktree::Worktree;
-use hotplate_sdk::Batch;
 use hotplate_sdk::prelude::*;
+use hotplate_sdk::{Batch, Entry};
 
 use crate::repository::Repository;
 
@@ -19,6 +19,9 @@ pub struct Record {
     format: u32,
     pub worktree: Worktree,
     pub applied: Option<AppliedWork>,
+    /// Its `.git` has been made again, so whatever deleted that may have deleted other files.
+    #[serde(default, rename = "wasRepaired", skip_serializing_if = "std::ops::Not::not")]
+    pub was_repaired: bool,
     /// Fields of a later version, kept as they are.
     #[serde(flatten)]
     unknown: serde_json::Map<String, Value>,
@@ -33,7 +36,7 @@ pub struct AppliedWork {
 
 impl Record {
     pub fn new(worktree: Worktree) -> Self {
-        Self { format: FORMAT, worktree, applied: None, unknown: serde_json::Map::new() }
+        Self { format: FORMAT, worktree, applied: None, was_repaired: false, unknown: serde_json::Map::new() }
     }
 
     fn key(&self) -> String {
@@ -72,14 +75,21 @@ impl Record {
 /// Of one repository, or of all.
 pub async fn stored(context: &Context, repository: Option<&str>) -> Result<Vec<Record>> {
     let prefix = repository.map_or_else(String::new, |top| format!("{top}\0"));
-    let read = |stored: Value| {
-        if stored["format"].as_u64().is_some_and(|format| format > FORMAT.into()) {
+    let mut records = Vec::new();
+    for Entry { key, value, .. } in context.store().all::<Value>(&prefix).await? {
+        if value["format"].as_u64().is_some_and(|format| format > FORMAT.into()) {
             let problem = "a newer Hotplate stored these worktrees; upgrade to use them";
             return Err(Error::new(ErrorCode::Unavailable, problem));
         }
-        Ok(serde_json::from_value(stored)?)
-    };
-    context.store().all(&prefix).await?.into_iter().map(|entry| read(entry.value)).collect()
+        match serde_json::from_value(value) {
+            Ok(record) => records.push(record),
+            Err(error) => warn!(
+                "the worktree {} is left to git, since its record is damaged: {error}",
+                key.replace('\0', ": ")
+            ),
+        }
+    }
+    Ok(records)
 }
 
 pub fn pick(mut records: Vec<Record>, name: &str, repository: &Repository) -> Result<Record> {

@@ -1,11 +1,14 @@
 //! Taking a worktree away.
 
+use std::path::Path;
+
 use hotplate_git::{Git, listed};
 use hotplate_protocol::Command as _;
 use hotplate_protocol::task::{CancelTask, ListTasks, Task, TaskPage};
 use hotplate_protocol::worktree::Worktree;
 use hotplate_sdk::prelude::*;
 
+use crate::plan::unfinished_operation;
 use crate::record::Record;
 use crate::repository::Repository;
 use crate::work::Work;
@@ -39,7 +42,18 @@ pub async fn remove(repository: &Repository, record: &Record, force: bool) -> Re
     if repository.is_locked(record) {
         return Err(refusal("is locked; run `git worktree unlock`, or use force".to_owned()));
     }
+    if Path::new(&record.worktree.path).join(".git").is_dir() {
+        return Err(refusal(
+            "has been made a repository of its own; keep what you need of that, or use force".to_owned(),
+        ));
+    }
     let work = Work::of(repository, record).await?;
+    // It may be holding changes that it has put aside.
+    if let Some(operation) = unfinished_operation(&work.scratch).await {
+        return Err(refusal(format!(
+            "is in the middle of a {operation}; finish or abort that, or use force"
+        )));
+    }
     if let Some((problem, paths)) = losses::first(repository, record, &work).await? {
         return Err(refusal(format!(
             "{problem}, in {}; keep what you need of that, or use force",
@@ -48,8 +62,9 @@ pub async fn remove(repository: &Repository, record: &Record, force: bool) -> Re
     }
     // Commits whose sum is the work have been applied with it. If the repository has them checked out, that is not so.
     let (git, branch) = (&repository.git, format!("refs/heads/{}", record.worktree.branch));
-    let are_applied =
-        git.find(&branch, "tree").await == Some(work.tree) && !git.is_ancestor(&branch, "HEAD").await;
+    let are_applied = record.applied.is_some()
+        && git.find(&branch, "tree").await == Some(work.tree)
+        && !git.is_ancestor(&branch, "HEAD").await;
     let is_on_branch = work.scratch.git.is_ancestor("HEAD", &branch).await;
     dismantle(repository, record, if are_applied && is_on_branch { Commits::Discard } else { Commits::Keep })
         .await
@@ -97,7 +112,9 @@ pub async fn dismantle(repository: &Repository, record: &Record, commits: Commit
     // It may have gone already. Not `prune`, which would also forget others' worktrees on a disk that is unplugged.
     git.ask(&["worktree", "remove", "--force", "--force", "--", path]).await?;
     if let Some(tip) = git.find(&format!("refs/heads/{branch}"), "commit").await
-        && (commits == Commits::Discard || tip == *base || holders_of(git, &tip).await? > 1)
+        && (commits == Commits::Discard
+            || (tip == *base && git.is_ancestor(&tip, "HEAD").await)
+            || holders_of(git, &tip).await? > 1)
     {
         // Git refuses if it is checked out somewhere else, and then it should stay.
         git.ask(&["branch", "-D", "--", branch]).await?;

@@ -35,7 +35,7 @@ pub async fn repair(repository: &Repository) -> Result<Vec<Record>> {
         repository.git.ask(&["worktree", "repair", "--", &path]).await?;
         old.move_to(&repository.context, path).await?;
     }
-    let (gone, standing): (Vec<_>, Vec<_>) =
+    let (gone, mut standing): (Vec<_>, Vec<_>) =
         records_of(repository).await?.into_iter().partition(|record| repository.has_lost(record));
     for record in &gone {
         dismantle(repository, record, Commits::Keep).await?;
@@ -43,8 +43,10 @@ pub async fn repair(repository: &Repository) -> Result<Vec<Record>> {
     if !standing.is_empty() {
         repository.prepare_container()?;
     }
-    for record in &standing {
+    for record in &mut standing {
         if let Some(link) = missing_link(repository, record) {
+            record.was_repaired = true;
+            record.save(&repository.context, None).await?;
             let file = Path::new(&record.worktree.path).join(".git");
             let _ = fs::remove_file(&file);
             // Until this works, the container keeps git from the repository's own checkout.

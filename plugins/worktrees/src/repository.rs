@@ -103,6 +103,16 @@ impl Repository {
         self.git_dir_of(record).is_ok_and(|git_dir| git_dir.join("locked").exists())
     }
 
+    pub fn check_whole(&self, record: &Record) -> Result<()> {
+        // Git locks one until its files are all there.
+        if !record.worktree.ready && (self.git_dir_of(record).is_err() || self.is_locked(record)) {
+            let name = &record.worktree.name;
+            let problem = format!("the worktree `{name}` was never checked out whole; remove it by force");
+            return Err(Error::new(ErrorCode::Conflict, problem));
+        }
+        Ok(())
+    }
+
     /// Whether a worktree has been deleted by hand. One that is locked is only away, as on a disk that is unplugged.
     pub fn has_lost(&self, record: &Record) -> bool {
         let found = Path::new(&record.worktree.path).symlink_metadata();

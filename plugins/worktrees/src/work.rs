@@ -17,12 +17,19 @@ pub struct Work {
     pub staged: Option<String>,
     /// Repositories that have been made inside it, whose files are in no tree of this one.
     pub nested: Vec<String>,
+    /// Files that may have gone by accident, along with its `.git`.
+    pub missing: Vec<String>,
 }
 
 impl Work {
     pub async fn of(repository: &Repository, record: &Record) -> Result<Self> {
+        repository.check_whole(record)?;
         let scratch = Scratch::of(&repository.git_in(record)?, record.worktree.path.as_ref()).await?;
         let staged = scratch.tree().await.ok();
+        let missing = match record.was_repaired {
+            true => fields(&scratch.git.bytes(&["ls-files", "-z", "--deleted"]).await?).map(shown).collect(),
+            false => Vec::new(),
+        };
         let untracked = scratch.git.bytes(&["ls-files", "-z", "--others", "--exclude-standard"]).await?;
         let nested: Vec<String> =
             fields(&untracked).filter_map(|path| path.strip_suffix(b"/")).map(shown).collect();
@@ -38,6 +45,6 @@ impl Work {
         {
             base = shared;
         }
-        Ok(Self { scratch, base, tree, staged, nested })
+        Ok(Self { scratch, base, tree, staged, nested, missing })
     }
 }

@@ -53,6 +53,9 @@ pub struct UndoTask {
     /// This turn and those after it. By default the last turn, or the undo that has followed it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub turn: Option<u64>,
+    /// Also a turn whose end was recorded late, with whatever changed until then.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub force: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

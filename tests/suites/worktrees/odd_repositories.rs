@@ -151,3 +151,46 @@ fn new_git_runs_no_hook_of_the_configuration() {
     stage.remove("w");
     assert!(!hooked.exists());
 }
+
+#[test]
+#[ignore = "needs git; run by `tests/run worktrees`"]
+fn a_worktree_that_is_half_deleted_or_half_made_is_not_applied() {
+    let mut stage = Stage::new();
+    stage.work("w", "echo n > n; rm -r .git notes sub");
+    stage.assert_apply_refused("w", "notes, sub/a");
+    stage.work("w", "git restore notes; git rm -q sub/a");
+    assert_eq!(stage.apply("w"), json!(["n", "sub/a"]));
+
+    // As a crash during the checkout leaves it.
+    stage.work("half", "rm notes; git worktree lock .");
+    stage.sandbox.alter_store("UPDATE entries SET value = json_set(value, '$.worktree.ready', json('false')) WHERE value LIKE '%\"half\"%'");
+    stage.assert_apply_refused("half", "remove it by force");
+    stage.sandbox.alter_store("UPDATE entries SET value = '{}' WHERE value LIKE '%\"half\"%'");
+    assert_eq!(stage.names(), ["w"]);
+}
+
+#[test]
+#[ignore = "needs git; run by `tests/run worktrees`"]
+fn removal_spares_what_the_files_do_not_show() {
+    let mut stage = Stage::new();
+    stage.work("own", "rm .git; git init -q; git add .; git commit -qm base");
+    stage.assert_remove_refused("own", "a repository of its own");
+    stage.work("merging", "c=$(git commit-tree -m other -p HEAD HEAD^{tree}); echo x >> notes; git merge -q --autostash --no-commit --no-ff $c");
+    stage.assert_remove_refused("merging", "in the middle of a merge");
+    stage.work("reverted", "echo n > n; git add n; git commit -qm n; git revert --no-edit HEAD");
+    stage.sh("git checkout -q --detach; git commit -q --allow-empty -m adrift");
+    stage.work("adrift", "true");
+    stage.sh("git checkout -q - 2>&1");
+    ["reverted", "adrift"].iter().for_each(|name| stage.remove(name));
+    assert_eq!(stage.branches(), "hotplate/adrift\nhotplate/merging\nhotplate/own\nhotplate/reverted\n");
+}
+
+#[test]
+#[ignore = "needs git; run by `tests/run worktrees`"]
+fn applying_leaves_a_private_file_private() {
+    let mut stage = Stage::new();
+    stage.sh("chmod 600 notes sub/a");
+    stage.work("w", "echo more | tee -a notes >> sub/a; chmod +x sub/a");
+    stage.apply("w");
+    assert_eq!(stage.sh("stat -c %a notes sub/a"), "600\n700\n");
+}

@@ -160,6 +160,9 @@ pub enum TaskVerb {
         /// Take back this turn and those after it
         #[arg(long, value_name = "N")]
         turn: Option<u64>,
+        /// Also take back a turn whose end was recorded late, with whatever changed until then
+        #[arg(long)]
+        force: bool,
     },
     /// Delete the tasks that have not run for a time, with their checkpoints
     Prune {

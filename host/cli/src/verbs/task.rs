@@ -29,8 +29,8 @@ pub async fn run(global: &Global, verb: TaskVerb) -> Result<()> {
         TaskVerb::Diff { id, turn } => {
             changes::diff(global, &session.client, DiffTask { task_id: id.task, turn }).await
         }
-        TaskVerb::Undo { id, turn } => {
-            changes::undo(global, &session.client, UndoTask { task_id: id.task, turn }).await
+        TaskVerb::Undo { id, turn, force } => {
+            changes::undo(global, &session.client, UndoTask { task_id: id.task, turn, force }).await
         }
         TaskVerb::Prune { older_than, dry_run } => {
             prune(global, &session.client, PruneTasks { older_than, dry_run }).await

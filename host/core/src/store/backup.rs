@@ -35,16 +35,39 @@ fn copy_data(data_dir: &Path, destination: &Path) -> Result<(), OpenError> {
     {
         return Err("the copy cannot lie inside what it copies".into());
     }
-    let parent = destination.parent().unwrap_or(&destination);
+    // A directory that is there may be a mount, in a place where this user cannot write.
+    let is_there = destination.exists();
+    let parent = destination.parent().filter(|_| !is_there).unwrap_or(&destination);
     fs::create_dir_all(parent)?;
     let private = fs::Permissions::from_mode(0o700);
     let staged = tempfile::Builder::new().prefix(".backup-").permissions(private).tempdir_in(parent)?;
     // The store first: files that are newer than it have all that it refers to.
     copy_store(&store, &staged.path().join(format::FILE))?;
-    // A running host's own files are of no use to another.
-    copy_entries(data_dir, staged.path(), &|name| name == "hosts" || name.starts_with(format::FILE))?;
-    fs::rename(staged.path(), &destination)?;
+    for entry in fs::read_dir(data_dir)? {
+        let (name, path) = entry.map(|entry| (entry.file_name(), entry.path()))?;
+        // A running host's own files are of no use to another.
+        if name != "hosts" && !name.to_string_lossy().starts_with(format::FILE) {
+            // Part of the data may have been moved to another disk, with a link left behind.
+            let real = path.canonicalize().ok().filter(|real| !destination.starts_with(real));
+            copy_named(&real.unwrap_or(path), &staged.path().join(name))?;
+        }
+    }
+    File::open(staged.path())?.sync_all()?;
+    if is_there {
+        move_up(staged.path(), &destination)?
+    } else {
+        fs::rename(staged.path(), &destination)?
+    }
     Ok(File::open(parent)?.sync_all()?)
+}
+
+/// The store goes last, since a directory without one is no copy.
+fn move_up(staged: &Path, destination: &Path) -> io::Result<()> {
+    let _ = fs::set_permissions(destination, fs::Permissions::from_mode(0o700));
+    let mut names =
+        fs::read_dir(staged)?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()?;
+    names.sort_by_key(|name| name == format::FILE);
+    names.iter().try_for_each(|name| fs::rename(staged.join(name), destination.join(name)))
 }
 
 fn copy_store(store: &Path, copy: &Path) -> Result<(), OpenError> {
@@ -52,24 +75,31 @@ fn copy_store(store: &Path, copy: &Path) -> Result<(), OpenError> {
     connection.busy_timeout(Duration::from_secs(10))?;
     connection.execute("VACUUM INTO ?", [copy.to_str().ok_or("the path is not UTF-8")?])?;
     fs::set_permissions(copy, fs::Permissions::from_mode(0o600))?;
+    // The hosts that run these jobs will never write to the copy.
+    Connection::open(copy)?.execute("DELETE FROM job_owners", [])?;
     Ok(File::open(copy)?.sync_all()?)
 }
 
-fn copy_entries(from: &Path, to: &Path, is_skipped: &dyn Fn(&str) -> bool) -> io::Result<()> {
+fn copy_entries(from: &Path, to: &Path) -> io::Result<()> {
     // A plugin holds this while it changes the directory.
     let lock = Some(from.join("lock")).filter(|lock| lock.is_file()).map(File::open).transpose()?;
     lock.iter().try_for_each(File::lock)?;
     for entry in fs::read_dir(from)? {
         let name = entry?.file_name();
-        if !is_skipped(&name.to_string_lossy()) {
-            match copy_entry(&from.join(&name), &to.join(&name)) {
-                // It has been deleted since it was listed.
-                Err(error) if error.kind() == ErrorKind::NotFound => {}
-                copied => copied.map_err(|error| io::Error::other(format!("{}: {error}", name.display())))?,
-            }
-        }
+        copy_named(&from.join(&name), &to.join(&name))?;
     }
     File::open(to)?.sync_all()
+}
+
+/// An error names the entry.
+fn copy_named(from: &Path, to: &Path) -> io::Result<()> {
+    match copy_entry(from, to) {
+        // It has been deleted since it was listed.
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        copied => copied.map_err(|error| {
+            io::Error::other(format!("{}: {error}", to.file_name().unwrap_or_default().display()))
+        }),
+    }
 }
 
 fn copy_entry(from: &Path, to: &Path) -> io::Result<()> {
@@ -78,7 +108,7 @@ fn copy_entry(from: &Path, to: &Path) -> io::Result<()> {
         symlink(from.read_link()?, to)
     } else if found.is_dir() {
         fs::create_dir(to)?;
-        copy_entries(from, to, &|_| false)?;
+        copy_entries(from, to)?;
         fs::set_permissions(to, found.permissions())
     } else if found.is_file() {
         fs::copy(from, to)?;

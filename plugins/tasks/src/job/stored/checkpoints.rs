@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use hotplate_protocol::checkpoint::{Moment, RECORD};
-use hotplate_protocol::task::TaskStatus;
 use hotplate_sdk::prelude::*;
 
 use super::Stored;
@@ -54,10 +53,7 @@ impl Stored {
     /// Before a turn's end is told, so that what its user does next is not taken for the turn's work.
     pub(super) async fn record_end(&mut self) {
         let Some(context) = self.recorded_as.take_if(|_| !self.life.record.turn_open) else { return };
-        // A host that is stopping takes no calls.
-        if self.life.record.status != TaskStatus::Interrupted
-            && let Err(error) = self.recording(context, true).await
-        {
+        if let Err(error) = self.recording(context, true).await {
             warn!(task = self.life.record.id, "the end of its turn will be recorded late: {error}");
         }
     }
