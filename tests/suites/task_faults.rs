@@ -66,6 +66,32 @@ fn keeps_the_queue_without(name: &str, cause: &str) {
 }
 
 #[test]
+fn a_long_queue_keeps_its_order_through_a_crash_and_leaves_nothing_behind() {
+    let sandbox = Sandbox::with_tasks();
+    let mut host = sandbox.serve();
+    let mut peer = host.connect();
+    let id = start_running(&mut peer, "sleep 600");
+    let mut texts = Vec::from_iter((1..=8).map(|number| format!("echo {number} #{}", "x".repeat(1500))));
+    texts[..7].iter().for_each(|text| send(&mut peer, &id, text));
+    let count = |query: &str| sandbox.store().query_row(query, [], |row| row.get::<_, i64>(0)).unwrap();
+    let apart = "FROM entries WHERE CAST(key AS TEXT) LIKE 'queued/%'";
+    let oldest = count(&format!("SELECT min(revision) {apart}"));
+    let third = peer.task(&id)["queuedMessages"][3]["id"].clone();
+    peer.ok("DeleteQueuedMessage", json!({ "taskId": id, "messageId": third }));
+    texts.remove(3);
+    assert_eq!(count(&format!("SELECT min(revision) {apart}")), oldest, "the others were written again");
+    host.stop_with(Signal::KILL);
+
+    let host = sandbox.serve();
+    let mut peer = host.connect();
+    assert_eq!(queue(&mut peer, &id), texts[..6]);
+    send(&mut peer, &id, &texts[6]);
+    peer.task_at_rest(&id);
+    assert_eq!(peer.said(&id, "completion_result").concat(), "1\n2\n3\n5\n6\n7\n8\n");
+    assert_eq!(count("SELECT count(*) FROM entries WHERE CAST(key AS TEXT) LIKE 'queue%'"), 0);
+}
+
+#[test]
 fn the_queue_outlasts_a_shortage_of_descriptors() {
     keeps_the_queue("Too many open files", |_, host| Shortage::at(0, Resource::Nofile, host), |_, _| {});
 }

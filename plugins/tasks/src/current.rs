@@ -3,7 +3,6 @@
 use std::collections::VecDeque;
 
 use futures_util::future::try_join_all;
-use hotplate_protocol::host::ClientInfo;
 use hotplate_sdk::prelude::*;
 use hotplate_sdk::{Batch, Caller};
 
@@ -96,8 +95,4 @@ pub async fn or_waiting_subtask(context: &Context, named: Option<String>) -> Res
         }
     }
     Ok(None)
-}
-
-pub async fn forget_connection(context: Context, event: Event) -> Result<()> {
-    context.memory().delete(&connection_key(&event.parse::<ClientInfo>()?.client_id)).await
 }

@@ -4,7 +4,7 @@ use hotplate_protocol::checkpoint::FORGET;
 use hotplate_sdk::prelude::*;
 use hotplate_sdk::{Batch, Scan};
 
-use crate::{events, record};
+use crate::{events, queue, record};
 
 pub async fn remove(context: &Context, id: &str, index_keys: &[String], has_checkpoints: bool) -> Result<()> {
     // First, since nothing would lead to them afterwards. Its creator's token may have been revoked.
@@ -15,9 +15,10 @@ pub async fn remove(context: &Context, id: &str, index_keys: &[String], has_chec
         warn!(task = id, "its checkpoints are left behind: {error}");
     }
     let mut batch = Batch::new();
-    for key in [record::task_key(id), record::queue_key(id)].iter().chain(index_keys) {
+    for key in [record::task_key(id)].iter().chain(index_keys) {
         batch.delete(key);
     }
+    queue::delete(id, &mut batch);
     batch.delete_prefix(&record::messages_prefix(id));
     for event in [events::RELEASED, events::DELETED] {
         batch.emit(Publication::new(event, &[id]).about(id));

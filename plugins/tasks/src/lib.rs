@@ -27,6 +27,7 @@ mod order;
 mod output;
 mod pruning;
 mod queries;
+mod queue;
 mod record;
 mod runners;
 mod settings;
@@ -42,7 +43,6 @@ mod worktree;
 use std::time::Duration;
 
 use hotplate_protocol::checkpoint::TELL;
-use hotplate_protocol::host::CLIENT_DISCONNECTED;
 use hotplate_protocol::task::CHECK_TASK;
 use hotplate_runner::LIST_MODELS;
 use hotplate_sdk::prelude::*;
@@ -97,10 +97,7 @@ fn setup(plugin: Plugin) -> Result<Plugin> {
         .job(indexing::JOB, indexing::run)
         .job(pruning::KEEPING, pruning::keep)
         .on_start(start)
-        .on_job_lost(job::recover)
-        .on(CLIENT_DISCONNECTED, current::forget_connection)
-        // The next sweep of the memory makes up for a missed disconnect.
-        .on_gap(async |_| Ok(())))
+        .on_job_lost(job::recover))
 }
 
 async fn start(context: Context) -> Result<()> {

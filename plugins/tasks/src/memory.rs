@@ -2,7 +2,7 @@
 //!
 //! | Key | Value | Kept |
 //! |---|---|---|
-//! | `connection/<client>` | its current task's id | while the connection is open |
+//! | `connection/<client>` | its current task's id | until a sweep finds the connection closed |
 //! | `directory/<path>` | its current task's id | while that task runs, and then until it is evicted |
 //! | `secrets/<id>` | the secret keys of a task's `configuration` | likewise |
 //! | `failure/<id>` | a failure that the store has refused | until it is stored |

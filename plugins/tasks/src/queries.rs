@@ -6,6 +6,7 @@ use hotplate_sdk::{JobOwner, Scan};
 
 use crate::bare::OrBare;
 use crate::order::JOB;
+use crate::queue::SavedQueue;
 use crate::record::{self, Record};
 use crate::unsaved::UnsavedFailure;
 use crate::{access, current, life};
@@ -57,7 +58,7 @@ pub async fn get(context: Context, OrBare(query): OrBare<GetTask>) -> Result<Tas
     let task =
         standing(&context, &id).await?.filter(|task| context.caller().may_enter(task.directory.as_ref()));
     let task = task.ok_or_else(|| record::not_found(&id))?;
-    let queue = record::load_queue(&context, &id).await?;
+    let queue = SavedQueue::load(&context, &id).await?.messages;
     let task = match pending_ask(&context, &task).await? {
         // Answered between the two reads.
         None if task.status == TaskStatus::Waiting => Task { status: TaskStatus::Running, ..task },

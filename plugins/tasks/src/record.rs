@@ -3,7 +3,8 @@
 //! | Key | Value |
 //! |---|---|
 //! | `task/<id>` | its [`Record`] |
-//! | `queue/<id>` | its [`Queued`] messages, if it has any |
+//! | `queue/<id>` | its [`Queued`] messages if it has any, or the ids of [many](crate::queue) |
+//! | `queued/<id>/<message id>` | one of those many |
 //! | `message/<id>/<ts>` | one message of its transcript |
 //! | `by-time/<created>/<id>` | its id |
 //! | `by-directory/<directory>\0<created>/<id>` | its id |
@@ -110,6 +111,13 @@ pub struct Queued {
     pub sender: Caller,
 }
 
+impl Queued {
+    /// Of its text and images.
+    pub fn size(&self) -> usize {
+        self.message.text.len() + self.message.images.iter().map(String::len).sum::<usize>()
+    }
+}
+
 /// Milliseconds since 1970.
 pub fn now() -> u64 {
     SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis().try_into().unwrap_or(u64::MAX))
@@ -117,10 +125,6 @@ pub fn now() -> u64 {
 
 pub fn task_key(id: &str) -> String {
     format!("task/{id}")
-}
-
-pub fn queue_key(id: &str) -> String {
-    format!("queue/{id}")
 }
 
 pub fn messages_prefix(id: &str) -> String {
@@ -149,10 +153,6 @@ fn damaged(id: &str, problem: impl std::fmt::Display) -> Error {
     Error::failed(format_args!(
         "the record of the task {id} is damaged ({problem}); restore a backup, or remove it with `hotplate task delete {id}`"
     ))
-}
-
-pub async fn load_queue(context: &Context, id: &str) -> Result<Vec<Queued>> {
-    Ok(context.store().get(&queue_key(id)).await?.unwrap_or_default())
 }
 
 /// Whether a value can be sent to a client, allowing for the envelope around it.

@@ -168,12 +168,9 @@ impl Life {
         if self.is_retry(&prompt) {
             self.queue.clear();
         }
-        let size = |queued: &Queued| {
-            queued.message.text.len() + queued.message.images.iter().map(String::len).sum::<usize>()
-        };
         // A resting task's oldest message is about to leave the queue.
         let waiting = || self.queue.iter().chain([&prompt]).skip(usize::from(!self.is_active()));
-        if waiting().count() > MOST_QUEUED || waiting().map(size).sum::<usize>() > MOST_QUEUED_BYTES {
+        if waiting().count() > MOST_QUEUED || waiting().map(Queued::size).sum::<usize>() > MOST_QUEUED_BYTES {
             let limit = format!("{MOST_QUEUED} messages or {} MiB", MOST_QUEUED_BYTES >> 20);
             let advice = if self.is_active() {
                 "send this once the turn ends"

@@ -10,7 +10,8 @@ use hotplate_sdk::{Batch, Scan};
 use crate::configuration::Effective;
 use crate::life::Life;
 use crate::memory::{self, secrets_key};
-use crate::record::{self, Queued, Record, now};
+use crate::queue::SavedQueue;
+use crate::record::{self, Record, now};
 use crate::settings::Settings;
 use crate::transcript::{Change, Transcript};
 use crate::unsaved::UnsavedFailure;
@@ -22,7 +23,7 @@ pub struct Stored {
     life: Life,
     /// What the store holds.
     saved_record: Option<Record>,
-    saved_queue: Vec<Queued>,
+    saved_queue: SavedQueue,
     /// What the host's memory holds.
     saved_secrets: Configuration,
     /// The messages of a failure that clients have been told of, and that the store has yet to take.
@@ -43,7 +44,7 @@ impl Stored {
             context: context.as_caller(life.record.creator.clone()),
             life,
             saved_record: None,
-            saved_queue: Vec::new(),
+            saved_queue: SavedQueue::default(),
             saved_secrets: Configuration::new(),
             unsaved_messages: Vec::new(),
             has_failure_in_memory: false,
@@ -54,12 +55,13 @@ impl Stored {
     pub async fn load(context: &Context, id: &str) -> Result<Option<Self>> {
         let (record, queue, transcript) = tokio::try_join!(
             Record::load(context, id),
-            record::load_queue(context, id),
+            SavedQueue::load(context, id),
             stored_transcript(context, id)
         )?;
         let saved_secrets: Configuration = context.memory().get(&secrets_key(id)).await?.unwrap_or_default();
         Ok(record.map(|record| {
-            let mut life = Life::reopen(record.clone(), queue.clone(), transcript, context.host_id());
+            let mut life =
+                Life::reopen(record.clone(), queue.messages.clone(), transcript, context.host_id());
             life.secrets = saved_secrets.clone();
             Self { saved_record: Some(record), saved_queue: queue, saved_secrets, ..Self::new(context, life) }
         }))
@@ -141,7 +143,7 @@ impl Stored {
         let changes = self.life.transcript.take_changes();
         let Life { record, queue, .. } = &self.life;
         let (record_changed, queue_changed) =
-            (self.saved_record.as_ref() != Some(record), self.saved_queue != *queue);
+            (self.saved_record.as_ref() != Some(record), self.saved_queue.messages != *queue);
         if changes.is_empty() && !record_changed && !queue_changed {
             return Ok(());
         }
@@ -150,11 +152,8 @@ impl Stored {
             record.index(self.saved_record.as_ref(), &mut batch)?;
             batch.put(&record::task_key(&record.id), record)?;
         }
-        if queue_changed && queue.is_empty() {
-            batch.delete(&record::queue_key(&record.id));
-        } else if queue_changed {
-            batch.put(&record::queue_key(&record.id), queue)?;
-        }
+        let new_queue =
+            queue_changed.then(|| self.saved_queue.change_to(&record.id, queue, &mut batch)).transpose()?;
         for message in &self.unsaved_messages {
             batch.put(&record::message_key(&record.id, message.ts), message)?;
         }
@@ -167,8 +166,8 @@ impl Stored {
         }
         self.context.store().commit(batch).await?;
         self.saved_record = Some(record.clone());
-        if queue_changed {
-            self.saved_queue.clone_from(queue);
+        if let Some(new_queue) = new_queue {
+            self.saved_queue = new_queue;
         }
         Ok(())
     }
@@ -177,7 +176,8 @@ impl Stored {
         let record = &self.life.record;
         deleting::remove(&self.context, &record.id, &record.index_keys(), record.has_checkpoints).await?;
         // Leave nothing for the next commit to write, except the removal of the secrets.
-        (self.saved_record, self.saved_queue) = (Some(self.life.record.clone()), self.life.queue.clone());
+        (self.saved_record, self.saved_queue.messages) =
+            (Some(self.life.record.clone()), self.life.queue.clone());
         self.life.secrets.clear();
         Ok(())
     }
