@@ -90,6 +90,13 @@ fn from_a_scaffold_to_a_bundle_that_runs_without_cargo() {
     assert_contains(shop.in_crate("cargo test"), "test greets_by_name ... ok");
     shop.in_crate("cargo doc -p hotplate-testing --no-deps");
     assert!(artifact("../authoring/doc/hotplate_testing/struct.Host.html").exists());
+    // A second plugin starts from the first one's build, in a directory of its own.
+    shop.in_crate("mkdir target; ln -s $CARGO_TARGET_DIR/debug target");
+    shop.hotplate(&["plugin", "new", "second"]).succeeded();
+    let second =
+        shop.in_crate("rm -r target; cd ../second; unset CARGO_TARGET_DIR; cargo test 2>&1; rm -r target");
+    let compiled: Vec<_> = second.lines().filter(|line| line.contains("Compiling")).collect();
+    assert!(matches!(compiled[..], [own] if own.contains("second")), "{second}");
     // As the manifest's comment says, and with the tokio that the guide speaks of.
     let with_tasks = r#"#[test] fn runs_a_task() {
         let plugins = [PLUGIN, hotplate_tasks::PLUGIN, hotplate_process::PLUGIN];

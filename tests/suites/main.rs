@@ -48,6 +48,7 @@ mod runners;
 mod sandbox;
 mod scripts;
 mod settings;
+mod sleeping;
 mod socket;
 mod starting;
 mod store;

@@ -129,3 +129,26 @@ fn an_agent_reaches_loopback_without_the_proxy_and_keeps_the_users_exceptions() 
         );
     }
 }
+
+#[test]
+fn a_keeper_serves_one_child_after_another_and_passes_nothing_on() {
+    let sandbox = Sandbox::with_tasks();
+    let host = sandbox.serve();
+    let mut peer = host.connect();
+    let mut look = |directory: &str| {
+        let configuration = json!({ "runner": "shell", "workingDirectory": sandbox.directory(directory) });
+        let said = peer.run_task("echo $PPID; basename $PWD; ls /dev/fd | wc -l", configuration).unwrap();
+        Vec::from_iter(said.lines().map(str::to_owned))
+    };
+    let both = || Some([look("one"), look("two")]).filter(|[first, second]| first[0] == second[0]);
+    let [first, second] = wait_for("a keeper is used twice", both);
+    assert_eq!([&first[1], &second[1]], ["one", "two"]);
+    assert_eq!(first[2], second[2]);
+    // It may be resting still.
+    let _ = rustix::process::kill_process(
+        rustix::process::Pid::from_raw(first[0].parse().unwrap()).unwrap(),
+        Signal::KILL,
+    );
+    wait_until("it has gone", || sandbox.count_named("hp-keeper") == 0);
+    assert_ne!(look("one")[0], first[0]);
+}

@@ -21,8 +21,8 @@ pub const ALL: &[Builtin] = &[
     hotplate_worktrees::PLUGIN,
 ];
 
-/// Most hosts are in no fleet, and should not pay for a worker.
-pub const DORMANT: &[&str] = &["nats"];
+/// These work unasked, so they never sleep. Most hosts are in no fleet, and should not pay for that worker.
+pub const SERVICES: &[&str] = &["nats"];
 
 /// Also those that this executable was built without, which may be loaded as libraries.
 pub const STANDARD: &[&str] =

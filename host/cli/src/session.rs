@@ -10,13 +10,12 @@ use hotplate_client::host::{GetStatus, Status};
 use hotplate_client::task::{GetTask, Task};
 use hotplate_client::{Client, Endpoint, Error, ErrorCode};
 use hotplate_core::config::{Settings, runtime_dir};
+use tokio::io::AsyncReadExt;
 use tokio::process::{Child, Command};
 
 use crate::args::Global;
 use crate::output;
 
-/// How long a private host may take to bind its socket. If it fails instead, that is noticed at once.
-const START_PATIENCE: Duration = Duration::from_secs(30);
 /// A host looks at its socket four times a second.
 const RETURN_PATIENCE: Duration = Duration::from_secs(2);
 
@@ -233,17 +232,19 @@ impl Session {
     async fn start_private(global: &Global, socket: PathBuf, purpose: Purpose) -> Result<Self> {
         let mut command = host_command(&Global { socket: Some(socket.clone()), ..global.clone() })?;
         // Its own group, so that Ctrl-C cancels the task through this process instead of stopping the host.
-        command.args(["--role", "private"]).stdin(Stdio::piped()).stdout(Stdio::null()).process_group(0);
+        command.args(["--role", "private"]).stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0);
         if purpose == Purpose::TryBuild {
             command.stderr(Stdio::null());
         }
         let mut host = command.spawn().context("cannot start a private host")?;
         // Waiting for a child would close its input, which is the host's signal to stop.
         let lifeline = host.stdin.take();
-        let client = tokio::select! {
-            client = Client::connect_within(&socket, START_PATIENCE) => client?,
-            _ = host.wait() => bail!("the private host could not start"),
-        };
+        // It names its socket once it is listening.
+        if host.stdout.as_mut().context("the host's output is missing")?.read_u8().await.is_err() {
+            host.wait().await?;
+            bail!("the private host could not start");
+        }
+        let client = Client::connect(&socket).await?;
         if Some(client.ack().pid) != host.id() {
             drop(lifeline);
             host.wait().await?;

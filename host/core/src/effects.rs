@@ -78,6 +78,7 @@ impl Performer {
             | Effect::CutClient(_)
             | Effect::WriteToLink(_)
             | Effect::CloseLink(_)
+            | Effect::Sleep(_)
             | Effect::Reported(..)
             | Effect::WakeAt(_)
             | Effect::Stop => {}

@@ -43,7 +43,7 @@ impl Embedded {
     /// Starts a new generation of `plugin`, with its table from `settings`. If that fails, nothing has changed.
     pub async fn load(&self, plugin: &str, open: Opener, settings: Arc<Settings>) -> Result<(), Error> {
         let (router, build) =
-            (&self.engine.router, Recipe::new(plugin, Source::Embedded(open), settings).build());
+            (&self.engine.router, Arc::new(Recipe::new(plugin, Source::Embedded(open), settings)).build());
         // As at a host's start, a first load does not wait for an `on_start` that may need a plugin that comes later.
         let is_reload = router.read(|router| router.is_loaded(plugin));
         router.offer(plugin, vec![build.clone()], is_reload).await.refusal.map_or(Ok(()), Err)?;

@@ -4,6 +4,7 @@
 // Without the listeners, as in a plugin's test, what only they use goes unused.
 #![cfg_attr(not(feature = "network"), allow(dead_code, unused_imports))]
 
+mod allocator;
 mod blocking;
 mod children;
 pub mod config;
@@ -17,6 +18,7 @@ mod identity;
 mod link;
 mod loader;
 pub mod lock_file;
+mod polling;
 mod roles;
 mod sandbox;
 #[cfg(feature = "network")]

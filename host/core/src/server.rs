@@ -5,7 +5,9 @@ use std::path::Path;
 
 use hotplate_router::Input;
 use tokio_util::sync::DropGuard;
+use tokio_util::task::AbortOnDropHandle;
 
+use crate::allocator;
 use crate::config::{Settings, create_private_dir, runtime_dir};
 use crate::engine::Engine;
 use crate::error::StartError;
@@ -19,8 +21,9 @@ use crate::upkeep::Chore;
 pub struct Options {
     pub settings: Settings,
     pub builtins: &'static [Builtin],
-    /// Those of `builtins` that run only while the configuration has a table for them.
-    pub dormant: &'static [&'static str],
+    /// Those of `builtins` that run all the time if the configuration has a table for them, and otherwise not at all.
+    /// The others have a worker only while they are in use.
+    pub services: &'static [&'static str],
     /// The plugins that come with Hotplate, built in or not. Their commands are no tools unless that is asked for.
     pub standard: &'static [&'static str],
     /// It belongs to one command line, so other command lines do not start tasks on it, and it opens no port.
@@ -44,7 +47,7 @@ pub struct Server {
 
 impl Server {
     pub async fn start(options: Options) -> Result<Self, StartError> {
-        let Options { settings, builtins, dormant, standard, private, inherited, token, log_lines_dropped } =
+        let Options { settings, builtins, services, standard, private, inherited, token, log_lines_dropped } =
             options;
         let config = &settings.config;
         allow_descriptors_for(config.limits.connections.get());
@@ -54,8 +57,10 @@ impl Server {
         let network = if private { Network::default() } else { Network::bind(config)? };
         let identity = identify(config, network.urls().chain([socket.url()]).collect(), private)?;
 
-        let mut chores: Vec<Chore> =
-            vec![Box::new(move |router| router.handle(Input::LogLinesDropped(log_lines_dropped())))];
+        let mut chores: Vec<Chore> = vec![
+            Box::new(move |router| router.handle(Input::LogLinesDropped(log_lines_dropped()))),
+            allocator::trim_when_quiet(),
+        ];
         chores.extend(
             list_among_users_hosts(&identity.id, &socket.url(), &config.data_dir).into_iter().chain(claim),
         );
@@ -66,7 +71,7 @@ impl Server {
                 "no network client can connect until `hotplate token create NAME` has made a token"
             );
         }
-        let loader = Loader::new(&engine.router, settings, builtins, dormant, &engine.scratch_dir)?
+        let loader = Loader::new(&engine.router, settings, builtins, services, &engine.scratch_dir)?
             .start(inbox)
             .await?;
         Ok(Self { engine, socket, network, loader, standard })
@@ -81,6 +86,8 @@ impl Server {
     pub async fn serve(self, stop: impl Future<Output = ()>) {
         let Self { engine, socket, network, loader, standard } = self;
         let Engine { router, tokens, connections, .. } = &engine;
+        let watched = router.clone();
+        let _vigil = AbortOnDropHandle::new(tokio::spawn(async move { watched.vigil().keep().await }));
         tokio::select! {
             () = socket.accept(router, connections) => {}
             () = network.accept(router, tokens, connections, standard) => {}

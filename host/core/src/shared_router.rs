@@ -13,6 +13,8 @@ use rustc_hash::FxHashMap;
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
+use crate::polling::Vigil;
+
 /// How the router's effects reach the task of a connection or a link.
 #[derive(Default)]
 pub struct Signals {
@@ -40,6 +42,7 @@ struct Shared {
     stopping: CancellationToken,
     /// Unbounded, because the router counts the bytes of what it asks for.
     slow_effects: mpsc::UnboundedSender<Effect>,
+    vigil: Vigil,
     locked: Mutex<Locked>,
 }
 
@@ -59,7 +62,17 @@ impl SharedRouter {
             offers_made: 0,
         });
         let (started, stopping) = (Instant::now(), CancellationToken::new());
-        (Self(Arc::new(Shared { identity, started, stopping, slow_effects, locked })), receiver)
+        (
+            Self(Arc::new(Shared {
+                identity,
+                started,
+                stopping,
+                slow_effects,
+                vigil: Vigil::default(),
+                locked,
+            })),
+            receiver,
+        )
     }
 
     pub fn identity(&self) -> &Identity {
@@ -73,6 +86,10 @@ impl SharedRouter {
     /// Cancelled once the host has begun to stop.
     pub fn stopping(&self) -> &CancellationToken {
         &self.0.stopping
+    }
+
+    pub fn vigil(&self) -> &Vigil {
+        &self.0.vigil
     }
 
     pub fn instant_of(&self, time: Time) -> Instant {
@@ -106,7 +123,9 @@ impl SharedRouter {
                 Effect::ResumeClient(id) => clients.get(&id).map_or((), |client| client.room.notify_one()),
                 Effect::CutClient(id) => clients.get(&id).map_or((), |client| client.closed.cancel()),
                 Effect::WriteToLink(id) => links.get(&id).map_or((), |link| link.output.notify_one()),
-                Effect::CloseLink(id) => links.remove(&id).map_or((), |link| link.closed.cancel()),
+                Effect::CloseLink(id) | Effect::Sleep(id) => {
+                    links.remove(&id).map_or((), |link| link.closed.cancel())
+                }
                 Effect::Reported(id, report) => {
                     offers.remove(&id).map_or((), |waiter| drop(waiter.send(*report)))
                 }

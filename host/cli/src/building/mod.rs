@@ -8,3 +8,4 @@ mod npm;
 mod origin;
 
 pub use origin::{Builder, Built, Origin};
+pub mod seed;

@@ -10,6 +10,7 @@ use tempfile::TempDir;
 
 use crate::args::New;
 use crate::building::carried;
+use crate::building::seed::{self, Seed};
 use crate::output;
 
 /// A crate of one of these names would hide one that the scaffold uses.
@@ -136,7 +137,9 @@ pub fn new(New { path, python, typescript }: &New) -> Result<()> {
         _ => (Sdk::Rust, "cargo test"),
     };
     let (staging, plugin) = (staging_for(path)?, name.replace('-', "_"));
+    let seed = (sdk == Sdk::Rust).then(|| Seed::plant_in(staging.path())).flatten();
     sdk.write_in(staging.path())?;
+    seed.iter().for_each(|seed| seed.spare_rebuilding(staging.path(), sdk.place().0));
     let templates = sdk.templates();
     for (file, text) in &templates {
         let text = (text.replace(r#""greet""#, &format!(r#""{name}""#)))
@@ -144,6 +147,9 @@ pub fn new(New { path, python, typescript }: &New) -> Result<()> {
         carried::write_file(&staging.path().join(file.replace("greet", &plugin)), &text)?;
     }
     fs::rename(&staging, path).with_context(|| format!("cannot write {}", path.display()))?;
+    if sdk == Sdk::Rust {
+        seed::remember(path);
+    }
     let quoted = shlex::try_quote(&path.to_string_lossy())?.into_owned();
     output::note(format_args!(
         "created {}, whose test `{test}` runs there. Next:\n  hotplate dev {quoted}\n  hotplate call {command} --name Ada    # in another terminal",

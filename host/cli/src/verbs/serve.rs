@@ -54,7 +54,7 @@ pub async fn serve(global: &Global, serve: Serve) -> Result<()> {
     let options = |settings, inherited| Options {
         settings,
         builtins: builtins::ALL,
-        dormant: builtins::DORMANT,
+        services: builtins::SERVICES,
         standard: builtins::STANDARD,
         private,
         inherited,

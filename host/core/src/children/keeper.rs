@@ -1,4 +1,4 @@
-//! The keeper process: the parent of one child, and the reaper of everything that child starts.
+//! The keeper process: the parent of one child at a time, and the reaper of everything that child starts.
 
 use std::io::{self, BufRead, BufReader, IoSliceMut, Write};
 use std::mem::MaybeUninit;
@@ -16,7 +16,7 @@ use rustix::io::FdFlags;
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 use rustix::process::{Pid, Signal, WaitOptions};
 use tempfile::TempDir;
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncReadExt, Interest};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::timeout;
 
@@ -37,29 +37,53 @@ pub fn run_keeper() -> io::Result<()> {
     rustix::process::setsid()?;
     #[cfg(target_os = "linux")]
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
-    let mut lifeline = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let streams = receive_streams(&lifeline)?;
+    let mailbox = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    mailbox.set_nonblocking(true)?;
     hide_descriptors_from_child();
-    let mut line = String::new();
-    BufReader::new(&lifeline).read_line(&mut line)?;
-    let (spawn, fence): (Spawn, Option<Fence>) = serde_json::from_str(&line)?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outcome = runtime.block_on(keep(&spawn, fence, streams, lifeline.try_clone()?));
-    let coded =
-        |error: io::Error| error.downcast().unwrap_or_else(|error| Error::new(ErrorCode::Failed, error));
-    lifeline.write_all(&to_json(&outcome.map_err(coded)))
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(keep_each(mailbox))
 }
 
-fn receive_streams(lifeline: &UnixStream) -> io::Result<[OwnedFd; 3]> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
+/// One child after another, for as long as each leaves nothing behind.
+async fn keep_each(mailbox: UnixStream) -> io::Result<()> {
+    let mailbox = tokio::net::UnixStream::from_std(mailbox)?;
+    let mut terminated = signal(SignalKind::terminate())?;
+    restore_signals_for_child()?;
+    let home = std::env::current_dir().unwrap_or_default();
+    loop {
+        let [lifeline, streams @ ..] = tokio::select! {
+            handover = mailbox.async_io(Interest::READABLE, || receive_handover(&mailbox)) => match handover?.try_into() {
+                Ok::<[OwnedFd; 4], _>(handover) => handover,
+                Err(_) => return Ok(()),
+            },
+            _ = terminated.recv() => return Ok(()),
+        };
+        let (mut lifeline, mut line) = (UnixStream::from(lifeline), String::new());
+        BufReader::new(&lifeline).read_line(&mut line)?;
+        let (spawn, fence): (Spawn, Option<Fence>) = serde_json::from_str(&line)?;
+        let outcome = keep(&spawn, fence, streams, lifeline.try_clone()?, &mut terminated).await;
+        // Before the report, so that the host cannot hand over another meanwhile.
+        if !matches!(outcome, Ok((_, true))) {
+            rustix::net::shutdown(&mailbox, rustix::net::Shutdown::Both)?;
+        }
+        // The child's directory may be about to be unmounted.
+        std::env::set_current_dir(&home).or_else(|_| std::env::set_current_dir("/"))?;
+        let coded =
+            |error: io::Error| error.downcast().unwrap_or_else(|error| Error::new(ErrorCode::Failed, error));
+        lifeline.write_all(&to_json(&outcome.map(|(exit, _)| exit).map_err(coded)))?;
+    }
+}
+
+/// Empty once the host has closed the mailbox.
+fn receive_handover(mailbox: impl AsFd) -> io::Result<Vec<OwnedFd>> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(4))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
-    rustix::net::recvmsg(lifeline, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::empty())?;
-    let streams: Vec<OwnedFd> = match control.drain().next() {
-        Some(RecvAncillaryMessage::ScmRights(streams)) => streams.collect(),
+    rustix::net::recvmsg(mailbox, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::empty())?;
+    let handover: Vec<OwnedFd> = match control.drain().next() {
+        Some(RecvAncillaryMessage::ScmRights(handover)) => handover.collect(),
         _ => Vec::new(),
     };
-    streams.iter().try_for_each(|stream| rustix::io::fcntl_setfd(stream, FdFlags::CLOEXEC))?;
-    streams.try_into().map_err(|_| io::Error::other("the child's streams did not arrive"))
+    handover.iter().try_for_each(|end| rustix::io::fcntl_setfd(end, FdFlags::CLOEXEC))?;
+    Ok(handover)
 }
 
 /// The host may have inherited descriptors from whatever started it, and they are not the child's.
@@ -81,14 +105,15 @@ fn restore_signals_for_child() -> io::Result<()> {
         .try_for_each(|caught| signal(SignalKind::from_raw(caught.as_raw())).map(drop))
 }
 
+/// Also returns whether the child ended by itself and left nothing running.
 async fn keep(
     spawn: &Spawn,
     fence: Option<Fence>,
     streams: [OwnedFd; 3],
     mut lifeline: UnixStream,
-) -> io::Result<Exit> {
-    let (exits, mut terminated) = (signal(SignalKind::child())?, signal(SignalKind::terminate())?);
-    restore_signals_for_child()?;
+    terminated: &mut tokio::signal::unix::Signal,
+) -> io::Result<(Exit, bool)> {
+    let exits = signal(SignalKind::child())?;
     // A terminal that nobody has open reads as ended, though its program may open /dev/tty again.
     let _held_open = spawn.terminal.map(|_| streams[0].try_clone()).transpose()?;
     let started = start(spawn, fence, streams);
@@ -103,6 +128,7 @@ async fn keep(
         _ = lifeline.read_u8() => spawn.stdin || spawn.terminal.is_some(),
         _ = terminated.recv() => false,
     };
+    let mut is_clean = family.exit.is_some();
     let first_wait = if may_finish_unasked { BEFORE_TERM } else { Duration::ZERO };
     let escalation = [(first_wait, Signal::TERM), (BEFORE_KILL, Signal::KILL)];
     for (wait, signal) in escalation.into_iter().chain([(BETWEEN_KILLS, Signal::KILL); MOST_KILLS]) {
@@ -110,13 +136,14 @@ async fn keep(
             break;
         }
         descendants::signal_all(family.child, signal);
+        is_clean = false;
     }
     // Without a subreaper, orphans are not this process's to wait for, but most are still in the group.
     if !cfg!(target_os = "linux") {
         descendants::signal_all(family.child, Signal::KILL);
     }
     temporary_directory.iter().for_each(|directory| let_be_emptied(directory.path()));
-    family.exit.ok_or_else(|| io::Error::other("the child could not be ended"))
+    family.exit.map(|exit| (exit, is_clean)).ok_or_else(|| io::Error::other("the child could not be ended"))
 }
 
 /// Nothing can be deleted from a directory that is read-only, as those of Go's module cache are.

@@ -3,6 +3,7 @@
 
 mod descendants;
 mod keeper;
+mod pool;
 mod relay;
 mod spawn;
 mod streams;

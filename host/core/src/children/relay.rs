@@ -11,6 +11,7 @@ use tokio::sync::{Notify, mpsc};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::pool::Pool;
 use super::spawn::Kept;
 use super::streams::Stream;
 use crate::sandbox::Fence;
@@ -34,13 +35,21 @@ struct Relay {
 pub struct Relays {
     router: SharedRouter,
     tasks: TaskTracker,
+    pool: Pool,
     fence: Arc<Fence>,
     relays: Arc<Mutex<HashMap<PluginRequest, Arc<Relay>>>>,
 }
 
 impl Relays {
     pub fn new(router: &SharedRouter, tasks: &TaskTracker, fence: Fence) -> Self {
-        Self { router: router.clone(), tasks: tasks.clone(), fence: Arc::new(fence), relays: Arc::default() }
+        let pool = Pool::new(tasks, router.stopping());
+        Self {
+            router: router.clone(),
+            tasks: tasks.clone(),
+            pool,
+            fence: Arc::new(fence),
+            relays: Arc::default(),
+        }
     }
 
     pub fn perform(&self, child: PluginRequest, action: ChildAction) {
@@ -63,8 +72,9 @@ impl Relays {
             (Arc::new(Relay { router, child, writes, resizes, resumed, unwanted }), self.relays.clone());
         relays.lock().insert(child, relay.clone());
         let fence = (!spawn.sandbox.is_off()).then(|| self.fence.clone());
+        let pool = self.pool.clone();
         self.tasks.spawn(async move {
-            let outcome = relay.run(&spawn, fence.as_deref(), written, resized).await;
+            let outcome = relay.run(&pool, &spawn, fence.as_deref(), written, resized).await;
             relays.lock().remove(&child);
             relay.report(ChildNews::Ended(outcome));
         });
@@ -79,6 +89,7 @@ impl Relay {
     /// Returns once the child and all its descendants have gone.
     async fn run(
         &self,
+        pool: &Pool,
         spawn: &Spawn,
         fence: Option<&Fence>,
         writes: Actions,
@@ -88,7 +99,7 @@ impl Relay {
         if self.unwanted.is_cancelled() {
             return cancelled();
         }
-        let ((mut kept, pipes), gone) = (Kept::start(spawn, fence).await?, CancellationToken::new());
+        let ((mut kept, pipes), gone) = (Kept::start(pool, spawn, fence).await?, CancellationToken::new());
         self.report(ChildNews::Started);
         let ending = async {
             let outcome = kept.outcome().await;
@@ -106,7 +117,12 @@ impl Relay {
             outcome
         };
         let outcome = self.unwanted.run_until_cancelled(relaying).await;
-        kept.end().await;
+        // Nothing that a confined child has done to its keeper may reach another's.
+        if matches!(outcome, Some(Ok(_))) && fence.is_none() {
+            kept.release(pool)
+        } else {
+            kept.end().await
+        }
         outcome.unwrap_or_else(cancelled)
     }
 

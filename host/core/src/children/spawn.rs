@@ -1,24 +1,20 @@
 //! The host's side of a keeper.
 //!
-//! The keeper's standard input is a socket: the lifeline. Down it go one byte that carries the child's
-//! three standard streams, then the [`Spawn`] and its [`Fence`] as a line of JSON. Back comes one byte that
-//! says whether the child started, and then how it ended.
+//! A keeper is handed the child's three standard streams and a socket: the lifeline. Down that goes the [`Spawn`] and its
+//! [`Fence`] as a line of JSON. Back comes one byte that says whether the child started, and then how it ended.
 
-use std::io::{self, IoSlice};
-use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, OwnedFd};
-use std::process::Stdio;
+use std::io;
+use std::os::fd::AsFd;
 
 use hotplate_protocol::link::{Exit, Spawn};
 use hotplate_protocol::{Error, ErrorCode};
 use hotplate_router::to_json;
 use rustix::io::Errno;
-use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 
+use super::pool::{Keeper, Pool};
 use super::streams::Streams;
-use crate::executable;
 use crate::sandbox::Fence;
 
 pub const STARTED: u8 = b'+';
@@ -39,15 +35,15 @@ fn keeper_killed() -> Error {
 }
 
 pub struct Kept {
-    keeper: tokio::process::Child,
+    keeper: Keeper,
     lifeline: UnixStream,
 }
 
 impl Kept {
     /// Returns once the child is running.
-    pub async fn start(spawn: &Spawn, fence: Option<&Fence>) -> Result<(Self, Streams), Error> {
+    pub async fn start(pool: &Pool, spawn: &Spawn, fence: Option<&Fence>) -> Result<(Self, Streams), Error> {
         let (mut kept, streams) =
-            Self::launch(spawn, fence).await.map_err(|error| cannot_start(&spawn.program, &error))?;
+            Self::launch(pool, spawn, fence).await.map_err(|error| cannot_start(&spawn.program, &error))?;
         if kept.lifeline.read_u8().await.is_ok_and(|byte| byte == STARTED) {
             return Ok((kept, streams));
         }
@@ -56,19 +52,12 @@ impl Kept {
         Err(problem)
     }
 
-    async fn launch(spawn: &Spawn, fence: Option<&Fence>) -> io::Result<(Self, Streams)> {
+    async fn launch(pool: &Pool, spawn: &Spawn, fence: Option<&Fence>) -> io::Result<(Self, Streams)> {
         let (ours, theirs) = Streams::open(spawn)?;
         let (lifeline, their_lifeline) = std::os::unix::net::UnixStream::pair()?;
-        let streams = theirs.each_ref().map(AsFd::as_fd);
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
-        let mut control = SendAncillaryBuffer::new(&mut space);
-        control.push(SendAncillaryMessage::ScmRights(&streams));
-        rustix::net::sendmsg(&lifeline, &[IoSlice::new(b" ")], &mut control, SendFlags::empty())?;
-
-        let mut command = tokio::process::Command::from(executable::command(executable::KEEPER)?);
-        command.env_clear().stdin(OwnedFd::from(their_lifeline)).stdout(Stdio::null()).stderr(Stdio::null());
-        let keeper = command.spawn()?;
-        drop(command);
+        let [stdin, stdout, stderr] = theirs.each_ref().map(AsFd::as_fd);
+        let keeper = pool.hand(&[their_lifeline.as_fd(), stdin, stdout, stderr])?;
+        drop((theirs, their_lifeline));
         lifeline.set_nonblocking(true)?;
         let mut lifeline = UnixStream::from_std(lifeline)?;
         lifeline.write_all(&[&to_json(&(spawn, fence))[..], b"\n"].concat()).await?;
@@ -82,9 +71,14 @@ impl Kept {
         serde_json::from_slice(&report).unwrap_or_else(|_| Err(keeper_killed()))
     }
 
+    /// Returns once the child and all its descendants have gone.
     pub async fn end(self) {
-        let Self { mut keeper, lifeline } = self;
-        drop(lifeline);
-        let _ = keeper.wait().await;
+        drop(self.lifeline);
+        self.keeper.end().await;
+    }
+
+    /// After its outcome.
+    pub fn release(self, pool: &Pool) {
+        pool.put_back(self.keeper);
     }
 }

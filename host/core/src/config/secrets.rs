@@ -10,24 +10,20 @@ use super::schema::Config;
 impl Config {
     /// The `NAME` of each `{ env = "NAME" }` in the tables of the `chosen` plugins.
     pub(crate) fn secret_variables(&self, chosen: impl Fn(&str) -> bool) -> BTreeSet<String> {
-        let mut ahead: Vec<&Value> = self
-            .plugins
-            .iter()
-            .filter(|(name, _)| chosen(name))
-            .flat_map(|(_, table)| table.rest.values())
-            .collect();
-        let mut names = BTreeSet::new();
-        while let Some(value) = ahead.pop() {
-            match value {
-                Value::Object(table) => match table.get("env").and_then(Value::as_str) {
-                    Some(name) if table.len() == 1 => _ = names.insert(name.to_owned()),
-                    _ => ahead.extend(table.values()),
-                },
-                Value::Array(items) => ahead.extend(items),
-                _ => {}
-            }
-        }
-        names
+        self.references(chosen).filter_map(|reference| Some(reference["env"].as_str()?.to_owned())).collect()
+    }
+
+    /// Whatever has the form of a reference in those tables.
+    pub(crate) fn references(&self, chosen: impl Fn(&str) -> bool) -> impl Iterator<Item = &Value> {
+        let tables = self.plugins.iter().filter(|(name, _)| chosen(name));
+        let mut ahead: Vec<&Value> = tables.flat_map(|(_, table)| table.rest.values()).collect();
+        std::iter::from_fn(move || {
+            let value = ahead.pop()?;
+            ahead.extend(value.as_object().into_iter().flat_map(|table| table.values()));
+            ahead.extend(value.as_array().into_iter().flatten());
+            Some(value)
+        })
+        .filter(|value| is_reference(value))
     }
 }
 

@@ -140,6 +140,7 @@ impl Link {
         let reading = async {
             while let Some(messages) = self.reader.read().await? {
                 router.handle(Input::Messages(id, messages));
+                router.vigil().renew();
                 // Or a flood would fill clients' outboxes faster than their writers get a turn.
                 if messages.len() > LARGEST_KEPT_BUFFER / 32 {
                     tokio::task::yield_now().await;
@@ -148,12 +149,19 @@ impl Link {
             Ok::<(), Error>(())
         };
         let ending = tokio::select! {
+            // Closed first: a generation that has been put to sleep must hear nothing more from this worker.
+            biased;
             () = signals.closed.cancelled() => None,
             never = writing => never,
             ending = reading => Some(ending),
         };
         let Some(ending) = ending else { return self.close().await };
         let how = self.kill().await;
-        router.handle(Input::LinkEnded(id, &ending.map_or_else(|error| format!("sent a {error}"), |()| how)));
+        if !signals.closed.is_cancelled() {
+            router.handle(Input::LinkEnded(
+                id,
+                &ending.map_or_else(|error| format!("sent a {error}"), |()| how),
+            ));
+        }
     }
 }

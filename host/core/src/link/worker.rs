@@ -11,8 +11,10 @@ use hotplate_abi::Port;
 use hotplate_protocol::link::{self, MessageSplitter};
 use hotplate_protocol::{Error, ErrorCode};
 use rustix::event::{PollFd, PollFlags};
+use rustix::net::RecvFlags;
 
 use super::outflow::Outflow;
+use crate::polling::Poller;
 
 /// How long the plugin gets to drop its state once the host has gone.
 const PARTING: Duration = Duration::from_millis(500);
@@ -59,8 +61,9 @@ impl Drop for ClosesOnDrop {
 
 fn pump_in(mut socket: UnixStream, link: &Port, outflow: &Outflow) {
     let (mut splitter, mut buffer) = (MessageSplitter::default(), vec![0; LARGEST_READ]);
+    let mut poller = Poller::default();
     loop {
-        match socket.read(&mut buffer) {
+        match poll(&socket, &mut buffer, &mut poller).map_or_else(|| socket.read(&mut buffer), Ok) {
             Ok(length @ 1..) => splitter.writable().extend_from_slice(&buffer[..length]),
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
             _ => return,
@@ -71,6 +74,18 @@ fn pump_in(mut socket: UnixStream, link: &Port, outflow: &Outflow) {
             Err(_) => return,
         }
     }
+}
+
+/// A read, if there is something to read within a moment.
+fn poll(socket: &UnixStream, buffer: &mut [u8], poller: &mut Poller) -> Option<usize> {
+    let began = poller.begin()?;
+    while poller.go_on(began) {
+        if let Ok((length, _)) = rustix::net::recv(socket, &mut *buffer, RecvFlags::DONTWAIT) {
+            poller.found();
+            return Some(length);
+        }
+    }
+    None
 }
 
 /// Ends the process soon after the host's end of the socket closes, whatever the plugin is doing.

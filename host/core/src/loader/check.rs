@@ -53,7 +53,7 @@ pub async fn check_plugins(
     let (identity, settings) = (identify(&settings.config, Vec::new(), false)?, Arc::new(settings));
     for (plugin, sources) in found.iter().filter(|(plugin, _)| is_enabled(&settings, plugin)) {
         let Some(source) = sources.first() else { continue };
-        let recipe = Recipe::new(plugin, source.clone(), settings.clone());
+        let recipe = Arc::new(Recipe::new(plugin, source.clone(), settings.clone()));
         match launch(&identity, Purpose::Check, &recipe, Isolation::Worker).await {
             Ok((link, Handshake { manifest, .. })) => {
                 link.close().await;
@@ -114,7 +114,7 @@ pub async fn inspect_plugin(
 
 async fn inspect(settings: Settings, plugin: &str, source: Source) -> Result<Inspection, StartError> {
     let identity = identify(&settings.config, Vec::new(), false)?;
-    let recipe = Recipe::new(plugin, source, Arc::new(settings));
+    let recipe = Arc::new(Recipe::new(plugin, source, Arc::new(settings)));
     let mut inspection = Inspection::default();
     match launch(&identity, Purpose::Inspect, &recipe, Isolation::Worker).await {
         Ok((link, Handshake { manifest, .. })) => {

@@ -46,7 +46,7 @@ pub async fn launch(
     recipe: &Recipe,
     isolation: Isolation,
 ) -> Result<(Link, Handshake), Error> {
-    let Recipe { plugin, source, settings, rejected_settings } = recipe;
+    let Recipe { plugin, source, settings, rejected_settings, .. } = recipe;
     let withhold_secrets = matches!(purpose, Purpose::Inspect);
     let router = if let Purpose::Serve(router) = purpose { Some(router.clone()) } else { None };
     let log = PluginLog { plugin: plugin.as_str().into(), router };
@@ -184,7 +184,8 @@ async fn shake_hands(
     }
     Ok(Some(Handshake {
         manifest: Manifest { name: hello.name.clone(), ..manifest },
-        pid: link.pid().unwrap_or_else(std::process::id),
+        pid: Some(link.pid().unwrap_or_else(std::process::id)),
+        may_sleep: false,
         reports_start: capabilities.iter().any(|capability| capability == link::REPORTS_START),
         keeps_to_sandbox: capabilities.iter().any(|capability| capability == link::SANDBOX),
     }))

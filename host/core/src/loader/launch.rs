@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use hotplate_protocol::host::Isolation;
-use hotplate_router::{Build, GenerationId, Input};
+use hotplate_router::{Build, GenerationId, Handshake, Input};
 use tokio_util::task::TaskTracker;
 
 use super::handshake::{Purpose, launch};
@@ -23,39 +23,51 @@ impl Launcher {
         Self { router: router.clone(), links: links.clone(), launched: HashSet::new() }
     }
 
-    /// Code in the host's own process can never be unloaded, so only a plugin's first load may go there.
-    fn isolation_for(&mut self, Recipe { plugin, source, settings, .. }: &Recipe) -> Isolation {
-        let is_first = match source {
-            Source::Embedded(_) => return Isolation::InProcess,
-            source if source.script().is_some() => return Isolation::Worker,
+    fn is_first_load(&mut self, Recipe { plugin, source, .. }: &Recipe) -> bool {
+        match source {
+            source if source.script().is_some() => false,
             Source::Broken { .. } => !self.launched.contains(plugin),
             source => !source.is_on_trial() && self.launched.insert(plugin.clone()),
-        };
-        settings
-            .config
-            .plugins
-            .get(plugin)
-            .filter(|_| is_first)
-            .map(|table| table.isolation)
-            .unwrap_or_default()
+        }
     }
 
     pub fn launch(&mut self, generation: GenerationId, build: &Build) {
         let Ok(recipe) = build.recipe.clone().downcast::<Recipe>() else { return };
-        let (router, isolation) = (self.router.clone(), self.isolation_for(&recipe));
+        let (router, is_first) = (self.router.clone(), self.is_first_load(&recipe));
+        let isolation = match (&recipe.source, recipe.settings.config.plugins.get(&recipe.plugin)) {
+            (Source::Embedded(_), _) => Isolation::InProcess,
+            // Code in the host's own process can never be unloaded, so only a plugin's first load may go there.
+            (_, Some(table)) if is_first => table.isolation,
+            _ => Isolation::Worker,
+        };
+        let may_sleep =
+            isolation == Isolation::Worker && recipe.works_on_request && !recipe.may_fetch_secrets();
+        // A built-in's setup has no side effects, so here it can check its settings and say what it is with no worker.
+        let starts_asleep = may_sleep && is_first;
         self.links.spawn(async move {
-            let launching = launch(router.identity(), Purpose::Serve(&router), &recipe, isolation);
-            let Some(launched) = router.stopping().run_until_cancelled(launching).await else { return };
+            let place = if starts_asleep { Isolation::InProcess } else { isolation };
+            let launching = launch(router.identity(), Purpose::Serve(&router), &recipe, place);
+            // A host that is stopping still wakes a plugin for another's last calls.
+            let launched = if may_sleep {
+                Some(launching.await)
+            } else {
+                router.stopping().run_until_cancelled(launching).await
+            };
+            let Some(launched) = launched else { return };
             // A script may import from its copy for as long as it runs.
             let _copy = recipe.source.script().cloned();
             drop(recipe);
+            let report = |outcome| router.handle(Input::Launched(generation, isolation, outcome));
             match launched {
+                Ok((_, handshake)) if starts_asleep => {
+                    report(Ok(Box::new(Handshake { pid: None, may_sleep, ..handshake })))
+                }
                 Ok((link, handshake)) => {
                     let signals = router.add_link(generation);
-                    router.handle(Input::Launched(generation, isolation, Ok(Box::new(handshake))));
+                    report(Ok(Box::new(Handshake { may_sleep, ..handshake })));
                     link.pump(&router, generation, &signals).await;
                 }
-                Err(error) => router.handle(Input::Launched(generation, isolation, Err(error))),
+                Err(error) => report(Err(error)),
             }
         });
     }

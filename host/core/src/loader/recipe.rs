@@ -12,17 +12,33 @@ pub struct Recipe {
     pub plugin: String,
     pub source: Source,
     pub settings: Arc<Settings>,
+    /// It is a built-in that does nothing until it is asked, and needs no worker until then.
+    pub works_on_request: bool,
     /// Set if the plugin has rejected its table of the configuration.
     pub rejected_settings: OnceLock<ConfigError>,
 }
 
 impl Recipe {
-    pub fn new(plugin: &str, source: Source, settings: Arc<Settings>) -> Arc<Self> {
-        Arc::new(Self { plugin: plugin.to_owned(), source, settings, rejected_settings: OnceLock::new() })
+    pub fn new(plugin: &str, source: Source, settings: Arc<Settings>) -> Self {
+        Self {
+            plugin: plugin.to_owned(),
+            source,
+            settings,
+            works_on_request: false,
+            rejected_settings: OnceLock::new(),
+        }
     }
 
     pub fn table(&self) -> serde_json::Map<String, serde_json::Value> {
         self.settings.config.plugins.get(&self.plugin).map(|table| table.rest.clone()).unwrap_or_default()
+    }
+
+    /// Whether starting it may ask a file or a program for a secret, which the user expects to happen once.
+    pub fn may_fetch_secrets(&self) -> bool {
+        self.settings
+            .config
+            .references(|name| name == self.plugin)
+            .any(|reference| reference.get("env").is_none())
     }
 
     /// This recipe, as the router sees it.

@@ -37,8 +37,8 @@ pub struct Loader {
     pub(super) settings: LiveSettings,
     pub(super) scanner: Scanner,
     pub(super) watcher: Watcher,
-    /// Built-ins that run only while the configuration has a table for them.
-    dormant: &'static [&'static str],
+    /// Built-ins that run all the time if the configuration has a table for them, and otherwise not at all.
+    services: &'static [&'static str],
     /// The library of each plugin's `TryPlugin` call.
     pub(super) trials: BTreeMap<String, (CallId, Source)>,
     /// Builds that are put in their directory if they start.
@@ -57,7 +57,7 @@ impl Loader {
         router: &SharedRouter,
         settings: Settings,
         builtins: &[Builtin],
-        dormant: &'static [&'static str],
+        services: &'static [&'static str],
         scratch_dir: &Path,
     ) -> Result<Self, StartError> {
         let scanner = Scanner::new(&settings, builtins, scratch_dir)?;
@@ -68,7 +68,7 @@ impl Loader {
             watcher: Watcher::new(settings.config.poll_interval),
             settings: LiveSettings::new(router, settings),
             scanner,
-            dormant,
+            services,
             trials: BTreeMap::new(),
             being_added: BTreeMap::new(),
             tried: mpsc::unbounded_channel(),
@@ -109,10 +109,10 @@ impl Loader {
         strays.iter().filter(|line| !self.strays.contains(line)).for_each(|line| tracing::warn!("{line}"));
         self.strays = strays;
         found.retain_mut(|Candidates { plugin, sources }| {
-            let is_asleep = self.dormant.contains(&&**plugin)
+            let is_unwanted = self.services.contains(&&**plugin)
                 && !self.settings.current.config.plugins.contains_key(plugin);
-            sources.retain(|source| !(is_asleep && matches!(source, Source::Builtin(_))));
-            !(is_asleep && sources.is_empty())
+            sources.retain(|source| !(is_unwanted && matches!(source, Source::Builtin(_))));
+            !(is_unwanted && sources.is_empty())
         });
         found
     }
@@ -139,7 +139,11 @@ impl Loader {
     }
 
     fn recipes(&self, plugin: &str, sources: Vec<Source>) -> Vec<Arc<Recipe>> {
-        sources.into_iter().map(|source| Recipe::new(plugin, source, self.settings.current.clone())).collect()
+        let recipe = |source| Recipe {
+            works_on_request: matches!(source, Source::Builtin(_)) && !self.services.contains(&plugin),
+            ..Recipe::new(plugin, source, self.settings.current.clone())
+        };
+        sources.into_iter().map(recipe).map(Arc::new).collect()
     }
 
     fn offer(

@@ -56,6 +56,7 @@ impl Store {
                 data_dir,
                 host_id,
                 can_shrink,
+                syncs_commits: true,
                 lockout: None,
                 report,
             };
@@ -103,6 +104,7 @@ struct Worker {
     data_dir: PathBuf,
     host_id: String,
     can_shrink: bool,
+    syncs_commits: bool,
     lockout: Option<Lockout>,
     /// Last, so that the file is closed before the host hears that the store is.
     report: UnboundedSender<Results>,
@@ -195,6 +197,7 @@ impl Worker {
     ) -> Result<Vec<Result<Stored, Error>>, Failure> {
         if group.clone().any(|(_, work)| work.writes()) {
             self.files.check().map_err(Failure::Broken)?;
+            self.sync_commits(group.clone().any(|(_, work)| work.must_reach_the_disk()))?;
             self.connection.execute_batch("BEGIN IMMEDIATE").map_err(|error| {
                 match error.sqlite_error_code() {
                     Some(ErrorCode::DatabaseBusy) => Failure::Locked,
@@ -213,6 +216,18 @@ impl Worker {
         let committed = outcomes
             .and_then(|outcomes| self.connection.execute_batch("COMMIT").map(|()| outcomes).map_err(broken));
         committed.inspect_err(|_| drop(self.connection.execute_batch("ROLLBACK"))).map_err(Failure::Broken)
+    }
+
+    /// Unsynced, a commit is still safe from a crash of the host, and the next synced one takes it to the disk.
+    fn sync_commits(&mut self, is_wanted: bool) -> Result<(), Failure> {
+        if self.syncs_commits != is_wanted {
+            let mode = if is_wanted { "FULL" } else { "NORMAL" };
+            self.connection
+                .pragma_update(None, "synchronous", mode)
+                .map_err(|error| Failure::Broken(broken(error)))?;
+            self.syncs_commits = is_wanted;
+        }
+        Ok(())
     }
 
     fn perform(&self, work: &StoreWork) -> Result<Stored, Error> {

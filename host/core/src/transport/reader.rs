@@ -102,6 +102,7 @@ impl<'a> Reader<'a> {
             if let Err(error) = self.run_whole_frames().await {
                 return Some(("frame_too_large", error));
             }
+            self.router.vigil().renew();
             if length >= FAIR_SHARE {
                 tokio::task::yield_now().await;
             }

@@ -47,6 +47,10 @@ pub struct PluginRequest {
 pub struct Ids(u64);
 
 impl Ids {
+    pub fn issued(&self) -> u64 {
+        self.0
+    }
+
     pub fn next<Id: From<u64>>(&mut self) -> Id {
         self.0 += 1;
         self.0.into()

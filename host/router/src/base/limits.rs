@@ -37,6 +37,8 @@ pub struct Limits {
     pub plugin_start: Duration,
     #[serde(with = "duration")]
     pub plugin_unresponsive: Duration,
+    #[serde(with = "duration")]
+    pub plugin_idle: Duration,
     pub draining_generations: NonZeroUsize,
     #[serde(with = "duration")]
     pub job_grace: Duration,
@@ -66,6 +68,7 @@ impl Default for Limits {
             plugin_memory: 64 * MIB,
             plugin_start: Duration::from_secs(10),
             plugin_unresponsive: Duration::from_secs(10),
+            plugin_idle: Duration::from_secs(10),
             draining_generations: count(16),
             job_grace: Duration::from_secs(5),
             shutdown: Duration::from_secs(5),

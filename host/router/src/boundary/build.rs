@@ -61,9 +61,13 @@ pub struct Offer {
 }
 
 /// What a launched generation said of itself.
+#[derive(Default)]
 pub struct Handshake {
     pub manifest: Manifest,
-    pub pid: u32,
+    /// `None` if it has only said what it is, and starts out asleep.
+    pub pid: Option<u32>,
+    /// It keeps nothing between calls, so its worker may be ended while it is idle.
+    pub may_sleep: bool,
     /// It will say how its `on_start` ended. One without the capability `REPORTS_START` does not.
     pub reports_start: bool,
     /// Whatever it starts for a caller is in that caller's sandbox.

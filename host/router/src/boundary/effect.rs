@@ -21,7 +21,7 @@ pub enum Effect {
     /// End the connection now, with its output unsent.
     CutClient(ClientId),
 
-    /// Start `build` and shake hands with it. Answer with `Input::Launched`.
+    /// Start `build` and shake hands with it, for a new generation or one that is asleep. Answer with `Input::Launched`.
     Launch {
         generation: GenerationId,
         build: Box<Build>,
@@ -29,6 +29,8 @@ pub enum Effect {
     /// `Router::take_messages` has something for this generation.
     WriteToLink(GenerationId),
     CloseLink(GenerationId),
+    /// End this generation's worker, and give nothing more from it. The generation stays.
+    Sleep(GenerationId),
     Reported(OfferId, Box<Report>),
 
     /// Answer with `Input::Finished`. The charge bounds the queue of these, so keep it until then.
@@ -115,6 +117,11 @@ pub enum StoreWork {
 }
 
 impl StoreWork {
+    /// Who runs a job matters only among hosts that are alive, so that need not outlast the machine.
+    pub fn must_reach_the_disk(&self) -> bool {
+        matches!(self, Self::Keys { .. }) && self.writes()
+    }
+
     pub fn writes(&self) -> bool {
         match self {
             Self::Keys { operation, .. } => matches!(operation, Operation::Commit(_)),

@@ -1,6 +1,7 @@
 //! The event bus: one sequence of events, filtered for each subscriber and kept for replay.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use hotplate_protocol::Error;
 use hotplate_protocol::host::*;
@@ -8,7 +9,7 @@ use hotplate_protocol::link::{self, Kind, Manifest, PublishHead};
 use hotplate_protocol::server::EventHead;
 
 use super::router::Router;
-use crate::base::{ClientId, ExchangeId, GenerationId, PluginRequest, check_payload, to_json};
+use crate::base::{ClientId, ExchangeId, GenerationId, PluginRequest, Time, check_payload, to_json};
 use crate::boundary::{Event, Filter};
 use crate::tables::feed::Feed;
 use crate::tables::generations::Stage;
@@ -17,6 +18,8 @@ const CLIENT_EVENTS: [&str; 2] = [CLIENT_CONNECTED, CLIENT_DISCONNECTED];
 const PLUGIN_EVENTS: [&str; 3] = [PLUGIN_LOADED, PLUGIN_UNLOADED, PLUGIN_FAILED];
 /// The id under which a generation gets the events that its manifest subscribes to.
 const MANIFEST_FEED: u64 = 0;
+/// Others get their turn in between.
+const BETWEEN_BLOCKS: Duration = Duration::from_millis(2);
 
 pub(super) fn is_own_event(name: &str) -> bool {
     CLIENT_EVENTS.contains(&name) || PLUGIN_EVENTS.contains(&name)
@@ -60,7 +63,20 @@ impl Router {
         let event = Arc::new(Event::new(head, is_default, payload));
         self.clients.broadcast(&event);
         self.ring.push(event);
+        self.last_published = self.now;
         self.pump_feeds();
+    }
+
+    /// The ring is compressed once no event has come for as long as a plugin may be idle.
+    pub(super) fn next_packing(&self) -> Option<Time> {
+        let due = self.last_published + self.limits().plugin_idle;
+        self.ring.is_worth_packing().then(|| due.max(self.now + BETWEEN_BLOCKS))
+    }
+
+    pub(super) fn pack_ring(&mut self) {
+        if self.ring.is_worth_packing() && self.now - self.last_published >= self.limits().plugin_idle {
+            self.ring.pack_a_block();
+        }
     }
 
     /// Works out a subscription whose directory has been resolved. The reply's `seq` is where its events start.

@@ -20,6 +20,9 @@ impl Router {
             Input::Refused(reason) => self.clients.count_disconnect(reason),
 
             Input::Offer(offer) => self.receive_offer(*offer),
+            Input::Launched(generation, _, outcome) if self.is_waking(generation) => {
+                self.woke(generation, outcome)
+            }
             Input::Launched(generation, isolation, outcome) => self.launched(generation, isolation, outcome),
             Input::Booted if self.phase == HostPhase::Booting => {
                 self.phase = HostPhase::Serving;
@@ -77,7 +80,10 @@ impl Router {
         self.clients.take_effects(effects);
         effects.extend(self.children.take_actions().map(|(child, action)| Effect::Child(child, action)));
         if self.phase != HostPhase::Booting {
-            self.generations.announce_messages(|id| effects.push(Effect::WriteToLink(id)));
+            self.generations.announce_messages(|generation, sleeper| {
+                effects.extend(sleeper.map(|build| Effect::Launch { generation, build: Box::new(build) }));
+                effects.push(Effect::WriteToLink(generation));
+            });
         }
     }
 }

@@ -106,18 +106,16 @@ impl Router {
                 return self.attempt_failed(&info, &cause, false);
             }
         };
-        let info =
-            PluginInfo { version: handshake.manifest.version.clone(), pid: Some(handshake.pid), ..info };
+        let info = PluginInfo { version: handshake.manifest.version.clone(), pid: handshake.pid, ..info };
         let replaces_something = self.is_loaded(&plugin) || self.displaced_by(&build).is_some();
-        let must_start_first = handshake.reports_start && replaces_something;
+        let must_start_first = handshake.reports_start && handshake.pid.is_some() && replaces_something;
         if must_start_first {
             // One that is new is not listed until it is known how it has fared.
             self.plugins
                 .get_or_create(&PluginInfo { state: PluginState::Unloaded, ..info.clone() })
                 .set_starting(Some(id));
         }
-        self.generations
-            .insert(id, Generation::new(info, handshake, build.place(), self.now, self.ring.latest()));
+        self.generations.insert(id, Generation::new(info, handshake, &build, self.now, self.ring.latest()));
         if !must_start_first {
             self.take_over(id, &build);
         }
@@ -175,13 +173,12 @@ impl Router {
         }
     }
 
-    /// One that does not report its start may have been taken to have started by now, just by its age.
+    /// One that does not report its start may have been taken to have started by now, just by its age. One that sleeps
+    /// starts again each time that it wakes.
     pub(super) fn start_failed(&mut self, id: GenerationId, cause: &str) {
-        if self
-            .generations
-            .get(id)
-            .is_some_and(|generation| !generation.has_started() || !generation.reports_start())
-        {
+        if self.generations.get(id).is_some_and(|generation| {
+            !generation.has_started() || !generation.reports_start() || generation.sleep().is_some()
+        }) {
             self.generation_failed(id, ErrorCode::Unavailable, &format!("failed to start: {cause}"));
         }
     }

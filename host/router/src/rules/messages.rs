@@ -21,6 +21,9 @@ impl Router {
     }
 
     pub(super) fn receive_messages(&mut self, from: GenerationId, mut bytes: &[u8]) {
+        if !self.generations.get_mut(from).is_some_and(|generation| generation.hear(self.now)) {
+            return;
+        }
         let mut receive_all = || {
             while let Some(message) = Message::take(&mut bytes)? {
                 self.receive_message(from, &message)?;

@@ -80,6 +80,7 @@ pub struct Router {
     /// The latest `Effect::WakeAt`, until that time has come.
     pub(super) alarm: Option<Time>,
     pub(super) next_release_retry: Time,
+    pub(super) last_published: Time,
     pub(super) deferred: VecDeque<Deferred>,
     pub(super) effects: Vec<Effect>,
 }
@@ -116,6 +117,7 @@ impl Router {
             log_lines_dropped: 0,
             alarm: None,
             next_release_retry: Time::default(),
+            last_published: Time::default(),
             deferred: VecDeque::new(),
             effects: Vec::new(),
             identity,

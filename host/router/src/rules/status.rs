@@ -144,6 +144,11 @@ impl Router {
         infos.collect()
     }
 
+    /// It changes whenever memory may have been freed: with every client, call and event, and once the ring is packed.
+    pub fn activity(&self) -> (u64, u64, bool) {
+        (self.ids.issued(), self.ring.latest(), self.ring.is_worth_packing())
+    }
+
     pub fn tallies(&self) -> impl Iterator<Item = (&str, &Tally)> {
         self.tallies.iter()
     }

@@ -62,6 +62,8 @@ impl Router {
             && let Some(generation) = self.generations.get_mut(id)
         {
             generation.retire(holds_events);
+            // One that is asleep has nothing to finish.
+            self.close_if_drained(id);
         }
     }
 

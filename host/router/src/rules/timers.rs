@@ -46,6 +46,8 @@ impl Router {
         restarts
             .chain(self.clients.next_cut())
             .chain(self.next_look_at_schedules())
+            .chain(self.next_bedtime())
+            .chain(self.next_packing())
             .chain(self.jobs.has_unreleased().then_some(self.next_release_retry))
             .min()
     }
@@ -60,8 +62,10 @@ impl Router {
         self.retry_releases();
         self.enforce_cancels();
         self.start_due_jobs();
+        self.pack_ring();
         if self.phase != HostPhase::Booting {
             self.generations.select(Generation::needs_watching).into_iter().for_each(|id| self.watch(id));
+            self.put_idle_to_sleep();
         }
         for (plugin, supervisor) in &self.supervisors {
             if supervisor.restart_at().is_some_and(|due| due <= self.now) {

@@ -1,5 +1,6 @@
 //! A plugin's subscription: a position in the sequence of events, which moves on as the plugin returns credit.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use hotplate_protocol::link::{self, Kind, WINDOW};
@@ -29,6 +30,11 @@ impl Feed {
         self.unacknowledged > 0
     }
 
+    /// For a worker that has gone. Returns whether any credit was outstanding.
+    pub fn write_off(&mut self) -> bool {
+        std::mem::take(&mut self.unacknowledged) > 0
+    }
+
     pub fn credit(&mut self, bytes: usize) {
         self.unacknowledged = self.unacknowledged.saturating_sub(bytes);
     }
@@ -36,18 +42,17 @@ impl Feed {
     /// Sends what it wants of `events`, which are those still kept after its cursor, as far as its credit goes.
     pub fn pump<'a>(
         &mut self,
-        events: impl Iterator<Item = (u64, &'a Arc<Event>)>,
+        mut events: impl Iterator<Item = (u64, Cow<'a, Arc<Event>>)>,
         id: ExchangeId,
         outbox: &mut LinkOutbox,
     ) {
-        for (seq, event) in events {
-            if self.unacknowledged >= WINDOW {
-                return;
-            }
+        while self.unacknowledged < WINDOW
+            && let Some((seq, event)) = events.next()
+        {
             if std::mem::replace(&mut self.cursor, seq) + 1 != seq {
                 outbox.signal(Kind::Gap, id);
             }
-            if self.filter.admits(event) {
+            if self.filter.admits(&event) {
                 self.unacknowledged += outbox
                     .push(|out| link::write(out, Kind::Event, id.into(), event.head(), event.payload()));
             }

@@ -12,8 +12,9 @@ use rustc_hash::FxHashMap;
 
 use super::feed::Feed;
 use super::link_outbox::LinkOutbox;
+use super::sleep::Sleep;
 use crate::base::{Budget, CallId, Charge, ExchangeId, GenerationId, TICK, Time, to_json};
-use crate::boundary::{Handshake, Place};
+use crate::boundary::{Build, Handshake, Place};
 
 const BETWEEN_PINGS: Duration = Duration::from_millis(500);
 /// Past this, handling that lost job is taken to be what crashes the plugin, and it is not offered again.
@@ -49,6 +50,8 @@ pub struct Generation {
     /// When it was last overtaken by a newer generation, until its developer has been told that it runs on.
     overtaken_at: Option<Time>,
     was_told_of: bool,
+    /// `None` if it keeps its worker for as long as it lasts.
+    sleep: Option<Sleep>,
 
     outbox: LinkOutbox,
     /// The latest call's command and caller, and their JSON. Calls mostly come in runs that share it.
@@ -82,10 +85,18 @@ pub struct Generation {
 }
 
 impl Generation {
-    /// It is told to run its `on_start`.
-    pub fn new(info: PluginInfo, handshake: Handshake, place: Place, now: Time, first_seq: u64) -> Self {
+    /// It is told to run its `on_start`, which one that is asleep does when it wakes.
+    pub fn new(info: PluginInfo, handshake: Handshake, build: &Build, now: Time, first_seq: u64) -> Self {
         let mut outbox = LinkOutbox::default();
         outbox.signal(Kind::Activate, 0u64);
+        let mut sleep = handshake.may_sleep.then(|| Sleep::awake(build.clone(), now));
+        if let Some(sleep) = sleep.as_mut().filter(|_| handshake.pid.is_none()) {
+            sleep.fall_asleep(false);
+            // One with a schedule works unasked, and may have something to do at the start too.
+            if handshake.manifest.schedules.is_empty() {
+                outbox.park();
+            }
+        }
         Self {
             plugin: info.name.as_str().into(),
             info,
@@ -95,12 +106,13 @@ impl Generation {
             first_seq,
             reports_start: handshake.reports_start,
             keeps_to_sandbox: handshake.keeps_to_sandbox,
-            has_started: false,
+            has_started: handshake.pid.is_none(),
             has_answered: false,
-            place,
+            place: build.place(),
             removed_at: None,
             overtaken_at: None,
             was_told_of: false,
+            sleep,
             outbox,
             last_head: None,
             calls_unacknowledged: 0,
@@ -190,8 +202,13 @@ impl Generation {
         self.wind_down(Kind::Retire);
     }
 
-    /// Sends `Retire` or `Stop`, which the generation echoes once it has handled all that came before.
+    /// Sends `Retire` or `Stop`, which the generation echoes once it has handled all that came before. One that is asleep
+    /// is not woken for that.
     pub fn wind_down(&mut self, kind: Kind) {
+        if self.sleep.as_ref().is_some_and(Sleep::is_asleep) && !self.outbox.has_news() {
+            self.outbox.signal(kind, kind as u64);
+            return self.outbox.park();
+        }
         self.awaited_echo = Some(kind as u64);
         self.restart_wait();
         self.outbox.signal(kind, kind as u64);
@@ -202,7 +219,7 @@ impl Generation {
     }
 
     pub fn holds_events(&self) -> bool {
-        self.holds_events
+        self.holds_events || self.sleep.as_ref().is_some_and(Sleep::owes_gap)
     }
 
     pub fn has_work(&self) -> bool {
@@ -215,6 +232,42 @@ impl Generation {
 
     pub fn has_drained(&self) -> bool {
         self.stage == Stage::Draining && self.is_idle()
+    }
+
+    // Its sleep.
+
+    pub fn sleep(&self) -> Option<&Sleep> {
+        self.sleep.as_ref()
+    }
+
+    /// Notes that its worker has said something. False if it has none, and so that was an earlier one's.
+    pub fn hear(&mut self, now: Time) -> bool {
+        self.sleep.as_mut().is_none_or(|sleep| sleep.last_heard().map(|_| sleep.hear(now)).is_some())
+    }
+
+    /// Whether its worker owes nothing and waits for nothing, as far as this table knows.
+    pub fn is_at_rest(&self) -> bool {
+        (self.stage == Stage::Current && !self.needs_watching() && !self.outbox.has_news())
+            && (self.calls_made.is_empty() && self.feeds.is_empty())
+            && (self.losses.is_empty() && self.requests.used() == 0)
+    }
+
+    /// Its next worker starts afresh. With `owes_gap` that is told that events may have been missed.
+    pub fn fall_asleep(&mut self, owes_gap: bool) {
+        let Some(sleep) = &mut self.sleep else { return };
+        sleep.fall_asleep(owes_gap);
+        (self.info.pid, self.last_head, self.outbox) = (None, None, LinkOutbox::default());
+        (self.calls_unacknowledged, self.sends_consumed) = (0, Consumed::default());
+        self.outbox.signal(Kind::Activate, 0u64);
+        if owes_gap {
+            self.outbox.signal(Kind::Gap, 0u64);
+        }
+        self.outbox.park();
+    }
+
+    pub fn woke(&mut self, pid: Option<u32>, now: Time) {
+        self.sleep.iter_mut().for_each(|sleep| sleep.hear(now));
+        self.info.pid = pid;
     }
 
     // Whether its code is still wanted.
@@ -492,11 +545,11 @@ impl Generations {
         self.by_id.iter_mut().map(|(&id, generation)| (id, generation))
     }
 
-    /// Names each generation whose outbox has become non-empty.
-    pub fn announce_messages(&mut self, mut announce: impl FnMut(GenerationId)) {
+    /// Names each generation whose outbox has got news, with the build to launch if that wakes it.
+    pub fn announce_messages(&mut self, mut announce: impl FnMut(GenerationId, Option<Build>)) {
         let mut look = |id, generation: &mut Generation| {
             if generation.outbox().needs_announcing() {
-                announce(id);
+                announce(id, generation.sleep.as_mut().and_then(Sleep::rouse));
             }
         };
         match std::mem::take(&mut self.touched) {
@@ -527,9 +580,16 @@ mod tests {
     fn generation() -> Generation {
         let info =
             r#"{"name":"a","version":"","generation":0,"state":"active","isolation":"worker","source":""}"#;
-        let handshake =
-            Handshake { manifest: Manifest::default(), pid: 1, reports_start: true, keeps_to_sandbox: true };
-        Generation::new(serde_json::from_str(info).unwrap(), handshake, Place::Trial, Time::default(), 0)
+        let handshake = Handshake { pid: Some(1), ..Handshake::default() };
+        let build = Build {
+            fingerprint: [0; 32],
+            source: String::new(),
+            refusal_prefix: String::new(),
+            is_on_trial: true,
+            displaces: None,
+            recipe: Arc::new(()),
+        };
+        Generation::new(serde_json::from_str(info).unwrap(), handshake, &build, Time::default(), 0)
     }
 
     #[test]

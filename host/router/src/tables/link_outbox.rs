@@ -7,6 +7,8 @@ pub struct LinkOutbox {
     bytes: Vec<u8>,
     /// The shell knows that something is waiting.
     is_announced: bool,
+    /// How many of the bytes can wait until there are others.
+    parked: usize,
 }
 
 impl LinkOutbox {
@@ -20,14 +22,23 @@ impl LinkOutbox {
         self.push(|out| link::write_bare(out, kind, id.into(), b""));
     }
 
-    /// True once for each time that it has become non-empty.
+    /// What it holds now is no reason to announce it.
+    pub fn park(&mut self) {
+        self.parked = self.bytes.len();
+    }
+
+    pub fn has_news(&self) -> bool {
+        self.bytes.len() > self.parked
+    }
+
+    /// True once for each time that it has got news.
     pub fn needs_announcing(&mut self) -> bool {
-        !self.bytes.is_empty() && !std::mem::replace(&mut self.is_announced, true)
+        self.has_news() && !std::mem::replace(&mut self.is_announced, true)
     }
 
     /// Exchanges what is waiting for an empty buffer.
     pub fn swap(&mut self, empty: &mut Vec<u8>) {
         std::mem::swap(&mut self.bytes, empty);
-        self.is_announced = false;
+        (self.is_announced, self.parked) = (false, 0);
     }
 }

@@ -14,6 +14,7 @@ pub mod memory;
 pub mod plugins;
 pub mod ring;
 pub mod routes;
+pub mod sleep;
 pub mod store_requests;
 pub mod supervisor;
 pub mod tallies;

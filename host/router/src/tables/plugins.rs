@@ -55,6 +55,10 @@ impl Plugin {
         }
     }
 
+    pub fn set_pid(&mut self, pid: Option<u32>) {
+        self.info.pid = pid;
+    }
+
     pub fn set_starting(&mut self, generation: Option<GenerationId>) {
         self.starting = generation;
     }

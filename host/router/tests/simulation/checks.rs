@@ -10,7 +10,7 @@ use hotplate_protocol::server::EventHead;
 use hotplate_router::{ClientId, Event, GenerationId, JobName, Permit, PluginRequest};
 use serde_json::Value;
 
-use crate::plugins::{GRANT, GUARD, PERIOD_MS, PLUGINS, Sent};
+use crate::plugins::{GRANT, GUARD, PERIOD_MS, PLUGINS, Sent, Worker};
 use crate::world::{LARGEST_MESSAGE, World};
 
 pub enum Maker {
@@ -346,6 +346,20 @@ impl World {
             // A generation that never took over changes nothing, so its mail is not delivered.
             self.ledger.unread.retain(|_, (_, sender)| *sender != id);
         }
+    }
+
+    pub fn put_to_sleep(&mut self, id: GenerationId) {
+        self.note(format_args!("{id:?} is put to sleep"), &[]);
+        self.count("put to sleep");
+        let Worker { code, source, owed, is_asleep, .. } = self.workers.remove(&id).unwrap();
+        assert!(code.may_sleep && !is_asleep, "{id:?} may not be put to sleep");
+        assert!(
+            owed.serving.is_empty() && owed.runs.is_empty() && owed.unanswered.is_empty(),
+            "invariant 4: {id:?} is put to sleep in the middle of something"
+        );
+        self.ledger.plugins.entry(code.plugin).or_default().is_owed_a_gap |= owed.unhandled_events > 0;
+        let owed = Owed { uncredited: BTreeMap::new(), unhandled_events: 0, ..owed };
+        self.workers.insert(id, Worker::asleep(code, source, owed));
     }
 
     /// The router has sent these, in answer to one input.

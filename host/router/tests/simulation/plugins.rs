@@ -38,9 +38,14 @@ pub struct Code {
     pub reports_start: bool,
     /// It has a command that other plugins' builds may have too.
     pub is_contested: bool,
+    pub may_sleep: bool,
 }
 
 impl Code {
+    pub fn sound(plugin: &'static str, may_sleep: bool) -> Self {
+        Self { plugin, start: Start::Succeeds, reports_start: true, is_contested: false, may_sleep }
+    }
+
     pub fn manifest(&self) -> Manifest {
         let command = |name: &str| CommandInfo {
             name: format!("{}.{name}", self.plugin),
@@ -124,6 +129,8 @@ pub struct Worker {
     outbox: VecDeque<Sent>,
     is_activated: bool,
     has_started: bool,
+    /// Its process has not been started yet.
+    pub is_asleep: bool,
     pub is_hung: bool,
     /// A handler of an event never returns, so nothing behind it is handled.
     pub is_stuck: bool,
@@ -148,6 +155,7 @@ impl Worker {
             outbox: VecDeque::new(),
             is_activated: false,
             has_started: false,
+            is_asleep: false,
             is_hung: false,
             is_stuck: false,
             notices: VecDeque::new(),
@@ -157,6 +165,10 @@ impl Worker {
             last_exchange: 0,
             consumed: BTreeMap::new(),
         }
+    }
+
+    pub fn asleep(code: Code, source: String, owed: Owed) -> Self {
+        Self { is_asleep: true, ..Self::new(code, source, owed) }
     }
 
     fn say(&mut self, kind: Kind, id: u64, head: Value, body: Value) {
@@ -233,7 +245,13 @@ impl World {
     }
 
     fn pick_worker(&mut self) -> Option<GenerationId> {
-        self.pick(self.workers.keys().copied().collect::<Vec<_>>())
+        self.pick(
+            self.workers
+                .iter()
+                .filter(|(_, worker)| !worker.is_asleep)
+                .map(|(&id, _)| id)
+                .collect::<Vec<_>>(),
+        )
     }
 
     fn worker(&mut self, id: GenerationId) -> &mut Worker {

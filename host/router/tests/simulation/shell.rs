@@ -49,6 +49,7 @@ pub struct Shell {
     /// The plugin and the sources of each of those.
     pub offered: BTreeMap<OfferId, (&'static str, Vec<String>)>,
     reports: Vec<(CallId, Charge, Report)>,
+    launched: BTreeSet<GenerationId>,
     last_number: u64,
     pub is_closing: bool,
 }
@@ -156,7 +157,8 @@ impl World {
             if reports_start { Start::Hangs } else { Start::Fails },
         ];
         let start = self.pick(starts).filter(|_| self.sometimes(150)).unwrap_or(Start::Succeeds);
-        Code { plugin, start, reports_start, is_contested: self.sometimes(60) }
+        let may_sleep = reports_start && start == Start::Succeeds && self.rng.bool();
+        Code { plugin, start, reports_start, is_contested: self.sometimes(60), may_sleep }
     }
 
     fn build(&mut self, code: Code, source: &str) -> Build {
@@ -172,10 +174,8 @@ impl World {
     }
 
     pub fn offer_sound_build(&mut self, plugin: &'static str, is_forced: bool) {
-        let build = self.build(
-            Code { plugin, start: Start::Succeeds, reports_start: true, is_contested: false },
-            "library",
-        );
+        let code = Code::sound(plugin, self.rng.bool());
+        let build = self.build(code, "library");
         self.shell.builds.insert(plugin, vec![build]);
         self.offer(plugin, is_forced, None);
     }
@@ -191,7 +191,7 @@ impl World {
             return self.remove_plugin(plugin);
         }
         let (code, has_built_in) = (self.any_code(plugin), self.sometimes(100));
-        let built_in = Code { plugin, start: Start::Succeeds, reports_start: true, is_contested: false };
+        let built_in = Code::sound(plugin, true);
         let builds =
             [Some(self.build(code, "library")), has_built_in.then(|| self.build(built_in, "built-in"))];
         self.shell.builds.insert(plugin, builds.into_iter().flatten().collect());
@@ -215,8 +215,12 @@ impl World {
 
     fn launch(&mut self, id: GenerationId, build: &Build) {
         let code = *build.recipe.downcast_ref::<Code>().unwrap();
-        let owed = Owed::new(!code.reports_start || !self.router.is_loaded(code.plugin));
-        self.workers.insert(id, Worker::new(code, build.source.clone(), owed));
+        if !self.shell.launched.insert(id) {
+            return self.wake(id, code);
+        }
+        let is_asleep = code.may_sleep && self.sometimes(500);
+        let owed = Owed::new(is_asleep || !code.reports_start || !self.router.is_loaded(code.plugin));
+        self.workers.entry(id).or_insert(Worker::new(code, build.source.clone(), owed)).is_asleep = is_asleep;
         let before = self.before_load(id);
         self.note(
             format_args!("{id:?} is launched for {}, reporting: {}", code.plugin, code.reports_start),
@@ -226,15 +230,27 @@ impl World {
             self.count("fault: failed launch");
             Err(Error::new(ErrorCode::Failed, "no"))
         } else {
-            Ok(Box::new(Handshake {
-                manifest: code.manifest(),
-                pid: 3,
-                reports_start: code.reports_start,
-                keeps_to_sandbox: true,
-            }))
+            Ok(handshake(code, is_asleep))
         };
         self.give(Input::Launched(id, Isolation::Worker, outcome));
         self.check_failed_load_changed_nothing(id, before);
+    }
+
+    fn wake(&mut self, id: GenerationId, code: Code) {
+        self.note(format_args!("{id:?} is woken"), &[]);
+        if self.workers.contains_key(&id) && self.goes_wrong("failed waking") {
+            return self.give(Input::Launched(
+                id,
+                Isolation::Worker,
+                Err(Error::new(ErrorCode::Failed, "no")),
+            ));
+        }
+        // If it has been closed meanwhile, its new link must be closed too.
+        let worker =
+            self.workers.entry(id).or_insert_with(|| Worker::asleep(code, String::new(), Owed::default()));
+        assert!(std::mem::take(&mut worker.is_asleep), "{id:?} has two workers");
+        self.count("woken");
+        self.give(Input::Launched(id, Isolation::Worker, Ok(handshake(code, false))));
     }
 
     /// Writes go in order. A read may pass them.
@@ -333,6 +349,16 @@ impl World {
         self.shell.told_tokens = self.shell.tokens.clone();
         self.give(Input::Tokens(Some(TokenList { valid: self.shell.tokens.clone(), is_incomplete: false })));
     }
+}
+
+fn handshake(code: Code, is_asleep: bool) -> Box<Handshake> {
+    Box::new(Handshake {
+        manifest: code.manifest(),
+        pid: (!is_asleep).then_some(3),
+        may_sleep: code.may_sleep,
+        reports_start: code.reports_start,
+        keeps_to_sandbox: true,
+    })
 }
 
 fn resolve(path: PathBuf) -> Resolution {

@@ -65,6 +65,7 @@ impl World {
             call_timeout: Duration::from_millis(rng.u64(200..2000)),
             plugin_start: Duration::from_secs(1),
             plugin_unresponsive: Duration::from_secs(1),
+            plugin_idle: Duration::from_millis(rng.u64(1..200)),
             job_grace: Duration::from_millis(rng.u64(50..500)),
             ..Limits::default()
         };
@@ -218,6 +219,7 @@ impl World {
                     }
                     Effect::CutClient(id) => self.cut_client(id),
                     Effect::CloseLink(id) => self.link_closed(id),
+                    Effect::Sleep(id) => self.put_to_sleep(id),
                     Effect::WriteToLink(id) => {
                         let mut bytes = Vec::new();
                         self.router.take_messages(id, &mut bytes);

@@ -44,7 +44,7 @@ export function Plugins(): ReactNode {
                     </td>
                     <td>{generation}</td>
                     <td>{version}</td>
-                    <td>{isolation === "worker" ? pid && `worker ${pid}` : "the host"}</td>
+                    <td>{isolation === "worker" ? (pid ? `worker ${pid}` : state === "active" && "a worker, once it is used") : "the host"}</td>
                     <td className="source">
                       {source}
                       {error && <Problem of={error} />}

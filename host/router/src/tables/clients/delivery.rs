@@ -3,6 +3,7 @@
 //! Events mostly come in runs that differ only in `seq` and payload, and so have the same audience. A run is gathered
 //! until its input has been handled, and each client is then considered once for all of it.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::client::{Client, Writing};
@@ -125,15 +126,15 @@ impl Clients {
     }
 
     /// Gives a client that is catching up one write's worth of `events`, which are all that follow its position.
-    pub fn replay<'a>(&mut self, id: ClientId, events: impl Iterator<Item = (u64, &'a Arc<Event>)>) {
+    pub fn replay<'a>(&mut self, id: ClientId, events: impl Iterator<Item = (u64, Cow<'a, Arc<Event>>)>) {
         let Some(client) = self.by_id.get_mut(&id) else { return };
         for (seq, event) in events {
             if client.backlog() >= CHUNK.min(self.writing.limit) {
                 return;
             }
             client.replaying = Some(seq);
-            if client.wants(event) {
-                Mailing::of_event(event).send_to(client, &mut self.writing);
+            if client.wants(&event) {
+                Mailing::of_event(&event).send_to(client, &mut self.writing);
             }
         }
         client.replaying = None;

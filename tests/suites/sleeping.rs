@@ -1,0 +1,87 @@
+//! Built-in plugins have a worker only while they are in use.
+
+use crate::support::*;
+
+const SOON: &str = "limits.plugin_idle = '100ms'\n";
+
+fn with_built_ins(toml: &str) -> Sandbox {
+    let sandbox = Sandbox::unconfigured();
+    sandbox.write("home/.config/hotplate/config.toml", toml);
+    sandbox
+}
+
+fn info(peer: &mut Peer, name: &str) -> Value {
+    let all = peer.ok("ListPlugins", json!({}));
+    all.as_array().unwrap().iter().find(|plugin| plugin["name"] == name).unwrap().clone()
+}
+
+fn awake(peer: &mut Peer) -> Vec<String> {
+    let all = peer.ok("ListPlugins", json!({}));
+    let awake = all.as_array().unwrap().iter().filter(|plugin| !plugin["pid"].is_null());
+    awake.map(|plugin| text(&plugin["name"])).collect()
+}
+
+fn shell(peer: &mut Peer, script: &str) -> String {
+    peer.run_task(script, json!({ "runner": "shell" })).unwrap()
+}
+
+#[test]
+fn they_are_described_at_once_and_start_at_their_first_call() {
+    let sandbox = Sandbox::unconfigured();
+    let host = sandbox.serve();
+    let mut peer = host.connect();
+    assert_contains(peer.ok("Describe", json!({})).to_string(), "StartNewTask");
+    sandbox.run(&["status"]).succeeded();
+    assert_eq!(awake(&mut peer), [""; 0]);
+    assert_eq!(info(&mut peer, "tasks")["state"], "active");
+    assert_eq!(shell(&mut peer, "echo hi"), "hi\n");
+    assert_eq!(awake(&mut peer), ["process", "tasks"]);
+}
+
+#[test]
+fn an_idle_one_loses_its_worker_and_nothing_else() {
+    let sandbox = with_built_ins(SOON);
+    let host = sandbox.serve();
+    let mut peer = host.connect();
+    // Silent for longer than the limit.
+    assert_eq!(shell(&mut peer, "sleep 0.4; echo first"), "first\n");
+    for turn in ["second", "third"] {
+        wait_until("all are asleep", || awake(&mut peer).is_empty());
+        assert_eq!(peer.next_turn(&format!("echo {turn}")), Ok(format!("{turn}\n")));
+    }
+    assert_eq!(info(&mut peer, "tasks")["generation"], 1);
+    wait_until("no worker or keeper is left", || sandbox.processes() == [host.pid()]);
+}
+
+#[test]
+fn one_that_is_asleep_can_be_reloaded_and_one_that_was_woken_recovers_from_a_crash() {
+    let sandbox = Sandbox::unconfigured();
+    let host = sandbox.serve();
+    let mut peer = host.connect();
+    assert_eq!(peer.ok("ReloadPlugin", json!({ "name": "process" }))["generation"], 2);
+    assert_eq!(peer.ok("GetStatus", json!({}))["draining"], json!([]));
+    let id = peer.start_task("sleep 600", json!({ "runner": "shell" }));
+    signal(info(&mut peer, "tasks")["pid"].as_u64().unwrap() as u32, Signal::KILL);
+    wait_until("it is back", || info(&mut peer, "tasks")["generation"] == 2);
+    assert_contains(peer.ending(&id).unwrap_err(), "stopped unexpectedly");
+}
+
+#[test]
+fn a_bad_setting_of_one_that_is_not_started_still_stops_the_host() {
+    with_built_ins("plugins.terminal.shel = ['sh']").run(&["serve"]).failed_with(&["plugins.terminal.shel"]);
+}
+
+#[test]
+fn one_with_a_secret_from_a_program_stays_up_so_that_it_is_fetched_once() {
+    let sandbox = Sandbox::unconfigured();
+    let count = sandbox.path("asked");
+    let secret = format!("{{ command = ['/bin/sh', '-c', 'echo s3cret | tee -a {}'] }}", count.display());
+    sandbox.write("home/.config/hotplate/config.toml", format!("{SOON}plugins.process.env.KEY = {secret}"));
+    let host = sandbox.serve();
+    let mut peer = host.connect();
+    for _ in 0..2 {
+        assert_eq!(shell(&mut peer, "echo ${#KEY}"), "6\n");
+        wait_until("the others are asleep", || awake(&mut peer) == ["process"]);
+    }
+    assert_eq!(std::fs::read_to_string(count).unwrap(), "s3cret\n");
+}
