@@ -1,15 +1,16 @@
-//! This build's call path beside an earlier one's. They take turns within each round, and at going first.
+//! This build's figures beside an earlier one's. They take turns within each round, and at going first.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde_json::json;
 
-use crate::home::{Home, artifact};
+use crate::home::{Home, own_build};
 use crate::load::{self, text};
 use crate::peers::{Peer, frame_in};
 use crate::samples::{median, rounds, shown, spread};
 use crate::speed::start_and_memory;
+use crate::tasks;
 
 const MEASURES: [&str; 7] = [
     "Round trip, µs",
@@ -41,29 +42,41 @@ fn one_round(peer: Peer, build: &Path) -> Result<[f64; 7]> {
     ])
 }
 
-pub fn measure() -> Result<()> {
+async fn of_tasks(build: &Path) -> Result<[f64; 2]> {
+    Ok([tasks::run_without_a_host(build)?, tasks::tasks_per_second(build).await?])
+}
+
+async fn print_rows<const N: usize>(
+    measures: [&str; N],
+    subject: &str,
+    one_round: impl AsyncFn(&Path) -> Result<[f64; N]>,
+) -> Result<()> {
     let earlier =
         std::env::var_os("BASELINE_BUILD").context("set BASELINE to the revision to compare with")?;
-    let (earlier, own) = (PathBuf::from(earlier), artifact("hotplate")?.with_file_name(""));
-    println!("| Measure | Plugin | Before | After | Median ratio | Range |\n|---|---|---|---|---|---|");
+    let (earlier, own, mut pairs) = (PathBuf::from(earlier), own_build()?, Vec::new());
+    for round in 0..rounds()? {
+        let [first, second] = if round.is_multiple_of(2) { [&earlier, &own] } else { [&own, &earlier] };
+        let (first, second) = (one_round(first).await?, one_round(second).await?);
+        pairs.push(if round.is_multiple_of(2) { (first, second) } else { (second, first) });
+    }
+    for (index, measure) in measures.into_iter().enumerate() {
+        let (before, after): (Vec<_>, Vec<_>) =
+            pairs.iter().map(|(before, after)| (before[index], after[index])).unzip();
+        let ratio = spread(before.iter().zip(&after).map(|(before, after)| after / before).collect());
+        println!(
+            "| {measure} | {subject} | {} | {} | {ratio} |",
+            shown(median(before)),
+            shown(median(after))
+        );
+    }
+    Ok(())
+}
+
+pub async fn measure() -> Result<()> {
+    println!("| Measure | Of | Before | After | Median ratio | Range |\n|---|---|---|---|---|---|");
+    print_rows(["`hotplate run` with no host, ms", "Tasks/s"], "shell tasks", of_tasks).await?;
     for peer in [Peer::Worker, Peer::InProcess] {
-        let pair = |round: usize| -> Result<_> {
-            let [first, second] = if round.is_multiple_of(2) { [&earlier, &own] } else { [&own, &earlier] };
-            let (first, second) = (one_round(peer, first)?, one_round(peer, second)?);
-            Ok(if round.is_multiple_of(2) { (first, second) } else { (second, first) })
-        };
-        let pairs = (0..rounds()?).map(pair).collect::<Result<Vec<_>>>()?;
-        for (index, measure) in MEASURES.into_iter().enumerate() {
-            let (before, after): (Vec<_>, Vec<_>) =
-                pairs.iter().map(|(before, after)| (before[index], after[index])).unzip();
-            let ratio = spread(before.iter().zip(&after).map(|(before, after)| after / before).collect());
-            println!(
-                "| {measure} | {} | {} | {} | {ratio} |",
-                peer.name(),
-                shown(median(before)),
-                shown(median(after))
-            );
-        }
+        print_rows(MEASURES, peer.name(), async |build| one_round(peer, build)).await?;
     }
     println!();
     Ok(())

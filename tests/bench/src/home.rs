@@ -10,6 +10,11 @@ pub fn artifact(name: &str) -> Result<PathBuf> {
     Ok(std::env::current_exe()?.with_file_name(name))
 }
 
+/// Where the build that this benchmark is part of is.
+pub fn own_build() -> Result<PathBuf> {
+    Ok(artifact("hotplate")?.with_file_name(""))
+}
+
 pub struct Home {
     directory: TempDir,
     /// Where the executable and the libraries are.
@@ -17,9 +22,8 @@ pub struct Home {
 }
 
 impl Home {
-    /// For the build that this benchmark is part of.
     pub fn new() -> Result<Self> {
-        Self::with_build(artifact("hotplate")?.with_file_name(""))
+        Self::with_build(own_build()?)
     }
 
     pub fn with_build(build: PathBuf) -> Result<Self> {

@@ -13,10 +13,12 @@ mod samples;
 mod scale;
 mod scripts;
 mod speed;
+mod stage;
+mod tasks;
 
 use anyhow::{Result, bail};
 
-const PARTS: [&str; 7] = ["speed", "scale", "checkpoints", "edit", "scripts", "mcp", "fleet"];
+const PARTS: [&str; 8] = ["speed", "tasks", "scale", "checkpoints", "edit", "scripts", "mcp", "fleet"];
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
@@ -32,13 +34,14 @@ async fn main() -> Result<()> {
     for part in parts {
         match &*part {
             "speed" => speed::measure()?,
+            "tasks" => tasks::measure().await?,
             "scale" => scale::measure().await?,
             "checkpoints" => checkpoints::measure().await?,
             "edit" => edit::measure().await?,
             "scripts" => scripts::measure().await?,
             "mcp" => mcp::measure().await?,
             "fleet" => fleet::measure().await?,
-            "compare" => compare::measure()?,
+            "compare" => compare::measure().await?,
             _ => bail!("there is no benchmark `{part}`; choose from {}, compare", PARTS.join(", ")),
         }
     }

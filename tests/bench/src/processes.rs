@@ -4,8 +4,14 @@ use std::fs;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rustix::process::{Pid, Signal};
+
+pub fn pin(pid: u32, cores: &str) -> Result<()> {
+    let pinned = Command::new("taskset").args(["-a", "-p", "-c", cores, &pid.to_string()]).output();
+    ensure!(pinned.context("cannot run taskset")?.status.success(), "cannot keep {pid} to the cores {cores}");
+    Ok(())
+}
 
 /// Stopped on drop.
 pub struct Running(Child);
@@ -54,6 +60,23 @@ impl Running {
                 .find_map(|line| line.strip_prefix("Pss:")?.split_whitespace().next()?.parse::<f64>().ok())
         };
         pids.into_iter().filter_map(kibibytes).sum::<f64>() * 1024.0 / 1e6
+    }
+
+    /// By the thread of that name, to files and sockets alike.
+    pub fn bytes_written_by(&self, name: &str) -> u64 {
+        let written = |(_, thread): (u32, std::path::PathBuf)| {
+            fs::read_to_string(thread.join("comm")).ok().filter(|own| own.trim_end() == name)?;
+            let counts = fs::read_to_string(thread.join("io")).ok()?;
+            counts.lines().find_map(|line| line.strip_prefix("wchar: ")?.parse::<u64>().ok())
+        };
+        self.threads().into_iter().filter_map(written).sum()
+    }
+
+    /// Keeps its own threads to one set of cores, and its descendants' to another.
+    pub fn pin(&self, own: &str, descendants: &str) -> Result<()> {
+        let mut pids: Vec<u32> = self.threads().into_iter().map(|(pid, _)| pid).collect();
+        pids.dedup();
+        pids.into_iter().try_for_each(|pid| pin(pid, if pid == self.0.id() { own } else { descendants }))
     }
 
     pub fn processor_time(&self) -> Duration {

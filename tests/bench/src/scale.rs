@@ -5,75 +5,31 @@ use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use futures_util::future::try_join_all;
-use hotplate_client::host::Subscribe;
-use hotplate_client::task::{FindTasks, ListTasks, ResumeTask, StartNewTask, TaskStatus};
-use hotplate_client::{Client, Received};
+use hotplate_client::task::{FindTasks, ListTasks, ResumeTask, TaskStatus};
 use serde_json::{Value, json};
 
-use crate::home::Home;
-use crate::load::{Line, PATIENCE, text};
+use crate::load::{Line, text};
 use crate::peers;
-use crate::processes::Running;
 use crate::samples::{median, shown};
+use crate::stage::Stage;
 
 type Figures = Vec<(&'static str, f64)>;
 
 const REPEATS: usize = 5;
 const IDLE_SPELL: Duration = Duration::from_secs(5);
+/// A little longer than limits.plugin_idle.
+const SETTLING: Duration = Duration::from_secs(12);
 
-struct Stage {
-    client: Client,
-    host: Running,
-    home: Home,
-}
-
-impl Stage {
-    async fn new() -> Result<Self> {
-        let home = Home::new()?;
-        ["libhotplate_echo.so", "examples/libshout.so"]
-            .into_iter()
-            .try_for_each(|library| home.install(library))?;
-        Self::start(home).await
-    }
-
-    async fn start(home: Home) -> Result<Self> {
-        let (host, started) = (
-            Running::start(home.hotplate(&["serve"])?.env("HOTPLATE_PLUGINS__TASKS__MAX_OUTPUT", "1 GiB"))?,
-            Instant::now(),
-        );
-        // Not the client's own back-off, whose pauses would be measured too.
-        while !home.socket().exists() && started.elapsed() < PATIENCE {
-            std::thread::sleep(Duration::from_micros(250));
-        }
-        Ok(Self { client: Client::connect_within(home.socket(), PATIENCE).await?, host, home })
-    }
-
-    /// Starts them all at once, and returns their ids once they have completed.
-    async fn run_tasks(&self, count: usize, runner: &str, prompt: &str) -> Result<Vec<String>> {
-        let endings = ["taskCompleted", "taskAborted"].map(String::from).into();
-        let mut endings =
-            self.client.events(Subscribe { events: Some(endings), ..Subscribe::default() }).await?;
-        let configuration = json!({ "runner": runner }).as_object().cloned();
-        let task = StartNewTask {
-            text: prompt.to_owned(),
-            configuration,
-            new_tab: Some(true),
-            ..StartNewTask::default()
-        };
-        // A connection's task commands run one at a time.
-        let start = async |_| {
-            Client::connect(self.home.socket()).await?.call(&task).await.map(|started| started.task_id)
-        };
-        let ids = try_join_all((0..count).map(start)).await?;
-        for _ in 0..count {
-            ensure!(
-                matches!(endings.next().await?, Received::Event(event) if event.name == "taskCompleted"),
-                "a task failed"
-            );
-        }
-        Ok(ids)
-    }
+/// Its memory after `work`, at once and when it has been left alone, and that against what it had before.
+async fn memory_around(stage: &Stage, work: impl Future<Output = Result<Figures>>) -> Result<Figures> {
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    let before = stage.host.memory();
+    let mut figures = work.await?;
+    figures.push(("memory just afterwards, MB", stage.host.memory()));
+    tokio::time::sleep(SETTLING).await;
+    let after = stage.host.memory();
+    figures.extend([("memory 12 s later, MB", after), ("that, to what it had before", after / before)]);
+    Ok(figures)
 }
 
 async fn milliseconds<T>(work: impl Future<Output = Result<T, impl Into<anyhow::Error>>>) -> Result<f64> {
@@ -121,23 +77,25 @@ async fn idle_clients(count: usize) -> Result<Figures> {
 async fn output(megabytes: usize) -> Result<Figures> {
     let stage = Stage::new().await?;
     let script = format!(
-        "yes 'one line of the output of a long build, as wide as they usually are' | head -c {megabytes}000000"
+        "seq -f 'line %.0f of the output of a long build, as wide as they usually are' inf | head -c {megabytes}000000"
     );
-    Ok(vec![
-        ("the task, ms", milliseconds(stage.run_tasks(1, "shell", &script)).await?),
-        ("memory afterwards, MB", stage.host.memory()),
-    ])
+    let work =
+        async { Ok(vec![("the task, ms", milliseconds(stage.run_tasks(1, "shell", &script)).await?)]) };
+    memory_around(&stage, work).await
 }
 
 async fn stored_tasks(count: usize) -> Result<Figures> {
     const AT_ONCE: usize = 100;
     let (mut stage, mut ids) = (Stage::new().await?, Vec::new());
-    while ids.len() < count {
-        let prompt =
-            format!("Fix the login form for customer{}x, and add a test that shows the fault", ids.len());
-        ids.extend(stage.run_tasks(AT_ONCE, "shout", &prompt).await?);
-    }
-    let memory = stage.host.memory();
+    let work = async {
+        while ids.len() < count {
+            let prompt =
+                format!("Fix the login form for customer{}x, and add a test that shows the fault", ids.len());
+            ids.extend(stage.run_tasks(AT_ONCE, "shout", &prompt).await?);
+        }
+        Ok(Vec::new())
+    };
+    let memory = memory_around(&stage, work).await?;
     let (mut starts, mut listings, mut resumes) = (Vec::new(), Vec::new(), Vec::new());
     let seeking = |words: &str| FindTasks { query: Some(words.to_owned()), ..FindTasks::default() };
     let mut searches = [
@@ -168,7 +126,7 @@ async fn stored_tasks(count: usize) -> Result<Figures> {
     let mut figures =
         vec![("start, ms", median(starts)), ("first page of `ListTasks`, ms", median(listings))];
     figures.extend(searches.map(|((name, ..), times)| (name, median(times))));
-    figures.extend([("`ResumeTask`, ms", median(resumes)), ("memory after running them all, MB", memory)]);
+    figures.extend([("`ResumeTask`, ms", median(resumes))].into_iter().chain(memory));
     Ok(figures)
 }
 

@@ -6,29 +6,54 @@ use anyhow::Result;
 
 use crate::load::{self, Line};
 use crate::peers::{Peer, Server};
+use crate::processes::pin;
 use crate::samples::{median, rounds, shown, spread};
 
-const MEASURES: [&str; 5] = ["Round trip, µs", "Calls/s", "Deliveries/s", "Start, ms", "Idle memory, MB"];
+const MEASURES: [&str; 8] = [
+    "Round trip, µs",
+    "on one core",
+    "client apart",
+    "server apart",
+    "Calls/s",
+    "Deliveries/s",
+    "Start, ms",
+    "Idle memory, MB",
+];
+/// The cores of the server and of its workers for those three round trips. The client has core 0.
+const PLACEMENTS: [(&str, &str); 3] = [("0", "0"), ("1", "1"), ("1", "0")];
 /// Which measure of which of ours, against which peer, and the goal.
-const RATIOS: [(usize, Peer, Peer, &str); 7] = [
+const RATIOS: [(usize, Peer, Peer, &str); 12] = [
     (0, Peer::Worker, Peer::Node, "at most 1.0"),
+    (1, Peer::Worker, Peer::Node, "at most 1.0"),
+    (2, Peer::Worker, Peer::Node, "at most 1.0"),
+    (3, Peer::Worker, Peer::Node, "at most 1.0"),
     (0, Peer::InProcess, Peer::Redis, "at most 1.2"),
-    (1, Peer::Worker, Peer::Node, "at least 8"),
-    (1, Peer::InProcess, Peer::Redis, "at least 0.7"),
-    (2, Peer::Worker, Peer::Redis, "at least 1.0"),
-    (3, Peer::Worker, Peer::Node, "at most 0.2"),
-    (4, Peer::Worker, Peer::Node, "at most 0.5"),
+    (4, Peer::Worker, Peer::Redis, "at least 0.5"),
+    (4, Peer::InProcess, Peer::Redis, "at least 0.9"),
+    (5, Peer::Worker, Peer::Redis, "at least 1.0"),
+    (6, Peer::Worker, Peer::Redis, "at most 1.0"),
+    (6, Peer::InProcess, Peer::Redis, "at most 1.0"),
+    (7, Peer::Worker, Peer::Redis, "at most 1.0"),
+    (7, Peer::InProcess, Peer::Redis, "at most 1.0"),
 ];
 
-/// To its first answer in milliseconds, and just after that in megabytes.
+/// To its first answer in milliseconds, and a second later in megabytes.
 pub fn start_and_memory(server: &Server, started: Instant) -> Result<(f64, f64)> {
     Line::open(server, &server.dialect.greet)?.round_trip(&server.dialect.echo)?;
     let start = started.elapsed().as_secs_f64() * 1e3;
-    std::thread::sleep(Duration::from_millis(200));
+    std::thread::sleep(Duration::from_secs(1));
     Ok((start, server.process.memory()))
 }
 
-fn one_round(peer: Peer) -> Result<[f64; 5]> {
+fn placed_round_trip(server: &Server, (own, workers): (&str, &str)) -> Result<f64> {
+    server.process.pin(own, workers)?;
+    let every_core = format!("0-{}", std::thread::available_parallelism()?.get() - 1);
+    pin(std::process::id(), "0")?;
+    let time = load::round_trip(server);
+    pin(std::process::id(), &every_core).and(time)
+}
+
+fn one_round(peer: Peer) -> Result<[f64; 8]> {
     let (server, started) = peer.start()?;
     let (start, memory) = start_and_memory(&server, started)?;
     // A warm-up, which Node's compiler needs.
@@ -36,7 +61,8 @@ fn one_round(peer: Peer) -> Result<[f64; 5]> {
     let (round_trip, calls) = (load::round_trip(&server)?, load::calls_per_second(&server)?);
     let deliveries =
         if server.dialect.announce.is_empty() { f64::NAN } else { load::deliveries_per_second(&server)? };
-    Ok([round_trip, calls, deliveries, start, memory])
+    let [together, client_apart, server_apart] = PLACEMENTS.map(|cores| placed_round_trip(&server, cores));
+    Ok([round_trip, together?, client_apart?, server_apart?, calls, deliveries, start, memory])
 }
 
 pub fn measure() -> Result<()> {
