@@ -50,6 +50,10 @@ impl Command {
         Self(CommandInfo { ordered: true, ..self.0 })
     }
 
+    pub(crate) fn undescribed(self) -> CommandInfo {
+        self.0
+    }
+
     pub(crate) fn describe<Input: JsonSchema, Output: JsonSchema>(self) -> CommandInfo {
         let typed = CommandInfo::of::<Input, Output>(&self.0.name);
         let description = if self.0.description.is_empty() { typed.description } else { self.0.description };

@@ -69,7 +69,7 @@ fn run(
     }
     let watchdog = watchdog_for(&host);
     runtime.block_on(async {
-        let plugin = Plugin::new(&host.hello.name, version, host.hello.config.clone(), watchdog.clone());
+        let plugin = Plugin::new(&host.hello, version, watchdog.clone());
         let (declared, handlers) = match panics::catch(|| setup(plugin)?.finish()) {
             Ok(parts) => parts,
             Err(error) => {

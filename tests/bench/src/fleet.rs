@@ -64,10 +64,10 @@ impl Stage {
 
     async fn add_host(&mut self) -> Result<()> {
         let home = Home::new()?;
-        std::fs::create_dir(home.path("hotplate"))?;
+        std::fs::create_dir_all(home.path("config/hotplate"))?;
         let table =
             format!("plugins.nats = {{ url = '{}', capacity = {CAPACITY}, grants = ['shell'] }}", self.url);
-        std::fs::write(home.path("hotplate/config.toml"), table)?;
+        std::fs::write(home.path("config/hotplate/config.toml"), table)?;
         let host = Running::start(&mut home.hotplate(&["serve"])?)?;
         let client = Client::connect_within(home.socket(), PATIENCE).await?;
         until(async || {

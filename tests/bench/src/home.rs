@@ -51,9 +51,9 @@ impl Home {
     pub fn hotplate(&self, args: &[&str]) -> Result<Command> {
         let mut command = Command::new(self.build.join("hotplate"));
         command.args(args).current_dir(self.directory.path());
-        let places = ["XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME"];
+        let places = ["XDG_DATA_HOME", "XDG_CACHE_HOME"];
         command.envs(places.map(|name| (name, self.directory.path()))).env("HOTPLATE_SOCKET", self.socket());
-        command.env("XDG_RUNTIME_DIR", self.path("run"));
+        command.env("XDG_RUNTIME_DIR", self.path("run")).env("XDG_CONFIG_HOME", self.path("config"));
         Ok(command)
     }
 }

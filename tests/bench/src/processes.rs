@@ -51,15 +51,28 @@ impl Running {
 
     /// Proportional set size, in megabytes.
     pub fn memory(&self) -> f64 {
+        self.megabytes("Pss:")
+    }
+
+    /// The part of that which is not a file's pages, and so cannot be dropped when memory is short.
+    pub fn private_memory(&self) -> f64 {
+        self.megabytes("Pss_Anon:")
+    }
+
+    fn pids(&self) -> Vec<u32> {
         let mut pids: Vec<u32> = self.threads().into_iter().map(|(pid, _)| pid).collect();
         pids.dedup();
+        pids
+    }
+
+    fn megabytes(&self, label: &str) -> f64 {
         let kibibytes = |pid| {
             let summary = fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).ok()?;
             summary
                 .lines()
-                .find_map(|line| line.strip_prefix("Pss:")?.split_whitespace().next()?.parse::<f64>().ok())
+                .find_map(|line| line.strip_prefix(label)?.split_whitespace().next()?.parse::<f64>().ok())
         };
-        pids.into_iter().filter_map(kibibytes).sum::<f64>() * 1024.0 / 1e6
+        self.pids().into_iter().filter_map(kibibytes).sum::<f64>() * 1024.0 / 1e6
     }
 
     /// By the thread of that name, to files and sockets alike.
@@ -74,9 +87,9 @@ impl Running {
 
     /// Keeps its own threads to one set of cores, and its descendants' to another.
     pub fn pin(&self, own: &str, descendants: &str) -> Result<()> {
-        let mut pids: Vec<u32> = self.threads().into_iter().map(|(pid, _)| pid).collect();
-        pids.dedup();
-        pids.into_iter().try_for_each(|pid| pin(pid, if pid == self.0.id() { own } else { descendants }))
+        self.pids()
+            .into_iter()
+            .try_for_each(|pid| pin(pid, if pid == self.0.id() { own } else { descendants }))
     }
 
     pub fn processor_time(&self) -> Duration {

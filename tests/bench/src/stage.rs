@@ -43,14 +43,13 @@ impl Stage {
         ["libhotplate_echo.so", "examples/libshout.so"]
             .into_iter()
             .try_for_each(|library| home.install(library))?;
+        std::fs::create_dir_all(home.path("config/hotplate"))?;
+        std::fs::write(home.path("config/hotplate/config.toml"), "plugins.tasks.max_output = '1 GiB'")?;
         Self::start(home).await
     }
 
     pub async fn start(home: Home) -> Result<Self> {
-        let (host, started) = (
-            Running::start(home.hotplate(&["serve"])?.env("HOTPLATE_PLUGINS__TASKS__MAX_OUTPUT", "1 GiB"))?,
-            Instant::now(),
-        );
+        let (host, started) = (Running::start(&mut home.hotplate(&["serve"])?)?, Instant::now());
         // Not the client's own back-off, whose pauses would be measured too.
         while !home.socket().exists() && started.elapsed() < PATIENCE {
             std::thread::sleep(Duration::from_micros(250));

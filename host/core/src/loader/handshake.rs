@@ -25,6 +25,8 @@ const PATIENCE_WITH_THE_PREPARING: u32 = 30;
 
 pub enum Purpose<'a> {
     Serve(&'a SharedRouter),
+    /// To serve a generation that has been asleep.
+    Wake(&'a SharedRouter),
     /// Whether it would start here.
     Check,
     /// Whether it would start where its secrets can be had, which may not be here.
@@ -48,7 +50,11 @@ pub async fn launch(
 ) -> Result<(Link, Handshake), Error> {
     let Recipe { plugin, source, settings, rejected_settings, .. } = recipe;
     let withhold_secrets = matches!(purpose, Purpose::Inspect);
-    let router = if let Purpose::Serve(router) = purpose { Some(router.clone()) } else { None };
+    let router = if let Purpose::Serve(router) | Purpose::Wake(router) = purpose {
+        Some(router.clone())
+    } else {
+        None
+    };
     let log = PluginLog { plugin: plugin.as_str().into(), router };
     let mut link = start(recipe, &log, isolation).await.map_err(failed)?;
     // A busy machine can hold up any handler for a moment, which only its developer wants to hear of.
@@ -60,6 +66,7 @@ pub async fn launch(
         capabilities: [link::SANDBOX, link::WORDS]
             .into_iter()
             .chain(inline_calls)
+            .chain(matches!(purpose, Purpose::Wake(_)).then_some(link::HAS_SCHEMAS))
             .map(str::to_owned)
             .collect(),
         host_id: identity.id.clone(),

@@ -46,7 +46,9 @@ impl Launcher {
         let starts_asleep = may_sleep && is_first;
         self.links.spawn(async move {
             let place = if starts_asleep { Isolation::InProcess } else { isolation };
-            let launching = launch(router.identity(), Purpose::Serve(&router), &recipe, place);
+            let is_waking = router.read(|router| router.is_waking(generation));
+            let purpose = if is_waking { Purpose::Wake(&router) } else { Purpose::Serve(&router) };
+            let launching = launch(router.identity(), purpose, &recipe, place);
             // A host that is stopping still wakes a plugin for another's last calls.
             let launched = if may_sleep {
                 Some(launching.await)

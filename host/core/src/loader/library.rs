@@ -22,6 +22,7 @@ use crate::lock_file;
 /// A plugin's code: a shared library, or a script with its folder.
 pub struct Library {
     pub plugin: String,
+    /// Of its content. A library's is BLAKE3, since SHA-256 would be a third of a host's start.
     pub hash: [u8; 32],
     /// The file that a worker is given. Removed on drop.
     copy: PathBuf,
@@ -71,6 +72,15 @@ impl Library {
         let hash = copy_script(path, &copy)?;
         let spare = Mutex::new(Spare::Script { original: path.to_owned(), home: home.keep() });
         Ok(Self { plugin: entry.plugin, hash, copy, spare })
+    }
+
+    /// As a bundle's lock file has it. Blocks.
+    pub fn sha256(&self) -> Result<[u8; 32], String> {
+        if self.script_name().is_some() {
+            return Ok(self.hash);
+        }
+        let hashed = File::open(&self.copy).and_then(|copy| lock_file::copy_and_hash(copy, io::sink()));
+        hashed.map_err(|error| error.to_string())
     }
 
     /// The name of a script's file, which tells its language.
@@ -151,7 +161,9 @@ fn copy_and_hash(original: &mut File, scratch_dir: &Path) -> io::Result<(NamedTe
     create_private_dir(scratch_dir)?;
     let mut copy =
         tempfile::Builder::new().prefix("plugin-").suffix(".so").rand_bytes(12).tempfile_in(scratch_dir)?;
-    lock_file::copy_and_hash(original, &mut copy).map(|hash| (copy, hash))
+    io::copy(original, copy.as_file_mut())?;
+    let hash = blake3::Hasher::new().update_reader(copy.reopen()?)?.finalize();
+    Ok((copy, hash.into()))
 }
 
 /// The plugin that the build at `path` holds, or is probably meant to.

@@ -31,6 +31,12 @@ pub(super) struct Tried {
     pub reply: Reply,
 }
 
+async fn wait_for_all(reports: &mut Vec<impl Future<Output = Report>>) {
+    for report in reports.drain(..) {
+        report.await;
+    }
+}
+
 /// Its methods block, so it runs on a thread of its own.
 pub struct Loader {
     pub(super) router: SharedRouter,
@@ -80,9 +86,18 @@ impl Loader {
 
     /// Loads what is there at the start. A bad library is only reported, but bad settings stop the host.
     pub(super) async fn load_all(&mut self) -> Result<(), StartError> {
+        let mut loading = Vec::new();
         for Candidates { plugin, sources } in self.scan() {
             if is_enabled(&self.settings.current, &plugin) {
+                let is_plain = matches!(sources[..], [Source::Builtin(_)])
+                    && !self.settings.current.config.plugins.contains_key(&plugin);
                 let recipes = self.recipes(&plugin, sources);
+                // Built-ins without settings cannot want the same command, so their order does not matter.
+                if is_plain {
+                    loading.push(self.offer(&plugin, &recipes, false));
+                    continue;
+                }
+                wait_for_all(&mut loading).await;
                 let is_script = recipes.first().is_some_and(|recipe| recipe.source.script().is_some());
                 // The one command that a private host is for may be this plugin's.
                 let may_be_late = is_script && !self.router.identity().private;
@@ -93,6 +108,7 @@ impl Loader {
                 }
             }
         }
+        wait_for_all(&mut loading).await;
         self.router.handle(Input::Booted);
         Ok(())
     }

@@ -122,7 +122,7 @@ impl Scanner {
     /// A checked copy of the build at `path`. Blocks. The error completes "cannot load <path>: …".
     pub fn admit(&self, path: &Path) -> Result<Library, String> {
         let library = Library::stage(path, &self.scratch_dir)?;
-        self.lock.iter().try_for_each(|lock| lock.admit(&library.plugin, &library.hash))?;
+        self.lock.iter().try_for_each(|lock| lock.admit(&library.plugin, &library.sha256()?))?;
         Ok(library)
     }
 

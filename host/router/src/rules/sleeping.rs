@@ -38,7 +38,7 @@ impl Router {
         }
     }
 
-    pub(super) fn is_waking(&self, id: GenerationId) -> bool {
+    pub fn is_waking(&self, id: GenerationId) -> bool {
         self.generations.get(id).and_then(Generation::sleep).is_some_and(Sleep::is_waking)
     }
 

@@ -8,7 +8,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use futures_util::future::BoxFuture;
 use hotplate_protocol::decode;
 use hotplate_protocol::host::EventInfo;
-use hotplate_protocol::link::{Attempt, LostJob, Manifest, Ruling, hook_command, locator_command};
+use hotplate_protocol::link::{
+    Attempt, HAS_SCHEMAS, HostHello, LostJob, Manifest, Ruling, hook_command, locator_command,
+};
 use rustc_hash::FxHashMap;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -48,6 +50,8 @@ pub struct Plugin {
     config: Value,
     config_was_read: AtomicBool,
     manifest: Manifest,
+    /// Making them is most of a start.
+    needs_schemas: bool,
     handlers: Handlers,
     states: States,
     changes: Changes,
@@ -55,12 +59,14 @@ pub struct Plugin {
 }
 
 impl Plugin {
-    pub(crate) fn new(name: &str, version: &str, config: Value, watchdog: Arc<Watchdog>) -> Self {
-        let manifest = Manifest { name: name.to_owned(), version: version.to_owned(), ..Manifest::default() };
+    pub(crate) fn new(hello: &HostHello, version: &str, watchdog: Arc<Watchdog>) -> Self {
+        let manifest =
+            Manifest { name: hello.name.clone(), version: version.to_owned(), ..Manifest::default() };
         Self {
-            config,
+            config: hello.config.clone(),
             config_was_read: AtomicBool::new(false),
             manifest,
+            needs_schemas: !hello.capabilities.iter().any(|capability| capability == HAS_SCHEMAS),
             handlers: Handlers::default(),
             states: Vec::new(),
             changes: Changes::default(),
@@ -166,7 +172,9 @@ impl Plugin {
         Output: Serialize + JsonSchema,
         F: Future<Output = Result<Output>> + Send + 'static,
     {
-        let info = command.into().describe::<Input, Output>();
+        let command = command.into();
+        let info =
+            if self.needs_schemas { command.describe::<Input, Output>() } else { command.undescribed() };
         self.answer(info.name.clone(), format!("the command `{}`", info.name), handler);
         self.manifest.commands.push(info);
         self
@@ -226,14 +234,20 @@ impl Plugin {
     }
 
     /// Declares an event, which reaches the connections that subscribe to it.
-    pub fn event<Payload: JsonSchema>(mut self, name: &str) -> Self {
-        self.manifest.events.push(EventInfo::of::<Payload>(name, false));
-        self
+    pub fn event<Payload: JsonSchema>(self, name: &str) -> Self {
+        self.declare::<Payload>(name, false)
     }
 
     /// Declares an event that also reaches connections that have not subscribed.
-    pub fn default_event<Payload: JsonSchema>(mut self, name: &str) -> Self {
-        self.manifest.events.push(EventInfo::of::<Payload>(name, true));
+    pub fn default_event<Payload: JsonSchema>(self, name: &str) -> Self {
+        self.declare::<Payload>(name, true)
+    }
+
+    fn declare<Payload: JsonSchema>(mut self, name: &str, default: bool) -> Self {
+        self.manifest.events.push(match self.needs_schemas {
+            true => EventInfo::of::<Payload>(name, default),
+            false => EventInfo { name: name.to_owned(), default, ..EventInfo::default() },
+        });
         self
     }
 
