@@ -35,7 +35,14 @@ function assertKeyIsNowhere(sandbox, ...clients) {
   const files = fs.readdirSync(data, { recursive: true, withFileTypes: true }).filter((entry) => entry.isFile());
   assert.ok(files.some((file) => file.name === "store.sqlite"));
   for (const file of files) assert.ok(!fs.readFileSync(`${file.parentPath}/${file.name}`).includes(KEY), file.name);
-  const commandLines = processesIn(sandbox).map((pid) => fs.readFileSync(`/proc/${pid}/cmdline`, "utf8"));
+  const commandLines = processesIn(sandbox).map((pid) => {
+    try {
+      return fs.readFileSync(`/proc/${pid}/cmdline`, "utf8");
+    } catch (error) {
+      // An idle worker or keeper may have gone since the listing.
+      if (!["ENOENT", "ESRCH"].includes(error.code)) throw error;
+    }
+  });
   assert.ok(!JSON.stringify([sandbox.log, commandLines, clients.map((client) => client.events)]).includes(KEY));
 }
 

@@ -293,6 +293,9 @@ fn a_file_is_no_longer_recorded_once_it_is_ignored() {
     let id = stage.run("echo 2 >> db");
     assert_eq!(stage.undo(&id)["leftOut"], json!([{ "path": "db", "reason": "ignored" }]));
     assert_eq!(stage.read("db"), "1\n2\n");
+    let hiding = stage.run("rm notes; echo notes >> .gitignore");
+    stage.undo(&hiding);
+    assert_eq!(stage.read("notes"), LINES);
 }
 
 #[test]

@@ -43,6 +43,7 @@ pub async fn record(context: Context, Moment { task_id, turn, is_end }: Moment) 
             history.save(&context, &task_id).await?;
         }
         std::fs::write(vault.git_file("info/exclude"), excludes::of(&context).await?)?;
+        snapshot::forget_ignored(&vault).await;
     }
     let commit = snapshot::take(&context, &vault).await?.commit;
     vault.keep(&task_id, &commit).await?;

@@ -71,6 +71,15 @@ impl Sorted {
     }
 }
 
+/// Stops recording the files that have become ignored. Only before a turn: one that hides a file can still be undone.
+pub async fn forget_ignored(vault: &Vault) {
+    let listing = vault.git.bytes(&["ls-files", "-z", "--cached", "--exclude-standard", "--ignored"]).await;
+    if listing.is_ok_and(|ignored| !ignored.is_empty()) {
+        // Without it, the next checkpoint starts from an empty index.
+        let _ = fs::remove_file(vault.path.join(MODES_FILE));
+    }
+}
+
 pub async fn take(context: &Context, vault: &Vault) -> Result<Checkpoint> {
     let git = &vault.git;
     let listing = async || {
@@ -79,13 +88,12 @@ pub async fn take(context: &Context, vault: &Vault) -> Result<Checkpoint> {
             git.bytes(&["diff-files", "-z", "--name-only"]),
             git.bytes(&["ls-files", "-z", "--others", "--exclude-standard"]),
             git.bytes(&["ls-files", "-z", "--others", "--exclude-standard", "--ignored", "--directory"]),
-            git.bytes(&["ls-files", "-z", "--cached", "--exclude-standard", "--ignored"]),
         )
     };
     let modes_file = vault.path.join(MODES_FILE);
     let known = fs::read(&modes_file).ok().and_then(|modes| serde_json::from_slice(&modes).ok());
     let recent_file = vault.path.join(RECENT_FILE);
-    let (modes, recent, (touched, new, ignored, newly_ignored)) = match (known, listing().await) {
+    let (modes, recent, (touched, new, ignored)) = match (known, listing().await) {
         (Some(modes), Ok(listed)) => (modes, fs::read(&recent_file).unwrap_or_default(), listed),
         // The index and the modes only save work, so if either is damaged both are made again.
         _ => {
@@ -96,15 +104,7 @@ pub async fn take(context: &Context, vault: &Vault) -> Result<Checkpoint> {
     let (top, &LargestFile(largest), usual) = (vault.directory.clone(), context.state()?, usual_mode(vault)?);
     let sorting = move || {
         let mut sorted = Sorted { notes: Notes { modes, ..Notes::default() }, ..Sorted::default() };
-        let mut paths =
-            BTreeSet::from_iter([&touched, &new, &recent].into_iter().flat_map(|list| fields(list)));
-        for path in fields(&newly_ignored) {
-            paths.remove(path);
-            sorted.notes.modes.remove(&spelt(path));
-            sorted.notes.left_out.insert(spelt(path), Omission::Ignored);
-            sorted.to_remove.push(path.to_vec());
-        }
-        for path in paths {
+        for path in BTreeSet::from_iter([&touched, &new, &recent].into_iter().flat_map(|list| fields(list))) {
             match path.ends_with(b"/") {
                 true => drop(sorted.notes.left_out.insert(spelt(path), Omission::Repository)),
                 false => sorted.take(&top, path, largest, usual),

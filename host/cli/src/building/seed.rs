@@ -45,6 +45,10 @@ impl Seed {
     /// Call it before the new plugin's files are written: cargo then finds them all newer than the build.
     pub fn plant_in(plugin: &Path) -> Option<Self> {
         let donor = donor()?;
+        crate::output::note(format_args!(
+            "copying what has been built for {}, to save compiling it again",
+            donor.display()
+        ));
         for profile in PROFILES {
             if copy_build(&donor.join(profile), &plugin.join(profile)).is_err() {
                 let _ = fs::remove_dir_all(plugin.join(profile));
@@ -78,14 +82,15 @@ fn copy_build(from: &Path, to: &Path) -> io::Result<()> {
     let is_wanted = |entry: &walkdir::DirEntry| {
         entry.depth() != 1 || (entry.file_type().is_dir() && entry.file_name() != "incremental")
     };
-    for entry in WalkDir::new(from).into_iter().filter_entry(is_wanted) {
+    fs::create_dir_all(to)?;
+    for entry in WalkDir::new(from).min_depth(1).into_iter().filter_entry(is_wanted) {
         let entry = entry?;
         let (original, copy) =
             (entry.path(), to.join(entry.path().strip_prefix(from).unwrap_or(entry.path())));
         // No hard links, through which a task that is confined to one plugin could write in the other.
-        if original.is_dir() {
-            fs::create_dir_all(copy)?;
-        } else {
+        if entry.file_type().is_dir() {
+            fs::create_dir(copy)?;
+        } else if entry.file_type().is_file() {
             fs::copy(original, &copy)?;
             copy_time(original, &copy)?;
         }

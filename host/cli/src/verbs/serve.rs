@@ -77,7 +77,7 @@ pub async fn serve(global: &Global, serve: Serve) -> Result<()> {
     if let Err(error) = sd_notify::notify(&[NotifyState::Ready]) {
         tracing::warn!("cannot tell the service manager that the host is ready: {error}");
     }
-    if in_background {
+    if in_background || private {
         rustix::stdio::dup2_stdout(File::create("/dev/null")?)?;
     }
     let owner_has_gone = async { tokio::io::copy(&mut tokio::io::stdin(), &mut tokio::io::sink()).await };

@@ -40,8 +40,11 @@ impl Launcher {
             (_, Some(table)) if is_first => table.isolation,
             _ => Isolation::Worker,
         };
-        let may_sleep =
-            isolation == Isolation::Worker && recipe.works_on_request && !recipe.may_fetch_secrets();
+        // Elsewhere a later worker could be another release's, since an upgrade replaces the executable.
+        let may_sleep = cfg!(target_os = "linux")
+            && isolation == Isolation::Worker
+            && recipe.works_on_request
+            && !recipe.may_fetch_secrets();
         // A built-in's setup has no side effects, so here it can check its settings and say what it is with no worker.
         let starts_asleep = may_sleep && is_first;
         self.links.spawn(async move {

@@ -10,7 +10,7 @@ use rusqlite::{Connection, OpenFlags};
 
 use super::format::{self, OpenError};
 
-/// The copy appears at `destination` whole, or not at all.
+/// The store appears at `destination` only once the copy is whole.
 pub fn back_up(data_dir: &Path, destination: &Path) -> Result<(), String> {
     copy_data(data_dir, destination)
         .map_err(|error| format!("cannot copy {} to {}: {error}", data_dir.display(), destination.display()))
@@ -48,8 +48,11 @@ fn copy_data(data_dir: &Path, destination: &Path) -> Result<(), OpenError> {
         // A running host's own files are of no use to another.
         if name != "hosts" && !name.to_string_lossy().starts_with(format::FILE) {
             // Part of the data may have been moved to another disk, with a link left behind.
-            let real = path.canonicalize().ok().filter(|real| !destination.starts_with(real));
-            copy_named(&real.unwrap_or(path), &staged.path().join(name))?;
+            let real = path.canonicalize().unwrap_or(path);
+            if destination.starts_with(&real) {
+                return Err("the copy cannot lie inside what it copies".into());
+            }
+            copy_named(&real, &staged.path().join(name))?;
         }
     }
     File::open(staged.path())?.sync_all()?;

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use hotplate_protocol::checkpoint::{Moment, RECORD};
+use hotplate_protocol::task::TaskStatus;
 use hotplate_sdk::prelude::*;
 
 use super::Stored;
@@ -10,6 +11,8 @@ use super::Stored;
 /// Roo Code's.
 const USUAL_SECONDS: f64 = 15.0;
 const MOST_SECONDS: f64 = 600.0;
+/// The turn's end must still be stored within limits.shutdown.
+const WHILE_STOPPING: Duration = Duration::from_secs(2);
 
 impl Stored {
     /// `None` if the task's settings leave it to the runner.
@@ -53,7 +56,10 @@ impl Stored {
     /// Before a turn's end is told, so that what its user does next is not taken for the turn's work.
     pub(super) async fn record_end(&mut self) {
         let Some(context) = self.recorded_as.take_if(|_| !self.life.record.turn_open) else { return };
-        if let Err(error) = self.recording(context, true).await {
+        let patience =
+            if self.life.record.status == TaskStatus::Interrupted { WHILE_STOPPING } else { Duration::MAX };
+        let recorded = tokio::time::timeout(patience, self.recording(context, true)).await;
+        if let Err(error) = recorded.unwrap_or_else(|_| Err(Error::failed("the host is stopping"))) {
             warn!(task = self.life.record.id, "the end of its turn will be recorded late: {error}");
         }
     }
