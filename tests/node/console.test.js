@@ -1,52 +1,15 @@
-// The web console, built and opened as a user would, in a real browser.
+// The web console, opened as a user would, in a real browser.
 
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import fs from "node:fs";
 import http from "node:http";
-import readline from "node:readline";
 import test from "node:test";
 
-import { GREETING, MENDED, agentSettings, launchBrowser, makeRepository, screenshot, shows } from "./browser.js";
-import { Sandbox, artifacts, executable } from "./harness.js";
+import { GREETING, MENDED, agentSettings, makeRepository, screenshot, shows } from "./browser.js";
+import { ALL, addressOf, serveConsole, visit } from "./console.js";
+import { Sandbox, artifacts } from "./harness.js";
 import { TOKEN, until } from "./network.js";
-
-const ALL = ["tasks", "process", "acp", "catalog", "worktrees", "terminal", "echo"];
-
-const cache = fs.mkdtempSync("/tmp/hp");
-test.after(() => fs.rmSync(cache, { recursive: true }));
-// With the user's own environment, in which npm finds its registry.
-const build = (...args) => execFileSync(executable, args, { cwd: cache, env: { ...process.env, XDG_CACHE_HOME: cache }, stdio: "pipe" });
-const files = process.env.CONSOLE_FILES ? ["--files", process.env.CONSOLE_FILES] : [];
-if (files.length === 0) build("console", "--build");
-
-async function addressOf(server) {
-  return (await once(readline.createInterface(server.stdout), "line"))[0];
-}
-
-const serveConsole = (sandbox, args = ["--no-open"], env = {}) => sandbox.hotplate(["console", ...files, ...args], { XDG_CACHE_HOME: cache, ...env });
-
-/** The test fails if the page throws, breaks its policy, or asks any other server for anything. */
-async function visit(sandbox, url) {
-  const page = await (await launchBrowser(sandbox)).newPage({ viewport: { width: 1200, height: 720 } });
-  const trouble = [];
-  page.setDefaultTimeout(60_000);
-  page.on("pageerror", (error) => trouble.push(error.stack));
-  page.on("console", (message) => message.type() === "error" && !/WebSocket connection/.test(message.text()) && trouble.push(message.text()));
-  page.on("request", (request) => /^(file:|data:|http:\/\/127\.0\.0\.1:)/.test(request.url()) || trouble.push(request.url()));
-  sandbox.defer(() => assert.deepEqual(trouble, []));
-  await page.goto(url);
-  const press = (name) => page.getByRole("button", { name, exact: true }).click();
-  const startTask = async (prompt, { runner = "", worktree = false } = {}) => {
-    await press("Tasks");
-    await page.getByLabel("Prompt").fill(prompt);
-    await page.getByLabel("Runner").selectOption(runner);
-    if (worktree) await page.getByLabel("git worktree").check();
-    await press("Start");
-  };
-  return { page, press, startTask, status: page.getByLabel("Task status"), transcript: page.getByLabel("Transcript") };
-}
 
 test("start, approve, diff, apply, a refused conflict, a terminal and a live reload", async (t) => {
   const sandbox = new Sandbox(t, ALL, agentSettings());
@@ -251,22 +214,6 @@ test("it works against a host on the network, as that token", async (t) => {
   const { page, press } = await visit(sandbox, await addressOf(serveConsole(sandbox, ["--no-open", "--connect", urls.tcp], { HOTPLATE_TOKEN: token })));
   await press("Terminals");
   await shows(page.getByRole("alert"), "needs the grant terminal");
-});
-
-test("a build without it says how to get it, and a bundle carries it", async (t) => {
-  const sandbox = new Sandbox(t, []);
-  assert.equal(await sandbox.hotplate(["console"]).exited, 1);
-  assert.match(sandbox.log, /`hotplate console --build`/);
-
-  sandbox.write("profile.toml", 'name = "b"\nversion = "1"\nplugins = []\nconsole = true');
-  build("bundle", sandbox.path("profile.toml"), "--out", sandbox.root);
-  const server = sandbox.hotplate(["console", "--no-open"], {}, sandbox.path("b-1/bin/hotplate"));
-  const { page, press } = await visit(sandbox, await addressOf(server));
-  await press("Plugins");
-  await shows(page, "No plugins");
-  server.kill("SIGINT");
-  await server.exited;
-  assert.ok(!fs.existsSync(sandbox.socket), "the host that it started has stopped");
 });
 
 test("a script without a schema has a form, which takes plain text", async (t) => {

@@ -1,0 +1,42 @@
+// Opens the web console in a real browser. `tests/run console` builds its files first.
+
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import path from "node:path";
+import readline from "node:readline";
+
+import { launchBrowser } from "./browser.js";
+import { root } from "./harness.js";
+
+export const ALL = ["tasks", "process", "acp", "catalog", "worktrees", "terminal", "echo"];
+
+const files = process.env.CONSOLE_FILES ?? path.join(root, "host/ui/console/dist");
+
+export async function addressOf(server) {
+  return (await once(readline.createInterface(server.stdout), "line"))[0];
+}
+
+export function serveConsole(sandbox, args = ["--no-open"], env = {}) {
+  return sandbox.hotplate(["console", "--files", files, ...args], env);
+}
+
+/** The test fails if the page throws, breaks its policy, or asks any other server for anything. */
+export async function visit(sandbox, url) {
+  const page = await (await launchBrowser(sandbox)).newPage({ viewport: { width: 1200, height: 720 } });
+  const trouble = [];
+  page.setDefaultTimeout(60_000);
+  page.on("pageerror", (error) => trouble.push(error.stack));
+  page.on("console", (message) => message.type() === "error" && !/WebSocket connection/.test(message.text()) && trouble.push(message.text()));
+  page.on("request", (request) => /^(file:|data:|http:\/\/127\.0\.0\.1:)/.test(request.url()) || trouble.push(request.url()));
+  sandbox.defer(() => assert.deepEqual(trouble, []));
+  await page.goto(url);
+  const press = (name) => page.getByRole("button", { name, exact: true }).click();
+  const startTask = async (prompt, { runner = "", worktree = false } = {}) => {
+    await press("Tasks");
+    await page.getByLabel("Prompt").fill(prompt);
+    await page.getByLabel("Runner").selectOption(runner);
+    if (worktree) await page.getByLabel("git worktree").check();
+    await press("Start");
+  };
+  return { page, press, startTask, status: page.getByLabel("Task status"), transcript: page.getByLabel("Transcript") };
+}
