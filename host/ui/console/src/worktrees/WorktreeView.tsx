@@ -2,11 +2,11 @@ import { HotplateError } from "hotplate-client";
 import { useState, type ReactNode } from "react";
 
 import type { Worktree } from "../../../shared/types.js";
+import { Patch } from "../code/Patch.js";
 import { useAction, useHappenings, useQuery, useSession } from "../hooks.js";
 import { Loaded, Problem } from "../parts.js";
 import { navigate } from "../route.js";
 import { openTerminal } from "../terminals/Terminals.js";
-import { Patch } from "./Patch.js";
 
 export function WorktreeView({
   worktree: { name, path, branch, base, repository },
@@ -81,7 +81,9 @@ export function WorktreeView({
         </p>
       )}
       <div className="scroller">
-        <Loaded query={query}>{(diff) => <Patch diff={diff} />}</Loaded>
+        <Loaded query={query}>
+          {(diff) => <Patch diff={diff} whenEmpty="Committed, staged, unstaged and new files would show here." />}
+        </Loaded>
       </div>
     </>
   );

@@ -3,8 +3,10 @@ import { Decoration, Diff, Hunk, parseDiff } from "react-diff-view";
 
 import type { Output } from "../../../shared/types.js";
 import { Contained, Empty } from "../parts.js";
+import { languageOf } from "./grammars.js";
+import { tokensOf } from "./tokens.js";
 
-type WorktreeDiff = Output<"DiffWorktree">;
+type Changes = Pick<Output<"DiffWorktree">, "files" | "patch" | "truncated">;
 
 /** Files are folded once this many lines are showing. */
 const MOST_OPEN_LINES = 3000;
@@ -15,14 +17,15 @@ function byFile(patch: string): string[][] {
   return [...Map.groupBy(parts, (part) => part.slice(0, part.indexOf("\n"))).values()];
 }
 
-export function Patch({ diff: { files, patch, truncated } }: { diff: WorktreeDiff }): ReactNode {
+/** `whenEmpty` says what would have been shown. */
+export function Patch({ diff, whenEmpty }: { diff: Changes; whenEmpty?: string }): ReactNode {
+  const { files, patch, truncated } = diff;
   const parts = useMemo(() => byFile(patch), [patch]);
-  if (files.length === 0)
-    return <Empty title="No changes">Committed, staged, unstaged and new files would show here.</Empty>;
+  if (files.length === 0) return <Empty title="No changes">{whenEmpty}</Empty>;
   let room = MOST_OPEN_LINES;
   return (
     <>
-      {truncated && <p className="problem">The patch is too long to show whole. Applying it still takes every file.</p>}
+      {truncated && <p className="problem">The patch is too long to show whole. Every file is still listed.</p>}
       {files.map((file, at) => {
         const lines = (file.additions ?? 0) + (file.deletions ?? 0);
         const fits = lines <= room;
@@ -33,7 +36,7 @@ export function Patch({ diff: { files, patch, truncated } }: { diff: WorktreeDif
   );
 }
 
-function File(props: { file: WorktreeDiff["files"][number]; parts?: string[]; startsOpen: boolean }): ReactNode {
+function File(props: { file: Changes["files"][number]; parts?: string[]; startsOpen: boolean }): ReactNode {
   const { path, from, status, additions, deletions } = props.file;
   const [isOpen, setIsOpen] = useState(props.startsOpen);
   return (
@@ -48,14 +51,17 @@ function File(props: { file: WorktreeDiff["files"][number]; parts?: string[]; st
       </summary>
       <Contained>
         {isOpen &&
-          (props.parts?.map((part, at) => <Hunks key={at} part={part} />) ?? <p className="hint">Not in the patch.</p>)}
+          (props.parts?.map((part, at) => <Hunks key={at} part={part} language={languageOf(path)} />) ?? (
+            <p className="hint">Not in the patch.</p>
+          ))}
       </Contained>
     </details>
   );
 }
 
-function Hunks({ part }: { part: string }): ReactNode {
+function Hunks({ part, language }: { part: string; language: string }): ReactNode {
   const [parsed] = useMemo(() => parseDiff(part), [part]);
+  const tokens = useMemo(() => parsed && tokensOf(part, parsed.hunks, language), [part, parsed, language]);
   const modes = /^old mode (\d+)\nnew mode (\d+)/m.exec(part);
   const remark = modes
     ? `Its mode changes from ${modes[1]} to ${modes[2]}.`
@@ -64,7 +70,7 @@ function Hunks({ part }: { part: string }): ReactNode {
   return (
     <>
       {remark && <p className="hint">{remark}</p>}
-      <Diff viewType="unified" diffType={parsed.type} hunks={parsed.hunks}>
+      <Diff viewType="unified" diffType={parsed.type} hunks={parsed.hunks} tokens={tokens}>
         {(hunks) =>
           hunks.map((hunk) => (
             <Fragment key={hunk.content}>
