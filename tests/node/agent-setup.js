@@ -22,7 +22,7 @@ function permissive() {
   return { permission, agent: { build: { permission } }, ...(IS_OPENCODE_2 && { permissions, agents: { build: { permissions } } }) };
 }
 
-function offlineEnvironment() {
+export function offlineEnvironment() {
   const prefix = AGENT.toUpperCase();
   const features = "AUTOUPDATE MODELS_FETCH DEFAULT_PLUGINS LSP_DOWNLOAD SHARE CLAUDE_CODE EXTERNAL_SKILLS SESSION_INGEST PRESENCE CODEBASE_INDEXING";
   return {
