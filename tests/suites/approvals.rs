@@ -126,6 +126,7 @@ fn an_ask_that_the_agent_gives_up_on_is_withdrawn() {
     peer.event("taskActive");
     assert_eq!(peer.ending(&id), Ok("ok".into()));
     assert_contains(sandbox.last_prompt(), "`denied` is on the list");
+    assert_contains(sandbox.run(&["task", "show", &id]).succeeded(), "(the agent withdrew it)\ncd ");
 }
 
 /// "waits", or the agent's verdict.
@@ -248,6 +249,7 @@ fn at_a_terminal_run_shows_the_diff_or_command_and_asks() {
     assert_contains(terminal.until("Allow it?"), "[reject_once]");
     host.connect().ok("PressPrimaryButton", json!(null));
     terminal.until("(no longer waiting)");
+    terminal.until("approved: run: third");
     terminal.until("completed");
     assert!(run.wait().unwrap().success());
     assert_contains(sandbox.last_prompt(), "and said: too risky");

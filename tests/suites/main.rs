@@ -37,6 +37,7 @@ mod limits;
 mod listeners;
 mod loading;
 mod mcp_servers;
+mod outcomes;
 mod questions;
 mod recovery;
 mod releases;

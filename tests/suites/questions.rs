@@ -23,6 +23,7 @@ fn a_question_waits_until_a_message_answers_it_and_is_never_approved_automatical
     let task = peer.result(waiting);
     assert_eq!([&task["status"], &task["result"]], ["completed", "[8080]"]);
     assert_eq!(peer.said(&id, "user_feedback"), ["8080"]);
+    assert_contains(sandbox.run(&["task", "export", &id]).succeeded(), "**Question, answered:** Which port?");
     assert_contains(peer.fails("AskQuestion", question(), "forbidden"), "only a task's agent");
 }
 

@@ -54,8 +54,8 @@ pub fn check_agent(caller: &Caller, order: &Order, record: &Record) -> Result<()
 /// Whatever a caller tells an agent can steer it for the rest of the task, also in the turns of others.
 pub fn note_influence(caller: &Caller, order: &Order, record: &mut Record) {
     let has_a_say = match order {
-        Order::Send(_) | Order::Answer { text: Some(_), .. } => true,
-        Order::Resume { prompt, choices } => {
+        Order::Send(_) | Order::Queue(_) | Order::Answer { text: Some(_), .. } => true,
+        Order::Resume { prompt, choices, .. } => {
             prompt.is_some() || choices.runner.is_some() || !choices.given.is_empty()
         }
         _ => false,

@@ -3,9 +3,7 @@
 use std::borrow::Cow;
 use std::marker::PhantomData;
 
-use hotplate_protocol::task::{
-    CancelTask, CloseTask, DeleteQueuedMessage, DeleteTask, GetTask, ResumeTask, WaitTask,
-};
+use hotplate_protocol::task::{CancelTask, CloseTask, DeleteQueuedMessage, DeleteTask, GetTask, WaitTask};
 use hotplate_sdk::prelude::schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::value::{MapAccessDeserializer, MapDeserializer};
 use serde::de::{Deserialize, DeserializeOwned, Deserializer, Error, MapAccess, Visitor};
@@ -15,7 +13,6 @@ pub trait Bare: DeserializeOwned + JsonSchema {
     const FIELD: &'static str = "taskId";
 }
 
-impl Bare for ResumeTask {}
 impl Bare for CancelTask {}
 impl Bare for CloseTask {}
 impl Bare for GetTask {}

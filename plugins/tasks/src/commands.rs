@@ -32,7 +32,8 @@ pub async fn enter_working_directory(context: Context, task: &StartNewTask) -> R
     let Some(directory) = setting(task.configuration.as_ref(), "workingDirectory")? else {
         return Ok(context);
     };
-    context.enter(&directory).await.map_err(|error| match error.code() {
+    let directory = hotplate_protocol::from_home(directory.as_ref());
+    context.enter(&directory.to_string_lossy()).await.map_err(|error| match error.code() {
         ErrorCode::InvalidData => Error::invalid("configuration.workingDirectory", error),
         _ => error,
     })
@@ -96,22 +97,50 @@ async fn replace_own_task(context: &Context) -> Result<()> {
     Ok(())
 }
 
-pub async fn resume(context: Context, OrBare(task): OrBare<ResumeTask>) -> Result<TaskRef> {
-    let mut choices = Choices::read(&context, task.configuration.as_ref())?;
-    access::check_settings(context.caller(), &mut choices.given)?;
-    order(&context, task.task_id, Order::Resume { prompt: prompt(task.text, None).ok(), choices }).await
+// `ResumeTask` and `SendMessage` can gain no field, since released programs spell them out.
+
+/// Reopens a task, and continues it at once when given text. A bare task id is also accepted.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(rename = "ResumeTask")]
+pub struct Resume {
+    pub task_id: Option<String>,
+    text: Option<String>,
+    /// Laid over the task's own.
+    configuration: Option<Configuration>,
+    /// Continues it even without text, if messages are queued.
+    run_queued: bool,
 }
 
-pub async fn send(context: Context, message: SendMessage) -> Result<TaskRef> {
+impl Bare for Resume {}
+
+/// Starts a task's next turn, or queues the message while one is running.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(rename = "SendMessage")]
+pub struct Sending {
+    pub task_id: Option<String>,
+    text: Option<String>,
+    images: Option<Vec<String>>,
+    /// Also queues it while an ask is waiting. Otherwise it rejects that ask, or answers its question.
+    queue: bool,
+}
+
+pub async fn resume(context: Context, OrBare(task): OrBare<Resume>) -> Result<TaskRef> {
+    let mut choices = Choices::read(&context, task.configuration.as_ref())?;
+    access::check_settings(context.caller(), &mut choices.given)?;
+    let (prompt, run_queued) = (prompt(task.text, None).ok(), task.run_queued);
+    order(&context, task.task_id, Order::Resume { prompt, choices, run_queued }).await
+}
+
+pub async fn send(context: Context, message: Sending) -> Result<TaskRef> {
     let prompt = prompt(message.text, message.images)?;
     let named = message.task_id.filter(|id| !id.is_empty());
-    match order(
-        &context,
-        current::or_waiting_subtask(&context, named.clone()).await?,
-        Order::Send(prompt.clone()),
-    )
-    .await
-    {
+    let (task, how) = match message.queue {
+        true => (named.clone(), Order::Queue(prompt.clone())),
+        false => (current::or_waiting_subtask(&context, named.clone()).await?, Order::Send(prompt.clone())),
+    };
+    match order(&context, task, how).await {
         Err(error) if error.code() == ErrorCode::NotFound && named.is_none() => {
             start(
                 context,

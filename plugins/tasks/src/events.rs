@@ -1,7 +1,7 @@
 //! The events that this plugin publishes.
 
-pub use hotplate_protocol::task::{CLOSED, MESSAGE, STATUS_CHANGED};
-use hotplate_protocol::task::{MessageEvent, QueuedMessage, TaskStatus, TokenUsage, ToolUsage};
+pub use hotplate_protocol::task::{ASK_SETTLED, CLOSED, MESSAGE, STATUS_CHANGED};
+use hotplate_protocol::task::{AskOutcome, MessageEvent, QueuedMessage, TaskStatus, TokenUsage, ToolUsage};
 pub use hotplate_runner::RELEASED;
 use hotplate_sdk::prelude::*;
 
@@ -67,5 +67,6 @@ pub fn declare(plugin: Plugin) -> Plugin {
         .event::<(String,)>(CLOSED)
         .event::<(String, String)>(FAILED)
         .event::<(String, TaskStatus)>(STATUS_CHANGED)
+        .event::<(String, u64, AskOutcome)>(ASK_SETTLED)
         .event::<(String,)>(DELETED)
 }

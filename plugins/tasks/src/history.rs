@@ -1,6 +1,6 @@
 //! A task's earlier turns as text, for an agent that has not seen them.
 
-use hotplate_protocol::task::{Message, MessageKind, NOTICE};
+use hotplate_protocol::task::{AskOutcome, Message, MessageKind, NOTICE};
 use hotplate_sdk::Scan;
 use hotplate_sdk::prelude::*;
 
@@ -61,7 +61,14 @@ fn line_for(message: &Message) -> Option<String> {
             _ => return None,
         },
     };
-    Some(labelled(label, &message.text, longest))
+    // Otherwise an agent takes a request for something that was done.
+    let label = match message.outcome {
+        None | Some(AskOutcome::Answered) => label.to_owned(),
+        Some(AskOutcome::Approved) => format!("{label} (approved)"),
+        Some(AskOutcome::Rejected) => format!("{label} (rejected)"),
+        Some(_) => format!("{label} (never answered)"),
+    };
+    Some(labelled(&label, &message.text, longest))
 }
 
 fn labelled(label: &str, text: &str, longest: usize) -> String {

@@ -7,14 +7,14 @@ use hotplate_sdk::prelude::*;
 use serde::de::DeserializeOwned;
 
 use crate::bare::OrBare;
-use crate::commands::{Press, enter_working_directory};
+use crate::commands::{Press, Resume, Sending, enter_working_directory};
 use crate::{access, current};
 
 /// Each reads its data as the command does, so that no way of writing it gets past a hook.
 pub fn declare(plugin: Plugin) -> Plugin {
     let plugin = plugin.locate("StartNewTask", new_task);
-    let plugin = by_task(plugin, "ResumeTask", |OrBare::<ResumeTask>(data)| data.task_id);
-    let plugin = by_task(plugin, "SendMessage", |data: SendMessage| data.task_id);
+    let plugin = by_task(plugin, "ResumeTask", |OrBare::<Resume>(data)| data.task_id);
+    let plugin = by_task(plugin, "SendMessage", |data: Sending| data.task_id);
     let plugin = by_task(plugin, "CancelTask", |OrBare::<CancelTask>(data)| data.task_id);
     let plugin = by_task(plugin, "CloseTask", |OrBare::<CloseTask>(data)| data.task_id);
     let plugin = by_task(plugin, "DeleteQueuedMessage", |OrBare::<DeleteQueuedMessage>(data)| data.task_id);

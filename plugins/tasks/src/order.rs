@@ -43,6 +43,8 @@ pub enum Order {
     Resume {
         prompt: Option<Prompt>,
         choices: Choices,
+        #[serde(default)]
+        run_queued: bool,
     },
     Answer {
         ts: Option<u64>,
@@ -50,6 +52,8 @@ pub enum Order {
         text: Option<String>,
     },
     Send(Prompt),
+    /// As `Send`, but it answers no ask.
+    Queue(Prompt),
     Cancel,
     Close,
     /// Closes the task, if the sending connection started its latest turn.

@@ -78,7 +78,7 @@ async fn pending_ask(context: &Context, task: &Task) -> Result<Option<Message>> 
 
 pub async fn messages(context: Context, query: GetMessages) -> Result<MessagePage> {
     let id = current::resolve(&context, query.task_id).await?;
-    access::load_task(&context, &id).await?;
+    let waiting = access::load_task(&context, &id).await?.pending_ask;
     let after = query.cursor.map(|ts| record::message_key(&id, ts));
     let scan = Scan::prefix(record::messages_prefix(&id))
         .after(after)
@@ -86,12 +86,23 @@ pub async fn messages(context: Context, query: GetMessages) -> Result<MessagePag
     let page = context.store().scan::<Message>(if query.reverse { scan.reverse() } else { scan }).await?;
     let next = page.entries.last().filter(|_| page.more).map(|last| last.value.ts);
     let mut messages: Vec<_> = page.entries.into_iter().map(|entry| entry.value).collect();
-    if let Some(open) = messages.iter_mut().find(|message| message.partial == Some(true))
-        && standing(&context, &id).await?.is_some_and(|task| !task.status.is_active())
-    {
-        // It has just been closed, or else its host was killed and it will grow no more.
-        let latest = context.store().get(&record::message_key(&id, open.ts)).await?;
-        *open = Message { partial: Some(false), ..latest.unwrap_or_else(|| open.clone()) };
+    let is_open = |message: &Message| {
+        message.partial == Some(true) || (waiting == Some(message.ts) && message.outcome.is_none())
+    };
+    for open in messages.iter_mut().filter(|message| is_open(message)) {
+        let Some(task) = standing(&context, &id).await?.filter(|task| !task.status.is_active()) else {
+            break;
+        };
+        // It has just been closed, or else its job was killed. That is stored only with the task's next change.
+        if let Some(latest) = context.store().get(&record::message_key(&id, open.ts)).await? {
+            *open = latest;
+        }
+        if open.partial.is_some() {
+            open.partial = Some(false);
+        } else {
+            let has_failed = task.status == TaskStatus::Failed;
+            open.outcome.get_or_insert(if has_failed { AskOutcome::Failed } else { AskOutcome::Interrupted });
+        }
     }
     Ok(MessagePage { messages, next })
 }

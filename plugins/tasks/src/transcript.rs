@@ -1,6 +1,6 @@
 //! A task's messages and events, gathered in order until they are committed. No I/O and no clock.
 
-use hotplate_protocol::task::{Message, MessageAction, MessageKind};
+use hotplate_protocol::task::{AskOutcome, Message, MessageAction, MessageKind};
 use hotplate_sdk::prelude::*;
 
 /// Every update repeats a message's whole text, so a long stream is cut into messages of this size.
@@ -9,7 +9,19 @@ const LONGEST_STREAMED_TEXT: usize = 64 * 1024;
 #[derive(Clone)]
 pub enum Change {
     Message(MessageAction, Message),
+    /// An ask with its outcome. It is no `message` event, since a client that answers each ask it hears of would answer again.
+    Settled(Message),
     Event(&'static str, Value),
+}
+
+impl Change {
+    /// What is to be stored.
+    pub fn message(&self) -> Option<&Message> {
+        match self {
+            Self::Message(_, message) | Self::Settled(message) => Some(message),
+            Self::Event(..) => None,
+        }
+    }
 }
 
 /// The message that is being streamed.
@@ -26,17 +38,19 @@ pub struct Transcript {
     pub now: u64,
     last_ts: u64,
     open: Option<Open>,
+    /// The ask that waits for a client.
+    waiting: Option<Message>,
     changes: Vec<Change>,
 }
 
 impl Transcript {
     /// Carries on after the `last` stored message.
-    pub fn after(last: Option<Message>) -> Self {
+    pub fn after(last: Option<Message>, waiting: Option<Message>) -> Self {
         let last_ts = last.as_ref().map_or(0, |message| message.ts);
         let open = last
             .filter(|message| message.partial == Some(true))
             .map(|message| Open { shown: Some(message.text.len()), message });
-        Self { last_ts, open, ..Self::default() }
+        Self { last_ts, open, waiting, ..Self::default() }
     }
 
     fn new_message(&mut self, kind: MessageKind, partial: Option<bool>) -> Message {
@@ -48,6 +62,7 @@ impl Transcript {
             images: Vec::new(),
             partial,
             is_answered: false,
+            outcome: None,
         }
     }
 
@@ -57,24 +72,47 @@ impl Transcript {
 
     /// Adds a message that is created whole.
     pub fn add(&mut self, kind: MessageKind, text: &str, images: &[String]) -> Message {
-        self.add_whole(kind, text, images, false)
-    }
-
-    /// Adds an ask that needs no answer.
-    pub fn add_answered(&mut self, kind: MessageKind, text: &str) {
-        self.add_whole(kind, text, &[], true);
-    }
-
-    fn add_whole(&mut self, kind: MessageKind, text: &str, images: &[String], is_answered: bool) -> Message {
-        self.close();
-        let message = Message {
-            text: text.to_owned(),
-            images: images.to_vec(),
-            is_answered,
-            ..self.new_message(kind, None)
-        };
+        let message = Message { images: images.to_vec(), ..self.new_whole(kind, text) };
         self.changes.push(Change::Message(MessageAction::Created, message.clone()));
         message
+    }
+
+    fn new_whole(&mut self, kind: MessageKind, text: &str) -> Message {
+        self.close();
+        Message { text: text.to_owned(), ..self.new_message(kind, None) }
+    }
+
+    /// Adds an ask that needs no answer. It has an outcome if a setting decided it.
+    pub fn add_answered(&mut self, kind: MessageKind, text: &str, outcome: Option<AskOutcome>) {
+        let message = Message { is_answered: true, outcome, ..self.new_whole(kind, text) };
+        self.changes.push(Change::Message(MessageAction::Created, message));
+    }
+
+    /// Adds an ask that waits for a client, and returns its `ts`.
+    pub fn add_waiting(&mut self, kind: MessageKind, text: &str) -> u64 {
+        let ask = self.add(kind, text, &[]);
+        self.waiting.insert(ask).ts
+    }
+
+    pub fn waits_for_words(&self) -> bool {
+        self.waiting.as_ref().is_some_and(|ask| ask.kind == MessageKind::ask("followup"))
+    }
+
+    /// Gives the ask that waits, if one does, its outcome.
+    pub fn settle(&mut self, outcome: AskOutcome) {
+        let settled = self.waiting.take().map(|ask| Message { outcome: Some(outcome), ..ask });
+        self.changes.extend(settled.map(Change::Settled));
+    }
+
+    /// Marks where a turn was stopped. Roo Code's clients hear of the mark only if it `invites` them to resume.
+    pub fn mark_stop(&mut self, outcome: AskOutcome, invites: bool) {
+        self.settle(outcome);
+        let mark = Message { outcome: Some(outcome), ..self.new_whole(MessageKind::ask("resume_task"), "") };
+        self.changes.push(if invites {
+            Change::Message(MessageAction::Created, mark)
+        } else {
+            Change::Settled(mark)
+        });
     }
 
     /// Replaces an earlier message.

@@ -37,6 +37,9 @@ pub const MESSAGE: &str = "message";
 /// The event whose payload is a task's id and its new [`TaskStatus`].
 pub const STATUS_CHANGED: &str = "taskStatusChanged";
 
+/// The event whose payload is a task's id, the `ts` of an ask, and the [`AskOutcome`] that has been stored with it.
+pub const ASK_SETTLED: &str = "taskAskSettled";
+
 /// The event, with a task's id, that follows `CloseTask`.
 pub const CLOSED: &str = "taskClosed";
 /// The ask whether to go on past `allowedMaxRequests` or `allowedMaxCost`.
@@ -454,6 +457,29 @@ pub struct Message {
     /// An ask that was settled as it was made, and needs no answer.
     #[serde(default, rename = "isAnswered", skip_serializing_if = "std::ops::Not::not")]
     pub is_answered: bool,
+    /// How an ask ended. On an `ask:resume_task`, how the turn before it was stopped.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outcome: Option<AskOutcome>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum AskOutcome {
+    /// By a client, or with `isAnswered` by a setting.
+    Approved,
+    /// Likewise. A question was given no answer.
+    Rejected,
+    /// It was a question.
+    Answered,
+    /// The agent stopped waiting for it.
+    Withdrawn,
+    /// The task was cancelled or closed first.
+    Cancelled,
+    /// The host stopped or died first.
+    Interrupted,
+    /// The turn failed first, as when its agent crashes.
+    Failed,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -82,7 +82,7 @@ impl Approver {
             return answer(false);
         }
         match self.manner {
-            Manner::ApproveAll => output::note(what),
+            Manner::ApproveAll => output::note(format_args!("approved by --yes: {what}")),
             Manner::RejectAll => {
                 output::note(format_args!("rejected, because there is no terminal to ask at: {what}"))
             }
@@ -107,11 +107,11 @@ impl Approver {
         self.shown.as_ref().map(|shown| (&*shown.task, shown.ts))
     }
 
-    /// The ask on the screen has been settled by someone else.
-    pub fn withdraw(&mut self) {
-        if self.shown.take().is_some() {
-            let _ = writeln!(std::io::stderr(), "(no longer waiting)");
-        }
+    /// The ask on the screen has been settled by someone else. Returns its task and its `ts`.
+    pub fn withdraw(&mut self) -> Option<(String, u64)> {
+        let Shown { task, ts, .. } = self.shown.take()?;
+        let _ = writeln!(std::io::stderr(), "(no longer waiting)");
+        Some((task, ts))
     }
 
     /// A `y` that was typed before this question must not answer it.

@@ -2,19 +2,24 @@
 
 mod approver;
 mod printer;
+mod transcript;
 mod wording;
+
+use std::collections::HashSet;
 
 use anyhow::{Context, Result};
 use approver::Approver;
 use hotplate_client::host::{Status, Subscribe};
 use hotplate_client::task::{
-    AnswerAsk, GetMessages, GetTask, Message, STATUS_CHANGED, Task, TaskStatus, TokenUsage,
+    ASK_SETTLED, AnswerAsk, AskOutcome, GetMessages, GetTask, STATUS_CHANGED, Task, TaskStatus, TokenUsage,
 };
 use hotplate_client::{Client, Error, ErrorCode, Event, Received};
 use printer::Printer;
-pub use wording::{checklist_line, describe, plan_in, question_in};
+pub use transcript::{Joined, Transcript};
+pub use wording::{checklist_line, describe, outcome_of, plan_in, question_in};
 
 use crate::args::{Global, OutputFormat};
+use crate::output;
 use crate::session::{Purpose, Session};
 
 /// Longer than a host with the default limits takes to stop.
@@ -24,28 +29,6 @@ const BETWEEN_LOOKS: std::time::Duration = std::time::Duration::from_secs(1);
 /// A sub-task's events have another subject.
 const BETWEEN_LOOKS_AT_SUBTASKS: std::time::Duration = std::time::Duration::from_millis(250);
 
-/// A task's stored messages, a page at a time.
-pub struct Transcript<'a> {
-    client: &'a Client,
-    query: Option<GetMessages>,
-}
-
-impl<'a> Transcript<'a> {
-    pub fn after(client: &'a Client, id: &str, ts: Option<u64>) -> Self {
-        Self {
-            client,
-            query: Some(GetMessages { task_id: Some(id.to_owned()), cursor: ts, ..GetMessages::default() }),
-        }
-    }
-
-    pub async fn next_page(&mut self) -> Result<Option<Vec<Message>>> {
-        let Some(query) = self.query.take() else { return Ok(None) };
-        let page = self.client.call(&query).await?;
-        self.query = page.next.map(|ts| GetMessages { cursor: Some(ts), ..query });
-        Ok(Some(page.messages))
-    }
-}
-
 pub struct Follower {
     pub client: Client,
     pub id: String,
@@ -53,6 +36,8 @@ pub struct Follower {
     host: Status,
     printer: Printer,
     approver: Approver,
+    /// The asks whose outcome the user knows, by task and `ts`.
+    told: HashSet<(String, u64)>,
 }
 
 /// The status that an event announces.
@@ -84,7 +69,8 @@ impl Follower {
         format: OutputFormat,
         yes: bool,
     ) -> Self {
-        Self { printer: Printer::new(format, &id, last_ts), approver: Approver::new(yes), client, id, host }
+        let (printer, approver) = (Printer::new(format, &id, last_ts), Approver::new(yes));
+        Self { printer, approver, told: HashSet::new(), client, id, host }
     }
 
     /// `must_look`: no turn was opened, so no event may come to say that the task rests or waits.
@@ -168,7 +154,7 @@ impl Follower {
         if asks.iter().any(|(id, ask)| self.approver.showing() == Some((id, ask.ts))) {
             return Ok(());
         }
-        self.approver.withdraw();
+        self.withdraw().await?;
         for (id, ask) in asks {
             self.printer.end_line().await?;
             let Some(answer) = self.approver.consider(&id, id != self.id, &ask) else { break };
@@ -180,19 +166,54 @@ impl Follower {
     /// Returns whether the task may now be resting or waiting.
     async fn take(&mut self, event: &Event) -> Result<bool> {
         self.printer.event(event).await?;
+        if event.name == ASK_SETTLED {
+            let (task, ts, _) = event.parse::<(String, u64, AskOutcome)>()?;
+            if self.approver.showing() == Some((&task, ts)) {
+                self.approver.withdraw();
+            }
+            self.tell_outcome(task, ts).await?;
+        }
         let Some(status) = status_in(event) else { return Ok(event.name == "taskSpawned") };
+        // An earlier host does not say that an ask is settled.
         if status != TaskStatus::Waiting && self.approver.showing().is_some_and(|(task, _)| task == self.id) {
-            self.approver.withdraw();
+            self.withdraw().await?;
         }
         Ok(status != TaskStatus::Running)
     }
 
-    async fn answer(&self, answer: AnswerAsk) -> Result<()> {
-        match self.client.call(&answer).await {
-            // Another client was quicker.
-            Err(error) if error.code() == Some(ErrorCode::Conflict) => Ok(()),
-            answered => Ok(answered.map(drop)?),
+    async fn answer(&mut self, answer: AnswerAsk) -> Result<()> {
+        let answered = self.client.call(&answer).await;
+        let (task, ts) = (answer.task_id.unwrap_or_default(), answer.ask_ts);
+        match answered {
+            Err(error) if error.code() == Some(ErrorCode::Conflict) => {
+                output::note("that answer came too late, and had no effect");
+                self.tell_outcome(task, ts).await
+            }
+            answered => {
+                self.told.insert((task, ts));
+                Ok(answered.map(drop)?)
+            }
         }
+    }
+
+    async fn withdraw(&mut self) -> Result<()> {
+        let Some((task, ts)) = self.approver.withdraw() else { return Ok(()) };
+        self.tell_outcome(task, ts).await
+    }
+
+    /// Says once how an ask ended that was not answered here.
+    async fn tell_outcome(&mut self, task: String, ts: u64) -> Result<()> {
+        let key = (task.clone(), ts);
+        if self.told.contains(&key) {
+            return Ok(());
+        }
+        let query =
+            GetMessages { task_id: Some(task), cursor: ts.checked_sub(1), limit: Some(1), reverse: false };
+        // A sub-task may have been deleted since, or the host be stopping.
+        let ask = self.client.call(&query).await.ok().and_then(|mut page| page.messages.pop());
+        let Some(ask) = ask.filter(|ask| ask.outcome.is_some()) else { return Ok(()) };
+        self.told.insert(key);
+        self.printer.aside(wording::settled(&ask).as_deref()).await
     }
 
     pub fn has_rejected_unasked(&self) -> bool {
@@ -207,6 +228,9 @@ impl Follower {
             for message in page {
                 self.printer.stored_message(message).await?;
             }
+        }
+        if !task.status.is_active() {
+            self.withdraw().await?;
         }
         Ok(task)
     }

@@ -8,7 +8,7 @@ use hotplate_client::task::{MESSAGE, Message, MessageAction, MessageEvent, Messa
 use serde_json::{Value, json};
 use tokio::io::{AsyncWriteExt, Stdout};
 
-use super::wording::{checklist_line, describe, plan_in};
+use super::wording::{checklist_line, plan_in, settled};
 use crate::args::OutputFormat;
 use crate::output;
 
@@ -108,16 +108,14 @@ impl Printer {
                 let lines: String = plan.iter().map(|step| format!("\n  {}", checklist_line(step))).collect();
                 self.aside(Some(&format!("plan:{lines}"))).await?
             }
-            None if message.is_answered => {
-                self.aside(describe(message).map(|(what, _)| what).as_deref()).await?
-            }
+            None if message.is_answered => self.aside(settled(message).as_deref()).await?,
             _ => {}
         }
         Ok(true)
     }
 
     /// Tells the user of something that is not the task's output.
-    async fn aside(&mut self, text: Option<&str>) -> Result<()> {
+    pub async fn aside(&mut self, text: Option<&str>) -> Result<()> {
         if let Some(text) = text.filter(|_| self.format != OutputFormat::StreamJson) {
             self.end_line().await?;
             output::note(text);

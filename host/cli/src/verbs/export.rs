@@ -3,7 +3,7 @@
 use anyhow::Result;
 use hotplate_client::task::{Message, NOTICE, Task};
 
-use crate::follow::{self, Transcript};
+use crate::follow::{self, Joined, Transcript};
 use crate::output;
 
 /// With a fence that nothing in `text` can close.
@@ -19,35 +19,18 @@ fn literal(text: &str) -> String {
     Vec::from_iter(text.split_whitespace()).join(" ").chars().flat_map(escaped).collect()
 }
 
-/// Joins what was streamed, which is stored in pieces.
 #[derive(Default)]
 struct Writer {
-    open: Option<Message>,
     /// The text that was last written, which a result often repeats.
     last: String,
     has_begun: bool,
 }
 
 impl Writer {
-    fn take(&mut self, message: Message) -> Result<()> {
-        match &mut self.open {
-            Some(open) if open.kind == message.kind && open.kind.said() == Some("command_output") => {
-                open.text += &message.text
-            }
-            _ => {
-                self.flush()?;
-                self.open = Some(message);
-            }
-        }
-        Ok(())
-    }
-
-    fn flush(&mut self) -> Result<()> {
-        let Some(message) =
-            self.open.take().filter(|message| !message.text.is_empty() || !message.images.is_empty())
-        else {
+    fn write(&mut self, message: Message) -> Result<()> {
+        if message.text.is_empty() && message.images.is_empty() && message.outcome.is_none() {
             return Ok(());
-        };
+        }
         let (text, is_first) = (&message.text, !std::mem::replace(&mut self.has_begun, true));
         let block = match message.kind.said() {
             said if is_first || said == Some("user_feedback") => {
@@ -76,8 +59,16 @@ impl Writer {
 }
 
 fn ask(message: &Message) -> String {
+    let outcome = follow::outcome_of(message);
+    if let Some(stop) = outcome.filter(|_| message.kind.to_string() == "ask:resume_task") {
+        return format!("**Stopped:** {stop}");
+    }
+    let label = |name: &str| match outcome {
+        Some(outcome) => format!("**{name}, {outcome}:**"),
+        None => format!("**{name}:**"),
+    };
     if let Some((question, _)) = follow::question_in(message) {
-        return format!("**Question:** {}", literal(&question));
+        return format!("{} {}", label("Question"), literal(&question));
     }
     if let Some(plan) = follow::plan_in(message) {
         return plan
@@ -93,11 +84,12 @@ fn ask(message: &Message) -> String {
     }
     match follow::describe(message) {
         _ if message.kind.to_string() == "ask:command" => {
-            format!("**Command:**\n\n{}", fenced("sh", &message.text))
+            format!("{}\n\n{}", label("Command"), fenced("sh", &message.text))
         }
-        Some((what, details)) if details.is_empty() => format!("**Tool:** {}", literal(&what)),
+        Some((what, details)) if details.is_empty() => format!("{} {}", label("Tool"), literal(&what)),
         Some((what, details)) => format!(
-            "**Tool:** {}\n\n{}",
+            "{} {}\n\n{}",
+            label("Tool"),
             literal(&what),
             fenced(if details.contains("\n@@ ") { "diff" } else { "text" }, &details)
         ),
@@ -114,9 +106,11 @@ pub async fn write(
     for [name, value] in facts {
         output::line(format_args!("- **{name}:** {}", literal(&value)))?;
     }
-    let mut writer = Writer::default();
+    let (mut writer, mut joined) = (Writer::default(), Joined::default());
     while let Some(page) = transcript.next_page().await? {
-        page.into_iter().try_for_each(|message| writer.take(message))?;
+        page.into_iter()
+            .filter_map(|piece| joined.push(piece))
+            .try_for_each(|message| writer.write(message))?;
     }
-    writer.flush()
+    joined.finish().map_or(Ok(()), |message| writer.write(message))
 }

@@ -14,7 +14,7 @@ use serde_json::json;
 
 use super::{changes, export};
 use crate::args::{Global, TaskFilter, TaskId, TaskVerb};
-use crate::follow::{self, Transcript, usage};
+use crate::follow::{self, Joined, Transcript, usage};
 use crate::output;
 use crate::session::{self, Purpose, Session};
 
@@ -164,10 +164,21 @@ async fn show(global: &Global, client: &Client, id: &str, as_markdown: bool) -> 
         return export::write(&whole, facts, transcript).await;
     }
     output::table(facts)?;
+    let mut joined = Joined::default();
     while let Some(page) = transcript.next_page().await? {
-        for Message { kind, text, .. } in page.iter().filter(|message| !message.text.is_empty()) {
-            output::line(format_args!("\n[{kind}]\n{}", text.strip_suffix('\n').unwrap_or(text)))?;
-        }
+        page.into_iter().filter_map(|piece| joined.push(piece)).try_for_each(print_message)?;
+    }
+    joined.finish().map_or(Ok(()), print_message)
+}
+
+fn print_message(message: Message) -> Result<()> {
+    let (Message { kind, text, .. }, outcome) = (&message, follow::outcome_of(&message));
+    if !text.is_empty() || outcome.is_some() {
+        let outcome = outcome.map(|outcome| format!(" {outcome}")).unwrap_or_default();
+        output::line(format_args!("\n[{kind}]{outcome}"))?;
+    }
+    if !text.is_empty() {
+        output::line(text.strip_suffix('\n').unwrap_or(text))?;
     }
     Ok(())
 }

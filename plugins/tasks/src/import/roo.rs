@@ -72,7 +72,7 @@ fn message_from(entry: &Value) -> Option<Message> {
     // Nothing will ever close a message that Roo Code left open.
     let partial = entry["partial"].as_bool().map(|_| false);
     let ts = entry["ts"].as_f64().filter(|ts| (0.0..1e15).contains(ts))? as u64;
-    Some(Message { ts, kind, text, images, partial, is_answered: entry["isAnswered"] == true })
+    Some(Message { ts, kind, text, images, partial, is_answered: entry["isAnswered"] == true, outcome: None })
 }
 
 /// The summary's totals, or else the sums of the requests.

@@ -46,25 +46,24 @@ async fn apply(task: &mut Stored, order: Order, caller: &Caller) -> Result<()> {
     let life = task.life();
     access::check_task(caller, &life.record)?;
     access::check_agent(caller, &order, &life.record)?;
+    let has_prompt =
+        matches!(order, Order::Resume { prompt: Some(_), .. } | Order::Send(_) | Order::Queue(_));
     let next_runner = match &order {
         Order::Resume { choices: Choices { runner: Some(runner), .. }, .. } => Some(Some(&**runner)),
-        Order::Resume { prompt: Some(_), .. } | Order::Send(_) => Some(life.record.runner.as_deref()),
-        _ => None,
+        Order::Resume { run_queued: true, .. } => Some(life.record.runner.as_deref()),
+        _ => has_prompt.then_some(life.record.runner.as_deref()),
     };
     if let Some(runner) = next_runner {
         access::check_runner(&context.as_caller(caller.clone()), runner).await?;
     }
     // A queue that waits for its directory takes further messages.
-    if !life.is_active()
-        && life.queue.is_empty()
-        && matches!(order, Order::Resume { prompt: Some(_), .. } | Order::Send(_))
-    {
+    if !life.is_active() && life.queue.is_empty() && has_prompt {
         check_directory(&context.as_caller(caller.clone()), life.record.creator.directory_str()).await?;
     }
     access::note_influence(caller, &order, &mut life.record);
     match order {
         Order::Start { .. } => return Err(Error::new(ErrorCode::Conflict, "the task has already started")),
-        Order::Resume { prompt, choices: Choices { runner, given, notices } } => {
+        Order::Resume { prompt, choices: Choices { runner, given, notices }, run_queued } => {
             current::set(&context, caller, &life.record.id).await?;
             if let Some(runner) = runner.filter(|runner| life.record.runner.as_ref() != Some(runner)) {
                 if life.is_active() {
@@ -79,8 +78,12 @@ async fn apply(task: &mut Stored, order: Order, caller: &Caller) -> Result<()> {
             life.resume();
             notices.iter().for_each(|notice| life.notice(notice));
             prompt.map_or(Ok(()), |prompt| life.send(prompt.sent_by(caller)))?;
+            if run_queued {
+                life.run_queued();
+            }
         }
         Order::Send(prompt) => life.send(prompt.sent_by(caller))?,
+        Order::Queue(prompt) => life.enqueue(prompt.sent_by(caller))?,
         Order::Answer { ts, approve, text } => life.answer(ts, approve, text, Vec::new())?,
         Order::Cancel => life.stop(TaskStatus::Cancelled),
         Order::Replace if life.record.connection.as_deref() != caller.client() => {}

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use hotplate_protocol::task::{AskQuestion, MessageKind};
+use hotplate_protocol::task::{AskOutcome, AskQuestion, MessageKind};
 use hotplate_runner::{BRIEF, Brief, BriefRequest, DEFAULT_MODE, Mode, Question, Tool, ToolKind, Verdict};
 use hotplate_sdk::prelude::*;
 use hotplate_sdk::{Answer, Caller, grant};
@@ -149,7 +149,7 @@ impl Questions {
     pub async fn note_unasked(&mut self, task: &mut Stored, tool: &Tool) -> Result<()> {
         let unknown = Brief::default();
         let (brief, targets) = (self.brief(task).await.unwrap_or(&unknown), targets_of(task, tool));
-        task.life().show_tool(tool, &targets);
+        task.life().show_tool(tool, &targets, None);
         if let Some(path) =
             approval::ignored_path(&brief.ignored, task.context.caller().directory(), tool, &targets)
         {
@@ -252,7 +252,7 @@ fn decide(task: &mut Stored, sender: &Caller, brief: &Brief, tool: &Tool) -> Res
     };
     match decision {
         Decision::Approve if sender.has_grant(grant::AUTO_APPROVE) && !task.life().record.must_ask => {
-            task.life().show_tool(tool, &targets);
+            task.life().show_tool(tool, &targets, Some(AskOutcome::Approved));
             verdict.approved = true;
         }
         Decision::Approve | Decision::Ask => {

@@ -1,6 +1,6 @@
 //! The part of a task's life that only an agent brings: model requests, tools and approvals.
 
-use hotplate_protocol::task::{AskQuestion, MessageKind, NOTICE, PlanStep, TaskStatus};
+use hotplate_protocol::task::{AskOutcome, AskQuestion, MessageKind, NOTICE, PlanStep, TaskStatus};
 use hotplate_runner::{Tool, Usage, Verdict};
 use hotplate_sdk::prelude::*;
 
@@ -83,16 +83,16 @@ impl Life {
         self.record.tool_usage.entry(tool.to_owned()).or_default().attempts += 1;
     }
 
-    /// Shows a tool that needs no answer.
-    pub fn show_tool(&mut self, tool: &Tool, targets: &[Target]) {
+    /// Shows a tool that needs no answer. It has no outcome if the agent did not ask.
+    pub fn show_tool(&mut self, tool: &Tool, targets: &[Target], outcome: Option<AskOutcome>) {
         let (kind, text) = ask_for(tool, targets);
-        self.transcript.add_answered(kind, &text);
+        self.transcript.add_answered(kind, &text, outcome);
         self.count_attempt(roo_name(tool));
         self.usage_changed();
     }
 
     pub fn refuse_tool(&mut self, tool: &Tool, targets: &[Target], reason: &str) {
-        self.show_tool(tool, targets);
+        self.show_tool(tool, targets, Some(AskOutcome::Rejected));
         self.notice(&format!("Refused: {reason}."));
         self.fail_tool(tool, reason);
     }
@@ -129,13 +129,13 @@ impl Life {
             let todo = |(id, step): (u32, &PlanStep)| json!({ "id": id.to_string(), "content": step.content, "status": step.status });
             let text =
                 json!({ "tool": "updateTodoList", "todos": Vec::from_iter((1..).zip(&steps).map(todo)) });
-            self.transcript.add_answered(MessageKind::ask("tool"), &text.to_string());
+            self.transcript.add_answered(MessageKind::ask("tool"), &text.to_string(), None);
             self.record.plan = steps;
         }
     }
 
     pub(super) fn wait_for_client(&mut self, kind: MessageKind, text: &str) {
-        self.record.pending_ask = Some(self.transcript.add(kind, text, &[]).ts);
+        self.record.pending_ask = Some(self.transcript.add_waiting(kind, text));
         self.signal(&[events::INTERACTIVE]);
         self.set_status(TaskStatus::Waiting);
     }
@@ -143,6 +143,7 @@ impl Life {
     pub fn withdraw_ask(&mut self) {
         if self.record.pending_ask.take().is_some() {
             self.is_asking_about_cap = false;
+            self.transcript.settle(AskOutcome::Withdrawn);
             self.signal(&[events::ACTIVE]);
             self.set_status(TaskStatus::Running);
         }
@@ -165,8 +166,15 @@ impl Life {
             }
             Some(_) => {
                 (self.record.pending_ask, self.is_asking_about_cap) = (None, false);
-                self.signal(&[events::ACTIVE, events::ASK_RESPONDED]);
                 let text = text.filter(|text| !text.trim().is_empty());
+                self.transcript.settle(match approve {
+                    _ if self.transcript.waits_for_words() && (approve || text.is_some()) => {
+                        AskOutcome::Answered
+                    }
+                    true => AskOutcome::Approved,
+                    false => AskOutcome::Rejected,
+                });
+                self.signal(&[events::ACTIVE, events::ASK_RESPONDED]);
                 if text.is_some() || !images.is_empty() {
                     self.transcript.add(
                         MessageKind::say("user_feedback"),

@@ -5,7 +5,7 @@ mod agent;
 mod caps;
 mod subtasks;
 
-use hotplate_protocol::task::{Configuration, Message, MessageKind, QueuedMessage, TaskStatus};
+use hotplate_protocol::task::{AskOutcome, Configuration, Message, MessageKind, QueuedMessage, TaskStatus};
 use hotplate_runner::{Update, Usage, Verdict};
 use hotplate_sdk::prelude::*;
 
@@ -115,8 +115,8 @@ impl Life {
     /// Ends the turn of a task that is stored as running, but that had no job until this one.
     pub fn recover(&mut self) {
         if self.is_active() && self.record.host != self.host {
-            // No events: its host's clients have gone, and queries already report it as interrupted.
-            self.transcript.close();
+            // None of a stop's events: its host's clients have gone, and queries already report it as interrupted.
+            self.transcript.mark_stop(AskOutcome::Interrupted, false);
             self.record.status = TaskStatus::Interrupted;
             self.leave_turn();
         } else if self.record.turn_open {
@@ -157,10 +157,24 @@ impl Life {
         self.turn_came_from_queue || !self.queue.is_empty()
     }
 
+    /// Opens the turn of the oldest queued message, if the task rests and has one.
+    pub fn run_queued(&mut self) {
+        if !self.is_active() && !self.queue.is_empty() {
+            self.next_turn();
+        }
+    }
+
     pub fn send(&mut self, prompt: Queued) -> Result<()> {
         if self.record.pending_ask.is_some() && !self.is_asking_about_cap {
             return self.answer(None, false, Some(prompt.message.text), prompt.message.images);
         }
+        self.enqueue(prompt)?;
+        // As in Roo Code, a message is no leave to go past a cap.
+        if self.is_asking_about_cap { self.answer(None, false, None, Vec::new()) } else { Ok(()) }
+    }
+
+    /// Gives `prompt` a turn of its own, now or after those before it. It answers no ask.
+    pub fn enqueue(&mut self, prompt: Queued) -> Result<()> {
         if !self.is_active() && self.queue.is_empty() {
             self.open_turn(prompt);
             return Ok(());
@@ -188,8 +202,7 @@ impl Life {
         } else {
             self.next_turn();
         }
-        // As in Roo Code, a message is no leave to go past a cap.
-        if self.is_asking_about_cap { self.answer(None, false, None, Vec::new()) } else { Ok(()) }
+        Ok(())
     }
 
     /// Someone whose message could not start is likely to send it again, and does not want it run twice.
@@ -263,6 +276,7 @@ impl Life {
 
     pub fn complete(&mut self, answer: &str) {
         self.finish_output();
+        self.transcript.settle(AskOutcome::Withdrawn);
         self.transcript.add_closed(MessageKind::say("completion_result"), answer);
         self.close_request();
         let Record { id, token_usage, tool_usage, parent, .. } = &self.record;
@@ -277,6 +291,7 @@ impl Life {
 
     pub fn fail(&mut self, cause: &str) {
         self.finish_output();
+        self.transcript.settle(AskOutcome::Failed);
         self.transcript.add(MessageKind::say("error"), cause, &[]);
         self.transcript.event(events::FAILED, json!([self.record.id, cause]));
         self.close_request();
@@ -339,7 +354,9 @@ impl Life {
             self.finish_output();
             self.close_request();
             self.signal(&[events::ABORTED]);
-            self.ask("resume_task");
+            let is_cancelled = status == TaskStatus::Cancelled;
+            let outcome = if is_cancelled { AskOutcome::Cancelled } else { AskOutcome::Interrupted };
+            self.transcript.mark_stop(outcome, true);
             self.signal(&[events::RESUMABLE]);
             self.abandon_turn(status);
         }
@@ -350,6 +367,7 @@ impl Life {
             self.finish_output();
             self.close_request();
             self.signal(&[events::UNFOCUSED, events::ABORTED]);
+            self.transcript.mark_stop(AskOutcome::Cancelled, false);
             self.abandon_turn(TaskStatus::Cancelled);
         }
         self.signal(&[events::RELEASED]);
@@ -405,6 +423,7 @@ mod tests {
     fn changes(life: &mut Life) -> Vec<String> {
         let name = |change| match change {
             Change::Message(_, message) => message.kind.to_string(),
+            Change::Settled(message) => format!("{} {:?}", message.kind, message.outcome.unwrap()),
             Change::Event(name, _) => name.to_owned(),
         };
         life.transcript.take_changes().into_iter().map(name).collect()
@@ -471,7 +490,8 @@ mod tests {
         crashed.recover();
         interrupted.recover();
         assert_eq!(changes(&mut crashed), ["say:error", "taskFailed", "taskAborted", "taskStatusChanged"]);
-        assert_eq!((interrupted.record.status, changes(&mut interrupted)), (TaskStatus::Interrupted, vec![]));
+        assert_eq!(interrupted.record.status, TaskStatus::Interrupted);
+        assert_eq!(changes(&mut interrupted), ["ask:resume_task Interrupted"]);
     }
 
     #[test]

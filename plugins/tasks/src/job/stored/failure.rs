@@ -3,9 +3,9 @@
 use hotplate_protocol::task::TaskStatus;
 use hotplate_sdk::prelude::*;
 
-use super::{Stored, stored_transcript};
+use super::{Stored, last_message, waiting_ask};
 use crate::record::Record;
-use crate::transcript::Change;
+use crate::transcript::Transcript;
 use crate::unsaved::UnsavedFailure;
 
 impl Stored {
@@ -43,8 +43,12 @@ impl Stored {
     /// Fails the task because a commit has failed with `error`.
     pub async fn give_up(&mut self, error: &Error) {
         // The refused messages are gone, so the one to close is the last that was stored.
-        match stored_transcript(&self.context, &self.life.record.id).await {
-            Ok(transcript) => self.life.transcript = transcript,
+        let stored = tokio::try_join!(
+            last_message(&self.context, &self.life.record.id),
+            waiting_ask(&self.context, self.saved_record.as_ref())
+        );
+        match stored {
+            Ok((last, waiting)) => self.life.transcript = Transcript::after(last, waiting),
             Err(_) => drop(self.life.transcript.take_changes()),
         }
         let stored_turns = self.stored_turns();
@@ -71,9 +75,7 @@ impl Stored {
             Err(error) => warn!(task = id, "it shows as running until its failure is stored: {error}"),
         }
         for change in changes {
-            if let Change::Message(_, message) = &change {
-                self.unsaved_messages.push(message.clone());
-            }
+            self.unsaved_messages.extend(change.message().cloned());
             if let Err(error) = self.context.emit(self.publication(change)).await {
                 warn!(task = id, "an event of its failure was not sent: {error}");
             }

@@ -33,9 +33,16 @@ pub struct Stored {
     recorded_as: Option<Context>,
 }
 
-async fn stored_transcript(context: &Context, id: &str) -> Result<Transcript> {
+async fn last_message(context: &Context, id: &str) -> Result<Option<Message>> {
     let last = Scan::prefix(record::messages_prefix(id)).reverse().limit(1);
-    Ok(Transcript::after(context.store().scan::<Message>(last).await?.entries.pop().map(|entry| entry.value)))
+    Ok(context.store().scan::<Message>(last).await?.entries.pop().map(|entry| entry.value))
+}
+
+async fn waiting_ask(context: &Context, record: Option<&Record>) -> Result<Option<Message>> {
+    match record.and_then(|record| Some(record::message_key(&record.id, record.pending_ask?))) {
+        Some(key) => context.store().get(&key).await,
+        None => Ok(None),
+    }
 }
 
 impl Stored {
@@ -53,11 +60,12 @@ impl Stored {
     }
 
     pub async fn load(context: &Context, id: &str) -> Result<Option<Self>> {
-        let (record, queue, transcript) = tokio::try_join!(
+        let (record, queue, last) = tokio::try_join!(
             Record::load(context, id),
             SavedQueue::load(context, id),
-            stored_transcript(context, id)
+            last_message(context, id)
         )?;
+        let transcript = Transcript::after(last, waiting_ask(context, record.as_ref()).await?);
         let saved_secrets: Configuration = context.memory().get(&secrets_key(id)).await?.unwrap_or_default();
         Ok(record.map(|record| {
             let mut life =
@@ -88,6 +96,7 @@ impl Stored {
             Change::Message(action, message) => {
                 Publication::new(events::MESSAGE, &[MessageEvent { task_id, action, message }])
             }
+            Change::Settled(ask) => Publication::new(events::ASK_SETTLED, &(task_id, ask.ts, ask.outcome)),
             Change::Event(name, payload) => Publication::new(name, &payload),
         };
         publication.about(&self.life.record.id)
@@ -158,7 +167,7 @@ impl Stored {
             batch.put(&record::message_key(&record.id, message.ts), message)?;
         }
         for change in changes {
-            if let Change::Message(_, message) = &change {
+            if let Some(message) = change.message() {
                 batch.put(&record::message_key(&record.id, message.ts), message)?;
                 record.index_message(message, &mut batch);
             }
