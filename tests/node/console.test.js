@@ -122,8 +122,7 @@ test("by keyboard: reject, queue, cancel and resume, a command's form and the ev
   assert.match(await transcript.innerText(), /Stopped[^]*2nd[^]*3rd[^]*exited with status 4/);
   await screenshot(page, "transcript");
   await tabTo(page.getByRole("button", { name: /^echo begun/ }));
-  await page.keyboard.press("ArrowDown");
-  await page.keyboard.press("Enter");
+  for (const key of ["ArrowUp", "ArrowUp", "Enter"]) await page.keyboard.press(key);
   await shows(transcript, "not like that");
 
   await activate("Commands");

@@ -9,7 +9,7 @@ import path from "node:path";
 import readline from "node:readline";
 import test from "node:test";
 
-import { MENDED, agentSettings, launchBrowser, makeRepository, screenshot, shows } from "./browser.js";
+import { GREETING, MENDED, agentSettings, launchBrowser, makeRepository, screenshot, shows } from "./browser.js";
 import { Sandbox, executable, root } from "./harness.js";
 import { run, until } from "./network.js";
 
@@ -122,6 +122,34 @@ test("a window starts a host on demand, uses it, restarts it, and leaves no proc
   await edit.getByRole("button", { name: "Review" }).click();
   await tab.getByRole("button", { name: "Approve" }).click();
   await until(() => fs.readFileSync(sandbox.path("work/greet.js"), "utf8") === MENDED);
+
+  await command("Hotplate: Show or Undo Changes");
+  await choose("script:");
+  await shows(tab.locator(".diff-code-insert"), '"stranger"');
+  await tab.getByRole("button", { name: "Undo turns 1 to 2" }).click();
+  await until(() => fs.readFileSync(sandbox.path("work/greet.js"), "utf8") === GREETING);
+
+  await command("Hotplate: Start Task");
+  const asking = ["tool", "AskQuestion", { question: "Which port?", suggestions: ["80", "443"] }];
+  await answer("What should it do?", `script: ${JSON.stringify([asking, ["ask", ask], ["await verdict"]])}`);
+  for (const step of ["default", "First set tools", "May ask me questions", "Seconds for a turn"]) await choose(step);
+  await answer("0 is no cap", "900");
+  await choose("Done");
+  await shows(page.locator(".quick-input-widget"), "AskQuestion, seconds for a turn: 900");
+  await choose("In this folder");
+  await shows(page.getByRole("tab"), "(1) Hotplate");
+  await notice("asks: Which port?").getByRole("button", { name: "Answer" }).click();
+  await choose("443");
+  await shows(tab, "[443]");
+  await tab.getByRole("button", { name: "Reject" }).click();
+  await shows(tab.getByLabel("Task status"), "completed");
+  await question.getByRole("button", { name: "Approve" }).click();
+  await notice("had no effect. The outcome was: rejected").waitFor();
+
+  await command("Hotplate: Search Tasks");
+  await answer("Words from", "people name");
+  await choose("script:");
+  await shows(tab.getByLabel("Transcript"), "The user has undone");
 
   await startTask("sleep 600", "shell");
   await shows(tab.getByLabel("Task status"), "running");

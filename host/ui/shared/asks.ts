@@ -1,15 +1,24 @@
-// A tool request in words.
+// An ask in words: a request for a tool, a question or a plan, and how it ended.
 
-import type { Message } from "./types.js";
+import type { Message, Task } from "./types.js";
 
-export interface Ask {
+export interface Request {
   /** Completes "The agent wants to …". */
   action: string;
   /** A command line, a diff or a tool's input. */
   details: string;
+  /** That of `details`. */
+  language?: string;
 }
 
-interface Tool {
+export interface Question {
+  question: string;
+  suggestions: string[];
+}
+
+export type Plan = NonNullable<Task["plan"]>;
+
+interface Body {
   tool?: string;
   title?: string;
   paths?: string[];
@@ -21,8 +30,8 @@ interface Tool {
   question?: string;
   type?: string;
   count?: number | string;
-  suggest?: { answer?: string }[];
-  todos?: { content?: string; status?: string }[];
+  suggest?: ({ answer?: string } | null)[];
+  todos?: ({ content?: string; status?: string } | null)[];
 }
 
 /** Shown rather than removed: a person must see all of what they approve, with nothing able to reorder it. */
@@ -31,33 +40,46 @@ function withControlsVisible(text: unknown): string {
   return typeof text === "string" ? text.replace(/(?![\n\t])[\p{Cc}\p{Bidi_Control}]/gu, escape) : "";
 }
 
-function parseTool(text: string): Tool {
+function parseBody(text: string): Body {
   try {
-    return (JSON.parse(text) as Tool | null) ?? {};
+    return (JSON.parse(text) as Body | null) ?? {};
   } catch {
     return { content: text };
   }
 }
 
-/** `undefined` for a message that is no tool request. */
-export function askIn(message: Message): Ask | undefined {
+export function isAsk(message: Message | undefined, kind: string): boolean {
+  return message?.type === "ask" && message.ask === kind;
+}
+
+export function questionIn(message: Message): Question | undefined {
+  if (!isAsk(message, "followup")) return undefined;
+  const { question = message.text, suggest } = parseBody(message.text);
+  const suggestions = (Array.isArray(suggest) ? suggest : []).map((one) => withControlsVisible(one?.answer));
+  return { question: withControlsVisible(question), suggestions: suggestions.filter(Boolean) };
+}
+
+export function planIn(message: Message): Plan | undefined {
+  if (!isAsk(message, "tool")) return undefined;
+  const { tool, todos } = parseBody(message.text);
+  if (tool !== "updateTodoList" || !Array.isArray(todos)) return undefined;
+  return todos.map((step) => ({ content: withControlsVisible(step?.content), status: String(step?.status) }));
+}
+
+export function requestIn(message: Message): Request | undefined {
   if (message.type !== "ask") return undefined;
-  if (message.ask === "command") return { action: "run a command", details: withControlsVisible(message.text) };
-  const { tool = "", title, paths, content, isOutsideWorkspace, ...other } = parseTool(message.text);
-  const worded = (action: string, details: unknown): Ask => ({
+  const worded = (action: string, details: unknown, language?: string): Request => ({
     action: withControlsVisible(action),
     details: withControlsVisible(details),
+    language,
   });
-  const lines = <Item>(items: Item[] | undefined, line: (item?: Item) => unknown): string =>
-    Array.isArray(items) ? items.map(line).join("\n") : "";
-  if (message.ask === "use_mcp_server") return worded(`use ${other.toolName} of ${other.serverName}`, other.arguments);
+  if (message.ask === "command") return worded("run a command", message.text, "bash");
+  const { tool = "", title, paths, content, isOutsideWorkspace, ...other } = parseBody(message.text);
+  if (message.ask === "use_mcp_server")
+    return worded(`use ${other.toolName} of ${other.serverName}`, other.arguments, "json");
   if (message.ask === "auto_approval_max_req_reached")
     return worded(`go on past its cap of ${other.type === "cost" ? `$${other.count}` : `${other.count} requests`}`, "");
-  if (message.ask === "followup")
-    return worded(`know: ${other.question ?? message.text}`, lines(other.suggest, (one) => one?.answer));
   if (message.ask !== "tool") return undefined;
-  if (tool === "updateTodoList")
-    return worded("update its plan", lines(other.todos, (step) => `${step?.status}: ${step?.content}`));
   const verbs = new Map([
     ["readFile", "read"],
     ["searchFiles", `search for ${title}`],
@@ -70,5 +92,30 @@ export function askIn(message: Message): Ask | undefined {
     Array.isArray(paths) && paths.join(", "),
     isOutsideWorkspace && "(outside the workspace)",
   ];
-  return worded(words.filter(Boolean).join(" "), content);
+  return worded(words.filter(Boolean).join(" "), content, /^@@ /m.test(String(content)) ? "diff" : undefined);
+}
+
+/** Completes "The task …", without a request's details. */
+export function wishIn(ask: Message): string {
+  const { question } = questionIn(ask) ?? {};
+  return question === undefined ? `wants to ${requestIn(ask)?.action ?? "go on"}` : `asks: ${question}`;
+}
+
+/** How an ask ended, if that is known. */
+export function outcomeOf(ask: Message): string | undefined {
+  switch (ask.outcome) {
+    case "approved":
+      return ask.isAnswered ? "approved by a setting" : "approved";
+    case "rejected":
+      return ask.isAnswered ? "refused by a setting" : isAsk(ask, "followup") ? "skipped" : "rejected";
+    case "withdrawn":
+      return "not answered (the agent withdrew it)";
+    case "cancelled":
+    case "interrupted":
+      return `not answered (the task was ${ask.outcome})`;
+    case "failed":
+      return "not answered (the turn failed)";
+    default:
+      return ask.outcome ?? undefined;
+  }
 }

@@ -1,6 +1,6 @@
 // Short names for parts of the generated API.
 
-import type { Client } from "hotplate-client";
+import { HotplateError, type Client, type ErrorCode } from "hotplate-client";
 
 import type { Api } from "../dist/api.js";
 
@@ -22,6 +22,8 @@ export type ToConsole = Relayed | { route: Route };
 export interface Route {
   screen: string;
   item?: string;
+  /** One of the item's tabs. */
+  view?: string;
 }
 
 export function isActive(task: Task): boolean {
@@ -30,6 +32,15 @@ export function isActive(task: Task): boolean {
 
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
+}
+
+export function hasCode(error: unknown, code: ErrorCode): boolean {
+  return error instanceof HotplateError && error.code === code;
+}
+
+/** That of the console's tab, with how many tasks wait for someone. */
+export function titleFor(waiting: number): string {
+  return waiting > 0 ? `(${waiting}) Hotplate` : "Hotplate";
 }
 
 /** The runners among a host's commands. */

@@ -17,7 +17,7 @@ export function findEntrance(root: HTMLElement): Entrance {
   if (typeof acquireVsCodeApi !== "function") return throughServer();
   const editor = acquireVsCodeApi();
   const { directory, route } = JSON.parse(root.dataset.start ?? "{}") as { directory?: string; route?: Route };
-  if (route) navigate(route.screen, route.item);
+  if (route) navigate(route.screen, route.item, route.view);
   return { transport: throughEditor((message) => editor.postMessage(message)), directory };
 }
 
@@ -51,7 +51,7 @@ function throughEditor(post: (message: Relayed) => void): Transport {
   // The extension may still hold the links of an earlier load of this page.
   let lastLink = Date.now();
   addEventListener("message", ({ data }: MessageEvent<ToConsole>) => {
-    if ("route" in data) return navigate(data.route.screen, data.route.item);
+    if ("route" in data) return navigate(data.route.screen, data.route.item, data.route.view);
     const listener = listeners.get(data.link);
     if ("frame" in data) listener?.frame(data.frame);
     else if ("closed" in data)

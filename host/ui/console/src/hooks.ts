@@ -1,10 +1,11 @@
-import { createContext, useCallback, useContext, useEffect, useEffectEvent, useState } from "react";
+import { createContext, useCallback, useContext, useEffect, useEffectEvent, useRef, useState } from "react";
 
-import { messageOf, type Api, type Hotplate } from "../../shared/types.js";
+import { hasCode, messageOf, type Api, type Hotplate } from "../../shared/types.js";
 import type { Happening, HostClient } from "./host.js";
 
 /** A burst of events causes one reload, not one each. */
 const BETWEEN_LOADS_MS = 100;
+const UNKNOWN_FATE = ". This may or may not have been done, and is not sent again.";
 
 export interface Session {
   host: HostClient;
@@ -31,13 +32,22 @@ export interface Query<T> {
   reload: () => void;
 }
 
+interface Triggers {
+  events?: (keyof Api["events"])[];
+  /** For events that their name does not tell apart. */
+  when?: (happening: Happening) => boolean;
+  /** Only events about this count. */
+  subject?: string;
+  key?: unknown;
+}
+
 /**
- * Loads something, and again when `key` changes, after any of the `events` (about `subject`, if one is given), after a
- * gap, and when a plugin comes or goes. What was loaded before stays until then.
+ * Loads something, and again when `key` changes, after the events that are named, after a gap, and when a plugin comes
+ * or goes. What was loaded before stays until then.
  */
 export function useQuery<T>(
   load: (client: Hotplate) => Promise<T>,
-  { events = [], subject, key }: { events?: (keyof Api["events"])[]; subject?: string; key?: unknown } = {},
+  { events = [], when, subject, key }: Triggers = {},
 ): Query<T> {
   const { host, client } = useSession();
   const [outcome, setOutcome] = useState<{ data?: T; error?: unknown }>({});
@@ -45,7 +55,8 @@ export function useQuery<T>(
   const loadNow = useEffectEvent(() => load(client));
   const outdates = useEffectEvent((happening: Happening) => {
     if (happening.kind === "gap" || happening.eventName.startsWith("plugin")) return true;
-    return events.includes(happening.eventName) && (subject === undefined || happening.subject === subject);
+    if (subject !== undefined && happening.subject !== subject) return false;
+    return events.includes(happening.eventName) || Boolean(when?.(happening));
   });
   useEffect(() => {
     let [isLoading, isOutdated, isWanted] = [false, false, true];
@@ -82,12 +93,18 @@ export interface Action {
 /** Something that the user does, one thing at a time, with its failure kept for showing. */
 export function useAction(): Action {
   const [state, setState] = useState<{ isBusy: boolean; problem?: string }>({ isBusy: false });
+  const isRunning = useRef(false);
+  const end = (problem?: string): void => {
+    isRunning.current = false;
+    setState({ isBusy: false, problem });
+  };
   const run = (work: () => Promise<unknown>): void => {
-    if (state.isBusy) return;
+    if (isRunning.current) return;
+    isRunning.current = true;
     setState({ isBusy: true });
     work().then(
-      () => setState({ isBusy: false }),
-      (error: unknown) => setState({ isBusy: false, problem: messageOf(error) }),
+      () => end(),
+      (error: unknown) => end(messageOf(error) + (hasCode(error, "disconnected") ? UNKNOWN_FATE : "")),
     );
   };
   return { ...state, run };

@@ -2,7 +2,9 @@
 
 import {
   connectOver,
+  HotplateError,
   type Api as AnyApi,
+  type CallOptions,
   type Client,
   type ClientOptions,
   type EventOf,
@@ -35,6 +37,21 @@ export interface FeedEntry {
   payload: string;
 }
 
+export class NotConnected extends HotplateError {
+  constructor() {
+    super({ code: "unreachable", message: "Nothing was sent, because the host was not connected." });
+  }
+}
+
+/** A client holds a call back until its host returns, by when the user may have changed their mind. This one refuses it. */
+function refusingWhileDown(client: Client, mayWait: (options?: CallOptions) => boolean): void {
+  const call = client.call.bind(client);
+  client.call = (command, ...[data, options]) =>
+    client.state === "reconnecting" && !mayWait(options)
+      ? Promise.reject(new NotConnected())
+      : call<string>(command, data, options);
+}
+
 export class HostClient {
   connection: Connection = { state: "connecting" };
   /** Newest first. */
@@ -49,9 +66,15 @@ export class HostClient {
     this.#follow().catch((error: unknown) => this.#change({ state: "closed", problem: messageOf(error) }));
   }
 
-  /** A connection's ordered commands run one at a time, so whatever may take long gets one of its own. */
-  connect<A extends AnyApi = Api>(options: ClientOptions = {}): Promise<Client<A>> {
-    return connectOver<A>(this.#entrance.transport, options);
+  /**
+   * A connection's ordered commands run one at a time, so whatever may take long gets one of its own. While the host
+   * is down its calls are refused, except that with `wait` one that follows something, by its progress, waits.
+   */
+  async connect<A extends AnyApi = Api>(options: ClientOptions = {}): Promise<Client<A>> {
+    if (this.connection.state === "reconnecting" && !options.wait) throw new NotConnected();
+    const client = await connectOver(this.#entrance.transport, options);
+    refusingWhileDown(client, (call) => Boolean(options.wait && call?.onProgress));
+    return client as unknown as Client<A>;
   }
 
   readonly watchConnection = (watcher: () => void): (() => void) => {

@@ -3,6 +3,7 @@ import "react-diff-view/style/index.css";
 import "./styles/base.css";
 import "./styles/layout.css";
 import "./styles/content.css";
+import "./styles/tasks.css";
 import "./styles/code.css";
 
 import { createRoot } from "react-dom/client";

@@ -1,10 +1,14 @@
 // Pieces that every screen uses.
 
-import { HotplateError } from "hotplate-client";
-import { Component, Fragment, useId, type KeyboardEvent, type ReactNode } from "react";
+import { Component, useEffect, useId, useState, type KeyboardEvent, type ReactNode } from "react";
 
-import { messageOf } from "../../shared/types.js";
+import { hasCode, messageOf } from "../../shared/types.js";
+import { whenFocusIsLost } from "./focus.js";
 import type { Query, Setup } from "./hooks.js";
+import { NotConnected } from "./host.js";
+import { useKept } from "./kept.js";
+import { asPrinted } from "./printed.js";
+import { onNavigate } from "./route.js";
 
 export function Empty({ title, children }: { title: string; children?: ReactNode }): ReactNode {
   return (
@@ -32,7 +36,7 @@ export function Problem({ of }: { of?: unknown }): ReactNode {
 /** Shows a query's data, or why there is none. `plugin` is the one that has its command. */
 export function Loaded<T>(props: { query: Query<T>; plugin?: string; children: (data: T) => ReactNode }): ReactNode {
   const { data, error, reload } = props.query;
-  if (props.plugin && error instanceof HotplateError && error.code === "unknown_command") {
+  if (props.plugin && hasCode(error, "unknown_command")) {
     return (
       <Empty title={`The ${props.plugin} plugin is not loaded`}>
         If it failed, the Plugins screen says why. Otherwise, add it with{" "}
@@ -40,9 +44,11 @@ export function Loaded<T>(props: { query: Query<T>; plugin?: string; children: (
       </Empty>
     );
   }
+  // The banner says that, and it is loaded again when the host returns.
+  const isOnlyStale = error instanceof NotConnected && data !== undefined;
   return (
     <>
-      {error !== undefined && (
+      {error !== undefined && !isOnlyStale && (
         <p role="alert" className="problem">
           <Sentence text={messageOf(error)} /> <button onClick={reload}>Try again</button>
         </p>
@@ -73,43 +79,74 @@ export interface Row {
   note?: ReactNode;
 }
 
-function moveByArrow({ key, currentTarget, target }: KeyboardEvent<HTMLElement>): void {
-  const rows = [...currentTarget.querySelectorAll("button")];
-  const step = { ArrowDown: 1, ArrowUp: -1 }[key];
-  if (step) rows[rows.indexOf(target as HTMLButtonElement) + step]?.focus();
+function moveByArrow(event: KeyboardEvent<HTMLElement>): void {
+  const stops = [...event.currentTarget.querySelectorAll<HTMLElement>("summary, [open] > button")];
+  const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+  if (step) stops[stops.indexOf(event.target as HTMLElement) + step]?.focus();
 }
 
-/** One stop for Tab; the arrow keys move within it. */
+/** A row that moves to another group is made anew. */
+const keepFocusOnRow = whenFocusIsLost((list, lost) =>
+  [...list.querySelectorAll("button")].find(({ value }) => value === lost.getAttribute("value")),
+);
+
+/** One stop for Tab; the arrow keys move within it. On a narrow screen it is shown in place of what it picks. */
 export function Picker(props: {
   label: string;
   rows: Row[];
   chosen?: string;
   onChoose: (id: string) => void;
+  /** In place of "No …". */
+  whenEmpty?: string;
+  /** Follows the rows. */
+  children?: ReactNode;
 }): ReactNode {
   const { label, rows, chosen, onChoose } = props;
+  const [isShown, setIsShown] = useState(chosen === undefined && rows.length > 0);
+  useEffect(() => onNavigate(() => setIsShown(false)), []);
+  const [folded, setFolded] = useKept<string[]>(`folded ${label}`, []);
+  const fold = (group: string, isFolded: boolean): void =>
+    setFolded((before) => [...before.filter((other) => other !== group), ...(isFolded ? [group] : [])]);
   const tabStop = rows.find(({ id }) => id === chosen) ?? rows[0];
-  if (rows.length === 0) return <p className="hint">No {label.toLowerCase()}.</p>;
   return (
-    <nav aria-label={label} className="picker" onKeyDown={moveByArrow}>
-      {[...Map.groupBy(rows, ({ group }) => group)].map(([group, members]) => (
-        <Fragment key={group}>
-          <h3 title={group}>
-            <bdi>{group}</bdi>
-          </h3>
-          {members.map((row) => (
-            <button
-              key={row.id}
-              tabIndex={row === tabStop ? 0 : -1}
-              aria-current={row.id === chosen}
-              onClick={() => onChoose(row.id)}
+    <>
+      <button className="list-toggle" aria-expanded={isShown} onClick={() => setIsShown(!isShown)}>
+        {isShown ? "Hide the list" : "Show the list"}
+      </button>
+      {rows.length === 0 ? (
+        <p className="hint">{props.whenEmpty ?? `No ${label.toLowerCase()}.`}</p>
+      ) : (
+        <nav ref={keepFocusOnRow} aria-label={label} className="picker" onKeyDown={moveByArrow}>
+          {[...Map.groupBy(rows, ({ group }) => group)].map(([group, members]) => (
+            <details
+              key={group}
+              open={!folded.includes(group)}
+              onToggle={({ currentTarget }) => fold(group, !currentTarget.open)}
             >
-              <span className="title">{row.title}</span>
-              {row.note && <span className="note">{row.note}</span>}
-            </button>
+              <summary title={group} tabIndex={group === tabStop?.group && folded.includes(group) ? 0 : -1}>
+                <h3>
+                  <bdi>{group}</bdi>
+                </h3>
+                <span className="count">{members.length}</span>
+              </summary>
+              {members.map((row) => (
+                <button
+                  key={row.id}
+                  value={row.id}
+                  tabIndex={row === tabStop ? 0 : -1}
+                  aria-current={row.id === chosen}
+                  onClick={() => onChoose(row.id)}
+                >
+                  <span className="title">{row.title}</span>
+                  {row.note && <span className="note">{row.note}</span>}
+                </button>
+              ))}
+            </details>
           ))}
-        </Fragment>
-      ))}
-    </nav>
+          {props.children}
+        </nav>
+      )}
+    </>
   );
 }
 
@@ -143,14 +180,21 @@ export function TextField(props: {
   );
 }
 
+export function Check(props: { checked: boolean; onChange: (checked: boolean) => void; children: ReactNode }): ReactNode {
+  return (
+    <label className="check">
+      <input type="checkbox" checked={props.checked} onChange={({ target }) => props.onChange(target.checked)} />
+      {props.children}
+    </label>
+  );
+}
+
 export function Status({ of }: { of: string }): ReactNode {
   return <span className={`state ${of}`}>{of}</span>;
 }
 
-/** A program's output, without the escape sequences that only a terminal would understand. */
 export function ProgramOutput({ text, label }: { text: string; label?: string }): ReactNode {
-  // eslint-disable-next-line no-control-regex
-  const plain = text.replace(/\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\))/g, "");
+  const plain = asPrinted(text);
   return (
     plain && (
       <pre className="output" aria-label={label} role={label && "log"}>
@@ -179,6 +223,10 @@ export function Form(props: { className?: string; onSubmit: () => void; children
   );
 }
 
+function scrollIntoView(element: HTMLElement | null): void {
+  element?.scrollIntoView({ block: "nearest" });
+}
+
 /** The end of a form whose submission may run a setup script. */
 export function SetupControls({ label, setup }: { label: string; setup: Setup }): ReactNode {
   return (
@@ -193,7 +241,11 @@ export function SetupControls({ label, setup }: { label: string; setup: Setup })
           </button>
         )}
       </div>
-      <Problem of={setup.problem} />
+      {setup.problem && (
+        <div ref={scrollIntoView}>
+          <Problem of={setup.problem} />
+        </div>
+      )}
       <ProgramOutput label="Setup" text={setup.output} />
     </>
   );

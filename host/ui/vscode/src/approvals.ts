@@ -1,13 +1,14 @@
-// Asking the user about the tools that this window's tasks want to use.
+// Asking the user about the tools that this window's tasks want to use, and their questions.
 
 import fs from "node:fs";
 import path from "node:path";
 
 import * as vscode from "vscode";
 
-import { askIn } from "../../shared/asks.js";
-import type { Hotplate, Message, Task } from "../../shared/types.js";
-import { showError, withoutLinks } from "./dialogs.js";
+import { outcomeOf, questionIn, requestIn, wishIn, type Question } from "../../shared/asks.js";
+import { listTasks } from "../../shared/listing.js";
+import { hasCode, type Api, type Hotplate, type Message, type Task } from "../../shared/types.js";
+import { ask as askFor, choose, showError, withoutLinks } from "./dialogs.js";
 import type { ConsolePanel } from "./panel.js";
 import type { Supervisor } from "./supervisor.js";
 
@@ -48,7 +49,8 @@ export class Approvals {
       this.#changes.fire();
     };
     const lookAtAll = async (): Promise<void> => {
-      const { tasks } = await client.call("ListTasks", { limit: 500 }).catch(() => ({ tasks: [] }));
+      const { tasks } = await listTasks(client, { status: ["waiting"], limit: 500 }).catch(() => ({ tasks: [] }));
+      // The host of an earlier release lists them all.
       const waiting = tasks.filter(({ status }) => status === "waiting").map(({ taskId }) => taskId);
       for (const taskId of new Set([...waiting, ...this.#asked.keys()])) await look(taskId);
     };
@@ -56,19 +58,41 @@ export class Approvals {
     for await (const event of events) await (event.kind === "gap" ? lookAtAll() : event.subject && look(event.subject));
   }
 
-  async #prompt(client: Hotplate, { taskId, title }: Task, message: Message): Promise<void> {
-    const { action = "go on", details = "" } = askIn(message) ?? {};
-    const whole = details ? `${action}: ${details}` : action;
+  async #prompt(client: Hotplate, { taskId, title }: Task, ask: Message): Promise<void> {
+    const [question, wish, details] = [questionIn(ask), wishIn(ask), requestIn(ask)?.details];
+    const whole = details ? `${wish}: ${details}` : wish;
     const fits = whole.length <= LONGEST_IN_A_NOTIFICATION && !whole.includes("\n");
-    const question = `The task "${title.slice(0, 40)}" wants to ${fits ? whole : action.slice(0, LONGEST_IN_A_NOTIFICATION)}`;
+    const [yes, no] = question ? ["Answer", "Skip"] : ["Approve", "Reject"];
     const pressed = await vscode.window.showWarningMessage(
-      withoutLinks(question),
-      ...(fits && !(message.type === "ask" && message.ask === "followup") ? ["Approve"] : []),
-      "Reject",
+      withoutLinks(`The task "${title.slice(0, 40)}" ${fits ? whole : wish.slice(0, LONGEST_IN_A_NOTIFICATION)}`),
+      ...(fits ? [yes] : []),
+      no,
       "Review",
     );
-    if (pressed === "Review") this.#panel.show({ screen: "tasks", item: taskId });
-    else if (pressed) await client.call("AnswerAsk", { taskId, askTs: message.ts, approve: pressed === "Approve" });
+    if (!pressed) return;
+    if (pressed === "Review") return this.#panel.show({ screen: "tasks", item: taskId });
+    const text = question && pressed === yes ? await answerTo(question) : undefined;
+    await send(client, { taskId, askTs: ask.ts, approve: pressed === yes, text });
+  }
+}
+
+async function answerTo({ question, suggestions }: Question): Promise<string> {
+  const choices = suggestions.map((suggestion) => ({ value: suggestion, label: suggestion }));
+  const chosen = choices.length > 0 && (await choose(question, [...choices, { value: "", label: "Something else…" }]));
+  const validateInput = (text: string): string => (text.trim() ? "" : "Type an answer.");
+  return chosen || askFor({ title: "Your answer", prompt: question, validateInput });
+}
+
+/** A notification cannot be taken down, so its buttons may be pressed long after its ask, or its host, has ended. */
+async function send(client: Hotplate, answer: Api["commands"]["AnswerAsk"]["input"]): Promise<void> {
+  if (client.state !== "connected") throw new Error("Your answer was not sent, because the task's host has stopped.");
+  try {
+    await client.call("AnswerAsk", answer);
+  } catch (error) {
+    if (!hasCode(error, "conflict")) throw error;
+    const { messages } = await client.call("GetMessages", { taskId: answer.taskId, cursor: answer.askTs - 1, limit: 1 });
+    const outcome = messages[0] && outcomeOf(messages[0]);
+    throw outcome ? new Error(`Your answer came too late, and had no effect. The outcome was: ${outcome}.`) : error;
   }
 }
 

@@ -7,9 +7,10 @@ import { runCommand } from "./commands.js";
 import { showError } from "./dialogs.js";
 import { ConsolePanel } from "./panel.js";
 import { readSettings } from "./settings.js";
+import { startTask } from "./starting.js";
 import { showStatus } from "./status.js";
 import { Supervisor } from "./supervisor.js";
-import { cancelTask, resumeTask, startTask } from "./tasks.js";
+import { cancelTask, chooseChanged, resumeTask, searchTasks } from "./tasks.js";
 import { openWorktree } from "./worktrees.js";
 
 const SOCKET_VARIABLE = "ROO_CODE_IPC_SOCKET_PATH";
@@ -37,11 +38,13 @@ export function activate(context: vscode.ExtensionContext): void {
   };
   tellTerminals();
 
-  const watch = (taskId: string): void => panel.show({ screen: "tasks", item: taskId });
+  const watch = (taskId: string, view?: string): void => panel.show({ screen: "tasks", item: taskId, view });
   const commands: Record<string, () => unknown> = {
     startTask: async () => watch(await startTask(host, log)),
     resumeTask: async () => watch(await resumeTask(host)),
     cancelTask: () => cancelTask(host),
+    searchTasks: async () => watch(await searchTasks(host)),
+    showChanges: async () => watch(await chooseChanged(host), "changes"),
     runCommand: () => runCommand(host, log),
     openConsole: () => host.use().then(() => panel.show()),
     openWorktree: () => openWorktree(host, log),
@@ -55,6 +58,7 @@ export function activate(context: vscode.ExtensionContext): void {
     log,
     panel,
     showStatus(host, approvals),
+    approvals.onChange(() => panel.showWaiting(approvals.waiting)),
     host.onChange(tellTerminals),
     vscode.window.onDidOpenTerminal(startForTerminal),
     vscode.workspace.onDidChangeConfiguration((change) => {

@@ -3,7 +3,7 @@
 import { transportFor, type Link } from "hotplate-client/node";
 import * as vscode from "vscode";
 
-import { messageOf, type Route, type Relayed, type ToConsole } from "../../shared/types.js";
+import { messageOf, titleFor, type Route, type Relayed, type ToConsole } from "../../shared/types.js";
 import type { Supervisor } from "./supervisor.js";
 
 function attribute(text: string): string {
@@ -25,6 +25,7 @@ export class ConsolePanel {
   readonly #files: vscode.Uri;
   readonly #host: Supervisor;
   #panel?: vscode.WebviewPanel;
+  #title = titleFor(0);
 
   constructor(extension: vscode.Uri, host: Supervisor) {
     this.#files = vscode.Uri.joinPath(extension, "console");
@@ -39,7 +40,7 @@ export class ConsolePanel {
     const options = { enableScripts: true, retainContextWhenHidden: true, localResourceRoots: [this.#files] };
     const panel = (this.#panel = vscode.window.createWebviewPanel(
       "hotplate.console",
-      "Hotplate",
+      this.#title,
       vscode.ViewColumn.Active,
       options,
     ));
@@ -56,6 +57,11 @@ export class ConsolePanel {
       links.forEach((link) => link.close());
     });
     webview.html = page(webview, this.#files, route);
+  }
+
+  showWaiting(count: number): void {
+    this.#title = titleFor(count);
+    if (this.#panel) this.#panel.title = this.#title;
   }
 
   dispose(): void {

@@ -1,58 +1,57 @@
-// Starting, resuming and cancelling a task. The console shows the rest.
+// Choosing a task, to resume, cancel or open it. The console shows the rest.
 
-import { connect } from "hotplate-client/node";
 import * as vscode from "vscode";
 
-import { isActive, runnersIn, type Api, type Hotplate, type Task } from "../../shared/types.js";
-import { ask, choose, chooseFolder, withProgress } from "./dialogs.js";
+import { isActive, type Hotplate, type Task } from "../../shared/types.js";
+import { ask, choose, chooseFolder } from "./dialogs.js";
 import type { Supervisor } from "./supervisor.js";
 
-export async function startTask(host: Supervisor, log: vscode.OutputChannel): Promise<string> {
-  const [directory, { client }] = [await chooseFolder(), await host.use()];
-  const text = await ask({
-    title: "Start a task",
-    prompt: "What should it do?",
-    validateInput: (text) => (text.trim() ? "" : "Type a prompt."),
-  });
-  const { commands } = await client.call("Describe");
-  const runners = runnersIn(commands).map((name) => ({ value: name, label: name }));
-  const runner = await choose("Runner", [{ value: "", label: "The host's default" }, ...runners]);
-  const locations = [
-    { value: false, label: "In this folder" },
-    { value: true, label: "In a git worktree of its own" },
-  ];
-  const worktree = commands.some(({ name }) => name === "CreateWorktree") && (await choose("Where", locations));
-  // Its own connection, because a worktree's setup would hold up this window's other task commands.
-  const own = await connect<Api>((await host.use()).socket, { directory });
-  const task = { text, newTab: true, configuration: { runner, worktree } };
-  return withProgress("Starting the task", log, async (options) => {
-    return (await own.call("StartNewTask", task, options).finally(() => own.close())).taskId;
-  });
-}
+/** As many as the host lists at once. A search finds older ones. */
+const MOST_OFFERED = 500;
 
-async function chooseTask(client: Hotplate, title: string, areActive: boolean): Promise<Task> {
-  const { tasks } = await client.call("ListTasks", { directory: await chooseFolder(), below: true, limit: 500 });
-  const choices = tasks
-    .filter((task) => isActive(task) === areActive)
-    .map((task) => ({
-      value: task,
-      label: task.title,
-      description: `${task.status}, ${new Date(task.updatedAt).toLocaleString()}`,
-    }));
+async function chooseAmong(tasks: Task[], title: string, whenNone: string): Promise<Task> {
+  const choices = tasks.map((task) => ({
+    value: task,
+    label: task.title,
+    description: `${task.status}, ${new Date(task.updatedAt).toLocaleString()}, ${task.directory}`,
+  }));
   if (choices.length > 0) return choose(title, choices);
-  void vscode.window.showInformationMessage(
-    areActive ? "No task is running in this folder." : "This folder has no task to resume.",
-  );
+  void vscode.window.showInformationMessage(whenNone);
   throw new vscode.CancellationError();
 }
 
+async function tasksOfFolder(client: Hotplate, status: Task["status"][] = []): Promise<Task[]> {
+  const filter = { directory: await chooseFolder(), below: true, status, limit: MOST_OFFERED };
+  return (await client.call("ListTasks", filter)).tasks;
+}
+
 export async function resumeTask(host: Supervisor): Promise<string> {
-  const { taskId } = await chooseTask((await host.use()).client, "Resume a task", false);
-  const text = await ask({ title: "Resume a task", prompt: "What next? Leave this empty only to open it." });
-  return (await (await host.use()).client.call("ResumeTask", { taskId, text })).taskId;
+  const { client } = await host.use();
+  const resting = (await tasksOfFolder(client)).filter((task) => !isActive(task));
+  const { taskId } = await chooseAmong(resting, "Resume a task", "This folder has no task to resume.");
+  const queued = (await (await host.use()).client.call("GetTask", { taskId })).queuedMessages?.length ?? 0;
+  const ifEmpty = queued > 0 ? `to run only what is queued (${queued})` : "only to open it";
+  const text = await ask({ title: "Resume a task", prompt: `What next? Leave this empty ${ifEmpty}.` });
+  const { client: present } = await host.use();
+  // Someone else may have continued it meanwhile, and this must not answer what it has asked them.
+  if (text.trim()) await present.call("SendMessage", { taskId, text, queue: true });
+  else await present.call("ResumeTask", { taskId, runQueued: queued > 0 });
+  return taskId;
 }
 
 export async function cancelTask(host: Supervisor): Promise<void> {
-  const { taskId } = await chooseTask((await host.use()).client, "Cancel a task", true);
+  const active = (await tasksOfFolder((await host.use()).client, ["running", "waiting"])).filter(isActive);
+  const { taskId } = await chooseAmong(active, "Cancel a task", "No task is running in this folder.");
   await (await host.use()).client.call("CancelTask", { taskId });
+}
+
+export async function chooseChanged(host: Supervisor): Promise<string> {
+  const tasks = await tasksOfFolder((await host.use()).client);
+  return (await chooseAmong(tasks, "Show a task's changes", "This folder has no task.")).taskId;
+}
+
+export async function searchTasks(host: Supervisor): Promise<string> {
+  const query = await ask({ title: "Search tasks", prompt: "Words from the prompts or results of any task." });
+  const { tasks } = await (await host.use()).client.call("ListTasks", { query, limit: MOST_OFFERED });
+  return (await chooseAmong(tasks, "Open a task", "No task matches.")).taskId;
 }

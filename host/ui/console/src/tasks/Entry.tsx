@@ -1,37 +1,18 @@
 // One message of a transcript. Nothing in it is ever read as HTML.
 
 import { memo, type ReactNode } from "react";
-import Markdown, { type Components } from "react-markdown";
-import remarkGfm from "remark-gfm";
 
-import { askIn } from "../../../shared/asks.js";
+import { isAsk, outcomeOf, planIn, questionIn, requestIn } from "../../../shared/asks.js";
 import type { Message } from "../../../shared/types.js";
+import { Code } from "../code/Code.js";
 import { ProgramOutput } from "../parts.js";
+import { asPrinted } from "../printed.js";
+import { progressOf, Steps } from "./Plan.js";
+import { Prose } from "./Prose.js";
+import { TaskLink } from "./Subtasks.js";
 
 const NOTICE = "[Hotplate] ";
-
-const SAFELY: Components = {
-  a: ({ href = "", children }) =>
-    /^https?:\/\//.test(href) ? (
-      <a href={href} title={href} target="_blank" rel="noreferrer">
-        {children}
-      </a>
-    ) : (
-      children
-    ),
-  // Loading it would tell its server whatever the address says.
-  img: ({ alt, src }) => `[image: ${alt || src}]`,
-};
-
-function Prose({ text }: { text: string }): ReactNode {
-  return (
-    <div className="prose">
-      <Markdown remarkPlugins={[remarkGfm]} components={SAFELY}>
-        {text}
-      </Markdown>
-    </div>
-  );
-}
+const SUBTASK_NOTICE = /^Started the sub-task ([\da-f-]{36})\.$/;
 
 function Images({ images = [] }: { images?: string[] }): ReactNode {
   return images
@@ -39,41 +20,70 @@ function Images({ images = [] }: { images?: string[] }): ReactNode {
     .map((uri, at) => <img key={at} src={uri} alt="Attachment" />);
 }
 
-/** A command line, or a diff with its lines coloured. */
-export function ToolDetails({ text }: { text: string }): ReactNode {
-  const kindOf = (line: string): string | undefined => ({ "+": "inserted", "-": "deleted" })[line.charAt(0)];
-  const lines = /^@@ /m.test(text) ? text.split(/(?<=\n)/) : undefined;
-  const coloured = lines?.map((line, at) => (
-    <span key={at} className={kindOf(line)}>
-      {line}
-    </span>
-  ));
-  return text && <pre className="output">{coloured ?? text}</pre>;
+/** Where a turn was stopped. Earlier releases did not store why. */
+export function Stop({ why }: { why?: Message["outcome"] }): ReactNode {
+  if (why === "interrupted") return <p className="divider interrupted">Interrupted: the host stopped during this turn</p>;
+  return <p className="divider">{why === "cancelled" ? "Stopped: the turn was cancelled" : "Stopped"}</p>;
 }
 
-export const Entry = memo(function Entry(props: { message: Message; isPrompt: boolean; isRepeat: boolean }): ReactNode {
-  const { message, isPrompt, isRepeat } = props;
-  const { text, images } = message;
-  if (message.type === "ask") {
-    const ask = askIn(message);
-    if (!ask) return message.ask === "resume_task" && !isRepeat && <p className="divider">Stopped</p>;
+function Ask({ message }: { message: Message }): ReactNode {
+  const [plan, question, request] = [planIn(message), questionIn(message), requestIn(message)];
+  const outcome = message.outcome && <span className={`verdict ${message.outcome}`}>{outcomeOf(message)}</span>;
+  if (plan) {
     return (
-      <details className="aside" open={message.ask === "command"}>
-        <summary>Tool: {ask.action}</summary>
-        <ToolDetails text={ask.details} />
+      <details className="aside">
+        <summary>Plan: {progressOf(plan)}</summary>
+        <Steps plan={plan} />
       </details>
     );
   }
+  if (question) {
+    return (
+      <p className="question">
+        {outcome} Question: {question.question}
+      </p>
+    );
+  }
+  return (
+    request && (
+      <details className="aside" open={isAsk(message, "command")}>
+        <summary>
+          {outcome} {message.isAnswered && !outcome ? "Tool:" : "Request to"} {request.action}
+        </summary>
+        {request.details && <Code language={request.language} text={request.details} />}
+      </details>
+    )
+  );
+}
+
+function Notice({ text }: { text: string }): ReactNode {
+  const subtask = SUBTASK_NOTICE.exec(text)?.[1];
+  return subtask ? <TaskLink label="Started the sub-task" taskId={subtask} /> : <p className="hint">{text}</p>;
+}
+
+/** `text` stands in for the message's own. */
+export const Entry = memo(function Entry(props: {
+  message: Message;
+  text: string;
+  isPrompt: boolean;
+  isRepeat: boolean;
+}): ReactNode {
+  const { message, text, isPrompt, isRepeat } = props;
+  if (isAsk(message, "resume_task")) return !isRepeat && <Stop why={message.outcome} />;
+  if (message.type === "ask") return <Ask message={message} />;
   switch (isPrompt ? "user_feedback" : message.say) {
     case "user_feedback":
       return (
         <div className="prompt">
           {text}
-          <Images images={images} />
+          <Images images={message.images} />
         </div>
       );
-    case "text":
-      return text.startsWith(NOTICE) ? <p className="hint">{text.slice(NOTICE.length)}</p> : <Prose text={text} />;
+    case "text": {
+      // What an agent says is streamed, so it cannot pass for a notice.
+      const isNotice = text.startsWith(NOTICE) && typeof message.partial !== "boolean";
+      return isNotice ? <Notice text={text.slice(NOTICE.length)} /> : <Prose text={text} />;
+    }
     case "completion_result":
       return (
         <>
@@ -88,16 +98,25 @@ export const Entry = memo(function Entry(props: { message: Message; isPrompt: bo
           <Prose text={text} />
         </details>
       );
+    case "subtask_result":
+      return (
+        <details className="aside result" open>
+          <summary>The sub-task's result</summary>
+          <Prose text={text} />
+        </details>
+      );
     case "error":
-      return <p className="problem">{text}</p>;
+      return <p className="problem">{asPrinted(text)}</p>;
     case "image":
-      return <Images images={images} />;
+      return <Images images={message.images} />;
     case "api_req_retry_delayed":
       return <p className="hint">The model's request failed, and is tried again: {text}</p>;
     case "api_req_started":
     case "rooignore_error":
     case "mcp_server_request_started":
       return null;
+    case "mcp_server_response":
+      return /^[[{]/.test(text) ? <Code language="json" text={text} /> : <ProgramOutput text={text} />;
     default:
       return <ProgramOutput text={text} />;
   }

@@ -1,0 +1,314 @@
+// The console's Tasks screen, in a real browser. A client with Roo Code's schemas is connected throughout.
+
+import assert from "node:assert/strict";
+import fs from "node:fs";
+import test from "node:test";
+
+import { GREETING, MENDED, agentSettings, makeRepository, screenshot, shows } from "./browser.js";
+import { ALL, addressOf, serveConsole, visit } from "./console.js";
+import { Sandbox } from "./harness.js";
+import { until } from "./network.js";
+
+const script = (title, ...steps) => `${title}\nscript: ${JSON.stringify(steps)}`;
+const asksToRun = (command) => [["ask", { toolCallId: command, kind: "execute", rawInput: { command } }], ["await verdict"]];
+const hasFocus = (locator) => until(() => locator.evaluate((element) => element === document.activeElement));
+
+async function setUp(t) {
+  const sandbox = new Sandbox(t, [...ALL, "checkpoints"], agentSettings());
+  makeRepository(sandbox);
+  const host = await sandbox.serve();
+  const [client, visitor] = [await sandbox.connect(), await visit(sandbox, await addressOf(serveConsole(sandbox)))];
+  const { page } = visitor;
+  const call = async (command, data) => {
+    const { result, error } = await client.call(command, data);
+    assert.ifError(error);
+    return result;
+  };
+  return {
+    ...visitor,
+    sandbox,
+    host,
+    call,
+    list: page.getByRole("navigation", { name: "Tasks" }),
+    message: page.getByLabel("Message", { exact: true }),
+    start: async (text, configuration) => (await call("StartNewTask", { text, configuration, newTab: true })).taskId,
+    open: (taskId) => page.evaluate((hash) => (location.hash = hash), `screen=tasks&item=${taskId}`),
+  };
+}
+
+/** Wide and light, and narrow and dark. Nothing may stick out of a narrow screen. */
+async function pictures(page, name) {
+  await screenshot(page, name);
+  await page.emulateMedia({ colorScheme: "dark" });
+  await page.setViewportSize({ width: 390, height: 760 });
+  await screenshot(page, `${name}-narrow`);
+  assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 390);
+  await page.setViewportSize({ width: 1200, height: 720 });
+  await page.emulateMedia({ colorScheme: "light" });
+}
+
+test("a task with tools and caps: its plan, a question, a sub-task, its changes and their undo", async (t) => {
+  const { sandbox, page, press, status, transcript, message, call } = await setUp(t);
+  const entries = [["Choose a port", "completed"], ["Check the build", "in_progress"], ["Mend the greeting", "pending"]].map(([content, status]) => ({ content, status }));
+  const prompt = script(
+    "Mend the server",
+    ["update", { sessionUpdate: "plan", entries }],
+    ["say", 'It starts like this:\n\n```js\nconst port = process.env.PORT ?? "80";\n```'],
+    ["tool", "AskQuestion", { question: "Which port?", suggestions: ["80", "443"] }],
+    ["tool", "AskQuestion", { question: "Which host?" }],
+    ["tool", "RunSubtask", { text: script("Check the build", ...asksToRun("make check")) }],
+    ["write", "greet.js", MENDED],
+  );
+  await page.getByLabel("Prompt").fill(prompt);
+  await page.getByText("Tools, sandbox and caps").click();
+  for (const label of ["May ask me questions", "May start sub-tasks"]) await page.getByLabel(label).check();
+  await page.getByLabel("Commands as tools").fill("Ech*, Reload*");
+  await shows(page, "Ech* matches Echo. Reload* matches nothing.");
+  await page.getByLabel("Commands as tools").fill("Ech*");
+  await page.getByLabel("Seconds for a turn").fill("soon");
+  await press("Start");
+  await shows(page.getByRole("alert"), "Seconds for a turn: expected a number");
+  await page.getByLabel("Seconds for a turn").fill("");
+  await pictures(page, "task-options");
+  await press("Start");
+
+  await shows(page.getByLabel("Question"), "The agent asks: Which port?");
+  await page.getByLabel("Plan").getByText("1 of 3 done").click();
+  await shows(page.getByLabel("Plan"), "Mend the greeting");
+  assert.equal(await transcript.locator(".token.keyword").innerText(), "const");
+  await pictures(page, "task-question");
+  await press("443");
+  await shows(page.getByLabel("Question"), "Which host?");
+  await page.getByLabel("Your answer").fill("example.invalid");
+  await page.keyboard.press("Enter");
+  await shows(transcript, "[example.invalid]");
+  assert.match(await transcript.innerText(), /answered Question: Which port\?[^]*\[443\]/);
+
+  await shows(page.getByLabel("Approval"), "wants to start a sub-task");
+  await press("Approve");
+  await shows(page.getByLabel("Approval"), "The sub-task's agent wants to run a command");
+  await pictures(page, "task-subtask");
+  await press("Approve");
+  await shows(page.getByLabel("Task status"), "completed");
+  await shows(transcript.locator(".result"), "[allow_once]");
+  await transcript.getByRole("button", { name: /^Check the build/ }).click();
+  await shows(transcript, "approved Request to run a command");
+  await page.locator("header").getByRole("button", { name: /^Mend the server/ }).click();
+
+  await shows(transcript, "Which host?");
+  await message.fill(script("More", ["write", "notes.md", "# Notes\n"]));
+  await press("Send");
+  await press("Changes");
+  await page.getByRole("button", { name: "Undo turns 1 to 2" }).waitFor();
+  await shows(page.locator(".file"), "notes.md");
+  await shows(page.locator(".diff-code-insert"), '"stranger"');
+  const [greeting, hasNotes] = [() => fs.readFileSync(sandbox.path("work/greet.js"), "utf8"), () => fs.existsSync(sandbox.path("work/notes.md"))];
+  sandbox.write("work/greet.js", MENDED.replace("stranger", "friend"));
+  await press("Undo turns 1 to 2");
+  await shows(page.getByRole("alert"), "nothing was undone, because the same lines have been changed since, in greet.js");
+  assert.deepEqual([hasNotes(), await page.getByRole("button", { name: /force/ }).count()], [true, 0]);
+  await pictures(page, "task-changes");
+  sandbox.write("work/greet.js", MENDED);
+  await page.getByLabel("Turns").selectOption("2");
+  await press("Undo turn 2");
+  await shows(page, "Undid turn 2, in notes.md.");
+  assert.deepEqual([hasNotes(), greeting()], [false, MENDED]);
+  await press("Redo");
+  await shows(page, "Brought back turn 2");
+  await page.getByLabel("Turns").selectOption("");
+  await press("Undo turns 1 to 2");
+  await shows(page, "No changes");
+  assert.deepEqual([hasNotes(), greeting()], [false, GREETING]);
+
+  fs.mkdirSync(sandbox.path("home/project"));
+  await press("New task");
+  await page.getByLabel("Prompt").fill("sleep 600");
+  await page.getByLabel("Directory").fill("~/project");
+  await page.getByLabel("Runner").selectOption("shell");
+  await page.getByText("Tools, sandbox and caps").click();
+  await page.getByLabel("Sandbox").selectOption("read-only");
+  await page.getByLabel("Seconds for a turn").fill("0.2");
+  await press("Start");
+  await shows(status, "failed");
+  const [{ directory, sandbox: confinement, cap, error }] = (await call("ListTasks")).tasks;
+  assert.deepEqual([directory, confinement], [sandbox.path("home/project"), "read-only"]);
+  // Without Landlock the turn fails before it has any time to run out of.
+  assert.ok(cap === "turnTimeout" || /Landlock/.test(error), error);
+  await shows(page, "sandbox: read-only");
+  await press("Changes");
+  await shows(page, "has no checkpoints");
+});
+
+test("each request shows how it ended, and nothing is sent while the host is down", async (t) => {
+  const { sandbox, host, page, press, status, transcript, message, start, open, call } = await setUp(t);
+  const approval = page.getByLabel("Approval");
+  const taskId = await start(script("Tidy up", ...asksToRun("make clean"), ...asksToRun("rm -r src"), ...asksToRun("git push")));
+  await open(taskId);
+  await shows(approval, "make clean");
+  await message.fill(script("Later", ["write", "early.txt", ""], ...asksToRun("touch never")));
+  await press("Send");
+  await shows(page, "Queued: Later");
+  assert.equal((await call("GetTask", { taskId })).pendingAsk.text, "make clean", "a message rejects nothing");
+  await press("Approve");
+  await shows(approval, "rm -r src");
+  // The second half of a double-click on the last request's button.
+  await page.getByRole("button", { name: "Approve" }).dispatchEvent("click", { detail: 2 });
+  await press("Reject");
+  await shows(approval, "git push");
+  await hasFocus(message);
+  await press("Cancel");
+  await shows(status, "cancelled");
+  await press("Resume");
+  await shows(approval, "touch never");
+
+  host.kill("SIGKILL");
+  await shows(page.getByLabel("Connection"), "Reconnecting");
+  const refusal = "Nothing was sent, because the host was not connected";
+  await press("Approve");
+  await shows(approval, refusal);
+  await message.fill(script("Erased", ["write", "erased.txt", ""]));
+  await press("Send");
+  await page.getByText(refusal).nth(1).waitFor();
+  await message.fill("");
+  await pictures(page, "task-host-down");
+  await press("New task");
+  await page.getByLabel("Prompt").fill("Erased too");
+  await press("Start");
+  await shows(page.locator("form"), refusal);
+  await page.goBack();
+  await sandbox.serve();
+  await shows(status, "interrupted");
+  await shows(transcript, "Interrupted: the host stopped");
+  await message.fill(script("Go on", ["say", "Carried on."]));
+  await press("Resume");
+  await shows(status, "completed");
+  const outcomes = ["approved", "rejected", "not answered (the task was cancelled)", "not answered (the task was interrupted)"];
+  for (const look of [() => {}, () => page.reload()]) {
+    await look();
+    await transcript.getByText("Carried on.", { exact: true }).waitFor();
+    await shows(transcript, "Interrupted: the host stopped");
+    assert.deepEqual(await transcript.locator(".verdict").allInnerTexts(), outcomes);
+    assert.deepEqual(await transcript.locator(".divider").allInnerTexts(), ["Stopped: the turn was cancelled", "Interrupted: the host stopped during this turn", "Done"]);
+  }
+  assert.doesNotMatch(await transcript.innerText(), /Erased/);
+  assert.equal((await call("ListTasks")).tasks.length, 1);
+  await pictures(page, "task-outcomes");
+
+  await press("Changes");
+  await shows(page, "the end of turn 2 was recorded late");
+  await press("Undo turns 1 to 3");
+  await shows(page.getByRole("alert"), "later work would go too if there is any in early.txt");
+  await page.getByRole("button", { name: /^Undo by force/ }).click();
+  await shows(page, "Undid turns 1, 2, 3, in early.txt.");
+  assert.ok(!fs.existsSync(sandbox.path("work/early.txt")));
+});
+
+test("a task that waits is never out of sight, and the list can be searched, filtered and folded", async (t) => {
+  const { page, press, list, status, start, open, call } = await setUp(t);
+  await page.context().grantPermissions(["notifications"]);
+  await page.addInitScript(() => {
+    window.raised = [];
+    window.Notification = class extends Notification {
+      // A browser without a display denies them, whatever it has been told.
+      static permission = "granted";
+      constructor(...args) {
+        super(...args);
+        window.raised.push(this);
+      }
+    };
+  });
+  await page.reload();
+  assert.ok(await page.getByLabel("Notify me").isChecked());
+  await shows(page, "No tasks.");
+  await press("Plugins");
+  const waiting = await start(script("Deploy it", ...asksToRun("make deploy")));
+  await page.waitForFunction(() => window.raised.length > 0 && document.title === "(1) Hotplate");
+  const [[title, body]] = await page.evaluate(() => window.raised.map(({ title, body }) => [title, body]));
+  assert.deepEqual([title.split("\n")[0], body], ["Deploy it", "It wants to run a command"]);
+
+  await call("WaitTask", await start("echo needle; exit 1", { runner: "shell" }));
+  for (let count = 0; count < 50; count++) await call("WaitTask", await start(`echo hay ${count}`, { runner: "shell" }));
+  await page.evaluate(() => window.raised[0].dispatchEvent(new Event("click")));
+  await shows(status, "waiting");
+  const rows = list.locator("details > button");
+  await until(async () => (await rows.count()) === 51);
+  assert.match(await list.innerText(), /^Waiting for you\s+1\s+Deploy it/);
+  const { createdAt } = await call("GetTask", waiting);
+  assert.equal(await rows.first().locator("time").getAttribute("datetime"), new Date(createdAt).toISOString());
+  assert.equal(await list.getByText("needle").count(), 0);
+  await pictures(page, "task-list");
+  const listed = (pattern) => until(async () => pattern.test((await list.locator(".title").allInnerTexts()).join()));
+  await page.getByLabel("Search tasks").fill("NEEDLE");
+  await listed(/^echo needle; exit 1$/);
+  await page.getByLabel("Show only").selectOption("completed");
+  await shows(page, "No task matches.");
+  await page.getByLabel("Search tasks").fill("");
+  await listed(/^(echo hay \d+,?){50}$/);
+  await page.getByLabel("Show only").selectOption("");
+  await press("Older tasks");
+  await listed(/^Deploy it.*needle; exit 1$/s);
+  await list.locator("summary").last().click();
+  assert.equal(await list.getByRole("button").count(), 1);
+  await list.locator("summary").last().click();
+
+  await page.setViewportSize({ width: 390, height: 760 });
+  await press("Show the list");
+  assert.ok((await rows.nth(8).boundingBox()).y < 700, "the list has the whole screen");
+  await screenshot(page, "task-list-shown");
+  await rows.nth(1).click();
+  await shows(status, "completed");
+  await press("1 waiting");
+  await press("Approve");
+  await page.waitForFunction(() => document.title === "Hotplate");
+  await shows(status, "completed");
+  assert.equal(await page.evaluate(() => window.raised.length), 1);
+  await call("DeleteTask", waiting);
+  await shows(page, "No such task");
+  assert.equal(await page.locator("section :is(button, textarea)").count(), 0);
+  await open("absent");
+  await shows(page, "No such task");
+});
+
+test("drafts, a long queue, and long output", async (t) => {
+  const { page, press, list, status, transcript, message, start, open, call } = await setUp(t);
+  const taskId = await start("printf '10%%\\r50%%\\r100%%\\r\\nready\\n'; sleep 600", { runner: "shell" });
+  await page.getByLabel("Prompt").fill("half a prompt");
+  await open(taskId);
+  await transcript.getByText("100% ready", { exact: true }).waitFor();
+  await message.fill("half a message");
+  await press("New task");
+  assert.equal(await page.getByLabel("Prompt").inputValue(), "half a prompt");
+  await page.reload();
+  await list.getByRole("button").click();
+  assert.equal(await message.inputValue(), "half a message");
+
+  for (let count = 0; count < 16; count++) await call("SendMessage", { taskId, text: `echo ${count}` });
+  await shows(page, "Queued 1 of 16");
+  assert.ok((await transcript.boundingBox()).height > 300);
+  await pictures(page, "task-queue");
+  await page.getByRole("button", { name: "Remove" }).first().click();
+  await shows(page, "Queued 1 of 15");
+  await page.mouse.down({ clickCount: 2 });
+  await page.mouse.up({ clickCount: 2 });
+  await press("Cancel");
+  await shows(status, "cancelled");
+  assert.equal((await call("GetTask", { taskId })).queuedMessages.length, 15, "a double-click removes one");
+
+  const fence = `\`\`\`\n${"a line of code\n".repeat(5000)}\`\`\``;
+  await open(await start(script("Write at length", ["say", fence], ["say", "\n\nThe end."])));
+  await shows(transcript, "Done");
+  assert.deepEqual(await transcript.locator(".prose pre").evaluateAll((all) => all.map(({ textContent }) => textContent.length)), [75_000]);
+
+  await open(await start("seq -f 'line %070g' 20000", { runner: "shell" }));
+  await shows(transcript, `${"0".repeat(65)}20000`);
+  await shows(status, "completed");
+  const earlier = transcript.getByRole("button", { name: "Earlier messages" });
+  await earlier.scrollIntoViewIfNeeded();
+  const read = await transcript.locator("pre").nth(1).elementHandle();
+  const [before, pieces] = [await read.boundingBox(), await transcript.locator("pre").count()];
+  await earlier.click();
+  await until(async () => (await transcript.locator("pre").count()) > pieces);
+  assert.ok(Math.abs((await read.boundingBox()).y - before.y) < 2, "the reader keeps their place");
+  const broken = await transcript.locator("pre").evaluateAll((all) => all.slice(1).filter(({ textContent }) => !/^(line \d{70}\n)+$/.test(textContent)).length);
+  assert.equal(broken, 0);
+});
