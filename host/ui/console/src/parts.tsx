@@ -33,17 +33,18 @@ export function Problem({ of }: { of?: unknown }): ReactNode {
   );
 }
 
+export function MissingPlugin({ name }: { name: string }): ReactNode {
+  return (
+    <Empty title={`The ${name} plugin is not loaded`}>
+      If it failed, the Plugins screen says why. Otherwise, add it with <code>hotplate plugin add {name}</code>.
+    </Empty>
+  );
+}
+
 /** Shows a query's data, or why there is none. `plugin` is the one that has its command. */
 export function Loaded<T>(props: { query: Query<T>; plugin?: string; children: (data: T) => ReactNode }): ReactNode {
   const { data, error, reload } = props.query;
-  if (props.plugin && hasCode(error, "unknown_command")) {
-    return (
-      <Empty title={`The ${props.plugin} plugin is not loaded`}>
-        If it failed, the Plugins screen says why. Otherwise, add it with{" "}
-        <code>hotplate plugin add {props.plugin}</code>.
-      </Empty>
-    );
-  }
+  if (props.plugin && hasCode(error, "unknown_command")) return <MissingPlugin name={props.plugin} />;
   // The banner says that, and it is loaded again when the host returns.
   const isOnlyStale = error instanceof NotConnected && data !== undefined;
   return (

@@ -50,8 +50,7 @@ export class Approvals {
     };
     const lookAtAll = async (): Promise<void> => {
       const { tasks } = await listTasks(client, { status: ["waiting"], limit: 500 }).catch(() => ({ tasks: [] }));
-      // The host of an earlier release lists them all.
-      const waiting = tasks.filter(({ status }) => status === "waiting").map(({ taskId }) => taskId);
+      const waiting = tasks.map(({ taskId }) => taskId);
       for (const taskId of new Set([...waiting, ...this.#asked.keys()])) await look(taskId);
     };
     await lookAtAll();
