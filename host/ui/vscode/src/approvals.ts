@@ -64,9 +64,7 @@ export class Approvals {
     const [yes, no] = question ? ["Answer", "Skip"] : ["Approve", "Reject"];
     const pressed = await vscode.window.showWarningMessage(
       withoutLinks(`The task "${title.slice(0, 40)}" ${fits ? whole : wish.slice(0, LONGEST_IN_A_NOTIFICATION)}`),
-      ...(fits ? [yes] : []),
-      no,
-      "Review",
+      ...(fits ? [yes, no, "Review"] : ["Review", no]),
     );
     if (!pressed) return;
     if (pressed === "Review") return this.#panel.show({ screen: "tasks", item: taskId });
