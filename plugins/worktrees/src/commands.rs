@@ -7,8 +7,9 @@ use hotplate_sdk::Mail;
 use hotplate_sdk::prelude::*;
 use serde::de::DeserializeOwned;
 
+use crate::losses::Survey;
 use crate::record::{self, Record};
-use crate::remove::Commits;
+use crate::remove::{Commits, Removal};
 use crate::repair::{repair, standing};
 use crate::repository::Repository;
 use crate::{apply, create, diff, remove, setup};
@@ -26,7 +27,7 @@ pub enum Change {
         succeeded: bool,
     },
     Apply(ApplyWorktree),
-    Remove(RemoveWorktree),
+    Remove(Removal),
 }
 
 async fn change<T: DeserializeOwned>(context: &Context, change: Change) -> Result<T> {
@@ -59,8 +60,8 @@ pub async fn carry_out(context: Context, mut mailbox: Mailbox<Change>) -> Result
             Change::Apply(request) => {
                 json!(apply::apply(&repository, named(&request.name, records)?, &request).await?)
             }
-            Change::Remove(RemoveWorktree { name, force }) => {
-                json!(remove::remove(&repository, &named(&name, records)?, force).await?)
+            Change::Remove(removal) => {
+                json!(remove::remove(&repository, &named(&removal.request.name, records)?, &removal).await?)
             }
         })
     };
@@ -121,6 +122,15 @@ pub async fn apply(context: Context, request: ApplyWorktree) -> Result<Applied> 
     change(&context, Change::Apply(request)).await
 }
 
-pub async fn remove(context: Context, request: RemoveWorktree) -> Result<()> {
+pub async fn check_removal(
+    context: Context,
+    CheckWorktreeRemoval { name }: CheckWorktreeRemoval,
+) -> Result<Losses> {
+    let repository = Repository::around(&context).await?;
+    let record = record::pick(standing(&repository).await?, &name, &repository)?;
+    Survey::of(&repository, &record).await?.into_losses(&repository).await
+}
+
+pub async fn remove(context: Context, request: Removal) -> Result<()> {
     change(&context, Change::Remove(request)).await
 }

@@ -9,6 +9,7 @@ mod commands;
 mod create;
 mod diff;
 mod losses;
+mod occupants;
 mod plan;
 mod record;
 mod remove;
@@ -20,6 +21,7 @@ mod setup;
 #[cfg(test)]
 mod tests;
 mod trash;
+mod unapplied;
 mod work;
 
 use std::time::Duration;
@@ -38,6 +40,7 @@ fn setup(plugin: Plugin) -> Result<Plugin> {
         .command("ListWorktrees", commands::list)
         .command(patient("DiffWorktree"), commands::diff)
         .command(patient("ApplyWorktree"), commands::apply)
+        .command(patient("CheckWorktreeRemoval"), commands::check_removal)
         .command(patient("RemoveWorktree"), commands::remove)
         .event::<Worktree>(record::CREATED)
         .event::<Worktree>(record::APPLIED)

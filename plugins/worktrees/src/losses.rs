@@ -1,85 +1,198 @@
-//! What removing a worktree would destroy the last copy of.
+//! Everything that removing a worktree would stop or destroy.
 
 use std::collections::HashSet;
 use std::path::Path;
 
-use hotplate_git::{differences, fields, merge, names, path_of, shown};
+use hotplate_git::{fields, listed, shown};
+use hotplate_protocol::task::Task;
+use hotplate_protocol::worktree::{Loss, Losses};
 use hotplate_sdk::prelude::*;
 
-use crate::plan::Plan;
+use crate::plan::unfinished_operation;
 use crate::record::Record;
 use crate::repository::Repository;
 use crate::work::Work;
+use crate::{occupants, unapplied};
 
-/// The kind of loss, in words that follow the worktree's name, and its paths.
-pub async fn first(
-    repository: &Repository,
-    record: &Record,
-    work: &Work,
-) -> Result<Option<(&'static str, Vec<String>)>> {
-    let (unapplied, edited) = unapplied(repository, record, work).await?;
-    let losses = [
-        ("has work that the repository lacks", unapplied),
-        ("has work that was applied, but has been edited or undone since", edited),
-        ("has changes that are only in its index", only_staged(work).await?),
-        ("may have work inside a submodule", used_submodules(record, work).await?),
-    ];
-    Ok(losses.into_iter().find(|(_, paths)| !paths.is_empty()))
+/// Of one kind, so that an answer fits in a frame.
+const MOST_NAMED: usize = 1000;
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+enum Kind {
+    /// Only force cancels one.
+    Task,
+    /// Only force destroys it.
+    Work,
+    /// Only force overrides it.
+    Obstacle,
+    /// Any removal takes it along.
+    Incidental,
 }
 
-async fn unapplied(
-    repository: &Repository,
-    record: &Record,
-    work: &Work,
-) -> Result<(Vec<String>, Vec<String>)> {
-    let git = &repository.git;
-    let changed = differences(git, &work.base, &work.tree).await?;
-    if changed.is_empty() {
-        return Ok((work.nested.clone(), Vec::new()));
+#[derive(Serialize)]
+struct Finding {
+    kind: Kind,
+    /// Follows the worktree's name.
+    what: String,
+    items: Vec<String>,
+}
+
+#[derive(Default)]
+pub struct Survey {
+    pub tasks: Vec<Task>,
+    findings: Vec<Finding>,
+    /// The trees of its files and of its index.
+    trees: Vec<String>,
+    /// Why git cannot tell what work it has.
+    failure: Option<Error>,
+    /// Its commits' sum is its work, so they have been applied with that.
+    are_commits_applied: bool,
+}
+
+impl Survey {
+    pub async fn of(repository: &Repository, record: &Record) -> Result<Self> {
+        let (context, path) = (&repository.context, Path::new(&record.worktree.path));
+        let mut survey = Self { tasks: occupants::tasks(context, path).await?, ..Self::default() };
+        let tasks =
+            survey.tasks.iter().map(|task| format!("{:.80} ({})", task.title, task.task_id)).collect();
+        survey.list(Kind::Task, "has tasks running in it", tasks);
+        let terminals = occupants::terminals(context, path).await;
+        if repository.is_locked(record) {
+            survey.note(Kind::Obstacle, "is locked, until `git worktree unlock`");
+        }
+        if path.join(".git").is_dir() {
+            survey.note(Kind::Obstacle, "has been made a repository of its own");
+        }
+        if let Err(error) = survey.look_at_files(repository, record).await {
+            let entries = path.read_dir().into_iter().flatten().flatten();
+            let mut items: Vec<_> = entries.map(|entry| entry.file_name().display().to_string()).collect();
+            items.sort();
+            let what = format!("cannot be compared with the repository ({error}), and may have work");
+            survey.findings.push(Finding { kind: Kind::Work, what, items });
+            survey.failure = Some(error);
+        }
+        if survey.discards_commits() {
+            let commits = own_commits(repository, record).await?;
+            survey.list(Kind::Incidental, "has commits that no other branch or tag has", commits);
+        }
+        match terminals {
+            Ok(terminals) => survey.list(Kind::Incidental, "is the directory of open terminals", terminals),
+            Err(error) => survey.note(Kind::Incidental, &format!("may have terminals open in it ({error})")),
+        }
+        Ok(survey)
     }
-    let plan = Plan::of(repository, record, work).await?;
-    // A file that the repository has committed is safe, whatever has become of it since.
-    let history =
-        git.line(&["rev-list", "--objects", "--no-object-names", "HEAD", &format!("^{}", work.base)]).await?;
-    let history: HashSet<&str> = history.lines().collect();
-    let committed: HashSet<String> =
-        names(changed.iter().filter(|change| history.contains(&*change.after))).into_iter().collect();
-    let at_risk =
-        |paths: Vec<String>| paths.into_iter().filter(|path| !committed.contains(path)).collect::<Vec<_>>();
-    let mut lacking = names(&plan.changes);
-    lacking.extend(plan.obstacle.into_iter().flat_map(|(_, paths)| paths).chain(work.nested.clone()));
-    lacking.sort();
-    lacking.dedup();
-    Ok((at_risk(lacking), at_risk(plan.edited)))
+
+    async fn look_at_files(&mut self, repository: &Repository, record: &Record) -> Result<()> {
+        let work = Work::of(repository, record).await?;
+        self.trees = [&work.tree].into_iter().chain(&work.staged).cloned().collect();
+        // It may be holding changes that it has put aside.
+        if let Some(operation) = unfinished_operation(&work.scratch).await {
+            self.note(Kind::Obstacle, &format!("is in the middle of a {operation}"));
+        }
+        for (what, paths) in unapplied::all(repository, record, &work).await? {
+            self.list(Kind::Work, what, paths);
+        }
+        let asking = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"];
+        let mut ignored: Vec<_> = fields(&work.scratch.git.bytes(&asking).await?).map(shown).collect();
+        // Git names both a directory that has nothing but ignored files, and those, which say more.
+        ignored.dedup_by(|path, above| {
+            let is_inside = above.ends_with('/') && path.starts_with(&**above);
+            if is_inside {
+                std::mem::swap(path, above);
+            }
+            is_inside
+        });
+        self.list(Kind::Incidental, "has ignored files, which applying leaves behind", ignored);
+
+        let (git, branch) = (&repository.git, format!("refs/heads/{}", record.worktree.branch));
+        // If the repository has them checked out, they are its own.
+        self.are_commits_applied = record.applied.is_some()
+            && git.find(&branch, "tree").await == Some(work.tree)
+            && !git.is_ancestor(&branch, "HEAD").await
+            && work.scratch.git.is_ancestor("HEAD", &branch).await;
+        Ok(())
+    }
+
+    fn note(&mut self, kind: Kind, what: &str) {
+        self.findings.push(Finding { kind, what: what.to_owned(), items: Vec::new() });
+    }
+
+    fn list(&mut self, kind: Kind, what: &str, items: Vec<String>) {
+        if !items.is_empty() {
+            self.findings.push(Finding { kind, what: what.to_owned(), items });
+        }
+    }
+
+    fn objections(&self) -> usize {
+        self.findings.iter().filter(|finding| finding.kind != Kind::Incidental).count()
+    }
+
+    pub fn needs_force(&self) -> bool {
+        self.objections() > 0
+    }
+
+    pub fn discards_commits(&self) -> bool {
+        self.needs_force() || self.are_commits_applied
+    }
+
+    /// Whether it names anything that `earlier` did not.
+    pub fn exceeds(&self, earlier: &Self) -> bool {
+        self.findings.iter().any(|Finding { what, items, .. }| {
+            let known = earlier.findings.iter().find(|known| known.what == *what);
+            let known = known.map(|known| HashSet::<_>::from_iter(&known.items));
+            known.is_none_or(|known| !items.iter().all(|item| known.contains(item)))
+        })
+    }
+
+    /// Changes with what is named. While a task runs, not with the files' content, or it might never hold still.
+    pub async fn mark(&self, repository: &Repository) -> Result<String> {
+        let state = serde_json::to_vec(&(&self.findings, self.tasks.is_empty().then_some(&self.trees)))?;
+        Ok(shown(repository.git.feed(&["hash-object", "--stdin"], &state).await?.trim_ascii()))
+    }
+
+    pub async fn into_losses(self, repository: &Repository) -> Result<Losses> {
+        let (needs_force, mark) = (self.needs_force(), self.mark(repository).await?);
+        let loss = |Finding { what, mut items, .. }| {
+            let omitted = items.drain(items.len().min(MOST_NAMED)..).count();
+            Loss { what, items, omitted }
+        };
+        Ok(Losses { losses: self.findings.into_iter().map(loss).collect(), needs_force, mark })
+    }
+
+    /// It names all that force would destroy, and not only what stands in the way.
+    pub fn refusal(&self, name: &str) -> Error {
+        if let Some(failure) = self.failure.as_ref().filter(|_| self.objections() == 1) {
+            return failure.clone();
+        }
+        let clause = |Finding { kind, what, items }: &Finding| match kind {
+            _ if items.is_empty() => what.clone(),
+            Kind::Work => format!("{what}, in {}", listed(items)),
+            _ => format!("{what}: {}", listed(items)),
+        };
+        let clauses = Vec::from_iter(self.findings.iter().map(clause)).join("; it ");
+        let problem = format!("the worktree `{name}` {clauses}; keep what you need of that, or use force");
+        Error::new(ErrorCode::Conflict, problem)
+    }
 }
 
-/// Where the files have other changes to the same lines, those have taken the staged ones' place.
-async fn only_staged(work: &Work) -> Result<Vec<String>> {
-    let (git, Some(staged)) = (&work.scratch.git, &work.staged) else { return Ok(Vec::new()) };
-    let (merged, superseded) = merge(git, "HEAD", &work.tree, staged).await?;
-    let mut lacking = differences(git, &work.tree, &merged).await?;
-    lacking.retain(|difference| difference.is_added || !superseded.contains(&shown(&difference.path)));
-    Ok(names(&lacking))
-}
-
-/// A submodule's commits and stashes are kept with the worktree, so git itself never removes one of these either.
-async fn used_submodules(record: &Record, work: &Work) -> Result<Vec<String>> {
-    let entries = work.scratch.git.bytes(&["ls-files", "-z", "--format=%(objectmode) %(path)"]).await?;
-    let has_files = |path: &&[u8]| {
-        Path::new(&record.worktree.path)
-            .join(path_of(path))
-            .read_dir()
-            .is_ok_and(|mut all| all.next().is_some())
-    };
-    let checked_out: Vec<_> = fields(&entries)
-        .filter_map(|entry| entry.strip_prefix(b"160000 "))
-        .filter(has_files)
-        .map(shown)
-        .collect();
-    let cloned = work.scratch.git_dir.join("modules").read_dir().into_iter().flatten().flatten();
-    Ok(if checked_out.is_empty() {
-        cloned.map(|entry| entry.file_name().display().to_string()).collect()
-    } else {
-        checked_out
-    })
+/// Those of its branch and of its `HEAD`, newest first.
+async fn own_commits(repository: &Repository, record: &Record) -> Result<Vec<String>> {
+    let (git, branch) = (&repository.git, &record.worktree.branch);
+    let (own, others) = (format!("refs/heads/{branch}"), format!("--exclude={branch}"));
+    let head = repository.head_of(record).unwrap_or_else(|| own.clone());
+    let asking = [
+        "rev-list",
+        "--oneline",
+        "--topo-order",
+        "--ignore-missing",
+        &own,
+        &head,
+        "--not",
+        &others,
+        "--branches",
+        "--tags",
+        "--remotes",
+        "--",
+    ];
+    Ok(shown(&git.bytes(&asking).await?).lines().map(|line| format!("{line:.120}")).collect())
 }

@@ -1,18 +1,27 @@
 //! Taking a worktree away.
 
-use std::path::Path;
-
-use hotplate_git::{Git, listed};
+use hotplate_git::Git;
 use hotplate_protocol::Command as _;
-use hotplate_protocol::task::{CancelTask, ListTasks, Task, TaskPage};
-use hotplate_protocol::worktree::Worktree;
+use hotplate_protocol::task::{CancelTask, Task};
+use hotplate_protocol::worktree::{RemoveWorktree, Worktree};
 use hotplate_sdk::prelude::*;
 
-use crate::plan::unfinished_operation;
+use crate::losses::Survey;
 use crate::record::Record;
 use crate::repository::Repository;
-use crate::work::Work;
-use crate::{losses, trash};
+use crate::{occupants, trash};
+
+/// Deletes a worktree and its branch, unless a task is running in it or it has work that the repository lacks.
+// Not a field of `RemoveWorktree`, which released programs build field by field.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "RemoveWorktree")]
+pub struct Removal {
+    #[serde(flatten)]
+    pub request: RemoveWorktree,
+    /// The `mark` of a `CheckWorktreeRemoval`. Only what that named is destroyed, or else nothing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    mark: Option<String>,
+}
 
 /// What becomes of commits that no other branch or tag has.
 #[derive(Clone, Copy, PartialEq)]
@@ -21,72 +30,56 @@ pub enum Commits {
     Discard,
 }
 
-pub async fn remove(repository: &Repository, record: &Record, force: bool) -> Result<()> {
-    let (context, name) = (&repository.context, &record.worktree.name);
-    let refusal =
-        |problem: String| Error::new(ErrorCode::Conflict, format_args!("the worktree `{name}` {problem}"));
-    for Task { task_id, host, .. } in running_tasks(context, record).await? {
-        let remedy = match host {
-            Some(host) => format!("it is on another host, at {host}, so stop it with `hotplate task cancel`"),
-            None if !force => "cancel it, or use force".to_owned(),
-            None => {
-                context.call::<Value>(CancelTask::NAME, &CancelTask { task_id: Some(task_id) }).await?;
-                continue;
-            }
-        };
-        return Err(refusal(format!("has the task {task_id} running in it; {remedy}")));
-    }
-    if force {
+pub async fn remove(repository: &Repository, record: &Record, removal: &Removal) -> Result<()> {
+    let Removal { request: RemoveWorktree { name, force }, mark } = removal;
+    let context = &repository.context;
+    if *force && mark.is_none() {
+        let tasks = occupants::tasks(context, record.worktree.path.as_ref()).await?;
+        check_reach(name, &tasks)?;
+        cancel(context, &tasks).await?;
         return dismantle(repository, record, Commits::Discard).await;
     }
-    if repository.is_locked(record) {
-        return Err(refusal("is locked; run `git worktree unlock`, or use force".to_owned()));
+    let changed = |how: &str| {
+        let problem = format!("the worktree `{name}` was not removed, because {how}; look at it again");
+        Err(Error::new(ErrorCode::Conflict, problem))
+    };
+    let survey = Survey::of(repository, record).await?;
+    check_reach(name, &survey.tasks)?;
+    if let Some(mark) = mark
+        && *mark != survey.mark(repository).await?
+    {
+        return changed("what it would lose has changed");
     }
-    if Path::new(&record.worktree.path).join(".git").is_dir() {
-        return Err(refusal(
-            "has been made a repository of its own; keep what you need of that, or use force".to_owned(),
-        ));
+    if survey.needs_force() && !force {
+        return Err(survey.refusal(name));
     }
-    let work = Work::of(repository, record).await?;
-    // It may be holding changes that it has put aside.
-    if let Some(operation) = unfinished_operation(&work.scratch).await {
-        return Err(refusal(format!(
-            "is in the middle of a {operation}; finish or abort that, or use force"
-        )));
+    if !survey.tasks.is_empty() {
+        cancel(context, &survey.tasks).await?;
+        if Survey::of(repository, record).await?.exceeds(&survey) {
+            return changed("it has more to lose now that its tasks have been cancelled");
+        }
     }
-    if let Some((problem, paths)) = losses::first(repository, record, &work).await? {
-        return Err(refusal(format!(
-            "{problem}, in {}; keep what you need of that, or use force",
-            listed(&paths)
-        )));
-    }
-    // Commits whose sum is the work have been applied with it. If the repository has them checked out, that is not so.
-    let (git, branch) = (&repository.git, format!("refs/heads/{}", record.worktree.branch));
-    let are_applied = record.applied.is_some()
-        && git.find(&branch, "tree").await == Some(work.tree)
-        && !git.is_ancestor(&branch, "HEAD").await;
-    let is_on_branch = work.scratch.git.is_ancestor("HEAD", &branch).await;
-    dismantle(repository, record, if are_applied && is_on_branch { Commits::Discard } else { Commits::Keep })
+    dismantle(repository, record, if survey.discards_commits() { Commits::Discard } else { Commits::Keep })
         .await
 }
 
-async fn running_tasks(context: &Context, record: &Record) -> Result<Vec<Task>> {
-    let directory = Some(record.worktree.path.clone());
-    let (mut query, mut running) =
-        (ListTasks { directory, below: true, limit: Some(500), cursor: None }, Vec::new());
-    loop {
-        let page: TaskPage = match context.call(ListTasks::NAME, &query).await {
-            Err(error) if error.code() == ErrorCode::UnknownCommand => return Ok(running),
-            page => page?,
-        };
-        running.extend(page.tasks.into_iter().filter(|task| task.status.is_active()));
-        query.cursor = page.next;
-        if query.cursor.is_none() {
-            // So that a refusal comes before any task is cancelled.
-            running.sort_by_key(|task| task.host.is_none());
-            return Ok(running);
-        }
+/// Not even force cancels another host's task.
+fn check_reach(name: &str, tasks: &[Task]) -> Result<()> {
+    let Some((id, host)) = tasks.iter().find_map(|task| Some((&task.task_id, task.host.as_ref()?))) else {
+        return Ok(());
+    };
+    let remedy = format!("it is on another host, at {host}, so stop it with `hotplate task cancel`");
+    Err(Error::new(
+        ErrorCode::Conflict,
+        format_args!("the worktree `{name}` has the task {id} running in it; {remedy}"),
+    ))
+}
+
+async fn cancel(context: &Context, tasks: &[Task]) -> Result<()> {
+    for task in tasks {
+        context.call::<Value>(CancelTask::NAME, &CancelTask { task_id: Some(task.task_id.clone()) }).await?;
     }
+    Ok(())
 }
 
 /// How many branches and tags have this commit, up to two. A stash is too easily dropped to count.
@@ -98,11 +91,7 @@ async fn holders_of(git: &Git, commit: &str) -> Result<usize> {
 
 pub async fn dismantle(repository: &Repository, record: &Record, commits: Commits) -> Result<()> {
     let (git, Worktree { path, branch, base, .. }) = (&repository.git, &record.worktree);
-    let head = repository
-        .git_dir_of(record)
-        .ok()
-        .and_then(|git_dir| Some(format!("worktrees/{}/HEAD", git_dir.file_name()?.to_str()?)));
-    if let Some(head) = head.filter(|_| commits == Commits::Keep)
+    if let Some(head) = repository.head_of(record).filter(|_| commits == Commits::Keep)
         && let Some(commit) = git.find(&head, "commit").await
         && holders_of(git, &commit).await? == 0
     {

@@ -99,6 +99,11 @@ impl Repository {
         })
     }
 
+    /// The name by which the repository knows a worktree's `HEAD`.
+    pub fn head_of(&self, record: &Record) -> Option<String> {
+        Some(format!("worktrees/{}/HEAD", self.git_dir_of(record).ok()?.file_name()?.to_str()?))
+    }
+
     pub fn is_locked(&self, record: &Record) -> bool {
         self.git_dir_of(record).is_ok_and(|git_dir| git_dir.join("locked").exists())
     }

@@ -10,4 +10,4 @@ mod trees;
 pub use diff::diff;
 pub use files::{Lock, is_file_within, overwritten_by};
 pub use run::{Git, Ran, fields, joined, listed, path_of, shown};
-pub use trees::{Difference, differences, merge, names, without};
+pub use trees::{Difference, differences, merge, names, own_names, without};

@@ -1,5 +1,7 @@
 //! Comparing, editing and merging git trees.
 
+use std::collections::BTreeSet;
+
 use hotplate_sdk::Exit;
 use hotplate_sdk::prelude::*;
 
@@ -57,6 +59,18 @@ pub async fn without(git: &Git, tree: &str, undone: &[Difference]) -> Result<Str
     git.line(&["write-tree"]).await
 }
 
+/// Where a file meets a directory or a link, a merge gives it a further name, after the commit that it came from. This
+/// gives each path once, by its own name.
+pub fn own_names(paths: impl IntoIterator<Item = String>) -> Vec<String> {
+    let is_commit =
+        |text: &str| matches!(text.len(), 40 | 64) && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let own_name = |path: String| match path.rsplit_once('~') {
+        Some((own, side)) if is_commit(side) => own.to_owned(),
+        _ => path,
+    };
+    Vec::from_iter(BTreeSet::from_iter(paths.into_iter().map(own_name)))
+}
+
 /// The merged tree, and the paths in it that conflict.
 pub async fn merge(git: &Git, base: &str, ours: &str, theirs: &str) -> Result<(String, Vec<String>)> {
     // Before git 2.40 a merge finds its base only through commits.
@@ -72,9 +86,9 @@ pub async fn merge(git: &Git, base: &str, ours: &str, theirs: &str) -> Result<(S
     let args = ["merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", &ours, &theirs];
     let ran = git.ask(&args).await?;
     let mut fields = fields(&ran.output).map(shown);
-    // Where a file meets a directory, git names it after the side that it came from.
-    let own_name = |path: String| path.replace(&format!("~{ours}"), "").replace(&format!("~{theirs}"), "");
-    match (ran.exit, fields.next(), Vec::from_iter(fields.map(own_name))) {
+    let tree = fields.next();
+    let paths = own_names(fields);
+    match (ran.exit, tree, paths) {
         (Some(Exit::Code(0)), Some(tree), _) => Ok((tree, Vec::new())),
         // Some conflicts, as of a directory that is renamed two ways, are no one file's.
         (Some(Exit::Code(1)), Some(tree), paths) if paths.is_empty() => {

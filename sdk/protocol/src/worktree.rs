@@ -10,6 +10,7 @@ crate::commands! {
     ListWorktrees -> Vec<Worktree>,
     DiffWorktree -> WorktreeDiff,
     ApplyWorktree -> Applied,
+    CheckWorktreeRemoval -> Losses,
     RemoveWorktree -> (),
 }
 
@@ -57,6 +58,32 @@ pub struct ApplyWorktree {
     /// The `tree` of a diff. If the work has changed since that, nothing is applied.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tree: Option<String>,
+}
+
+/// Names all that removing a worktree would stop or destroy. It changes nothing.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct CheckWorktreeRemoval {
+    pub name: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Losses {
+    pub losses: Vec<Loss>,
+    /// `RemoveWorktree` would refuse without `force`.
+    pub needs_force: bool,
+    /// Given this, `RemoveWorktree` refuses if the losses have changed.
+    pub mark: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Loss {
+    /// Words that follow the worktree's name, such as "has work that the repository lacks".
+    pub what: String,
+    /// Paths, commits, tasks or terminals.
+    pub items: Vec<String>,
+    /// How many more items there are.
+    pub omitted: usize,
 }
 
 /// Deletes a worktree and its branch, unless a task is running in it or it has work that the repository lacks.

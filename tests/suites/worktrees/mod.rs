@@ -1,6 +1,7 @@
 //! The `worktrees` plugin, with the real git.
 
 mod odd_repositories;
+mod removal;
 
 use std::fs;
 

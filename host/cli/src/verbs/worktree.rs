@@ -50,11 +50,24 @@ async fn carry_out(global: &Global, client: &Client, verb: WorktreeVerb) -> Resu
             applied(global, &client.call(&ApplyWorktree { name, check, tree: None }).await?, check)
         }
         WorktreeVerb::Remove { name, force } => {
+            // An earlier release's host cannot say, and a refusal names it all by itself.
+            if !force
+                && let Ok(checked) = client.call(&CheckWorktreeRemoval { name: name.clone() }).await
+                && !checked.needs_force
+            {
+                checked.losses.into_iter().for_each(|loss| note_loss(&name, loss));
+            }
             client.call(&RemoveWorktree { name: name.clone(), force }).await?;
             output::note(format_args!("removed the worktree `{name}`"));
             Ok(())
         }
     }
+}
+
+fn note_loss(name: &str, Loss { what, mut items, omitted }: Loss) {
+    items.extend((omitted > 0).then(|| format!("and {omitted} more")));
+    let colon = if items.is_empty() { "" } else { ": " };
+    output::note(format_args!("the worktree `{name}` {what}{colon}{}", items.join(", ")));
 }
 
 fn list(global: &Global, worktrees: Vec<Worktree>) -> Result<()> {
