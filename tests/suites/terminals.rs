@@ -80,3 +80,32 @@ fn ctrl_c_works_though_the_host_was_started_with_it_ignored() {
     peer.ok("WriteTerminal", json!({ "terminalId": id, "text": "\u{3}" }));
     wait_until("it has ended", || sandbox.count_named("sleep") == 0);
 }
+
+#[test]
+fn a_viewer_that_leaves_takes_its_size_along() {
+    let sandbox = Sandbox::new(&[TERMINAL]);
+    let host = sandbox.serve();
+    let mut watcher = host.subscribe(&["clientDisconnected"]);
+    let script = "echo ready; while read _; do stty size; done";
+    let id = watcher.ok("OpenTerminal", json!({ "command": ["sh", "-c", script] }))["terminalId"].take();
+    let resized = |columns: u16| {
+        let mut peer = host.connect();
+        peer.ok("ResizeTerminal", json!({ "terminalId": id, "columns": columns, "rows": 30 }));
+        peer
+    };
+    let [(mut first, attached), second, third] = [120, 90, 40].map(|columns| {
+        let mut peer = resized(columns);
+        let attached = peer.send("AttachTerminal", json!({ "terminalId": id }));
+        read_until(&mut peer, attached, "ready");
+        (peer, attached)
+    });
+    for (viewer, columns) in [(third, 90), (second, 120)] {
+        drop(viewer);
+        wait_until("the size is back", || watcher.ok("ListTerminals", json!({}))[0]["columns"] == columns);
+    }
+    watcher.events_so_far();
+    drop(resized(77));
+    watcher.event("clientDisconnected");
+    first.ok("WriteTerminal", json!({ "terminalId": id, "text": "\r" }));
+    assert_contains(read_until(&mut first, attached, "30 "), "30 77");
+}

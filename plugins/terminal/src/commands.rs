@@ -48,7 +48,7 @@ pub async fn list(context: Context, _: List) -> Result<Vec<Terminal>> {
     Ok(terminals)
 }
 
-/// Streams a terminal's scrollback and then its new output, as progress `{text, next, skipped, scrollback}`, until it ends.
+/// Streams a terminal's scrollback and then its new output, as progress `{text, next, skipped, scrollback, modes?}`, until it ends.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Attach {
@@ -86,7 +86,7 @@ pub async fn write(context: Context, Write { terminal_id, text }: Write) -> Resu
     context.job(session::KIND, &terminal_id).request(&Order::Write(text)).await
 }
 
-/// Resizes a terminal, for everyone who is attached to it.
+/// Resizes a terminal, for everyone who is attached to it. When one of those disconnects, the others' latest size holds.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Resize {

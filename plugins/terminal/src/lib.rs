@@ -7,12 +7,14 @@
 
 mod commands;
 mod keyboard;
+mod modes;
 mod register;
 mod scrollback;
 mod session;
 mod settings;
 #[cfg(test)]
 mod tests;
+mod viewers;
 
 use hotplate_sdk::grant;
 use hotplate_sdk::prelude::*;

@@ -2,9 +2,13 @@
 
 use hotplate_sdk::prelude::*;
 
+use crate::modes::Modes;
+
 /// At least this much is kept, and at most twice as much.
 const KEPT: usize = 1024 * 1024;
 const LARGEST_PIECE: usize = 256 * 1024;
+/// Of those that set modes.
+const LONGEST_SEQUENCE: usize = 64;
 
 /// The progress of `AttachTerminal`.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -14,6 +18,9 @@ pub struct Piece {
     pub next: u64,
     /// Bytes before `text` that were asked for and are no longer kept.
     pub skipped: u64,
+    /// Escape sequences that stand in for the skipped bytes, by setting the modes that those had set.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub modes: String,
     /// It began before this reader attached, so any question to the terminal in it is old.
     pub scrollback: bool,
 }
@@ -22,6 +29,8 @@ pub struct Piece {
 pub struct Scrollback {
     text: String,
     forgotten: u64,
+    /// As they were where `text` starts.
+    modes: Modes,
 }
 
 impl Scrollback {
@@ -29,6 +38,10 @@ impl Scrollback {
         self.text.push_str(text);
         if self.text.len() > 2 * KEPT {
             let cut = self.text.floor_char_boundary(self.text.len() - KEPT);
+            let near = self.text.floor_char_boundary(cut - LONGEST_SEQUENCE);
+            // Not within an escape sequence.
+            let cut = self.text[near..cut].rfind('\x1b').map_or(cut, |start| near + start);
+            self.modes.follow(&self.text[..cut]);
             self.text.drain(..cut);
             self.forgotten += cut as u64;
         }
@@ -46,6 +59,7 @@ impl Scrollback {
             text: self.text[start..end].to_owned(),
             next: self.forgotten + end as u64,
             skipped: self.forgotten.saturating_sub(offset),
+            modes: if offset < self.forgotten { self.modes.sequences() } else { String::new() },
             scrollback: false,
         })
     }
@@ -61,4 +75,16 @@ fn a_reader_gets_every_byte_or_is_told_how_many_it_missed() {
     assert_eq!(pieces.iter().map(|piece| piece.skipped + piece.text.len() as u64).sum::<u64>(), 3_000_000);
     assert_eq!(scrollback.after(2_999_995).unwrap().text, "€");
     assert_eq!(scrollback.after(u64::MAX), None);
+}
+
+#[test]
+fn a_mode_is_not_lost_wherever_the_output_is_cut() {
+    const ALTERNATE_SCREEN: &str = "\x1b[?1049h";
+    for after in (KEPT - 10..=KEPT).chain([KEPT + 100]) {
+        let mut scrollback = Scrollback::default();
+        scrollback.push(&["a".repeat(2 * KEPT), ALTERNATE_SCREEN.to_owned(), "b".repeat(after)].concat());
+        let Piece { modes, text, next, .. } = scrollback.after(0).unwrap();
+        assert!((modes + &text).trim_start_matches('a').starts_with(ALTERNATE_SCREEN), "{after}");
+        assert_eq!(scrollback.after(next).unwrap().modes, "");
+    }
 }

@@ -11,8 +11,11 @@ use crate::keyboard::Keyboard;
 use crate::register::{self, Terminal};
 use crate::scrollback::{Piece, Scrollback};
 use crate::settings::Settings;
+use crate::viewers::{Size, Viewers};
 
 pub const KIND: &str = "terminal";
+const PLUGIN_UNLOADED: &str = "pluginUnloaded";
+const CLIENT_DISCONNECTED: &str = "clientDisconnected";
 
 /// How long an ended terminal can still be attached to: a quick command may end before its client has.
 const AFTERLIFE: Duration = Duration::from_secs(60);
@@ -62,7 +65,7 @@ pub async fn run(context: Context, mut mailbox: Mailbox<Order>) -> Result<()> {
         answer.send::<()>(Err(not_found(mailbox.key())));
         return Ok(());
     };
-    let unloads = context.subscribe(&["pluginUnloaded"]).await?;
+    let events = context.subscribe(&[PLUGIN_UNLOADED, CLIENT_DISCONNECTED]).await?;
     let child = match open(&context, &terminal).await {
         Ok(child) => child,
         Err(error) => {
@@ -80,10 +83,11 @@ pub async fn run(context: Context, mut mailbox: Mailbox<Order>) -> Result<()> {
         input: child.input(),
         scrollback: Scrollback::default(),
         readers: Vec::new(),
+        viewers: Viewers::default(),
         ending: None,
     };
     let outcome = tokio::select! {
-        outcome = session.live(child, unloads, &mut mailbox) => outcome,
+        outcome = session.live(child, events, &mut mailbox) => outcome,
         never = keys => never,
     };
     session.ending = Some(outcome.clone().map(Option::unwrap_or_default));
@@ -123,6 +127,7 @@ struct Session {
     scrollback: Scrollback,
     /// Each waits for output past its offset.
     readers: Vec<(u64, Answer)>,
+    viewers: Viewers,
     ending: Option<Result<Ending>>,
 }
 
@@ -131,7 +136,7 @@ impl Session {
     async fn live(
         &mut self,
         mut child: Child,
-        mut unloads: Subscription,
+        mut events: Subscription,
         mailbox: &mut Mailbox<Order>,
     ) -> Result<Option<Ending>> {
         let mut decoder = Decoder::default();
@@ -145,9 +150,14 @@ impl Session {
                     Output::Exit(exit) => break exit,
                     _ => {}
                 },
-                // Nobody could reach it any more.
-                Ok(unload) = unloads.next() => if unload.subject.as_deref() == Some(crate::PLUGIN.name) {
-                    return Ok(None);
+                Ok(event) = events.next() => match (&*event.name, event.subject.as_deref()) {
+                    // Nobody could reach it any more.
+                    (PLUGIN_UNLOADED, Some(plugin)) if plugin == crate::PLUGIN.name => return Ok(None),
+                    (CLIENT_DISCONNECTED, Some(client)) => if let Some(size) = self.viewers.leave(client) {
+                        // It fails if the program has ended, which its output will say.
+                        let _ = self.resize(size).await;
+                    },
+                    _ => {}
                 },
                 mail = mailbox.recv() => {
                     let Some(mail) = mail else { return Ok(None) };
@@ -173,6 +183,7 @@ impl Session {
                 return ControlFlow::Continue(());
             }
             Order::Measure => {
+                caller.client().into_iter().for_each(|client| self.viewers.attach(client));
                 answer.send(Ok(self.scrollback.end()));
                 return ControlFlow::Continue(());
             }
@@ -183,13 +194,16 @@ impl Session {
             _ if self.ending.is_some() => Err(Error::new(ErrorCode::Conflict, "the terminal has ended")),
             Order::Open(_) => Err(Error::new(ErrorCode::Conflict, "the terminal is open already")),
             Order::Write(text) => self.keyboard.press(text),
-            Order::Resize(columns, rows) => self.resize(columns, rows).await,
+            Order::Resize(columns, rows) => {
+                caller.client().into_iter().for_each(|client| self.viewers.resize(client, (columns, rows)));
+                self.resize((columns, rows)).await
+            }
         };
         answer.send(outcome);
         ControlFlow::Continue(())
     }
 
-    async fn resize(&mut self, columns: NonZeroU16, rows: NonZeroU16) -> Result<()> {
+    async fn resize(&mut self, (columns, rows): Size) -> Result<()> {
         self.input.resize(columns.get(), rows.get()).await?;
         (self.terminal.columns, self.terminal.rows) = (columns, rows);
         register::save(&self.context, &self.terminal).await
