@@ -251,3 +251,38 @@ fn a_library_or_directory_that_others_can_write_is_refused_until_that_is_mended(
         peer.ok("Echo", json!({ "text": "hi" }));
     }
 }
+
+#[test]
+fn the_list_never_blames_a_file_that_has_gone_or_been_mended() {
+    let sandbox = Sandbox::new(&[]);
+    let host = sandbox.configure("plugins.probe.second_build = 'panics'").serve();
+    let (mut peer, path) = (host.connect(), |name: &str| sandbox.path("plugins").join(name));
+    // Each plugin's state, and the file that its error names.
+    let mut assert_lists = |expected: &[(&str, &str)]| {
+        wait_until(&format!("the list is {expected:?}"), || {
+            let listed = peer.ok("ListPlugins", json!(null));
+            let listed = listed.as_array().unwrap();
+            listed.len() == expected.len()
+                && listed.iter().zip(expected).all(|(plugin, (state, file))| {
+                    let error = plugin["error"].as_str().unwrap_or_default();
+                    plugin["state"] == *state && error.contains(file) && error.is_empty() == file.is_empty()
+                })
+        })
+    };
+    sandbox.install_bytes(b"junk", "libmine.so");
+    assert_lists(&[("failed", "libmine.so: it is not a shared library")]);
+    sandbox.install(PROBE_NEXT, "libmine.so");
+    assert_lists(&[("failed", "libmine.so: it")]);
+    fs::rename(path("libmine.so"), path("librenamed.so")).unwrap();
+    assert_lists(&[("failed", "librenamed.so")]);
+    sandbox.install_bytes(b"junk", "libprobe.so");
+    assert_lists(&[("failed", "libprobe.so")]);
+    fs::remove_file(path("libprobe.so")).unwrap();
+    assert_lists(&[("failed", "librenamed.so")]);
+    sandbox.install(PROBE, "libgood.so");
+    assert_lists(&[("active", "")]);
+    fs::remove_file(path("libgood.so")).unwrap();
+    assert_lists(&[("failed", "librenamed.so")]);
+    fs::remove_file(path("librenamed.so")).unwrap();
+    assert_lists(&[]);
+}

@@ -192,7 +192,11 @@ impl Loader {
             let (displaces, is_forced) =
                 (sources.first().and_then(Source::displaces).is_some(), is_forced && is_awaited);
             // A plugin whose file another has overwritten stays as it is, unless and until that one takes over.
-            if !displaces && !is_forced && self.scanner.is_overwritten(&plugin) {
+            if !displaces
+                && !is_forced
+                && self.scanner.is_overwritten(&plugin)
+                && self.router.read(|router| router.is_loaded(&plugin))
+            {
                 continue;
             }
             let report = self.offer(&plugin, &self.recipes(&plugin, sources), is_forced);

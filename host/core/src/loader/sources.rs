@@ -76,6 +76,8 @@ impl Source {
 struct File {
     stamp: Stamp,
     plugin: String,
+    /// It has never been a build, so `plugin` comes from its name, and no such plugin is served from it.
+    is_guess: bool,
     source: Source,
     /// The plugin that this path held before, which keeps serving unless the new one loads.
     previous_plugin: Option<String>,
@@ -153,6 +155,7 @@ impl Scanner {
     }
 
     fn stage(&self, path: &Path, stamp: Stamp, earlier: Option<File>) -> File {
+        let earlier = earlier.filter(|file| !file.is_guess);
         let (earlier_plugin, path) =
             (earlier.map(|file| file.previous_plugin.unwrap_or(file.plugin)), path.to_owned());
         match self.admit(&path) {
@@ -162,13 +165,21 @@ impl Scanner {
                 File {
                     stamp,
                     plugin,
+                    is_guess: false,
                     previous_plugin: displaces.clone(),
                     source: Source::Library { path, library, displaces, on_trial: false },
                 }
             }
             Err(problem) => {
+                let is_guess = earlier_plugin.is_none();
                 let plugin = earlier_plugin.unwrap_or_else(|| guess_plugin_name(&path));
-                File { stamp, plugin, source: Source::Broken { path, stamp, problem }, previous_plugin: None }
+                File {
+                    stamp,
+                    plugin,
+                    is_guess,
+                    source: Source::Broken { path, stamp, problem },
+                    previous_plugin: None,
+                }
             }
         }
     }

@@ -40,8 +40,14 @@ impl Router {
                     self.plugins.get_mut(plugin).map_or((), |plugin| plugin.confirm_source(source))
                 }
                 Some(Step::Report { offers, is_up_to_date, refusal, unload }) => {
+                    let best = supervisor.best().map(|best| best.source.clone());
                     if unload {
                         self.unload(plugin);
+                    }
+                    if let (Some(source), Some(refusal), Some(entry)) =
+                        (best, &refusal, self.plugins.get_mut(plugin))
+                    {
+                        entry.show_refusal(&source, &refusal.message);
                     }
                     self.note_removed_code(plugin);
                     self.report(plugin, offers, is_up_to_date, refusal);

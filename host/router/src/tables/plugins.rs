@@ -114,6 +114,17 @@ impl Plugin {
         self.info.error = Some(problem.to_owned());
     }
 
+    /// The best build, from `source`, does not load. The last failure may have been another's, which has gone since.
+    pub fn show_refusal(&mut self, source: &str, problem: &str) {
+        if self.manifest.is_none() {
+            (self.info.state, self.info.source) = (PluginState::Failed, source.to_owned());
+        } else if self.current.is_none() {
+            // Why it has crashed matters more.
+            return;
+        }
+        self.info.error = Some(problem.to_owned());
+    }
+
     /// The code that is serving is, again, what `source` holds.
     pub fn confirm_source(&mut self, source: String) {
         if self.current.is_some() {

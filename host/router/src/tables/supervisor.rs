@@ -37,6 +37,8 @@ enum Choice {
 /// A build that is not tried again until it changes, is forced, or the conflict that refused it may have passed.
 struct RefusedBuild {
     build: Fingerprint,
+    /// The error names it, so the same code under another name is tried again.
+    source: String,
     error: Error,
     may_have_passed: bool,
 }
@@ -94,6 +96,10 @@ impl Supervisor {
 
     pub fn chosen(&self) -> Option<&Build> {
         self.chosen.as_ref()
+    }
+
+    pub fn best(&self) -> Option<&Build> {
+        self.builds.first()
     }
 
     pub fn offers_from(&self, place: &Place) -> bool {
@@ -179,7 +185,9 @@ impl Supervisor {
             self.round = self.refusals.iter().any(|refusal| refusal.may_have_passed).then(Round::default);
             return None;
         };
-        self.refusals.retain(|refusal| builds.iter().any(|build| build.fingerprint == refusal.build));
+        self.refusals.retain(|refusal| {
+            builds.iter().any(|build| build.fingerprint == refusal.build && build.source == refusal.source)
+        });
         let confirmed = builds.first().filter(|best| !round.is_forced && self.is_chosen(best));
         let confirmed = confirmed.map(|best| best.source.clone()).inspect(|_| self.refusals.clear());
         self.fallback.take_if(|fallback| !is_still_offered(fallback, &builds));
@@ -226,17 +234,17 @@ impl Supervisor {
     }
 
     /// Returns whether that is news.
-    fn refuse(&mut self, build: Fingerprint, error: Error) -> bool {
+    fn refuse(&mut self, Build { fingerprint: build, source, .. }: Build, error: Error) -> bool {
         let earlier = self.refusals.extract_if(.., |refusal| refusal.build == build).next();
         let is_news = earlier.is_none_or(|earlier| earlier.error != error);
-        self.refusals.push(RefusedBuild { build, error, may_have_passed: false });
+        self.refusals.push(RefusedBuild { build, source, error, may_have_passed: false });
         is_news
     }
 
     /// The attempt is over, and its build does not serve. Returns whether that is news.
     pub fn attempt_failed(&mut self, now: Time, error: Error) -> bool {
         match self.attempt.take() {
-            Some(Attempt { is_restart: false, build, .. }) => self.refuse(build.fingerprint, error),
+            Some(Attempt { is_restart: false, build, .. }) => self.refuse(build, error),
             _ => {
                 self.schedule_restart(now, false);
                 true
@@ -286,7 +294,8 @@ impl Supervisor {
     pub fn never_started(&mut self, now: Time, generation: GenerationId, cause: &Error, has_said_so: bool) {
         self.stop_waiting_for(generation);
         if let Some(chosen) = self.chosen.clone() {
-            self.refuse(chosen.fingerprint, chosen.refusal(cause));
+            let error = chosen.refusal(cause);
+            self.refuse(chosen, error);
         }
         let fallback = self.fallback.take_if(|_| has_said_so || self.early_crashes > 0);
         self.schedule_restart(now, fallback.is_some());
