@@ -184,7 +184,7 @@ pub enum Verb {
 
 #[derive(Args)]
 pub struct Console {
-    /// Build the console's files with npm, and exit
+    /// Only build the console's files, which its first use otherwise does
     #[arg(long, conflicts_with_all = ["port", "no_open"])]
     pub build: bool,
     /// The port on 127.0.0.1 [default: any that is free]

@@ -10,6 +10,14 @@ pub async fn install(directory: &Path, purpose: &str) -> Result<()> {
     run(directory, "npm", &["ci", "--omit=dev", "--ignore-scripts", "--no-audit", "--no-fund"], purpose).await
 }
 
+/// `None` if the program does not run.
+pub async fn version_of(program: &str) -> Option<String> {
+    let mut command = Command::new(program);
+    let output =
+        command.arg("--version").env_remove(hotplate_client::access::TOKEN_VARIABLE).output().await.ok()?;
+    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
+}
+
 /// `purpose` is as in "building the console".
 pub async fn run(directory: &Path, program: &str, args: &[&str], purpose: &str) -> Result<()> {
     let mut command = Command::new(program);

@@ -34,12 +34,17 @@ pub async fn build() -> Result<()> {
 
 pub async fn open(global: &Global, options: Console) -> Result<ExitCode> {
     let mut interrupts = Interrupts::catch()?;
-    let files = options.files.clone().or_else(console::find).context(
-        "this build has no console; `hotplate console --build` makes it, with Node 20 or later, and the `full` bundle carries it",
-    )?;
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, options.port)).await.with_context(|| {
         format!("cannot listen on --port {}; leave it out for any that is free", options.port)
     })?;
+    let files = match options.files {
+        Some(files) => files,
+        None => tokio::select! {
+            biased;
+            code = interrupts.next() => return Ok(code),
+            built = console::build() => built?,
+        },
+    };
     let (client, mut own_host) = serve::find_or_start_host(global).await?;
     // Waiting for a child would close its input, which is the host's signal to stop.
     let lifeline = own_host.as_mut().and_then(|host| host.stdin.take());
