@@ -1,7 +1,6 @@
 // Opens the web console in a real browser. `tests/run console` builds its files first.
 
 import assert from "node:assert/strict";
-import { once } from "node:events";
 import path from "node:path";
 import readline from "node:readline";
 
@@ -13,7 +12,8 @@ export const ALL = ["tasks", "process", "acp", "catalog", "worktrees", "terminal
 const files = process.env.CONSOLE_FILES ?? path.join(root, "host/ui/console/dist");
 
 export async function addressOf(server) {
-  return (await once(readline.createInterface(server.stdout), "line"))[0];
+  for await (const line of readline.createInterface(server.stdout)) return line;
+  assert.fail("`hotplate console` ended without printing its address");
 }
 
 export function serveConsole(sandbox, args = ["--no-open"], env = {}) {

@@ -151,27 +151,26 @@ async fn detach(global: &Global, serve: &Serve, data_dir: &Path) -> Result<()> {
 pub async fn find_or_start_host(global: &Global) -> Result<(Client, Option<Child>)> {
     let settings = session::load_settings(global)?;
     let config = &settings.config;
-    match session::connect(session::endpoint(global, &settings)?).await {
-        Ok(client) => {
-            output::note(format_args!(
-                "using the running host at {} (pid {})",
-                client.endpoint(),
-                client.ack().pid
-            ));
-            Ok((client, None))
-        }
+    let endpoint = session::endpoint(global, &settings)?;
+    let client = match session::connect(endpoint.clone()).await {
         Err(Error::NoHost { .. }) if global.connect.is_none() => {
-            let started =
-                start_in_background(session::host_command(global)?, Role::Dev, &config.data_dir).await?;
-            output::note(format_args!(
-                "started a host at {}, which stops when this does; its log is {}",
-                config.socket.display(),
-                started.log.display()
-            ));
-            Ok((Client::connect(&config.socket).await?, Some(started.host)))
+            match start_in_background(session::host_command(global)?, Role::Dev, &config.data_dir).await {
+                Ok(started) => {
+                    output::note(format_args!(
+                        "started a host at {}, which stops when this does; its log is {}",
+                        config.socket.display(),
+                        started.log.display()
+                    ));
+                    return Ok((Client::connect(&config.socket).await?, Some(started.host)));
+                }
+                // Another command may have started one at the same moment.
+                Err(error) => session::connect(endpoint).await.map_err(|_| error)?,
+            }
         }
-        Err(error) => Err(error.into()),
-    }
+        found => found?,
+    };
+    output::note(format_args!("using the running host at {} (pid {})", client.endpoint(), client.ack().pid));
+    Ok((client, None))
 }
 
 struct Started {
