@@ -48,3 +48,18 @@ export function agentSettings() {
   const command = [path.join(artifacts, "scripted-agent"), `--usually=${JSON.stringify(steps)}`];
   return `plugins.tasks.default_runner = "scripted"\nplugins.acp.agents.scripted.command = ${JSON.stringify(command)}\n`;
 }
+
+/** A script plugin. `Ship` starts a job, which lasts until there is a file with the name of its target. */
+export const shipper = (version) => `import { existsSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import { HotplateError, command, job } from "hotplate";
+export const version = "${version}";
+command("Ship", ({ target }, { job }) => job("shipping", target).start());
+job("shipping", {}, async (_, { caller, key, progress, signal }) => {
+  await progress(\`<b>packing</b> \${key}\`);
+  while (!existsSync(\`\${caller.directory}/\${key}\`)) await sleep(20, null, { signal });
+  await progress({ sent: 3 });
+  if (key === "broken") throw new HotplateError("conflict", "the server refused");
+  return { shipped: key };
+});
+`;

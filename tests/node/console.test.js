@@ -51,7 +51,7 @@ test("start, approve, diff, apply, a refused conflict, a terminal and a live rel
   assert.equal(greeting(), MENDED);
   await press("Remove");
   await page.emulateMedia({ colorScheme: "dark" });
-  await shows(page.getByRole("alert"), "work that the repository lacks");
+  await shows(page.getByRole("alertdialog"), "work that the repository lacks");
   await screenshot(page, "conflict");
 
   await press("Terminal");
@@ -64,18 +64,18 @@ test("start, approve, diff, apply, a refused conflict, a terminal and a live rel
   const terminalPage = page.url();
 
   await press("Plugins");
-  const row = page.getByRole("row", { name: /^terminal/ });
+  const row = (name) => page.getByRole("listitem", { name });
   await page.getByRole("button", { name: "Reload terminal" }).click();
-  await row.getByRole("cell", { name: "2", exact: true }).waitFor();
+  await shows(row("terminal"), "generation 2");
   const replaceEcho = (bytes) => {
     sandbox.write("staged", bytes);
     fs.renameSync(sandbox.path("staged"), sandbox.path("plugins/libhotplate_echo.so"));
   };
   replaceEcho("not a library");
-  await shows(page.getByRole("row", { name: /^echo/ }), "cannot load");
+  await shows(row("echo"), "cannot load");
   await screenshot(page, "plugins");
   replaceEcho(Buffer.concat([fs.readFileSync(`${artifacts}/libhotplate_echo.so`), Buffer.from("changed")]));
-  await page.getByRole("row", { name: /^echo active 2/ }).waitFor();
+  await shows(row("echo"), "generation 2");
 
   await page.goto(terminalPage);
   await page.reload();
@@ -145,7 +145,7 @@ test("by keyboard: reject, queue, cancel and resume, a command's form and the ev
   await page.getByLabel("Theme").selectOption("dark");
   assert.equal(await page.evaluate(() => getComputedStyle(document.body).backgroundColor), "rgb(23, 24, 28)");
   await screenshot(page, "events");
-  await page.getByLabel("Filter events").fill("NEEDLE");
+  await page.getByLabel("Show").fill("NEEDLE");
   assert.match((await page.getByRole("listitem").allInnerTexts()).join(), /^[\d:]+\s+announced\s+{"text":"a needle"}$/);
   await page.setViewportSize({ width: 480, height: 720 });
   await press("Tasks");

@@ -12,6 +12,7 @@ import test from "node:test";
 import { GREETING, MENDED, agentSettings, launchBrowser, makeRepository, screenshot, shows } from "./browser.js";
 import { Sandbox, executable, root } from "./harness.js";
 import { run, until } from "./network.js";
+import { keepUp } from "./vscode-upkeep.js";
 
 const scratch = fs.mkdtempSync("/tmp/hp");
 test.after(() => fs.rmSync(scratch, { recursive: true }));
@@ -164,6 +165,7 @@ test("a window starts a host on demand, uses it, restarts it, and leaves no proc
   assert.equal(await page.locator(".part.panel select").first().inputValue(), "Hotplate IPC");
 
   const [first] = await hostsOf(sandbox);
+  await keepUp(sandbox, first.listeners[0], { page, command, choose, notice });
   process.kill(first.pid, "SIGKILL");
   await until(async () => (await hostsOf(sandbox)).some(({ pid }) => pid !== first.pid));
   await status("connected");

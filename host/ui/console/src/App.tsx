@@ -4,8 +4,9 @@ import { Commands } from "./Commands.js";
 import { Events } from "./Events.js";
 import { SessionContext } from "./hooks.js";
 import type { HostClient } from "./host.js";
+import { Jobs } from "./jobs/Jobs.js";
 import { Contained, Empty, Sentence } from "./parts.js";
-import { Plugins } from "./Plugins.js";
+import { Plugins } from "./plugins/Plugins.js";
 import { navigate, useRoute } from "./route.js";
 import { Attention } from "./tasks/Attention.js";
 import { Tasks } from "./tasks/Tasks.js";
@@ -17,6 +18,7 @@ const SCREENS: [string, (props: { item?: string }) => ReactNode][] = [
   ["Tasks", Tasks],
   ["Worktrees", Worktrees],
   ["Terminals", Terminals],
+  ["Jobs", Jobs],
   ["Plugins", Plugins],
   ["Commands", Commands],
   ["Events", Events],

@@ -3,7 +3,9 @@ import { useEffect, useRef, useState, type ReactNode } from "react";
 
 import { dataOf, fieldsOf, type Field } from "../../shared/schema.js";
 import type { CommandInfo } from "../../shared/types.js";
+import { Json } from "./code/Json.js";
 import { useAction, useQuery, useSession } from "./hooks.js";
+import { useKept } from "./kept.js";
 import { Empty, Form, Labelled, Loaded, Picker, Problem, ProgramOutput, Sentence, TextField } from "./parts.js";
 import { navigate } from "./route.js";
 
@@ -12,7 +14,7 @@ const LONGEST_SHOWN = 200_000;
 
 export function Commands({ item }: { item?: string }): ReactNode {
   const query = useQuery((client) => client.call("Describe"));
-  const [filter, setFilter] = useState("");
+  const [filter, setFilter] = useKept("commands.filter", "");
   return (
     <Loaded query={query}>
       {({ commands }) => {
@@ -54,7 +56,7 @@ function CommandForm({ command: { name, description, input } }: { command: Comma
   const [directory, setDirectory] = useState(session.directory);
   const [texts, setTexts] = useState(new Map<string | undefined, string>());
   const [progress, setProgress] = useState("");
-  const [result, setResult] = useState("");
+  const [result, setResult] = useState<{ value: unknown }>();
   const [calling, stopper] = [useAction(), useRef<AbortController>(undefined)];
   const stop = (): void => stopper.current?.abort(new Error("Cancelled."));
   // Nobody would be left to cancel one that streams for ever.
@@ -67,15 +69,14 @@ function CommandForm({ command: { name, description, input } }: { command: Comma
   const call = (): void =>
     calling.run(async () => {
       setProgress("");
-      setResult("");
+      setResult(undefined);
       const data = dataOf(fields, ({ key }) => texts.get(key) ?? "");
       const { signal } = (stopper.current = new AbortController());
       const onProgress = (value: unknown): void =>
         setProgress((before) => `${before}${JSON.stringify(value)}\n`.slice(-LONGEST_SHOWN));
       const client = await session.host.connect<Api>({ signal });
       const answer = await client.call(name, data, { directory, signal, onProgress }).finally(() => client.close());
-      const text = JSON.stringify(answer, null, 2);
-      setResult(text.length > LONGEST_SHOWN ? `${text.slice(0, LONGEST_SHOWN)}\n… and more` : text);
+      setResult({ value: answer });
     });
   return (
     <Form onSubmit={call}>
@@ -107,7 +108,7 @@ function CommandForm({ command: { name, description, input } }: { command: Comma
       <div ref={outcome} className="outcome">
         <Problem of={calling.problem} />
         <ProgramOutput label="Progress" text={progress} />
-        <ProgramOutput label="Result" text={result} />
+        {result && <Json label="Result" value={result.value} />}
       </div>
     </Form>
   );

@@ -1,25 +1,35 @@
 import { useEffect, useState, type ReactNode } from "react";
 
+import { Code } from "./code/Code.js";
+import { Json } from "./code/Json.js";
 import { useSession } from "./hooks.js";
 import type { FeedEntry } from "./host.js";
+import { useKept } from "./kept.js";
 import { Empty } from "./parts.js";
 
 const BETWEEN_UPDATES_MS = 200;
 
-/** Every word must be in it, and none of those that start with `-`. */
-function matches({ name, about, payload }: FeedEntry, filter: string): boolean {
-  const text = `${name} ${about} ${payload}`.toLowerCase();
-  const words = filter.toLowerCase().split(/\s+/);
-  return (
-    name === undefined ||
-    words.every((word) => (/^-./.test(word) ? !text.includes(word.slice(1)) : text.includes(word)))
-  );
+const searchable = new WeakMap<FeedEntry, string>();
+
+/** The payload both as it is shown, in JSON, and with its strings as they were written. */
+function textOf(entry: FeedEntry): string {
+  const { name, about, payload } = entry;
+  const unescaped = (): string =>
+    payload.replace(/\\(?:u[\da-f]{4}|["\\bfnrt])/g, (escape) => JSON.parse(`"${escape}"`) as string);
+  const text = searchable.get(entry) ?? `${name} ${about} ${payload} ${unescaped()}`.toLowerCase();
+  searchable.set(entry, text);
+  return text;
+}
+
+function wordsIn(text: string): string[] {
+  return text.toLowerCase().split(/\s+/).filter(Boolean);
 }
 
 export function Events(): ReactNode {
   const { host } = useSession();
   const [entries, setEntries] = useState(() => [...host.feed]);
-  const [filter, setFilter] = useState("");
+  const [wanted, setWanted] = useKept("events.wanted", "");
+  const [hidden, setHidden] = useKept("events.hidden", "");
   const [isPaused, setIsPaused] = useState(false);
   useEffect(() => {
     if (isPaused) return;
@@ -27,23 +37,22 @@ export function Events(): ReactNode {
     const timer = setInterval(update, BETWEEN_UPDATES_MS);
     return () => clearInterval(timer);
   }, [host, isPaused]);
-  const shown = entries.filter((entry) => matches(entry, filter));
+  const [wantedWords, hiddenWords] = [wordsIn(wanted), wordsIn(hidden)];
+  const shown = entries.filter((entry) => {
+    const has = (word: string): boolean => textOf(entry).includes(word);
+    return entry.name === undefined || (wantedWords.every(has) && !hiddenWords.some(has));
+  });
   return (
     <section>
       <header>
         <h2>Events</h2>
-        <input
-          type="search"
-          aria-label="Filter events"
-          placeholder="Filter by name, subject, directory or payload; -word leaves out"
-          value={filter}
-          onChange={({ target }) => setFilter(target.value)}
-        />
+        <Words label="Show" hint="those with all of these words" value={wanted} onChange={setWanted} />
+        <Words label="Hide" hint="those with any of these words" value={hidden} onChange={setHidden} />
         <button onClick={() => setIsPaused(!isPaused)}>{isPaused ? "Follow" : "Pause"}</button>
       </header>
       {shown.length === 0 ? (
         <Empty title={entries.length ? "Nothing matches" : "No events yet"}>
-          This shows the latest 1,000 since the page was opened.
+          This shows the latest 1,000 since the page was opened, and the first 20,000 characters of each.
         </Empty>
       ) : (
         <ol aria-label="Events" className="scroller feed">
@@ -55,6 +64,16 @@ export function Events(): ReactNode {
         </ol>
       )}
     </section>
+  );
+}
+
+function Words(props: { label: string; hint: string; value: string; onChange: (value: string) => void }): ReactNode {
+  const { label, hint, value, onChange } = props;
+  return (
+    <label className="words">
+      {label}
+      <input type="search" placeholder={hint} value={value} onChange={({ target }) => onChange(target.value)} />
+    </label>
   );
 }
 
@@ -70,7 +89,7 @@ function Row({ entry: { time, name, about, payload } }: { entry: FeedEntry }): R
       {isOpen && (
         <>
           <p className="hint">{about}</p>
-          <pre className="output">{payload.endsWith("…") ? payload : JSON.stringify(JSON.parse(payload), null, 2)}</pre>
+          {payload.endsWith("…") ? <Code language="json" text={payload} /> : <Json value={JSON.parse(payload)} />}
         </>
       )}
     </details>

@@ -5,6 +5,7 @@ import "./styles/layout.css";
 import "./styles/content.css";
 import "./styles/tasks.css";
 import "./styles/code.css";
+import "./styles/screens.css";
 
 import { createRoot } from "react-dom/client";
 

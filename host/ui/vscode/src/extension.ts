@@ -2,16 +2,19 @@ import { randomUUID } from "node:crypto";
 
 import * as vscode from "vscode";
 
+import { idOf } from "../../shared/jobs.js";
 import { Approvals } from "./approvals.js";
 import { runCommand } from "./commands.js";
 import { showError } from "./dialogs.js";
+import { cancelJob, chooseJob } from "./jobs.js";
 import { ConsolePanel } from "./panel.js";
+import { rollBackPlugin, showScriptErrors } from "./plugins.js";
 import { readSettings } from "./settings.js";
 import { startTask } from "./starting.js";
 import { showStatus } from "./status.js";
 import { Supervisor } from "./supervisor.js";
 import { cancelTask, chooseChanged, resumeTask, searchTasks } from "./tasks.js";
-import { openWorktree } from "./worktrees.js";
+import { openWorktree, removeWorktree } from "./worktrees.js";
 
 const SOCKET_VARIABLE = "ROO_CODE_IPC_SOCKET_PATH";
 
@@ -48,6 +51,10 @@ export function activate(context: vscode.ExtensionContext): void {
     runCommand: () => runCommand(host, log),
     openConsole: () => host.use().then(() => panel.show()),
     openWorktree: () => openWorktree(host, log),
+    removeWorktree: () => removeWorktree(host, (item) => panel.show({ screen: "worktrees", item })),
+    followJob: async () => panel.show({ screen: "jobs", item: idOf(await chooseJob(host, "Follow a job")) }),
+    cancelJob: () => cancelJob(host),
+    rollBackPlugin: () => rollBackPlugin(host),
     restartHost: () => host.stop().then(() => host.use()),
     showLog: () => log.show(),
   };
@@ -60,6 +67,7 @@ export function activate(context: vscode.ExtensionContext): void {
     showStatus(host, approvals),
     approvals.onChange(() => panel.showWaiting(approvals.waiting)),
     host.onChange(tellTerminals),
+    showScriptErrors(host),
     vscode.window.onDidOpenTerminal(startForTerminal),
     vscode.workspace.onDidChangeConfiguration((change) => {
       if (!change.affectsConfiguration("hotplate")) return;

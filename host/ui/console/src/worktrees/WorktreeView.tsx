@@ -1,18 +1,16 @@
-import { HotplateError } from "hotplate-client";
-import { useState, type ReactNode } from "react";
+import { useRef, useState, type ReactNode } from "react";
 
+import { lossesOf, remove, type Losses } from "../../../shared/removal.js";
 import type { Worktree } from "../../../shared/types.js";
 import { Patch } from "../code/Patch.js";
 import { useAction, useHappenings, useQuery, useSession } from "../hooks.js";
 import { Loaded, Problem } from "../parts.js";
 import { navigate } from "../route.js";
 import { openTerminal } from "../terminals/Terminals.js";
+import { RemovalWarning } from "./RemovalWarning.js";
 
-export function WorktreeView({
-  worktree: { name, path, branch, base, repository },
-}: {
-  worktree: Worktree;
-}): ReactNode {
+export function WorktreeView({ worktree }: { worktree: Worktree }): ReactNode {
+  const { name, path, branch, base, repository } = worktree;
   const { client } = useSession();
   const there = { directory: repository };
   const query = useQuery(() => client.call("DiffWorktree", { name }, there));
@@ -20,11 +18,13 @@ export function WorktreeView({
     if (happening.eventName === "taskStatusChanged" && `${happening.directory}/`.startsWith(`${path}/`)) query.reload();
   });
   const action = useAction();
-  const [outcome, setOutcome] = useState<{ news?: string; needsForce?: boolean }>({});
-  const run = (work: () => Promise<void>): void => {
-    setOutcome({});
-    action.run(work);
-  };
+  const [outcome, setOutcome] = useState<{ news?: string; losses?: Losses; hasChanged?: boolean }>({});
+  const remover = useRef<HTMLButtonElement>(null);
+  const run = (work: () => Promise<void>): void =>
+    action.run(() => {
+      setOutcome({});
+      return work();
+    });
   const apply = async (): Promise<void> => {
     const { files, edited } = await client
       .call("ApplyWorktree", { name, tree: query.data?.tree }, there)
@@ -35,15 +35,23 @@ export function WorktreeView({
       news: (files.length ? `Applied to ${count}. Nothing is committed.` : "There is nothing new to apply.") + kept,
     });
   };
-  const remove = async (force: boolean): Promise<void> => {
-    await client.call("RemoveWorktree", { name, force }, there).catch((error: unknown) => {
-      setOutcome({
-        needsForce: !force && error instanceof HotplateError && ["conflict", "failed"].includes(error.code),
-      });
-      throw error;
-    });
-    navigate("worktrees");
+  const removeWith = async (accepted: Losses): Promise<void> => {
+    const losses = await remove(client, worktree, accepted);
+    if (!losses) return navigate("worktrees");
+    setOutcome({ losses, hasChanged: accepted.losses.length > 0 });
+    query.reload();
   };
+  const askToRemove = async (): Promise<void> => {
+    const losses = await lossesOf(client, worktree);
+    if (losses.losses.length === 0) return removeWith(losses);
+    setOutcome({ losses });
+    query.reload();
+  };
+  const keep = (): void => {
+    setOutcome({});
+    remover.current?.focus();
+  };
+  const { losses, hasChanged = false } = outcome;
   return (
     <>
       <header>
@@ -55,25 +63,33 @@ export function WorktreeView({
             <span title={path}>{path}</span>
           </p>
         </div>
-        <button onClick={query.reload}>Refresh</button>
-        <button onClick={() => run(() => openTerminal(client, path))}>Terminal</button>
-        <button onClick={() => run(() => remove(false))}>Remove</button>
-        <button
-          className="primary"
-          disabled={!query.data?.files.length}
-          aria-disabled={action.isBusy}
-          onClick={() => run(apply)}
-        >
-          Apply
-        </button>
-      </header>
-      <Problem of={action.problem} />
-      {outcome.needsForce && (
-        <p className="buttons inset">
-          <button className="danger" onClick={() => run(() => remove(true))}>
-            Discard its work and remove it
+        <p className="buttons">
+          <button onClick={query.reload}>Refresh</button>
+          <button onClick={() => run(() => openTerminal(client, path))}>Terminal</button>
+          <button ref={remover} onClick={() => run(askToRemove)}>
+            Remove
+          </button>
+          <button
+            className="primary"
+            disabled={!query.data?.files.length}
+            aria-disabled={action.isBusy}
+            onClick={() => run(apply)}
+          >
+            Apply
           </button>
         </p>
+      </header>
+      <Problem of={action.problem} />
+      {losses && (
+        <RemovalWarning
+          key={losses.mark}
+          name={name}
+          losses={losses}
+          hasChanged={hasChanged}
+          isBusy={action.isBusy}
+          onRemove={() => action.run(() => removeWith(losses))}
+          onKeep={keep}
+        />
       )}
       {outcome.news && (
         <p role="status" className="success">

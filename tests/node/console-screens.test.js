@@ -1,0 +1,212 @@
+// The console's worktrees, plugins, jobs, events and terminals, where they could mislead.
+
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import fs from "node:fs";
+import test from "node:test";
+
+import { MENDED, makeRepository, screenshot, shipper, shows } from "./browser.js";
+import { addressOf, serveConsole, visit } from "./console.js";
+import { Sandbox, artifacts } from "./harness.js";
+import { until } from "./network.js";
+
+async function open(sandbox) {
+  const host = await sandbox.serve();
+  const client = await sandbox.connect();
+  const call = async (command, data) => {
+    const { result, error } = await client.call(command, data);
+    assert.equal(error, undefined);
+    return result;
+  };
+  const url = await addressOf(serveConsole(sandbox));
+  return { host, call, url, ...(await visit(sandbox, url)) };
+}
+
+/** Also as on a phone, in the dark, where the page must not be wider than the screen. */
+async function photograph(page, name) {
+  await screenshot(page, name);
+  await page.setViewportSize({ width: 390, height: 720 });
+  await page.emulateMedia({ colorScheme: "dark" });
+  await screenshot(page, `${name}-narrow`);
+  assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth));
+  await page.setViewportSize({ width: 1200, height: 720 });
+  await page.emulateMedia({ colorScheme: "light" });
+}
+
+test("a diff is highlighted, and a removal names all that it destroys, again if that changes", async (t) => {
+  const sandbox = new Sandbox(t, ["tasks", "process", "worktrees", "terminal"]);
+  makeRepository(sandbox);
+  const { page, press, call } = await open(sandbox);
+  const { path } = await call("CreateWorktree", { name: "cart" });
+  const git = "git -c user.name=Test -c user.email=test@example.invalid";
+  const sh = (cwd, script) => execFileSync("sh", ["-c", script], { cwd, env: sandbox.env, encoding: "utf8" });
+  fs.writeFileSync(`${path}/greet.js`, MENDED);
+  sh(path, `${git} commit -qam 'Greet strangers'; echo 'def total(): return 1' > cart.py; printf '%3000s\n' 'let x;' > long.js`);
+  sandbox.write("work/cart.py", "def total(): return 2\n");
+  await press("Worktrees");
+  await page.getByRole("button", { name: /^cart/ }).click();
+  const keywordsIn = (file) => page.locator(".file", { hasText: file }).locator(".token.keyword");
+  await keywordsIn("cart.py").first().waitFor();
+  assert.deepEqual(await keywordsIn("cart.py").allInnerTexts(), ["def", "return"]);
+  assert.equal(await keywordsIn("long.js").count(), 0);
+  await press("Apply");
+  await shows(page.getByRole("alert"), /conflicts with the repository in: cart\.py$/);
+  await photograph(page, "highlighted");
+
+  await call("StartNewTask", { text: "sleep 600", configuration: { runner: "shell", worktree: "cart" } });
+  await press("Remove");
+  const warning = page.getByRole("alertdialog");
+  const named = async () => (await warning.getByRole("listitem").allInnerTexts()).join("|");
+  await shows(warning, "by force");
+  assert.match(await named(), /^sleep 600 \(.*\)\|cart\.py\|greet\.js\|long\.js\|\w+ Greet strangers$/);
+  sh(path, "touch late.txt");
+  await press("Discard and remove");
+  await shows(warning, "has changed since that warning");
+  assert.match(await named(), /sleep 600.*late\.txt/);
+  await photograph(page, "discard");
+  await press("Discard and remove");
+  await shows(page, "No worktrees.");
+  assert.equal(sh(sandbox.path("work"), "git branch --list 'hotplate/*'"), "");
+
+  const plain = (await call("CreateWorktree", { name: "plain" })).path;
+  sh(plain, "touch agent.log");
+  await page.getByRole("button", { name: /^plain/ }).click();
+  await press("Terminal");
+  await page.locator(".xterm-rows").waitFor();
+  await page.goBack();
+  await press("Remove");
+  await shows(warning, "open terminals");
+  assert.match(await named(), /^agent\.log\|\/bin\/sh \(/);
+  await page.keyboard.press("Enter");
+  await warning.waitFor({ state: "detached" });
+  assert.ok(fs.existsSync(`${plain}/agent.log`));
+  await press("Remove");
+  await press("Remove anyway");
+  await until(() => !fs.existsSync(plain));
+
+  await call("CreateWorktree", { name: "empty" });
+  await page.getByRole("button", { name: /^empty/ }).click();
+  await press("Remove");
+  await shows(page, "No worktrees.");
+});
+
+test("plugins' errors come and go with their files, a build is rolled back, and jobs are followed and cancelled", async (t) => {
+  const sandbox = new Sandbox(t, ["echo"], `plugins.ship.interpreter = "${process.execPath}"\nplugins.shop.interpreter = "${process.execPath}"`);
+  sandbox.write("plugins/ship.plugin.mjs", shipper("1.0"));
+  const { page, press, call, host } = await open(sandbox);
+  const row = (name) => page.getByRole("listitem", { name, exact: true });
+  const isWell = (name) => row(name).getByRole("alert").waitFor({ state: "detached" });
+  const put = (name, content) => {
+    sandbox.write("staged", content);
+    fs.renameSync(sandbox.path("staged"), sandbox.path("plugins", name));
+  };
+  await press("Plugins");
+  await shows(row("ship"), "JavaScript script");
+  put("libhotplate_echo.so", "junk");
+  put("libstray.so", "junk");
+  put("ship.plugin.mjs", `${shipper("1.0")}\n\nlet let;`);
+  sandbox.write("plugins/shop/prices.mjs", '\nthrow new Error("no prices");');
+  sandbox.write("plugins/shop/shop.plugin.mjs", 'import "./prices.mjs";');
+  await shows(row("shop"), "prices.mjs, line 2");
+  assert.equal(await row("shop").locator("[title]").getAttribute("title"), sandbox.path("plugins/shop/prices.mjs"));
+  await shows(row("ship"), "ship.plugin.mjs, line 15");
+  await shows(row("ship"), "still serving");
+  await shows(row("stray"), "failed");
+  await shows(row("echo"), "not a shared library");
+  await press("Reload echo");
+  await page.locator("[aria-label='Reload echo'][aria-disabled=false]").waitFor();
+  assert.equal(await row("echo").getByRole("alert").count(), 1);
+  await photograph(page, "plugin-errors");
+  put("libhotplate_echo.so", fs.readFileSync(`${artifacts}/libhotplate_echo.so`));
+  put("ship.plugin.mjs", shipper("1.0"));
+  fs.rmSync(sandbox.path("plugins/libstray.so"));
+  await Promise.all([isWell("echo"), isWell("ship"), row("stray").waitFor({ state: "detached" })]);
+
+  await press("Roll back ship");
+  await shows(row("ship"), "no earlier build");
+  sandbox.write("work/ship.plugin.mjs", shipper("2.0"));
+  assert.equal(await sandbox.hotplate(["plugin", "add", "ship.plugin.mjs"]).exited, 0, sandbox.log);
+  await shows(row("ship"), "version 2.0");
+  await isWell("ship");
+  await press("Roll back ship");
+  await shows(row("ship"), "Rolled back");
+  await shows(row("ship"), "version 1.0");
+
+  await press("Jobs");
+  await shows(page, "No job is running");
+  const [status, progress] = [page.getByLabel("Job status"), page.getByLabel("Progress")];
+  for (const target of ["live", "broken", "slow"]) await call("Ship", { target });
+  const follow = async (target) => {
+    await page.getByRole("button", { name: `shipping ${target}` }).click();
+    await shows(progress, `<b>packing</b> ${target}`);
+  };
+  await follow("live");
+  await photograph(page, "job");
+  sandbox.write("work/live");
+  await shows(status, "completed");
+  await shows(progress, '{"sent":3}');
+  await shows(page.getByLabel("Result"), '"live"');
+  await follow("broken");
+  sandbox.write("work/broken");
+  await shows(status, "failed");
+  await shows(page.getByRole("alert"), "the server refused");
+  await follow("slow");
+  await press("Cancel job");
+  await shows(status, "cancelled");
+  assert.deepEqual(await call("ListPluginJobs"), []);
+  await call("Ship", { target: "slow" });
+  await press("Follow the current run");
+  await shows(progress, "slow");
+  host.kill("SIGKILL");
+  await shows(page.getByLabel("Connection"), "Reconnecting");
+  await sandbox.serve();
+  await shows(page, "This job is not running");
+});
+
+test("the event filter takes text as it is typed, and a terminal keeps its size and its screens apart", async (t) => {
+  const sandbox = new Sandbox(t, ["echo", "terminal"]);
+  const { page, press, call, url } = await open(sandbox);
+  await press("Events");
+  const texts = ['say "hi"', String.raw`C:\temp\new`, "git push --force", "rm -rf out"];
+  for (const text of texts) await call("Announce", { text });
+  const events = page.getByRole("listitem");
+  await shows(events, "rm -rf");
+  const showsOnly = (text) => until(async () => (await events.locator("code").allInnerTexts()).join() === JSON.stringify({ text }));
+  for (const [at, filter] of ['SAY "hi"', texts[1], "--force", "-rf"].entries()) {
+    await page.getByLabel("Show").fill(filter);
+    await showsOnly(texts[at]);
+  }
+  await page.getByLabel("Show").fill("announced");
+  await page.getByLabel("Hide").fill('"hi" --force -rf');
+  await press("Plugins");
+  await page.goBack();
+  await showsOnly(texts[1]);
+  await events.locator("summary").click();
+  await photograph(page, "filtered");
+
+  await press("Terminals");
+  await press("Open");
+  const screen = page.locator(".xterm-rows");
+  await shows(screen, /[$#]/);
+  const columns = async () => (await call("ListTerminals"))[0].columns;
+  await until(async () => (await columns()) > 100);
+  const wide = await columns();
+  const second = await page.context().browser().newPage({ viewport: { width: 390, height: 600 } });
+  await second.goto(url);
+  await shows(second.getByLabel("Connection"), "Connected");
+  await second.goto(page.url());
+  await shows(second.locator(".xterm-rows"), /[$#]/);
+  await until(async () => (await columns()) < 60);
+  await second.close();
+  await until(async () => (await columns()) === wide);
+
+  sandbox.write("work/draw", String.raw`printf '\033[?1049h'; yes "$(printf '\033[Hpainted')" | head -c 2200000; printf '\nall painted'; read _; printf '\033[?1049l'`);
+  await page.keyboard.type("sh draw; echo over $?\n");
+  await shows(screen, "all painted");
+  await page.reload();
+  await shows(screen, "all painted");
+  await page.keyboard.press("Enter");
+  await shows(screen, "over 0");
+  assert.doesNotMatch(await screen.innerText(), /painted/);
+  await shows(screen, "no longer kept");
+});
