@@ -56,7 +56,7 @@ import { HotplateError, command, job } from "hotplate";
 export const version = "${version}";
 command("Ship", ({ target }, { job }) => job("shipping", target).start());
 job("shipping", {}, async (_, { caller, key, progress, signal }) => {
-  await progress(\`<b>packing</b> \${key}\`);
+  await progress(\`\${"\\n".repeat(100)}<b>packing</b> \${key}\`);
   while (!existsSync(\`\${caller.directory}/\${key}\`)) await sleep(20, null, { signal });
   await progress({ sent: 3 });
   if (key === "broken") throw new HotplateError("conflict", "the server refused");

@@ -142,8 +142,13 @@ test("plugins' errors come and go with their files, a build is rolled back, and 
   };
   await follow("live");
   await photograph(page, "job");
+  const scrollTo = (top) =>
+    page.locator(".log").evaluate((log, top) => new Promise((done) => (log.addEventListener("scroll", () => requestAnimationFrame(done)), log.scrollTo({ top }))), top);
+  await scrollTo(-500);
   sandbox.write("work/live");
   await shows(status, "completed");
+  assert.doesNotMatch(await progress.innerText(), /sent/, "it holds still for a reader who has scrolled back");
+  await scrollTo(0);
   await shows(progress, '{"sent":3}');
   await shows(page.getByLabel("Result"), '"live"');
   await follow("broken");

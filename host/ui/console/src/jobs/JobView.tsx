@@ -7,12 +7,15 @@ import { Problem, ProgramOutput, Status } from "../parts.js";
 import { endingOf, follow, type Ending, type Progress } from "./follow.js";
 
 const NOTHING: Progress = { text: "", isCut: false };
+const NEAR_THE_END_PX = 20;
 
 /** `listed` is absent once it has ended, and is there again if another run has the same kind and key. */
 export function JobView({ id, listed, onEnd }: { id: string; listed?: Job; onEnd: () => void }): ReactNode {
   const { host, client } = useSession();
   const job = useMemo(() => addressIn(id) as JobAddress, [id]);
   const [progress, setProgress] = useState(NOTHING);
+  // Text must not move under a reader who has scrolled back.
+  const [held, setHeld] = useState<Progress>();
   const [ended, setEnded] = useState<{ ending: Ending; lastListed?: Job }>();
   const [attempt, setAttempt] = useState(0);
   const cancelling = useAction();
@@ -30,9 +33,10 @@ export function JobView({ id, listed, onEnd }: { id: string; listed?: Job; onEnd
   const followAgain = (): void => {
     setEnded(undefined);
     setProgress(NOTHING);
+    setHeld(undefined);
     setAttempt(attempt + 1);
   };
-  const ending = ended?.ending;
+  const [ending, shown] = [ended?.ending, held ?? progress];
   return (
     <>
       <header>
@@ -65,11 +69,14 @@ export function JobView({ id, listed, onEnd }: { id: string; listed?: Job; onEnd
         )}
       </header>
       {!ending && <Problem of={cancelling.problem} />}
-      <div className="scroller log">
+      <div
+        className="scroller log"
+        onScroll={({ currentTarget }) => setHeld(currentTarget.scrollTop < -NEAR_THE_END_PX ? shown : undefined)}
+      >
         <div>
-          {progress.isCut && <p className="divider">Earlier progress is not shown</p>}
-          <ProgramOutput label="Progress" text={progress.text} />
-          {!ending && !progress.text && <p className="hint">It has reported no progress.</p>}
+          {shown.isCut && <p className="divider">Earlier progress is not shown</p>}
+          <ProgramOutput label="Progress" text={shown.text} />
+          {!ending && !shown.text && <p className="hint">It has reported no progress.</p>}
           {ending && <Outcome ending={ending} />}
         </div>
       </div>
