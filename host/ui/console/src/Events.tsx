@@ -89,7 +89,11 @@ function Row({ entry: { time, name, about, payload } }: { entry: FeedEntry }): R
       {isOpen && (
         <>
           <p className="hint">{about}</p>
-          {payload.endsWith("…") ? <Code language="json" text={payload} /> : <Json value={JSON.parse(payload)} />}
+          {payload.endsWith("…") ? (
+            <Code language="json" text={payload} />
+          ) : (
+            <Json value={JSON.parse(payload) as unknown} />
+          )}
         </>
       )}
     </details>
