@@ -52,11 +52,11 @@ impl Sessions {
     pub async fn answer(
         &self,
         access: &Arc<Access>,
-        commands: impl Commands + Clone,
+        commands: impl Commands,
         (head, body): (Parts, String),
         stopping: &CancellationToken,
     ) -> Result<Response<Body>, Error> {
-        let sessions = self.of(access);
+        let (sessions, commands) = (self.of(access), Arc::new(commands));
         if sessions.sessions.read().await.len() >= MOST_SESSIONS && opens_a_session(&body) {
             let problem =
                 format!("this token has its limit of {MOST_SESSIONS} MCP sessions; end one with DELETE");

@@ -13,7 +13,10 @@ use rmcp::service::ServerInitializeError;
 
 /// Returns when the client has closed its end.
 pub async fn serve_stdio(commands: impl Commands) -> std::io::Result<()> {
-    let server = server::Server::new(commands);
+    serve(server::Server::new(std::sync::Arc::new(commands))).await
+}
+
+async fn serve(server: server::Server) -> std::io::Result<()> {
     server.follow_changes().await;
     let ((input, output), input_ended) = (rmcp::transport::io::stdio_pipes(), server.input_ended.clone());
     let input = tokio_util::io::InspectReader::new(input, move |bytes| {

@@ -16,7 +16,7 @@ use tokio::sync::{OnceCell, mpsc, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::commands::Commands;
+use crate::commands::AnyCommands;
 use crate::tools::{Offered, answer, as_text, failure, fixed_pair};
 
 /// Past it the command waits for the client.
@@ -24,8 +24,8 @@ const MOST_UNSENT_PROGRESS: usize = 16;
 
 type Known = Mutex<Vec<Arc<Offered>>>;
 
-pub struct Server<C> {
-    commands: C,
+pub struct Server {
+    commands: Arc<dyn AnyCommands>,
     /// What was last offered, so that a call need not ask. A change empties it.
     known: Arc<Known>,
     changed: OnceCell<(watch::Receiver<()>, AbortOnDropHandle<()>)>,
@@ -52,8 +52,8 @@ fn read<T: DeserializeOwned>(arguments: JsonObject) -> Result<T, Error> {
     decode(Value::Object(arguments).to_string().as_bytes())
 }
 
-impl<C: Commands> Server<C> {
-    pub fn new(commands: C) -> Self {
+impl Server {
+    pub fn new(commands: Arc<dyn AnyCommands>) -> Self {
         Self {
             commands,
             known: Arc::default(),
@@ -174,7 +174,7 @@ impl<C: Commands> Server<C> {
     }
 }
 
-impl<C: Commands> ServerHandler for Server<C> {
+impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().enable_tool_list_changed().build())
             .with_server_info(Implementation::new("hotplate", env!("CARGO_PKG_VERSION")))

@@ -11,28 +11,45 @@ const LONGEST_PROBLEM: usize = 400;
 /// for `()`.
 pub fn decode<T: DeserializeOwned>(json: &[u8]) -> Result<T, Error> {
     // serde would take its items for the fields in order, and a hook that looks at fields would not.
-    if json.trim_ascii_start().starts_with(b"[")
-        && T::deserialize(StructProbe).is_err_and(|found| found.to_string() == "struct")
-    {
+    if json.trim_ascii_start().starts_with(b"[") && T::deserialize(StructProbe).is_err_and(is_struct) {
         return Err(Error::new(ErrorCode::InvalidData, "expected an object, found an array"));
     }
     // Tracking the path costs time, so only a failure is read again with it.
-    let failure = match serde_json::from_slice(json) {
-        Ok(value) => return Ok(value),
-        Err(failure) => failure,
+    let track = |json: &[u8]| {
+        serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_slice(json)).err()
     };
-    if json.trim_ascii() == b"{}"
-        && failure.to_string().contains("expected unit")
-        && let Ok(value) = serde_json::from_slice(b"null")
-    {
-        return Ok(value);
+    let mut json = json;
+    loop {
+        match serde_json::from_slice(json) {
+            Ok(value) => return Ok(value),
+            Err(failure) => json = retry_or_explain(json, failure, &track)?,
+        }
     }
-    let json = if json == b"null" && failure.to_string().contains("expected struct") { b"{}" } else { json };
-    let failure = match serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(json)) {
-        Ok(value) if json == b"{}" => return Ok(value),
-        Ok(_) => return Err(Error::new(ErrorCode::InvalidData, failure)),
-        Err(failure) => failure,
+}
+
+fn is_struct(found: de::value::Error) -> bool {
+    found.to_string() == "struct"
+}
+
+type TrackedFailure = serde_path_to_error::Error<serde_json::Error>;
+
+/// The other way to say "nothing", if that is what the type wants. Not generic, or it would be built for every type.
+fn retry_or_explain(
+    json: &[u8],
+    failure: serde_json::Error,
+    track: &dyn Fn(&[u8]) -> Option<TrackedFailure>,
+) -> Result<&'static [u8], Error> {
+    let text = failure.to_string();
+    let json = match json.trim_ascii() {
+        b"{}" if text.contains("expected unit") && track(b"null").is_none() => return Ok(b"null"),
+        b"null" if text.contains("expected struct") && track(b"{}").is_none() => return Ok(b"{}"),
+        b"null" if text.contains("expected struct") => b"{}",
+        _ => json,
     };
+    Err(track(json).map_or_else(|| Error::new(ErrorCode::InvalidData, failure), explain))
+}
+
+fn explain(failure: TrackedFailure) -> Error {
     let mut path = failure.path().to_string();
     let text = failure.inner().to_string();
     let mut problem = text.rsplit_once(" at line ").map_or(&*text, |(problem, _)| problem).to_owned();
@@ -55,7 +72,7 @@ pub fn decode<T: DeserializeOwned>(json: &[u8]) -> Result<T, Error> {
         problem.replace_range(problem.floor_char_boundary(LONGEST_PROBLEM).., "…");
     }
     problem.push_str(&hint);
-    Err(if path == "." { Error::new(ErrorCode::InvalidData, problem) } else { Error::invalid(path, problem) })
+    if path == "." { Error::new(ErrorCode::InvalidData, problem) } else { Error::invalid(path, problem) }
 }
 
 /// Fails at once, with "struct" if that is what was wanted.

@@ -52,12 +52,13 @@ fn write(directory: &Path, wanted: impl Fn(&str) -> bool) -> Result<()> {
         workspace.remove("default-members");
         workspace.insert("members".into(), members.into());
     }
-    // They name packages that only the whole workspace has, of which cargo would warn.
+    // They name packages that only the whole workspace has, of which cargo would warn. Without those exceptions, all is
+    // optimised for speed.
     let profiles =
         manifest.get_mut("profile").and_then(Value::as_table_mut).into_iter().flat_map(Table::iter_mut);
     profiles
         .filter_map(|(_, profile)| profile.as_table_mut())
-        .for_each(|profile| drop(profile.remove("package")));
+        .for_each(|profile| profile.retain(|key, _| key != "package" && key != "opt-level"));
     let manifest = manifest.to_string();
     files.into_iter().try_for_each(|&(name, text)| {
         write_file(&directory.join(name), if name == "Cargo.toml" { &manifest } else { text })

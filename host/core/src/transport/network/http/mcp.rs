@@ -16,7 +16,6 @@ use super::commands::Query;
 use super::response::Failure;
 use super::visit::Visit;
 
-#[derive(Clone)]
 struct OverHttp {
     visit: Visit,
     selection: Selection,
