@@ -7,6 +7,7 @@
 mod allocator;
 mod blocking;
 mod children;
+mod code_pages;
 pub mod config;
 mod effects;
 mod embedded;

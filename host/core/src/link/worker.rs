@@ -10,7 +10,7 @@ use std::time::Duration;
 use hotplate_abi::Port;
 use hotplate_protocol::link::{self, MessageSplitter};
 use hotplate_protocol::{Error, ErrorCode};
-use rustix::event::{PollFd, PollFlags};
+use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::net::RecvFlags;
 
 use super::outflow::Outflow;
@@ -18,6 +18,8 @@ use crate::polling::Poller;
 
 /// How long the plugin gets to drop its state once the host has gone.
 const PARTING: Duration = Duration::from_millis(500);
+/// By then most plugins have started.
+const START: Timespec = Timespec { tv_sec: 0, tv_nsec: 500_000_000 };
 const LARGEST_READ: usize = 64 * 1024;
 
 /// Runs the plugin that `load` finds. Standard input is the socket to the host.
@@ -90,9 +92,13 @@ fn poll(socket: &UnixStream, buffer: &mut [u8], poller: &mut Poller) -> Option<u
 
 /// Ends the process soon after the host's end of the socket closes, whatever the plugin is doing.
 fn exit_after(lifeline: &UnixStream) {
-    while rustix::event::poll(&mut [PollFd::new(lifeline, PollFlags::HUP)], None)
-        == Err(rustix::io::Errno::INTR)
-    {}
+    let wait = |limit| rustix::event::poll(&mut [PollFd::new(lifeline, PollFlags::HUP)], limit);
+    // This thread has nothing else to do, so it also gives back what only the start needed.
+    if wait(Some(&START)) == Ok(0) {
+        crate::allocator::trim();
+        crate::code_pages::unmap();
+    }
+    while wait(None) == Err(rustix::io::Errno::INTR) {}
     std::thread::sleep(PARTING);
     exit()
 }
