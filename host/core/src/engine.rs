@@ -97,12 +97,7 @@ impl Engine {
     pub async fn stop(self, patience: Duration) {
         let Self { router, connections, links, relays, performer, closing, upkeep, .. } = self;
         router.handle(Input::Stop);
-        let work_ends = async {
-            while !router.read(|router| router.has_finished_work()) {
-                tokio::time::sleep(Duration::from_millis(2)).await;
-            }
-        };
-        if timeout(patience, work_ends).await.is_err() && !patience.is_zero() {
+        if timeout(patience, router.work_finished()).await.is_err() && !patience.is_zero() {
             tracing::warn!(
                 "calls or jobs were still running after {patience:?} (limits.shutdown), and are being ended"
             );

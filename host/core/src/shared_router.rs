@@ -40,6 +40,8 @@ struct Shared {
     identity: Arc<Identity>,
     started: Instant,
     stopping: CancellationToken,
+    /// Told of each change once the host is stopping.
+    winding_down: Notify,
     /// Unbounded, because the router counts the bytes of what it asks for.
     slow_effects: mpsc::UnboundedSender<Effect>,
     vigil: Vigil,
@@ -67,6 +69,7 @@ impl SharedRouter {
                 identity,
                 started,
                 stopping,
+                winding_down: Notify::new(),
                 slow_effects,
                 vigil: Vigil::default(),
                 locked,
@@ -86,6 +89,13 @@ impl SharedRouter {
     /// Cancelled once the host has begun to stop.
     pub fn stopping(&self) -> &CancellationToken {
         &self.0.stopping
+    }
+
+    /// For a host that is stopping.
+    pub async fn work_finished(&self) {
+        while !self.read(Router::has_finished_work) {
+            self.0.winding_down.notified().await;
+        }
     }
 
     pub fn vigil(&self) -> &Vigil {
@@ -114,6 +124,9 @@ impl SharedRouter {
         let outcome = change(locked, Time(self.0.started.elapsed()));
         let Locked { router, effects, clients, links, offers, .. } = locked;
         router.take_effects(effects);
+        if router.is_stopping() {
+            self.0.winding_down.notify_one();
+        }
         if effects.is_empty() {
             return outcome;
         }

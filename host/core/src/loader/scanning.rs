@@ -71,7 +71,7 @@ impl Loader {
         scanner.directories.iter().for_each(|directory| drop(create_private_dir(directory)));
         Ok(Self {
             router: router.clone(),
-            watcher: Watcher::new(settings.config.poll_interval),
+            watcher: Watcher::new(settings.config.poll_interval).put_off(router.identity().private),
             settings: LiveSettings::new(router, settings),
             scanner,
             services,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use notify::{EventKind, RecursiveMode};
@@ -33,7 +33,11 @@ struct Interest {
 }
 
 pub struct Watcher {
-    inner: Option<Box<dyn notify::Watcher + Send + Sync>>,
+    /// Made when it is first needed. It holds `None` if the system has refused one.
+    inner: OnceLock<Option<Box<dyn notify::Watcher + Send + Sync>>>,
+    poll_interval: Option<Duration>,
+    /// The next `aim` only leads to another look, a `POLL` later.
+    is_put_off: bool,
     stirred: Arc<Notify>,
     watched: BTreeSet<PathBuf>,
     of_interest: Arc<Mutex<Interest>>,
@@ -60,32 +64,46 @@ pub fn watch_files(
 
 impl Watcher {
     pub fn new(poll_interval: Option<Duration>) -> Self {
-        let stirred = Arc::new(Notify::new());
-        let of_interest = Arc::<Mutex<Interest>>::default();
-        let (stir, interesting) = (stirred.clone(), of_interest.clone());
-        let inner = watch_files(poll_interval, move |event: notify::Result<notify::Event>| {
-            if event.as_ref().map_or(true, |event| matters(event, &interesting.lock())) {
-                stir.notify_one();
-            }
-        });
-        let inner = inner.inspect_err(|error| {
-            tracing::warn!("plugin directories are polled, because they cannot be watched: {error}")
-        });
         Self {
-            inner: inner.ok(),
-            stirred,
+            inner: OnceLock::new(),
+            poll_interval,
+            is_put_off: false,
+            stirred: Arc::default(),
             watched: BTreeSet::new(),
-            of_interest,
+            of_interest: Arc::default(),
             must_poll: false,
             relies_on_events: poll_interval.is_none(),
             has_changed: false,
         }
     }
 
+    /// For a process that may end within a second: Linux takes some 10 ms to let one go that has watched a file.
+    pub(super) fn put_off(self, is_put_off: bool) -> Self {
+        Self { is_put_off, ..self }
+    }
+
+    fn begin(&self) -> Option<Box<dyn notify::Watcher + Send + Sync>> {
+        let (stir, interesting) = (self.stirred.clone(), self.of_interest.clone());
+        let inner = watch_files(self.poll_interval, move |event: notify::Result<notify::Event>| {
+            if event.as_ref().map_or(true, |event| matters(event, &interesting.lock())) {
+                stir.notify_one();
+            }
+        });
+        inner
+            .inspect_err(|error| {
+                tracing::warn!("plugin directories are polled, because they cannot be watched: {error}")
+            })
+            .ok()
+    }
+
     /// Watches plugin `directories`, `files` or scripts' folders, and what symlinks among them lead to. Call it before each scan: a
     /// directory that was deleted and made again has lost its watch.
     pub fn aim(&mut self, directories: &[PathBuf], files: impl Iterator<Item = PathBuf>) {
         self.has_changed = false;
+        self.must_poll = std::mem::take(&mut self.is_put_off);
+        if self.must_poll {
+            return;
+        }
         let both_names =
             |path: &PathBuf| [path.canonicalize().ok(), Some(path.clone())].into_iter().flatten();
         let files: Vec<PathBuf> = files.flat_map(|file| both_names(&file)).collect();
@@ -116,8 +134,8 @@ impl Watcher {
             );
             self.relies_on_events = false;
         }
-        self.must_poll = self.inner.is_none();
-        if let Some(inner) = &mut self.inner {
+        self.must_poll = self.inner.get_or_init(|| self.begin()).is_none();
+        if let Some(Some(inner)) = self.inner.get_mut() {
             self.watched.difference(&wanted).for_each(|path| drop(inner.unwatch(path)));
             self.must_poll =
                 wanted.iter().filter(|path| inner.watch(path, RecursiveMode::NonRecursive).is_err()).count()
@@ -184,5 +202,18 @@ async fn an_edit_is_not_lost_when_the_wait_for_quiet_is_interrupted() {
         () = watcher.changed() => panic!("it did not wait for quiet"),
         () = async {} => {}
     }
+    timeout(Duration::from_secs(60), watcher.changed()).await.expect("the edit was lost");
+}
+
+#[tokio::test]
+async fn one_that_is_put_off_looks_again_by_itself_and_watches_from_then_on() {
+    let directory = tempfile::tempdir().unwrap();
+    let (mut watcher, directories) = (Watcher::new(None).put_off(true), [directory.path().to_owned()]);
+    watcher.aim(&directories, std::iter::empty());
+    assert!(watcher.inner.get().is_none());
+    timeout(Duration::from_secs(60), watcher.changed()).await.expect("it did not look again");
+    watcher.aim(&directories, std::iter::empty());
+    assert!(!watcher.must_poll);
+    std::fs::write(directory.path().join("greet.plugin.py"), "").unwrap();
     timeout(Duration::from_secs(60), watcher.changed()).await.expect("the edit was lost");
 }
