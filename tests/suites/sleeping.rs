@@ -39,6 +39,25 @@ fn they_are_described_at_once_and_start_at_their_first_call() {
 }
 
 #[test]
+fn their_schemas_are_made_for_whoever_asks_first_and_are_those_of_a_worker() {
+    let sandbox = with_built_ins("plugins.process.runners.mine.command = ['true']");
+    let host = sandbox.serve();
+    let describe = || host.connect().ok("Describe", json!({}));
+    let (first, second) = std::thread::scope(|scope| {
+        let other = scope.spawn(describe);
+        (describe(), other.join().unwrap())
+    });
+    assert_eq!(first, second);
+    let commands = first["commands"].as_array().unwrap();
+    assert!(commands.iter().any(|command| command["name"] == "runner.mine"));
+    assert!(commands.iter().all(|command| !command["input"].is_null() && !command["output"].is_null()));
+    for name in ["process", "tasks"] {
+        host.connect().ok("ReloadPlugin", json!({ "name": name }));
+    }
+    assert_eq!(describe(), first);
+}
+
+#[test]
 fn an_idle_one_loses_its_worker_and_nothing_else() {
     let sandbox = with_built_ins(SOON);
     let host = sandbox.serve();

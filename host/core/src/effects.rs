@@ -68,6 +68,7 @@ impl Performer {
                 self.tell_the_time();
                 self.launcher.launch(generation, &build);
             }
+            Effect::Describe { generation, build } => self.launcher.describe(generation, &build),
             Effect::Load(call, request, charge) => self.loader.request(call, request, charge),
             Effect::Rescan => self.loader.rescan(),
             Effect::EditTokens(call, request, charge) => self.tokens.edit(call, *request, charge),

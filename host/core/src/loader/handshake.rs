@@ -25,8 +25,8 @@ const PATIENCE_WITH_THE_PREPARING: u32 = 30;
 
 pub enum Purpose<'a> {
     Serve(&'a SharedRouter),
-    /// To serve a generation that has been asleep.
-    Wake(&'a SharedRouter),
+    /// To serve, where the host has its schemas already or will ask for them later.
+    ServeUndescribed(&'a SharedRouter),
     /// Whether it would start here.
     Check,
     /// Whether it would start where its secrets can be had, which may not be here.
@@ -50,7 +50,7 @@ pub async fn launch(
 ) -> Result<(Link, Handshake), Error> {
     let Recipe { plugin, source, settings, rejected_settings, .. } = recipe;
     let withhold_secrets = matches!(purpose, Purpose::Inspect);
-    let router = if let Purpose::Serve(router) | Purpose::Wake(router) = purpose {
+    let router = if let Purpose::Serve(router) | Purpose::ServeUndescribed(router) = purpose {
         Some(router.clone())
     } else {
         None
@@ -66,7 +66,7 @@ pub async fn launch(
         capabilities: [link::SANDBOX, link::WORDS]
             .into_iter()
             .chain(inline_calls)
-            .chain(matches!(purpose, Purpose::Wake(_)).then_some(link::HAS_SCHEMAS))
+            .chain(matches!(purpose, Purpose::ServeUndescribed(_)).then_some(link::SKIP_SCHEMAS))
             .map(str::to_owned)
             .collect(),
         host_id: identity.id.clone(),

@@ -1,4 +1,4 @@
-//! Performing `Effect::Launch`.
+//! Performing `Effect::Launch` and `Effect::Describe`.
 
 use std::collections::HashSet;
 
@@ -31,6 +31,21 @@ impl Launcher {
         }
     }
 
+    /// Runs a built-in's setup once more, for its schemas.
+    pub fn describe(&self, generation: GenerationId, build: &Build) {
+        let Ok(recipe) = build.recipe.clone().downcast::<Recipe>() else { return };
+        let router = self.router.clone();
+        self.links.spawn(async move {
+            let launched = launch(router.identity(), Purpose::Check, &recipe, Isolation::InProcess).await;
+            let manifest = launched
+                .inspect_err(|error| {
+                    tracing::warn!("`Describe` lacks the schemas of `{}`: {error}", recipe.plugin)
+                })
+                .map(|(_, handshake)| Box::new(handshake.manifest));
+            router.handle(Input::Described(generation, manifest.ok()));
+        });
+    }
+
     pub fn launch(&mut self, generation: GenerationId, build: &Build) {
         let Ok(recipe) = build.recipe.clone().downcast::<Recipe>() else { return };
         let (router, is_first) = (self.router.clone(), self.is_first_load(&recipe));
@@ -50,7 +65,11 @@ impl Launcher {
         self.links.spawn(async move {
             let place = if starts_asleep { Isolation::InProcess } else { isolation };
             let is_waking = router.read(|router| router.is_waking(generation));
-            let purpose = if is_waking { Purpose::Wake(&router) } else { Purpose::Serve(&router) };
+            let purpose = if is_waking || starts_asleep {
+                Purpose::ServeUndescribed(&router)
+            } else {
+                Purpose::Serve(&router)
+            };
             let launching = launch(router.identity(), purpose, &recipe, place);
             // A host that is stopping still wakes a plugin for another's last calls.
             let launched = if may_sleep {

@@ -64,7 +64,7 @@ pub struct Offer {
 #[derive(Default)]
 pub struct Handshake {
     pub manifest: Manifest,
-    /// `None` if it has only said what it is, and starts out asleep.
+    /// `None` if it has only said what it is, without schemas, and starts out asleep.
     pub pid: Option<u32>,
     /// It keeps nothing between calls, so its worker may be ended while it is idle.
     pub may_sleep: bool,

@@ -31,6 +31,11 @@ pub enum Effect {
     CloseLink(GenerationId),
     /// End this generation's worker, and give nothing more from it. The generation stays.
     Sleep(GenerationId),
+    /// Get the schemas of a generation that started out asleep. Answer with `Input::Described`.
+    Describe {
+        generation: GenerationId,
+        build: Box<Build>,
+    },
     Reported(OfferId, Box<Report>),
 
     /// Answer with `Input::Finished`. The charge bounds the queue of these, so keep it until then.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use hotplate_protocol::Error;
 use hotplate_protocol::host::Isolation;
-use hotplate_protocol::link::{Exit, JobOwner, Log};
+use hotplate_protocol::link::{Exit, JobOwner, Log, Manifest};
 use hotplate_protocol::request::Request;
 
 use super::build::{Handshake, Offer};
@@ -40,6 +40,8 @@ pub enum Input<'a> {
 
     Offer(Box<Offer>),
     Launched(GenerationId, Isolation, Result<Box<Handshake>, Error>),
+    /// The generation's manifest again, with its schemas, or `None` if they cannot be had.
+    Described(GenerationId, Option<Box<Manifest>>),
     /// The plugins that were there at the host's start have all loaded. None is sent anything before this, so that
     /// its `on_start` can call any other.
     Booted,

@@ -179,7 +179,7 @@ impl Router {
                 Wait::Plugin(plugin) => self.plugins.get_mut(plugin).map_or((), |plugin| plugin.dequeue(id)),
                 Wait::Hooks => self.screening_ended(id, call.origin.client()),
                 Wait::Tokens => self.tokens.remove_waiting(id),
-                Wait::Arrival(_) | Wait::Directory(_) | Wait::Turn => {}
+                Wait::Arrival(_) | Wait::Directory(_) | Wait::Turn | Wait::Schemas => {}
             },
             CallState::Trial => self.trial_ended(id),
             CallState::Watching(job) => self.jobs.get_mut(&job).map_or((), |job| job.run_mut().unwatch(id)),

@@ -21,8 +21,12 @@ const MANIFEST_FEED: u64 = 0;
 /// Others get their turn in between.
 const BETWEEN_BLOCKS: Duration = Duration::from_millis(2);
 
+pub(super) fn own_event_names() -> impl Iterator<Item = &'static str> {
+    CLIENT_EVENTS.into_iter().chain(PLUGIN_EVENTS)
+}
+
 pub(super) fn is_own_event(name: &str) -> bool {
-    CLIENT_EVENTS.contains(&name) || PLUGIN_EVENTS.contains(&name)
+    own_event_names().any(|own| own == name)
 }
 
 pub(super) fn describe_own_events() -> impl Iterator<Item = EventInfo> {

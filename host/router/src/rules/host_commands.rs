@@ -145,6 +145,10 @@ pub(super) fn may_call(permit: Option<&Permit>, name: &str) -> bool {
         || find(name).is_some_and(|command| command.is_for_any_token)
 }
 
+pub(super) fn host_command_names() -> impl Iterator<Item = &'static str> {
+    COMMANDS.iter().map(|command| command.name)
+}
+
 pub(super) fn describe_all() -> impl Iterator<Item = CommandInfo> {
     COMMANDS.iter().map(|command| CommandInfo {
         grant: command.grant.map(Into::into),
@@ -250,6 +254,9 @@ fn cancel_request(router: &mut Router, call: &Invocation<'_>) -> Outcome {
 }
 
 fn describe(router: &mut Router, call: &Invocation<'_>) -> Outcome {
+    if router.ask_for_schemas() {
+        return router.wait_for_schemas(call.id, call.caller).map(|()| None);
+    }
     let mut all = router.describe();
     all.commands
         .retain(|command| may_call(router.permit_behind(&call.origin, call.caller), &command.info.name));

@@ -24,6 +24,7 @@ impl Router {
                 self.woke(generation, outcome)
             }
             Input::Launched(generation, isolation, outcome) => self.launched(generation, isolation, outcome),
+            Input::Described(generation, manifest) => self.described(generation, manifest),
             Input::Booted if self.phase == HostPhase::Booting => {
                 self.phase = HostPhase::Serving;
                 self.warn_of_unmatched(None);

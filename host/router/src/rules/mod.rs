@@ -19,6 +19,7 @@ mod messages;
 mod old_code;
 pub mod router;
 mod schedules;
+mod schemas;
 mod sleeping;
 mod status;
 mod stopping;

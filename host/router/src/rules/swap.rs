@@ -40,6 +40,9 @@ impl Router {
         let error = supervisor.refusal_of_best().map(|refusal| refusal.message.clone());
         let info = PluginInfo { error, ..generation.info().clone() };
         entry.install(id, info.clone(), generation.manifest().clone(), generation.first_seq());
+        if info.pid.is_none() {
+            entry.miss_schemas(id, build);
+        }
 
         tracing::info!(plugin = &*plugin, generation = info.generation, source = info.source, "loaded");
         self.end_provisional_mail(&plugin, true);

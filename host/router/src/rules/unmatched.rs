@@ -3,8 +3,8 @@
 use hotplate_protocol::did_you_mean;
 use hotplate_protocol::link::{Level, Log, Manifest};
 
-use super::events::describe_own_events;
-use super::host_commands::{describe_all, skips_hooks};
+use super::events::own_event_names;
+use super::host_commands::{host_command_names, skips_hooks};
 use super::router::{HostPhase, Router};
 use crate::base::Glob;
 use crate::boundary::HookSettings;
@@ -19,11 +19,8 @@ fn hint_if_unmatched(pattern: &str, names: &[String]) -> Option<String> {
 /// A line for each pattern of `hooks` that guards none of the commands of the host and of `plugins`.
 pub fn unmatched_hooks(hooks: &[HookSettings], plugins: &[&Manifest]) -> Vec<String> {
     let of_plugins = plugins.iter().flat_map(|plugin| &plugin.commands).map(|command| command.name.clone());
-    let names: Vec<_> = describe_all()
-        .map(|command| command.name)
-        .filter(|name| !skips_hooks(name))
-        .chain(of_plugins)
-        .collect();
+    let names: Vec<_> =
+        host_command_names().filter(|name| !skips_hooks(name)).map(str::to_owned).chain(of_plugins).collect();
     let mut lines = Vec::new();
     for (index, hook) in hooks.iter().enumerate() {
         lines.extend(hook.commands.iter().filter_map(|pattern| {
@@ -42,7 +39,7 @@ pub fn unmatched_hooks(hooks: &[HookSettings], plugins: &[&Manifest]) -> Vec<Str
 /// whether it is close to the name of one.
 pub fn unmatched_subscriptions(plugin: &Manifest, plugins: &[&Manifest]) -> Vec<(String, bool)> {
     let of_plugins = plugins.iter().flat_map(|plugin| &plugin.events).map(|event| event.name.clone());
-    let names: Vec<_> = describe_own_events().map(|event| event.name).chain(of_plugins).collect();
+    let names: Vec<_> = own_event_names().map(str::to_owned).chain(of_plugins).collect();
     let line = |pattern: &String| {
         let hint = hint_if_unmatched(pattern, &names)?;
         Some((

@@ -66,6 +66,8 @@ pub enum Wait {
     /// For the tokens to be read again.
     Tokens,
     Hooks,
+    /// For the schemas of plugins that started out asleep.
+    Schemas,
     /// For this plugin to start, or to catch up.
     Plugin(Arc<str>),
 }

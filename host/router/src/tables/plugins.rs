@@ -9,7 +9,7 @@ use hotplate_protocol::{Error, ErrorCode};
 
 use super::feed::Feed;
 use crate::base::{Budget, CallId, GenerationId};
-use crate::boundary::Filter;
+use crate::boundary::{Build, Filter};
 
 pub struct Plugin {
     info: PluginInfo,
@@ -26,6 +26,14 @@ pub struct Plugin {
     /// What the next generation must be told: lost jobs, each with the deaths that it may have caused, and a gap.
     losses: Vec<(LostJob, u8)>,
     has_missed_events: bool,
+    schemas: Schemas,
+}
+
+/// Whether a plugin's manifest has its schemas.
+enum Schemas {
+    Present,
+    Missing(GenerationId, Box<Build>),
+    AskedFor(GenerationId),
 }
 
 impl Plugin {
@@ -75,12 +83,41 @@ impl Plugin {
         self.feed =
             filter.filter(|_| !manifest.subscriptions.is_empty()).map(|filter| Feed::new(filter, cursor));
         (self.info, self.manifest, self.current, self.starting) = (info, Some(manifest), Some(id), None);
+        self.schemas = Schemas::Present;
+    }
+
+    /// The manifest that has just been installed has no schemas, which `build` can give.
+    pub fn miss_schemas(&mut self, id: GenerationId, build: &Build) {
+        self.schemas = Schemas::Missing(id, Box::new(build.clone()));
+    }
+
+    pub fn lacks_schemas(&self) -> bool {
+        !matches!(self.schemas, Schemas::Present)
+    }
+
+    /// Where to get them, unless they are there or have been asked for.
+    pub fn ask_for_schemas(&mut self) -> Option<(GenerationId, Box<Build>)> {
+        let Schemas::Missing(id, build) = &self.schemas else { return None };
+        let source = (*id, build.clone());
+        self.schemas = Schemas::AskedFor(source.0);
+        Some(source)
+    }
+
+    pub fn awaits_schemas_of(&self, generation: GenerationId) -> bool {
+        matches!(self.schemas, Schemas::AskedFor(id) if id == generation)
+    }
+
+    /// Without a manifest it does without them.
+    pub fn receive_schemas(&mut self, manifest: Option<Box<Manifest>>) {
+        self.manifest = manifest.map(Arc::from).or(self.manifest.take());
+        self.schemas = Schemas::Present;
     }
 
     /// Returns whether it was loaded.
     pub fn unload(&mut self) -> bool {
         (self.info.state, self.info.pid, self.info.error, self.feed) =
             (PluginState::Unloaded, None, None, None);
+        self.schemas = Schemas::Present;
         self.manifest.take().is_some()
     }
 
@@ -209,6 +246,7 @@ impl Plugins {
             feed: None,
             losses: Vec::new(),
             has_missed_events: false,
+            schemas: Schemas::Present,
         })
     }
 

@@ -109,7 +109,9 @@ impl World {
             (Manner::Frames, 13) => return self.half_close(id),
             (_, 14..17) => ("ReloadPlugin".into(), json!({ "name": plugin })),
             (_, 17..19) => ("AddPlugin".into(), json!({ "library": "x".repeat(800), "dryRun": true })),
-            (_, 19..22) => (self.pick(["GetStatus", "ListTokens", "Nonsense"]).unwrap().into(), json!({})),
+            (_, 19..22) => {
+                (self.pick(["GetStatus", "Describe", "ListTokens", "Nonsense"]).unwrap().into(), json!({}))
+            }
             (_, 22..32) => {
                 let (kind, key) = (self.pick(["local", "shared"]), self.pick(["one", "two"]));
                 let command = self.pick(["FollowPluginJob", "FollowPluginJob", "CancelPluginJob"]).unwrap();

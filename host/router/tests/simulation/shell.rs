@@ -125,6 +125,12 @@ impl World {
     fn perform(&mut self, effect: Effect) {
         match effect {
             Effect::Launch { generation, build } => self.launch(generation, &build),
+            Effect::Describe { generation, build } => {
+                self.count("described");
+                let manifest = Box::new(build.recipe.downcast_ref::<Code>().unwrap().manifest());
+                let manifest = (!self.goes_wrong("no schemas")).then_some(manifest);
+                self.give(Input::Described(generation, manifest))
+            }
             Effect::Resolve(call, path) => self.give(Input::Resolved(call, resolve(path))),
             Effect::ReadTokens => self.tell_tokens(),
             Effect::Load(call, LoadRequest::Reload { name }, charge) => {

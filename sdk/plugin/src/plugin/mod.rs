@@ -9,7 +9,7 @@ use futures_util::future::BoxFuture;
 use hotplate_protocol::decode;
 use hotplate_protocol::host::EventInfo;
 use hotplate_protocol::link::{
-    Attempt, HAS_SCHEMAS, HostHello, LostJob, Manifest, Ruling, hook_command, locator_command,
+    Attempt, HostHello, LostJob, Manifest, Ruling, SKIP_SCHEMAS, hook_command, locator_command,
 };
 use rustc_hash::FxHashMap;
 use schemars::JsonSchema;
@@ -66,7 +66,7 @@ impl Plugin {
             config: hello.config.clone(),
             config_was_read: AtomicBool::new(false),
             manifest,
-            needs_schemas: !hello.capabilities.iter().any(|capability| capability == HAS_SCHEMAS),
+            needs_schemas: !hello.capabilities.iter().any(|capability| capability == SKIP_SCHEMAS),
             handlers: Handlers::default(),
             states: Vec::new(),
             changes: Changes::default(),

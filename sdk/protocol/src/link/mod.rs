@@ -32,9 +32,9 @@ pub const SANDBOX: &str = "sandbox";
 /// A host's capability: its store finds keys by words.
 pub const WORDS: &str = "words";
 
-/// A host's capability: it has this build's manifest already, so the schemas in it may be left empty.
+/// A host's capability: it does not need this manifest's schemas and descriptions, so they may be left empty.
 #[doc(hidden)]
-pub const HAS_SCHEMAS: &str = "hasSchemas";
+pub const SKIP_SCHEMAS: &str = "skipSchemas";
 
 /// Unacknowledged bytes allowed on one [`Lane`]. A receiver acknowledges every [`CREDIT_BATCH`], and a
 /// sender may begin a message of any size while it is under the window, so neither can wait for ever.
