@@ -51,7 +51,7 @@ const SCRIPTS = {
 };
 
 const read = (page) => fs.readFileSync(path.resolve(root, page), "utf8");
-const isFollowed = ({ language, file }) => language === "console" || file;
+const isFollowed = (block) => block.file || (block.language === "console" && !commandsOf(block).every(({ line }) => line in NOT_RUN));
 const codeLines = ({ text }) => text.trim().split(/\n+/).map((line) => line.replace(/\s+#.*/, ""));
 
 /** The agent as it is once its user has logged in. */
