@@ -101,6 +101,9 @@ fn the_caller_is_the_connection_in_its_resolved_directory() {
         peer.ok("BlockingRelay", json!(["Where", null])),
         json!({ "client": peer.ack["clientId"], "directory": real })
     );
+    let at_home = sandbox.directory("home/shop");
+    peer.directory = Some("~/shop".into());
+    assert_eq!(peer.ok("Where", json!(null))["directory"], at_home);
 }
 
 #[test]

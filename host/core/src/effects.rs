@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use hotplate_protocol::from_home;
 use hotplate_router::{Effect, Input};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
@@ -61,7 +62,7 @@ impl Performer {
     fn perform(&mut self, effect: Effect) {
         match effect {
             Effect::Store(id, work) => self.store.submit(id, work),
-            Effect::Resolve(call, path) => self.resolver.resolve(call, path),
+            Effect::Resolve(call, path) => self.resolver.resolve(call, from_home(&path)),
             Effect::Child(child, action) => self.children.perform(child, action),
             Effect::Launch { generation, build } => {
                 // It may bring a cron schedule to a host that has been idle, or asleep.

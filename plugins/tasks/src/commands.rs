@@ -32,8 +32,7 @@ pub async fn enter_working_directory(context: Context, task: &StartNewTask) -> R
     let Some(directory) = setting(task.configuration.as_ref(), "workingDirectory")? else {
         return Ok(context);
     };
-    let directory = hotplate_protocol::from_home(directory.as_ref());
-    context.enter(&directory.to_string_lossy()).await.map_err(|error| match error.code() {
+    context.enter(&directory).await.map_err(|error| match error.code() {
         ErrorCode::InvalidData => Error::invalid("configuration.workingDirectory", error),
         _ => error,
     })

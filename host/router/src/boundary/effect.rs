@@ -49,7 +49,7 @@ pub enum Effect {
 
     /// Answer with `Input::Stored`. Writes take effect in the order that they were asked for.
     Store(StoreId, StoreWork),
-    /// Answer with `Input::Resolved`.
+    /// Answer with `Input::Resolved`. The path is absolute, or starts with `~`.
     Resolve(CallId, PathBuf),
     /// A child is known by the request that spawned it.
     Child(PluginRequest, ChildAction),

@@ -1,5 +1,7 @@
 //! Calls that wait for the file system to resolve a path. One that hangs holds up only its own connection.
 
+use std::path::Path;
+
 use hotplate_protocol::{Caller, Error};
 
 use super::router::{Deferred, Router};
@@ -11,7 +13,8 @@ impl Router {
     /// `held` must be waiting for a directory.
     pub(super) fn look_up(&mut self, call: CallId, held: Box<Held>) {
         if let Wait::Directory(Lookup { path, .. }) = &held.wait {
-            self.effects.push(Effect::Resolve(call, held.caller.directory().join(path)));
+            let base = if Path::new(path).starts_with("~") { Path::new("") } else { held.caller.directory() };
+            self.effects.push(Effect::Resolve(call, base.join(path)));
         }
         self.calls.set_state(call, CallState::Held(held), self.now, Some(self.identity.limits.call_timeout));
     }
