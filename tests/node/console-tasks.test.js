@@ -115,6 +115,11 @@ test("a task with tools and caps: its plan, a question, a sub-task, its changes 
   assert.deepEqual([hasNotes(), greeting()], [false, MENDED]);
   await press("Redo");
   await shows(page, "Brought back turn 2");
+  await press("Undo turn 2");
+  await shows(page, "Undid turn 2");
+  await call("UndoTask", { taskId: new URLSearchParams(new URL(page.url()).hash.slice(1)).get("item") });
+  await page.getByRole("button", { name: "Redo" }).waitFor({ state: "detached" });
+  assert.ok(hasNotes());
   await page.getByLabel("Turns").selectOption("");
   await press("Undo turns 1 to 2");
   await shows(page, "No changes");
@@ -311,4 +316,20 @@ test("drafts, a long queue, and long output", async (t) => {
   assert.ok(Math.abs((await read.boundingBox()).y - before.y) < 2, "the reader keeps their place");
   const broken = await transcript.locator("pre").evaluateAll((all) => all.slice(1).filter(({ textContent }) => !/^(line \d{70}\n)+$/.test(textContent)).length);
   assert.equal(broken, 0);
+});
+
+test("a host of an earlier release, which would ignore a sandbox, is given no task", async (t) => {
+  const sandbox = new Sandbox(t, [], `plugins.tasks.interpreter = "${process.execPath}"`);
+  const earlier = `import fs from "node:fs"; import { command } from "hotplate";
+    command("ListTasks", () => ({ tasks: [] }));
+    command("SendMessage", () => {});
+    command("StartNewTask", () => fs.writeFileSync("${sandbox.path("started")}", ""));`;
+  sandbox.write("plugins/tasks.plugin.mjs", earlier);
+  await sandbox.serve();
+  const { page, startTask } = await visit(sandbox, await addressOf(serveConsole(sandbox)));
+  await startTask("rm -r src");
+  await shows(page, "the host is of an earlier release");
+  assert.equal(await sandbox.hotplate(["run", "--sandbox", "read-only", "rm -r src"]).exited, 1);
+  assert.match(sandbox.log, /would ignore `sandbox`; restart it/);
+  assert.ok(!fs.existsSync(sandbox.path("started")));
 });

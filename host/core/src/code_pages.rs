@@ -22,6 +22,7 @@ struct Mapping<'a> {
     range: Range<usize>,
     /// Its device and inode.
     file: Option<[&'a str; 2]>,
+    is_resident: bool,
     may_differ_from_file: bool,
 }
 
@@ -32,12 +33,15 @@ fn unchanged_parts(smaps: &str, address: usize) -> Vec<Range<usize>> {
     for line in smaps.lines() {
         match (&Vec::from_iter(line.split_whitespace())[..], all.last_mut()) {
             (["Anonymous:" | "Swap:", size, ..], Some(last)) => last.may_differ_from_file |= *size != "0",
+            // QEMU gives 0 for every size, whatever has changed.
+            (["Rss:", size, ..], Some(last)) => last.is_resident = *size != "0",
             ([range, rights, _, device, inode, ..], _) if !range.ends_with(':') => {
                 let number = |hex| usize::from_str_radix(hex, 16).unwrap_or(0);
                 let (start, end) = range.split_once('-').unwrap_or_default();
                 all.push(Mapping {
                     range: number(start)..number(end),
                     file: (*inode != "0").then_some([device, inode]),
+                    is_resident: false,
                     may_differ_from_file: rights.contains('w'),
                 });
             }
@@ -45,7 +49,9 @@ fn unchanged_parts(smaps: &str, address: usize) -> Vec<Range<usize>> {
         }
     }
     let own = all.iter().find(|mapping| mapping.range.contains(&address)).and_then(|mapping| mapping.file);
-    all.retain(|mapping| own.is_some() && mapping.file == own && !mapping.may_differ_from_file);
+    all.retain(|mapping| {
+        own.is_some() && mapping.file == own && mapping.is_resident && !mapping.may_differ_from_file
+    });
     all.into_iter().map(|mapping| mapping.range).collect()
 }
 
@@ -61,9 +67,10 @@ fn only_what_can_be_read_from_the_file_again_is_unmapped() {
         ("7000-8000 r-xp 00000000 00:00 0", 0, 0),
     ]
     .map(|(head, changed, swapped)| {
-        format!("{head}\nAnonymous: {changed} kB\nSwap: {swapped} kB\nVmFlags: rd ex mr mw me\n")
+        format!("{head}\nRss: 4 kB\nAnonymous: {changed} kB\nSwap: {swapped} kB\nVmFlags: rd ex mr mw me\n")
     })
     .concat();
     assert_eq!(unchanged_parts(&smaps, 0x2800), [0x1000..0x2000, 0x2000..0x3000]);
     assert_eq!(unchanged_parts(&smaps, 0x7800), []);
+    assert_eq!(unchanged_parts(&smaps.replace("4 kB", "0 kB"), 0x2800), []);
 }

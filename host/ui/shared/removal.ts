@@ -26,5 +26,5 @@ export async function remove(client: Hotplate, worktree: Worktree, accepted: Los
 export function wordingOf({ needsForce }: Losses): { warning: string; button: string } {
   return needsForce
     ? { warning: "It can only be removed by force, which cannot be undone.", button: "Discard and remove" }
-    : { warning: "The repository has all of its work, but not this.", button: "Remove anyway" };
+    : { warning: "The repository has all of its work, but this would be lost.", button: "Remove anyway" };
 }

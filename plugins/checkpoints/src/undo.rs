@@ -116,7 +116,9 @@ async fn undo(context: &Context, task: &Task, UndoTask { turn, force, .. }: Undo
     history.save(context, id).await?;
     let files = written.map_err(|error| match after.tree == now.tree {
         true => Error::failed(format_args!("nothing was undone: {error}")),
-        false => Error::failed(format_args!("{error}\nit is partly undone; a further undo takes that back")),
+        false => Error::failed(format_args!(
+            "{error}\nit is partly undone; `hotplate task undo` with no turn takes that back"
+        )),
     })?;
     Ok(Undone { files, turns, restored, caveats })
 }

@@ -61,7 +61,7 @@ pub async fn carry_out(context: Context, mut mailbox: Mailbox<Change>) -> Result
                 json!(apply::apply(&repository, named(&request.name, records)?, &request).await?)
             }
             Change::Remove(removal) => {
-                json!(remove::remove(&repository, &named(&removal.request.name, records)?, &removal).await?)
+                json!(remove::remove(&repository, &named(&removal.name, records)?, &removal).await?)
             }
         })
     };

@@ -102,7 +102,7 @@ impl Survey {
             }
             is_inside
         });
-        self.list(Kind::Incidental, "has ignored files, which applying leaves behind", ignored);
+        self.list(Kind::Incidental, "has ignored files, which are deleted with it", ignored);
 
         let (git, branch) = (&repository.git, format!("refs/heads/{}", record.worktree.branch));
         // If the repository has them checked out, they are its own.

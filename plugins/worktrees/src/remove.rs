@@ -3,7 +3,7 @@
 use hotplate_git::Git;
 use hotplate_protocol::Command as _;
 use hotplate_protocol::task::{CancelTask, Task};
-use hotplate_protocol::worktree::{RemoveWorktree, Worktree};
+use hotplate_protocol::worktree::Worktree;
 use hotplate_sdk::prelude::*;
 
 use crate::losses::Survey;
@@ -16,8 +16,10 @@ use crate::{occupants, trash};
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "RemoveWorktree")]
 pub struct Removal {
-    #[serde(flatten)]
-    pub request: RemoveWorktree,
+    pub name: String,
+    /// Cancels its tasks and discards its work.
+    #[serde(default)]
+    force: bool,
     /// The `mark` of a `CheckWorktreeRemoval`. Only what that named is destroyed, or else nothing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     mark: Option<String>,
@@ -31,7 +33,7 @@ pub enum Commits {
 }
 
 pub async fn remove(repository: &Repository, record: &Record, removal: &Removal) -> Result<()> {
-    let Removal { request: RemoveWorktree { name, force }, mark } = removal;
+    let Removal { name, force, mark } = removal;
     let context = &repository.context;
     if *force && mark.is_none() {
         let tasks = occupants::tasks(context, record.worktree.path.as_ref()).await?;

@@ -90,9 +90,12 @@ fn what_needs_no_force_is_named_too_and_force_then_takes_no_more() {
     let checked = stage.check_removal();
     assert_eq!((&checked["needsForce"], items(&checked, "ignored")), (&json!(false), vec!["x.log".into()]));
     assert!(matches!(&items(&checked, "terminals")[..], [only] if only.starts_with("cat (")));
+    assert_contains(stage.peer.fails("RemoveWorktree", json!({ "name": 5 }), "invalid_data"), "name: ");
     stage.peer.ok("RemoveWorktree", confirming(&checked));
     let removed = stage.sandbox.run(&["worktree", "remove", "w2"]);
-    ["y.log", "open terminals: sh ("].iter().for_each(|part| assert_contains(&removed.stderr, part));
+    ["deleted with it: y.log", "open terminals: sh ("]
+        .iter()
+        .for_each(|part| assert_contains(&removed.stderr, part));
     assert_eq!(stage.branches(), "hotplate/w\n");
 }
 

@@ -1,6 +1,8 @@
 //! From `run`'s flags, and the usual key variables, to Roo Code's `configuration`.
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
+use hotplate_client::Client;
+use hotplate_client::host::Describe;
 use hotplate_client::provider::{PROVIDERS, Provider};
 use hotplate_client::task::Configuration;
 
@@ -44,4 +46,21 @@ pub fn configuration(choices: &Choices) -> Result<Configuration> {
         .chain(checkpoints)
         .chain((!tools.is_empty()).then(|| ("tools".to_owned(), tools.clone().into())))
         .collect())
+}
+
+/// The first release's host may still be running after an upgrade, and ignores a sandbox and caps in silence.
+pub async fn check_limits_are_known(client: &Client, configuration: Option<&Configuration>) -> Result<()> {
+    let limits =
+        ["sandbox", "turnTimeout", "commandExecutionTimeout", "allowedMaxCost", "allowedMaxRequests"];
+    let Some(limit) = limits.into_iter().find(|key| configuration.is_some_and(|all| all.contains_key(*key)))
+    else {
+        return Ok(());
+    };
+    let commands = client.call(&Describe {}).await?.commands;
+    // It came with them.
+    let lacks_queue = commands.iter().any(|command| {
+        command.info.name == "SendMessage" && command.info.input["properties"]["queue"].is_null()
+    });
+    ensure!(!lacks_queue, "the host is of an earlier release, which would ignore `{limit}`; restart it");
+    Ok(())
 }

@@ -10,7 +10,7 @@ use hotplate_client::Client;
 use hotplate_client::host::{CLIENT_CONNECTED, GetStatus, Subscribe};
 use hotplate_client::task::{CancelTask, GetMessages, GetTask, ResumeTask, StartNewTask, Task, TaskStatus};
 
-use super::choices::configuration;
+use super::choices::{check_limits_are_known, configuration};
 use super::worktree::call_showing_setup;
 use crate::args::{Global, OutputFormat, Resume, Run, Turn};
 use crate::follow::{Follower, usage};
@@ -176,6 +176,7 @@ async fn open_turn(
     match opening {
         Opening::Start(task, directory) => {
             let client = session.client.clone();
+            check_limits_are_known(&client, task.configuration.as_ref()).await?;
             let host = client.call(&GetStatus {}).await?;
             let id = call_showing_setup(&session::working_in(&client, directory.as_deref())?, &task)
                 .await?
@@ -191,6 +192,7 @@ async fn open_turn(
         Opening::Resume(resume) => {
             let (task, client) = session.reach_task(resume.task_id.as_deref().unwrap_or_default()).await?;
             let id = task.task_id.clone();
+            check_limits_are_known(&client, resume.configuration.as_ref()).await?;
             let host = client.call(&GetStatus {}).await?;
             let last = client
                 .call(&GetMessages { task_id: Some(id.clone()), limit: Some(1), reverse: true, cursor: None })

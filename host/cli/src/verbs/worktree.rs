@@ -50,14 +50,16 @@ async fn carry_out(global: &Global, client: &Client, verb: WorktreeVerb) -> Resu
             applied(global, &client.call(&ApplyWorktree { name, check, tree: None }).await?, check)
         }
         WorktreeVerb::Remove { name, force } => {
+            let mut removal = serde_json::to_value(RemoveWorktree { name: name.clone(), force })?;
             // An earlier release's host cannot say, and a refusal names it all by itself.
             if !force
                 && let Ok(checked) = client.call(&CheckWorktreeRemoval { name: name.clone() }).await
                 && !checked.needs_force
             {
                 checked.losses.into_iter().for_each(|loss| note_loss(&name, loss));
+                removal["mark"] = checked.mark.into();
             }
-            client.call(&RemoveWorktree { name: name.clone(), force }).await?;
+            client.call_named::<()>("RemoveWorktree", &removal).await?;
             output::note(format_args!("removed the worktree `{name}`"));
             Ok(())
         }

@@ -15,6 +15,7 @@ import {
   summaryOf,
   type Choices,
 } from "../../shared/choices.js";
+import { refuseEarlierRelease } from "../../shared/release.js";
 import { runnersIn, type Api } from "../../shared/types.js";
 import { ask, choose, chooseFolder, withProgress } from "./dialogs.js";
 import type { Supervisor } from "./supervisor.js";
@@ -71,6 +72,7 @@ async function choosePlace(hasWorktrees: boolean, choices = NO_CHOICES): Promise
 
 export async function startTask(host: Supervisor, log: vscode.OutputChannel): Promise<string> {
   const [directory, { client }] = [await chooseFolder(), await host.use()];
+  await refuseEarlierRelease(client);
   const { commands } = await client.call("Describe");
   const text = await ask({
     title: "Start a task",

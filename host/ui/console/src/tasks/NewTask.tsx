@@ -1,6 +1,7 @@
 import type { ReactNode } from "react";
 
 import { configurationOf, NO_CHOICES } from "../../../shared/choices.js";
+import { refuseEarlierRelease } from "../../../shared/release.js";
 import { runnersIn } from "../../../shared/types.js";
 import { useQuery, useSession, useSetup } from "../hooks.js";
 import { useKept } from "../kept.js";
@@ -17,7 +18,7 @@ export function NewTask(): ReactNode {
   const starting = useSetup();
   const start = (): void =>
     starting.run(async (client, options) => {
-      // Unlike a call's own directory, this one may start with `~`.
+      await refuseEarlierRelease(client);
       const configuration = { ...configurationOf(choices), runner, worktree, workingDirectory: directory };
       const { taskId } = await client.call("StartNewTask", { text, newTab: true, configuration }, options);
       // A setup script takes long enough for the next prompt to have been begun.
