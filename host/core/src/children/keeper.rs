@@ -156,25 +156,14 @@ fn let_be_emptied(directory: &std::path::Path) {
 }
 
 /// Also returns a sandboxed child's temporary directory.
-fn start(
-    spawn: &Spawn,
-    fence: Option<Fence>,
-    [stdin, stdout, stderr]: [OwnedFd; 3],
-) -> io::Result<(Pid, Option<TempDir>)> {
+fn start(spawn: &Spawn, fence: Option<Fence>, streams: [OwnedFd; 3]) -> io::Result<(Pid, Option<TempDir>)> {
     let Spawn { program, directory, .. } = spawn;
     // Entered first, because a failed spawn does not say whether the program or the directory is missing.
     std::env::set_current_dir(directory)
         .map_err(|error| io::Error::other(format!("cannot enter {directory}: {error}")))?;
     let mut command = Command::new(program);
     let raw_env = spawn.raw_env.iter().map(|(name, value)| (name, std::ffi::OsStr::from_bytes(value)));
-    command
-        .args(&spawn.args)
-        .env_clear()
-        .envs(raw_env)
-        .envs(&spawn.env)
-        .stdin(stdin)
-        .stdout(stdout)
-        .stderr(stderr);
+    command.args(&spawn.args).env_clear().envs(raw_env).envs(&spawn.env);
     let prepared = fence.map(|fence| Confinement::prepare(spawn, &fence)).transpose();
     let (mut confinement, temporary) = prepared
         .map_err(|error| io::Error::other(format!("cannot start `{program}` in a sandbox: {error}")))?
@@ -191,14 +180,24 @@ fn start(
         }
         #[cfg(target_os = "linux")]
         rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
-        confinement.take().map_or(Ok(()), Confinement::enter)
+        io::Result::Ok(())
     };
+    let not_started = |error| io::Error::other(cannot_start(program, &error));
+    #[cfg(target_os = "linux")]
+    #[allow(unsafe_code)]
+    if confinement.is_none() {
+        // SAFETY: this process has one thread, and `prepare` only makes system calls.
+        let child = unsafe { super::vfork::spawn(&command, &streams, prepare) };
+        return Ok((child.map_err(not_started)?, None));
+    }
+    let [stdin, stdout, stderr] = streams;
     #[allow(unsafe_code)]
     // SAFETY: this process has one thread, so its fork holds no lock that the closure could need.
     unsafe {
-        command.pre_exec(prepare);
+        command
+            .pre_exec(move || prepare().and_then(|()| confinement.take().map_or(Ok(()), Confinement::enter)));
     }
-    let child = command.spawn().map_err(|error| io::Error::other(cannot_start(program, &error)))?;
+    let child = command.stdin(stdin).stdout(stdout).stderr(stderr).spawn().map_err(not_started)?;
     Ok((Pid::from_child(&child), temporary))
 }
 
