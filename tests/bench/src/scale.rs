@@ -49,7 +49,7 @@ async fn frame(megabytes: usize) -> Result<Figures> {
 
 async fn idle_clients(count: usize) -> Result<Figures> {
     let stage = Stage::new().await?;
-    let before = stage.host.memory();
+    let before = stage.host.private_memory();
     let connect = |_| {
         let mut client = UnixStream::connect(stage.home.socket())?;
         client.read_exact(&mut [0]).map(|()| client)
@@ -69,7 +69,7 @@ async fn idle_clients(count: usize) -> Result<Figures> {
         stage.host.processor_time().saturating_sub(used).as_secs_f64() * 1e3 / IDLE_SPELL.as_secs_f64();
     Ok(vec![
         ("connecting them, ms", connecting),
-        ("added memory, MB", stage.host.memory() - before),
+        ("added private memory, MB", stage.host.private_memory() - before),
         ("another's round trip, µs", median(times)),
         ("idle processor time, ms/s", idle),
     ])
@@ -144,7 +144,7 @@ async fn reloads(count: usize) -> Result<Figures> {
     for _ in 0..count {
         stage.client.call_named::<Value>("ReloadPlugin", &json!({ "name": "echo" })).await?;
     }
-    Ok(vec![("memory afterwards, MB", stage.host.memory())])
+    Ok(vec![("private memory afterwards, MB", stage.host.private_memory())])
 }
 
 async fn compare(
