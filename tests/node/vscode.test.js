@@ -29,6 +29,9 @@ const QUIET = {
   "workbench.quickOpen.closeOnFocusLost": false,
 };
 
+/** Git replaces a file by deleting it first, so a missing one is only not there yet. */
+const comesToHold = (file, text) => until(async () => (await fs.promises.readFile(file, "utf8").catch(() => null)) === text);
+
 /** Hosts, workers, keepers and what they have started: all run in the sandbox, and none is Node or a terminal's shell. */
 function processesOf(sandbox) {
   const read = (pid, name) => fs.readlinkSync(`/proc/${pid}/${name}`);
@@ -122,13 +125,13 @@ test("a window starts a host on demand, uses it, restarts it, and leaves no proc
   await screenshot(page, "vscode");
   await edit.getByRole("button", { name: "Review" }).click();
   await tab.getByRole("button", { name: "Approve" }).click();
-  await until(() => fs.readFileSync(sandbox.path("work/greet.js"), "utf8") === MENDED);
+  await comesToHold(sandbox.path("work/greet.js"), MENDED);
 
   await command("Hotplate: Show or Undo Changes");
   await choose("script:");
   await shows(tab.locator(".diff-code-insert"), '"stranger"');
   await tab.getByRole("button", { name: "Undo turns 1 to 2" }).click();
-  await until(() => fs.readFileSync(sandbox.path("work/greet.js"), "utf8") === GREETING);
+  await comesToHold(sandbox.path("work/greet.js"), GREETING);
 
   await command("Hotplate: Start Task");
   const asking = ["tool", "AskQuestion", { question: "Which port?", suggestions: ["80", "443"] }];
