@@ -13,7 +13,8 @@ pub fn trim_when_quiet() -> Chore {
         let activity = router.read(|router| router.activity());
         let is_quiet = last_seen.replace(activity) == Some(activity);
         quiet_rounds = if is_quiet { quiet_rounds.saturating_add(1) } else { 0 };
-        if quiet_rounds == 1 {
+        // The store has let its cache go by the second time.
+        if quiet_rounds == 1 || quiet_rounds == LONG_QUIET {
             trim();
         }
         if quiet_rounds == LONG_QUIET || (is_quiet && std::mem::take(&mut has_just_started)) {

@@ -17,8 +17,8 @@ type Figures = Vec<(&'static str, f64)>;
 
 const REPEATS: usize = 5;
 const IDLE_SPELL: Duration = Duration::from_secs(5);
-/// A little longer than limits.plugin_idle.
-const SETTLING: Duration = Duration::from_secs(12);
+/// A little longer than limits.plugin_idle and the quiet that the host then waits for.
+const SETTLING: Duration = Duration::from_secs(17);
 
 /// Its memory after `work`, at once and when it has been left alone, and that against what it had before.
 async fn memory_around(stage: &Stage, work: impl Future<Output = Result<Figures>>) -> Result<Figures> {
@@ -28,7 +28,7 @@ async fn memory_around(stage: &Stage, work: impl Future<Output = Result<Figures>
     figures.push(("memory just afterwards, MB", stage.host.memory()));
     tokio::time::sleep(SETTLING).await;
     let after = stage.host.memory();
-    figures.extend([("memory 12 s later, MB", after), ("that, to what it had before", after / before)]);
+    figures.extend([("memory 17 s later, MB", after), ("that, to what it had before", after / before)]);
     figures.push(("the same for private memory", stage.host.private_memory() / private_before));
     Ok(figures)
 }

@@ -29,6 +29,8 @@ const FORGETTING: Duration = Duration::from_secs(1);
 
 /// How long a host that is stopping spends on giving space back.
 const LAST_SHRINKING: Duration = Duration::from_secs(2);
+/// SQLite's cache is emptied after this long without work. The system still has the pages.
+const UNUSED_CACHE: Duration = Duration::from_secs(3);
 
 type Request = (StoreId, StoreWork);
 type Results = Vec<(StoreId, Result<Stored, Error>)>;
@@ -117,7 +119,8 @@ impl Worker {
         let mut going_alone: usize = 0;
         // An earlier host may have left space to give back.
         let mut has_written = true;
-        while !waiting.is_empty() || queued.recv().map(|request| waiting.push_back(request)).is_ok() {
+        while !waiting.is_empty() || self.wait_for(queued).map(|request| waiting.push_back(request)).is_some()
+        {
             let is_closing = loop {
                 match queued.try_recv() {
                     Ok(request) => waiting.push_back(request),
@@ -153,6 +156,13 @@ impl Worker {
         }
         let closed = Instant::now();
         self.shrink(|| closed.elapsed() < LAST_SHRINKING);
+    }
+
+    fn wait_for(&self, queued: &Receiver<Request>) -> Option<Request> {
+        queued.recv_timeout(UNUSED_CACHE).ok().or_else(|| {
+            let _ = self.connection.execute_batch("PRAGMA shrink_memory");
+            queued.recv().ok()
+        })
     }
 
     fn shrink(&self, may_go_on: impl FnMut() -> bool) {

@@ -19,6 +19,10 @@ impl Router {
         self.generations.iter().filter_map(|(_, generation)| self.bedtime(generation)).min()
     }
 
+    pub(super) fn yet_to_sleep(&self) -> usize {
+        self.generations.iter().filter_map(|(_, generation)| self.bedtime(generation)).count()
+    }
+
     pub(super) fn put_idle_to_sleep(&mut self) {
         let is_due = |generation: &Generation| self.bedtime(generation).is_some_and(|due| due <= self.now);
         for id in self.generations.select(is_due) {

@@ -144,9 +144,10 @@ impl Router {
         infos.collect()
     }
 
-    /// It changes whenever memory may have been freed: with every client, call and event, and once the ring is packed.
-    pub fn activity(&self) -> (u64, u64, bool) {
-        (self.ids.issued(), self.ring.latest(), self.ring.is_worth_packing())
+    /// It changes whenever memory may have been freed: with every client, call and event, once the ring is packed, and
+    /// when a plugin falls asleep.
+    pub fn activity(&self) -> (u64, u64, bool, usize) {
+        (self.ids.issued(), self.ring.latest(), self.ring.is_worth_packing(), self.yet_to_sleep())
     }
 
     pub fn tallies(&self) -> impl Iterator<Item = (&str, &Tally)> {
