@@ -356,8 +356,12 @@ fn chosen_events_are_streamed_and_what_an_outage_costs_is_marked() {
 
     nats.stop(Signal::TERM);
     (0..400).for_each(|number| member.peer.announce(&format!("{number:<20000}")));
-    member.peer.announce("last");
     nats.resume();
+    // No sooner: the probe's answers to the flood may come late, and would push it out of the ring.
+    wait_until("the gap is marked", || {
+        nats.messages("hotplate_events").iter().any(|sent| label(sent) == "gap")
+    });
+    member.peer.announce("last");
     let flood = through(&nats, "last").split_off(4);
     let numbers: Vec<Option<usize>> = flood.iter().map(|label| label.trim().parse().ok()).collect();
     assert!(flood.contains(&"gap".into()) && numbers[0] == Some(0));
