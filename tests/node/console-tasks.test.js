@@ -275,7 +275,7 @@ test("a task that waits is never out of sight, and the list can be searched, fil
 });
 
 test("drafts, a long queue, and long output", async (t) => {
-  const { page, press, list, status, transcript, message, start, open, call } = await setUp(t);
+  const { sandbox, page, press, list, status, transcript, message, start, open, call } = await setUp(t);
   const taskId = await start("printf '10%%\\r50%%\\r100%%\\r\\nready\\n'; sleep 600", { runner: "shell" });
   await page.getByLabel("Prompt").fill("half a prompt");
   await open(taskId);
@@ -304,11 +304,21 @@ test("drafts, a long queue, and long output", async (t) => {
   await shows(transcript, "Done");
   assert.deepEqual(await transcript.locator(".prose pre").evaluateAll((all) => all.map(({ textContent }) => textContent.length)), [75_000]);
 
-  await open(await start("seq -f 'line %070g' 20000", { runner: "shell" }));
+  // Only output that arrives while the page is open is let go of.
+  await open(await start("until [ -e go ]; do sleep 0.01; done; seq -f 'line %070g' 20000", { runner: "shell" }));
+  await shows(transcript, "until [ -e go ]");
+  sandbox.write("work/go", "");
   await shows(transcript, `${"0".repeat(65)}20000`);
   await shows(status, "completed");
   const earlier = transcript.getByRole("button", { name: "Earlier messages" });
-  await earlier.scrollIntoViewIfNeeded();
+  // The page follows the end until the next frame tells it of the scroll.
+  await until(() =>
+    transcript.evaluate(async (scroller) => {
+      scroller.scrollTop = 0;
+      await new Promise(globalThis.requestAnimationFrame);
+      return scroller.scrollTop === 0;
+    }),
+  );
   const read = await transcript.locator("pre").nth(1).elementHandle();
   const [before, pieces] = [await read.boundingBox(), await transcript.locator("pre").count()];
   await earlier.click();
