@@ -354,14 +354,13 @@ fn chosen_events_are_streamed_and_what_an_outage_costs_is_marked() {
         ("hotplate.event.a.announced", &json!("a"), &member.peer.ack["hostId"])
     );
 
+    // It answers each announcement, and late answers would push the last one out of the ring.
+    fs::remove_file(member.sandbox.path("home/.local/share/hotplate/plugins").join(PROBE)).unwrap();
+    wait_until("the probe is unloaded", || member.peer.plugin("probe").is_null());
     nats.stop(Signal::TERM);
     (0..400).for_each(|number| member.peer.announce(&format!("{number:<20000}")));
-    nats.resume();
-    // No sooner: the probe's answers to the flood may come late, and would push it out of the ring.
-    wait_until("the gap is marked", || {
-        nats.messages("hotplate_events").iter().any(|sent| label(sent) == "gap")
-    });
     member.peer.announce("last");
+    nats.resume();
     let flood = through(&nats, "last").split_off(4);
     let numbers: Vec<Option<usize>> = flood.iter().map(|label| label.trim().parse().ok()).collect();
     assert!(flood.contains(&"gap".into()) && numbers[0] == Some(0));
