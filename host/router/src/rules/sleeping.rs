@@ -15,12 +15,13 @@ impl Router {
         Some(generation.sleep()?.last_heard().filter(|_| !self.is_stopping())? + self.limits().plugin_idle)
     }
 
-    pub(super) fn next_bedtime(&self) -> Option<Time> {
-        self.generations.iter().filter_map(|(_, generation)| self.bedtime(generation)).min()
+    /// One for each generation that is yet to fall asleep.
+    pub(super) fn bedtimes(&self) -> impl Iterator<Item = Time> {
+        self.generations.iter().filter_map(|(_, generation)| self.bedtime(generation))
     }
 
-    pub(super) fn yet_to_sleep(&self) -> usize {
-        self.generations.iter().filter_map(|(_, generation)| self.bedtime(generation)).count()
+    pub(super) fn next_bedtime(&self) -> Option<Time> {
+        self.bedtimes().min()
     }
 
     pub(super) fn put_idle_to_sleep(&mut self) {

@@ -147,7 +147,7 @@ impl Router {
     /// It changes whenever memory may have been freed: with every client, call and event, once the ring is packed, and
     /// when a plugin falls asleep.
     pub fn activity(&self) -> (u64, u64, bool, usize) {
-        (self.ids.issued(), self.ring.latest(), self.ring.is_worth_packing(), self.yet_to_sleep())
+        (self.ids.issued(), self.ring.latest(), self.ring.is_worth_packing(), self.bedtimes().count())
     }
 
     pub fn tallies(&self) -> impl Iterator<Item = (&str, &Tally)> {
