@@ -1,9 +1,9 @@
 //! Matching a mode's `fileRegex`, which is JavaScript's and comes from a repository.
 
-use std::sync::{Mutex, PoisonError, mpsc};
-use std::time::Duration;
+use std::sync::{Mutex, PoisonError};
 
-const PATIENCE: Duration = Duration::from_secs(2);
+use super::time_limit;
+
 /// A match cannot be stopped, so a pattern that has been too slow is not tried again.
 static TOO_SLOW: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
@@ -15,12 +15,9 @@ pub fn matches_all(pattern: &str, paths: Vec<String>) -> bool {
     else {
         return false;
     };
-    let (sender, verdict) = mpsc::channel();
-    let _ = std::thread::Builder::new()
-        .spawn(move || sender.send(paths.iter().all(|path| regex.find(path).is_some())));
-    let verdict = verdict.recv_timeout(PATIENCE);
-    too_slow.extend((verdict == Err(mpsc::RecvTimeoutError::Timeout)).then(|| pattern.to_owned()));
-    verdict == Ok(true)
+    let verdict = time_limit::run(0, move || paths.iter().all(|path| regex.find(path).is_some()));
+    too_slow.extend(verdict.is_none().then(|| pattern.to_owned()));
+    verdict == Some(true)
 }
 
 #[test]

@@ -2,17 +2,17 @@
 
 use std::path::Path;
 
-use hotplate_runner::{Tool, ToolKind};
+use hotplate_runner::ToolKind;
 use ignore::gitignore::GitignoreBuilder;
 
-use super::paths::{self, Target};
-use super::shell;
+use super::action::Action;
+use super::paths::Target;
 
 /// The commands whose arguments Roo Code checks.
 const READERS: [&str; 8] = ["awk", "cat", "grep", "head", "less", "more", "sed", "tail"];
 
-/// The first file that `tool` would use and that `patterns` name. `targets` are where its paths lead.
-pub fn ignored_path(patterns: &str, workspace: &Path, tool: &Tool, targets: &[Target]) -> Option<String> {
+/// The first file that `action` would use and that `patterns` name.
+pub fn ignored_path(patterns: &str, action: &Action<'_>) -> Option<String> {
     if patterns.trim().is_empty() {
         return None;
     }
@@ -21,20 +21,19 @@ pub fn ignored_path(patterns: &str, workspace: &Path, tool: &Tool, targets: &[Ta
     builder.case_insensitive(true).ok()?;
     patterns.lines().chain([".rooignore"]).for_each(|line| drop(builder.add_line(None, line)));
     let matcher = builder.build().ok()?;
-    let is_ignored = |Target { path, is_outside }: &&Target| {
+    let is_ignored = |Target { path, is_outside, .. }: &Target| {
         // As in git, nothing brings back a file whose directory is ignored.
         let mut ways = Path::new(path).ancestors().filter(|way| *way != "");
-        !is_outside && ways.any(|way| matcher.matched(way, workspace.join(way).is_dir()).is_ignore())
+        !is_outside && ways.any(|way| matcher.matched(way, action.workspace.join(way).is_dir()).is_ignore())
     };
-    if tool.kind != ToolKind::Execute {
-        return targets.iter().find(is_ignored).map(|target| target.path.clone());
+    if action.tool.kind != ToolKind::Execute {
+        return action.targets.iter().find(|target| is_ignored(target)).map(|target| target.path.clone());
     }
-    let directory = Path::new(tool.paths.first().map_or("", String::as_str));
-    let commands =
-        shell::split(tool.command.as_ref()?).parts.into_iter().filter_map(|part| shlex::split(&part));
-    let readers = commands
-        .filter(|words| words.first().is_some_and(|program| READERS.contains(&&*program.to_lowercase())));
-    let files = readers.flat_map(|words| words.into_iter().skip(1)).filter(|word| !word.starts_with('-'));
-    let mut read = files.flat_map(|file| paths::targets(workspace, &directory.join(file).to_string_lossy()));
-    read.find(|target| is_ignored(&target)).map(|target| target.path)
+    let line = action.line.as_ref()?;
+    let readers = line.commands.iter().filter_map(|command| command.words.split_first());
+    let readers = readers.filter(|(program, _)| READERS.contains(&&*program.file_name().text.to_lowercase()));
+    let arguments = readers.flat_map(|(_, arguments)| arguments).filter(|word| !word.is_option());
+    let read = arguments.filter_map(|word| word.exact()).chain(line.reads.iter().map(String::as_str));
+    let mut used = read.flat_map(|file| action.of_line(file)).chain(action.edited.iter().cloned());
+    used.find(is_ignored).map(|target| target.path)
 }

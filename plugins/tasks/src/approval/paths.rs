@@ -8,29 +8,30 @@ use hotplate_runner::{Tool, ToolKind};
 /// Linux's own limit on symlinks in one path.
 const MOST_LINKS: usize = 40;
 
+#[derive(Clone)]
 pub struct Target {
     /// From the workspace if it is inside, and absolute otherwise.
     pub path: String,
     pub is_outside: bool,
+    /// Where it is, if that is known.
+    pub file: Option<PathBuf>,
+    /// As the agent wrote it, but from the workspace if it is inside. A symlink may hide a protected name.
+    pub named: String,
 }
 
 /// Every file that `path` may mean. An agent may resolve `..` before or after following symlinks, so
 /// there can be two. The file need not exist.
 pub fn targets(workspace: &Path, path: &str) -> Vec<Target> {
-    // An agent may or may not expand it.
-    if path.starts_with("~/") {
-        return vec![Target { path: path.to_owned(), is_outside: true }];
-    }
     let whole = workspace.join(path);
-    let mut files = vec![follow(&whole), follow(&without_dots(&whole))];
+    let plain = without_dots(&whole);
+    // An agent may or may not expand `~`.
+    let mut files = if path.starts_with("~/") { vec![None] } else { vec![follow(&whole), follow(&plain)] };
     files.dedup();
-    let describe = |file: Option<PathBuf>| match file
-        .as_deref()
-        .map(|file| (file, file.strip_prefix(workspace)))
-    {
-        Some((_, Ok(inside))) => Target { path: inside.to_string_lossy().into_owned(), is_outside: false },
-        Some((file, _)) => Target { path: file.to_string_lossy().into_owned(), is_outside: true },
-        None => Target { path: path.to_owned(), is_outside: true },
+    let named = plain.strip_prefix(workspace).unwrap_or(&plain).to_string_lossy();
+    let describe = |file: Option<PathBuf>| {
+        let inside = file.as_deref().and_then(|file| file.strip_prefix(workspace).ok());
+        let shown = inside.or(file.as_deref()).map_or(path.into(), Path::to_string_lossy).into_owned();
+        Target { path: shown, is_outside: inside.is_none(), named: named.to_string(), file }
     };
     files.into_iter().map(describe).collect()
 }
@@ -52,7 +53,7 @@ fn without_dots(path: &Path) -> PathBuf {
 }
 
 /// Not `canonicalize`, which fails on a file that is yet to be created, and on a symlink to one.
-fn follow(path: &Path) -> Option<PathBuf> {
+pub fn follow(path: &Path) -> Option<PathBuf> {
     let steps = |path: &Path| path.iter().rev().map(OsStr::to_owned).collect::<Vec<_>>();
     let (mut ahead, mut reached, mut links) = (steps(path), PathBuf::new(), 0);
     while let Some(step) = ahead.pop() {
@@ -67,16 +68,6 @@ fn follow(path: &Path) -> Option<PathBuf> {
         }
     }
     Some(reached)
-}
-
-/// Whether it is one of the files that steer an agent or an editor, which Roo Code guards by a switch of their own.
-pub fn is_protected(path: &str) -> bool {
-    path.to_lowercase().split('/').any(|name| {
-        [".roo", ".vscode", ".roomodes", ".rooignore", ".rooprotected", "agents.md", "agent.md"]
-            .contains(&name)
-            || [".roorules", ".clinerules"].iter().any(|start| name.starts_with(start))
-            || name.ends_with(".code-workspace")
-    })
 }
 
 #[cfg(test)]

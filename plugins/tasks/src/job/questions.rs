@@ -8,7 +8,7 @@ use hotplate_sdk::prelude::*;
 use hotplate_sdk::{Answer, Caller, grant};
 
 use super::stored::Stored;
-use crate::approval::{self, Decision, Policy, Target};
+use crate::approval::{self, Action, Decision, Policy};
 use crate::caps::{Allowance, Reached};
 use crate::configuration::choose_model;
 use crate::history;
@@ -148,17 +148,17 @@ impl Questions {
     /// Shows a tool that the agent ran without asking, with a notice if it needed approval.
     pub async fn note_unasked(&mut self, task: &mut Stored, tool: &Tool) -> Result<()> {
         let unknown = Brief::default();
-        let (brief, targets) = (self.brief(task).await.unwrap_or(&unknown), targets_of(task, tool));
-        task.life().show_tool(tool, &targets, None);
-        if let Some(path) =
-            approval::ignored_path(&brief.ignored, task.context.caller().directory(), tool, &targets)
-        {
+        let brief = self.brief(task).await.unwrap_or(&unknown);
+        let workspace = task.context.caller().directory().to_owned();
+        let action = Action::new(&workspace, tool);
+        task.life().show_tool(tool, &action.targets, None);
+        if let Some(path) = approval::ignored_path(&brief.ignored, &action) {
             task.life()
                 .notice(&format!("The agent used {path}, which .rooignore names, without asking leave."));
             return Ok(());
         }
         let is_approved =
-            task.with_settings(Policy::of)?.decide(brief.mode.as_ref(), tool, &targets) == Decision::Approve;
+            task.with_settings(Policy::of)?.decide(brief.mode.as_ref(), &action) == Decision::Approve;
         if !is_approved && matches!(tool.kind, ToolKind::Edit | ToolKind::Execute) {
             task.life().notice("The agent did not ask leave for that tool, and no setting approves it.");
         }
@@ -234,33 +234,30 @@ impl Questions {
     }
 }
 
-fn targets_of(task: &Stored, tool: &Tool) -> Vec<Target> {
-    tool.paths.iter().flat_map(|path| approval::targets(task.context.caller().directory(), path)).collect()
-}
-
 /// `None` if a client must answer.
 fn decide(task: &mut Stored, sender: &Caller, brief: &Brief, tool: &Tool) -> Result<Option<Verdict>> {
-    let targets = targets_of(task, tool);
+    let workspace = task.context.caller().directory().to_owned();
+    let action = Action::new(&workspace, tool);
     let mut verdict = Verdict::default();
     verdict.automatic = true;
-    let decision = match approval::ignored_path(&brief.ignored, sender.directory(), tool, &targets) {
+    let decision = match approval::ignored_path(&brief.ignored, &action) {
         Some(path) => {
             task.life().transcript.add(MessageKind::say("rooignore_error"), &path, &[]);
             Decision::Refuse(format!(".rooignore blocks {path}"))
         }
-        None => task.with_settings(Policy::of)?.decide(brief.mode.as_ref(), tool, &targets),
+        None => task.with_settings(Policy::of)?.decide(brief.mode.as_ref(), &action),
     };
     match decision {
         Decision::Approve if sender.has_grant(grant::AUTO_APPROVE) && !task.life().record.must_ask => {
-            task.life().show_tool(tool, &targets, Some(AskOutcome::Approved));
+            task.life().show_tool(tool, &action.targets, Some(AskOutcome::Approved));
             verdict.approved = true;
         }
         Decision::Approve | Decision::Ask => {
-            task.life().ask_leave(tool, &targets);
+            task.life().ask_leave(tool, &action.targets);
             return Ok(None);
         }
         Decision::Refuse(reason) => {
-            task.life().refuse_tool(tool, &targets, &reason);
+            task.life().refuse_tool(tool, &action.targets, &reason);
             verdict.text = Some(reason);
         }
     }
