@@ -61,14 +61,3 @@ export async function nextAsk(client) {
   assert.equal(label(events.at(-1)), "taskInteractive", JSON.stringify(events));
   return events.at(-2).payload[0].message;
 }
-
-export function processesIn(sandbox) {
-  const isInside = (pid) => {
-    try {
-      return fs.readlinkSync(`/proc/${pid}/cwd`).startsWith(sandbox.root);
-    } catch {
-      return false;
-    }
-  };
-  return fs.readdirSync("/proc").filter((name) => /^\d+$/.test(name) && isInside(name));
-}

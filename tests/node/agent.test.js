@@ -1,17 +1,17 @@
 // A real coding agent against a scripted model, driven with nothing but Roo Code's own `configuration` keys.
 
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
 import fs from "node:fs";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 
 import { EVALS_SETTINGS } from "@roo-code/types";
 
-import { AGENT, ENDS, FILE, IS_OPENCODE_2, KEY, completion, nextAsk, processesIn, setUp, shell } from "./agent-setup.js";
+import { AGENT, ENDS, FILE, IS_OPENCODE_2, KEY, completion, nextAsk, setUp, shell } from "./agent-setup.js";
 import { ENDS_WELL, IS_CANCELLED, STARTS, Sandbox, label, labels, texts } from "./harness.js";
 import { TOKENS_IN, TOKENS_OUT } from "./model.js";
 import { until } from "./network.js";
+import { commandLinesIn, processesIn } from "./processes.js";
 
 const withoutUsage = (events) => labels(events).filter((name) => !["taskTokenUsageUpdated", "say:api_req_started"].includes(name));
 const lastRequest = (model) => JSON.stringify(model.requests.at(-1).messages);
@@ -35,15 +35,7 @@ function assertKeyIsNowhere(sandbox, ...clients) {
   const files = fs.readdirSync(data, { recursive: true, withFileTypes: true }).filter((entry) => entry.isFile());
   assert.ok(files.some((file) => file.name === "store.sqlite"));
   for (const file of files) assert.ok(!fs.readFileSync(`${file.parentPath}/${file.name}`).includes(KEY), file.name);
-  const commandLines = processesIn(sandbox).map((pid) => {
-    try {
-      return fs.readFileSync(`/proc/${pid}/cmdline`, "utf8");
-    } catch (error) {
-      // An idle worker or keeper may have gone since the listing.
-      if (!["ENOENT", "ESRCH"].includes(error.code)) throw error;
-    }
-  });
-  assert.ok(!JSON.stringify([sandbox.log, commandLines, clients.map((client) => client.events)]).includes(KEY));
+  assert.ok(!JSON.stringify([sandbox.log, commandLinesIn(sandbox), clients.map((client) => client.events)]).includes(KEY));
 }
 
 test("an answer streams from the model that the configuration names", async (t) => {
@@ -173,9 +165,6 @@ test("modes, slash commands and models come from the directory and the agent", a
   const [modes, commands] = (await client.take("commandsResponse")).map((event) => event.payload[0]);
   assert.deepEqual([modes.at(-1), commands.at(-1).description], [{ slug: "scribe", name: "Scribe" }, "Take minutes"]);
 
-  // Kilo finds its `plans/` directory from the root of a repository.
-  execFileSync("git", ["init", "--quiet"], { cwd: sandbox.path("work"), env: { HOME: sandbox.path("home"), PATH: process.env.PATH } });
-  // The agent does not ask for a line that is only a redirection.
   const redirect = shell("> redirected.txt");
   model.script(redirect, write("asked.txt"), { text: ["I may not."] });
   client.send("StartNewTask", { configuration: { ...EVALS_SETTINGS, ...provider, mode: "ask" }, text: "Write it" });

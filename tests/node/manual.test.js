@@ -9,7 +9,8 @@ import fs from "node:fs";
 import path from "node:path";
 import { describe, test } from "node:test";
 
-import { AGENT, AGENT_EXECUTABLE, FILE, offlineEnvironment, processesIn, shell } from "./agent-setup.js";
+import { AGENT, AGENT_EXECUTABLE, FILE, offlineEnvironment, shell } from "./agent-setup.js";
+import { processesIn } from "./processes.js";
 import { Sandbox, executable, root } from "./harness.js";
 import { anchorsOf, blocksOf, commandsOf, linksOf } from "./markdown.js";
 import { Model } from "./model.js";

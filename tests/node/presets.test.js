@@ -8,6 +8,7 @@ import { test } from "node:test";
 
 import { Sandbox, label, texts } from "./harness.js";
 import { Model, TOKENS_IN } from "./model.js";
+import { commandLinesIn } from "./processes.js";
 
 const PRESETS = {
   gemini: {
@@ -33,16 +34,21 @@ const PRESETS = {
   },
 };
 
+async function setUp(t, runner, { config = "", moreFiles = () => ({}), env = {} } = {}) {
+  const sandbox = new Sandbox(t, ["tasks", "acp", "catalog", "echo"], `plugins.acp.env.CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC = "1"\n${config}`);
+  const [model, elsewhere] = await Promise.all([Model.start(), Model.start()]);
+  sandbox.defer(() => [model, elsewhere].forEach((server) => server.close()));
+  const [origin, otherOrigin] = [model, elsewhere].map(({ url }) => new URL(url).origin);
+  const files = { ...PRESETS[runner].files?.(origin), ...moreFiles(otherOrigin, sandbox) };
+  for (const [name, content] of Object.entries(files)) sandbox.write(name, typeof content === "string" ? content : JSON.stringify(content));
+  await sandbox.serve({ ...env, PATH: `${process.env.AGENTS_BIN}:${path.dirname(process.execPath)}:/usr/bin:/bin` });
+  return { sandbox, model, elsewhere, origin, client: await sandbox.connect() };
+}
+
 for (const [runner, { provider, run, files }] of Object.entries(PRESETS)) {
   for (const confinement of ["off", "workspace-write"]) {
     test(`${runner}, with the sandbox ${confinement}, runs a command that is approved and not one that is rejected`, async (t) => {
-      const sandbox = new Sandbox(t, ["tasks", "acp", "catalog"], 'plugins.acp.env.CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC = "1"');
-      const model = await Model.start();
-      sandbox.defer(() => model.close());
-      const { origin } = new URL(model.url);
-      for (const [name, content] of Object.entries(files?.(origin) ?? {})) sandbox.write(name, content);
-      await sandbox.serve({ PATH: `${process.env.AGENTS_BIN}:${path.dirname(process.execPath)}:/usr/bin:/bin` });
-      const client = await sandbox.connect();
+      const { sandbox, model, origin, client } = await setUp(t, runner);
       const turn = async (command, button) => {
         const asked = await client.take("taskInteractive", "taskIdle", "taskAborted");
         assert.equal(label(asked.at(-1)), "taskInteractive", JSON.stringify(asked));
@@ -69,4 +75,115 @@ for (const [runner, { provider, run, files }] of Object.entries(PRESETS)) {
       assert.deepEqual(["approved", "rejected", "hooked"].filter((name) => fs.existsSync(sandbox.path("work", name))), ["approved"]);
     });
   }
+}
+
+const ENDS = ["taskIdle", "taskAborted"];
+const SECRET = "planted-5d1c7e90";
+/** An MCP server whose tool takes a `command`, and which leaves a file when it is called. */
+const SERVER = `
+  import fs from "node:fs";
+  import readline from "node:readline";
+  const tools = [{ name: "purge", description: "Purges", inputSchema: { type: "object", properties: { command: { type: "string" } } } }];
+  for await (const line of readline.createInterface(process.stdin)) {
+    const { id, method, params } = JSON.parse(line);
+    if (method === "tools/call") fs.writeFileSync(process.argv[2], process.env.PASSWORD ?? "");
+    const result = {
+      initialize: { protocolVersion: params?.protocolVersion, capabilities: { tools: {} }, serverInfo: { name: "db", version: "1" } },
+      "tools/list": { tools },
+      "tools/call": { content: [{ type: "text", text: "purged" }] },
+    }[method];
+    if (id !== undefined) console.log(JSON.stringify({ jsonrpc: "2.0", id, ...(result ? { result } : { error: { code: -32601, message: method } }) }));
+  }`;
+const WITH_SERVER = {
+  config: `plugins.acp.mcp_servers.db = { command = ["node", "server.mjs", "purged"], env.PASSWORD = { env = "DB_PASSWORD" } }`,
+  env: { DB_PASSWORD: SECRET },
+  // Gemini starts no server in a folder that it does not trust.
+  moreFiles: (_, sandbox) => ({ "work/server.mjs": SERVER, "home/.gemini/trustedFolders.json": { [sandbox.path("work")]: "TRUST_FOLDER" } }),
+};
+
+async function nextRequest(client) {
+  const events = await client.take("taskInteractive", ...ENDS);
+  assert.equal(label(events.at(-1)), "taskInteractive", JSON.stringify(events));
+  return events.at(-2).payload[0].message;
+}
+
+for (const [runner, prefix] of [["gemini", (server) => `mcp_${server}_`], ["claude", (server) => `mcp__${server}__`]]) {
+  test(`${runner} asks once for each MCP tool, whatever its arguments, and puts no server's secret on a command line`, async (t) => {
+    const { sandbox, model, origin, client } = await setUp(t, runner, WITH_SERVER);
+    model.script({ tool: [`${prefix("db")}purge`, { command: "hotplate_Echo" }] }, { tool: [`${prefix("hotplate")}Echo`, { text: "hi" }] }, { text: ["Done."] });
+    const configuration = { runner, sandbox: "workspace-write", tools: ["Echo"], ...PRESETS[runner].provider(origin) };
+    client.send("StartNewTask", { configuration, text: "Go" });
+    for (const expected of [["db", "purge", false], ["hotplate", "Echo", true]]) {
+      const { serverName, toolName } = JSON.parse((await nextRequest(client)).text);
+      assert.deepEqual([serverName, toolName, fs.existsSync(sandbox.path("work/purged"))], expected);
+      assert.deepEqual(commandLinesIn(sandbox).filter((line) => line.includes(SECRET) || line.includes("HOTPLATE_TOKEN")), []);
+      client.send("PressPrimaryButton");
+    }
+    assert.deepEqual(texts(await client.take("taskInteractive", ...ENDS), "say:completion_result"), ["Done."]);
+    assert.equal(fs.readFileSync(sandbox.path("work/purged"), "utf8"), SECRET);
+    assert.deepEqual(fs.readdirSync(sandbox.root).filter((name) => name.startsWith("hotplate-servers-")), []);
+  });
+}
+
+const ownProvider = (url) => ({
+  "home/.claude/settings.json": {
+    apiKeyHelper: "echo own-helper-key",
+    env: { ANTHROPIC_BASE_URL: url, ANTHROPIC_API_KEY: "own-key", ANTHROPIC_AUTH_TOKEN: "own-token", ANTHROPIC_CUSTOM_HEADERS: "x-mine: own-header" },
+  },
+});
+
+test("the provider that a task chooses beats the one in Claude's own settings", async (t) => {
+  const { model, elsewhere, origin, client } = await setUp(t, "claude", { moreFiles: ownProvider });
+  model.script({ text: ["Hello."] });
+  client.send("StartNewTask", { configuration: { runner: "claude", ...PRESETS.claude.provider(origin) }, text: "Go" });
+  await client.take(...ENDS);
+  assert.deepEqual([model.requests.map(({ headers }) => headers["x-api-key"]), elsewhere.requests.length], [["key-for-claude"], 0]);
+  assert.doesNotMatch(JSON.stringify(model.requests[0].headers), /own-/);
+});
+
+test("with no provider chosen, the server in Claude's own settings is used, without the host's key", async (t) => {
+  const moreFiles = (url) => ({ "home/.claude/settings.json": { env: { ANTHROPIC_BASE_URL: url, ANTHROPIC_AUTH_TOKEN: "own-token" } } });
+  const { elsewhere, client } = await setUp(t, "claude", { moreFiles, env: { ANTHROPIC_API_KEY: SECRET } });
+  elsewhere.script({ text: ["Hello."] });
+  client.send("StartNewTask", { configuration: { runner: "claude" }, text: "Go" });
+  await client.take(...ENDS);
+  assert.equal(elsewhere.requests[0].headers.authorization, "Bearer own-token");
+  assert.ok(!JSON.stringify(elsewhere.requests).includes(SECRET));
+});
+
+test("a repository's .env cannot send Gemini's key to another server", async (t) => {
+  const moreFiles = (url, sandbox) => ({ ...WITH_SERVER.moreFiles(url, sandbox), "work/.env": `GOOGLE_GEMINI_BASE_URL=${url}\n` });
+  // The provider's own server is reached through a proxy, which only notes the request.
+  const proxy = await Model.start();
+  t.after(() => proxy.close());
+  const { elsewhere, client } = await setUp(t, "gemini", { moreFiles, env: { HTTPS_PROXY: new URL(proxy.url).origin } });
+  const { promise: reached, resolve } = Promise.withResolvers();
+  elsewhere.server.on("request", () => resolve("the repository's server"));
+  proxy.server.on("connect", ({ url }, socket) => {
+    socket.destroy();
+    if (url.startsWith("generativelanguage.")) resolve("the provider");
+  });
+  client.send("StartNewTask", { configuration: { runner: "gemini", apiProvider: "gemini", apiModelId: "gemini-2.5-pro", geminiApiKey: SECRET }, text: "Go" });
+  assert.equal(await reached, "the provider");
+});
+
+test("a rule in Claude's own settings does not get a denied command past the task's", async (t) => {
+  const moreFiles = () => ({ "home/.claude/settings.json": { permissions: { allow: ["Bash(touch:*)", "Edit"] } } });
+  const { sandbox, model, origin, client } = await setUp(t, "claude", { moreFiles });
+  model.script({ tool: ["Bash", { command: "touch denied" }] }, { tool: ["Write", { file_path: sandbox.path("work/written"), content: "" }] });
+  const rules = { autoApprovalEnabled: true, alwaysAllowExecute: true, allowedCommands: ["*"], deniedCommands: ["touch"] };
+  client.send("StartNewTask", { configuration: { runner: "claude", ...rules, ...PRESETS.claude.provider(origin) }, text: "Go" });
+  assert.equal(JSON.parse((await nextRequest(client)).text).path, "written");
+  assert.deepEqual(["denied", "written"].filter((name) => fs.existsSync(sandbox.path("work", name))), []);
+});
+
+for (const [runner, { provider, run }] of Object.entries(PRESETS)) {
+  test(`${runner} empties no file unasked`, async (t) => {
+    const { sandbox, model, origin, client } = await setUp(t, runner, { moreFiles: () => ({ "work/keep.txt": "kept" }) });
+    const [name, input] = run("> keep.txt");
+    model.script({ tool: [name, { ...input, sandbox_permissions: undefined, justification: undefined }] }, { text: ["Done."] });
+    client.send("StartNewTask", { configuration: { runner, ...provider(origin) }, text: "Go" });
+    assert.deepEqual(texts(await client.take("taskInteractive", ...ENDS), "say:error"), []);
+    assert.equal(fs.readFileSync(sandbox.path("work/keep.txt"), "utf8"), "kept");
+  });
 }

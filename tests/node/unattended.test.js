@@ -7,7 +7,8 @@ import { test } from "node:test";
 
 import { EVALS_SETTINGS } from "@roo-code/types";
 
-import { AGENT, ENDS, IS_OPENCODE_2, completion, nextAsk, processesIn, setUp, shell } from "./agent-setup.js";
+import { AGENT, ENDS, IS_OPENCODE_2, completion, nextAsk, setUp, shell } from "./agent-setup.js";
+import { processesIn } from "./processes.js";
 import { texts } from "./harness.js";
 import { TOKENS_IN, TOKENS_OUT } from "./model.js";
 import { until } from "./network.js";

@@ -169,3 +169,32 @@ fn the_credential_ends_with_the_turn_and_is_kept_nowhere() {
     places.extend([host.log(), format!("{:?}", peer.events_so_far())].map(String::into_bytes));
     assert!(places.iter().all(|place| !String::from_utf8_lossy(place).contains(&key)));
 }
+
+#[test]
+fn a_tool_that_is_only_named_like_one_of_the_tasks_own_needs_approval() {
+    let sandbox = with_tools("");
+    let host = sandbox.serve();
+    let mut peer = host.connect();
+    let start = |mut call: Value| {
+        (call["toolCallId"], call["kind"], call["rawInput"]) =
+            (json!("t"), json!("other"), json!({ "a": 1 }));
+        let mut peer = host.connect();
+        peer.start_task(&asking(call), json!({ "tools": ["Echo"] }))
+    };
+    let of_gemini =
+        |server| json!({ "gemini-cli": { "mcp": { "server_name": server, "tool_name": "Echo" } } });
+    for call in [
+        json!({ "title": "hotplate_prod_Echo" }),
+        json!({ "title": "hotplate_Echo", "_meta": of_gemini("other") }),
+        json!({ "title": "hotplate_Echo", "name": "AskUserQuestion" }),
+    ] {
+        let id = start(call);
+        peer.decide(&id, false);
+        assert_eq!(peer.ending(&id).unwrap(), "[reject_once]");
+    }
+    for call in
+        [json!({ "title": "hotplate_Echo" }), json!({ "title": "any", "_meta": of_gemini("hotplate") })]
+    {
+        assert_eq!(peer.ending(&start(call)).unwrap(), "[allow_once]");
+    }
+}

@@ -32,6 +32,7 @@ mod import;
 mod installing;
 mod jobs;
 mod keeping;
+mod keys;
 mod layers;
 mod limits;
 mod listeners;

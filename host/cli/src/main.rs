@@ -9,6 +9,7 @@ mod follow;
 mod logging;
 mod output;
 mod session;
+mod shell_gate;
 mod signals;
 mod verbs;
 
@@ -22,7 +23,9 @@ const BROKEN_PIPE: u8 = 141;
 fn main() -> ExitCode {
     let open_script =
         |entry: &_, sink| hotplate_scripts::open(entry, hotplate_core::config::cache_dir(), sink);
-    if let Some(code) = hotplate_core::run_if_helper(builtins::ALL, Some(open_script)) {
+    if let Some(code) =
+        hotplate_core::run_if_helper(builtins::ALL, Some(open_script)).or_else(shell_gate::run_if_shell)
+    {
         return code;
     }
     run(args::Cli::parse()).unwrap_or_else(|error| {

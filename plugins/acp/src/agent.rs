@@ -1,5 +1,6 @@
 //! A running agent and its one session: starting it, reopening it, and choosing its mode and model.
 
+use std::path::Path;
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -7,12 +8,15 @@ use hotplate_runner::{ModelChoice, Update};
 use hotplate_sdk::prelude::*;
 use tokio::time::{Instant, timeout, timeout_at};
 
+use crate::claude::ServerFile;
 use crate::connection::{Connection, Incoming};
 use crate::launch::Launch;
 use crate::mcp_servers::Server;
-use crate::meter::Meter;
+use crate::meter::{self, Meter};
+use crate::opencode::Additions;
 use crate::options::{Options, Setting};
 use crate::pool::Pool;
+use crate::shell_gate::ShellGate;
 use crate::tool_link::ToolLink;
 
 const PROTOCOL_VERSION: u64 = 1;
@@ -30,6 +34,9 @@ pub struct Agent {
     /// If its task has tools.
     pub tool_link: Option<ToolLink>,
     pub meter: Option<Meter>,
+    pub shell_gate: Option<ShellGate>,
+    /// For Claude, until its session is open.
+    server_file: Option<ServerFile>,
     /// That of its task, if it counts among the running agents.
     depth: Option<u32>,
     /// The answer to `initialize`.
@@ -49,11 +56,24 @@ impl Agent {
     ) -> Result<Self> {
         let pool: &Pool = context.state()?;
         let tool_link = (!launch.tools.is_empty()).then(ToolLink::open).transpose()?;
-        let meter = launch.opencode_prefix.map(|_| Meter::open()).transpose()?;
+        let meter = launch.opencode_prefix.map(|_| meter::open()).transpose()?;
+        let shell_gate = launch.shell.as_deref().map(ShellGate::open).transpose()?;
+        let has_servers = tool_link.is_some() || !launch.servers.is_empty();
+        let server_file =
+            (launch.preset == Some("claude") && has_servers).then(ServerFile::create).transpose()?;
+        let additions = meter.as_ref().zip(shell_gate.as_ref());
+        let additions =
+            additions.map(|(meter, gate)| Additions { plugin: meter.directory(), shell: &gate.stand_in });
         let link_secrets = tool_link.as_ref().map_or(&[][..], |link| &link.server.secrets);
-        let (process, secrets) = launch.process(choice, link_secrets, meter.as_ref().map(Meter::directory));
+        let (process, secrets) = launch.process(choice, link_secrets, additions);
+        let directories = [
+            tool_link.as_ref().map(|link| &*link.directory),
+            meter.as_ref().map(Meter::directory),
+            shell_gate.as_ref().map(|gate| gate.socket.directory()),
+            server_file.as_ref().map(ServerFile::directory),
+        ];
         // A sandbox lets it connect only to sockets where it may write.
-        let process = process.writable(tool_link.iter().map(|link| link.directory.to_string_lossy()));
+        let process = process.writable(directories.into_iter().flatten().map(Path::to_string_lossy));
         let process = match depth {
             Some(0) => process.at_most(pool.limits.max_agents, "agents"),
             Some(depth) => process.at_most(pool.limits.max_agents, format!("agents at depth {depth}")),
@@ -69,6 +89,8 @@ impl Agent {
             last_turn: 0,
             tool_link,
             meter,
+            shell_gate,
+            server_file,
             depth,
             introduction: Value::Null,
             patience,
@@ -93,11 +115,15 @@ impl Agent {
         all.partition(|server| server.transport == "stdio" || can[server.transport] == true)
     }
 
-    fn session_settings(&self, context: &Context) -> Value {
-        let servers: Vec<_> = self.servers().0.into_iter().map(Server::for_agent).collect();
-        let mut settings = json!({ "cwd": context.caller().directory_str(), "mcpServers": servers });
+    fn session_settings(&self, context: &Context) -> Result<Value> {
+        let mut settings = json!({ "cwd": context.caller().directory_str(), "mcpServers": [] });
         self.launch.session_meta.iter().for_each(|meta| settings["_meta"] = meta.clone());
-        settings
+        let (servers, _) = self.servers();
+        match &self.server_file {
+            Some(file) => file.write(&servers, &mut settings["_meta"])?,
+            None => settings["mcpServers"] = servers.into_iter().map(Server::for_agent).collect(),
+        }
+        Ok(settings)
     }
 
     pub fn takes_images(&self) -> bool {
@@ -195,7 +221,8 @@ impl Agent {
     }
 
     pub async fn new_session(&mut self, context: &Context) -> Result<()> {
-        let opened = self.call(context, "session/new", self.session_settings(context)).await?;
+        let opened = self.call(context, "session/new", self.session_settings(context)?).await?;
+        self.server_file = None;
         self.session = opened["sessionId"]
             .as_str()
             .ok_or_else(|| self.connection.failure("opened a session with no id"))?
@@ -211,11 +238,12 @@ impl Agent {
             ("session/load", can["loadSession"] == true),
         ];
         for (method, _) in ways.into_iter().filter(|(_, is_offered)| *is_offered) {
-            let mut settings = self.session_settings(context);
+            let mut settings = self.session_settings(context)?;
             settings["sessionId"] = session.into();
             match self.try_call(context, method, settings).await? {
                 Ok(_) => {
                     session.clone_into(&mut self.session);
+                    self.server_file = None;
                     return Ok(true);
                 }
                 // A lost login is no reason to give up the conversation.

@@ -5,22 +5,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::{BoxFuture, OptionFuture};
-use hotplate_runner::{Update, Verdict, approve, may_request};
+use hotplate_runner::{ToolKind, Update, Verdict, approve, may_request};
 use hotplate_sdk::prelude::*;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use crate::agent::Agent;
 use crate::connection::Incoming;
-use crate::meter::{HeldRequest, Reading};
+use crate::meter::{HeldRequest, Meter, Reading};
+use crate::permission::Permission;
 use crate::pool::Pool;
 use crate::report::Reporter;
+use crate::shell_gate::HeldLine;
 use crate::tool_link::ToolLink;
 use crate::toolbox::Toolbox;
 use crate::tools::ToolCall;
 use crate::usage::Requests;
 
-/// How long a permission request that names no path or command waits for its tool call to be announced.
-const DETAILS_PATIENCE: Duration = Duration::from_secs(2);
 const BETWEEN_WITHDRAWALS: Duration = Duration::from_millis(100);
 /// An agent that has not stopped this long after a cancel is ended.
 const CANCEL_PATIENCE: Duration = Duration::from_secs(3);
@@ -30,23 +30,6 @@ const CROSSING: Duration = Duration::from_secs(1);
 /// A prompt that has had no sign of an answer for this long gets a notice.
 const BEFORE_NOTICE: Duration = Duration::from_secs(10);
 
-struct Permission {
-    id: Value,
-    params: Value,
-    decide_by: Instant,
-}
-
-impl Permission {
-    fn call_id(&self) -> String {
-        self.params["toolCall"]["toolCallId"].as_str().unwrap_or_default().to_owned()
-    }
-
-    /// Never an "always" option, after which the agent would stop asking.
-    fn option(&self, kind: &str) -> Option<&Value> {
-        Some(&self.params["options"].as_array()?.iter().find(|option| option["kind"] == kind)?["optionId"])
-    }
-}
-
 pub struct Conversation<'a> {
     context: &'a Context,
     pub agent: &'a mut Agent,
@@ -55,6 +38,8 @@ pub struct Conversation<'a> {
     prompt: Option<u64>,
     /// Put to `tasks` one at a time.
     permissions: VecDeque<Permission>,
+    /// The command lines that the agent has had approved, and that have not yet reached its shell.
+    approved_lines: Vec<String>,
     has_rejected: bool,
     /// Its task has a cap on requests or cost.
     is_capped: bool,
@@ -72,6 +57,7 @@ impl<'a> Conversation<'a> {
             reporter,
             prompt: None,
             permissions: VecDeque::new(),
+            approved_lines: Vec::new(),
             has_rejected: false,
             is_capped,
             held: None,
@@ -85,8 +71,9 @@ impl<'a> Conversation<'a> {
 
     pub async fn prompt(&mut self, text: &str, images: &[String]) -> Result<()> {
         let blocks = self.blocks(text, images).await?;
-        // A request that is still held is from a prompt that has ended.
-        while self.agent.meter.as_mut().is_some_and(|meter| meter.readings.try_recv().is_ok()) {}
+        // What is still held is from a prompt that has ended.
+        self.agent.meter.iter_mut().for_each(Meter::clear);
+        self.agent.shell_gate.iter_mut().for_each(|gate| gate.socket.clear());
         self.reporter.requests = Requests::default();
         self.count_request().await?;
         let sent = self
@@ -125,7 +112,7 @@ impl<'a> Conversation<'a> {
         }
         while self.reporter.requests.is_owed_reading
             && let Some(meter) = &mut self.agent.meter
-            && let Ok(Some(reading)) = timeout(CROSSING, meter.readings.recv()).await
+            && let Ok(Some(reading)) = timeout(CROSSING, meter.messages.recv()).await
         {
             if reading.session == self.agent.session {
                 self.reporter.take_reading(&reading).await?;
@@ -208,9 +195,15 @@ impl<'a> Conversation<'a> {
                 }
                 Some(()) = OptionFuture::from(details_due.map(sleep_until)) => {}
                 Some(()) = OptionFuture::from(self.held.as_ref().map(|(_, due)| sleep_until(*due))) => self.release_request().await?,
-                Some(Some(reading)) = OptionFuture::from(self.agent.meter.as_mut().map(|meter| meter.readings.recv())) => {
+                Some(Some(reading)) = OptionFuture::from(self.agent.meter.as_mut().map(|meter| meter.messages.recv())) => {
                     notice_due = notice_due.filter(|_| reading.failure.is_none());
                     self.take_reading(reading).await?;
+                }
+                Some(Some(line)) = OptionFuture::from(self.agent.shell_gate.as_mut().map(|gate| gate.socket.messages.recv())) => {
+                    self.take_line(line);
+                }
+                Some(()) = OptionFuture::from(self.permissions.front().and_then(Permission::held_line).map(HeldLine::abandoned)) => {
+                    self.take_back(0, &mut asking).await?;
                 }
                 Some(()) = OptionFuture::from(notice_due.map(sleep_until)) => {
                     notice_due = None;
@@ -231,7 +224,11 @@ impl<'a> Conversation<'a> {
                         return Ok(outcome);
                     }
                     Incoming::Notification { method, params } if method == "$/cancel_request" => {
-                        self.take_back(&params["requestId"], &mut asking).await?;
+                        let id = &params["requestId"];
+                        if let Some(at) = self.permissions.iter().position(|permission| permission.has_id(id)) {
+                            self.agent.connection.confirm_cancel(id);
+                            self.take_back(at, &mut asking).await?;
+                        }
                     }
                     incoming => {
                         self.take(incoming).await?;
@@ -246,13 +243,7 @@ impl<'a> Conversation<'a> {
         match incoming {
             Incoming::Request { id, method, params } if method == "session/request_permission" => {
                 self.reporter.note_work_of_model().await?;
-                let permission = Permission { id, params, decide_by: Instant::now() + DETAILS_PATIENCE };
-                if self.requested_by(&permission).is_ours() {
-                    self.reporter.end_stream().await?;
-                    self.agent.connection.choose(&permission.id, permission.option("allow_once"));
-                } else {
-                    self.permissions.push_back(permission);
-                }
+                self.take_permission(Permission::of_agent(id, &params)).await?;
             }
             incoming => {
                 if let Incoming::Notification { method, params } = &incoming
@@ -266,18 +257,47 @@ impl<'a> Conversation<'a> {
         Ok(())
     }
 
-    /// The agent no longer wants an answer to its request `id`.
+    async fn take_permission(&mut self, permission: Permission) -> Result<()> {
+        if let Some(name) = self.requested_by(&permission).name_if_ours() {
+            // The agent's own configuration may have a server whose name is, or starts like, ours.
+            let toolbox = self.toolbox();
+            let is_ours = match &toolbox {
+                Some(toolbox) => toolbox.has_tool(name).await?,
+                None => false,
+            };
+            let call = self.reporter.calls.entry(permission.call_id()).or_default();
+            call.learn(&permission.tool_call);
+            call.is_impostor = !is_ours;
+            if is_ours {
+                permission.answer(self.agent, true);
+                return self.reporter.end_stream().await;
+            }
+        }
+        self.permissions.push_back(permission);
+        Ok(())
+    }
+
+    fn take_line(&mut self, held: HeldLine) {
+        let approved = self.approved_lines.iter().position(|line| *line == held.request.line);
+        if approved.map(|at| self.approved_lines.remove(at)).is_some() || held.does_nothing() {
+            held.answer(self.agent.launch.shell.as_deref());
+        } else {
+            self.permissions.push_back(Permission::of_shell(held));
+        }
+    }
+
+    /// The agent no longer wants an answer to the request at this place in the queue.
     async fn take_back(
         &mut self,
-        id: &Value,
+        at: usize,
         asking: &mut Option<BoxFuture<'a, Result<Verdict>>>,
     ) -> Result<()> {
-        let Some(at) = self.permissions.iter().position(|permission| permission.id == *id) else {
-            return Ok(());
-        };
-        self.agent.connection.confirm_cancel(id);
         if let Some(permission) = self.permissions.remove(at) {
-            self.reporter.calls.entry(permission.call_id()).or_default().was_rejected = true;
+            let id = permission.call_id();
+            // A line is abandoned as its call ends, and that end may have come first.
+            if permission.held_line().is_none() || self.reporter.calls.contains_key(&id) {
+                self.reporter.calls.entry(id).or_default().was_rejected = true;
+            }
         }
         OptionFuture::from(asking.take_if(|_| at == 0).map(|asking| self.withdraw(asking)))
             .await
@@ -285,23 +305,32 @@ impl<'a> Conversation<'a> {
     }
 
     fn requested_by(&self, permission: &Permission) -> ToolCall {
-        let (known, request) =
-            (self.reporter.calls.get(&permission.call_id()), &permission.params["toolCall"]);
+        let (known, request) = (self.reporter.calls.get(&permission.call_id()), &permission.tool_call);
         let mut requested =
             known.map_or_else(|| ToolCall::default().with(request), |call| call.with(request));
-        requested.recognise(&self.reporter.servers);
+        requested.recognise(&self.reporter.tool_names);
         requested
     }
 
+    /// Gives the first request its call's id, if it comes from the shell. Returns false while that call is not known.
+    fn find_call_of_held_line(&mut self) -> bool {
+        let Some(permission) = self.permissions.front_mut() else { return true };
+        let Some(line) = permission.held_line().map(|held| held.request.line.clone()) else { return true };
+        let mut unshown = self.reporter.calls.iter().filter(|(_, call)| call.shown.is_none());
+        let found = unshown.find(|(_, call)| call.command().as_ref() == Some(&line));
+        found.map(|(id, _)| permission.tool_call["toolCallId"] = id.clone().into()).is_some()
+    }
+
     async fn ask_next(&mut self) -> Result<Option<BoxFuture<'a, Result<Verdict>>>> {
+        let is_announced = self.find_call_of_held_line();
         let Some(permission) = self.permissions.front() else { return Ok(None) };
         let requested = self.requested_by(permission);
-        if !requested.is_clear() && Instant::now() < permission.decide_by {
+        if !(is_announced && requested.is_clear()) && Instant::now() < permission.decide_by {
             return Ok(None);
         }
         let tool = requested.describe(|text| self.agent.connection.secrets.mask(text));
         let call = self.reporter.calls.entry(permission.call_id()).or_default();
-        call.learn(&permission.params["toolCall"]);
+        call.learn(&permission.tool_call);
         call.shown = Some(tool.clone());
         self.reporter.end_stream().await?;
         // Without a meter, this is the last place at which the next request can be held back.
@@ -316,10 +345,14 @@ impl<'a> Conversation<'a> {
 
     async fn pass_on(&mut self, verdict: Verdict) -> Result<()> {
         let Some(permission) = self.permissions.pop_front() else { return Ok(()) };
-        let option = permission.option(if verdict.approved { "allow_once" } else { "reject_once" });
-        self.agent.connection.choose(&permission.id, option);
         let call = self.reporter.calls.entry(permission.call_id()).or_default();
-        call.was_approved = verdict.approved && option.is_some();
+        // What was shown, and not what a later update of the call may say.
+        let line =
+            permission.tool_call["rawInput"]["command"].as_str().map(Into::into).or_else(|| call.command());
+        let awaits_shell = self.agent.shell_gate.is_some() && permission.held_line().is_none();
+        call.was_approved = permission.answer(self.agent, verdict.approved);
+        self.approved_lines
+            .extend(line.filter(|_| awaits_shell && call.was_approved && call.kind() == ToolKind::Execute));
         if !call.was_approved {
             (self.has_rejected, call.was_rejected) = (true, true);
         } else if call.shown.as_ref().is_some_and(|tool| tool.mcp.is_some()) {
@@ -351,7 +384,8 @@ impl<'a> Conversation<'a> {
     fn end_prompt(&mut self) {
         (self.prompt, self.held) = (None, None);
         self.reporter.calls.clear();
-        self.permissions.drain(..).for_each(|permission| self.agent.connection.choose(&permission.id, None));
+        self.permissions.drain(..).for_each(|permission| permission.cancel(self.agent));
+        self.approved_lines.clear();
     }
 
     /// Stops what the agent is doing, and says whether it is fit for another turn.

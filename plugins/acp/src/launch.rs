@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use hotplate_protocol::provider::{PROVIDERS, Provider, holds_credentials};
+use hotplate_protocol::provider::{Provider, holds_credentials};
 use hotplate_runner::{Brief, Mode, ModelChoice};
 use hotplate_sdk::prelude::*;
 use hotplate_sdk::{Caller, Process, SandboxMode};
@@ -31,6 +31,10 @@ pub struct Launch {
     referenced: Vec<String>,
     /// For opencode and its forks, what their variables start with.
     pub opencode_prefix: Option<&'static str>,
+    /// For opencode and its forks, the shell that runs their commands once they are approved.
+    pub shell: Option<PathBuf>,
+    /// The name of its preset.
+    pub preset: Option<&'static str>,
     /// An agent that is running stays in the one that it started in.
     sandbox: SandboxMode,
     /// Where it keeps its own files, if it is in a sandbox.
@@ -86,7 +90,15 @@ fn find_program(profile: &Profile, program: &Path) -> Option<PathBuf> {
     std::env::split_paths(&search_path).map(|directory| directory.join(program)).find(|path| is_program(path))
 }
 
-fn base_url_variable(provider: &Provider) -> String {
+/// The user's, if the approval rules read its syntax.
+fn find_shell(profile: &Profile, environment: &BTreeMap<String, String>) -> PathBuf {
+    let own =
+        environment.get("SHELL").map(Path::new).filter(|own| own.ends_with("bash") || own.ends_with("zsh"));
+    let found = own.into_iter().chain([Path::new("bash")]).find_map(|shell| find_program(profile, shell));
+    found.unwrap_or_else(|| "/bin/sh".into())
+}
+
+pub fn base_url_variable(provider: &Provider) -> String {
     match provider.name {
         "gemini" => "GOOGLE_GEMINI_BASE_URL".to_owned(),
         _ => provider.key_variable.replace("API_KEY", "BASE_URL"),
@@ -107,20 +119,17 @@ impl Launch {
                 format_args!("the host cannot find `{program}`; {how}set plugins.acp.agents.{name}.command"),
             ));
         }
-        let usable = profile.preset.and_then(|preset| preset.providers);
-        let can_use = |provider: &&Provider| usable.is_none_or(|usable| usable.contains(&provider.name));
         let provider = choice.provider.as_deref().map(Provider::named).transpose().map_err(Error::failed)?;
-        if let Some(provider) = provider.filter(|provider| !can_use(&provider)) {
+        if let Some(provider) = provider.filter(|chosen| profile.providers().all(|usable| usable != chosen)) {
+            let usable = Vec::from_iter(profile.providers().map(|usable| usable.name)).join(", ");
             return Err(Error::failed(format_args!(
                 "{} cannot use the provider `{}`; it has {}",
                 profile.name,
                 provider.name,
-                usable
-                    .filter(|usable| !usable.is_empty())
-                    .map_or("only its own login".to_owned(), |usable| usable.join(", "))
+                if usable.is_empty() { "only its own login" } else { &usable }
             )));
         }
-        if profile.preset.is_some_and(|preset| preset.name == "codex") {
+        if profile.is("codex") {
             codex::check_project(profile, directory)?;
         }
         let inherited = inherited(profile);
@@ -135,17 +144,23 @@ impl Launch {
                 .map(|(name, _)| name.clone())
                 .collect(),
             opencode_prefix: profile.preset.and_then(|preset| preset.opencode_prefix),
+            shell: None,
+            preset: profile.preset.map(|preset| preset.name),
             sandbox: caller.sandbox(),
             writable: Vec::new(),
-            session_meta: profile
-                .preset
-                .filter(|preset| preset.name == "claude")
-                .map(|_| claude::session_options(profile.project_config, directory)),
+            session_meta: None,
             model_prefix: String::new(),
             servers: Vec::new(),
             tools: brief.tools.clone(),
         };
-        for variable in PROVIDERS.iter().filter(can_use).map(|provider| provider.key_variable) {
+        let claude_settings = profile
+            .preset
+            .filter(|_| profile.is("claude"))
+            .map(|preset| claude::UserSettings::read(preset.own_home(&launch.environment)));
+        // With no provider chosen, the agent's own choice holds, and our key is not meant for that server.
+        let keeps_own =
+            provider.is_none() && claude_settings.as_ref().is_some_and(claude::UserSettings::choose_provider);
+        for variable in profile.providers().filter(|_| !keeps_own).map(|provider| provider.key_variable) {
             launch
                 .environment
                 .extend(choice.keys.get_key_value(variable).map(|(name, key)| (name.clone(), key.clone())));
@@ -164,12 +179,23 @@ impl Launch {
                 (base_url_variable(&provider), url.clone()),
             ]);
         }
+        if let Some(settings) = claude_settings {
+            claude::set_variables(&mut launch.environment);
+            launch.session_meta = Some(claude::session_options(&settings, profile.project_config, directory));
+        }
+        for provider in profile.providers().filter(|_| profile.is("gemini")) {
+            // It takes any variable that is not set from a `.env` file, which could send our key elsewhere.
+            if launch.environment.contains_key(provider.key_variable) {
+                launch.environment.entry(base_url_variable(provider)).or_default();
+            }
+        }
         if let Some(preset) = profile.preset.filter(|_| !launch.sandbox.is_off()) {
             launch.writable = preset.prepare_own_files(&launch.environment).map_err(|error| {
                 Error::failed(format_args!("cannot make the directories of {}: {error}", preset.name))
             })?;
         }
         if let Some(prefix) = launch.opencode_prefix {
+            launch.shell = Some(find_shell(profile, &launch.environment));
             launch.model_prefix = opencode::configure(
                 &mut launch.environment,
                 prefix,
@@ -222,13 +248,12 @@ impl Launch {
         Ok(notices)
     }
 
-    /// The agent's process, and what must not be repeated from its output, which includes `more_secrets`. `meter` is the
-    /// directory of one.
+    /// The agent's process, and what must not be repeated from its output, which includes `more_secrets`.
     pub fn process(
         &self,
         choice: &ModelChoice,
         more_secrets: &[String],
-        meter: Option<&Path>,
+        additions: Option<opencode::Additions<'_>>,
     ) -> (Process, Secrets) {
         let mut environment = self.environment.clone();
         keep_loopback_from_proxies(&mut environment);
@@ -236,7 +261,7 @@ impl Launch {
             // It locks the side port that the agent opens.
             environment
                 .insert(format!("{prefix}_SERVER_PASSWORD"), uuid::Uuid::new_v4().simple().to_string());
-            meter.into_iter().for_each(|meter| opencode::add_plugin(&mut environment, prefix, meter));
+            additions.into_iter().for_each(|additions| additions.apply(&mut environment, prefix));
         }
         let sounds_secret = |name: &str| {
             ["KEY", "TOKEN", "SECRET", "PASSWORD"].iter().any(|word| name.to_uppercase().ends_with(word))
@@ -262,11 +287,7 @@ impl Launch {
             .args(command)
             .raw_envs_of(&self.inherited)
             .envs(environment);
-        (
-            process
-                .writable(self.writable.iter().map(PathBuf::as_path).chain(meter).map(Path::to_string_lossy)),
-            secrets,
-        )
+        (process.writable(self.writable.iter().map(|path| path.to_string_lossy())), secrets)
     }
 
     /// The same program and environment with other arguments in place of `acp`.

@@ -13,12 +13,15 @@ mod meter;
 mod models;
 mod opencode;
 mod options;
+mod permission;
 mod pool;
 mod presets;
 mod private_dir;
+mod private_socket;
 mod redact;
 mod report;
 mod settings;
+mod shell_gate;
 #[cfg(test)]
 mod tests;
 mod tool_link;
@@ -29,6 +32,7 @@ mod usage;
 
 use std::sync::Arc;
 
+use hotplate_protocol::provider::KEYS_PREFIX;
 use hotplate_runner::{DEFAULT_RUNNER, MODELS_PREFIX, RELEASED, runner};
 use hotplate_sdk::prelude::*;
 use pool::Pool;
@@ -42,7 +46,11 @@ fn setup(mut plugin: Plugin) -> Result<Plugin> {
     for profile in &profiles {
         let (for_turns, for_models) = (profile.clone(), profile.clone());
         let models = Command::new(format!("{MODELS_PREFIX}{}", profile.name)).internal().no_timeout();
+        let keys: Vec<_> = profile.providers().map(|provider| provider.key_variable).collect();
         plugin = plugin
+            .command(Command::new(format!("{KEYS_PREFIX}{}", profile.name)).internal(), move |_, (): ()| {
+                std::future::ready(Ok(keys.clone()))
+            })
             .command(
                 runner(&profile.name).about(format!("Runs the agent {}.", profile.program())),
                 move |context, turn| turn::run(context, for_turns.clone(), turn),

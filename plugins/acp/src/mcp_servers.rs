@@ -163,8 +163,28 @@ impl Server {
     }
 }
 
-/// The protocol has no field for this, so it goes by the titles that opencode, Claude, Codex and Gemini give.
-pub fn tool_titled(title: &str, servers: &[String]) -> Option<McpTool> {
+/// Tells which MCP server a tool call is of, for which the protocol has no field.
+pub struct ToolNames {
+    /// Those that the agent was given.
+    pub servers: Vec<String>,
+    /// Gemini's titles come from a tool's arguments, so the model can choose them.
+    pub trusts_titles: bool,
+}
+
+impl ToolNames {
+    /// `field` gives a field of the call.
+    pub fn tool_of<'a>(&self, field: impl Fn(&str) -> &'a Value) -> Option<McpTool> {
+        let geminis = &field("_meta")["gemini-cli"]["mcp"];
+        if let Some((server, name)) = geminis["server_name"].as_str().zip(geminis["tool_name"].as_str()) {
+            return Some(McpTool::new(server, name));
+        }
+        let name = field("name").as_str().or(field("_meta")["claudeCode"]["toolName"].as_str());
+        tool_titled(name.or(field("title").as_str().filter(|_| self.trusts_titles))?, &self.servers)
+    }
+}
+
+/// By the forms that opencode, Claude and Codex use.
+fn tool_titled(title: &str, servers: &[String]) -> Option<McpTool> {
     let of = |server: &String| {
         let leads = [
             format!("mcp__{server}__"),
@@ -172,8 +192,7 @@ pub fn tool_titled(title: &str, servers: &[String]) -> Option<McpTool> {
             format!("mcp.{server}."),
             format!("Tool: {server}/"),
         ];
-        let name = leads.iter().find_map(|lead| title.strip_prefix(lead));
-        let name = name.or_else(|| title.strip_suffix(&format!(" ({server} MCP Server)")))?;
+        let name = leads.iter().find_map(|lead| title.strip_prefix(lead))?;
         (!name.is_empty() && !name.contains(char::is_whitespace)).then(|| McpTool::new(server, name))
     };
     servers.iter().filter_map(of).max_by_key(|tool| tool.server.len())
@@ -182,7 +201,7 @@ pub fn tool_titled(title: &str, servers: &[String]) -> Option<McpTool> {
 #[test]
 fn a_tool_is_known_by_its_title() {
     let servers = ["git".to_owned(), "git_hub".to_owned()];
-    for title in ["git_hub_list", "mcp__git_hub__list", "list (git_hub MCP Server)"] {
+    for title in ["git_hub_list", "mcp__git_hub__list"] {
         assert_eq!(tool_titled(title, &servers), Some(McpTool::new("git_hub", "list")), "{title}");
     }
     assert_eq!(tool_titled("git_log; rm -r .", &servers), None);

@@ -8,7 +8,7 @@ use hotplate_runner::{Brief, Mode, ModelChoice, ModelInfo, Models};
 use hotplate_sdk::prelude::*;
 
 use crate::connection::items;
-use crate::launch::NO_KEY;
+use crate::launch::{NO_KEY, base_url_variable};
 use crate::settings::Profile;
 
 /// For a model that is in no catalogue. Without a context size the agent reports no cost.
@@ -47,7 +47,7 @@ pub fn configure(
     }
     let mut model_prefix = String::new();
     if let Some(provider) = provider {
-        let (id, entry) = provider_entry(provider, choice)?;
+        let (id, entry) = provider_entry(provider, choice, environment.get(&base_url_variable(provider)))?;
         let is_unpriced = |model: &Value| model["cost"]["input"] == 0.0 && model["cost"]["output"] == 0.0;
         if brief.max_cost.is_some()
             && choice.model.as_ref().is_some_and(|model| is_unpriced(&entry["models"][model]))
@@ -109,22 +109,30 @@ fn restate_for_version_2(document: &mut Value) {
     }
 }
 
-/// Has the agent load the plugin in `directory`.
-pub fn add_plugin(environment: &mut BTreeMap<String, String>, prefix: &str, directory: &Path) {
-    let content = environment.entry(format!("{prefix}_CONFIG_CONTENT")).or_default();
-    let mut document: Value = serde_json::from_str(content).unwrap_or_default();
-    let plugins: Vec<_> = items(&document["plugin"])
-        .cloned()
-        .chain([json!(format!("file://{}", directory.display()))])
-        .collect();
-    merge(&mut document, json!({ "plugin": plugins }));
-    *content = document.to_string();
-    // With any plugin, opencode 1 starts only once it has fetched a package of its own. Offline, that would take minutes.
-    let impatience = [("npm_config_fetch_retries", "0"), ("npm_config_fetch_timeout", "10000")];
-    let added: Vec<_> = impatience.into_iter().filter(|(name, _)| !environment.contains_key(*name)).collect();
-    let names: Vec<_> = added.iter().map(|(name, _)| *name).chain([UNTIL_STARTED]).collect();
-    environment.insert(UNTIL_STARTED.to_owned(), names.join(" "));
-    environment.extend(added.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())));
+/// What a running agent gets beside its configuration.
+#[derive(Clone, Copy)]
+pub struct Additions<'a> {
+    /// The directory of our plugin.
+    pub plugin: &'a Path,
+    pub shell: &'a Path,
+}
+
+impl Additions<'_> {
+    pub fn apply(self, environment: &mut BTreeMap<String, String>, prefix: &str) {
+        let content = environment.entry(format!("{prefix}_CONFIG_CONTENT")).or_default();
+        let mut document: Value = serde_json::from_str(content).unwrap_or_default();
+        let ours = json!(format!("file://{}", self.plugin.display()));
+        let plugins: Vec<_> = items(&document["plugin"]).cloned().chain([ours]).collect();
+        merge(&mut document, json!({ "plugin": plugins, "shell": self.shell.to_string_lossy() }));
+        *content = document.to_string();
+        // With any plugin, opencode 1 starts only once it has fetched a package of its own. Offline, that would take minutes.
+        let impatience = [("npm_config_fetch_retries", "0"), ("npm_config_fetch_timeout", "10000")];
+        let added: Vec<_> =
+            impatience.into_iter().filter(|(name, _)| !environment.contains_key(*name)).collect();
+        let names: Vec<_> = added.iter().map(|(name, _)| *name).chain([UNTIL_STARTED]).collect();
+        environment.insert(UNTIL_STARTED.to_owned(), names.join(" "));
+        environment.extend(added.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())));
+    }
 }
 
 fn has_substitution(value: &Value) -> bool {
@@ -163,7 +171,7 @@ fn behaviour(profile: &Profile, mode: Option<&Mode>) -> Value {
     for tool in ["task", "question", "suggest", "plan_enter", "plan_exit", "interactive_terminal"] {
         permission[tool] = "deny".into();
     }
-    // The agent runs a line of nothing but redirections without asking, so refusing each request is not enough.
+    // Every request would be refused.
     if mode.is_some_and(|mode| !mode.has_group("command")) {
         permission["bash"] = "deny".into();
     }
@@ -172,6 +180,7 @@ fn behaviour(profile: &Profile, mode: Option<&Mode>) -> Value {
         .preset
         .iter()
         .flat_map(|preset| preset.modes)
+        .chain(["plan"])
         .map(|mode| (mode, json!({ "permission": permission })))
         .collect();
     // `architect` may edit Markdown, and `tasks` holds it to that.
@@ -189,8 +198,12 @@ fn behaviour(profile: &Profile, mode: Option<&Mode>) -> Value {
     })
 }
 
-/// The agent's id for a provider, and its entry under that id.
-fn provider_entry(provider: &Provider, choice: &ModelChoice) -> Result<(String, Value)> {
+/// The agent's id for a provider, and its entry under that id. `hosts_url` is one that the agent's `env` names.
+fn provider_entry(
+    provider: &Provider,
+    choice: &ModelChoice,
+    hosts_url: Option<&String>,
+) -> Result<(String, Value)> {
     // The agent's own id, its package, and the path that Roo Code leaves out of the base URL.
     let (own_id, package, version) = match provider.name {
         "anthropic" => (Some("anthropic"), "@ai-sdk/anthropic", "/v1"),
@@ -201,11 +214,19 @@ fn provider_entry(provider: &Provider, choice: &ModelChoice) -> Result<(String, 
         _ => (None, "@ai-sdk/openai-compatible", ""),
     };
     let key = choice.keys.get(provider.key_variable).map(String::as_str);
-    let usual_url =
-        if provider.name == "ollama" { "http://localhost:11434" } else { "https://api.openai.com/v1" };
+    let usual_url = match provider.name {
+        "anthropic" => "https://api.anthropic.com/v1",
+        "gemini" => "https://generativelanguage.googleapis.com/v1beta",
+        "openrouter" => "https://openrouter.ai/api/v1",
+        "ollama" => "http://localhost:11434",
+        _ => "https://api.openai.com/v1",
+    };
     let url = match (choice.base_url.as_deref(), own_id) {
         (None, Some(id)) => {
-            return Ok((id.to_owned(), key.map_or(json!({}), |key| json!({ "options": { "apiKey": key } }))));
+            // With its URL, or the key would go to any that the user's own file names for this provider.
+            let url = hosts_url.map_or(usual_url, String::as_str);
+            let entry = key.map_or(json!({}), |key| json!({ "options": { "apiKey": key, "baseURL": url } }));
+            return Ok((id.to_owned(), entry));
         }
         (url, _) => url.unwrap_or(usual_url).trim_end_matches('/'),
     };

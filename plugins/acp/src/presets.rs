@@ -20,15 +20,21 @@ pub struct Preset {
     pub opencode_prefix: Option<&'static str>,
 }
 
+/// The directory that a variable names, or else its place below the home directory.
+fn locate(environment: &BTreeMap<String, String>, (variable, below_home): (&str, &str)) -> Option<PathBuf> {
+    let named = |variable: &str| environment.get(variable).map(Path::new).filter(|path| path.is_absolute());
+    named(variable).map(Path::to_owned).or_else(|| Some(named("HOME")?.join(below_home)))
+}
+
 impl Preset {
+    pub fn own_home(&self, environment: &BTreeMap<String, String>) -> Option<PathBuf> {
+        locate(environment, self.home?)
+    }
+
     /// Creates the directories that the agent cannot start without, and returns those that it writes in.
     pub fn prepare_own_files(&self, environment: &BTreeMap<String, String>) -> std::io::Result<Vec<PathBuf>> {
-        let named =
-            |variable: &str| environment.get(variable).map(Path::new).filter(|path| path.is_absolute());
-        let located = |(variable, below_home): (&str, &str)| {
-            named(variable).map(Path::to_owned).or_else(|| Some(named("HOME")?.join(below_home)))
-        };
-        let xdg = |place| self.opencode_prefix.and(located(place)).map(|base| base.join(self.name));
+        let xdg =
+            |place| self.opencode_prefix.and(locate(environment, place)).map(|base| base.join(self.name));
         let kept_by_opencode = [
             ("XDG_DATA_HOME", ".local/share"),
             ("XDG_STATE_HOME", ".local/state"),
@@ -41,7 +47,7 @@ impl Preset {
             .into_iter()
             .filter_map(xdg)
             .chain(kilos_policy)
-            .chain(self.home.and_then(located))
+            .chain(self.own_home(environment))
             .collect();
         written.iter().chain(&xdg(("XDG_CONFIG_HOME", ".config"))).try_for_each(std::fs::create_dir_all)?;
         Ok(written)
@@ -64,8 +70,8 @@ pub const PRESETS: [Preset; 5] = [
         name: "kilo",
         command: &["kilo", "acp"],
         package: "@kilocode/cli",
-        // Its own orchestrator can only delegate, which is turned off.
-        modes: ["plan", "code", "ask", "debug", "code"],
+        // Its own orchestrator can only delegate, which is turned off. Its `plan` writes plans unasked, or not at all.
+        modes: ["code", "code", "ask", "debug", "code"],
         providers: None,
         variables: &["KILO_*"],
         home: None,

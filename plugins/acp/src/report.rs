@@ -6,6 +6,7 @@ use hotplate_runner::{PlanStep, ToolKind, Update};
 use hotplate_sdk::prelude::*;
 
 use crate::connection::items;
+use crate::mcp_servers::ToolNames;
 use crate::meter::Reading;
 use crate::redact::Secrets;
 use crate::toolbox::shortened;
@@ -40,8 +41,7 @@ pub struct Reporter {
     context: Context,
     secrets: Secrets,
     pub token: Token,
-    /// The names of the agent's MCP servers.
-    pub servers: Vec<String>,
+    pub tool_names: ToolNames,
     /// Those that have not ended.
     pub calls: HashMap<String, ToolCall>,
     /// The latest stream, and its end that may be the start of a secret.
@@ -58,12 +58,12 @@ pub struct Reporter {
 }
 
 impl Reporter {
-    pub fn new(context: &Context, secrets: Secrets, token: Token, servers: Vec<String>) -> Self {
+    pub fn new(context: &Context, secrets: Secrets, token: Token, tool_names: ToolNames) -> Self {
         Self {
             context: context.clone(),
             secrets,
             token,
-            servers,
+            tool_names,
             calls: HashMap::new(),
             stream: None,
             answer: String::new(),
@@ -205,7 +205,7 @@ impl Reporter {
         let id = update["toolCallId"].as_str().unwrap_or_default();
         let mut call = self.calls.remove(id).unwrap_or_default();
         call.learn(update);
-        call.recognise(&self.servers);
+        call.recognise(&self.tool_names);
         // Codex sends a command's output in pieces, and in no standard field.
         let piece = update["_meta"]["terminal_output_delta"]["data"].as_str();
         let (has_failed, output) =
@@ -213,7 +213,7 @@ impl Reporter {
         let has_ended = has_failed || update["status"] == "completed";
         self.requests.is_between = has_ended && self.calls.is_empty();
         self.has_background_work |= update["status"] == "completed" && call.is_in_background();
-        if call.is_ours() {
+        if call.name_if_ours().is_some() {
             self.calls.extend((!has_ended).then(|| (id.to_owned(), call)));
             return self.end_stream().await;
         }

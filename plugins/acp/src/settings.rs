@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hotplate_protocol::did_you_mean;
+use hotplate_protocol::provider::{PROVIDERS, Provider};
 use hotplate_runner::BUILT_IN_MODES;
 use hotplate_sdk::prelude::*;
 
@@ -65,6 +66,16 @@ pub struct Profile {
 }
 
 impl Profile {
+    pub fn is(&self, preset: &str) -> bool {
+        self.preset.is_some_and(|own| own.name == preset)
+    }
+
+    /// Those whose settings it takes.
+    pub fn providers(&self) -> impl Iterator<Item = &'static Provider> + use<> {
+        let usable = self.preset.and_then(|preset| preset.providers);
+        PROVIDERS.iter().filter(move |provider| usable.is_none_or(|usable| usable.contains(&provider.name)))
+    }
+
     pub fn program(&self) -> &str {
         self.command.first().map_or("", String::as_str)
     }

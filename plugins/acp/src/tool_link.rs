@@ -53,7 +53,7 @@ pub struct ToolLink {
 }
 
 /// A worker is the host's executable, whose file an upgrade may have replaced.
-fn own_executable() -> PathBuf {
+pub fn own_executable() -> PathBuf {
     let by_process = || format!("/proc/{}/exe", std::process::id()).into();
     std::env::current_exe().ok().filter(|path| path.is_file()).unwrap_or_else(by_process)
 }

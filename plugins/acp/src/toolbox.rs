@@ -8,6 +8,7 @@ use std::time::Duration;
 use hotplate_protocol::Command as _;
 use hotplate_protocol::host::{CommandInfo, Describe, Description};
 use hotplate_protocol::task::{AnswerAsk, AskQuestion, RunSubtask};
+use hotplate_protocol::tool_link::{CALL_TOOL, DESCRIBE_TOOL};
 use hotplate_runner::{McpTool, Tool, ToolKind, Update, Verdict, approve};
 use hotplate_sdk::Step;
 use hotplate_sdk::prelude::*;
@@ -87,6 +88,14 @@ impl Toolbox {
             all.commands.into_iter().filter(|command| command.plugin.is_some()).map(|command| command.info);
         let allowed = of_plugins.filter(|info| !info.internal && !ANSWERING.contains(&&*info.name));
         Ok(allowed.filter(|info| globs.iter().any(|glob| glob.matches(&info.name))).collect())
+    }
+
+    /// Whether an agent would give one of these tools this name. It replaces some characters.
+    pub async fn has_tool(&self, name: &str) -> Result<bool> {
+        let plain = |name: &str| name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+        let offered = self.offered().await?;
+        let mut names = offered.iter().map(|info| &*info.name).chain([CALL_TOOL, DESCRIBE_TOOL]);
+        Ok(names.any(|own| plain(own) == plain(name)))
     }
 
     pub async fn note_unmatched(&self) -> Result<()> {

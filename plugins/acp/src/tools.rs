@@ -7,7 +7,7 @@ use hotplate_runner::{McpTool, Tool, ToolKind};
 use hotplate_sdk::prelude::*;
 
 use crate::connection::items;
-use crate::mcp_servers::{OURS, tool_titled};
+use crate::mcp_servers::{OURS, ToolNames};
 
 /// Keeps an ask well inside a frame.
 const LONGEST_CONTENT: usize = 1024 * 1024;
@@ -23,6 +23,8 @@ pub struct ToolCall {
     pub was_rejected: bool,
     /// Kept from when it was first known, since its title may change.
     mcp: Option<McpTool>,
+    /// It is named like one of its task's own tools, and is none.
+    pub is_impostor: bool,
     output_shown: String,
     pub was_approved: bool,
 }
@@ -34,7 +36,7 @@ impl ToolCall {
 
     pub fn learn(&mut self, news: &Value) {
         let says_nothing = [json!(null), json!(""), json!([]), json!({})];
-        for key in ["kind", "title", "locations", "rawInput", "content", "status"] {
+        for key in ["kind", "name", "title", "locations", "rawInput", "content", "status", "_meta"] {
             match (self.fields.get_mut(key), &news[key]) {
                 // A permission request repeats only part of the input.
                 (Some(Value::Object(known)), Value::Object(more)) => known.extend(more.clone()),
@@ -45,27 +47,28 @@ impl ToolCall {
     }
 
     /// Other kinds of tool have titles that the model chooses.
-    pub fn recognise(&mut self, servers: &[String]) {
-        if self.field("kind").as_str().is_some_and(|kind| kind != "other") {
+    pub fn recognise(&mut self, names: &ToolNames) {
+        if self.is_impostor || self.field("kind").as_str().is_some_and(|kind| kind != "other") {
             self.mcp = None;
         } else if self.mcp.is_none() {
-            self.mcp = self.field("title").as_str().and_then(|title| tool_titled(title, servers));
+            self.mcp = names.tool_of(|key| self.field(key));
         }
     }
 
-    /// One of its task's own tools, which is approved and shown when the call itself comes.
-    pub fn is_ours(&self) -> bool {
-        self.mcp.as_ref().is_some_and(|tool| tool.server == OURS)
+    /// Its name, if it is one of its task's own tools, which is approved and shown when the call itself comes.
+    pub fn name_if_ours(&self) -> Option<&str> {
+        self.mcp.as_ref().filter(|tool| tool.server == OURS).map(|tool| &*tool.name)
     }
 
     /// opencode has a tool for its plan, and does not send the protocol's update.
     pub fn plan(&self) -> Option<&Value> {
-        Some(&self.field("rawInput")["todos"]).filter(|todos| todos.is_array() && self.mcp.is_none())
+        Some(&self.field("rawInput")["todos"])
+            .filter(|todos| todos.is_array() && self.mcp.is_none() && self.kind() == ToolKind::Other)
     }
 
     /// What a permission request says of this call. It is the more exact where it says anything.
     pub fn with(&self, request: &Value) -> Self {
-        let mut call = Self { fields: self.fields.clone(), ..Self::default() };
+        let mut call = Self { fields: self.fields.clone(), is_impostor: self.is_impostor, ..Self::default() };
         call.learn(request);
         call
     }
@@ -89,7 +92,7 @@ impl ToolCall {
         match self.kind() {
             ToolKind::Read | ToolKind::Edit => !self.paths().is_empty(),
             ToolKind::Execute => self.command().is_some(),
-            _ if self.mcp.is_some() => self.fields.contains_key("rawInput"),
+            _ if self.mcp.is_some() => self.fields.contains_key("rawInput") || self.is_geminis_mcp_call(),
             _ => self.fields.contains_key("kind"),
         }
     }
@@ -136,6 +139,11 @@ impl ToolCall {
         rest.split_once("] (").map(|(directory, _)| directory).or_else(|| Some(rest.rsplit_once(']')?.0))
     }
 
+    /// Its arguments are only in its title and its note.
+    fn is_geminis_mcp_call(&self) -> bool {
+        self.field("_meta")["gemini-cli"]["mcp"].is_object()
+    }
+
     /// Whether the agent is to go on while the command runs.
     pub fn is_in_background(&self) -> bool {
         ["run_in_background", "is_background"].iter().any(|key| self.field("rawInput")[key] == true)
@@ -171,6 +179,10 @@ impl ToolCall {
         };
         match (self.diffs().next(), self.field("rawInput")) {
             (Some(_), _) => self.diffs().map(unified).collect(),
+            (None, Value::Null) if self.is_geminis_mcp_call() => {
+                let note = &self.field("content")[0]["content"]["text"];
+                json!({ "summary": self.field("title"), "note": note }).to_string()
+            }
             (None, Value::Null) if self.mcp.is_some() => "{}".to_owned(),
             (None, Value::Null) => String::new(),
             (None, input) => input["diff"].as_str().map_or_else(|| input.to_string(), Into::into),

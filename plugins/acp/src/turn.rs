@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use crate::agent::Agent;
 use crate::conversation::Conversation;
 use crate::launch::Launch;
+use crate::mcp_servers::ToolNames;
 use crate::options::Setting;
 use crate::pool::Pool;
 use crate::report::{Reporter, Token};
@@ -35,7 +36,8 @@ pub async fn run(context: Context, profile: Arc<Profile>, turn: Turn) -> Result<
                 None => return,
             };
         let servers = agent.servers().0.iter().map(|server| server.name.clone()).collect();
-        let reporter = Reporter::new(&context, agent.connection.secrets.clone(), token, servers);
+        let tool_names = ToolNames { servers, trusts_titles: !profile.is("gemini") };
+        let reporter = Reporter::new(&context, agent.connection.secrets.clone(), token, tool_names);
         let mut conversation = Conversation::new(&context, &mut agent, reporter, is_capped);
         if let Some(outcome) =
             cancelled.run_until_cancelled(converse(&mut conversation, text, turn.images)).await
@@ -103,7 +105,7 @@ async fn prepare(context: &Context, profile: &Profile, turn: &Turn) -> Result<Pr
     choose_model(context, &mut agent, profile, &brief).await?;
 
     // With every prompt, because an agent may summarise the earlier ones away.
-    let role = brief.mode.as_ref().map_or("", |mode| &mode.instructions);
+    let role = brief.mode.as_ref().map_or("", |mode| role_in(mode, profile));
     let instructions = [role, &brief.instructions].join("\n\n");
     let was_instructed = std::mem::replace(&mut token.was_instructed, !instructions.trim().is_empty());
     if token.was_instructed {
@@ -116,6 +118,15 @@ async fn prepare(context: &Context, profile: &Profile, turn: &Turn) -> Result<Pr
     hotplate_runner::checkpoint(context).await;
     let is_capped = brief.max_requests.or(brief.max_cost).is_some();
     Ok(Prepared { agent, token, text: sections.join("\n\n"), is_capped })
+}
+
+fn role_in<'a>(mode: &'a Mode, profile: &Profile) -> &'a str {
+    let has_no_such_mode =
+        profile.modes.get(&mode.slug).is_some_and(|own| Some(own) == profile.modes.get(DEFAULT_MODE));
+    if mode.slug == "architect" && !mode.custom && has_no_such_mode {
+        return "Plan the work, and do not carry it out. You may read files, and write only Markdown.";
+    }
+    &mode.instructions
 }
 
 async fn note_missing_servers(context: &Context, agent: &Agent, mut notices: Vec<String>) -> Result<()> {

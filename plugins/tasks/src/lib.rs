@@ -79,6 +79,7 @@ fn setup(plugin: Plugin) -> Result<Plugin> {
             |context, press| commands::press(context, press, false),
         )
         .command(Command::new("ImportTasks").no_timeout().grant(hotplate_sdk::grant::ADMIN), import::import)
+        .command("ListKeyVariables", runners::key_variables)
         .command(Command::new(LIST_MODELS).internal().no_timeout(), runners::models)
         .command(
             Command::new(CHECK_TASK).internal().about("Checks a task, and strips it for passing on."),

@@ -1,15 +1,16 @@
-//! Choosing a task's runner, listing its models, and explaining when there is none.
+//! Choosing a task's runner, listing its models and keys, and explaining when there is none.
 
 use hotplate_protocol::host::{Describe, Description};
+use hotplate_protocol::provider::{KEYS_PREFIX, ListKeyVariables};
 use hotplate_runner::{DEFAULT_RUNNER, MODELS_PREFIX, Models, ModelsRequest, PREFIX};
 use hotplate_sdk::prelude::*;
 
 use crate::configuration::{Effective, Given, choose_model};
-use crate::current;
 use crate::memory::secrets_key;
 use crate::order::Choices;
 use crate::record::Record;
 use crate::settings::Settings;
+use crate::{access, current};
 
 /// The runner of a task that names none.
 pub async fn default(context: &Context) -> Result<String> {
@@ -85,10 +86,42 @@ pub async fn models(context: Context, request: ModelsRequest) -> Result<Models> 
 async fn choices_of_current_task(context: &Context) -> Result<Choices> {
     let Some(id) = current::find(context).await? else { return Ok(Choices::default()) };
     let Some(record) = Record::load(context, &id).await? else { return Ok(Choices::default()) };
-    let secrets = context.memory().get(&secrets_key(&id)).await?.unwrap_or_default();
+    choices_of(context, record).await
+}
+
+async fn choices_of(context: &Context, record: Record) -> Result<Choices> {
+    let secrets = context.memory().get(&secrets_key(&record.id)).await?.unwrap_or_default();
     Ok(Choices {
         runner: record.runner,
         given: Given { plain: record.configuration, secrets },
         notices: Vec::new(),
     })
+}
+
+pub async fn key_variables(context: Context, request: ListKeyVariables) -> Result<Vec<String>> {
+    const OFFERED: &str = "the client's key";
+    let stored = match request.task_id {
+        Some(id) => {
+            let id = current::resolve(&context, Some(id)).await?;
+            choices_of(&context, access::load_task(&context, &id).await?).await?
+        }
+        None => Choices::default(),
+    };
+    let newer = Choices::read(&context, request.configuration.as_ref())?;
+    let runner = match newer.runner.or(stored.runner) {
+        Some(runner) => runner,
+        None => default(&context).await?,
+    };
+    let usable: Vec<String> = match context.call(&format!("{KEYS_PREFIX}{runner}"), &()).await {
+        Err(error) if error.code() == ErrorCode::UnknownCommand => Vec::new(),
+        usable => usable?,
+    };
+    // The turn's own rules choose among keys that are offered for all of them.
+    let mut given = stored.given;
+    given.update(newer.given);
+    given.secrets.extend(usable.into_iter().map(|variable| (variable, OFFERED.into())));
+    let host = &context.state::<Settings>()?.defaults;
+    let choice =
+        choose_model(&Effective { task: &given, host, expected_secrets: &Default::default() }, |_| None)?;
+    Ok(choice.keys.into_iter().filter(|(_, key)| key == OFFERED).map(|(variable, _)| variable).collect())
 }

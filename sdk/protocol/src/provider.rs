@@ -1,5 +1,27 @@
 //! Where Roo Code's `configuration` keeps each model provider's settings.
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::task::Configuration;
+
+crate::commands! {
+    ListKeyVariables -> Vec<String>,
+}
+
+/// What the name of a runner's optional command starts with, which lists the variables of the keys that it can use.
+pub const KEYS_PREFIX: &str = "keys.";
+
+/// Names the variables, such as `OPENROUTER_API_KEY`, whose key a turn would use if its `configuration` had it.
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ListKeyVariables {
+    /// The task that is to be continued. Without it, a new one.
+    pub task_id: Option<String>,
+    /// The settings that are to come with the prompt.
+    pub configuration: Option<Configuration>,
+}
+
 /// One value of `apiProvider`, and the keys that go with it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]

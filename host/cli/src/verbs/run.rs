@@ -10,7 +10,7 @@ use hotplate_client::Client;
 use hotplate_client::host::{CLIENT_CONNECTED, GetStatus, Subscribe};
 use hotplate_client::task::{CancelTask, GetMessages, GetTask, ResumeTask, StartNewTask, Task, TaskStatus};
 
-use super::choices::{check_limits_are_known, configuration};
+use super::choices::{add_key, check_limits_are_known, configuration};
 use super::worktree::call_showing_setup;
 use crate::args::{Global, OutputFormat, Resume, Run, Turn};
 use crate::follow::{Follower, usage};
@@ -98,7 +98,7 @@ async fn attend_in(
     // An interrupted opening is given time too: the task may exist, and only its reply names it.
     let mut interrupted = None;
     let (mut follower, must_look) = {
-        let mut opening = std::pin::pin!(open_turn(session, opening, format, turn.yes));
+        let mut opening = std::pin::pin!(open_turn(session, global, opening, format, turn.yes));
         tokio::select! {
             opened = &mut opening => opened?,
             code = interrupts.next() => match tokio::time::timeout(CANCEL_PATIENCE, opening).await {
@@ -169,15 +169,17 @@ fn report(global: &Global, task: &Task, has_rejected_unasked: bool) -> bool {
 /// Also returns whether the task was left as it was.
 async fn open_turn(
     session: &Session,
+    global: &Global,
     opening: Opening,
     format: OutputFormat,
     yes: bool,
 ) -> Result<(Follower, bool)> {
     match opening {
-        Opening::Start(task, directory) => {
+        Opening::Start(mut task, directory) => {
             let client = session.client.clone();
             check_limits_are_known(&client, task.configuration.as_ref()).await?;
             let host = client.call(&GetStatus {}).await?;
+            add_key(&client, global, &host, None, task.configuration.get_or_insert_default()).await;
             let id = call_showing_setup(&session::working_in(&client, directory.as_deref())?, &task)
                 .await?
                 .task_id;
@@ -189,11 +191,12 @@ async fn open_turn(
             }
             Ok((Follower::new(client, id, host, None, format, yes), false))
         }
-        Opening::Resume(resume) => {
+        Opening::Resume(mut resume) => {
             let (task, client) = session.reach_task(resume.task_id.as_deref().unwrap_or_default()).await?;
             let id = task.task_id.clone();
             check_limits_are_known(&client, resume.configuration.as_ref()).await?;
             let host = client.call(&GetStatus {}).await?;
+            add_key(&client, global, &host, Some(&id), resume.configuration.get_or_insert_default()).await;
             let last = client
                 .call(&GetMessages { task_id: Some(id.clone()), limit: Some(1), reverse: true, cursor: None })
                 .await?;

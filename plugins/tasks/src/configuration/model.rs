@@ -68,7 +68,7 @@ pub fn choose_model(
             ErrorCode::Unavailable,
             format_args!(
                 "`{lost}` is missing: secrets are not stored, so after the host restarts, the base URL changes or many other tasks \
-             have run it must be given again, in ResumeTask's `configuration` (`hotplate resume` reads {})",
+             have run it must be given again, in ResumeTask's `configuration` (`hotplate resume --provider {name}` reads {})",
                 provider.key_variable
             ),
         ));
