@@ -142,6 +142,12 @@ impl Context {
         &self.host.hello.host_id
     }
 
+    /// Whether the host belongs to one command line, such as `hotplate run`, and stops with it. It shares the store with
+    /// the user's real host, so leave ports and unattended work to that one.
+    pub fn is_private_host(&self) -> bool {
+        self.host.hello.private_host
+    }
+
     /// The longest frame that the host sends, which bounds an event and a client's result.
     pub fn frame_limit(&self) -> usize {
         self.host.hello.frame_limit

@@ -70,6 +70,7 @@ pub async fn launch(
             .map(str::to_owned)
             .collect(),
         host_id: identity.id.clone(),
+        private_host: identity.private,
         name: plugin.to_owned(),
         config: recipe.table().into(),
         secret_variables: settings.config.secret_variables(|_| true),

@@ -20,6 +20,9 @@ pub struct HostHello {
     #[serde(default)]
     pub capabilities: Vec<String>,
     pub host_id: String,
+    /// The host belongs to one command line, and stops with it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub private_host: bool,
     pub name: String,
     /// The plugin's own configuration table.
     pub config: Value,
