@@ -12,6 +12,7 @@ mod bundles;
 mod caps;
 mod catalog;
 mod chaos;
+mod checkouts;
 mod checkpoints;
 mod children;
 mod cli;

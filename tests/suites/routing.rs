@@ -117,8 +117,8 @@ fn describe_has_every_command_and_event_with_schemas() {
     };
     assert_eq!(
         names("commands"),
-        "Authenticate Subscribe CancelRequest DropGrants Describe GetStatus ListPlugins ReloadPlugin TryPlugin AddPlugin AddStagedPlugin \
-         RollBackPlugin RemovePlugin ListPluginJobs FollowPluginJob CancelPluginJob \
+        "Authenticate Subscribe CancelRequest DropGrants Describe GetStatus CompareSettings ListPlugins ReloadPlugin TryPlugin AddPlugin \
+         AddStagedPlugin RollBackPlugin RemovePlugin ListPluginJobs FollowPluginJob CancelPluginJob \
          CreateToken ListTokens RevokeToken Shutdown Echo Announce"
     );
     assert_eq!(

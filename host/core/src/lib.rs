@@ -35,9 +35,9 @@ pub use executable::own_executable;
 pub use files::{live_hosts, socket_holder};
 pub use hotplate_router::{IPC_TARGET, PLUGIN_TARGET, is_for_connections, is_host_command};
 pub use loader::{
-    Builtin, Findings, Inspection, Opener, Staged, Sums, Tree, Watcher, builds_in, check_plugins,
+    Builtin, Findings, Inspection, Opener, ScriptSaves, Staged, Sums, Tree, builds_in, check_plugins,
     conflict_with, inspect_builtin, inspect_plugin, installed_name, is_script, pack, plugin_of,
-    previous_build, remove_plugin, scripts_at, stage_plugin, watch_files,
+    poll_interval_for, previous_build, remove_plugin, scripts_at, stage_plugin, watch_files,
 };
 pub use roles::run_if_helper;
 #[cfg(feature = "network")]

@@ -14,6 +14,7 @@ crate::commands! {
     CancelRequest -> (),
     Describe -> Description,
     GetStatus -> Status,
+    CompareSettings -> SettingsComparison,
     ListPlugins -> Vec<PluginInfo>,
     ReloadPlugin -> PluginInfo,
     TryPlugin -> (),
@@ -180,6 +181,23 @@ pub struct Status {
     pub seq: u64,
     /// How many connections have ended, by reason.
     pub disconnects: std::collections::BTreeMap<String, u64>,
+}
+
+/// By each setting's dotted key, the SHA-256 of that key and the value.
+pub type SettingDigests = std::collections::BTreeMap<String, String>;
+
+/// Says which of these settings the host does not work with. Without the grant `admin` it only confirms a whole file.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct CompareSettings {
+    pub digests: SettingDigests,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct SettingsComparison {
+    /// Their keys.
+    pub differing: Vec<String>,
+    /// The configuration files that the host reads.
+    pub files: Vec<String>,
 }
 
 /// A connection. Also the payload of `clientConnected` and `clientDisconnected`.

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use base64::Engine;
 use hotplate_client::host::*;
 use hotplate_client::{Client, ErrorCode};
-use hotplate_core::config::Settings;
+use hotplate_core::config::{Settings, real_path};
 use hotplate_core::{Staged, Tree};
 
 use crate::args::{Add, Global};
@@ -171,13 +171,18 @@ pub async fn remove(global: &Global, name: &str) -> Result<()> {
         ));
     }
     let Ok(client) = Client::connect(&settings.config.socket).await else { return Ok(()) };
-    // So that the next command finds it gone. The host notices by itself within moments.
+    let is_removed_build = |plugin: &PluginInfo| {
+        plugin.name == name
+            && Path::new(&plugin.source).parent().map(real_path) == Some(real_path(&directory))
+    };
+    let is_in_use = async || client.call(&ListPlugins {}).await.map(|all| all.iter().any(is_removed_build));
+    if is_in_use().await? {
+        // Unasked, the host would wait for the file to come back. This fails if the plugin has no other build.
+        let _ = client.call(&ReloadPlugin { name: name.clone() }).await;
+    }
+    // A load that was under way ends first.
     for _ in 0..200 {
-        let plugins = client.call(&ListPlugins {}).await?;
-        if !plugins
-            .iter()
-            .any(|plugin| plugin.name == name && Path::new(&plugin.source).parent() == Some(&directory))
-        {
+        if !is_in_use().await? {
             return note_jobs_left(&client, &settings, &name).await;
         }
         tokio::time::sleep(Duration::from_millis(10)).await;

@@ -1,5 +1,6 @@
 //! Merging the sources of configuration, and remembering which one set each key.
 
+use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
@@ -7,8 +8,10 @@ use figment::providers::{Format, Serialized, Toml};
 use figment::value::{Dict, Map, Value};
 use figment::{Figment, Metadata, Profile, Provider};
 use hotplate_protocol::access::TOKEN_VARIABLE;
+use hotplate_protocol::host::SettingDigests;
 use hotplate_protocol::{Error, link};
 
+use super::digests::{is_compared, keys_of};
 use super::paths;
 use super::schema::Config;
 use super::secrets;
@@ -43,6 +46,24 @@ pub struct Flags {
     pub http: Vec<String>,
 }
 
+/// Whose a source of configuration is.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Provenance {
+    /// The defaults and the user's file, which all this user's hosts read.
+    Usual,
+    Distribution,
+    /// `--config`, a variable or a flag.
+    Given,
+}
+
+/// What one source sets.
+#[derive(Clone, Debug)]
+struct Contribution {
+    origin: String,
+    provenance: Provenance,
+    keys: BTreeSet<String>,
+}
+
 /// The configuration, and where each part of it came from.
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -54,6 +75,7 @@ pub struct Settings {
     /// The prefix of the distribution that this executable is part of.
     distribution: Option<PathBuf>,
     layers: Figment,
+    contributions: Vec<Contribution>,
     flags: Flags,
 }
 
@@ -71,6 +93,15 @@ impl Settings {
         Self::merge(layers, flags)
     }
 
+    /// Whether any variable sets something that a running host could lack. It works while a file is broken.
+    pub fn are_given_by_variables() -> Result<bool, ConfigError> {
+        let mut keys: Vec<String> = Layer::defaults()?.table.into_keys().collect();
+        keys.retain(|key| is_compared(key) || key == "data_dir");
+        let mut layers = Vec::new();
+        add_environment(&mut layers, &keys);
+        Ok(layers.iter().any(|layer| layer.origin.starts_with(PREFIX)))
+    }
+
     /// The same sources, as they are now.
     pub(crate) fn read_again(&self) -> Result<Self, ConfigError> {
         Self::load_within(self.distribution.clone(), &self.flags)
@@ -82,10 +113,14 @@ impl Settings {
         let mut layers = vec![defaults];
         let mut files = Vec::new();
         let distribution_file = distribution.as_ref().map(|prefix| prefix.join(paths::DISTRIBUTION_FILE));
-        let sources = [(distribution_file, true), (paths::user_file(), false), (flags.config.clone(), true)];
-        for (path, required) in sources.into_iter().filter_map(|(path, required)| Some((path?, required))) {
-            if let Some(layer) = Layer::from_file(&path, required)? {
-                layers.push(layer);
+        let sources = [
+            (distribution_file, Provenance::Distribution),
+            (paths::user_file(), Provenance::Usual),
+            (flags.config.clone(), Provenance::Given),
+        ];
+        for (path, provenance) in sources.into_iter().filter_map(|(path, whose)| Some((path?, whose))) {
+            if let Some(layer) = Layer::from_file(&path, provenance != Provenance::Usual)? {
+                layers.push(Layer { provenance, ..layer });
                 files.push(path);
             }
         }
@@ -100,6 +135,8 @@ impl Settings {
 
     fn merge(mut layers: Vec<Layer>, flags: &Flags) -> Result<Self, ConfigError> {
         add_flags(&mut layers, flags)?;
+        let above_defaults = layers.iter().skip(1);
+        let contributions = above_defaults.map(Layer::contribution).collect();
         for index in 1..layers.len() {
             let (lower, upper) = layers.split_at_mut(index);
             lower.iter_mut().for_each(|layer| drop_replaced_references(&mut layer.table, &upper[0].table));
@@ -110,6 +147,7 @@ impl Settings {
             ignored_variables: Vec::new(),
             distribution: None,
             layers: layers.into_iter().fold(Figment::new(), Figment::merge),
+            contributions,
             flags: flags.clone(),
         };
         let merged: serde_json::Value =
@@ -176,6 +214,25 @@ impl Settings {
 
     pub fn is_default(&self, key: &str) -> bool {
         self.origin(key) == DEFAULTS
+    }
+
+    /// Whether such a source sets the dotted `key`, even if a later one overrides it.
+    pub fn is_set_by(&self, provenance: Provenance, key: &str) -> bool {
+        self.contributions.iter().any(|source| source.provenance == provenance && source.keys.contains(key))
+    }
+
+    /// Of the settings that decide how work is done, those whose keys are `wanted`.
+    pub fn digests(&self, wanted: impl Fn(&str) -> bool) -> SettingDigests {
+        self.config.digests().into_iter().filter(|(key, _)| wanted(key)).collect()
+    }
+
+    /// The dotted keys that one of `files` sets.
+    pub(crate) fn keys_in(&self, file: &Path) -> impl Iterator<Item = &String> {
+        let origin = file.display().to_string();
+        self.contributions
+            .iter()
+            .filter(move |source| source.origin == origin)
+            .flat_map(|source| &source.keys)
     }
 
     /// Says where the setting that `problem` is about came from. Its path is below `prefix`.
@@ -265,6 +322,7 @@ fn add_flags(layers: &mut Vec<Layer>, flags: &Flags) -> Result<(), ConfigError> 
 /// One named source.
 struct Layer {
     origin: String,
+    provenance: Provenance,
     table: Dict,
 }
 
@@ -282,7 +340,12 @@ fn dates_to_text(value: &mut Value) {
 
 impl Layer {
     fn defaults() -> Result<Self, ConfigError> {
-        Self::of(DEFAULTS, Serialized::defaults(Config::default()))
+        let layer = Self::of(DEFAULTS, Serialized::defaults(Config::default()))?;
+        Ok(Self { provenance: Provenance::Usual, ..layer })
+    }
+
+    fn contribution(&self) -> Contribution {
+        Contribution { origin: self.origin.clone(), provenance: self.provenance, keys: keys_of(&self.table) }
     }
 
     fn of(origin: &str, provider: impl Provider) -> Result<Self, ConfigError> {
@@ -296,12 +359,13 @@ impl Layer {
         })?;
         let mut table = profiles.remove(&Profile::Default).unwrap_or_default();
         table.values_mut().for_each(dates_to_text);
-        Ok(Self { origin: origin.to_owned(), table })
+        Ok(Self { origin: origin.to_owned(), provenance: Provenance::Given, table })
     }
 
     fn single(origin: &str, key: &str, value: Value) -> Self {
         let table = figment::util::nest(key, value).into_dict().unwrap_or_default();
-        Self { origin: origin.to_owned(), table }.with_paths_from(Path::new(""))
+        Self { origin: origin.to_owned(), provenance: Provenance::Given, table }
+            .with_paths_from(Path::new(""))
     }
 
     fn from_file(path: &Path, required: bool) -> Result<Option<Self>, ConfigError> {

@@ -1,17 +1,20 @@
 //! The host's settings. config/default.toml documents each one.
 
+mod digests;
 mod layers;
 mod listeners;
 mod paths;
 mod schema;
 mod secrets;
 
+pub use digests::real_path;
 pub use hotplate_protocol::link::Level;
 pub use hotplate_router::{HookSettings, Limits};
-pub use layers::{ConfigError, Flags, Settings};
+pub use layers::{ConfigError, Flags, Provenance, Settings};
 pub use listeners::{Auth, Listener, Protocol};
 pub use paths::{
     DISTRIBUTION_FILE, DISTRIBUTION_LIBRARIES, cache_dir, create_private_dir, distribution, runtime_dir,
+    runtime_dir_is_named,
 };
 pub use schema::{ClientTls, Config, Log, LogFormat, PluginTable};
 pub use secrets::is_reference;

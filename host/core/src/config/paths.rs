@@ -46,6 +46,11 @@ pub fn runtime_dir() -> PathBuf {
     }
 }
 
+/// Otherwise `runtime_dir` is a fallback, which a process with the user's whole environment may not share.
+pub fn runtime_dir_is_named() -> bool {
+    absolute_from("XDG_RUNTIME_DIR").is_some()
+}
+
 /// Creates what is missing of `path`, for this user alone.
 pub fn create_private_dir(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)?;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Instant;
 
 use hotplate_protocol::host::{Isolation, PluginInfo};
 use hotplate_protocol::link::Manifest;
@@ -12,7 +13,7 @@ use super::handshake::{Purpose, launch};
 use super::library::plugin_in;
 use super::live_settings::{is_enabled, stray_names};
 use super::recipe::Recipe;
-use super::sources::{Builtin, Scanner, Source, build_paths};
+use super::sources::{AtOnce, Builtin, Scanner, Source, build_paths};
 use crate::config::Settings;
 use crate::error::StartError;
 use crate::identity::identify;
@@ -34,7 +35,7 @@ pub async fn check_plugins(
 ) -> Result<Findings, StartError> {
     let scratch = scratch_dir()?;
     let mut scanner = Scanner::new(&settings, builtins, scratch.path())?;
-    scanner.scan();
+    scanner.scan(AtOnce::All, Instant::now());
     let mut found: BTreeMap<_, _> =
         scanner.candidates().into_iter().map(|found| (found.plugin, found.sources)).collect();
     let directories = settings.library_dirs();

@@ -3,6 +3,7 @@
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use tempfile::TempDir;
 
@@ -13,14 +14,30 @@ use crate::config::create_private_dir;
 /// A host skips hidden folders.
 pub const HOLDER: &str = ".adding-";
 
+/// No build takes this long to be tried.
+const ABANDONED_AGE: Duration = Duration::from_secs(24 * 3600);
+
 /// Dropping it removes it.
 pub struct Held {
     pub holder: TempDir,
     pub path: PathBuf,
 }
 
+/// Removes the copies of processes that were killed.
+fn remove_abandoned(directory: &Path) {
+    for entry in directory.read_dir().into_iter().flatten().flatten() {
+        let age = || entry.metadata().ok()?.modified().ok()?.elapsed().ok();
+        if entry.file_name().to_string_lossy().starts_with(HOLDER)
+            && age().is_some_and(|age| age > ABANDONED_AGE)
+        {
+            let _ = fs::remove_dir_all(entry.path());
+        }
+    }
+}
+
 fn holder_in(directory: &Path) -> io::Result<TempDir> {
     create_private_dir(directory)?;
+    remove_abandoned(directory);
     let holder = tempfile::Builder::new().prefix(HOLDER).tempdir_in(directory)?;
     fs::set_permissions(&holder, std::os::unix::fs::PermissionsExt::from_mode(0o700)).map(|()| holder)
 }

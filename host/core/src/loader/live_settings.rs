@@ -1,11 +1,13 @@
 //! The configuration as its files have it now. Only plugins' tables take effect without a restart.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use hotplate_protocol::did_you_mean;
-use hotplate_router::{Concern, Input};
+use hotplate_router::{Concern, HostSettings, Input};
 
-use crate::config::{Config, Settings};
+use super::settling::{DELETION_DELAY, Settling};
+use crate::config::{Config, Settings, real_path};
 use crate::shared_router::SharedRouter;
 
 pub struct LiveSettings {
@@ -14,16 +16,30 @@ pub struct LiveSettings {
     initial: Config,
     /// The latest that could be read.
     pub current: Arc<Settings>,
+    /// The loss of a file, or of all that was in it.
+    loss: Settling<(), ()>,
 }
 
 impl LiveSettings {
     pub fn new(router: &SharedRouter, settings: Settings) -> Self {
-        Self { router: router.clone(), initial: settings.config.clone(), current: Arc::new(settings) }
+        let initial = settings.config.clone();
+        Self { router: router.clone(), initial, current: Arc::new(settings), loss: Settling::new() }
+    }
+
+    /// When `refresh` must look at a file that may only be in the middle of being saved.
+    pub fn next_due(&self) -> Option<Instant> {
+        self.loss.next_due()
     }
 
     /// Reads the files again, and tells the router of what cannot be applied.
     pub fn refresh(&mut self) {
         let read = self.current.read_again().map_err(|error| error.to_string());
+        let may_be_saving = read.as_ref().is_ok_and(|edited| has_lost_a_file(&self.current, edited))
+            && !self.loss.has_settled((), (), DELETION_DELAY, Instant::now());
+        self.loss.end_look();
+        if may_be_saving {
+            return;
+        }
         let is_loaded = |plugin: &str| self.router.read(|router| router.is_loaded(plugin));
         let read =
             read.and_then(|edited| misspelt_table(&self.current, &edited, is_loaded).map_or(Ok(edited), Err));
@@ -37,7 +53,25 @@ impl LiveSettings {
             Err(error) => Some(format!("the edit is not applied: {error}")),
         };
         self.router.handle(Input::Problem(Concern::Configuration, problem));
+        self.router.handle(Input::Settings(Box::new(self.in_use())));
     }
+
+    fn in_use(&self) -> HostSettings {
+        let current = &self.current;
+        let digests = Config { plugins: current.config.plugins.clone(), ..self.initial.clone() }.digests();
+        let files = current.files.iter().map(|file| {
+            let keys = current.keys_in(file).filter(|key| digests.contains_key(*key));
+            (real_path(file).display().to_string(), keys.cloned().collect())
+        });
+        HostSettings { files: files.collect(), digests }
+    }
+}
+
+fn has_lost_a_file(running: &Settings, edited: &Settings) -> bool {
+    running
+        .files
+        .iter()
+        .any(|file| running.keys_in(file).next().is_some() && edited.keys_in(file).next().is_none())
 }
 
 pub(super) fn is_enabled(settings: &Settings, plugin: &str) -> bool {

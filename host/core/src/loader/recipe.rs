@@ -56,6 +56,7 @@ impl Recipe {
             refusal_prefix,
             is_on_trial: self.source.is_on_trial(),
             displaces,
+            settings: Arc::new(self.settings.config.digests_of_plugin(&self.plugin)),
             recipe: self.clone(),
         }
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use hotplate_protocol::{Error, ErrorCode, did_you_mean};
 use hotplate_router::{CallId, Input, LoadRequest, to_json};
 use tokio::sync::oneshot;
+use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::held::Held;
@@ -40,7 +41,9 @@ impl Loader {
     async fn serve(&mut self, mut inbox: LoaderInbox) {
         let rescan = inbox.rescan.clone();
         loop {
+            let due = self.scanner.next_due().into_iter().chain(self.settings.next_due()).min();
             let request = tokio::select! {
+                () = sleep_until(due.map_or_else(Instant::now, Into::into)), if due.is_some() => None,
                 () = self.watcher.changed() => None,
                 () = rescan.notified() => None,
                 Some(plugin) = self.displacers.1.recv() => {
@@ -91,7 +94,7 @@ impl Loader {
     }
 
     fn reload(&mut self, reply: Reply, name: &str) {
-        let found = self.find();
+        let found = self.find(Some(name));
         let verdict = if found.contains_key(name) {
             self.check_enabled(name)
         } else {

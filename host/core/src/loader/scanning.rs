@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use hotplate_router::{CallId, Input, Report};
 use tokio::sync::mpsc;
@@ -12,7 +12,7 @@ use super::install::Staged;
 use super::live_settings::{LiveSettings, is_enabled, stray_names};
 use super::queue::Reply;
 use super::recipe::Recipe;
-use super::sources::{Builtin, Candidates, Scanner, Source};
+use super::sources::{AtOnce, Builtin, Candidates, Scanner, Source};
 use super::watcher::Watcher;
 use crate::config::{Settings, create_private_dir};
 use crate::error::StartError;
@@ -87,7 +87,7 @@ impl Loader {
     /// Loads what is there at the start. A bad library is only reported, but bad settings stop the host.
     pub(super) async fn load_all(&mut self) -> Result<(), StartError> {
         let mut loading = Vec::new();
-        for Candidates { plugin, sources } in self.scan() {
+        for Candidates { plugin, sources } in self.scan(AtOnce::All) {
             if is_enabled(&self.settings.current, &plugin) {
                 let is_plain = matches!(sources[..], [Source::Builtin(_)])
                     && !self.settings.current.config.plugins.contains_key(&plugin);
@@ -113,10 +113,10 @@ impl Loader {
         Ok(())
     }
 
-    fn scan(&mut self) -> Vec<Candidates> {
+    fn scan(&mut self, at_once: AtOnce<'_>) -> Vec<Candidates> {
         self.watcher.aim(&self.scanner.directories, self.settings.current.files_to_watch());
         self.settings.refresh();
-        self.scanner.scan();
+        self.scanner.scan(at_once, Instant::now());
         let mut found = self.scanner.candidates();
         let others = self.trials.keys().chain(self.being_added.keys());
         let names: Vec<_> =
@@ -134,8 +134,10 @@ impl Loader {
     }
 
     /// All that there is now, with trials and builds that are being added ahead of the rest. It must then be given to `offer_all`.
-    pub(super) fn find(&mut self) -> Found {
-        let mut found: Found = self.scan().into_iter().map(|found| (found.plugin, found.sources)).collect();
+    /// Whoever waits for the `awaited` plugin has finished with its files.
+    pub(super) fn find(&mut self, awaited: Option<&str>) -> Found {
+        let candidates = self.scan(awaited.map_or(AtOnce::None, AtOnce::Plugin));
+        let mut found: Found = candidates.into_iter().map(|found| (found.plugin, found.sources)).collect();
         self.trials
             .retain(|plugin, (call, _)| self.router.read(|router| router.trial_of(plugin)) == Some(*call));
         let trials = self.trials.iter().map(|(plugin, (_, source))| (plugin, source));
@@ -150,7 +152,7 @@ impl Loader {
         awaited: Option<&str>,
         is_forced: bool,
     ) -> impl Future<Output = Report> + use<> {
-        let found = self.find();
+        let found = self.find(awaited);
         self.offer_all(found, awaited, is_forced)
     }
 
@@ -187,7 +189,10 @@ impl Loader {
         found.retain(|plugin, _| is_enabled(&self.settings.current, plugin));
         self.offered.iter().for_each(|plugin| _ = found.entry(plugin.clone()).or_default());
         let mut outcome = None;
-        for (plugin, sources) in found {
+        // Removals go last, so that the router knows by then of any plugin that may take their commands.
+        let (present, removed): (Found, Found) =
+            found.into_iter().partition(|(_, sources)| !sources.is_empty());
+        for (plugin, sources) in present.into_iter().chain(removed) {
             let is_awaited = awaited == Some(&plugin);
             let (displaces, is_forced) =
                 (sources.first().and_then(Source::displaces).is_some(), is_forced && is_awaited);

@@ -5,13 +5,14 @@ use std::fs::ReadDir;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Instant;
 
 use hotplate_abi::Port;
 
 use super::library::{Library, guess_plugin_name};
-use super::script::{is_hidden, is_script};
-use super::tree::Tree;
-use super::trust;
+use super::look::{Look, Stamp};
+use super::script::{is_hidden, is_script, plugin_of};
+use super::settling::{DELETION_DELAY, Settling};
 use crate::config::Settings;
 use crate::error::StartError;
 use crate::lock_file::{LockFile, hex};
@@ -20,9 +21,6 @@ pub use hotplate_abi::Linked as Builtin;
 
 /// Starts a generation inside the host's process.
 pub type Opener = Arc<dyn Fn(Port) -> Port + Send + Sync>;
-
-/// Changes whenever a build's content may have. First is when it was written, and last whether others could replace it.
-type Stamp = (((i64, i64), u64), bool);
 
 #[derive(Clone)]
 pub enum Source {
@@ -73,8 +71,25 @@ impl Source {
     }
 }
 
+/// A directory's rank, and a path in it.
+type FileKey = (usize, PathBuf);
+
+/// Whose files a scan takes as they are. Those of other plugins may be in the middle of a change, and get time to settle.
+#[derive(Clone, Copy)]
+pub enum AtOnce<'a> {
+    All,
+    Plugin(&'a str),
+    None,
+}
+
+impl AtOnce<'_> {
+    fn includes(self, plugin: &str) -> bool {
+        matches!(self, Self::All) || matches!(self, Self::Plugin(named) if named == plugin)
+    }
+}
+
 struct File {
-    stamp: Stamp,
+    look: Look,
     plugin: String,
     /// It has never been a build, so `plugin` comes from its name, and no such plugin is served from it.
     is_guess: bool,
@@ -94,8 +109,10 @@ pub struct Scanner {
     pub directories: Vec<PathBuf>,
     pub scratch_dir: PathBuf,
     lock: Option<LockFile>,
-    /// By the directory's rank and the file's path.
-    files: BTreeMap<(usize, PathBuf), File>,
+    /// Each as it last was when it had settled.
+    files: BTreeMap<FileKey, File>,
+    /// One that has no look has gone.
+    settling: Settling<FileKey, Option<Look>>,
 }
 
 impl Scanner {
@@ -118,6 +135,7 @@ impl Scanner {
             scratch_dir: scratch_dir.to_owned(),
             lock,
             files: BTreeMap::new(),
+            settling: Settling::new(),
         })
     }
 
@@ -129,9 +147,10 @@ impl Scanner {
     }
 
     /// Looks at the directories again, and stages the files that have changed. Blocks.
-    pub fn scan(&mut self) {
+    pub fn scan(&mut self, at_once: AtOnce<'_>, now: Instant) {
         let mut before = std::mem::take(&mut self.files);
-        for (rank, directory) in self.directories.iter().enumerate() {
+        let mut arrived = Vec::new();
+        for (rank, directory) in self.directories.clone().iter().enumerate() {
             // Being out of descriptors, say, must not look as if every library had been deleted.
             let listing = match directory.read_dir() {
                 Err(error) if error.kind() != ErrorKind::NotFound => {
@@ -140,30 +159,76 @@ impl Scanner {
                 }
                 listing => listing,
             };
-            for (path, stamp) in stamped(builds_among(listing)) {
+            let is_there = |path: &PathBuf| path.is_file() || (path.is_dir() && is_script(path));
+            for path in builds_among(listing).filter(is_there) {
                 let key = (rank, path);
-                let file = match before.remove(&key) {
-                    // What kept a file from being copied may have passed.
-                    Some(file) if file.stamp == stamp && !matches!(file.source, Source::Broken { .. }) => {
-                        file
-                    }
-                    earlier => self.stage(&key.1, stamp, earlier),
-                };
+                let earlier = before.remove(&key);
+                let is_new = earlier.is_none();
+                let Some(file) = self.look_again(&key, earlier, at_once, now) else { continue };
+                if is_new && !file.is_guess {
+                    arrived.push((rank, file.plugin.clone()));
+                }
                 self.files.insert(key, file);
             }
         }
+        for (key, gone) in before {
+            let has_moved = arrived.iter().any(|(rank, plugin)| *rank >= key.0 && *plugin == gone.plugin);
+            let is_deleted = gone.is_guess
+                || has_moved
+                || at_once.includes(&gone.plugin)
+                || self.settling.has_settled(key.clone(), None, DELETION_DELAY, now);
+            if !is_deleted {
+                self.files.insert(key, gone);
+            }
+        }
+        self.settling.end_look();
     }
 
-    fn stage(&self, path: &Path, stamp: Stamp, earlier: Option<File>) -> File {
+    /// When a scan must look at what is settling.
+    pub fn next_due(&self) -> Option<Instant> {
+        self.settling.next_due()
+    }
+
+    /// What a path holds now, or what it held `earlier` if it is a folder that is still being written.
+    fn look_again(
+        &mut self,
+        key: &FileKey,
+        earlier: Option<File>,
+        at_once: AtOnce<'_>,
+        now: Instant,
+    ) -> Option<File> {
+        let (path, look) = (&key.1, Look::at(&key.1));
+        let known = earlier.as_ref().map(|file| file.look);
+        // What kept a file from being copied may have passed.
+        let is_broken = earlier.as_ref().is_some_and(|file| matches!(file.source, Source::Broken { .. }));
+        if known == Some(look) && !is_broken {
+            return earlier;
+        }
+        if known == Some(look) || !path.is_dir() || at_once.includes(&plugin_of(path).unwrap_or_default()) {
+            return Some(self.stage(path, look, earlier.as_ref()));
+        }
+        let delay = look.folder_delay(known);
+        if !self.settling.has_settled(key.clone(), Some(look), delay, now) {
+            return earlier;
+        }
+        let staged = self.stage(path, look, earlier.as_ref());
+        // A further change during the copy leaves that with some of both.
+        let after = Look::at(path);
+        let is_whole = after == look || self.settling.has_settled(key.clone(), Some(after), delay, now);
+        if is_whole { Some(staged) } else { earlier }
+    }
+
+    fn stage(&self, path: &Path, look: Look, earlier: Option<&File>) -> File {
         let earlier = earlier.filter(|file| !file.is_guess);
-        let (earlier_plugin, path) =
-            (earlier.map(|file| file.previous_plugin.unwrap_or(file.plugin)), path.to_owned());
+        let earlier_plugin =
+            earlier.map(|file| file.previous_plugin.as_ref().unwrap_or(&file.plugin).clone());
+        let path = path.to_owned();
         match self.admit(&path) {
             Ok(library) => {
                 let (plugin, library) = (library.plugin.clone(), Arc::new(library));
                 let displaces = earlier_plugin.filter(|earlier| *earlier != plugin);
                 File {
-                    stamp,
+                    look,
                     plugin,
                     is_guess: false,
                     previous_plugin: displaces.clone(),
@@ -174,10 +239,10 @@ impl Scanner {
                 let is_guess = earlier_plugin.is_none();
                 let plugin = earlier_plugin.unwrap_or_else(|| guess_plugin_name(&path));
                 File {
-                    stamp,
+                    look,
                     plugin,
                     is_guess,
-                    source: Source::Broken { path, stamp, problem },
+                    source: Source::Broken { path, stamp: look.stamp, problem },
                     previous_plugin: None,
                 }
             }
@@ -188,7 +253,7 @@ impl Scanner {
     /// the plugin that had it.
     pub fn candidates(&self) -> Vec<Candidates> {
         let mut files: Vec<_> = self.files.iter().collect();
-        files.sort_by_key(|((rank, _), file)| (*rank, file.stamp));
+        files.sort_by_key(|((rank, _), file)| (*rank, file.look.stamp));
         let builtins = self.builtins.iter().map(|builtin| (builtin.name, Source::Builtin(*builtin)));
         let mut all: Vec<Candidates> = Vec::new();
         for (plugin, source) in
@@ -232,11 +297,88 @@ pub fn is_library_name(path: &Path) -> bool {
     !is_hidden(path) && path.extension().is_some_and(|extension| extension == "so" || extension == "dylib")
 }
 
-fn stamped(paths: impl Iterator<Item = PathBuf>) -> impl Iterator<Item = (PathBuf, Stamp)> {
-    paths.filter(|path| path.is_file() || (path.is_dir() && is_script(path))).map(|path| {
-        // Why it cannot be read is found out by staging it.
-        let content = Tree::read(&path).map(|tree| tree.stamp()).unwrap_or_default();
-        let is_open = trust::open_to_others(&path).is_some();
-        (path, (content, is_open))
-    })
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::os::unix::fs::PermissionsExt;
+    use std::time::Duration;
+
+    use super::*;
+    use crate::config::{Flags, create_private_dir};
+
+    struct Stage {
+        home: tempfile::TempDir,
+        scanner: Scanner,
+        now: Instant,
+    }
+
+    impl Stage {
+        fn with(files: &[&str]) -> Self {
+            let home = tempfile::tempdir().unwrap();
+            let (plugins, data) = (home.path().join("plugins"), home.path().join("data"));
+            create_private_dir(&plugins).unwrap();
+            let flags =
+                Flags { plugin_dirs: vec![plugins], data_dir: Some(data.clone()), ..Flags::default() };
+            let scanner = Scanner::new(&Settings::from_text("", "", &flags).unwrap(), &[], &data).unwrap();
+            let mut stage = Self { home, scanner, now: Instant::now() };
+            files.iter().for_each(|name| stage.write(name, "old"));
+            stage.scanner.scan(AtOnce::All, stage.now);
+            stage
+        }
+
+        fn path(&self, name: &str) -> PathBuf {
+            self.home.path().join("plugins").join(name)
+        }
+
+        fn write(&self, name: &str, text: &str) {
+            create_private_dir(self.path(name).parent().unwrap()).unwrap();
+            fs::write(self.path(name), text).unwrap();
+            fs::set_permissions(self.path(name), PermissionsExt::from_mode(0o600)).unwrap();
+        }
+
+        /// The text of each file of each build that is on offer, that many milliseconds later.
+        fn offered_after(&mut self, milliseconds: u64) -> String {
+            self.now += Duration::from_millis(milliseconds);
+            self.scanner.scan(AtOnce::None, self.now);
+            let sources = self.scanner.candidates().into_iter().flat_map(|found| found.sources);
+            let copies = sources.map(|source| source.script().unwrap().copy().unwrap().to_owned());
+            let files = copies.flat_map(|copy| copy.parent().unwrap().read_dir().unwrap());
+            Vec::from_iter(files.map(|file| fs::read_to_string(file.unwrap().path()).unwrap())).join(" ")
+        }
+    }
+
+    #[test]
+    fn a_file_that_has_gone_is_offered_for_two_seconds_unless_it_has_moved_or_was_removed_on_request() {
+        let mut stage = Stage::with(&["a.plugin.py"]);
+        fs::remove_file(stage.path("a.plugin.py")).unwrap();
+        assert_eq!([0, 1999, 1].map(|wait| stage.offered_after(wait)), ["old", "old", ""]);
+
+        let mut stage = Stage::with(&["a.plugin.py"]);
+        fs::remove_file(stage.path("a.plugin.py")).unwrap();
+        stage.write("a.plugin.mjs", "moved");
+        assert_eq!(stage.offered_after(0), "moved");
+
+        fs::remove_file(stage.path("a.plugin.mjs")).unwrap();
+        stage.scanner.scan(AtOnce::Plugin("other"), stage.now);
+        assert_eq!(stage.offered_after(0), "moved");
+        stage.scanner.scan(AtOnce::Plugin("a"), stage.now);
+        assert_eq!(stage.offered_after(0), "");
+    }
+
+    #[test]
+    fn a_folder_is_offered_only_once_it_has_stopped_changing() {
+        let mut stage = Stage::with(&[]);
+        for (before, text) in [("", "first"), ("first first", "second")] {
+            for name in ["a/a.plugin.py", "a/words.py"] {
+                stage.write(name, text);
+                assert_eq!([0, 499].map(|wait| stage.offered_after(wait)), [before; 2]);
+            }
+            assert_eq!(stage.offered_after(1), format!("{text} {text}"));
+        }
+        fs::remove_file(stage.path("a/words.py")).unwrap();
+        assert_eq!(
+            [0, 1999, 1].map(|wait| stage.offered_after(wait)),
+            ["second second", "second second", "second"]
+        );
+    }
 }

@@ -88,7 +88,9 @@ pub struct Tree {
     /// The directories that the walk is in.
     entered: Vec<PathBuf>,
     /// Where an edit would show, by their real paths.
-    directories: Vec<PathBuf>,
+    pub directories: Vec<PathBuf>,
+    /// The symlinks that it follows.
+    pub links: Vec<PathBuf>,
     /// Something of the user's that a copy does not have.
     pub hidden: Option<PathBuf>,
 }
@@ -115,12 +117,16 @@ impl Tree {
         Ok(tree)
     }
 
-    /// The directories to watch. A package manager always touches the top of `node_modules`.
-    pub fn directories_of(folder: &Path) -> Vec<PathBuf> {
+    /// Enough of a folder to watch it. A package manager always touches the top of `node_modules`.
+    pub fn outline(folder: &Path) -> Self {
         let mut tree = Self { skips_packages: true, ..Self::default() };
         // What could be read is enough to notice the repair.
         let _ = tree.enter(folder, Path::new(""), None);
-        tree.directories
+        tree
+    }
+
+    pub fn file_count(&self) -> usize {
+        self.leaves.len()
     }
 
     /// `packages` is the real path of the `node_modules` that it is in.
@@ -150,6 +156,9 @@ impl Tree {
         }
         if is_sdk || (packages.is_none() && (is_hidden(&path) || is_litter(&path))) {
             return Ok(());
+        }
+        if packages.is_none() && path.is_symlink() {
+            self.links.push(path.clone());
         }
         // One that has vanished is an editor's, and one that leads nowhere cannot be imported.
         let Ok(metadata) = path.metadata() else { return Ok(()) };

@@ -1,6 +1,7 @@
 //! Noticing that a plugin directory or the configuration may have changed.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -20,6 +21,19 @@ const QUIET: Duration = Duration::from_millis(40);
 const MOST_WAITS: usize = 50;
 /// For a directory that is missing or cannot be watched.
 const POLL: Duration = Duration::from_secs(1);
+/// No watch reports that a symlink on the way has been repointed, or a directory above has been replaced.
+const BETWEEN_PATH_CHECKS: Duration = Duration::from_millis(500);
+
+/// The device and inode that a path leads to, if any.
+type Target = Option<(u64, u64)>;
+
+fn target_of(path: &Path) -> Target {
+    path.metadata().ok().map(|found| (found.dev(), found.ino()))
+}
+
+fn with_targets<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> BTreeMap<PathBuf, Target> {
+    paths.into_iter().map(|path| (path.clone(), target_of(path))).collect()
+}
 
 /// What matters besides libraries and scripts.
 #[derive(Default)]
@@ -39,11 +53,14 @@ pub struct Watcher {
     /// The next `aim` only leads to another look, a `POLL` later.
     is_put_off: bool,
     stirred: Arc<Notify>,
-    watched: BTreeSet<PathBuf>,
+    watched: BTreeMap<PathBuf, Target>,
+    /// The paths that were named, and the symlinks in them.
+    named: BTreeMap<PathBuf, Target>,
     of_interest: Arc<Mutex<Interest>>,
     must_poll: bool,
-    /// Until that has been warned of.
-    relies_on_events: bool,
+    /// Whether edits in a directory may go unreported.
+    lacks_events: fn(&Path) -> bool,
+    is_shared: bool,
     /// A change has been noticed, and no scan has begun since.
     has_changed: bool,
 }
@@ -69,10 +86,12 @@ impl Watcher {
             poll_interval,
             is_put_off: false,
             stirred: Arc::default(),
-            watched: BTreeSet::new(),
+            watched: BTreeMap::new(),
+            named: BTreeMap::new(),
             of_interest: Arc::default(),
             must_poll: false,
-            relies_on_events: poll_interval.is_none(),
+            lacks_events,
+            is_shared: false,
             has_changed: false,
         }
     }
@@ -104,13 +123,19 @@ impl Watcher {
         if self.must_poll {
             return;
         }
+        let files: Vec<PathBuf> = files.collect();
+        // First, so that a path that is repointed during the rest is found to have changed.
+        self.named = with_targets(directories.iter().chain(&files));
         let both_names =
             |path: &PathBuf| [path.canonicalize().ok(), Some(path.clone())].into_iter().flatten();
-        let files: Vec<PathBuf> = files.flat_map(|file| both_names(&file)).collect();
+        let files: Vec<PathBuf> = files.iter().flat_map(both_names).collect();
         let builds: Vec<PathBuf> = directories.iter().flat_map(|directory| build_paths(directory)).collect();
         let folders = builds.iter().chain(&files).filter(|path| path.is_dir() && is_script(path));
+        let folders: Vec<Tree> = folders.map(|folder| Tree::outline(folder)).collect();
+        let links = builds.iter().filter(|path| path.is_symlink());
+        self.named.extend(with_targets(links.chain(folders.iter().flat_map(|folder| &folder.links))));
         let script_dirs: BTreeSet<PathBuf> =
-            folders.flat_map(|folder| Tree::directories_of(folder)).collect();
+            folders.into_iter().flat_map(|folder| folder.directories).collect();
         let listings = directories.iter().flat_map(|directory| directory.read_dir()).flatten().flatten();
         // A script may yet be saved in it.
         let subfolders = listings.map(|entry| entry.path()).filter(|path| may_be_a_plugins_folder(path));
@@ -125,30 +150,29 @@ impl Watcher {
             plugin_dirs: directories.iter().flat_map(both_names).collect(),
             script_dirs,
         };
-        if self.relies_on_events
-            && let Some(path) = wanted.difference(&self.watched).find(|path| lacks_events(path))
-        {
-            tracing::warn!(
-                "edits in {} from another machine or from Windows are not noticed; set `poll_interval`",
-                path.display()
-            );
-            self.relies_on_events = false;
+        let wanted = with_targets(&wanted);
+        if wanted != self.watched {
+            self.is_shared =
+                self.poll_interval.is_none() && wanted.keys().any(|path| (self.lacks_events)(path));
         }
-        self.must_poll = self.inner.get_or_init(|| self.begin()).is_none();
+        self.must_poll = self.inner.get_or_init(|| self.begin()).is_none() || self.is_shared;
         if let Some(Some(inner)) = self.inner.get_mut() {
-            self.watched.difference(&wanted).for_each(|path| drop(inner.unwatch(path)));
-            self.must_poll =
-                wanted.iter().filter(|path| inner.watch(path, RecursiveMode::NonRecursive).is_err()).count()
-                    > 0;
+            let stale = self.watched.iter().filter(|(path, target)| wanted.get(*path) != Some(target));
+            stale.for_each(|(path, _)| drop(inner.unwatch(path)));
+            for path in wanted.keys() {
+                self.must_poll |= inner.watch(path, RecursiveMode::NonRecursive).is_err();
+            }
         }
         self.watched = wanted;
     }
 
     /// Completes when something has changed and the directories have gone quiet. Cancel safe.
     pub async fn changed(&mut self) {
-        if !self.has_changed {
-            let _ = timeout(if self.must_poll { POLL } else { Duration::MAX }, self.stirred.notified()).await;
-            self.has_changed = true;
+        while !self.has_changed {
+            let wait = if self.must_poll { POLL } else { BETWEEN_PATH_CHECKS };
+            self.has_changed = timeout(wait, self.stirred.notified()).await.is_ok()
+                || self.must_poll
+                || self.named.iter().any(|(path, target)| target_of(path) != *target);
         }
         for _ in 0..MOST_WAITS {
             if timeout(QUIET, self.stirred.notified()).await.is_err() {
@@ -158,10 +182,17 @@ impl Watcher {
     }
 }
 
-/// Whether it is on NFS, SMB, CIFS, or 9P, as WSL's Windows drives are.
+/// Whether it is on a file system that can be edited from elsewhere: NFS, SMB, CIFS, 9P (WSL's Windows drives), FUSE
+/// (sshfs and virtiofs), Ceph or a VirtualBox share.
 fn lacks_events(path: &Path) -> bool {
-    const SHARED: [i128; 4] = [0x6969, 0xFE53_4D42, 0xFF53_4D42, 0x0102_1997];
+    const SHARED: [i128; 7] =
+        [0x6969, 0xFE53_4D42, 0xFF53_4D42, 0x0102_1997, 0x6573_5546, 0x00C3_6400, 0x786F_4256];
     rustix::fs::statfs(path).is_ok_and(|found| SHARED.contains(&found.f_type.into()))
+}
+
+/// How often to look at `path`, if its edits may go unreported.
+pub fn poll_interval_for(path: &Path) -> Option<Duration> {
+    lacks_events(path).then_some(POLL)
 }
 
 fn may_be_a_plugins_folder(path: &Path) -> bool {
@@ -216,4 +247,14 @@ async fn one_that_is_put_off_looks_again_by_itself_and_watches_from_then_on() {
     assert!(!watcher.must_poll);
     std::fs::write(directory.path().join("greet.plugin.py"), "").unwrap();
     timeout(Duration::from_secs(60), watcher.changed()).await.expect("the edit was lost");
+}
+
+#[tokio::test]
+async fn a_file_system_that_may_not_report_edits_is_looked_at_unasked() {
+    let directory = tempfile::tempdir().unwrap();
+    let mut watcher = Watcher { lacks_events: |_| true, ..Watcher::new(None) };
+    for _ in 0..2 {
+        watcher.aim(&[directory.path().to_owned()], std::iter::empty());
+        timeout(Duration::from_secs(60), watcher.changed()).await.expect("it did not look");
+    }
 }

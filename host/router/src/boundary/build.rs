@@ -4,7 +4,7 @@ use std::any::Any;
 use std::sync::Arc;
 
 use hotplate_protocol::Error;
-use hotplate_protocol::host::PluginInfo;
+use hotplate_protocol::host::{PluginInfo, SettingDigests};
 use hotplate_protocol::link::Manifest;
 
 use crate::base::OfferId;
@@ -24,6 +24,8 @@ pub struct Build {
     pub is_on_trial: bool,
     /// The other plugin whose file this one has overwritten.
     pub displaces: Option<String>,
+    /// Of its table of the configuration.
+    pub settings: Arc<SettingDigests>,
     /// Whatever the shell needs in order to launch it.
     pub recipe: Arc<dyn Any + Send + Sync>,
 }

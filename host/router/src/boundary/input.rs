@@ -12,6 +12,7 @@ use super::client::Fault;
 use super::directory::Resolution;
 use super::keys::Done;
 use super::permit::TokenList;
+use super::settings::HostSettings;
 use crate::base::{CallId, ClientId, ExchangeId, GenerationId, PluginRequest, StoreId};
 
 /// One that names a client, call, generation or child that has gone is ignored.
@@ -62,6 +63,8 @@ pub enum Input<'a> {
     Resolved(CallId, Resolution),
     Child(PluginRequest, ChildNews<'a>),
 
+    /// The configuration has been read.
+    Settings(Box<HostSettings>),
     /// Something is wrong around the host, or with `None` no longer is.
     Problem(Concern, Option<String>),
     /// How many lines of the log have been dropped since the start.

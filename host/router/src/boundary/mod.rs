@@ -10,6 +10,7 @@ mod identity;
 mod input;
 mod keys;
 mod permit;
+mod settings;
 mod usage;
 
 pub(crate) use build::Place;
@@ -25,4 +26,5 @@ pub use input::{ChildNews, Concern, Input, Stored};
 pub(crate) use keys::in_first_form;
 pub use keys::{Done, KeyRange, Operation, Row, Table};
 pub use permit::{Permit, TokenList, hash_token};
+pub use settings::HostSettings;
 pub use usage::{Occupancy, Tally};

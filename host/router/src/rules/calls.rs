@@ -72,7 +72,8 @@ impl Router {
             return Err(Error::new(ErrorCode::Forbidden, problem));
         }
         let plugin = self.plugins.get_mut(&route.plugin).ok_or_else(|| not_running(&route.plugin, None))?;
-        let taker = plugin.taker()?.filter(|_| was_queued || !plugin.has_queue());
+        let taker = if route.is_vacant() { None } else { plugin.taker_of_calls()? };
+        let taker = taker.filter(|_| was_queued || !plugin.has_queue());
         let taker = taker.and_then(|id| Some((id, self.generations.get_mut(id)?)));
         let limit = self.identity.limits.plugin_queue;
         let overloaded = |what| {
@@ -101,8 +102,13 @@ impl Router {
             None => {
                 let charge =
                     plugin.budget().admit(data.len(), limit).ok_or_else(|| overloaded("waiting for"))?;
-                plugin.enqueue(id);
-                CallState::Held(Held::new(Wait::Plugin(route.plugin.clone()), caller, data, charge))
+                let wait = if route.is_vacant() {
+                    Wait::NewOwner
+                } else {
+                    plugin.enqueue(id);
+                    Wait::Plugin(route.plugin.clone())
+                };
+                CallState::Held(Held::new(wait, caller, data, charge))
             }
         };
         self.calls.set_state(id, state, self.now, route.timeout);
@@ -128,7 +134,7 @@ impl Router {
     /// Routes a plugin's waiting calls again, oldest first, for as long as they would be sent or refused.
     pub(super) fn drain_queue(&mut self, name: &str) {
         while let Some(plugin) = self.plugins.get_mut(name)
-            && plugin.taker().map_or(true, |taker| {
+            && plugin.taker_of_calls().map_or(true, |taker| {
                 taker.and_then(|id| self.generations.get(id)).is_some_and(Generation::has_credit_for_calls)
             })
             && let Some(id) = plugin.dequeue_oldest()
@@ -179,7 +185,7 @@ impl Router {
                 Wait::Plugin(plugin) => self.plugins.get_mut(plugin).map_or((), |plugin| plugin.dequeue(id)),
                 Wait::Hooks => self.screening_ended(id, call.origin.client()),
                 Wait::Tokens => self.tokens.remove_waiting(id),
-                Wait::Arrival(_) | Wait::Directory(_) | Wait::Turn | Wait::Schemas => {}
+                Wait::Arrival(_) | Wait::Directory(_) | Wait::Turn | Wait::Schemas | Wait::NewOwner => {}
             },
             CallState::Trial => self.trial_ended(id),
             CallState::Watching(job) => self.jobs.get_mut(&job).map_or((), |job| job.run_mut().unwatch(id)),
@@ -212,6 +218,9 @@ impl Router {
                     "`{}` did not run in {allowed}, because the plugin `{plugin}` was still starting",
                     call.command
                 )
+            }
+            Some(Wait::NewOwner) => {
+                format!("`{}` did not run in {allowed}: a reload has just dropped that command", call.command)
             }
             Some(Wait::Tokens) => format!("the tokens could not be read in {allowed} (limits.call_timeout)"),
             _ => format!(

@@ -133,7 +133,10 @@ impl Router {
     /// Sends each plugin the events that it subscribes to, as far as its credit goes.
     pub(super) fn pump_feeds(&mut self) {
         for (feed, current) in self.plugins.iter_mut().filter_map(|plugin| plugin.open_feed()) {
-            if let Some(generation) = self.generations.get_mut(current) {
+            let Some(generation) = self.generations.get_mut(current) else { continue };
+            // Every host has clients and loads plugins, so that is no reason to start one.
+            let is_reason_to_start = |event: &Event| !is_own_event(&event.head().name);
+            if !generation.is_dormant() || feed.skip_to(self.ring.after(feed.cursor()), is_reason_to_start) {
                 feed.pump(self.ring.after(feed.cursor()), MANIFEST_FEED.into(), generation.outbox());
             }
         }

@@ -20,6 +20,11 @@ static COMMANDS: &[HostCommand] = &[
     HostCommand::of::<DropGrants>(drop_grants).for_connections().for_any_token().skipping_hooks().yielding(),
     HostCommand::of::<Describe>(describe).for_any_token(),
     HostCommand::of::<GetStatus>(get_status).skipping_hooks(),
+    HostCommand::of::<CompareSettings>(compare_settings)
+        .for_connections()
+        .for_any_token()
+        .skipping_hooks()
+        .yielding(),
     HostCommand::of::<ListPlugins>(list_plugins).skipping_hooks(),
     HostCommand::of::<ReloadPlugin>(reload_plugin).for_admins().skipping_hooks(),
     HostCommand::of::<TryPlugin>(try_plugin).for_admins().for_connections(),
@@ -278,6 +283,10 @@ fn get_status(router: &mut Router, call: &Invocation<'_>) -> Outcome {
         jobs: Vec::new(),
         ..status
     })
+}
+
+fn compare_settings(router: &mut Router, call: &Invocation<'_>) -> Outcome {
+    answer(&router.compare_settings(&decode::<CompareSettings>(call.data)?.digests, call.caller)?)
 }
 
 fn list_plugins(router: &mut Router, _: &Invocation<'_>) -> Outcome {

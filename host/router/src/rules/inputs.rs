@@ -41,6 +41,7 @@ impl Router {
             Input::Resolved(call, resolution) => self.resolved(call, resolution),
             Input::Child(child, news) => self.child_reported(child, news),
 
+            Input::Settings(settings) => self.settings = *settings,
             Input::Problem(concern, problem) => self.set_problem(concern, problem),
             Input::LogLinesDropped(count) => self.log_lines_dropped = count,
             Input::TimePassed => self.tick(),
@@ -61,7 +62,11 @@ impl Router {
                     Deferred::AdvanceClient(client) => self.advance_client(client),
                     Deferred::ReleaseScreened(client) => self.release_screened(client),
                     Deferred::DrainQueue(plugin) => self.drain_queue(&plugin),
-                    Deferred::Supervise(plugin) => self.supervise(&plugin),
+                    Deferred::Supervise(plugin) => {
+                        self.supervise(&plugin);
+                        self.advance_exchanges();
+                        self.end_vacancies();
+                    }
                 }
             }
             self.clients.deliver_run();
@@ -81,7 +86,7 @@ impl Router {
         self.clients.take_effects(effects);
         effects.extend(self.children.take_actions().map(|(child, action)| Effect::Child(child, action)));
         if self.phase != HostPhase::Booting {
-            self.generations.announce_messages(|generation, sleeper| {
+            self.generations.announce_messages(self.now, |generation, sleeper| {
                 effects.extend(sleeper.map(|build| Effect::Launch { generation, build: Box::new(build) }));
                 effects.push(Effect::WriteToLink(generation));
             });

@@ -2,12 +2,11 @@
 //!
 //! A generation takes over only once its `on_start` has succeeded. Two kinds cannot be made to wait for that: a plugin's
 //! first that replaces nothing, whose commands must be known at once, and one that does not report its start. They take over at once, and give
-//! way again if they fail.
+//! way again if they fail. So does one in a private host that nothing needs yet, which is not even told to start.
 
 use std::sync::Arc;
 
 use hotplate_protocol::host::{Isolation, PluginInfo, PluginState};
-use hotplate_protocol::link::Manifest;
 use hotplate_protocol::{Error, ErrorCode};
 
 use super::manifests::check_manifest;
@@ -102,11 +101,14 @@ impl Router {
         let accepted = outcome.and_then(|mut handshake| {
             handshake.manifest.name = plugin.to_string();
             check_manifest(&handshake.manifest)?;
-            self.check_room_for(&handshake.manifest, &build)?;
-            if self.is_stopping() { Err(host_is_stopping()) } else { Ok(handshake) }
+            if let Some(supervisor) = self.supervisors.get_mut(&plugin) {
+                supervisor.attempt_launched(Arc::new(handshake.manifest.clone()));
+            }
+            let has_partners = !self.partners_at_launch(&build, &handshake.manifest)?.is_empty();
+            if self.is_stopping() { Err(host_is_stopping()) } else { Ok((*handshake, has_partners)) }
         });
-        let handshake = match accepted {
-            Ok(handshake) => *handshake,
+        let (handshake, has_partners) = match accepted {
+            Ok(accepted) => accepted,
             Err(cause) => {
                 self.effects.push(Effect::CloseLink(id));
                 return self.attempt_failed(&info, &cause, false);
@@ -114,17 +116,36 @@ impl Router {
         };
         let info = PluginInfo { version: handshake.manifest.version.clone(), pid: handshake.pid, ..info };
         let replaces_something = self.is_loaded(&plugin) || self.displaced_by(&build).is_some();
-        let must_start_first = handshake.reports_start && handshake.pid.is_some() && replaces_something;
-        if must_start_first {
+        let starts_now = !self.identity.private || self.is_needed(&plugin, &build);
+        let must_start_first =
+            starts_now && handshake.reports_start && handshake.pid.is_some() && replaces_something;
+        let mut generation = Generation::new(info.clone(), handshake, &build, self.now, self.ring.latest());
+        if !starts_now {
+            generation.defer_start();
+        }
+        self.generations.insert(id, generation);
+        if must_start_first || has_partners {
             // One that is new is not listed until it is known how it has fared.
             self.plugins
-                .get_or_create(&PluginInfo { state: PluginState::Unloaded, ..info.clone() })
+                .get_or_create(&PluginInfo { state: PluginState::Unloaded, ..info })
                 .set_starting(Some(id));
-        }
-        self.generations.insert(id, Generation::new(info, handshake, &build, self.now, self.ring.latest()));
-        if !must_start_first {
+            // Another plugin's build may be waiting to learn what this one is.
+            self.defer(Deferred::Supervise(plugin));
+        } else {
             self.take_over(id, &build);
         }
+    }
+
+    /// Whether someone has asked for this build, or is using what it replaces.
+    fn is_needed(&self, plugin: &str, build: &Build) -> bool {
+        let is_in_use = |name: &str| {
+            let current = self.current_generation(name).and_then(|id| self.generations.get(id));
+            current.is_some_and(|current| !current.is_dormant())
+                || self.plugins.get(name).is_some_and(|plugin| plugin.has_queue())
+        };
+        self.supervisors.get(plugin).is_some_and(|supervisor| supervisor.is_forced())
+            || is_in_use(plugin)
+            || self.displaced_by(build).is_some_and(is_in_use)
     }
 
     /// The other plugin that `build` takes the file of, if that is still served from there.
@@ -134,21 +155,13 @@ impl Router {
         build.displaces.as_deref().filter(is_from_there)
     }
 
-    fn check_room_for(&self, manifest: &Manifest, build: &Build) -> Result<(), Error> {
-        let conflict = |problem| Err(Error::new(ErrorCode::Conflict, problem));
-        if let Some(route) = self.routes.conflict(manifest, self.displaced_by(build)) {
-            return conflict(format!(
-                "the command `{}` belongs to the plugin `{}`",
-                route.command, route.plugin
-            ));
-        }
-        let draining = self.generations.draining(&manifest.name).len();
-        if self.current_generation(&manifest.name).is_some()
-            && draining >= self.limits().draining_generations.get()
-        {
-            return conflict(format!(
+    pub(super) fn check_room_to_drain(&self, plugin: &str) -> Result<(), Error> {
+        let draining = self.generations.draining(plugin).len();
+        if self.current_generation(plugin).is_some() && draining >= self.limits().draining_generations.get() {
+            let problem = format!(
                 "{draining} earlier generations are still finishing their work (limits.draining_generations)"
-            ));
+            );
+            return Err(Error::new(ErrorCode::Conflict, problem));
         }
         Ok(())
     }
@@ -160,22 +173,17 @@ impl Router {
         };
         generation.mark_started();
         let reports_start = generation.reports_start();
-        let (stage, plugin, manifest) =
-            (generation.stage(), generation.plugin().clone(), generation.manifest().clone());
-        match (stage, self.attempt_of(id)) {
-            // Another plugin may have taken one of its commands meanwhile.
-            (Stage::Starting, Some((_, build))) => match self.check_room_for(&manifest, &build) {
-                Ok(()) => self.take_over(id, &build),
-                Err(conflict) => self.refuse_starting(id, &conflict, false),
-            },
-            (Stage::Current, _) => {
+        let plugin = generation.plugin().clone();
+        match generation.stage() {
+            Stage::Starting => self.take_over_with_partners(id),
+            Stage::Current => {
                 if reports_start {
                     self.tell_trial_of_load(&plugin, None);
                 }
                 self.supervisors.get_mut(&plugin).into_iter().for_each(|supervisor| supervisor.started(id));
                 self.defer(Deferred::Supervise(plugin));
             }
-            _ => {}
+            Stage::Draining => {}
         }
     }
 

@@ -7,7 +7,7 @@ use hotplate_protocol::{Error, ErrorCode};
 use rustc_hash::FxHashMap;
 
 use crate::base::{Budget, Charge, ClientId, Ids, Limits, PluginRequest, Time};
-use crate::boundary::{Concern, Effect, Identity};
+use crate::boundary::{Concern, Effect, HostSettings, Identity};
 use crate::tables::calls::Calls;
 use crate::tables::children::Children;
 use crate::tables::clients::Clients;
@@ -74,6 +74,7 @@ pub struct Router {
     /// The requests that wait for the shell's loader, and for its token file.
     pub(super) loads: Budget,
     pub(super) token_edits: Budget,
+    pub(super) settings: HostSettings,
     pub(super) problems: BTreeMap<Concern, String>,
     pub(super) log_lines_dropped: u64,
 
@@ -113,6 +114,7 @@ impl Router {
             tallies: Tallies::default(),
             loads: Budget::default(),
             token_edits: Budget::default(),
+            settings: HostSettings::default(),
             problems: BTreeMap::new(),
             log_lines_dropped: 0,
             alarm: None,

@@ -7,6 +7,7 @@ use hotplate_protocol::host::{PLUGIN_FAILED, PLUGIN_LOADED, PLUGIN_UNLOADED, Plu
 use hotplate_protocol::{Error, ErrorCode};
 
 use super::router::{Deferred, Router};
+use super::vacancies::RELATED_EDIT_DELAY;
 use crate::base::GenerationId;
 use crate::boundary::{Build, Effect};
 use crate::tables::generations::{Generation, Stage};
@@ -25,13 +26,14 @@ impl Router {
             self.unload(&displaced.into());
         }
         self.retire_current(&plugin);
+        let vacancy = self.vacancy(RELATED_EDIT_DELAY);
         let Some((generation, supervisor)) =
             self.generations.get_mut(id).zip(self.supervisors.get_mut(&plugin))
         else {
             return;
         };
         supervisor.took_over(generation.has_started());
-        self.routes.replace(generation.manifest(), self.identity.limits.call_timeout);
+        self.routes.replace(generation.manifest(), self.identity.limits.call_timeout, vacancy);
         self.timetable.replace(&plugin, &generation.manifest().schedules, self.now);
         let entry = self.plugins.get_or_create(generation.info());
         let (before, may_yet_fail) =
@@ -81,7 +83,7 @@ impl Router {
     /// Removes a plugin's commands and schedules. Its calls still finish, and its jobs get a grace.
     pub(super) fn unload(&mut self, name: &Arc<str>) {
         self.retire_current(name);
-        self.routes.remove(name);
+        self.routes.vacate(name, self.vacancy(Duration::ZERO));
         self.timetable.replace(name, &[], self.now);
         let Some(plugin) = self.plugins.get_mut(name) else { return };
         if plugin.unload() {

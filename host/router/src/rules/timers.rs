@@ -38,7 +38,9 @@ impl Router {
     }
 
     fn next_due(&self, next_tick: Time) -> Option<Time> {
-        if self.calls.len() > 0 || self.generations.iter().any(|(_, generation)| generation.needs_watching())
+        if self.calls.len() > 0
+            || self.generations.iter().any(|(_, generation)| generation.needs_watching())
+            || self.routes.has_vacancies()
         {
             return Some(next_tick);
         }
@@ -63,6 +65,9 @@ impl Router {
         self.enforce_cancels();
         self.start_due_jobs();
         self.pack_ring();
+        if self.routes.has_vacancies() {
+            self.end_vacancies();
+        }
         if self.phase != HostPhase::Booting {
             self.generations.select(Generation::needs_watching).into_iter().for_each(|id| self.watch(id));
             self.put_idle_to_sleep();
@@ -149,7 +154,9 @@ impl Router {
         if !generation.reports_start() {
             return match age {
                 age if age >= HEALTHY_AGE => self.start_succeeded(id),
-                age if age >= UNREPORTED_START => self.stop_waiting_for_start(&plugin, id),
+                age if age >= UNREPORTED_START && stage != Stage::Starting => {
+                    self.stop_waiting_for_start(&plugin, id)
+                }
                 _ => {}
             };
         }

@@ -70,6 +70,8 @@ pub enum Wait {
     Schemas,
     /// For this plugin to start, or to catch up.
     Plugin(Arc<str>),
+    /// For another plugin to take the command, which its own has just dropped.
+    NewOwner,
 }
 
 /// What a call needs in order to go on later.
@@ -174,7 +176,7 @@ impl Calls {
         let call = self.0.get_mut(&id).filter(|call| call.held().is_some_and(|held| is_over(&held.wait)))?;
         let CallState::Held(held) = std::mem::replace(&mut call.state, CallState::Host) else { return None };
         // Any other wait had a time-out of its own.
-        if !matches!(held.wait, Wait::Plugin(_)) {
+        if !matches!(held.wait, Wait::Plugin(_) | Wait::NewOwner) {
             call.deadline = None;
         }
         Some(held)

@@ -39,6 +39,22 @@ impl Feed {
         self.unacknowledged = self.unacknowledged.saturating_sub(bytes);
     }
 
+    /// Moves past `events`, up to the first that it wants and that `counts`. Returns whether there is one.
+    pub fn skip_to<'a>(
+        &mut self,
+        events: impl Iterator<Item = (u64, Cow<'a, Arc<Event>>)>,
+        counts: impl Fn(&Event) -> bool,
+    ) -> bool {
+        for (seq, event) in events {
+            // What has been missed may have counted.
+            if seq != self.cursor + 1 || (self.filter.admits(&event) && counts(&event)) {
+                return true;
+            }
+            self.cursor = seq;
+        }
+        false
+    }
+
     /// Sends what it wants of `events`, which are those still kept after its cursor, as far as its credit goes.
     pub fn pump<'a>(
         &mut self,

@@ -43,6 +43,8 @@ pub struct Generation {
     reports_start: bool,
     keeps_to_sandbox: bool,
     has_started: bool,
+    /// Its `Activate` is held back until there is work to send with it.
+    is_start_deferred: bool,
     has_answered: bool,
     place: Place,
     /// When the user took away the place that its code came from.
@@ -107,6 +109,7 @@ impl Generation {
             reports_start: handshake.reports_start,
             keeps_to_sandbox: handshake.keeps_to_sandbox,
             has_started: handshake.pid.is_none(),
+            is_start_deferred: false,
             has_answered: false,
             place: build.place(),
             removed_at: None,
@@ -151,8 +154,9 @@ impl Generation {
         self.stage
     }
 
+    /// Since it was told to start.
     pub fn age(&self, now: Time) -> Duration {
-        now - self.launched
+        if self.is_start_deferred { Duration::ZERO } else { now - self.launched }
     }
 
     pub fn first_seq(&self) -> u64 {
@@ -183,6 +187,31 @@ impl Generation {
         self.restart_wait();
     }
 
+    /// It runs its `on_start` only once it is given work.
+    pub fn defer_start(&mut self) {
+        self.is_start_deferred = true;
+        self.outbox.park();
+    }
+
+    /// Whether its start has been deferred, and nothing has needed it yet.
+    pub fn is_dormant(&self) -> bool {
+        self.is_start_deferred && !self.outbox.has_news()
+    }
+
+    /// Whether it has not taken over, and has no `on_start` that the host could still wait for.
+    pub fn is_ready_to_take_over(&self) -> bool {
+        self.stage == Stage::Starting && (self.has_started || !self.reports_start || self.is_start_deferred)
+    }
+
+    /// Sends what is no reason to start a dormant one.
+    fn send_quietly(&mut self, write: impl FnOnce(&mut Vec<u8>) -> usize) {
+        let is_dormant = self.is_dormant();
+        self.outbox.push(write);
+        if is_dormant {
+            self.outbox.park();
+        }
+    }
+
     pub fn has_answered(&self) -> bool {
         self.has_answered
     }
@@ -203,9 +232,10 @@ impl Generation {
     }
 
     /// Sends `Retire` or `Stop`, which the generation echoes once it has handled all that came before. One that is asleep
-    /// is not woken for that.
+    /// or dormant is not started for that.
     pub fn wind_down(&mut self, kind: Kind) {
-        if self.sleep.as_ref().is_some_and(Sleep::is_asleep) && !self.outbox.has_news() {
+        let is_asleep = self.sleep.as_ref().is_some_and(Sleep::is_asleep);
+        if (is_asleep || self.is_start_deferred) && !self.outbox.has_news() {
             self.outbox.signal(kind, kind as u64);
             return self.outbox.park();
         }
@@ -379,7 +409,7 @@ impl Generation {
     /// Counts a message that needed credit, and returns the credit once there is enough for a batch.
     pub fn consume_send(&mut self, size: usize) {
         if let Some(credit) = self.sends_consumed.add(Lane::Sends, size) {
-            self.outbox.push(|out| link::write(out, Kind::Credit, 0, &credit, b""));
+            self.send_quietly(|out| link::write(out, Kind::Credit, 0, &credit, b""));
         }
     }
 
@@ -435,13 +465,13 @@ impl Generation {
     // Whether it is alive.
 
     pub fn needs_watching(&self) -> bool {
-        self.is_pinged || !self.has_started || !self.is_idle()
+        !self.is_dormant() && (self.is_pinged || !self.has_started || !self.is_idle())
     }
 
     pub fn ping(&mut self) {
         if !std::mem::replace(&mut self.is_pinged, true) {
             self.since_pong = Duration::ZERO;
-            self.outbox.signal(Kind::Ping, 0u64);
+            self.send_quietly(|out| link::write_bare(out, Kind::Ping, 0, b""));
         }
     }
 
@@ -546,9 +576,12 @@ impl Generations {
     }
 
     /// Names each generation whose outbox has got news, with the build to launch if that wakes it.
-    pub fn announce_messages(&mut self, mut announce: impl FnMut(GenerationId, Option<Build>)) {
+    pub fn announce_messages(&mut self, now: Time, mut announce: impl FnMut(GenerationId, Option<Build>)) {
         let mut look = |id, generation: &mut Generation| {
             if generation.outbox().needs_announcing() {
+                if std::mem::take(&mut generation.is_start_deferred) {
+                    generation.launched = now;
+                }
                 announce(id, generation.sleep.as_mut().and_then(Sleep::rouse));
             }
         };
@@ -587,6 +620,7 @@ mod tests {
             refusal_prefix: String::new(),
             is_on_trial: true,
             displaces: None,
+            settings: Arc::default(),
             recipe: Arc::new(()),
         };
         Generation::new(serde_json::from_str(info).unwrap(), handshake, &build, Time::default(), 0)

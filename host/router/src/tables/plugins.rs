@@ -18,6 +18,8 @@ pub struct Plugin {
     current: Option<GenerationId>,
     /// The generation that takes over if its `on_start` succeeds. Until then new calls, events and jobs wait.
     starting: Option<GenerationId>,
+    /// That generation has started, and waits for other plugins' builds.
+    is_exchanging: bool,
     /// Calls that wait for a generation or for credit. The first is the oldest.
     queue: BTreeSet<CallId>,
     queued: Budget,
@@ -63,12 +65,22 @@ impl Plugin {
         }
     }
 
+    /// As `taker`, except that calls do not wait for other plugins' builds, whose `on_start` may be making them.
+    pub fn taker_of_calls(&self) -> Result<Option<GenerationId>, Error> {
+        Ok(self.taker()?.or(self.current.filter(|_| self.is_exchanging)))
+    }
+
     pub fn set_pid(&mut self, pid: Option<u32>) {
         self.info.pid = pid;
     }
 
     pub fn set_starting(&mut self, generation: Option<GenerationId>) {
-        self.starting = generation;
+        (self.starting, self.is_exchanging) = (generation, false);
+    }
+
+    /// Returns whether that is news.
+    pub fn mark_exchanging(&mut self) -> bool {
+        !std::mem::replace(&mut self.is_exchanging, true)
     }
 
     /// Takes away the current generation. Also returns whether it has events that it may not have handled.
@@ -82,7 +94,8 @@ impl Plugin {
         let filter = Filter::new(Some(&manifest.subscriptions), None, None).ok();
         self.feed =
             filter.filter(|_| !manifest.subscriptions.is_empty()).map(|filter| Feed::new(filter, cursor));
-        (self.info, self.manifest, self.current, self.starting) = (info, Some(manifest), Some(id), None);
+        (self.info, self.manifest, self.current) = (info, Some(manifest), Some(id));
+        self.set_starting(None);
         self.schemas = Schemas::Present;
     }
 
@@ -241,6 +254,7 @@ impl Plugins {
             manifest: None,
             current: None,
             starting: None,
+            is_exchanging: false,
             queue: BTreeSet::new(),
             queued: Budget::default(),
             feed: None,

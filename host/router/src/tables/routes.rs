@@ -7,6 +7,8 @@ use hotplate_protocol::host::CommandInfo;
 use hotplate_protocol::link::{Manifest, hook_command, locator_command};
 use rustc_hash::FxHashMap;
 
+use crate::base::Time;
+
 /// A name is echoed in errors and logs, and no real one is near this long.
 const LONGEST_NAME: usize = 200;
 
@@ -17,6 +19,21 @@ pub struct Route {
     pub grant: Option<String>,
     pub is_internal: bool,
     pub is_ordered: bool,
+    /// Its plugin has dropped it, and another may be about to take it.
+    vacancy: Option<Vacancy>,
+}
+
+impl Route {
+    pub fn is_vacant(&self) -> bool {
+        self.vacancy.is_some()
+    }
+}
+
+/// How long the route of a dropped command is kept.
+#[derive(Clone, Copy)]
+pub struct Vacancy {
+    pub earliest_end: Time,
+    pub latest_end: Time,
 }
 
 /// What a call keeps of a name that may have no route.
@@ -39,20 +56,42 @@ impl Routes {
         self.0.values()
     }
 
-    /// A command of `manifest` that another plugin has, unless that is `displaced`.
-    pub fn conflict(&self, manifest: &Manifest, displaced: Option<&str>) -> Option<&Route> {
-        let mut routes = manifest.commands.iter().filter_map(|command| self.get(&command.name));
-        routes.find(|route| *route.plugin != manifest.name && Some(&*route.plugin) != displaced)
+    /// The commands of `manifest` that another plugin has, unless that is `displaced`.
+    pub fn conflicts(&self, manifest: &Manifest, displaced: Option<&str>) -> Vec<&Route> {
+        let routes = manifest.commands.iter().filter_map(|command| self.get(&command.name));
+        let is_others = |plugin: &str| plugin != manifest.name && Some(plugin) != displaced;
+        routes.filter(|route| !route.is_vacant() && is_others(&route.plugin)).collect()
+    }
+
+    /// Frees a plugin's commands for others to take.
+    pub fn vacate(&mut self, plugin: &str, vacancy: Vacancy) {
+        let hook = hook_command(plugin);
+        let own = self.0.values().filter(|route| *route.plugin == *plugin);
+        let locators: Vec<_> = own.map(|route| locator_command(&route.command)).collect();
+        // Without these the host has an answer of its own, and need not wait.
+        let is_asked_by_host = |command: &str| command == hook || locators.iter().any(|name| name == command);
+        self.0.retain(|command, route| *route.plugin != *plugin || !is_asked_by_host(command));
+        for route in self.0.values_mut().filter(|route| *route.plugin == *plugin) {
+            route.vacancy.get_or_insert(vacancy);
+        }
+    }
+
+    pub fn has_vacancies(&self) -> bool {
+        self.iter().any(Route::is_vacant)
+    }
+
+    pub fn end_vacancies(&mut self, is_over: impl Fn(Vacancy) -> bool) {
+        self.0.retain(|_, route| !route.vacancy.is_some_and(&is_over));
     }
 
     pub fn remove(&mut self, plugin: &str) {
         self.0.retain(|_, route| *route.plugin != *plugin);
     }
 
-    /// Gives a plugin exactly the commands, the hook and the locators of `manifest`.
-    pub fn replace(&mut self, manifest: &Manifest, default_timeout: Duration) {
+    /// Gives a plugin exactly the commands, the hook and the locators of `manifest`. Its others become vacant.
+    pub fn replace(&mut self, manifest: &Manifest, default_timeout: Duration, vacancy: Vacancy) {
         let plugin: Arc<str> = manifest.name.as_str().into();
-        self.remove(&plugin);
+        self.vacate(&plugin, vacancy);
         let hook = manifest.hook.then(|| hook_command(&plugin));
         let asked_by_host = manifest.locators.iter().map(|command| locator_command(command)).chain(hook);
         let asked_by_host: Vec<_> = asked_by_host
@@ -67,6 +106,7 @@ impl Routes {
                 grant: command.grant.clone(),
                 is_internal: command.internal,
                 is_ordered: command.ordered,
+                vacancy: None,
             };
             self.0.insert(route.command.clone(), route);
         }
@@ -81,13 +121,18 @@ fn a_plugins_routes_are_replaced_whole_and_conflict_only_with_anothers() {
         Manifest { name: plugin.into(), commands, hook, ..Manifest::default() }
     };
     let mut routes = Routes::default();
-    routes.replace(&manifest("a", "Old", true), Duration::from_secs(1));
+    let vacancy = Vacancy { earliest_end: Time::default(), latest_end: Time::default() };
+    routes.replace(&manifest("a", "Old", true), Duration::from_secs(1), vacancy);
     assert!(routes.get("hook/a").is_some_and(|hook| hook.is_internal && hook.timeout.is_some()));
-    routes.replace(&manifest("a", "New", false), Duration::from_secs(1));
+    routes.replace(&manifest("a", "New", false), Duration::from_secs(1), vacancy);
+    assert!(routes.get("Old").is_some_and(Route::is_vacant) && routes.get("hook/a").is_none());
+    assert!(routes.conflicts(&manifest("b", "Old", false), None).is_empty());
+    routes.end_vacancies(|_| true);
     assert_eq!(
         routes.iter().map(|route| (&*route.command, route.timeout)).collect::<Vec<_>>(),
         [("New", None)]
     );
-    let conflicts = |plugin, displaced| routes.conflict(&manifest(plugin, "New", false), displaced).is_some();
+    let conflicts =
+        |plugin, displaced| !routes.conflicts(&manifest(plugin, "New", false), displaced).is_empty();
     assert_eq!([conflicts("a", None), conflicts("b", None), conflicts("b", Some("a"))], [false, true, false]);
 }

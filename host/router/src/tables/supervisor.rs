@@ -1,7 +1,9 @@
 //! Choosing which of a plugin's builds should run, and when to try again.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use hotplate_protocol::link::Manifest;
 use hotplate_protocol::{Error, ErrorCode};
 
 use crate::base::{GenerationId, OfferId, Time};
@@ -41,6 +43,8 @@ struct RefusedBuild {
     source: String,
     error: Error,
     may_have_passed: bool,
+    /// What it would be, if only a conflict has refused it.
+    manifest: Option<Arc<Manifest>>,
 }
 
 /// One pass down the builds, on behalf of these offers.
@@ -57,6 +61,8 @@ pub struct Attempt {
     pub build: Build,
     pub is_restart: bool,
     pub began: Time,
+    /// Once it has been launched.
+    manifest: Option<Arc<Manifest>>,
 }
 
 #[derive(Default)]
@@ -108,6 +114,33 @@ impl Supervisor {
 
     pub fn is_attempting(&self, generation: GenerationId) -> bool {
         self.attempt().is_some_and(|attempt| attempt.generation == generation)
+    }
+
+    /// Whether someone has asked for this load, and waits to hear how its `on_start` ends.
+    pub fn is_forced(&self) -> bool {
+        self.round.as_ref().is_some_and(|round| round.is_forced)
+    }
+
+    /// Whether it is trying other code than it has, or is about to.
+    pub fn is_changing(&self) -> bool {
+        self.round.is_some()
+            || self.next.is_some()
+            || self.refusals.iter().any(|refusal| refusal.may_have_passed)
+    }
+
+    pub fn attempt_launched(&mut self, manifest: Arc<Manifest>) {
+        if let Some(attempt) = &mut self.attempt {
+            attempt.manifest = Some(manifest);
+        }
+    }
+
+    /// The build that is starting, or that only a conflict keeps from it, with its manifest.
+    pub fn successor(&self) -> Option<(&Build, &Manifest)> {
+        if let Some(Attempt { build, manifest: Some(manifest), .. }) = &self.attempt {
+            return Some((build, manifest));
+        }
+        let best = self.best().filter(|best| !self.is_chosen(best))?;
+        Some((best, self.refusal_of(best)?.manifest.as_deref()?))
     }
 
     /// When a restart is due, unless something else is being tried.
@@ -175,7 +208,8 @@ impl Supervisor {
             }
         };
         let generation = new_id();
-        self.attempt = Some(Attempt { generation, build: build.clone(), is_restart, began: now });
+        self.attempt =
+            Some(Attempt { generation, build: build.clone(), is_restart, began: now, manifest: None });
         Some(Step::Launch(generation, build))
     }
 
@@ -234,17 +268,19 @@ impl Supervisor {
     }
 
     /// Returns whether that is news.
-    fn refuse(&mut self, Build { fingerprint: build, source, .. }: Build, error: Error) -> bool {
+    fn refuse(&mut self, build: Build, manifest: Option<Arc<Manifest>>, error: Error) -> bool {
+        let Build { fingerprint: build, source, .. } = build;
+        let manifest = manifest.filter(|_| error.code == ErrorCode::Conflict);
         let earlier = self.refusals.extract_if(.., |refusal| refusal.build == build).next();
         let is_news = earlier.is_none_or(|earlier| earlier.error != error);
-        self.refusals.push(RefusedBuild { build, source, error, may_have_passed: false });
+        self.refusals.push(RefusedBuild { build, source, error, may_have_passed: false, manifest });
         is_news
     }
 
     /// The attempt is over, and its build does not serve. Returns whether that is news.
     pub fn attempt_failed(&mut self, now: Time, error: Error) -> bool {
         match self.attempt.take() {
-            Some(Attempt { is_restart: false, build, .. }) => self.refuse(build, error),
+            Some(Attempt { is_restart: false, build, manifest, .. }) => self.refuse(build, manifest, error),
             _ => {
                 self.schedule_restart(now, false);
                 true
@@ -268,7 +304,7 @@ impl Supervisor {
             (self.fallback, self.early_crashes) = (fallback.filter(is_other), 0);
         }
         // Only a forced round waits for the start.
-        if has_started || !self.round.as_ref().is_some_and(|round| round.is_forced) {
+        if has_started || !self.is_forced() {
             self.attempt = None;
         }
         if has_started {
@@ -295,7 +331,7 @@ impl Supervisor {
         self.stop_waiting_for(generation);
         if let Some(chosen) = self.chosen.clone() {
             let error = chosen.refusal(cause);
-            self.refuse(chosen, error);
+            self.refuse(chosen, None, error);
         }
         let fallback = self.fallback.take_if(|_| has_said_so || self.early_crashes > 0);
         self.schedule_restart(now, fallback.is_some());
@@ -338,7 +374,8 @@ mod tests {
             refusal_prefix: name.to_string(),
             is_on_trial: false,
             displaces: None,
-            recipe: std::sync::Arc::new(()),
+            settings: Arc::default(),
+            recipe: Arc::new(()),
         };
         let builds = names.iter().map(build).collect();
         supervisor.offer(Offer { id: 0.into(), plugin: String::new(), builds, is_forced });
@@ -410,7 +447,7 @@ mod tests {
         assert_eq!(step(&mut supervisor), "launch lib2");
         let libraries = ["lib3", "lib4", "lib5"].map(|name| {
             offer(&mut supervisor, &[name], false);
-            std::sync::Arc::downgrade(&supervisor.next.as_ref().unwrap().1.last().unwrap().recipe)
+            Arc::downgrade(&supervisor.next.as_ref().unwrap().1.last().unwrap().recipe)
         });
         assert_eq!(libraries.map(|library| library.strong_count()), [0, 0, 1]);
     }

@@ -10,7 +10,7 @@ use hotplate_protocol::server::EventHead;
 use hotplate_router::{ClientId, Event, GenerationId, JobName, Permit, PluginRequest};
 use serde_json::Value;
 
-use crate::plugins::{GRANT, GUARD, PERIOD_MS, PLUGINS, Sent, Worker};
+use crate::plugins::{CONTESTED, GRANT, GUARD, PERIOD_MS, PLUGINS, Sent, Worker};
 use crate::world::{LARGEST_MESSAGE, World};
 
 pub enum Maker {
@@ -63,6 +63,9 @@ struct Run {
 pub struct Owed {
     /// It may be given work: it has reported its start, is not expected to, or is its plugin's first.
     is_ready: bool,
+    /// It may be told to start before there is work for it.
+    may_start_idle: bool,
+    pub is_activated: bool,
     has_reported_start: bool,
     has_been_current: bool,
     is_retired: bool,
@@ -77,8 +80,8 @@ pub struct Owed {
 }
 
 impl Owed {
-    pub fn new(is_ready: bool) -> Self {
-        Self { is_ready, ..Self::default() }
+    pub fn new(is_ready: bool, may_start_idle: bool) -> Self {
+        Self { is_ready, may_start_idle, ..Self::default() }
     }
 }
 
@@ -104,10 +107,14 @@ pub struct Ledger {
     pub committed: BTreeSet<u64>,
     pub announced: BTreeSet<u64>,
     pub plugins: BTreeMap<&'static str, PluginRecord>,
+    /// The plugin that serves each contested command.
+    owners: BTreeMap<&'static str, &'static str>,
     /// Letters whose senders have been told that they are queued.
     pub unread: BTreeMap<u64, (JobName, GenerationId)>,
     read: BTreeSet<u64>,
     pub scheduled_runs: u64,
+    /// Every contested command has an owner, and will have one after the checkout that is under way.
+    pub is_in_sound_checkout: bool,
     pub running_children: BTreeMap<&'static str, PluginRequest>,
     /// The ids of the tokens that have a list of commands.
     pub may_only_call_some: BTreeSet<String>,
@@ -164,6 +171,7 @@ impl World {
             longest <= limits.plugin_queue + self.largest_entry(),
             "invariant 6: a queue holds {longest} bytes"
         );
+        self.check_owners();
         for plugin in PLUGINS {
             let (current, is_loaded) =
                 (self.router.current_generation(plugin), self.router.is_loaded(plugin));
@@ -180,7 +188,7 @@ impl World {
                 worker.owed.has_been_current = true;
                 // Code from elsewhere may be withdrawn, and a contested command may be taken meanwhile.
                 record.has_sound_build = worker.source == "library"
-                    && !worker.code.is_contested
+                    && worker.code.contested_commands().next().is_none()
                     && (record.has_sound_build || worker.owed.has_reported_start);
             }
             match (earlier, current) {
@@ -189,6 +197,22 @@ impl World {
                 _ if was_loaded && !is_loaded => self.count("unload"),
                 _ => {}
             }
+        }
+    }
+
+    /// No command has two owners, even in the middle of an exchange.
+    fn check_owners(&mut self) {
+        let serving = PLUGINS.into_iter().filter_map(|plugin| self.router.current_generation(plugin));
+        let mut owners = BTreeMap::new();
+        for id in serving {
+            for command in self.workers[&id].code.contested_commands() {
+                let other = owners.insert(command, self.workers[&id].code.plugin);
+                assert_eq!(other, None, "invariant 5: {id:?} has `{command}` too");
+            }
+        }
+        let before = std::mem::replace(&mut self.ledger.owners, owners.clone());
+        if owners.iter().any(|(command, owner)| before.get(command).is_some_and(|earlier| earlier != owner)) {
+            self.count("exchange");
         }
     }
 
@@ -386,6 +410,7 @@ impl World {
                         self.workers.get_mut(to).unwrap().owed.serving.remove(&message.id);
                     }
                 }
+                Kind::Activate => self.check_activation(*to, sent),
                 Kind::JobDrop => self.count("job dropped"),
                 Kind::Retire => self.check_retirement(*to),
                 Kind::Reply | Kind::Failure => self.check_answer(*to, message),
@@ -394,6 +419,20 @@ impl World {
                 _ => {}
             }
         }
+    }
+
+    fn check_activation(&mut self, id: GenerationId, sent: &[(GenerationId, Sent)]) {
+        let owed = &mut self.workers.get_mut(&id).unwrap().owed;
+        if std::mem::replace(&mut owed.is_activated, true) || owed.may_start_idle {
+            return;
+        }
+        let is_work = |message: &Sent| match message.kind {
+            Kind::Event => message.head["name"] == "noted",
+            kind => matches!(kind, Kind::Call | Kind::JobStart | Kind::JobLost | Kind::Gap),
+        };
+        let is_needed = sent.iter().any(|(to, message)| *to == id && is_work(message));
+        assert!(is_needed, "a private host has started {id:?}, which nothing needs");
+        self.count("started on demand");
     }
 
     fn check_retirement(&mut self, id: GenerationId) {
@@ -421,6 +460,8 @@ impl World {
             !self.workers[&to].owed.is_retired,
             "invariant 5: {serial} went to {to:?}, which has retired"
         );
+        let has_it = self.workers[&to].code.contested_commands().any(|own| own == command);
+        assert!(has_it || !CONTESTED.contains(&command), "{serial} went to {to:?}, which lacks `{command}`");
         if !is_question {
             self.check_authority(serial, command, &message.head["caller"]);
             self.check_order(serial);
@@ -525,7 +566,7 @@ impl World {
             (record.cursor, record.is_owed_a_gap) = (None, false);
             return self.count("gap");
         };
-        worker.owed.unhandled_events += 1;
+        worker.owed.unhandled_events += usize::from(message.head["name"] == "noted");
         let Some(cursor) = record.cursor.replace(seq) else { return };
         assert!(seq > cursor, "invariant 6: the event {seq} reached two generations, or came out of order");
         let skipped = self.ledger.skipped(cursor, seq, |event| event.name == "noted");

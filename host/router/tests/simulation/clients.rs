@@ -40,7 +40,11 @@ impl World {
         if self.clients.len() < MOST_CLIENTS
             && self.sometimes(if self.clients.is_empty() { 1000 } else { 60 })
         {
-            return self.connect();
+            let manner =
+                self.pick([Manner::Frames, Manner::Frames, Manner::Frames, Manner::Request, Manner::Stream]);
+            let permit = self.pick(self.shell.tokens.clone()).filter(|_| self.rng.bool());
+            self.connect(manner.unwrap(), permit);
+            return;
         }
         let Some(id) = self.pick(self.clients.keys().copied().collect::<Vec<_>>()) else { return };
         let Client { is_cut, is_sending, sloth, .. } = self.clients[&id];
@@ -53,14 +57,11 @@ impl World {
         }
     }
 
-    fn connect(&mut self) {
-        let manner = self
-            .pick([Manner::Frames, Manner::Frames, Manner::Frames, Manner::Request, Manner::Stream])
-            .unwrap();
-        let permit = self.pick(self.shell.tokens.clone()).filter(|_| self.rng.bool());
+    fn connect(&mut self, manner: Manner, permit: Option<Arc<Permit>>) -> Option<ClientId> {
         let cursor = self.ledger.latest_seq.filter(|_| manner == Manner::Frames);
         let arrival = Arrival { manner, permit: permit.clone(), ..Arrival::of_owner(None) };
-        if let Ok(id) = self.router.connect(self.now, arrival) {
+        let connected = self.router.connect(self.now, arrival).ok();
+        if let Some(id) = connected {
             let (unanswered, sloth) = (BTreeMap::new(), self.pick([1, 1, 1, 4, 1000]).unwrap());
             let client = Client {
                 manner,
@@ -78,6 +79,15 @@ impl World {
             self.clients.insert(id, client);
         }
         self.take_effects();
+        connected
+    }
+
+    /// Makes one call as the owner, as an HTTP request.
+    pub fn request(&mut self, command: &str) {
+        let Some(id) = self.connect(Manner::Request, None) else { return };
+        self.clients.get_mut(&id).unwrap().is_sending = false;
+        let call = self.new_data();
+        self.send_call(id, command.to_owned(), call);
     }
 
     fn send(&mut self, id: ClientId) {
@@ -119,6 +129,11 @@ impl World {
             }
             _ => (self.pick_command(plugin), data),
         };
+        self.send_call(id, command, (serial, data));
+    }
+
+    fn send_call(&mut self, id: ClientId, command: String, (serial, data): (u64, Value)) {
+        let manner = self.clients[&id].manner;
         let is_plugins = command.contains('.');
         let request_id =
             Some(serial).filter(|_| !(is_plugins && manner == Manner::Frames && self.sometimes(100)));
@@ -238,6 +253,9 @@ impl World {
         match outcome {
             Ok(result) if command == "Subscribe" => {
                 (client.is_subscribed, client.cursor) = (true, result["seq"].as_u64())
+            }
+            Err(error) if error.code == ErrorCode::UnknownCommand && self.ledger.is_in_sound_checkout => {
+                panic!("a checkout has failed a call of `{command}`")
             }
             Ok(result) if result["n"].is_u64() => {
                 assert_eq!(result["n"], request, "invariant 4: another call's result")

@@ -2,7 +2,7 @@
 
 use hotplate_router::{Input, Manner, Occupancy};
 
-use crate::plugins::{PLUGINS, Start};
+use crate::plugins::{CONTESTED, Code, PLUGINS, Start};
 use crate::world::World;
 
 /// Minutes of simulated time, which is longer than any back-off.
@@ -79,8 +79,41 @@ impl World {
         self.until_no(|world| world.unanswered_call().or_else(|| world.silent_loss()));
         let runs = self.ledger.scheduled_runs;
         self.until_no(|world| {
-            (world.ledger.scheduled_runs == runs).then(|| "the schedule has stopped".to_owned())
+            (world.ledger.scheduled_runs == runs && !world.identity.private)
+                .then(|| "the schedule has stopped".to_owned())
         });
+        self.move_commands_about();
+    }
+
+    /// However sound builds deal out the commands, all of them load, and no call meanwhile misses its command.
+    fn move_commands_about(&mut self) {
+        for _ in 0..4 {
+            let earlier = PLUGINS.map(|plugin| self.router.current_generation(plugin));
+            let has_all = |world: &Self, codes: &[Code]| {
+                codes.iter().all(|code| {
+                    let current = world.router.current_generation(code.plugin);
+                    !earlier.contains(&current) && current.is_some()
+                })
+            };
+            let codes = self.check_out();
+            for step in 0.. {
+                assert!(step < MOST_STEPS, "invariant 5: sound builds refuse each other for ever");
+                if has_all(self, &codes) {
+                    break;
+                }
+                if self.ledger.is_in_sound_checkout && self.rng.u32(0..20) == 0 {
+                    let command = self.pick(CONTESTED).unwrap();
+                    self.request(command);
+                }
+                self.step();
+            }
+            self.until_no(|world| {
+                world.unanswered_call().or_else(|| world.generation_that_should_have_gone())
+            });
+            // The first checkout gives each command an owner.
+            self.ledger.is_in_sound_checkout = true;
+        }
+        self.ledger.is_in_sound_checkout = false;
     }
 
     fn is_sound(&self, plugin: &str) -> bool {
@@ -106,7 +139,8 @@ impl World {
     fn plugin_that_should_serve(&self) -> Option<String> {
         let serves = |plugin| {
             self.router.current_generation(plugin).is_some_and(|id| {
-                self.workers[&id].code.start == Start::Succeeds || self.workers[&id].is_hung
+                let worker = &self.workers[&id];
+                worker.code.start == Start::Succeeds || worker.is_hung || !worker.owed.is_activated
             })
         };
         let (plugin, _) =

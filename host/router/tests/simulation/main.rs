@@ -25,7 +25,7 @@ const STEPS_PER_SEED: usize = 2500;
 const EXPECTED: &str = "reload, restart, unload, fault: crash, fault: hang, fault: stuck handler, fault: corrupt message, \
     fault: failed launch, fault: failed start, fault: failed write, fault: failed release, fault: hung directory, \
     fault: lost connection, fault: revoked token, hook allowed, hook rewrote, job started, job lost, job followed, job dropped, \
-    scheduled run, put to sleep, woken, fault: failed waking, gap, child started, client cut, \
+    scheduled run, put to sleep, woken, started on demand, exchange, fault: failed waking, gap, child started, client cut, \
     error: cancelled, error: timeout, error: overloaded, error: plugin_crashed, error: forbidden, \
     error: unavailable, error: conflict, result";
 

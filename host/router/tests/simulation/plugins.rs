@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use hotplate_protocol::host::{CommandInfo, EventInfo};
+use hotplate_protocol::host::{CommandInfo, EventInfo, PLUGIN_LOADED};
 use hotplate_protocol::link::{
     self, Consumed, JobKind, Kind, Lane, Manifest, Message, SCHEDULED, Schedule, When,
 };
@@ -18,6 +18,8 @@ use crate::world::World;
 pub const GUARD: &str = "guard";
 pub const PLUGINS: [&str; 3] = ["a", "b", GUARD];
 const COMMANDS: [&str; 6] = ["Plain", "Ordered", "Endless", "Checked", "Granted", "Inner"];
+/// Any plugin's build may have these.
+pub const CONTESTED: [&str; 3] = ["contested.One", "contested.Two", "contested.Three"];
 pub const GRANT: &str = "deploy";
 pub const PERIOD_MS: u64 = 300;
 
@@ -36,14 +38,18 @@ pub struct Code {
     pub plugin: &'static str,
     pub start: Start,
     pub reports_start: bool,
-    /// It has a command that other plugins' builds may have too.
-    pub is_contested: bool,
+    /// Which of `CONTESTED` it has.
+    pub contested: [bool; 3],
     pub may_sleep: bool,
 }
 
 impl Code {
     pub fn sound(plugin: &'static str, may_sleep: bool) -> Self {
-        Self { plugin, start: Start::Succeeds, reports_start: true, is_contested: false, may_sleep }
+        Self { plugin, start: Start::Succeeds, reports_start: true, contested: [false; 3], may_sleep }
+    }
+
+    pub fn contested_commands(&self) -> impl Iterator<Item = &'static str> + use<> {
+        CONTESTED.into_iter().zip(self.contested).filter_map(|(name, has_it)| has_it.then_some(name))
     }
 
     pub fn manifest(&self) -> Manifest {
@@ -56,7 +62,7 @@ impl Code {
             ..CommandInfo::default()
         };
         let contested =
-            self.is_contested.then(|| CommandInfo { name: "Contested".into(), ..CommandInfo::default() });
+            self.contested_commands().map(|name| CommandInfo { name: name.into(), ..CommandInfo::default() });
         let job = |name: &str| JobKind {
             name: name.into(),
             shared: name == "shared",
@@ -69,7 +75,7 @@ impl Code {
             events: ["noted", "stored"]
                 .map(|name| EventInfo { name: name.into(), default: name == "noted", ..EventInfo::default() })
                 .into(),
-            subscriptions: vec!["noted".into()],
+            subscriptions: vec!["noted".into(), PLUGIN_LOADED.into()],
             jobs: ["local", "shared", SCHEDULED].map(job).into(),
             schedules: Vec::from_iter((self.plugin == "a").then_some(schedule)),
             hook: self.plugin == GUARD,
@@ -226,10 +232,10 @@ impl Worker {
     }
 
     fn handle_notices(&mut self) {
-        while let Some(Sent { kind, id, size, .. }) = self.notices.pop_front_if(|_| !self.is_stuck) {
+        while let Some(Sent { kind, id, size, head, .. }) = self.notices.pop_front_if(|_| !self.is_stuck) {
             match kind {
                 Kind::Event => {
-                    self.owed.unhandled_events -= 1;
+                    self.owed.unhandled_events -= usize::from(head["name"] == "noted");
                     self.consume(Lane::Events, 0, size);
                 }
                 Kind::JobLost => self.signal(Kind::JobLost, 0),
@@ -241,6 +247,9 @@ impl Worker {
 
 impl World {
     pub fn pick_command(&mut self, plugin: &str) -> String {
+        if self.sometimes(50) {
+            return self.pick(CONTESTED).unwrap().to_owned();
+        }
         format!("{plugin}.{}", self.pick(COMMANDS).unwrap())
     }
 

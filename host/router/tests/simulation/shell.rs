@@ -13,7 +13,7 @@ use hotplate_router::*;
 use serde_json::Value;
 
 use crate::checks::Owed;
-use crate::plugins::{Code, GRANT, PLUGINS, Start, Worker};
+use crate::plugins::{CONTESTED, Code, GRANT, PLUGINS, Start, Worker};
 use crate::world::World;
 
 /// The key of the shared jobs that another host runs.
@@ -48,6 +48,8 @@ pub struct Shell {
     offers: BTreeMap<OfferId, Option<(CallId, Charge)>>,
     /// The plugin and the sources of each of those.
     pub offered: BTreeMap<OfferId, (&'static str, Vec<String>)>,
+    /// Those of them that were forced.
+    forced: BTreeMap<OfferId, &'static str>,
     reports: Vec<(CallId, Charge, Report)>,
     launched: BTreeSet<GenerationId>,
     last_number: u64,
@@ -93,6 +95,7 @@ impl World {
             }
             Effect::Reported(id, report) => {
                 self.shell.offered.remove(&id);
+                self.shell.forced.remove(&id);
                 let waiter = self.shell.offers.remove(&id).expect("an offer has a second report");
                 self.shell.reports.extend(waiter.map(|(call, charge)| (call, charge, *report)));
             }
@@ -164,7 +167,7 @@ impl World {
         ];
         let start = self.pick(starts).filter(|_| self.sometimes(150)).unwrap_or(Start::Succeeds);
         let may_sleep = reports_start && start == Start::Succeeds && self.rng.bool();
-        Code { plugin, start, reports_start, is_contested: self.sometimes(60), may_sleep }
+        Code { plugin, start, reports_start, contested: CONTESTED.map(|_| self.sometimes(30)), may_sleep }
     }
 
     fn build(&mut self, code: Code, source: &str) -> Build {
@@ -175,6 +178,7 @@ impl World {
             refusal_prefix: String::new(),
             is_on_trial: false,
             displaces: None,
+            settings: Arc::default(),
             recipe: Arc::new(code),
         }
     }
@@ -191,7 +195,25 @@ impl World {
         self.offer(plugin, false, None);
     }
 
+    /// Gives every plugin a new build, with the contested commands dealt out afresh. Returns those builds.
+    pub fn check_out(&mut self) -> [Code; 3] {
+        let owners = CONTESTED.map(|_| self.pick(PLUGINS).unwrap());
+        let mut codes = PLUGINS
+            .map(|plugin| Code { contested: owners.map(|owner| owner == plugin), ..self.any_code(plugin) });
+        self.rng.shuffle(&mut codes);
+        for code in codes {
+            let build = self.build(code, "library");
+            self.shell.builds.insert(code.plugin, vec![build]);
+            self.offer(code.plugin, false, None);
+        }
+        codes
+    }
+
     pub fn edit_a_plugin(&mut self) {
+        if self.sometimes(200) {
+            self.check_out();
+            return;
+        }
         let plugin = self.pick(PLUGINS).unwrap();
         if self.sometimes(30) {
             return self.remove_plugin(plugin);
@@ -214,6 +236,7 @@ impl World {
             .chain(self.shell.builds.get(plugin).into_iter().flatten());
         let (builds, id) = (builds.cloned().collect::<Vec<_>>(), self.shell.next_number().into());
         self.shell.offers.insert(id, waiter);
+        self.shell.forced.extend(is_forced.then_some((id, plugin)));
         self.shell.offered.insert(id, (plugin, builds.iter().map(|build| build.source.clone()).collect()));
         self.note(format_args!("{plugin} is offered {} builds, forced: {is_forced}", builds.len()), &[]);
         self.give(Input::Offer(Box::new(Offer { id, plugin: plugin.into(), builds, is_forced })));
@@ -225,7 +248,16 @@ impl World {
             return self.wake(id, code);
         }
         let is_asleep = code.may_sleep && self.sometimes(500);
-        let owed = Owed::new(is_asleep || !code.reports_start || !self.router.is_loaded(code.plugin));
+        let (is_loaded, current) =
+            (self.router.is_loaded(code.plugin), self.router.current_generation(code.plugin));
+        let is_in_use = current.is_some_and(|current| self.workers[&current].owed.is_activated);
+        // Calls may be waiting for one that has crashed.
+        let is_needed = is_in_use
+            || (is_loaded && current.is_none())
+            || self.shell.forced.values().any(|plugin| *plugin == code.plugin);
+        let may_be_dormant = self.identity.private && !is_in_use;
+        let is_ready = is_asleep || !code.reports_start || !is_loaded || may_be_dormant;
+        let owed = Owed::new(is_ready, !self.identity.private || is_needed);
         self.workers.entry(id).or_insert(Worker::new(code, build.source.clone(), owed)).is_asleep = is_asleep;
         let before = self.before_load(id);
         self.note(

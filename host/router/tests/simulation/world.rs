@@ -74,7 +74,7 @@ impl World {
             version: "1.0.0",
             pid: 2,
             parent_pid: 1,
-            private: false,
+            private: seed % 6 == 5,
             caller: Caller::new(None, "/work".into(), false),
             data_dir: String::new(),
             listeners: Vec::new(),

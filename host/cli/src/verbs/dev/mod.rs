@@ -3,7 +3,6 @@
 mod edits;
 mod trials;
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -11,7 +10,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use edits::Edits;
 use hotplate_client::Client;
-use hotplate_core::{Tree, Watcher};
+use hotplate_core::ScriptSaves;
 use tokio::process::Child;
 use tokio::sync::mpsc;
 use trials::Trials;
@@ -35,6 +34,7 @@ pub async fn dev(global: &Global, paths: &[PathBuf]) -> Result<ExitCode> {
     }
     let polling =
         crate::session::load_settings(global).ok().and_then(|settings| settings.config.poll_interval);
+    let polling = polling.or_else(|| paths.iter().find_map(|path| hotplate_core::poll_interval_for(path)));
     let (client, mut own_host) = serve::find_or_start_host(global).await?;
     // Waiting for a child would close its input, which is the host's signal to stop.
     let lifeline = own_host.as_mut().and_then(|host| host.stdin.take());
@@ -57,16 +57,11 @@ async fn offer_on_every_save(
     polling: Option<Duration>,
     saved: mpsc::UnboundedSender<Library>,
 ) -> Result<()> {
-    let (mut watcher, mut stamps) = (Watcher::new(polling), BTreeMap::new());
+    let mut saves = ScriptSaves::of(scripts, polling);
     loop {
-        watcher.aim(&[], scripts.iter().cloned());
-        for script in scripts {
-            let stamp = Tree::read(script).map(|tree| tree.stamp());
-            if stamps.insert(script, stamp.clone()) != Some(stamp) {
-                saved.send(Library { manifest: script.clone(), path: script.clone(), fresh: false })?;
-            }
+        for script in saves.next().await {
+            saved.send(Library { manifest: script.clone(), path: script, fresh: false })?;
         }
-        watcher.changed().await;
     }
 }
 

@@ -1,0 +1,36 @@
+//! Telling a client whether the host works with the settings that it expects.
+
+use hotplate_protocol::access::grant;
+use hotplate_protocol::host::{SettingDigests, SettingsComparison};
+use hotplate_protocol::{Caller, Error};
+
+use super::router::Router;
+
+impl Router {
+    pub(super) fn compare_settings(
+        &self,
+        expected: &SettingDigests,
+        caller: &Caller,
+    ) -> Result<SettingsComparison, Error> {
+        let differing = expected.iter().filter(|(key, digest)| self.digest_in_use(key) != Some(digest));
+        let differing: Vec<_> = differing.map(|(key, _)| key.clone()).collect();
+        let files = &self.settings.files;
+        // Asking about one setting at a time would let anyone test guesses at a secret.
+        let knows_a_whole_file =
+            differing.is_empty() && files.values().any(|keys| keys.iter().eq(expected.keys()));
+        match caller.require(grant::ADMIN, "comparing anything but a whole file that the host has") {
+            Ok(()) => Ok(SettingsComparison { differing, files: files.keys().cloned().collect() }),
+            Err(_) if knows_a_whole_file => Ok(SettingsComparison::default()),
+            Err(refusal) => Err(refusal),
+        }
+    }
+
+    /// A plugin that has refused an edit of its table goes on with the table before.
+    fn digest_in_use(&self, key: &str) -> Option<&String> {
+        let plugin = key.strip_prefix("plugins.").and_then(|rest| rest.split_once('.'));
+        match plugin.and_then(|(name, _)| self.supervisors.get(name)?.chosen()) {
+            Some(serving) => serving.settings.get(key),
+            None => self.settings.digests.get(key),
+        }
+    }
+}
