@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::os::fd::AsFd;
+use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use hotplate_core::config::{Level, Log, LogFormat};
@@ -10,6 +11,8 @@ use hotplate_core::{IPC_TARGET, PLUGIN_TARGET};
 use tracing_appender::non_blocking::{ErrorCounter, NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
+
+use crate::log_file;
 
 /// Past this, lines are dropped and counted.
 const MOST_WAITING_LINES: usize = 2048;
@@ -23,11 +26,18 @@ pub fn lines_dropped() -> u64 {
 /// Not `io::Stderr`, whose lock a blocked write would keep from the rest of the program.
 struct Destination {
     file: File,
+    /// Where that file is, if it is the host's own to rotate.
+    path: Option<PathBuf>,
     drops_reported: u64,
 }
 
 impl Write for Destination {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        if let Some(Ok(Some(next))) = self.path.as_ref().map(|path| log_file::successor(&self.file, path)) {
+            // A panic's message goes to standard error directly.
+            let _ = rustix::stdio::dup2_stderr(&next);
+            self.file = next;
+        }
         self.file.write(line)
     }
 
@@ -61,13 +71,14 @@ fn filter_of(level: Level) -> LevelFilter {
     }
 }
 
-pub fn init(log: &Log, default: Level) -> io::Result<Logging> {
+/// `path` is that of standard error, if the host is to rotate it.
+pub fn init(log: &Log, default: Level, path: Option<PathBuf>) -> io::Result<Logging> {
     let level = log.level.unwrap_or(default);
     let targets = Targets::new()
         .with_default(filter_of(level))
         .with_target(IPC_TARGET, filter_of(log.ipc.unwrap_or(level)));
     let destination =
-        Destination { file: io::stderr().as_fd().try_clone_to_owned()?.into(), drops_reported: 0 };
+        Destination { file: io::stderr().as_fd().try_clone_to_owned()?.into(), path, drops_reported: 0 };
     let (writer, guard) = NonBlockingBuilder::default()
         .buffered_lines_limit(MOST_WAITING_LINES)
         .thread_name("log")

@@ -5,7 +5,10 @@
 mod args;
 mod building;
 mod builtins;
+mod discovery;
 mod follow;
+mod given_settings;
+mod log_file;
 mod logging;
 mod output;
 mod session;

@@ -14,13 +14,18 @@ use tokio::io::AsyncReadExt;
 use tokio::process::{Child, Command};
 
 use crate::args::Global;
-use crate::output;
+use crate::{discovery, given_settings, output};
 
 /// A host looks at its socket four times a second.
 const RETURN_PATIENCE: Duration = Duration::from_secs(2);
 
+/// Their socket is the one at which the host is found.
 pub fn load_settings(global: &Global) -> Result<Settings> {
-    Ok(Settings::load(&global.flags())?)
+    let mut settings = Settings::load(&global.flags())?;
+    if let Some(socket) = discovery::usual_socket_elsewhere(&settings) {
+        settings.config.socket = socket;
+    }
+    Ok(settings)
 }
 
 /// Where `--connect`, or else the configuration, says that the host is.
@@ -72,8 +77,27 @@ pub async fn connect(endpoint: Endpoint) -> Result<Client, Error> {
     })
 }
 
-/// The running host, for a verb that makes no sense without one.
+/// The running host, for a verb that makes no sense without one. Fails if that lacks a setting that was given.
 pub async fn running_host(global: &Global) -> Result<Client> {
+    match load_settings(global) {
+        Ok(settings) => {
+            let client = connect_to_running(global, &settings).await?;
+            given_settings::require(&client, &settings).await.map(|()| client)
+        }
+        // What they ask for cannot be known, so neither can whether the host has it.
+        Err(problem)
+            if global.config.is_some()
+                || global.data_dir.is_some()
+                || Settings::are_given_by_variables()? =>
+        {
+            Err(problem)
+        }
+        Err(_) => any_running_host(global).await,
+    }
+}
+
+/// The running host whatever its settings, and even if a file is broken, for a verb that looks at it or repairs it.
+pub async fn any_running_host(global: &Global) -> Result<Client> {
     let settings = match load_settings(global) {
         Ok(settings) => settings,
         Err(problem) => {
@@ -85,7 +109,11 @@ pub async fn running_host(global: &Global) -> Result<Client> {
             settings
         }
     };
-    connect(endpoint(global, &settings)?).await.map_err(|error| match error {
+    connect_to_running(global, &settings).await
+}
+
+async fn connect_to_running(global: &Global, settings: &Settings) -> Result<Client> {
+    connect(endpoint(global, settings)?).await.map_err(|error| match error {
         Error::NoHost { .. } if global.connect.is_none() => {
             anyhow!("{error}; start one with `hotplate serve`")
         }
@@ -94,9 +122,10 @@ pub async fn running_host(global: &Global) -> Result<Client> {
 }
 
 /// Each of this user's hosts that answers, or why it does not.
-pub async fn all_hosts() -> Vec<Result<(Client, Status), Error>> {
+pub async fn all_hosts(global: &Global) -> Result<Vec<Result<(Client, Status), Error>>> {
+    let settings = Settings::load(&global.flags()).or_else(|_| Settings::without_files(&global.flags()))?;
     let mut hosts = Vec::new();
-    for url in hotplate_core::live_hosts(&runtime_dir()) {
+    for url in discovery::host_urls(&settings) {
         let asking = async {
             let client = Client::connect(Endpoint::parse(&url)?).await?;
             client.call(&GetStatus {}).await.map(|status| (client, status))
@@ -105,14 +134,14 @@ pub async fn all_hosts() -> Vec<Result<(Client, Status), Error>> {
         let answer = tokio::time::timeout(Duration::from_secs(5), asking).await.unwrap_or_else(|_| silent());
         hosts.push(answer);
     }
-    hosts
+    Ok(hosts)
 }
 
 /// A configuration that cannot be read does not say where its host is. That is the one which has noticed the same mistake, or
 /// else the only one that there is, unless a file was named.
 async fn host_despite(global: &Global, problem: &str) -> Result<Client> {
     let mut hosts: Vec<_> =
-        all_hosts().await.into_iter().flatten().filter(|(_, status)| !status.private).collect();
+        all_hosts(global).await?.into_iter().flatten().filter(|(_, status)| !status.private).collect();
     let sockets = Vec::from_iter(hosts.iter().map(|(client, _)| client.endpoint().to_string())).join(", ");
     if hosts.len() > 1 || global.config.is_some() {
         hosts.retain(|(_, status)| {
@@ -176,14 +205,23 @@ pub enum Purpose {
 pub struct Session {
     pub client: Client,
     private_host: Option<Child>,
+    /// What any other host must have before it runs work for this command.
+    work_settings: Option<Settings>,
 }
 
 impl Session {
     pub async fn open(global: &Global, purpose: Purpose) -> Result<Self> {
-        let settings = match load_settings(global) {
-            Ok(settings) if global.connect.is_none() => settings,
-            _ => return Ok(Self { client: running_host(global).await?, private_host: None }),
+        let settings = load_settings(global).ok();
+        let session = match &settings {
+            Some(settings) if global.connect.is_none() => {
+                Self::find_or_start(global, settings, purpose).await?
+            }
+            _ => Self { client: running_host(global).await?, private_host: None, work_settings: None },
         };
+        Ok(Self { work_settings: settings.filter(|_| purpose == Purpose::RunTask), ..session })
+    }
+
+    async fn find_or_start(global: &Global, settings: &Settings, purpose: Purpose) -> Result<Self> {
         let socket = &settings.config.socket;
         // By a flag or a variable: a socket in a file is where the user's own host belongs.
         let is_given = !settings.is_default("socket")
@@ -191,8 +229,8 @@ impl Session {
         let mut may_claim = is_given && purpose == Purpose::RunTask;
         loop {
             match reach(socket.into()).await {
-                Ok(client) => match unsuitable(&client, &settings, purpose).await? {
-                    None => return Ok(Self::adopt(client, global, purpose)),
+                Ok(client) => match unsuitable(&client, settings, purpose).await? {
+                    None => return Ok(Self::adopt(client, purpose)),
                     Some(reason) => output::note(format_args!(
                         "the host at {} {reason}, so a private one is started",
                         socket.display()
@@ -216,17 +254,12 @@ impl Session {
         }
     }
 
-    fn adopt(client: Client, global: &Global, purpose: Purpose) -> Self {
+    fn adopt(client: Client, purpose: Purpose) -> Self {
         if purpose == Purpose::RunTask {
-            let caveat =
-                if global.config.is_some() { ", with the configuration that it started with" } else { "" };
-            output::note(format_args!(
-                "using the running host at {} (pid {}){caveat}",
-                client.endpoint(),
-                client.ack().pid
-            ));
+            let pid = client.ack().pid;
+            output::note(format_args!("using the running host at {} (pid {pid})", client.endpoint()));
         }
-        Self { client, private_host: None }
+        Self { client, private_host: None, work_settings: None }
     }
 
     async fn start_private(global: &Global, socket: PathBuf, purpose: Purpose) -> Result<Self> {
@@ -251,7 +284,11 @@ impl Session {
             bail!("another host has just taken {}", socket.display());
         }
         host.stdin = lifeline;
-        Ok(Self { client, private_host: Some(host) })
+        Ok(Self { client, private_host: Some(host), work_settings: None })
+    }
+
+    pub fn work_settings(&self) -> Option<&Settings> {
+        self.work_settings.as_ref()
     }
 
     /// A task, and a client of the host that can act on it: the one that is running it, if another is.
@@ -261,7 +298,14 @@ impl Session {
             Some(_) if self.client.endpoint().socket().is_none() => {
                 bail!("the task is running on another host of that machine")
             }
-            Some(socket) => Client::connect(socket).await.context("the task is running on another host")?,
+            Some(socket) => {
+                let elsewhere = "the task is running on another host";
+                let client = Client::connect(socket).await.context(elsewhere)?;
+                if let Some(settings) = &self.work_settings {
+                    given_settings::require(&client, settings).await.context(elsewhere)?;
+                }
+                client
+            }
             None => self.client.clone(),
         };
         Ok((task, client))
@@ -276,15 +320,13 @@ impl Session {
 }
 
 /// Why a running host will not do.
-async fn unsuitable(client: &Client, settings: &Settings, purpose: Purpose) -> Result<Option<&'static str>> {
+async fn unsuitable(client: &Client, settings: &Settings, purpose: Purpose) -> Result<Option<String>> {
     let status = client.call(&GetStatus {}).await?;
-    let same_store =
-        Path::new(&status.data_dir).canonicalize().ok() == settings.config.data_dir.canonicalize().ok();
-    Ok(if status.private && purpose == Purpose::RunTask {
-        Some("belongs to another command and will stop with it")
-    } else if !settings.is_default("data_dir") && !same_store {
-        Some("has another data directory")
+    if status.private && purpose == Purpose::RunTask {
+        Ok(Some("belongs to another command and will stop with it".to_owned()))
+    } else if !settings.is_default("data_dir") && !given_settings::is_own_store(&status.data_dir, settings) {
+        Ok(Some(given_settings::OTHER_STORE.to_owned()))
     } else {
-        None
-    })
+        given_settings::shortfall(client, settings).await
+    }
 }

@@ -16,7 +16,7 @@ fn address(Job { kind, key, plugin }: Job) -> JobAddress {
 }
 
 pub async fn run(global: &Global, verb: JobVerb) -> Result<()> {
-    let client = session::running_host(global).await?;
+    let client = session::any_running_host(global).await?;
     match verb {
         JobVerb::List => list(&client, global.json).await,
         JobVerb::Follow(job) => follow(&client, address(job), global.json).await,

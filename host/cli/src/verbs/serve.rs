@@ -1,8 +1,7 @@
 //! `serve` and `stop`.
 
-use std::fs::{File, OpenOptions};
+use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
@@ -19,7 +18,7 @@ use tokio::process::{Child, Command};
 
 use crate::args::{Global, Role, Serve};
 use crate::signals::Interrupts;
-use crate::{builtins, logging, output, session};
+use crate::{builtins, discovery, given_settings, log_file, logging, output, session};
 
 pub async fn serve(global: &Global, serve: Serve) -> Result<()> {
     let parent = rustix::process::getppid();
@@ -40,12 +39,25 @@ pub async fn serve(global: &Global, serve: Serve) -> Result<()> {
     let inherited = listenfd::ListenFd::from_env()
         .take_unix_listener(0)
         .context("the socket that the service manager passed is not a Unix stream socket")?;
+    // It would double the schedules of the host that is there, which has the socket that this one was meant to have.
+    if inherited.is_none()
+        && !serve.exit_with_parent
+        && let Some(socket) = discovery::usual_socket_elsewhere(&settings)
+        && Client::connect(&socket).await.is_ok()
+    {
+        bail!(
+            "a Hotplate host is already running on {}; use that one, end it with `hotplate stop`, or choose another path with --socket",
+            socket.display()
+        );
+    }
     let in_background = matches!(serve.role, Some(Role::Detached | Role::Dev));
     if in_background {
         rustix::process::setsid()?;
     }
     let private = serve.role == Some(Role::Private);
-    let _logging = logging::init(&settings.config.log, if private { Level::Warn } else { Level::Info })?;
+    let level = if private { Level::Warn } else { Level::Info };
+    let log_path = in_background.then(|| log_file::path_in(&settings.config.data_dir));
+    let _logging = logging::init(&settings.config.log, level, log_path)?;
     for variable in &settings.ignored_variables {
         tracing::info!("{variable} names no setting, and is ignored");
     }
@@ -156,12 +168,13 @@ pub async fn find_or_start_host(global: &Global) -> Result<(Client, Option<Child
         Err(Error::NoHost { .. }) if global.connect.is_none() => {
             match start_in_background(session::host_command(global)?, Role::Dev, &config.data_dir).await {
                 Ok(started) => {
+                    let url = started.listeners.lines().last().unwrap_or_default();
+                    let socket = url.trim_start_matches("listening on unix://");
                     output::note(format_args!(
-                        "started a host at {}, which stops when this does; its log is {}",
-                        config.socket.display(),
+                        "started a host at {socket}, which stops when this does; its log is {}",
                         started.log.display()
                     ));
-                    return Ok((Client::connect(&config.socket).await?, Some(started.host)));
+                    return Ok((Client::connect(socket).await?, Some(started.host)));
                 }
                 // Another command may have started one at the same moment.
                 Err(error) => session::connect(endpoint).await.map_err(|_| error)?,
@@ -169,6 +182,7 @@ pub async fn find_or_start_host(global: &Global) -> Result<(Client, Option<Child
         }
         found => found?,
     };
+    given_settings::require(&client, &settings).await?;
     output::note(format_args!("using the running host at {} (pid {})", client.endpoint(), client.ack().pid));
     Ok((client, None))
 }
@@ -181,8 +195,8 @@ struct Started {
 
 /// Starts a host that logs to a file, and waits until it is listening.
 async fn start_in_background(mut command: Command, role: Role, data_dir: &Path) -> Result<Started> {
-    let path = data_dir.join("host.log");
-    let open = || OpenOptions::new().read(true).append(true).create(true).mode(0o600).open(&path);
+    let path = log_file::path_in(data_dir);
+    let open = || log_file::open(&path);
     let mut log = create_private_dir(data_dir)
         .and_then(|()| open())
         .with_context(|| format!("cannot write {}", path.display()))?;
@@ -200,6 +214,9 @@ async fn start_in_background(mut command: Command, role: Role, data_dir: &Path) 
         host.wait().await?;
         let mut logged = String::new();
         log.read_to_string(&mut logged)?;
+        if !log_file::is_at(&log, &path) {
+            open()?.read_to_string(&mut logged)?;
+        }
         bail!("{}", logged.rsplit("hotplate: error: ").next().unwrap_or_default().trim_end());
     }
     Ok(Started { host, listeners, log: path })
@@ -209,7 +226,7 @@ pub async fn stop(global: &Global) -> Result<()> {
     let client = match session::load_settings(global) {
         // Without the advice to start one.
         Ok(settings) => session::connect(session::endpoint(global, &settings)?).await?,
-        Err(_) => session::running_host(global).await?,
+        Err(_) => session::any_running_host(global).await?,
     };
     client.call(&Shutdown {}).await?;
     // The host closes its connections last.

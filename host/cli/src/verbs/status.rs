@@ -26,7 +26,7 @@ fn print_plugins(plugins: &[PluginInfo]) -> Result<()> {
 }
 
 pub async fn status(global: &Global) -> Result<()> {
-    let client = session::running_host(global).await?;
+    let client = session::any_running_host(global).await?;
     let status = client.call(&GetStatus {}).await?;
     if global.json {
         return output::json(&status);
@@ -80,7 +80,7 @@ pub async fn status(global: &Global) -> Result<()> {
 
 pub async fn all_hosts(global: &Global) -> Result<()> {
     let mut hosts = Vec::new();
-    for answer in session::all_hosts().await {
+    for answer in session::all_hosts(global).await? {
         match answer {
             Ok((_, status)) => hosts.push(status),
             Err(error) => output::note(error),
@@ -112,11 +112,11 @@ pub async fn all_hosts(global: &Global) -> Result<()> {
 }
 
 pub async fn list_plugins(global: &Global) -> Result<()> {
-    let plugins = session::running_host(global).await?.call(&ListPlugins {}).await?;
+    let plugins = session::any_running_host(global).await?.call(&ListPlugins {}).await?;
     if global.json { output::json(&plugins) } else { print_plugins(&plugins) }
 }
 
 pub async fn reload_plugin(global: &Global, name: String) -> Result<()> {
-    let plugin = session::running_host(global).await?.call(&ReloadPlugin { name }).await?;
+    let plugin = session::any_running_host(global).await?.call(&ReloadPlugin { name }).await?;
     if global.json { output::json(&plugin) } else { print_plugins(&[plugin]) }
 }

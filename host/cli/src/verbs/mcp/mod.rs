@@ -15,7 +15,7 @@ pub async fn serve(global: &Global, mcp: Mcp) -> Result<()> {
         return Ok(hotplate_mcp::serve_stdio(OfTask::connect(socket).await?).await?);
     }
     let session = Session::open(global, Purpose::RunTask).await?;
-    let serving = async { Ok(hotplate_mcp::serve_stdio(OfHost::new(&session.client, mcp).await?).await?) };
+    let serving = async { Ok(hotplate_mcp::serve_stdio(OfHost::new(&session, mcp).await?).await?) };
     let outcome = serving.await;
     session.close().await;
     outcome

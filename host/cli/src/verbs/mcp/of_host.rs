@@ -9,12 +9,14 @@ use futures_util::stream::{self, BoxStream};
 use hotplate_client::access::DropGrants;
 use hotplate_client::host::{CommandInfo, Describe, Subscribe};
 use hotplate_client::{CallError, Client, Error, ErrorCode, EventStream, Step};
+use hotplate_core::config::Settings;
 use hotplate_mcp::{CHANGE_EVENTS, Commands, Progress, Selection};
 use serde_json::Value;
 use tokio::sync::Mutex;
 
 use crate::args::Mcp;
-use crate::{builtins, output, session};
+use crate::session::{self, Session};
+use crate::{builtins, given_settings, output};
 
 /// How long a call waits for a host that has gone.
 const RETURN_PATIENCE: Duration = Duration::from_secs(5);
@@ -24,6 +26,7 @@ pub struct OfHost {
     selection: Selection,
     grants: Vec<String>,
     workspace: Option<PathBuf>,
+    settings: Option<Settings>,
 }
 
 fn as_call_error(error: Error) -> CallError {
@@ -38,9 +41,13 @@ fn as_call_error(error: Error) -> CallError {
 }
 
 impl OfHost {
-    pub async fn new(client: &Client, Mcp { commands, grants, workspace, .. }: Mcp) -> anyhow::Result<Self> {
+    pub async fn new(
+        session: &Session,
+        Mcp { commands, grants, workspace, .. }: Mcp,
+    ) -> anyhow::Result<Self> {
         let selection = Selection { globs: commands, standard: builtins::STANDARD };
-        let this = Self { client: client.clone().into(), selection, grants, workspace };
+        let (client, settings) = (&session.client, session.work_settings().cloned());
+        let this = Self { client: client.clone().into(), selection, grants, workspace, settings };
         *this.client.lock().await = this.prepared(client).await?;
         if this.offered().await.is_ok_and(|offered| offered.is_empty()) {
             output::note("no command is offered yet; add a plugin, or choose others with --commands");
@@ -68,8 +75,11 @@ impl OfHost {
             let again = Client::connect_within(client.endpoint().clone(), RETURN_PATIENCE)
                 .await
                 .map_err(as_call_error)?;
-            *client =
-                self.prepared(&again).await.map_err(|error| CallError::new(ErrorCode::Unavailable, error))?;
+            let unavailable = |error| CallError::new(ErrorCode::Unavailable, error);
+            if let Some(settings) = &self.settings {
+                given_settings::require(&again, settings).await.map_err(unavailable)?;
+            }
+            *client = self.prepared(&again).await.map_err(unavailable)?;
         }
         Ok(client.clone())
     }
