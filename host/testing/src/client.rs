@@ -59,10 +59,11 @@ impl Client {
     #[track_caller]
     pub fn begin(self: &Arc<Self>, command: &str, data: impl Serialize, directory: Option<&str>) -> Call {
         let id = RequestId::Number(self.last_id.fetch_add(1, Ordering::Relaxed).into());
-        let (data, mut frame) = (serde_json::to_string(&data).expect("the data is not JSON"), Vec::new());
+        let (data, mut frame) =
+            (hotplate_protocol::json::to_raw(&data).expect("the data is not JSON"), Vec::new());
         Request {
             command: command.into(),
-            data: &data,
+            data: data.get(),
             id: Some(id.clone()),
             directory: directory.map(Into::into),
         }

@@ -99,8 +99,10 @@ async fn call(
     let _place = context.state::<Room>()?.0.try_acquire().map_err(|_| {
         Error::new(ErrorCode::Overloaded, format_args!("this host is serving {MOST_AT_ONCE} calls over NATS"))
     })?;
-    // Not raw, so that it is held to serde_json's limit on nesting.
-    let data: Value = serde_json::from_str(if data.is_empty() { "null" } else { data })
+    let data = if data.is_empty() { "null" } else { data };
+    // Reading it as a `Value` holds it to serde_json's limit on nesting. Passing it on raw keeps its numbers exact.
+    let data: &RawValue = serde_json::from_str::<Value>(data)
+        .and_then(|_| serde_json::from_str(data))
         .map_err(|error| Error::new(ErrorCode::BadFrame, format_args!("the body is not JSON: {error}")))?;
     let outsider =
         context.for_outsider(&settings.grants).enter(directory.as_deref().unwrap_or_default()).await?;

@@ -150,7 +150,11 @@ async fn drive(
                 }
                 _ => continue,
             };
-            let is_last = !matches!(step, Ok(Step::Progress(_)));
+            let is_last = match &step {
+                Ok(step) => matches!(step, Step::Done(_)),
+                // It may stand for progress that could not be read, so dropping the call must still cancel it.
+                Err(error) => error.code != crate::ErrorCode::TooLarge,
+            };
             let sender =
                 waiting.lock().as_mut().zip(id.as_u64()).and_then(|(calls, id)| {
                     if is_last { calls.remove(&id) } else { calls.get(&id).cloned() }

@@ -160,9 +160,9 @@ pub(crate) fn frame(
     id: Option<u64>,
     directory: Option<&str>,
 ) -> Result<Vec<u8>, Error> {
-    let (data, mut frame) = (serde_json::to_string(data)?, Vec::new());
+    let (data, mut frame) = (hotplate_protocol::json::to_raw(data)?, Vec::new());
     let id = id.map(|id| RequestId::Number(id.into()));
-    Request { command: command.into(), data: &data, id, directory: directory.map(Into::into) }
+    Request { command: command.into(), data: data.get(), id, directory: directory.map(Into::into) }
         .write(&mut frame);
     Ok(frame)
 }

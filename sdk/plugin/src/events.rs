@@ -1,6 +1,7 @@
 //! Publishing to the bus, and reading from it.
 
 use hotplate_protocol::host::{Subscribe, Subscribed};
+use hotplate_protocol::json;
 use hotplate_protocol::link::{Kind, Message, PublishHead, Request};
 use hotplate_protocol::server::{Event, EventHead};
 use serde::Serialize;
@@ -20,12 +21,7 @@ pub struct Publication {
 impl Publication {
     /// An event that the plugin has declared with [`Plugin::event`](crate::Plugin::event).
     pub fn new(name: &str, payload: &impl Serialize) -> Self {
-        Self {
-            name: name.to_owned(),
-            payload: serde_json::value::to_raw_value(payload),
-            subject: None,
-            to_caller: false,
-        }
+        Self { name: name.to_owned(), payload: json::to_raw(payload), subject: None, to_caller: false }
     }
 
     /// Says what the event is about, so that subscribers can filter by it.
@@ -48,6 +44,10 @@ impl Publication {
             )));
         }
         let payload = payload?;
+        // Its receivers read it untyped, and have nobody to refuse it to.
+        json::refuse_wide_integers(payload.get().as_bytes()).map_err(|error| {
+            Error::failed(format_args!("the event `{name}` cannot be published: {error}"))
+        })?;
         let event = EventHead {
             name,
             seq: None,

@@ -1,9 +1,11 @@
 //! Stored values that have changed form. Each is kept in all its forms, so any build of the plugin can read it.
 
+use hotplate_protocol::json::to_raw;
 use hotplate_protocol::link::Forms;
+use hotplate_protocol::{check_exact, decode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::value::{RawValue, to_raw_value};
+use serde_json::value::RawValue;
 
 use crate::{Error, Result};
 
@@ -20,18 +22,20 @@ struct Change {
 pub(crate) struct Changes(Vec<Change>);
 
 fn parse<T: DeserializeOwned>(key: &str, value: &RawValue) -> Result<T> {
-    serde_json::from_str(value.get()).map_err(|failure| {
+    let json = value.get().as_bytes();
+    let problem = match serde_json::from_slice(json).map(|read| check_exact::<T>(json).map(|()| read)) {
+        Ok(Ok(read)) => return Ok(read),
+        Ok(Err(inexact)) => inexact.message,
         // This names the field, and leaves out the value, which may be a secret.
-        let explained = hotplate_protocol::decode::<T>(value.get().as_bytes()).err();
-        let problem = explained.map_or_else(|| failure.to_string(), |error| error.message);
-        Error::failed(format_args!("the stored value `{key}` cannot be read: {problem}"))
-    })
+        Err(failure) => decode::<T>(json).err().map_or_else(|| failure.to_string(), |error| error.message),
+    };
+    Err(Error::failed(format_args!("the stored value `{key}` cannot be read: {problem}")))
 }
 
 fn converter<From: DeserializeOwned, To: Serialize>(
     convert: impl Fn(From) -> To + Send + Sync + 'static,
 ) -> Convert {
-    Box::new(move |key, value| Ok(to_raw_value(&convert(parse(key, value)?))?))
+    Box::new(move |key, value| Ok(to_raw(&convert(parse(key, value)?))?))
 }
 
 impl Changes {
@@ -78,6 +82,6 @@ impl Changes {
             return Ok(value);
         }
         forms.insert(0, value);
-        Ok(to_raw_value(&Forms { forms })?)
+        Ok(to_raw(&Forms { forms })?)
     }
 }

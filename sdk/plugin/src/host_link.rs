@@ -95,7 +95,7 @@ impl HostLink {
 /// Serialises something that will cross the link.
 pub(crate) fn encode(value: &(impl Serialize + ?Sized)) -> Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(SMALL_MESSAGE);
-    serde_json::to_writer(&mut bytes, value)?;
+    hotplate_protocol::json::write(&mut bytes, value)?;
     if bytes.len() > link::LONGEST_MESSAGE / 2 {
         return Err(Error::new(
             ErrorCode::TooLarge,

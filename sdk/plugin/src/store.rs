@@ -178,7 +178,7 @@ impl Batch {
 
     /// Writes a value.
     pub fn put(&mut self, key: &str, value: &impl Serialize) -> Result<&mut Self> {
-        self.writes.push(Write::Put(key.to_owned(), serde_json::value::to_raw_value(value)?));
+        self.writes.push(Write::Put(key.to_owned(), hotplate_protocol::json::to_raw(value)?));
         Ok(self)
     }
 

@@ -2,6 +2,7 @@
 
 use serde::de::{self, DeserializeOwned, Deserializer, Visitor};
 
+use crate::json::refuse_rounded;
 use crate::{Error, ErrorCode};
 
 /// serde quotes the offending value, which may be megabytes long.
@@ -21,10 +22,15 @@ pub fn decode<T: DeserializeOwned>(json: &[u8]) -> Result<T, Error> {
     let mut json = json;
     loop {
         match serde_json::from_slice(json) {
-            Ok(value) => return Ok(value),
+            Ok(value) => return check_exact::<T>(json).map(|()| value),
             Err(failure) => json = retry_or_explain(json, failure, &track)?,
         }
     }
+}
+
+/// For `json` that has been read as a `T`. Fails if that has rounded an integer in an untyped field.
+pub fn check_exact<T: DeserializeOwned>(json: &[u8]) -> Result<(), Error> {
+    refuse_rounded(json, &|json| serde_json::from_slice::<T>(json).is_ok())
 }
 
 fn is_struct(found: de::value::Error) -> bool {

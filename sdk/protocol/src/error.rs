@@ -49,6 +49,15 @@ impl Error {
         Self { code, message: message.to_string(), path: None }
     }
 
+    /// For a result or progress that its receiver cannot hold.
+    #[doc(hidden)]
+    pub fn unreadable_answer(problem: impl fmt::Display) -> Self {
+        Self::new(
+            ErrorCode::TooLarge,
+            format_args!("the command has run, but its answer cannot be read: {problem}"),
+        )
+    }
+
     /// Its JSON Schema.
     pub fn schema() -> serde_json::Value {
         schemars::schema_for!(Self).to_value()

@@ -12,6 +12,7 @@ pub mod fleet;
 pub mod frame;
 pub mod host;
 pub mod job;
+pub mod json;
 pub mod link;
 pub mod provider;
 pub mod request;
@@ -23,7 +24,7 @@ pub mod tool_link;
 pub mod worktree;
 
 pub use caller::{Access, Caller};
-pub use decode::{decode, did_you_mean, nearest};
+pub use decode::{check_exact, decode, did_you_mean, nearest};
 pub use error::{Error, ErrorCode};
 pub use sandbox::SandboxMode;
 

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::frame::FORM_FEED;
+use crate::json::refuse_wide_integers;
 use crate::request::RequestId;
 use crate::{Error, ErrorCode, push_json};
 
@@ -164,10 +165,15 @@ pub enum ServerFrame {
 }
 
 impl ServerFrame {
+    /// A result or progress that a [`Value`] cannot hold is read as its call's failure, with `too_large`.
     pub fn parse(frame: &[u8]) -> Result<Self, serde_json::Error> {
         fn take<T: DeserializeOwned>(object: &mut Value, key: &str) -> Result<T, serde_json::Error> {
             serde_json::from_value(object.get_mut(key).map(Value::take).unwrap_or_default())
         }
+        let too_wide = refuse_wide_integers(frame).err().map(|error| {
+            let problem = error.message.strip_prefix("data.").unwrap_or(&error.message);
+            Error::unreadable_answer(problem)
+        });
         let mut frame: Value = serde_json::from_slice(frame)?;
         let mut body: Value = take(&mut frame, "data")?;
         let inner_type: Option<String> = take(&mut body, "type")?;
@@ -182,6 +188,9 @@ impl ServerFrame {
                     subject: take(&mut body, "subject")?,
                     payload: take(&mut data, "payload")?,
                 })
+            }
+            (Some("progress" | "reply"), _) if let Some(error) = too_wide => {
+                Self::Reply { id: take(&mut body, "requestId")?, outcome: Err(error) }
             }
             (Some("progress"), _) => {
                 Self::Progress { id: take(&mut body, "requestId")?, value: take(&mut body, "value")? }

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail};
 use clap::CommandFactory;
 use hotplate_client::host::{Describe, Subscribe};
 use hotplate_client::{Client, Error, Received, Step, did_you_mean};
+use hotplate_protocol::json::refuse_wide_integers;
 use serde_json::{Map, Value, json};
 
 use super::flags::Flags;
@@ -45,6 +46,7 @@ async fn data_for(client: &Client, command: &str, args: &[String]) -> Result<Val
     };
     let data: Value = serde_json::from_str(json.trim_start_matches('\u{feff}'))
         .context(r#"the data is not JSON; quote it for the shell, as in '{"text":"hi"}'"#)?;
+    refuse_wide_integers(json.as_bytes())?;
     Ok(match data {
         data if fields.is_empty() => data,
         Value::Null => fields.into(),

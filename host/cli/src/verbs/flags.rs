@@ -2,7 +2,8 @@
 
 use clap::{Arg, ArgAction, ArgMatches, Command};
 use hotplate_client::host::CommandInfo;
-use serde_json::{Map, Value};
+use hotplate_protocol::json::{numbers_in, refuse_wide_integers};
+use serde_json::{Map, Number, Value};
 
 /// A schema may refer to itself.
 const DEEPEST_REFERENCE: usize = 8;
@@ -35,7 +36,24 @@ fn flag_name(field: &str) -> String {
 }
 
 fn json_value(text: &str) -> Result<Value, String> {
-    serde_json::from_str(text).map_err(|error| format!("it is not JSON: {error}"))
+    let value = serde_json::from_str(text).map_err(|error| format!("it is not JSON: {error}"))?;
+    refuse_wide_integers(text.as_bytes()).map_err(|error| error.message)?;
+    Ok(value)
+}
+
+fn number(text: &str) -> Result<Value, String> {
+    text.parse::<Number>().map_err(|_| "it is not a number".to_owned()).and_then(|_| json_value(text))
+}
+
+/// Whether a number is written back as it was typed, here and by JavaScript, which has no `1.0`.
+fn reads_back(literal: &str) -> bool {
+    literal.parse::<Number>().is_ok_and(|number| number.to_string() == literal) && !literal.ends_with(".0")
+}
+
+/// JSON if that changes none of its numbers, and otherwise text, as for the version `1.10`.
+fn json_or_text(text: &str) -> Value {
+    let json = json_value(text).ok().filter(|_| text.trim() == text && numbers_in(text).all(reads_back));
+    json.unwrap_or_else(|| text.into())
 }
 
 /// Makes `arg` read one value of `schema`.
@@ -44,11 +62,13 @@ fn typed(arg: Arg, root: &Value, schema: &Value) -> Arg {
     let (types, choices) =
         (listed(&schemas, "type"), [listed(&schemas, "enum"), listed(&schemas, "const")].concat());
     let text = |text: &str| Ok::<_, String>(Value::from(text));
-    let number =
-        |text: &str| text.parse::<serde_json::Number>().map(Value::from).map_err(|_| "it is not a number");
     match types.iter().find(|kind| **kind != "null").copied() {
         Some("string") if !choices.is_empty() => arg.value_name(choices.join("|")).value_parser(text),
         Some("string") => arg.value_name("TEXT").value_parser(text),
+        Some("integer" | "number") if types.contains(&"string") => {
+            let either = move |given: &str| if reads_back(given) { number(given) } else { text(given) };
+            arg.value_name("NUMBER|TEXT").allow_negative_numbers(true).value_parser(either)
+        }
         Some("integer" | "number") => {
             arg.value_name("NUMBER").allow_negative_numbers(true).value_parser(number)
         }
@@ -58,10 +78,10 @@ fn typed(arg: Arg, root: &Value, schema: &Value) -> Arg {
             .default_missing_value("true")
             .value_parser(|text: &str| text.parse::<bool>().map(Value::from)),
         Some(_) => arg.value_name("JSON").value_parser(json_value),
-        // Any value at all: JSON if it reads as that, and otherwise text.
         None => arg
             .value_name("VALUE")
-            .value_parser(move |given: &str| json_value(given).or_else(|_| text(given))),
+            .allow_negative_numbers(true)
+            .value_parser(|text: &str| Ok::<_, String>(json_or_text(text))),
     }
 }
 
@@ -145,6 +165,7 @@ mod tests {
                 "levels": { "type": "array", "items": { "$ref": "#/$defs/Level" } },
                 "nested": { "anyOf": [{ "$ref": "#" }, { "type": "null" }] },
                 "anything": true,
+                "release": { "type": ["number", "string"] },
                 "help": { "type": "string" },
                 "odd name": { "type": "string" },
             },
@@ -169,10 +190,36 @@ mod tests {
     }
 
     #[test]
+    fn an_untyped_flag_is_text_unless_it_reads_back_as_typed() {
+        for text in [
+            "1.10",
+            "1.0",
+            "1e3",
+            "-0",
+            "007",
+            "1e999",
+            "18446744073709551616",
+            "0.10000000000000001",
+            "[1.10]",
+        ] {
+            let parsed = parse(&format!("--anything {text} --release {text}")).unwrap();
+            assert_eq!(parsed, json!({ "anything": text, "release": text }));
+        }
+        for json in ["1.1", "-3", "9007199254740993", "true", "null", r#"{"a":["1.10",2]}"#] {
+            assert_eq!(parse(&format!("--anything {json}")).unwrap()["anything"].to_string(), json);
+        }
+        assert_eq!(parse("--release 2").unwrap()["release"], 2);
+    }
+
+    #[test]
     fn a_mistake_names_the_flag() {
-        for (args, part) in
-            [("--count many", "not a number"), ("--nested {", "not JSON"), ("--cuont 1", "'--count'")]
-        {
+        for (args, part) in [
+            ("--count many", "not a number"),
+            ("--nested {", "not JSON"),
+            ("--cuont 1", "'--count'"),
+            ("--count 18446744073709551616", "'--count <NUMBER>': this integer does not fit"),
+            (r#"--nested {"count":18446744073709551616}"#, "count: this integer does not fit"),
+        ] {
             assert!(parse(args).unwrap_err().to_string().contains(part), "{args}");
         }
     }

@@ -9,7 +9,7 @@ use figment::value::{Dict, Map, Value};
 use figment::{Figment, Metadata, Profile, Provider};
 use hotplate_protocol::access::TOKEN_VARIABLE;
 use hotplate_protocol::host::SettingDigests;
-use hotplate_protocol::{Error, link};
+use hotplate_protocol::{Error, json, link};
 
 use super::digests::{is_compared, keys_of};
 use super::paths;
@@ -141,6 +141,10 @@ impl Settings {
             let (lower, upper) = layers.split_at_mut(index);
             lower.iter_mut().for_each(|layer| drop_replaced_references(&mut layer.table, &upper[0].table));
         }
+        // Settings travel as JSON, in which TOML's `inf` and `nan` would be null.
+        for layer in &layers {
+            json::to_raw(&layer.table).map_err(|problem| error(&layer.origin, problem))?;
+        }
         let mut settings = Self {
             config: Config::default(),
             files: Vec::new(),
@@ -260,6 +264,12 @@ fn drop_replaced_references(lower: &mut Dict, upper: &Dict) {
     });
 }
 
+/// Whether `text` is digits that an integer would not keep, as those of `007` or of a long id.
+fn is_padded_or_wide(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_digit())
+        && !text.parse::<u64>().is_ok_and(|number| number.to_string() == text)
+}
+
 fn add_environment(layers: &mut Vec<Layer>, known_keys: &[String]) -> Vec<String> {
     let set = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
     for name in SOCKET_VARIABLES {
@@ -281,6 +291,7 @@ fn add_environment(layers: &mut Vec<Layer>, known_keys: &[String]) -> Vec<String
         let value = match &*key {
             "plugin_dirs" if !text.starts_with('[') => text.split(':').collect::<Vec<_>>().into(),
             "socket" | "data_dir" | "workspace" | "lock_file" => text.into(),
+            _ if is_padded_or_wide(&text) => text.into(),
             _ => text.parse().unwrap_or_else(|_| text.into()),
         };
         layers.push(Layer::single(&name, &key, value));

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::frame::{FORM_FEED, nests_deeper_than};
+use crate::json::refuse_wide_integers;
 use crate::{Error, ErrorCode, push_json};
 
 /// A client's own label for a call, echoed in its progress and reply.
@@ -54,6 +55,8 @@ struct Layer<'a> {
 
 impl RequestId {
     fn parse(json: &str) -> Option<Self> {
+        // It would come back as another number.
+        refuse_wide_integers(json.as_bytes()).ok()?;
         json.parse::<u64>()
             .map(|number| Self::Number(number.into()))
             .or_else(|_| serde_json::from_str(json))
@@ -110,7 +113,8 @@ impl<'a> Request<'a> {
         let command = message.inner("the message's `data`");
         if let Some(raw) = command.as_ref().ok().and_then(|command| command.request_id) {
             *id = Some(
-                RequestId::parse(raw.get()).ok_or_else(|| bad("`requestId` must be a string or a number"))?,
+                RequestId::parse(raw.get())
+                    .ok_or_else(|| bad("`requestId` must be a string or a number of up to 64 bits"))?,
             );
         }
         if text(message.kind, "type")?.as_deref() != Some("TaskCommand") {

@@ -25,6 +25,7 @@ fn parse(line: &[u8]) -> Result<FleetTask, String> {
         let (column, words) = (error.column(), error.to_string());
         format!("it is not JSON: {} at column {column}", words.split(" at line ").next().unwrap_or_default())
     })?;
+    hotplate_protocol::json::refuse_wide_integers(line).map_err(|error| error.message)?;
     if let Some(id) = task.get_mut("id").filter(|id| id.is_i64() || id.is_u64()) {
         *id = id.to_string().into();
     }
