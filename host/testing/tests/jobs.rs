@@ -173,6 +173,19 @@ fn a_job_that_is_dropped_is_lost_to_a_plugin_that_knows_only_of_lost_jobs() -> R
 }
 
 #[test]
+fn a_handler_of_failures_that_hangs_costs_no_other_job() -> Result<()> {
+    let host = Host::configured("limits.job_grace = '2s'", [])?;
+    host.load_with("ci", |plugin| setup(plugin).on_job_failed(async |_, _| std::future::pending().await))?;
+    let other = begun(host.begin("Run", ("other", "wait")));
+    let cancelled = begun(host.begin("Run", ("cancelled", "heed the cancel")));
+    host.call("CancelPluginJob", address("work", "cancelled"))?;
+    assert_eq!(cancelled.finish().unwrap_err().code(), ErrorCode::Cancelled);
+    host.publish("gate", None, ())?;
+    assert_eq!(other.finish()?, "wait");
+    Ok(())
+}
+
+#[test]
 fn messages_to_a_streaming_job_take_turns() -> Result<()> {
     let host = start()?;
     host.call("Start", ("work", "wait"))?;

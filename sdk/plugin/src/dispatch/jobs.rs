@@ -3,11 +3,24 @@
 use std::sync::Arc;
 
 use hotplate_protocol::link::{self, JobFailure, JobHead, Kind, LostJob, SCHEDULED};
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
 
 use super::Dispatcher;
 use crate::context::InJob;
 use crate::job::Inbox;
-use crate::{Context, Error, ErrorCode, FailedJob, Result};
+use crate::{Caller, Context, Error, ErrorCode, FailedJob, Result};
+
+/// The host drops a cancelled job after its grace, and after as long again ends the generation with all its other work.
+/// This cancels `out_of_time` shortly before that. It never returns.
+async fn time_the_cancel(inbox: &Inbox, out_of_time: &CancellationToken) {
+    inbox.cancelled.cancelled().await;
+    let cancelled_at = Instant::now();
+    inbox.doomed.cancelled().await;
+    sleep(cancelled_at.elapsed() * 3 / 4).await;
+    out_of_time.cancel();
+    std::future::pending().await
+}
 
 impl Dispatcher {
     pub(super) fn with_job(&self, id: u64, action: impl FnOnce(&Inbox)) {
@@ -20,24 +33,45 @@ impl Dispatcher {
         let (this, inbox) = (self.clone(), Arc::new(Inbox::new(id, key)));
         self.jobs.lock().insert(id, inbox.clone());
         tokio::spawn(async move {
-            let context = Context::root(&this.host, caller);
-            let outcome =
-                inbox.doomed.run_until_cancelled(this.run_job(&kind, context.clone(), &inbox)).await;
-            inbox.close();
-            let was_dropped = outcome.is_none();
-            let ignored =
-                || Err(Error::new(ErrorCode::Cancelled, "the job was ended, because it ignored a cancel"));
-            match outcome.unwrap_or_else(ignored) {
-                Ok(result) => this.host.send(|out| link::write_bare(out, Kind::JobEnd, id, &result)),
-                Err(error) => {
-                    let failed = FailedJob { kind, key: inbox.key.clone(), error: error.clone() };
-                    let is_handled = this.job_failed(context, failed).await;
-                    let failure = JobFailure { error: error.0, lost: was_dropped && !is_handled };
-                    this.host.send(|out| link::write(out, Kind::JobEnd, id, &failure, b""))
-                }
-            };
+            let out_of_time = CancellationToken::new();
+            tokio::select! {
+                biased;
+                () = time_the_cancel(&inbox, &out_of_time) => {}
+                () = this.run_and_report(kind, caller, &inbox, &out_of_time) => {}
+            }
             this.jobs.lock().remove(&id);
         });
+    }
+
+    async fn run_and_report(
+        &self,
+        kind: String,
+        caller: Caller,
+        inbox: &Arc<Inbox>,
+        out_of_time: &CancellationToken,
+    ) {
+        let context = Context::root(&self.host, caller);
+        let outcome = inbox.doomed.run_until_cancelled(self.run_job(&kind, context.clone(), inbox)).await;
+        inbox.close();
+        let was_dropped = outcome.is_none();
+        let ignored =
+            || Err(Error::new(ErrorCode::Cancelled, "the job was ended, because it ignored a cancel"));
+        match outcome.unwrap_or_else(ignored) {
+            Ok(result) => self.host.send(|out| link::write_bare(out, Kind::JobEnd, inbox.id, &result)),
+            Err(error) => {
+                let failed = FailedJob { kind, key: inbox.key.clone(), error: error.clone() };
+                let handling = out_of_time.run_until_cancelled(self.job_failed(context, failed));
+                let is_handled = handling.await.unwrap_or_else(|| {
+                    tracing::error!(
+                        key = inbox.key,
+                        "on_job_failed was dropped, because it took too long (limits.job_grace)"
+                    );
+                    true
+                });
+                let failure = JobFailure { error: error.0, lost: was_dropped && !is_handled };
+                self.host.send(|out| link::write(out, Kind::JobEnd, inbox.id, &failure, b""))
+            }
+        };
     }
 
     async fn run_job(&self, kind: &str, mut context: Context, inbox: &Arc<Inbox>) -> Result<Vec<u8>> {
