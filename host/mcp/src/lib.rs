@@ -1,6 +1,7 @@
 //! Commands as the tools of an MCP server. It is a client of the router like any other, and makes no check of its own
 //! but what is offered.
 
+mod arguments;
 mod commands;
 mod http;
 mod server;
@@ -19,7 +20,7 @@ pub async fn serve_stdio(commands: impl Commands) -> std::io::Result<()> {
 async fn serve(server: server::Server) -> std::io::Result<()> {
     server.follow_changes().await;
     let ((input, output), input_ended) = (rmcp::transport::io::stdio_pipes(), server.input_ended.clone());
-    let input = tokio_util::io::InspectReader::new(input, move |bytes| {
+    let input = tokio_util::io::InspectReader::new(arguments::screened_lines(input), move |bytes| {
         if bytes.is_empty() {
             input_ended.cancel();
         }

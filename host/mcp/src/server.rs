@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use futures_util::StreamExt;
+use hotplate_protocol::json::refuse_wide_integers;
+use hotplate_protocol::task::StartNewTask;
 use hotplate_protocol::tool_link::{CALL_TOOL, DESCRIBE_TOOL};
-use hotplate_protocol::{Error, ErrorCode, decode, did_you_mean};
+use hotplate_protocol::{Command, Error, ErrorCode, decode, did_you_mean};
 use parking_lot::Mutex;
 use rmcp::model::*;
 use rmcp::service::{NotificationContext, RequestContext, SubscriptionContext};
@@ -16,6 +18,7 @@ use tokio::sync::{OnceCell, mpsc, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::arguments::refusal_in;
 use crate::commands::AnyCommands;
 use crate::tools::{Offered, answer, as_text, failure, fixed_pair};
 
@@ -120,8 +123,10 @@ impl Server {
         let Call { name, mut data } = call;
         // Where a schema has no type, models often write an object as a string.
         if self.find(&name).await?.info.input["type"] == "object"
-            && let Some(Ok(object)) = data.as_str().map(serde_json::from_str)
+            && let Some(text) = data.as_str()
+            && let Ok(object) = serde_json::from_str(text)
         {
+            refuse_wide_integers(text.as_bytes())?;
             data = object;
         }
         self.run(&name, data, context).await.map(|result| answer(result, false))
@@ -130,9 +135,13 @@ impl Server {
     async fn run(
         &self,
         name: &str,
-        data: Value,
+        mut data: Value,
         context: &RequestContext<RoleServer>,
     ) -> Result<Value, Error> {
+        // A client's calls may share one connection, on which each task would otherwise close the last.
+        if name == StartNewTask::NAME && data.is_object() && data["newTab"].is_null() {
+            data["newTab"] = true.into();
+        }
         let Some(token) = context.meta.get_progress_token() else {
             return self.commands.call(name, data, None).await;
         };
@@ -155,6 +164,9 @@ impl Server {
         arguments: JsonObject,
         context: &RequestContext<RoleServer>,
     ) -> Result<CallToolResult, ErrorData> {
+        if let Some(error) = refusal_in(&arguments) {
+            return Ok(failure(&error));
+        }
         let outcome = match name {
             DESCRIBE_TOOL => async { self.describe(read(arguments)?).await }.await,
             CALL_TOOL => async { self.call_by_name(read(arguments)?, context).await }.await,

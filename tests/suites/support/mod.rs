@@ -1,4 +1,5 @@
 mod agent;
+mod mcp;
 mod nats;
 mod network;
 mod peer;
@@ -9,6 +10,7 @@ mod terminal;
 use std::time::{Duration, Instant};
 
 pub use agent::*;
+pub use mcp::*;
 pub use nats::*;
 pub use network::*;
 pub use peer::*;

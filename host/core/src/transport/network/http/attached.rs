@@ -5,8 +5,9 @@ use std::sync::Arc;
 use axum::body::{Body, Bytes};
 use futures_util::StreamExt;
 use hotplate_protocol::request::{Request, RequestId};
-use hotplate_protocol::{Error, ErrorCode, frame};
+use hotplate_protocol::{Error, ErrorCode, decode, frame};
 use hotplate_router::{Arrival, ClientId, Input, Manner, Output, Parcel};
+use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
@@ -41,6 +42,11 @@ impl AsRef<[u8]> for Counted {
     fn as_ref(&self) -> &[u8] {
         &self.0
     }
+}
+
+/// Reads a result or progress for MCP, which cannot pass it on as text.
+pub fn read_answer(json: &[u8]) -> Result<Value, Error> {
+    decode(json).map_err(Error::unreadable_answer)
 }
 
 impl Attached {
@@ -119,7 +125,7 @@ impl Attached {
                 return Ok(Bytes::from_owner(Answer(outcome)));
             }
             if let (Parcel::Progress(value), Some(progress)) = (parcel, &progress) {
-                let _ = progress.send(serde_json::from_slice(&value).unwrap_or_default()).await;
+                let _ = progress.send(read_answer(&value)?).await;
             }
         }
         Err(Error::new(ErrorCode::Unavailable, "the host has closed this request"))

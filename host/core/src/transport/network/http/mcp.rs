@@ -11,7 +11,7 @@ use hotplate_protocol::{Command, Error, decode};
 use hotplate_router::{Filter, Manner, Parcel, is_for_connections};
 use serde_json::{Value, json};
 
-use super::attached::Attached;
+use super::attached::{Attached, read_answer};
 use super::commands::Query;
 use super::response::Failure;
 use super::visit::Visit;
@@ -50,7 +50,9 @@ impl Commands for OverHttp {
 
     async fn call(&self, name: &str, data: Value, progress: Progress) -> Result<Value, Error> {
         let attached = Attached::new(&self.visit, Manner::Request)?;
-        decode(&attached.call_reporting(name, data.to_string(), self.directory.as_deref(), progress).await?)
+        read_answer(
+            &attached.call_reporting(name, data.to_string(), self.directory.as_deref(), progress).await?,
+        )
     }
 
     async fn changes(&self) -> BoxStream<'static, ()> {
