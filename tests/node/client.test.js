@@ -145,3 +145,23 @@ test("generated types accept right uses of a live host's commands and refuse wro
   const flags = "--strict --noEmit --module nodenext --target es2022 use.ts".split(" ");
   await run(path.join(source, "node_modules/.bin/tsc"), flags, { cwd: project }).catch((error) => assert.fail(error.stdout));
 });
+
+test("a number arrives as it was sent, or is refused by its field", async (t) => {
+  const sandbox = new Sandbox(t, [], `plugins.same.interpreter = ${JSON.stringify(process.execPath)}`);
+  sandbox.write(
+    "plugins/same.plugin.mjs",
+    `import { command, event } from "hotplate";
+    event("seen");
+    command("Same", async (data, { progress, publish }) => (await progress(data), await publish("seen", data), data));`,
+  );
+  const { client, stop } = await startHost(hostOptions(sandbox));
+  sandbox.defer(stop);
+  const events = await client.events({ events: ["seen"] });
+  const data = { ids: [9007199254740993n, 2n ** 64n - 1n], floats: [2 ** 60 + 256, 1e20, 0.1], text: '\\"9007199254740993' };
+  const reports = [];
+  assert.deepEqual(await client.call("Same", data, { onProgress: (value) => reports.push(value) }), data);
+  assert.deepEqual(reports, [data]);
+  assert.deepEqual((await events[Symbol.asyncIterator]().next()).value.payload, data);
+  for (const value of [NaN, -Infinity, new Date("soon"), 2n ** 64n])
+    await assert.rejects(client.call("Same", { items: [{ value }] }), { code: "invalid_data", path: "items[0].value" });
+});

@@ -227,3 +227,27 @@ test("a script without a schema has a form, which takes plain text", async (t) =
     await shows(page.getByLabel("Result"), result);
   }
 });
+
+test("a form sends its numbers as they were typed", async (t) => {
+  const sandbox = new Sandbox(t, ALL, `plugins.show.interpreter = "${process.execPath}"`);
+  sandbox.write("plugins/show.plugin.mjs", 'import { command } from "hotplate"; command("Show", ({ any, count = 0 }) => ({ any, count }));');
+  const { page, press } = await visit(sandbox, await addressOf(serveConsole(sandbox)));
+  await press("Commands");
+  await press("Show");
+  const call = async (field, typed) => {
+    await page.getByLabel(field, { exact: true }).fill(typed);
+    await press("Call");
+  };
+  const cases = [
+    ["count", "9007199254740993", "9007199254740993"],
+    ["any", "9007199254740995", "9007199254740995"],
+    ["any", "1.10", '"1.10"'],
+    ["any", "18446744073709551617", '"18446744073709551617"'],
+  ];
+  for (const [field, typed, result] of cases) {
+    await call(field, typed);
+    await shows(page.getByLabel("Result"), `"${field}": ${result}`);
+  }
+  await call("count", "18446744073709551617");
+  await shows(page.getByRole("alert"), "count: this integer does not fit");
+});

@@ -1,5 +1,7 @@
 // From a command's JSON Schema to fields that a person can fill in, and from their text back to data.
 
+import { fromJson, toJson } from "hotplate-client";
+
 import { messageOf } from "./types.js";
 
 interface Schema {
@@ -19,7 +21,7 @@ interface Schema {
 export interface Field {
   /** Absent where the field is the whole of the data. */
   key?: string;
-  /** `any` has no type, as in a script without a schema: it is JSON if it can be, and otherwise text. */
+  /** `any` has no type, as in a script without a schema: it is JSON if that keeps its numbers as typed, or else text. */
   kind: "text" | "number" | "choice" | "json" | "any";
   /** For a choice: each value by its label. */
   choices: Map<string, unknown>;
@@ -47,7 +49,7 @@ function plain(schema: Schema, root: Schema, hops = MOST_HOPS): Schema {
 
 function fieldOf(schema: Schema, key: string | undefined, isRequired: boolean): Field {
   const values = schema.type === "boolean" ? [true, false] : (schema.enum ?? []);
-  const choices = new Map(values.map((value) => [typeof value === "string" ? value : JSON.stringify(value), value]));
+  const choices = new Map(values.map((value) => [typeof value === "string" ? value : toJson(value), value]));
   const isNumber = schema.type === "integer" || schema.type === "number";
   const isTyped = key === undefined || schema.type !== undefined || schema.anyOf || schema.oneOf;
   const written = schema.type === "string" ? "text" : isTyped ? "json" : "any";
@@ -67,16 +69,32 @@ export function fieldsOf(input: unknown): Field[] {
     .sort((a, b) => Number(b.isRequired) - Number(a.isRequired));
 }
 
+/** Whether each number in some JSON would be written back as it was typed, unlike the version `1.10`. */
+function readsBack(json: string): boolean {
+  const numbers = json.replace(/"(?:\\.|[^"\\])*"/g, "").match(/-?\d[\d.eE+-]*/g) ?? [];
+  return numbers.every((literal) => {
+    const number = fromJson(literal) as number | bigint;
+    const fits = !/^-?\d+$/.test(literal) || (number >= -(2n ** 63n) && number < 2n ** 64n);
+    return fits && String(number) === literal;
+  });
+}
+
+function numberOf(key: string, text: string): unknown {
+  if (!Number.isFinite(Number(text))) throw new Error(`${key}: expected a number`);
+  const isWhole = /^\s*([+-]?\d+|0[box][\da-f]+)\s*$/i.test(text);
+  return isWhole ? fromJson(String(BigInt(text))) : Number(text);
+}
+
 /** `undefined` leaves the field out. Throws an error that names it. */
 export function valueOf({ key = "data", kind, choices, isRequired }: Field, text: string): unknown {
   if (kind === "text") return text === "" && !isRequired ? undefined : text;
   if (text.trim() === "" && isRequired) throw new Error(`${key}: this field is required`);
   if (text.trim() === "") return undefined;
   if (kind === "choice") return choices.get(text);
-  if (kind === "number" && !Number.isFinite(Number(text))) throw new Error(`${key}: expected a number`);
-  if (kind === "number") return Number(text);
+  if (kind === "number") return numberOf(key, text);
   try {
-    return JSON.parse(text);
+    const value = fromJson(text);
+    return kind === "any" && !readsBack(text) ? text : value;
   } catch (error) {
     if (kind === "any" && !/^\s*[[{]/.test(text)) return text;
     throw new Error(`${key}: ${messageOf(error)}`);

@@ -1,4 +1,5 @@
 import { HotplateError } from "./errors.js";
+import { fromJson } from "./json.js";
 import { commandFrame, type Ack, type Event, type Frame } from "./protocol.js";
 import type { Link, Transport } from "./transport.js";
 import { onAbort, unlessAborted } from "./waiting.js";
@@ -117,7 +118,7 @@ export class Connection {
     if (this.#ending) return;
     let frame: Frame | null;
     try {
-      frame = JSON.parse(text) as Frame | null;
+      frame = fromJson(text) as Frame | null;
     } catch {
       frame = null;
     }

@@ -7,6 +7,7 @@ export type { Client, ClientOptions, State } from "./client.js";
 export type { CallOptions } from "./connection.js";
 export { HotplateError, type ErrorCode } from "./errors.js";
 export type { EventOptions, EventStream, Gap, Position } from "./events.js";
+export { fromJson, toJson } from "./json.js";
 export type { Ack, Api, Event, EventOf } from "./protocol.js";
 export type { Link, LinkListener, Transport } from "./transport.js";
 

@@ -1,4 +1,5 @@
 import type { WireError } from "./errors.js";
+import { toJson } from "./json.js";
 
 /** A host's commands and events. `hotplate-types` generates one from a live host. */
 export interface Api {
@@ -44,8 +45,8 @@ export type Frame =
   | { type: "reply"; data: { requestId: number | null; result?: unknown; error?: WireError } };
 
 export function commandFrame(commandName: string, data: unknown, requestId?: number, directory?: string): string {
-  return JSON.stringify({
-    type: "message",
-    data: { type: "TaskCommand", origin: "client", data: { commandName, data, requestId, directory } },
-  });
+  const head = JSON.stringify({ commandName, requestId, directory });
+  // Apart, so that an error's path starts at the data.
+  const command = data === undefined ? head : `${head.slice(0, -1)},"data":${toJson(data)}}`;
+  return `{"type":"message","data":{"type":"TaskCommand","origin":"client","data":${command}}}`;
 }

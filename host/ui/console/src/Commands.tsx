@@ -1,4 +1,4 @@
-import type { Api } from "hotplate-client";
+import { toJson, type Api } from "hotplate-client";
 import { useEffect, useRef, useState, type ReactNode } from "react";
 
 import { dataOf, fieldsOf, type Field } from "../../shared/schema.js";
@@ -73,7 +73,7 @@ function CommandForm({ command: { name, description, input } }: { command: Comma
       const data = dataOf(fields, ({ key }) => texts.get(key) ?? "");
       const { signal } = (stopper.current = new AbortController());
       const onProgress = (value: unknown): void =>
-        setProgress((before) => `${before}${JSON.stringify(value)}\n`.slice(-LONGEST_SHOWN));
+        setProgress((before) => `${before}${toJson(value)}\n`.slice(-LONGEST_SHOWN));
       const client = await session.host.connect<Api>({ signal });
       const answer = await client.call(name, data, { directory, signal, onProgress }).finally(() => client.close());
       setResult({ value: answer });

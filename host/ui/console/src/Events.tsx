@@ -1,3 +1,4 @@
+import { fromJson } from "hotplate-client";
 import { useEffect, useState, type ReactNode } from "react";
 
 import { Code } from "./code/Code.js";
@@ -92,7 +93,7 @@ function Row({ entry: { time, name, about, payload } }: { entry: FeedEntry }): R
           {payload.endsWith("…") ? (
             <Code language="json" text={payload} />
           ) : (
-            <Json value={JSON.parse(payload) as unknown} />
+            <Json value={fromJson(payload)} />
           )}
         </>
       )}

@@ -3,6 +3,7 @@
 import {
   connectOver,
   HotplateError,
+  toJson,
   type Api as AnyApi,
   type CallOptions,
   type Client,
@@ -105,7 +106,7 @@ export class HostClient {
 
   #record(happening: Happening): void {
     const event = happening.kind === "event" ? happening : undefined;
-    const whole = event ? JSON.stringify(event.payload) : "";
+    const whole = event ? toJson(event.payload) : "";
     const payload = whole.length > LONGEST_KEPT_PAYLOAD ? `${whole.slice(0, LONGEST_KEPT_PAYLOAD)}…` : whole;
     const about = [event?.subject, event?.directory].filter(Boolean).join(" in ");
     this.feed.unshift({ key: ++this.#entries, time: new Date(), name: event?.eventName, about, payload });

@@ -1,5 +1,6 @@
 // Calling any plugin's command, with a question for each field of its schema.
 
+import { toJson } from "hotplate-client";
 import { connect } from "hotplate-client/node";
 import * as vscode from "vscode";
 
@@ -45,6 +46,6 @@ export async function runCommand(host: Supervisor, log: vscode.OutputChannel): P
   const result = await withProgress(withoutLinks(name), log, (options) =>
     client.call(name, data, options).finally(() => client.close()),
   );
-  log.appendLine(`${name}: ${JSON.stringify(result, null, 2)}`);
+  log.appendLine(`${name}: ${toJson(result, 2)}`);
   log.show(true);
 }

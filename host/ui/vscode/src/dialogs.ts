@@ -1,5 +1,6 @@
 // Asking and telling, in ways that keep a task's or a plugin's text from being read as markup.
 
+import { toJson } from "hotplate-client";
 import * as vscode from "vscode";
 
 import { messageOf } from "../../shared/types.js";
@@ -67,7 +68,7 @@ export function withProgress<T>(
       token.onCancellationRequested(() => stopper.abort(new vscode.CancellationError()));
       const onProgress = (value: unknown): void => {
         const output = (value as { output?: unknown } | null)?.output;
-        log.append(typeof output === "string" ? output : `${JSON.stringify(value)}\n`);
+        log.append(typeof output === "string" ? output : `${toJson(value)}\n`);
         log.show(true);
       };
       return work({ signal: stopper.signal, onProgress });

@@ -1,6 +1,7 @@
 import type { JSONSchema } from "json-schema-to-typescript";
 
 import type { Client } from "../client.js";
+import { toJson } from "../json.js";
 
 type Schema = Record<string, unknown>;
 
@@ -82,7 +83,8 @@ function objectOf(properties: [string, unknown][], description?: string): Schema
 
 /** The source of a module that exports `Api`: the commands and events of `client`'s host, as they are now. */
 export async function generateTypes(client: Client): Promise<string> {
-  const { commands, events } = (await client.call("Describe")) as Description;
+  // The generator cannot take a bigint, which a schema's bound may be.
+  const { commands, events } = JSON.parse(toJson(await client.call("Describe"))) as Description;
   const definitions = new Definitions();
   const sorted = <T extends { name: string }>(list: T[]): T[] => list.toSorted((a, b) => (a.name < b.name ? -1 : 1));
   const callable = sorted(commands.filter(({ internal }) => !internal)).map(

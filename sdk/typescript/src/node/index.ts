@@ -1,4 +1,4 @@
-export { HotplateError } from "../index.js";
+export { fromJson, HotplateError, toJson } from "../index.js";
 export type {
   Ack,
   Api,

@@ -1,3 +1,4 @@
+import { toJson } from "hotplate-client";
 import { memo, type ReactNode } from "react";
 
 import { Code } from "./Code.js";
@@ -6,7 +7,7 @@ import { Code } from "./Code.js";
 const LONGEST_SHOWN = 200_000;
 
 export const Json = memo(function Json({ value, label }: { value: unknown; label?: string }): ReactNode {
-  const text = JSON.stringify(value ?? null, null, 2);
+  const text = toJson(value, 2);
   const shown = text.length > LONGEST_SHOWN ? `${text.slice(0, LONGEST_SHOWN)}\n… and more` : text;
   return <Code language="json" text={shown} label={label} />;
 });

@@ -1,6 +1,6 @@
 // Following one run of a job, through reconnections.
 
-import { HotplateError } from "hotplate-client";
+import { HotplateError, toJson } from "hotplate-client";
 
 import type { JobAddress } from "../../../shared/jobs.js";
 import { hasCode, messageOf } from "../../../shared/types.js";
@@ -49,7 +49,7 @@ export async function follow(
   const onProgress = (value: unknown): void => {
     // Each attempt begins with the job's recent progress, which has been shown already.
     if (isReplaying) [text, isCut, isReplaying] = ["", false, false];
-    const line = typeof value === "string" ? value : JSON.stringify(value);
+    const line = typeof value === "string" ? value : toJson(value);
     text += line.endsWith("\n") ? line : `${line}\n`;
     timer ??= window.setTimeout(update, BETWEEN_UPDATES_MS);
   };
