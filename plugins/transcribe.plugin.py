@@ -9,14 +9,13 @@ key = { env = "OPENAI_API_KEY" }
 """
 
 import base64
-import os
 import stat
 from dataclasses import dataclass
 from pathlib import Path
 
 import httpx
 
-from hotplate import AsyncContext, Error, ErrorCode, Secret, command, settings
+from hotplate import Error, ErrorCode, Secret, command, settings
 
 __version__ = "0.1.0"
 
@@ -36,15 +35,11 @@ class Settings:
 SETTINGS = settings(Settings)
 
 
-async def read(context: AsyncContext, file: Path) -> bytes:
-    """Only what lies in the caller's own directories, wherever a symlink leads."""
-    path = Path(os.path.realpath(context.caller.directory / file))
-    if not await context.may_enter(path.parent):
-        raise Error("forbidden", f"{file} is outside the caller's directories")
+def read(file: Path) -> bytes:
     try:
-        if not stat.S_ISREG(path.stat().st_mode):
+        if not stat.S_ISREG(file.stat().st_mode):
             raise Error.invalid("file", "it is not a file")
-        with path.open("rb") as recording:
+        with file.open("rb") as recording:
             return recording.read(LARGEST + 1)
     except OSError as error:
         raise Error("not_found", f"cannot read {file}: {error.strerror}") from None
@@ -82,7 +77,7 @@ async def post(name: str, recording: bytes, fields: dict[str, str]) -> str:
 
 @command(timeout=600)
 async def transcribe(
-    context: AsyncContext, file: Path, audio: str | None = None, language: str | None = None, prompt: str | None = None
+    file: Path, audio: str | None = None, language: str | None = None, prompt: str | None = None
 ) -> str:
     """Returns the text of a finished recording.
 
@@ -92,7 +87,7 @@ async def transcribe(
         language: As in ISO 639-1, such as "de". By default the service guesses.
         prompt: Names and terms that it should spell correctly.
     """
-    recording = await read(context, file) if audio is None else decode(audio)
+    recording = read(file) if audio is None else decode(audio)
     if not recording:
         raise Error.invalid("file", "the recording is empty")
     if len(recording) > LARGEST:

@@ -1,8 +1,10 @@
 // A handler's access to its caller and to the host. index.d.ts documents it.
 
 import { ask } from "./link.js";
+import { registry } from "./registry.js";
 import { HotplateError } from "./values.js";
 
+/** @import { ChildProcess } from "node:child_process" */
 /** @import * as api from "./index.js" */
 /** @typedef {{ token?: string, grants: string[], directories?: string[] }} Access */
 /** @typedef {{ directory: string, client?: string, access?: Access }} RawCaller */
@@ -13,6 +15,8 @@ export class Run {
   /** @type {AbortController | undefined} */
   #controller;
   isCancelled = false;
+  /** The processes that a job has started, until they exit. @type {Set<ChildProcess> | undefined} */
+  children;
 
   /** @param {number} number @param {string | undefined} key */
   constructor(number, key) {
@@ -90,6 +94,10 @@ export class Context {
   get caller() {
     const { directory, client, access } = this.#caller;
     return { directory, client, token: access?.token };
+  }
+
+  get isPrivateHost() {
+    return registry.isPrivateHost;
   }
 
   get signal() {

@@ -6,6 +6,8 @@
  *     command("Greet", ({ name }) => `Hello, ${name}!`);
  *
  * A handler that waits holds up nothing else. One that blocks the event loop holds up the whole plugin.
+ *
+ * An integer that a `number` would change arrives as a `bigint`. Sending NaN or an infinity throws.
  * @module
  */
 
@@ -92,6 +94,11 @@ export interface Job {
 /** A handler's access to its caller and to the host. */
 export interface Context<Progress = unknown> {
   readonly caller: Caller;
+  /**
+   * Whether the host belongs to one command line, such as `hotplate run`, and stops with it. It shares the store with the
+   * real host, so leave ports and unattended work to that one.
+   */
+  readonly isPrivateHost: boolean;
   /** Aborted when the call or the job is cancelled, or times out. Pass it to `fetch`, timers and child processes. */
   readonly signal: AbortSignal;
   /** This plugin's keys on disk. */

@@ -2,6 +2,7 @@
 
 import { Socket } from "node:net";
 
+import { fromJson, toJson } from "./json.js";
 import { HotplateError } from "./values.js";
 
 /** @type {Socket | undefined} */
@@ -23,7 +24,7 @@ export function open(fd, receive) {
     lines[0] = unfinished + lines[0];
     unfinished = lines.pop() ?? "";
     for (const line of lines) {
-      const [word, number, other, value] = JSON.parse(line);
+      const [word, number, other, value] = fromJson(line);
       if (word === "ok") waiting.get(number)?.resolve(value);
       else if (word === "error") waiting.get(number)?.reject(new HotplateError(value.code, value.message, value));
       else receive(word, number, other, value);
@@ -37,18 +38,8 @@ export const isOpen = () => socket !== undefined;
 /** @param {string} word @param {number} [number] @param {number} [other] @param {unknown} [value] */
 export function send(word, number = 0, other = 0, value = null) {
   if (!socket) throw new Error("only a host can run a plugin; see `hotplate dev`, or hotplate/testing");
-  const plain = JSON.stringify([word, number, other, value]);
-  // A Map or a Set comes out as `{}`. A replacer is too slow to use on everything.
-  const line = plain.includes("{}") ? JSON.stringify([word, number, other, value], spreadCollection) : plain;
-  // Half of a pair of surrogates, as `slice` can leave, is escaped by stringify and refused by JSON's readers.
-  socket.write(`${line.includes("\\ud") ? line.replace(/\\\\|\\ud[89a-f]../g, wellFormed) : line}\n`);
+  socket.write(`["${word}",${number},${other},${toJson(value)}]\n`);
 }
-
-/** @param {string} _ @param {unknown} value */
-const spreadCollection = (_, value) => (value instanceof Map ? Object.fromEntries(value) : value instanceof Set ? [...value] : value);
-
-/** @param {string} escape */
-const wellFormed = (escape) => (escape === "\\\\" ? escape : "\ufffd");
 
 /** @param {number} run @param {object} request @returns {Promise<any>} */
 export function ask(run, request) {

@@ -10,6 +10,7 @@ export const registry = {
   handlers: [],
   /** @type {Record<string, unknown>} */
   settings: {},
+  isPrivateHost: false,
   readsSettings: false,
   /** @type {unknown} */
   settingsError: undefined,

@@ -1,12 +1,15 @@
 // Serving a worker.
 
 import { AsyncLocalStorage } from "node:async_hooks";
+import { subscribe } from "node:diagnostics_channel";
 
 import { Context, Run } from "./context.js";
 import { log, open, send } from "./link.js";
 import { load, ownStack } from "./loading.js";
 import { registry } from "./registry.js";
 import { HotplateError } from "./values.js";
+
+/** @import { ChildProcess } from "node:child_process" */
 
 /** @type {Map<number, Run>} */
 const runs = new Map();
@@ -43,6 +46,20 @@ async function start(number, part, { caller, key, input }) {
   }
 }
 
+/** @param {unknown} message */
+function noteChild(message) {
+  const run = owners.getStore();
+  if (run?.key === undefined) return;
+  const child = /** @type {{ process: ChildProcess }} */ (message).process;
+  const children = (run.children ??= new Set()).add(child);
+  child.once("exit", () => children.delete(child));
+}
+
+/** A job that has ignored its cancel is mostly waiting for one of these. @param {Run | undefined} run */
+function killChildren(run) {
+  send("kill", 0, 0, Array.from(run?.children ?? []).flatMap((child) => child.pid ?? []));
+}
+
 /** @param {number} descriptor */
 export function serve(descriptor) {
   // For either, Node would end the process, and with it every other call.
@@ -55,12 +72,15 @@ export function serve(descriptor) {
     fail(run, error);
     run.cancel();
   });
+  subscribe("child_process", noteChild);
   open(descriptor, async (word, number, part, value) => {
     if (word === "run") await start(number, part, value);
     else if (word === "cancel") runs.get(number)?.cancel();
+    else if (word === "stop") killChildren(runs.get(number));
     else if (word === "ping") send("pong");
     else if (word === "load") {
       registry.settings = value.settings;
+      registry.isPrivateHost = value.isPrivateHost;
       const [outcome, details] = await load(value.entry);
       send(outcome, 0, 0, details);
     }

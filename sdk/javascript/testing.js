@@ -7,6 +7,7 @@ import { Socket } from "node:net";
 import { tmpdir } from "node:os";
 import { basename, join } from "node:path";
 
+import { fromJson, toJson } from "./json.js";
 import { HotplateError } from "./values.js";
 
 /** @import { Event } from "./index.js" */
@@ -57,7 +58,7 @@ export class Host {
     this.#socket.setEncoding("utf8").on("data", (text) => {
       const frames = (unread + text).split("\f");
       unread = frames.pop() ?? "";
-      frames.forEach((frame) => this.#receive(JSON.parse(frame)));
+      frames.forEach((frame) => this.#receive(fromJson(frame)));
     });
   }
 
@@ -78,7 +79,7 @@ export class Host {
   async call(commandName, data, { onProgress } = {}) {
     const requestId = ++this.#calls;
     this.#frames.on(`progress ${requestId}`, ({ value }) => onProgress?.(value));
-    this.#socket.write(`${JSON.stringify({ type: "TaskCommand", data: { commandName, data, requestId } })}\f`);
+    this.#socket.write(`{"type":"TaskCommand","data":${toJson({ commandName, data, requestId })}}\f`);
     const signal = AbortSignal.timeout(this.#timeoutMs);
     const { result, error } = await this.#next(`reply ${requestId}`, `the answer of ${commandName}`, signal);
     if (error) throw new HotplateError(error.code, error.message, error);

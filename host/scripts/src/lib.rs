@@ -6,6 +6,7 @@ mod environment;
 mod interpreter;
 mod lines;
 mod loading;
+mod processes;
 mod requests;
 mod sdks;
 mod session;

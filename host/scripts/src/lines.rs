@@ -5,6 +5,8 @@
 //! |---|---|---|
 //! | `load` | `declare`, or `error` 0 | Import the plugin |
 //! | `run` RUN PART, `cancel` RUN | `ok` RUN, `error` RUN | Run the handler of a part of the declaration |
+//! | `stop` RUN | `kill`, with process ids | End a job that has ignored its cancel, and the processes that it started |
+//! | | `stuck`, with the reason | Cancelled code runs on, and only a new process gets rid of it |
 //! | `ok` REQUEST, `error` REQUEST | `ask` REQUEST RUN | Do something with that run's context |
 //! | `ping` | `pong` | |
 //! | | `log` | |
@@ -22,6 +24,9 @@ pub enum Word {
     Declare,
     Run,
     Cancel,
+    Stop,
+    Kill,
+    Stuck,
     Ask,
     Ok,
     Error,

@@ -37,7 +37,12 @@ pub fn load(plugin: Plugin, tap: Arc<Tap>, entry: &Path, cache: Option<PathBuf>)
     let (mut interpreter, socket) =
         Interpreter::start(&program, language, &start, &tap.hello().secret_variables)?;
     let (folder, mut socket) = (folder.to_string_lossy().into_owned(), BufReader::new(socket));
-    let mut reply = lines::line(Word::Load, 0, 0, &json!({ "entry": entry, "settings": settings }));
+    let mut reply = lines::line(
+        Word::Load,
+        0,
+        0,
+        &json!({ "entry": entry, "settings": settings, "isPrivateHost": tap.hello().private_host }),
+    );
     let declaration: Declaration = loop {
         // If this fails, what it said before it ended is still there to be read.
         let _ = socket.get_mut().write_all(&std::mem::take(&mut reply));
@@ -49,8 +54,9 @@ pub fn load(plugin: Plugin, tap: Arc<Tap>, entry: &Path, cache: Option<PathBuf>)
         let line = Line::parse(&bytes)?;
         match line.0 {
             Word::Declare => {
-                break line
-                    .value()
+                // A bound in a schema may be rounded, which `value` would refuse. But that names the field of a mistake.
+                break serde_json::from_str(line.3.get())
+                    .or_else(|_| line.value())
                     .map_err(|error| Error::failed(format_args!("it is declared wrongly: {error}")))?;
             }
             Word::Error => {

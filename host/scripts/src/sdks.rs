@@ -10,13 +10,14 @@ macro_rules! carried {
 }
 
 const PYTHON: &[(&str, &str)] = carried!("python/hotplate":
-    "__init__.py", "__main__.py", "_async_context.py", "_context.py", "_declare.py", "_encoding.py", "_handler.py",
-    "_link.py", "_requests.py", "_running.py", "_serve.py", "_shapes.py", "_values.py", "py.typed", "testing.py",
+    "__init__.py", "__main__.py", "_abandoned.py", "_async_context.py", "_context.py", "_declare.py", "_encoding.py",
+    "_handler.py", "_link.py", "_paths.py", "_pydantic_paths.py", "_requests.py", "_running.py", "_serve.py", "_shapes.py",
+    "_threads.py", "_values.py", "py.typed", "testing.py",
 );
 
 const JAVASCRIPT: &[(&str, &str)] = carried!("javascript":
-    "context.js", "index.d.ts", "index.js", "link.js", "loading.js", "package.json", "registry.js", "schemas.js",
-    "serve.js", "start.cjs", "testing.d.ts", "testing.js", "values.js",
+    "context.js", "index.d.ts", "index.js", "json.js", "link.js", "loading.js", "package.json", "registry.js",
+    "schemas.js", "serve.js", "start.cjs", "testing.d.ts", "testing.js", "values.js",
 );
 
 #[derive(Clone, Copy, PartialEq)]

@@ -3,9 +3,12 @@
 use std::collections::BTreeMap;
 use std::io::{self, BufReader};
 use std::os::unix::net::UnixStream;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
+use hotplate_protocol::Command as _;
+use hotplate_protocol::host::ReloadPlugin;
 use hotplate_sdk::prelude::*;
 use parking_lot::Mutex;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt};
@@ -14,17 +17,24 @@ use tokio::sync::{Notify, Semaphore, oneshot};
 
 use crate::interpreter::Interpreter;
 use crate::lines::{self, Line, Word};
+use crate::processes;
 use crate::requests::{Request, Scope};
 use crate::sdks::Language;
 use crate::tap::Tap;
 
 /// Past it the script's further lines are left unread. Its requests may be waiting for its own handlers, so it is generous.
 const MOST_REQUESTS: usize = 16 * 1024;
+/// How long a script gets to end a job that it has been told to stop.
+const STOP_TIMEOUT: Duration = Duration::from_secs(2);
+/// Between looks at whether a generation that cannot be replaced has finished its work.
+const IDLE_POLL: Duration = Duration::from_secs(1);
 
 struct Run {
     handler: Arc<str>,
     scope: Scope,
     outcome: oneshot::Sender<Result<Value>>,
+    /// Of a job that has been ended for ignoring a cancel. Its key may belong to another run by now.
+    is_stopped: bool,
 }
 
 pub struct Session {
@@ -39,6 +49,7 @@ pub struct Session {
     /// For what a script goes on doing after a handler has returned.
     context: OnceLock<Context>,
     ponged: Notify,
+    is_being_replaced: AtomicBool,
 }
 
 impl Session {
@@ -61,6 +72,7 @@ impl Session {
             last_run: AtomicU64::new(0),
             context: OnceLock::new(),
             ponged: Notify::new(),
+            is_being_replaced: AtomicBool::new(false),
         });
         tokio::spawn(session.clone().listen(unread.chain(reader), interpreter, folder));
         tokio::spawn(session.clone().write_the_rest());
@@ -110,7 +122,11 @@ impl Session {
                 Err(error) => return self.tap.give_up(format_args!("was ended, because {error}")),
             };
             match line {
-                Line(Word::Ok, run, ..) => self.end(run, line.value().map_err(Error::failed)),
+                Line(Word::Ok, run, ..) => {
+                    let unsendable =
+                        |error| Error::failed(format_args!("the result cannot be sent: {error}"));
+                    self.end(run, line.value().map_err(unsendable));
+                }
                 Line(Word::Error, run, ..) => self.end(run, Err(line.failure())),
                 Line(Word::Ask, number, run, _) => {
                     let (session, turn) = (self.clone(), room.clone().acquire_owned().await);
@@ -120,6 +136,10 @@ impl Session {
                         session.send(&lines::answer(number, outcome));
                         drop(turn);
                     });
+                }
+                Line(Word::Kill, ..) => processes::kill_with_descendants(line.value().unwrap_or_default()),
+                Line(Word::Stuck, ..) => {
+                    tokio::spawn(self.clone().replace_generation(line.value().unwrap_or_default()));
                 }
                 Line(Word::Pong, ..) => self.ponged.notify_one(),
                 _ => lines::log(&line, &folder),
@@ -134,15 +154,60 @@ impl Session {
     }
 
     fn scope_of(&self, run: u64) -> Result<Scope> {
-        let own = self.runs.lock().get(&run).map(|run| run.scope.clone());
-        own.or_else(|| self.context.get().cloned().map(Scope::of_call))
-            .ok_or_else(|| Error::failed("the plugin has not started"))
+        match self.runs.lock().get(&run) {
+            Some(run) if run.is_stopped => Err(Error::new(ErrorCode::Cancelled, "the job has been ended")),
+            Some(run) => Ok(run.scope.clone()),
+            None => self
+                .context
+                .get()
+                .cloned()
+                .map(Scope::of_call)
+                .ok_or_else(|| Error::failed("the plugin has not started")),
+        }
+    }
+
+    fn stop_job(self: &Arc<Self>, number: u64, name: &str) {
+        self.runs.lock().entry(number).and_modify(|run| run.is_stopped = true);
+        self.send(&lines::line(Word::Stop, number, 0, &()));
+        let session = self.clone();
+        let reason = format!("{name} ignored a cancel (limits.job_grace)");
+        tokio::spawn(async move {
+            tokio::time::sleep(STOP_TIMEOUT).await;
+            if session.runs.lock().contains_key(&number) {
+                session.replace_generation(reason).await;
+            }
+        });
+    }
+
+    /// Gets rid of code that cannot be stopped. As after any reload, this process ends once its other work has.
+    async fn replace_generation(self: Arc<Self>, reason: String) {
+        let Some(context) = self.context.get().map(Context::as_host) else { return };
+        if self.is_being_replaced.swap(true, Ordering::Relaxed) {
+            return;
+        }
+        let replacing = async {
+            tracing::warn!(
+                "reloading, because {reason}; that code ends when this generation's other work has"
+            );
+            let reload = ReloadPlugin { name: self.tap.hello().name.clone() };
+            let Err(error) = context.call::<Value>(ReloadPlugin::NAME, &reload).await else { return };
+            tracing::warn!("the reload failed, so the plugin restarts once it is idle: {error}");
+            while self.runs.lock().values().any(|run| !run.outcome.is_closed()) {
+                tokio::time::sleep(IDLE_POLL).await;
+            }
+            self.tap.give_up(format_args!("was ended, because {reason}"));
+        };
+        tokio::select! {
+            biased;
+            () = context.retiring() => {}
+            () = replacing => {}
+        }
     }
 
     async fn pass_pings_on(self: Arc<Self>, language: Language) {
         let remedy = match language {
             Language::Python => {
-                "an async handler must not block, and a plain one must end once it is cancelled"
+                "an async handler must not block, and no handler may keep the interpreter's lock"
             }
             Language::JavaScript => "work that blocks belongs in a worker thread, or in a child process",
         };
@@ -201,7 +266,10 @@ impl Handler {
         let number = session.last_run.fetch_add(1, Ordering::Relaxed) + 1;
         let order = Order { caller: scope.context.caller(), key: scope.job_key(), input };
         let line = lines::line(Word::Run, number, self.part, &order);
-        session.runs.lock().insert(number, Run { handler: self.name.clone(), scope: scope.clone(), outcome });
+        session.runs.lock().insert(
+            number,
+            Run { handler: self.name.clone(), scope: scope.clone(), outcome, is_stopped: false },
+        );
         session.send(&line);
         let mut running = Running { handler: self.clone(), number, is_cancelled_job: false };
         async move {
@@ -245,10 +313,7 @@ impl Drop for Running {
             return;
         }
         if self.is_cancelled_job {
-            // An interpreter cannot drop running code.
-            session
-                .tap
-                .give_up(format_args!("was ended, because {name} ignored a cancel (limits.job_grace)"));
+            session.stop_job(self.number, name);
         } else {
             session.send(&lines::line(Word::Cancel, self.number, 0, &()));
         }

@@ -61,15 +61,15 @@ class AsyncJob:
 
     async def run(self, /, **data: Any) -> Any:
         """Starts it, passes its progress on to the caller, and returns its result. `conflict` if it is running."""
-        return await self._scope._await(ask("job", how="run", data=data, **self._address))
+        return await self._scope._await(_requests.start_job("run", data, **self._address))
 
     async def start(self, /, **data: Any) -> None:
         """Only starts it. `conflict` if it is running."""
-        await self._scope._await(ask("job", how="start", data=data, **self._address))
+        await self._scope._await(_requests.start_job("start", data, **self._address))
 
     async def send(self, /, **data: Any) -> None:
         """Starts it, or else queues a further run."""
-        await self._scope._await(ask("job", how="send", data=data, **self._address))
+        await self._scope._await(_requests.start_job("send", data, **self._address))
 
     async def follow(self) -> Any:
         """Passes its progress on to the caller, and returns its result. `not_found` if it is not running."""

@@ -61,15 +61,15 @@ class Job:
 
     def run(self, /, **data: Any) -> Any:
         """Starts it, passes its progress on to the caller, and returns its result. `conflict` if it is running."""
-        return self._scope._do(ask("job", how="run", data=data, **self._address))
+        return self._scope._do(_requests.start_job("run", data, **self._address))
 
     def start(self, /, **data: Any) -> None:
         """Only starts it. `conflict` if it is running."""
-        self._scope._do(ask("job", how="start", data=data, **self._address))
+        self._scope._do(_requests.start_job("start", data, **self._address))
 
     def send(self, /, **data: Any) -> None:
         """Starts it, or else queues a further run."""
-        self._scope._do(ask("job", how="send", data=data, **self._address))
+        self._scope._do(_requests.start_job("send", data, **self._address))
 
     def follow(self) -> Any:
         """Passes its progress on to the caller, and returns its result. `not_found` if it is not running."""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, overload
 from ._handler import Handler
 from ._link import link
 from ._shapes import schema_of_output, shape_of
+from ._threads import plain_jobs
 from ._values import Attempt, Deny, Error, Event, FailedJob
 
 if TYPE_CHECKING:
@@ -116,6 +117,8 @@ def job(kind: Any = None, /, *, progress: Any = Any, shared: bool = False, grant
     def declare(function: F) -> F:
         handler = Handler(function)
         handler.take_data()
+        if not handler.is_async:
+            plain_jobs.kinds.add(kind or handler.name)
         schema = schema_of_output(progress)
         registry.add("job", handler, name=kind or handler.name, progress=schema, shared=shared, grant=grant)
         return function

@@ -3,6 +3,7 @@
 import dataclasses
 import enum
 import json
+import math
 import sys
 from collections.abc import Mapping, Set
 from pathlib import PurePath
@@ -22,13 +23,23 @@ def imported(module: str, name: str) -> Any:
     return getattr(sys.modules.get(module), name, ())
 
 
+def _with_lost_floats(dumped: Any, original: Any) -> Any:
+    """Puts back each NaN or infinity that pydantic has made None, so that it is refused."""
+    if isinstance(dumped, dict) and isinstance(original, dict) and len(dumped) == len(original):
+        return {key: _with_lost_floats(dumped[key], item) for key, item in zip(dumped, original.values(), strict=True)}
+    if isinstance(dumped, list) and isinstance(original, (list, tuple)) and len(dumped) == len(original):
+        return list(map(_with_lost_floats, dumped, original))
+    return original if dumped is None and isinstance(original, float) and not math.isfinite(original) else dumped
+
+
 def _simplify(value: Any) -> Any:
     if isinstance(value, enum.Enum):
         return value.value
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, imported("pydantic.main", "BaseModel")):
-        return value.model_dump(mode="json", by_alias=True)
+        dumped = value.model_dump(mode="json", by_alias=True)
+        return _with_lost_floats(dumped, value.model_dump(by_alias=True))
     if isinstance(value, Mapping):
         return dict(value)
     if isinstance(value, Set):
@@ -41,6 +52,47 @@ def _simplify(value: Any) -> Any:
 _ENCODER = json.JSONEncoder(default=_simplify, allow_nan=False, ensure_ascii=False, separators=(",", ":"))
 
 
+def within(path: str, key: str) -> str:
+    return f"{path}.{key}" if path else key
+
+
+def _fault_in(value: Any, path: str) -> str | None:
+    """What cannot be sent, and where it is."""
+    parts: list[tuple[str, Any]] = []
+    problem = None
+    if isinstance(value, dict):
+        parts = [(within(path, str(key)), part) for key, item in value.items() for part in (key, item)]
+    elif isinstance(value, (list, tuple)):
+        parts = [(f"{path}[{at}]", item) for at, item in enumerate(value)]
+    elif isinstance(value, float):
+        problem = None if math.isfinite(value) else f"{value} cannot be sent as JSON"
+    elif isinstance(value, int):
+        problem = None if -(2**63) <= value < 2**64 else "this integer does not fit in 64 bits; send it as a string"
+    elif isinstance(value, str):
+        is_text = value.encode(errors="ignore").decode() == value
+        problem = None if is_text else f"{value[:200]!r} is not valid Unicode, and cannot be sent as JSON"
+    elif value is not None:
+        try:
+            parts = [(path, _simplify(value))]
+        except TypeError as error:
+            problem = str(error)
+    if problem:
+        return f"{path}: {problem}" if path else problem
+    return next(filter(None, (_fault_in(part, place) for place, part in parts)), None)
+
+
 def encode(value: Any) -> bytes:
-    # A file's name that is not UTF-8 has lone surrogates, which JSON's readers refuse.
-    return _ENCODER.encode(value).encode(errors="replace")
+    """Raises an error that names the field, if JSON has no form for it."""
+    try:
+        return _ENCODER.encode(value).encode()
+    except (TypeError, ValueError) as error:
+        try:
+            fault = _fault_in(value, "")
+        except RecursionError:
+            fault = None
+        raise (TypeError if isinstance(error, TypeError) else ValueError)(fault or str(error)) from None
+
+
+def printable(text: str) -> str:
+    """For a message that quotes a file's name, which need not be UTF-8."""
+    return text.encode(errors="backslashreplace").decode()

@@ -9,6 +9,7 @@ from typing import Any
 from ._async_context import AsyncContext
 from ._context import Context
 from ._encoding import imported
+from ._paths import anchor_the_rest, current_caller
 from ._requests import Run
 from ._shapes import NO_DEFAULT, Field, Schema, Shapes, schema_of_output
 
@@ -71,12 +72,18 @@ class Handler:
                 is_required = default is parameter.empty
                 about = self._parameter_docs.get(name)
                 fields.append(Field(name, hint, is_required, NO_DEFAULT if is_required else default, about))
-        shapes = Shapes(refuses_unknown=True)
+        shapes = Shapes(refuses_unknown=True, is_data=True)
         try:
             shape = shapes.whole(shapes.record(fields, dict, others))
         except TypeError as error:
             raise TypeError(f"`{self.name}`: {error}") from None
-        self.arguments_for = lambda data: shape.read({} if data is None else data, "")
+        defaults = {field.name: field.default for field in fields if not field.is_required}
+
+        def arguments_for(data: Any) -> dict[str, Any]:
+            given: dict[str, Any] = shape.read({} if data is None else data, "")
+            return anchor_the_rest({**defaults, **given}, data) if shapes.may_have_paths else given
+
+        self.arguments_for = arguments_for
         self.result_for = lambda result: result
         return shape.schema
 
@@ -96,6 +103,7 @@ class Handler:
         return self
 
     def begin(self, run: Run, caller: dict[str, Any], value: Any) -> Any:
+        current_caller.set(caller)
         arguments = self.arguments_for(value)
         if self._context_name:
             arguments[self._context_name] = self._context_type(run, caller)

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ._encoding import encode
+from ._encoding import encode, printable
 from ._values import Error
 
 
@@ -27,6 +27,11 @@ class Answer:
         if self._on_arrival:
             self._on_arrival()
 
+    def arrives_within(self, seconds: float) -> bool:
+        if has_arrived := self._arrived.acquire(timeout=seconds):
+            self._arrived.release()
+        return has_arrived
+
     def wait(self) -> Any:
         with self._arrived:
             if self._is_ok:
@@ -37,7 +42,8 @@ class Answer:
 class Link:
     def __init__(self) -> None:
         self._descriptor: int | None = None
-        self._writing = threading.Lock()
+        self.is_private_host = False
+        self.writing = threading.Lock()
         self._numbers = itertools.count(1)
         self._waiting: dict[int, Answer] = {}
 
@@ -70,8 +76,8 @@ class Link:
     def send(self, word: str, number: int = 0, other: int = 0, value: Any = None) -> None:
         if self._descriptor is None:
             raise RuntimeError("only a host can run a plugin; see `hotplate dev`, or hotplate.testing")
-        rest = memoryview(encode([word, number, other, value]) + b"\n")
-        with self._writing:
+        rest = memoryview(b'["%b",%d,%d,%b]\n' % (word.encode(), number, other, encode(value)))
+        with self.writing:
             while rest:
                 rest = rest[os.write(self._descriptor, rest) :]
 
@@ -80,13 +86,13 @@ class Link:
         answer = self._waiting[number] = Answer(on_arrival)
         try:
             self.send("ask", number, run, request)
-        except BaseException:
+        except Exception:
             del self._waiting[number]
             raise
         return answer
 
     def log(self, level: str, message: str) -> None:
-        self.send("log", value={"level": level, "message": message})
+        self.send("log", value={"level": level, "message": printable(message)})
 
 
 link = Link()

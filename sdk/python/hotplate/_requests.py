@@ -11,21 +11,44 @@ from typing import Any, TypeVar
 
 from ._link import link
 from ._shapes import shape_of
+from ._threads import Turns, interrupt, plain_jobs
 from ._values import Caller, Error
 
 T = TypeVar("T")
 Errand = Generator[dict[str, Any], Any, T]
 
+LONG_WAIT_SECONDS = 0.1
+
 
 class Run:
     """One run of one handler."""
 
-    def __init__(self, number: int, key: str | None) -> None:
+    def __init__(self, number: int, name: str, key: str | None) -> None:
         self.number = number
+        self.name = name
         self.key = key
         self.is_cancelled = False
         self.on_cancel: Callable[[], object] | None = None
+        self.turns: Turns | None = None
+        # Set while a plain handler runs. `stopping` keeps it from moving on to other work.
         self.thread: threading.Thread | None = None
+        self.stopping = threading.Lock()
+        self._was_interrupted = False
+
+    def give_up_turn(self) -> None:
+        """Lets another plain handler begin, so that those that only wait starve nobody."""
+        if self.turns:
+            self.turns.pass_on(self.number)
+
+    def interrupt(self) -> bool:
+        """Raises `Stopped` in a plain handler. Returns False if it has outlived that once already."""
+        with self.stopping:
+            if self.thread and self._was_interrupted:
+                return False
+            if self.thread:
+                self._was_interrupted = True
+                interrupt(self.thread)
+            return True
 
 
 class Scope:
@@ -53,11 +76,22 @@ class Scope:
         """Whether the call or the job has been cancelled, or has timed out. A long plain handler should look."""
         return self._run.is_cancelled
 
+    @property
+    def is_private_host(self) -> bool:
+        """Whether the host belongs to one command line, such as `hotplate run`, and stops with it.
+
+        It shares the store with the real host, so leave ports and unattended work to that one.
+        """
+        return link.is_private_host
+
     def _do(self, errand: Errand[T]) -> T:
         try:
             request = next(errand)
             while True:
-                request = errand.send(link.ask(self._run.number, {**request, "caller": self._caller}).wait())
+                answer = link.ask(self._run.number, {**request, "caller": self._caller})
+                if request["op"] in ("call", "job") and not answer.arrives_within(LONG_WAIT_SECONDS):
+                    self._run.give_up_turn()
+                request = errand.send(answer.wait())
         except StopIteration as end:
             return end.value  # type: ignore[no-any-return]
 
@@ -87,6 +121,12 @@ def _wake(loop: Any, action: Callable[[], None]) -> None:
 
 def ask(op: str, **fields: Any) -> Errand[Any]:
     return (yield {"op": op, **fields})
+
+
+def start_job(how: str, data: Any, kind: str, key: str) -> Errand[Any]:
+    if kind in plain_jobs.kinds:
+        plain_jobs.check_room()
+    return ask("job", how=how, data=data, kind=kind, key=key)
 
 
 _stored_shape = functools.cache(shape_of)

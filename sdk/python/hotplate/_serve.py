@@ -9,6 +9,7 @@ from importlib.machinery import ModuleSpec
 from typing import Any
 
 from ._declare import registry
+from ._encoding import printable
 from ._link import link
 from ._running import Runner, own_traceback
 
@@ -33,10 +34,12 @@ def serve(descriptor: int) -> None:
     _, _, _, load = next(messages)
     threading.Thread(target=_listen, args=[messages, runner], daemon=True).start()
     registry.settings = load["settings"]
+    link.is_private_host = load["isPrivateHost"]
     try:
         version = _import(load["entry"])
     except BaseException as error:
-        link.send("error", value=_refusal(error, os.path.dirname(load["entry"])))
+        refusal = _refusal(error, os.path.dirname(load["entry"]))
+        link.send("error", value={**refusal, "message": printable(refusal["message"])})
         os._exit(1)
     registry.loaded.set()
     # It takes as long to import as all the rest.
@@ -57,9 +60,11 @@ def _listen(messages: Iterator[tuple[str, int, int, Any]], runner: Runner) -> No
     try:
         for word, number, part, value in messages:
             if word == "run":
-                runner.start(number, registry.handlers[part], value)
+                runner.start(number, registry.parts[part]["part"], registry.handlers[part], value)
             elif word == "cancel":
                 runner.cancel(number)
+            elif word == "stop":
+                runner.stop(number)
             elif word == "ping":
                 runner.answer_ping()
     except ConnectionError:

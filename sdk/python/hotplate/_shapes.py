@@ -9,11 +9,13 @@ import sys
 import types
 import typing
 from collections.abc import Callable
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
 
-from ._encoding import TEXTUAL, encode, imported
+from ._encoding import TEXTUAL, encode, imported, within
 from ._link import link
+from ._paths import callers_path
+from ._pydantic_paths import PathFinder
 from ._values import Error, Secret
 
 Schema = dict[str, Any]
@@ -38,8 +40,15 @@ class Field(NamedTuple):
     about: str | None = None
 
 
-def _within(path: str, key: str) -> str:
-    return f"{path}.{key}" if path else key
+def _as_float(whole: int, path: str) -> float:
+    if (nearest := float(whole)) == whole:
+        return nearest
+    import decimal
+
+    # JavaScript writes a large float as its shortest digits and then zeros.
+    if decimal.Decimal(repr(nearest)) == whole:
+        return nearest
+    raise Error.invalid(path, "a float cannot hold this integer")
 
 
 def _expect(kind: str, value: Any, path: str) -> Any:
@@ -47,8 +56,10 @@ def _expect(kind: str, value: Any, path: str) -> Any:
     if found == kind:
         return value
     if (kind, found) == ("number", "integer"):
-        return float(value)
+        return _as_float(value, path)
     if (kind, found) == ("integer", "number") and value.is_integer():
+        if abs(value) >= 2**53:
+            raise Error.invalid(path, "write an integer of this size in full, since a float has lost its last digits")
         return int(value)
     raise Error.invalid(path, f"expected {kind}, found {found}")
 
@@ -88,9 +99,17 @@ def _read_secret(value: Any, path: str) -> Secret:
 
 
 class Shapes:
-    """Makes the shapes of one schema, which share its definitions."""
+    """Makes the shapes of one schema, which share its definitions.
 
-    def __init__(self, *, refuses_unknown: bool, has_secrets: bool = False, is_output: bool = False) -> None:
+    Args:
+        is_data: The values are a caller's, and so are their paths.
+    """
+
+    def __init__(
+        self, *, refuses_unknown: bool, has_secrets: bool = False, is_output: bool = False, is_data: bool = False
+    ) -> None:
+        self.may_have_paths = False
+        self._is_data = is_data
         self._refuses_unknown = refuses_unknown
         self._is_output = is_output
         self._has_secrets = has_secrets
@@ -133,6 +152,11 @@ class Shapes:
             return Shape({}, _read_secret)
         if issubclass(hint, enum.Enum):
             return _choice([(member.value, member) for member in hint])
+        if issubclass(hint, Path) and self._is_data:
+            self.may_have_paths = True
+            return Shape(
+                {"type": "string"}, lambda value, path: hint(callers_path(_expect("string", value, path), path))
+            )
         if issubclass(hint, PurePath):
             return _text(hint, None)
         for module, name, form, reader in TEXTUAL:
@@ -171,6 +195,8 @@ class Shapes:
                 try:
                     return shape.read(value, path)
                 except Error as error:
+                    if error.code == "forbidden":
+                        raise
                     errors.append(error)
             deepest = max(errors, key=lambda error: len(error.path or ""))
             if len(errors) == 1 or (deepest.path or "") != path:
@@ -201,7 +227,7 @@ class Shapes:
         shape, keys = self.of(hint), _text(int, "integer") if key_hint is int else self.of(key_hint)
 
         def read(value: Any, path: str) -> Any:
-            places = ((key, item, _within(path, key)) for key, item in _expect("object", value, path).items())
+            places = ((key, item, within(path, key)) for key, item in _expect("object", value, path).items())
             return {keys.read(key, place): shape.read(item, place) for key, item, place in places}
 
         return Shape({"type": "object", "additionalProperties": shape.schema}, read)
@@ -228,12 +254,12 @@ class Shapes:
             given, found = _expect("object", value, path), {}
             for key, item in given.items():
                 if reader := readers.get(key, rest and rest.read):
-                    found[key] = reader(item, _within(path, key))
+                    found[key] = reader(item, within(path, key))
                 elif self._refuses_unknown:
-                    raise Error.invalid(_within(path, key), _no_such_field(key, list(readers)))
+                    raise Error.invalid(within(path, key), _no_such_field(key, list(readers)))
             for key in required:
                 if key not in found:
-                    raise Error.invalid(_within(path, key), "this field is required")
+                    raise Error.invalid(within(path, key), "this field is required")
             try:
                 return make(**found)
             except ValueError as error:
@@ -255,20 +281,22 @@ class Shapes:
             remedy = "a str of base64" if hint in (bytes, bytearray) else "a dataclass or a TypedDict"
             raise TypeError(f"{getattr(hint, '__name__', hint)} has no form in JSON; use {remedy}")
         self._definitions.update(schema.pop("$defs", {}))
+        self.may_have_paths = True
+        finder = PathFinder(adapter) if self._is_data else None
 
         def read(value: Any, path: str) -> Any:
             try:
-                return adapter.validate_json(json.dumps(value))
+                return adapter.validate_json(json.dumps(finder.anchored(value, path) if finder else value))
             except pydantic.ValidationError as error:
                 first = error.errors()[0]
                 for at, step in enumerate(first["loc"], 1):
                     if isinstance(step, int) and isinstance(value, list) and step < len(value):
                         path, value = f"{path}[{step}]", value[step]
                     elif isinstance(value, dict) and step in value:
-                        path, value = _within(path, step), value[step]
+                        path, value = within(path, step), value[step]
                     # Any other step names a member of a union.
                     elif first["type"] == "missing" and at == len(first["loc"]):
-                        path = _within(path, str(step))
+                        path = within(path, str(step))
                 raise Error.invalid(path, first["msg"]) from None
 
         return Shape(schema, read)

@@ -134,3 +134,18 @@ fn the_usual_mistakes_are_told_with_their_remedies() {
     let refusal = sandbox.serve().connect().fails("Typo", json!(null), "unknown_command");
     assert!(refusal.contains("three") && !refusal.contains("SyntaxError"), "{refusal}");
 }
+
+#[test]
+#[ignore = "run by `tests/run scripts`"]
+fn a_script_can_tell_that_its_host_is_private() {
+    let python = "from hotplate import *\n@hook\ndef check(context): return Deny(f'private: {context.is_private_host}'.lower())";
+    let javascript = "import { hook } from 'hotplate';\nhook((_, { isPrivateHost }) => ({ deny: `private: ${isPrivateHost}` }));";
+    for (file, source) in [("plugins/a.plugin.py", python), ("plugins/a.plugin.mjs", javascript)] {
+        let sandbox = Sandbox::for_scripts(&[TASKS]);
+        sandbox.write(file, source);
+        sandbox.configure("hooks = [{ plugin = 'a', commands = ['ListTasks'] }]");
+        sandbox.run(&["task", "list"]).failed_with(&["private: true"]);
+        let _host = sandbox.serve();
+        sandbox.run(&["task", "list"]).failed_with(&["private: false"]);
+    }
+}

@@ -4,10 +4,13 @@ mod behaviours;
 mod environments;
 mod idioms;
 mod installing;
+mod paths;
 mod reloading;
+mod stopping;
 mod transcribe;
 mod typescript;
 mod typing;
+mod values;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -164,7 +164,7 @@ fn zod_checks_and_describes_from_the_folders_own_packages() {
     let command = described(&mut peer, "PlaceOrder");
     assert_eq!(command["description"], "Orders things.");
     assert_eq!(command["output"]["properties"]["count"]["description"], "How many.");
-    assert_contains(peer.fails("Divide", json!({ "by": 1 }), "failed"), "BigInt");
+    assert_eq!(peer.ok("Divide", json!({ "by": 1 })), 1);
     assert_contains(peer.fails("Divide", json!({ "by": 0 }), "failed"), "RangeError");
     assert_contains(host.log(), "shop.plugin.mjs:7");
     assert_eq!(peer.ok("ReloadPlugin", json!({ "name": "shop" }))["generation"], 2);
