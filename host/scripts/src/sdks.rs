@@ -11,8 +11,8 @@ macro_rules! carried {
 
 const PYTHON: &[(&str, &str)] = carried!("python/hotplate":
     "__init__.py", "__main__.py", "_abandoned.py", "_async_context.py", "_context.py", "_declare.py", "_encoding.py",
-    "_handler.py", "_link.py", "_paths.py", "_pydantic_paths.py", "_requests.py", "_running.py", "_serve.py", "_shapes.py",
-    "_threads.py", "_values.py", "py.typed", "testing.py",
+    "_handler.py", "_link.py", "_numbers.py", "_paths.py", "_pydantic_data.py", "_requests.py", "_running.py", "_serve.py",
+    "_shapes.py", "_threads.py", "_values.py", "py.typed", "testing.py",
 );
 
 const JAVASCRIPT: &[(&str, &str)] = carried!("javascript":

@@ -14,8 +14,9 @@ from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_ori
 
 from ._encoding import TEXTUAL, encode, imported, within
 from ._link import link
+from ._numbers import as_float, as_int
 from ._paths import callers_path
-from ._pydantic_paths import PathFinder
+from ._pydantic_data import Preparer
 from ._values import Error, Secret
 
 Schema = dict[str, Any]
@@ -40,27 +41,14 @@ class Field(NamedTuple):
     about: str | None = None
 
 
-def _as_float(whole: int, path: str) -> float:
-    if (nearest := float(whole)) == whole:
-        return nearest
-    import decimal
-
-    # JavaScript writes a large float as its shortest digits and then zeros.
-    if decimal.Decimal(repr(nearest)) == whole:
-        return nearest
-    raise Error.invalid(path, "a float cannot hold this integer")
-
-
 def _expect(kind: str, value: Any, path: str) -> Any:
     found = _KINDS.get(type(value), "object")
     if found == kind:
         return value
     if (kind, found) == ("number", "integer"):
-        return _as_float(value, path)
+        return as_float(value, path)
     if (kind, found) == ("integer", "number") and value.is_integer():
-        if abs(value) >= 2**53:
-            raise Error.invalid(path, "write an integer of this size in full, since a float has lost its last digits")
-        return int(value)
+        return as_int(value, path)
     raise Error.invalid(path, f"expected {kind}, found {found}")
 
 
@@ -282,11 +270,11 @@ class Shapes:
             raise TypeError(f"{getattr(hint, '__name__', hint)} has no form in JSON; use {remedy}")
         self._definitions.update(schema.pop("$defs", {}))
         self.may_have_paths = True
-        finder = PathFinder(adapter) if self._is_data else None
+        preparer = Preparer(adapter) if self._is_data else None
 
         def read(value: Any, path: str) -> Any:
             try:
-                return adapter.validate_json(json.dumps(finder.anchored(value, path) if finder else value))
+                return adapter.validate_json(json.dumps(preparer.prepared(value, path) if preparer else value))
             except pydantic.ValidationError as error:
                 first = error.errors()[0]
                 for at, step in enumerate(first["loc"], 1):

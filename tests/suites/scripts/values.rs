@@ -39,6 +39,13 @@ def setting(): return SETTINGS["id"]
 @command
 def typed(whole: int = 0, real: float = 0): return [whole, real]
 
+class Numbers(BaseModel):
+    whole: int = 0
+    real: float = 0
+
+@command
+def modelled(model: Numbers): return model
+
 @hook
 def check(attempt: Attempt):
     return Attempt("Same", {"value": attempt.data["value"]})
@@ -136,8 +143,16 @@ fn pythons_values_are_exact_or_refused() {
     check_every_route(&host, &unsendable);
     let mut peer = host.connect();
     assert_eq!(peer.ok("Typed", json!({ "whole": 2.0, "real": 3 })), json!([2, 3.0]));
-    assert_contains(peer.fails("Typed", json!({ "whole": 1e17 }), "invalid_data"), "whole: ");
-    assert_contains(peer.fails("Typed", json!({ "real": 9007199254740993_u64 }), "invalid_data"), "real: ");
+    let exact = json!({ "whole": u64::MAX, "real": 1e17 });
+    assert_eq!(peer.ok("Modelled", json!({ "model": exact })), exact);
+    for (field, value) in [("whole", json!(1e17)), ("real", json!(9007199254740993_u64))] {
+        let data = json!({ field: value });
+        assert_contains(
+            peer.fails("Modelled", json!({ "model": data }), "invalid_data"),
+            &format!("model.{field}: "),
+        );
+        assert_contains(peer.fails("Typed", data, "invalid_data"), &format!("{field}: "));
+    }
 }
 
 #[test]

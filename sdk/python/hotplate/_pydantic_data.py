@@ -1,10 +1,15 @@
-"""Making a caller's paths absolute before pydantic sees them, since `FilePath` and validators look at the disk."""
+"""Preparing a caller's data for pydantic.
+
+Its paths are made absolute first, since `FilePath` and validators look at the disk. A number that pydantic would round
+is refused.
+"""
 
 import sys
 from pathlib import Path, PurePath
 from typing import Any
 
 from ._encoding import within
+from ._numbers import as_float, as_int
 from ._paths import callers_path
 
 Schema = dict[str, Any]
@@ -13,7 +18,7 @@ _FORMATS = ("path", "file-path", "directory-path")
 _IS_PURE = "x-pure-path"
 
 
-class PathFinder:
+class Preparer:
     """Follows a value through the JSON Schema of a `TypeAdapter`."""
 
     def __init__(self, adapter: Any) -> None:
@@ -28,8 +33,8 @@ class PathFinder:
         generator = type("Generator", (base,), {"lax_or_strict_schema": lax_or_strict_schema})
         self._root: Schema = adapter.json_schema(schema_generator=generator)
 
-    def anchored(self, value: Any, field: str) -> Any:
-        return self._anchored(value, [self._root], field)
+    def prepared(self, value: Any, field: str) -> Any:
+        return self._prepared(value, [self._root], field)
 
     def _alternatives(self, schemas: list[Any], kind: str, value: Any) -> list[Schema]:
         """Those that a value of this JSON type may be read by."""
@@ -47,22 +52,28 @@ class PathFinder:
                 found.append(schema)
         return found
 
-    def _anchored(self, value: Any, schemas: list[Any], field: str) -> Any:
+    def _prepared(self, value: Any, schemas: list[Any], field: str) -> Any:
         if isinstance(value, str):
             readers = self._alternatives(schemas, "string", value)
             # Where text would do too, only pydantic knows which it picks.
             is_path = readers and all(one.get("format") in _FORMATS and _IS_PURE not in one for one in readers)
             return str(callers_path(value, field)) if is_path else value
+        if isinstance(value, (int, float)) and abs(value) >= 2**53:
+            takes_int, takes_float = (self._alternatives(schemas, kind, value) for kind in ("integer", "number"))
+            if isinstance(value, int) and takes_float and not takes_int:
+                return as_float(value, field)
+            if isinstance(value, float) and takes_int and not takes_float:
+                return as_int(value, field)
         if isinstance(value, list):
             readers = self._alternatives(schemas, "array", value)
             return [
-                self._anchored(item, [_of_item(one, at) for one in readers], f"{field}[{at}]")
+                self._prepared(item, [_of_item(one, at) for one in readers], f"{field}[{at}]")
                 for at, item in enumerate(value)
             ]
         if isinstance(value, dict):
             readers = self._alternatives(schemas, "object", value)
             return {
-                key: self._anchored(item, [_of_field(one, key) for one in readers], within(field, key))
+                key: self._prepared(item, [_of_field(one, key) for one in readers], within(field, key))
                 for key, item in value.items()
             }
         return value
