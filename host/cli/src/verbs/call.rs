@@ -102,7 +102,7 @@ pub async fn events(
     since: Option<u64>,
 ) -> Result<()> {
     let filter = Subscribe { events: Some(globs), subject, since, ..Subscribe::default() };
-    let mut events = session::running_host(global).await?.events(filter).await?;
+    let mut events = session::any_running_host(global).await?.events(filter).await?;
     output::note("subscribed");
     loop {
         match events.next().await? {

@@ -10,7 +10,7 @@ function usageOf({ tokenUsage: { totalTokensIn, totalTokensOut, totalCost, other
   const tokens = `${totalTokensIn.toLocaleString()} tokens in, ${totalTokensOut.toLocaleString()} out`;
   const others = Object.entries(otherCosts ?? {}).map(([currency, cost]) => `${cost.toFixed(4)} ${currency}`);
   const dollars = totalCost > 0 && `$${totalCost.toFixed(4)}`;
-  return [totalTokensIn + totalTokensOut > 0 && tokens, dollars, ...others, partial && "usage is partial"]
+  return [(totalTokensIn > 0 || totalTokensOut > 0) && tokens, dollars, ...others, partial && "usage is partial"]
     .filter(Boolean)
     .join(" · ");
 }
