@@ -1,7 +1,7 @@
 //! Choosing a task's runner, listing its models and keys, and explaining when there is none.
 
 use hotplate_protocol::host::{Describe, Description};
-use hotplate_protocol::provider::{KEYS_PREFIX, ListKeyVariables};
+use hotplate_protocol::provider::{KEYS_PREFIX, ListKeyVariables, Provider};
 use hotplate_runner::{DEFAULT_RUNNER, MODELS_PREFIX, Models, ModelsRequest, PREFIX};
 use hotplate_sdk::prelude::*;
 
@@ -112,15 +112,19 @@ pub async fn key_variables(context: Context, request: ListKeyVariables) -> Resul
         Some(runner) => runner,
         None => default(&context).await?,
     };
+    let host = &context.state::<Settings>()?.defaults;
+    let mut given = stored.given;
+    given.update(newer.given);
     let usable: Vec<String> = match context.call(&format!("{KEYS_PREFIX}{runner}"), &()).await {
-        Err(error) if error.code() == ErrorCode::UnknownCommand => Vec::new(),
+        // A runner that does not say gets a key only for a provider that was chosen.
+        Err(error) if error.code() == ErrorCode::UnknownCommand => {
+            let chosen = given.text("apiProvider").or(host.text("apiProvider")).map(Provider::named);
+            chosen.into_iter().flatten().map(|provider| provider.key_variable.to_owned()).collect()
+        }
         usable => usable?,
     };
     // The turn's own rules choose among keys that are offered for all of them.
-    let mut given = stored.given;
-    given.update(newer.given);
     given.secrets.extend(usable.into_iter().map(|variable| (variable, OFFERED.into())));
-    let host = &context.state::<Settings>()?.defaults;
     let choice =
         choose_model(&Effective { task: &given, host, expected_secrets: &Default::default() }, |_| None)?;
     Ok(choice.keys.into_iter().filter(|(_, key)| key == OFFERED).map(|(variable, _)| variable).collect())

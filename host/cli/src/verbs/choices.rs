@@ -65,8 +65,9 @@ pub async fn add_key(
         let request =
             ListKeyVariables { task_id: task_id.map(Into::into), configuration: Some(configuration.clone()) };
         // What is wrong with the settings is reported when the turn is asked for.
-        let wanted = client.call(&request).await.unwrap_or_default();
-        providers.retain(|provider| wanted.iter().any(|variable| variable == provider.key_variable));
+        if let Ok(wanted) = client.call(&request).await {
+            providers.retain(|provider| wanted.iter().any(|variable| variable == provider.key_variable));
+        }
         providers.dedup_by_key(|provider| provider.key_variable);
         let maker = text("model").and_then(|model| model.split_once('/')).map(|(maker, _)| maker);
         if let Some(named) = providers.iter().find(|provider| Some(provider.name) == maker) {

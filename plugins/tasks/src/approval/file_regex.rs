@@ -2,8 +2,9 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use super::time_limit;
+use super::time_limit::TimeLimit;
 
+static MATCHING: TimeLimit = TimeLimit::new();
 /// A match cannot be stopped, so a pattern that has been too slow is not tried again.
 static TOO_SLOW: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
@@ -15,7 +16,7 @@ pub fn matches_all(pattern: &str, paths: Vec<String>) -> bool {
     else {
         return false;
     };
-    let verdict = time_limit::run(0, move || paths.iter().all(|path| regex.find(path).is_some()));
+    let verdict = MATCHING.run(0, move || paths.iter().all(|path| regex.find(path).is_some()));
     too_slow.extend(verdict.is_none().then(|| pattern.to_owned()));
     verdict == Some(true)
 }

@@ -6,10 +6,12 @@ use std::path::{Path, PathBuf};
 /// Of a file or of any directory above it, in lower case.
 const NAMES: &str = "\
     .git .gitattributes .gitmodules .githooks .husky .lefthook .overcommit.yml .pre-commit-config.yaml .simple-git-hooks.json \
-    .agents agent.md agents.md agents.override.md .mcp.json .claude .claude.json claude.md claude.local.md .codex \
-    .gemini gemini.md .opencode opencode.json opencode.jsonc kilo.json kilo.jsonc .cursor .cursorrules .windsurf \
+    .agents agent.md agents.md agents.override.md .mcp.json .claude .claude.json .codex \
+    .gemini .opencode opencode.json opencode.jsonc kilo.json kilo.jsonc .cursor .cursorrules .windsurf \
     .roo .rooignore .roomodes .rooprotected .devcontainer .idea .vscode .zed \
     .bash_login .bash_profile .bashrc .envrc .profile .zlogin .zprofile .zshenv .zshrc";
+/// In any case at the top, where a file system may ignore it. Further down, `docs/claude.md` is only a page.
+const GUIDES: [&str; 3] = ["CLAUDE.md", "CLAUDE.local.md", "GEMINI.md"];
 const NAME_STARTS: [&str; 7] =
     [".clinerules", ".kilo", ".lefthook", ".roorules", "lefthook.", "lefthook-local.", ".gitconfig"];
 const NAME_ENDS: [&str; 2] = [".code-workspace", ".gitconfig"];
@@ -32,9 +34,11 @@ pub fn has_protected_name(path: &str) -> bool {
     };
     let is_programs_own =
         |pair: &[&str]| [".config", ".cache", "share"].contains(&pair[0]) && PROGRAMS.contains(&pair[1]);
+    let file_name = path.rsplit('/').next().unwrap_or_default();
     names.iter().any(is_protected)
+        || GUIDES.iter().any(|guide| *guide == file_name || guide.eq_ignore_ascii_case(path))
         || names.windows(2).any(is_programs_own)
-        || GIT_FILES.split_whitespace().any(|name| path.rsplit('/').next() == Some(name))
+        || GIT_FILES.split_whitespace().any(|name| name == file_name)
 }
 
 /// Whether `file`, which has no symlink in it, is protected for what it is to this repository and not for its name.

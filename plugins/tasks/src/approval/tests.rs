@@ -139,6 +139,12 @@ fn a_denied_command_is_refused_however_it_is_written() {
         "flock lock git push",
         "flock lock -c 'git push'",
         "env -S 'git push'",
+        "env -S 'CI=1 git push'",
+        "flock lock -c 'CI=1 git push'",
+        "git submodule foreach 'b=$(git branch); git push origin $b'",
+        "sudo -Eu bob A='b c' git push",
+        "timeout 5 sudo -u bob2 git push",
+        "xargs -0 -P4 git push",
         "env --split-string='git push'",
         "uv run git push",
         "echo origin | xargs -n 1 git push",
@@ -202,6 +208,7 @@ fn what_might_be_a_denied_command_asks() {
         "echo push | xargs git",
         "echo push | xargs -I % git %",
         "echo git push | sh",
+        "cat x | python3",
         "sh -c \"$LINE\"",
         "eval \"$(cat x)\"",
         "source <(cat x)",
@@ -218,6 +225,7 @@ fn what_might_be_a_denied_command_asks() {
         "echo ${x[y]}",
         "echo ${x:y}",
         "cat <<END; echo \"$(git push)\"\nEND",
+        "echo $(cat <<END \"$(git push)\"\nEND\n)",
         "x=(a)\\; git push",
         "echo *(e:x:)",
         "echo 'left open",
@@ -240,6 +248,7 @@ fn ordinary_lines_do_not_ask() {
         "git log --format='%h > %s' --output-indicator-new=+ # git push",
         "git config user.name Ada && git config --get-regexp alias x && git config remote.origin.url",
         "git apply < a.patch",
+        "git config --file .gitmodules --get-regexp path x",
         "git log $(git merge-base a b)..b",
     ];
     assert_all(&["git"], &["git push"], &[], "approve", &of_git);
@@ -255,7 +264,10 @@ fn ordinary_lines_do_not_ask() {
         "source .venv/bin/activate && bash ./build.sh && sh -c 'ls | wc -l' && bash --version",
         "~/bin/tool && $HOME/bin/tool && \"$(npm root)/.bin/tsc\"",
         "python3 - <<'END'\nprint({'a': (1 > 2)})\nEND",
-        "while read -r line; do echo \"$line\"; done < list",
+        "while read -r line; do echo \"$line\" >/dev/stderr; done < list",
+        "ls | xargs; ls | xargs -0 grep -l 'git push'; ls | xargs -r -n1 cat; ls | xargs -I{} cp {} out/",
+        "npx -y prettier src/*.ts && uv run --active pytest tests/*.py && npm run rm:dist && env A='git push' ls",
+        "f(){ echo a; }; f",
     ];
     assert_all(&["*"], &["git push", "rm"], &[], "approve", &of_others);
 }
@@ -281,6 +293,7 @@ fn a_redirection_is_an_edit() {
                 "cat <<END > a; ls\nb\nEND",
                 "cd sub && git log > ../a",
                 "(cd .. && ls); ls > a",
+                "f() { ls > a; }; f > b",
                 "sh -c 'git log > a'",
                 "git log --output=a",
             ],
@@ -310,6 +323,9 @@ fn a_redirection_is_an_edit() {
                 "git log > .g*/config",
                 "git log > ~/.gitconfig",
                 "cd \"$DIRECTORY\" && git log > a",
+                "f() { ls > a; }; cd ..; f",
+                "f() { cd ..; }; f; ls > a",
+                "git log < ../canary >&0 > /dev/stdout",
                 "CDPATH=/ cd etc && git log > a",
                 "while true; do git log > a; cd sub; done",
                 "env -C .. sh -c 'git log > a'",
@@ -376,11 +392,10 @@ fn whatever_makes_git_or_an_agent_run_code_is_protected() {
         policy.decide(None, &Action::new(&workspace, &tool))
     };
     let protected = ".git/hooks/pre-commit .GIT/config sub/.git .gitmodules .husky/x tools/post-merge vendor/bare/config \
-        new/HEAD ci/lib.sh team.ini check.sh guide.md docs/.claude/settings.json .mcp.json opencode.json .kilocode/x \
+        new/HEAD ci/lib.sh team.ini check.sh guide.md docs/.claude/settings.json sub/CLAUDE.md gemini.md .mcp.json opencode.json .kilocode/x \
         .codex/config.toml .gemini/settings.json .envrc ~/.gitconfig ../other/.git/config ../.config/opencode/plugins/a.js \
         ../.local/share/hotplate/plugins/a.plugin.py";
     protected.split_whitespace().for_each(|path| assert_eq!(decide(path), Ask, "{path}"));
-    let ordinary =
-        ".gitignore .github/a.yml src/git.rs src/hooks/use.ts config docs/pre-commit.md ../notes.txt";
+    let ordinary = ".gitignore .github/a.yml src/git.rs src/hooks/use.ts config docs/pre-commit.md docs/claude.md ../notes.txt";
     ordinary.split_whitespace().for_each(|path| assert_eq!(decide(path), Approve, "{path}"));
 }

@@ -3,7 +3,7 @@
 use brush_parser::word::{self, Parameter, ParameterExpr, TildeExpr, WordPiece, WordPieceWithSource};
 
 use super::reader::Reader;
-use super::syntax::{EXPANSION_OPENERS, SEPARATORS, Script, options};
+use super::script::{EXPANSION_OPENERS, SEPARATORS, Script, options};
 use super::word::{Count, Word};
 
 /// The parser of words knows no here-document, so a quote or a parenthesis in a commit message would mislead it. This

@@ -120,14 +120,18 @@ impl Reader {
     /// Storing a setting that could run code is an edit of the file that holds it.
     fn git_config(&mut self, arguments: &[Word]) {
         let has = |names| arguments.iter().any(|word| is_among(&word.text, names));
-        let operands: Vec<_> = arguments.iter().filter(|word| !word.is_option()).collect();
+        let is_value = |at: usize| at > 0 && is_among(&arguments[at - 1].text, "-f --file --type");
+        let operands = arguments.iter().enumerate().filter(|(at, word)| !word.is_option() && !is_value(*at));
+        let operands: Vec<_> = operands.map(|(_, word)| word).collect();
         let operands = match &operands[..] {
             [verb, ..] if is_among(&verb.text, "get list unset") => return,
             [verb, rest @ ..] if verb.text == "set" => rest,
             all => all,
         };
-        let only_reads =
-            arguments.iter().take_while(|word| word.is_option()).any(|word| word.text.starts_with("--get"));
+        let only_reads = arguments
+            .iter()
+            .position(|word| word.text.starts_with("--get"))
+            .is_some_and(|verb| (0..verb).all(|at| arguments[at].is_option() || is_value(at)));
         let names_file =
             arguments.iter().any(|word| word.text.starts_with("-f") || word.text.starts_with("--f"));
         let stores_code = match operands {

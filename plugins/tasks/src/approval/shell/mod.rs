@@ -5,6 +5,7 @@ mod git;
 mod line;
 mod programs;
 mod reader;
+mod script;
 mod syntax;
 #[cfg(test)]
 mod tests;
@@ -15,8 +16,9 @@ use reader::{Reader, count_openers};
 use tracing::subscriber::NoSubscriber;
 pub use word::{Count, Word};
 
-use super::time_limit;
+use super::time_limit::TimeLimit;
 
+static PARSING: TimeLimit = TimeLimit::new();
 const LONGEST_LINE: usize = 1024 * 1024;
 const MOST_OPENERS: usize = 10_000;
 /// Removing quotes can make more, as in `eval i""f`. Any thread's stack has room for these.
@@ -36,7 +38,7 @@ pub fn read(text: &str) -> Line {
     };
     // On some lines the parser panics, and on some it backtracks for hours.
     let is_readable = text.len() <= LONGEST_LINE && openers <= MOST_OPENERS && !text.contains('\0');
-    let line = is_readable.then(|| time_limit::run(openers * STACK_FOR_AN_OPENER, parse));
+    let line = is_readable.then(|| PARSING.run(openers * STACK_FOR_AN_OPENER, parse));
     line.flatten().unwrap_or_else(|| {
         let mut reader = Reader::default();
         reader.guess(text);

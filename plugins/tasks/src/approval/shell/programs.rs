@@ -13,8 +13,16 @@ const WRAPPERS: [(usize, &str); 2] = [
     ),
     (1, "chroot chrt flock gtimeout repeat sg ssh su taskset timeout"),
 ];
+/// The short options that take a value, of the commonest wrappers. Any option of the others may.
+const OPTIONS_WITH_VALUES: [(&str, &str); 3] =
+    [("env", "CPSau"), ("sudo", "CDRTUacghprtu"), ("xargs", "EIJLPRSadns")];
+/// No wrapper takes a value with these.
+const SWITCHES: &str =
+    "-y --all-extras --frozen --isolated --locked --no-run-if-empty --no-sync --null --offline --quiet --yes";
 /// These run their arguments after `run` or `exec`.
-const LAUNCHERS: &str = "bundle conda direnv mise npm pdm pipenv pixi pnpm poetry uv yarn";
+const LAUNCHERS: &str = "bundle conda direnv mise pdm pipenv pixi poetry uv";
+/// These run them after `exec` or `dlx`. What follows their `run` is the name of a script.
+const NODE_LAUNCHERS: &str = "npm pnpm yarn";
 const SHELLS: &str = "ash bash csh dash fish ksh mksh sh tcsh zsh";
 const INTERPRETERS: &str = "awk bun deno gawk lua node perl php python ruby";
 /// Their arguments name variables.
@@ -31,6 +39,14 @@ pub enum Input {
 
 pub fn is_among(name: &str, names: &str) -> bool {
     names.split_whitespace().any(|known| known == name)
+}
+
+fn may_take_value(wrapper: &str, option: &Word) -> bool {
+    let letters = OPTIONS_WITH_VALUES.iter().find(|(name, _)| *name == wrapper).map(|(_, letters)| letters);
+    let is_listed = |letters: &&str| {
+        option.text.starts_with("--") || option.text.ends_with(|last| letters.contains(last))
+    };
+    option.may_take_value() && !is_among(&option.text, SWITCHES) && letters.is_none_or(is_listed)
 }
 
 /// What `xargs` replaces with each line that it reads.
@@ -73,6 +89,8 @@ impl Reader {
             "command"
                 if arguments.first().is_some_and(|word| word.has_short_option('v') || word.text == "-V") => {}
             "find" => self.find(arguments),
+            // With no program, it prints.
+            "xargs" if arguments.iter().all(Word::is_option) => {}
             "xargs" | "parallel" => {
                 let placeholder = placeholder(arguments);
                 let fill = |word: &Word| {
@@ -90,12 +108,15 @@ impl Reader {
             }
             _ if is_among(name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'), INTERPRETERS) => {
                 self.line.code.push(joined(arguments));
-                if let Input::Text(text) = input {
-                    self.line.code.push(text.text.clone());
+                match input {
+                    Input::Text(text) => self.line.code.push(text.text.clone()),
+                    Input::Unknown if arguments.iter().all(|word| word.text == "-") => self.note_opaque(),
+                    Input::Unknown => {}
                 }
             }
-            _ if is_among(name, LAUNCHERS) => {
-                if let Some(at) = arguments.iter().position(|word| is_among(&word.text, "run exec dlx")) {
+            _ if is_among(name, LAUNCHERS) || is_among(name, NODE_LAUNCHERS) => {
+                let verbs = if is_among(name, LAUNCHERS) { "run exec" } else { "exec dlx" };
+                if let Some(at) = arguments.iter().position(|word| is_among(&word.text, verbs)) {
                     self.wrapped(name, &arguments[at + 1..], usize::from(name == "direnv"), input);
                 }
             }
@@ -108,6 +129,7 @@ impl Reader {
     }
 
     fn change_directory(&mut self, arguments: &[Word]) {
+        self.has_moved = true;
         let operands: Vec<_> = arguments.iter().filter(|word| !is_among(&word.text, "-- -L -P")).collect();
         self.directories = match operands[..] {
             [path] if !self.has_cd_path && !path.text.starts_with(['-', '+']) => self.directories.join(path),
@@ -170,16 +192,22 @@ impl Reader {
                     let value = word.text.split_once('=').map(|(_, value)| value).or(word.text.get(2..));
                     self.script_in(&Word::known(value.unwrap_or_default()));
                 }
-                may_be_value = word.may_take_value();
+                may_be_value = may_take_value(wrapper, word);
                 continue;
             }
             let is_value = std::mem::take(&mut may_be_value);
-            if self.maybe_assigned(word) || word.text == "-" {
+            let is_assignment = self.maybe_assigned(word);
+            // `env A='b c'` sets a variable, whereas `flock lock -c 'A=b c'` runs `c`.
+            let only_assigns = is_assignment && !is_value && is_among(wrapper, "env sudo");
+            let is_script = word.text.contains(char::is_whitespace) && !only_assigns;
+            if (is_assignment && !is_script) || word.text == "-" {
                 continue;
             }
-            let is_script = word.text.contains(char::is_whitespace);
             if is_script {
                 self.apart(|reader| reader.script_of(&arguments[at..]));
+            } else if doubtful > 0 && word.count == Count::Files {
+                // File names follow a program, so one of the words before was that.
+                break;
             } else if operands <= doubtful
                 && (word.exact().is_some() || !is_value || at + 1 == arguments.len())
             {
@@ -188,6 +216,7 @@ impl Reader {
                 self.note_opaque();
             }
             match (is_value, operands) {
+                _ if is_assignment => {}
                 (true, _) => doubtful += 1,
                 (false, 0) => break,
                 (false, _) => operands -= 1,

@@ -60,6 +60,12 @@ pub struct Reader {
     pub is_inner: bool,
     /// `cd` may look for a directory somewhere else.
     pub has_cd_path: bool,
+    /// There is a `cd` somewhere.
+    pub has_moved: bool,
+    /// A function writes a file, from wherever it is called.
+    pub writes_in_function: bool,
+    /// Standard output or error may be a file that was opened for reading.
+    pub has_input_as_output: bool,
     /// What this thread's stack has room for.
     pub most_openers: usize,
     depth: usize,
@@ -70,7 +76,8 @@ pub struct Reader {
 impl Reader {
     pub fn finish(mut self) -> Line {
         // After `1<file`, `>/dev/stdout` empties that file.
-        self.line.writes_unknown_file |= self.reopens_output && !self.line.reads.is_empty();
+        self.line.writes_unknown_file |= self.reopens_output && self.has_input_as_output;
+        self.line.writes_unknown_file |= self.writes_in_function && self.has_moved;
         self.line
     }
 

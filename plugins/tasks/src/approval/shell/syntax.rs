@@ -5,74 +5,15 @@ use brush_parser::ast::{
     CompoundCommand as Compound, CompoundList, ExtendedTestExpr as Test, IoFileRedirectKind as Kind,
     IoFileRedirectTarget as Destination, IoRedirect, UnaryPredicate,
 };
-use brush_parser::{ParserOptions, Token};
 
 use super::programs::Input;
 use super::reader::{Directories, Reader, count_openers};
+use super::script::Script;
 use super::word::Word;
-
-/// Outside quotes these end a word.
-pub const SEPARATORS: [char; 10] = [' ', '\t', '\n', ';', '&', '|', '<', '>', '(', ')'];
-pub const EXPANSION_OPENERS: [&str; 3] = ["$(", "${", "$["];
-
-pub fn options() -> ParserOptions {
-    // bash leaves extended globs off in a script, and in zsh their parentheses can hold code.
-    ParserOptions { enable_extended_globbing: false, ..ParserOptions::default() }
-}
-
-fn tokens(text: &str) -> Option<Vec<Token>> {
-    brush_parser::uncached_tokenize_str(text, &options().tokenizer_options()).ok()
-}
-
-fn is_operator(token: &Token, wanted: &str) -> bool {
-    matches!(token, Token::Operator(operator, _) if operator == wanted)
-}
-
-/// Whether `text` has one of the forms in which the tokenizer is known to differ from bash.
-fn may_be_misread(text: &str, tokens: &[Token]) -> bool {
-    let characters: Vec<char> = text.chars().collect();
-    tokens.iter().any(|token| {
-        let Token::Operator(operator, place) = token else { return false };
-        let after = characters.get(place.end.index..).unwrap_or_default();
-        match operator.as_str() {
-            // It takes a later here-document for a shift.
-            "(" => after.starts_with(&['(']),
-            // It ends an array's word here, and takes a `#` for a comment.
-            ")" => after.first().is_some_and(|next| !SEPARATORS.contains(next)),
-            // It moves the contents of any expansion on the rest of this line.
-            "<<" | "<<-" => {
-                let rest = String::from_iter(after.iter().take_while(|&&character| character != '\n'));
-                let goes_on = shlex::split(&rest).is_none();
-                goes_on || EXPANSION_OPENERS.iter().any(|opener| rest.contains(opener))
-            }
-            _ => false,
-        }
-    })
-}
-
-pub struct Script {
-    program: ast::Program,
-    may_be_misread: bool,
-}
-
-impl Script {
-    fn of(text: &str, tokens: &[Token]) -> Option<Self> {
-        let may_be_misread = may_be_misread(text, tokens);
-        Some(Self { program: brush_parser::parse_tokens(tokens, &options()).ok()?, may_be_misread })
-    }
-
-    /// `None` unless a `)` after `text` would close it: it is whole, and does not end within a comment.
-    pub fn in_parentheses(text: &str) -> Option<Self> {
-        let mut tokens = tokens(&format!("{text})"))?;
-        tokens.pop_if(|last| is_operator(last, ")"))?;
-        Self::of(text, &tokens)
-    }
-}
 
 impl Reader {
     pub fn script(&mut self, text: &str) {
-        let tokens = (count_openers(text) <= self.most_openers).then(|| tokens(text));
-        match tokens.flatten().and_then(|tokens| Script::of(text, &tokens)) {
+        match (count_openers(text) <= self.most_openers).then(|| Script::parse(text)).flatten() {
             Some(script) => self.parsed(&script),
             None => self.guess(text),
         }
@@ -125,11 +66,12 @@ impl Reader {
             }
             ast::Command::Function(ast::FunctionDefinition { fname, body }) => {
                 self.word(&fname.value);
-                // It may be called from anywhere, and leave the shell anywhere.
-                self.directories = Directories(None);
-                self.redirects(body.1.as_ref());
-                self.compound(&body.0);
-                self.directories = Directories(None);
+                let writes = self.line.writes.len();
+                self.repeated(|reader| {
+                    reader.redirects(body.1.as_ref());
+                    reader.compound(&body.0);
+                });
+                self.writes_in_function |= self.line.writes.len() > writes;
             }
             ast::Command::ExtendedTest(test, redirects) => {
                 self.redirects(redirects.as_ref());
@@ -158,19 +100,21 @@ impl Reader {
                 }
             }),
             Compound::WhileClause(clause) | Compound::UntilClause(clause) => {
-                self.repeated(&[&clause.0, &clause.1.list]);
+                self.repeated(|reader| {
+                    [&clause.0, &clause.1.list].into_iter().for_each(|list| reader.list(list))
+                });
             }
             Compound::ForClause(clause) => {
                 clause.values.iter().flatten().for_each(|value| drop(self.word(&value.value)));
                 // Like any assignment, it could set `PATH`.
                 self.note_command(format!("for {} in", clause.variable_name), Vec::new());
                 self.assigned(&clause.variable_name, &Word::any());
-                self.repeated(&[&clause.body.list]);
+                self.repeated(|reader| reader.list(&clause.body.list));
             }
             Compound::ArithmeticForClause(clause) => {
                 let parts = [&clause.initializer, &clause.condition, &clause.updater];
                 parts.into_iter().flatten().for_each(|part| self.arithmetic(&part.value));
-                self.repeated(&[&clause.body.list]);
+                self.repeated(|reader| reader.list(&clause.body.list));
             }
             // The parser takes `( (command) )` for arithmetic too.
             Compound::Arithmetic(arithmetic) => {
@@ -184,9 +128,10 @@ impl Reader {
         }
     }
 
-    fn repeated(&mut self, lists: &[&CompoundList]) {
+    /// Reads what may run any number of times, each from where the last has left the shell.
+    fn repeated(&mut self, read: impl FnOnce(&mut Self)) {
         let (before, writes) = (self.directories.clone(), self.line.writes.len());
-        self.nested(|reader| lists.iter().for_each(|list| reader.list(list)));
+        self.nested(read);
         if self.directories != before {
             self.line.writes_unknown_file |= self.line.writes.len() > writes;
             self.directories = Directories(None);
@@ -299,6 +244,11 @@ impl Reader {
                 return None;
             }
             IoRedirect::File(descriptor, kind, destination) => {
+                let is_output = descriptor
+                    .map_or(matches!(kind, Kind::DuplicateOutput), |number| matches!(number, 1 | 2));
+                self.has_input_as_output |= is_output
+                    && matches!(kind, Kind::Read | Kind::DuplicateInput | Kind::DuplicateOutput)
+                    && !["1", "2"].contains(&&*destination.to_string());
                 self.file_redirect(kind, destination);
                 matches!(kind, Kind::Read | Kind::ReadAndWrite | Kind::DuplicateInput).then_some(())?;
                 (descriptor, Input::Unknown)

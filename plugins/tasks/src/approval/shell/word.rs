@@ -57,7 +57,11 @@ impl Word {
 
     /// Whether the next word may belong to this one, as `bob` does in `-u bob`.
     pub fn may_take_value(&self) -> bool {
-        self.is_option() && self.text != "--" && !self.text.contains('=')
+        match self.text.strip_prefix("--") {
+            Some(name) => !name.is_empty() && !name.contains('='),
+            // Not `-0`, nor one that has its value, as `-n1` does.
+            None => self.is_option() && self.text.ends_with(|last: char| last.is_ascii_alphabetic()),
+        }
     }
 
     /// Whether it is a group of short options, such as `-lc`, that has `letter`.
