@@ -26,7 +26,7 @@ function lossOf(value) {
   if (typeof value === "number") return Number.isFinite(value) ? undefined : String(value);
   if (value instanceof Date) return Number.isNaN(value.getTime()) ? "an invalid Date" : undefined;
   if (value instanceof Map) return [...value.keys()].some((key) => Object(key) === key) ? "a Map with objects as keys" : undefined;
-  if (typeof value !== "object" || value === null || value instanceof Set || "toJSON" in value) return undefined;
+  if (typeof value !== "object" || value === null || value instanceof Set || value instanceof Error || "toJSON" in value) return undefined;
   const kind = Object.prototype.toString.call(value).slice("[object ".length, -1);
   return /^(Object|.*Array|Number|String|Boolean|Module)$/.test(kind) || Object.keys(value).length > 0 ? undefined : `a value of the type ${kind}`;
 }
@@ -35,6 +35,7 @@ function lossOf(value) {
 function formOf(value) {
   if (value instanceof Map) return Object.fromEntries(value);
   if (value instanceof Set) return [...value];
+  if (value instanceof Error) return { ...value, name: value.name, message: value.message };
   if (typeof value === "bigint") return MARK + value;
   if (typeof value !== "number" || !Number.isInteger(value) || Number.isSafeInteger(value)) return value;
   // Written in full, it would pass for an integer whose last digits are known.
@@ -67,7 +68,7 @@ function quickly(value) {
   }
 }
 
-/** A Map becomes an object, a Set a list, and a bigint an integer. @param {unknown} value */
+/** A Map becomes an object, a Set a list, an Error its name and message, and a bigint an integer. @param {unknown} value */
 export function toJson(value) {
   const json = quickly(value) ?? carefully(value);
   // Half of a pair of surrogates, as `slice` can leave, is escaped by stringify and refused by JSON's readers.

@@ -159,6 +159,32 @@ mod scripts {
 
     #[test]
     #[ignore = "run by `tests/run scripts`"]
+    fn a_start_that_calls_a_dropped_command_does_not_wait_for_itself() {
+        let sandbox = Sandbox::new(&[]);
+        sandbox.install_bytes(script_with("a", &["left"], "pass").as_bytes(), "a.plugin.py");
+        let host = sandbox.serve();
+        let mut peer = host.connect();
+        let asking = "try: context.call('Left')\n    except Error: pass";
+        sandbox.install_bytes(script_with("a", &["other"], "pass").as_bytes(), "a.plugin.py");
+        peer.ok("ReloadPlugin", json!({ "name": "a" }));
+        sandbox.install_bytes(script_with("b", &["right"], asking).as_bytes(), "b.plugin.py");
+        peer.ok("ReloadPlugin", json!({ "name": "b" }));
+        assert_eq!(peer.ok("Right", json!(null)), "b");
+    }
+
+    #[test]
+    #[ignore = "run by `tests/run scripts`"]
+    fn a_private_host_waits_for_the_start_that_its_last_event_has_caused() {
+        let sandbox = Sandbox::with_tasks();
+        let script = "import time\nfrom hotplate import *\n@on_start\ndef start():\n    time.sleep(3)\n\
+                      @on('taskCompleted')\ndef note():\n    open('noted', 'w')\n";
+        sandbox.install_bytes(script.as_bytes(), "a.plugin.py");
+        sandbox.configure("limits.shutdown = '2s'").run(&["run", "--runner", "shell", "true"]).succeeded();
+        assert!(sandbox.path("work/noted").exists());
+    }
+
+    #[test]
+    #[ignore = "run by `tests/run scripts`"]
     fn a_folder_that_is_half_written_never_serves() {
         let sandbox = Sandbox::new(&[]);
         let entry = |word: &str| {

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hotplate_router::{Concern, Identity, Input};
-use tokio::time::timeout;
+use hotplate_router::{Concern, Identity, Input, Router};
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
@@ -22,6 +22,7 @@ use crate::upkeep::{Chore, Upkeep};
 
 /// How long workers, children, the store and clients each get to go, once work has ended.
 const PARTING: Duration = Duration::from_secs(3);
+const LATE_START_POLL: Duration = Duration::from_millis(10);
 
 pub struct Engine {
     pub router: SharedRouter,
@@ -96,6 +97,13 @@ impl Engine {
     /// Calls and jobs get `patience` to end.
     pub async fn stop(self, patience: Duration) {
         let Self { router, connections, links, relays, performer, closing, upkeep, .. } = self;
+        // A task's last event may have started its subscriber, whose `on_start` has its own time limit.
+        let late_starts = async {
+            while !patience.is_zero() && router.read(Router::has_late_start) {
+                sleep(LATE_START_POLL).await;
+            }
+        };
+        let _ = timeout(router.limits().plugin_start, late_starts).await;
         router.handle(Input::Stop);
         if timeout(patience, router.work_finished()).await.is_err() && !patience.is_zero() {
             tracing::warn!(

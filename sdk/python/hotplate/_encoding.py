@@ -39,7 +39,11 @@ def _simplify(value: Any) -> Any:
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, imported("pydantic.main", "BaseModel")):
         dumped = value.model_dump(mode="json", by_alias=True)
-        return _with_lost_floats(dumped, value.model_dump(by_alias=True))
+        try:
+            return _with_lost_floats(dumped, value.model_dump(by_alias=True))
+        except TypeError:
+            # Outside JSON, pydantic has no form for a set of models.
+            return dumped
     if isinstance(value, Mapping):
         return dict(value)
     if isinstance(value, Set):

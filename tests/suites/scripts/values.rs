@@ -43,6 +43,15 @@ class Numbers(BaseModel):
     whole: int = 0
     real: float = 0
 
+class Tag(BaseModel, frozen=True):
+    name: str
+
+class Tagged(BaseModel):
+    tags: set[Tag]
+
+@command
+def tagged(): return Tagged(tags={Tag(name="a")})
+
 @command
 def modelled(model: Numbers): return model
 
@@ -59,6 +68,7 @@ event("sent");
 const MADE = { nan: NaN, infinity: -Infinity, wide: 10n ** 20n, date: new Date("soon"), promise: Promise.resolve(), map: new Map([[{}, 1]]) };
 
 job("relay", ({ value }) => value);
+command("Settle", () => Promise.allSettled([Promise.reject(new RangeError("no"))]));
 command("Send", async ({ route, value, made }, context) => {
   value = { items: [made ? MADE[made] : value] };
   switch (route) {
@@ -143,6 +153,7 @@ fn pythons_values_are_exact_or_refused() {
     check_every_route(&host, &unsendable);
     let mut peer = host.connect();
     assert_eq!(peer.ok("Typed", json!({ "whole": 2.0, "real": 3 })), json!([2, 3.0]));
+    assert_eq!(peer.ok("Tagged", json!(null)), json!({ "tags": [{ "name": "a" }] }));
     let exact = json!({ "whole": u64::MAX, "real": 1e17 });
     assert_eq!(peer.ok("Modelled", json!({ "model": exact })), exact);
     for (field, value) in [("whole", json!(1e17)), ("real", json!(9007199254740993_u64))] {
@@ -168,6 +179,8 @@ fn javascripts_values_are_exact_or_refused() {
         ("map", ": a Map"),
     ];
     check_every_route(&host, &unsendable);
+    let reason = json!({ "name": "RangeError", "message": "no" });
+    assert_eq!(host.connect().ok("Settle", json!(null))[0]["reason"], reason);
     assert_eq!(host.connect().ok("KeepsFloats", json!(null)), true);
     for (typed, arrived) in [
         ("9007199254740993", "bigint 9007199254740993"),

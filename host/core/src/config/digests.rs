@@ -1,5 +1,5 @@
 //! The settings that decide how work is done, each as a digest, so that two processes can compare theirs without
-//! showing each other a secret.
+//! sending each other the values.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};

@@ -18,6 +18,11 @@ impl Router {
         self.deferred.extend(self.supervisors.keys().cloned().map(Deferred::Supervise));
     }
 
+    /// Whether a private host has only now had to start a plugin, whose work waits for that.
+    pub fn has_late_start(&self) -> bool {
+        self.generations.iter().any(|(_, generation)| generation.is_starting_late())
+    }
+
     /// Whether every job has ended, and every generation has finished its calls and heard of the stop.
     pub fn has_finished_work(&self) -> bool {
         self.jobs.is_empty() && self.generations.iter().all(|(_, generation)| generation.is_idle())

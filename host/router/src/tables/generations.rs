@@ -198,6 +198,11 @@ impl Generation {
         self.is_start_deferred && !self.outbox.has_news()
     }
 
+    /// Whether its start was deferred, and is now under way.
+    pub fn is_starting_late(&self) -> bool {
+        self.is_start_deferred && self.reports_start && !self.has_started && !self.is_dormant()
+    }
+
     /// Whether it has not taken over, and has no `on_start` that the host could still wait for.
     pub fn is_ready_to_take_over(&self) -> bool {
         self.stage == Stage::Starting && (self.has_started || !self.reports_start || self.is_start_deferred)

@@ -80,8 +80,8 @@ impl Routes {
         self.iter().any(Route::is_vacant)
     }
 
-    pub fn end_vacancies(&mut self, is_over: impl Fn(Vacancy) -> bool) {
-        self.0.retain(|_, route| !route.vacancy.is_some_and(&is_over));
+    pub fn end_vacancies(&mut self, is_over: impl Fn(&str, Vacancy) -> bool) {
+        self.0.retain(|command, route| !route.vacancy.is_some_and(|vacancy| is_over(command, vacancy)));
     }
 
     pub fn remove(&mut self, plugin: &str) {

@@ -128,6 +128,13 @@ impl Supervisor {
             || self.refusals.iter().any(|refusal| refusal.may_have_passed)
     }
 
+    /// Whether other code that it is trying may have `command`. A build that lacks it could be waiting for that very call.
+    pub fn may_gain(&self, command: &str) -> bool {
+        let manifest = self.attempt.as_ref().and_then(|attempt| attempt.manifest.as_deref());
+        self.is_changing()
+            && manifest.is_none_or(|known| known.commands.iter().any(|own| own.name == command))
+    }
+
     pub fn attempt_launched(&mut self, manifest: Arc<Manifest>) {
         if let Some(attempt) = &mut self.attempt {
             attempt.manifest = Some(manifest);
