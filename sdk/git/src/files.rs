@@ -1,41 +1,19 @@
-//! The files that a merge would write, and keeping others away meanwhile.
+//! The files that a merge would write.
 
 use std::collections::BTreeSet;
-use std::fs::{File, TryLockError};
 use std::path::Path;
-use std::time::Duration;
-
-use hotplate_sdk::prelude::*;
 
 use crate::run::path_of;
 use crate::trees::{Difference, names};
 
-pub struct Lock(File);
-
-impl Lock {
-    pub async fn on(path: &Path) -> Result<Self> {
-        let failed = |error| Error::failed(format_args!("cannot lock {}: {error}", path.display()));
-        let file = File::options().append(true).create(true).open(path).map_err(failed)?;
-        loop {
-            match file.try_lock() {
-                Ok(()) => return Ok(Self(file)),
-                Err(TryLockError::WouldBlock) => tokio::time::sleep(Duration::from_millis(20)).await,
-                Err(TryLockError::Error(error)) => return Err(failed(error)),
-            }
-        }
-    }
-}
-
-impl Drop for Lock {
-    fn drop(&mut self) {
-        let _ = self.0.unlock();
-    }
+/// Whether the way from `top` to `path` is all directories, and no symlink.
+pub fn has_real_parents(top: &Path, path: &Path) -> bool {
+    let mut parents = path.ancestors().skip(1);
+    parents.all(|above| top.join(above).symlink_metadata().is_ok_and(|found| found.is_dir()))
 }
 
 pub fn is_file_within(top: &Path, path: &Path) -> bool {
-    let is_directory = |path: &Path| top.join(path).symlink_metadata().map(|found| found.is_dir());
-    is_directory(path).is_ok_and(|is| !is)
-        && path.ancestors().skip(1).all(|above| is_directory(above).unwrap_or(false))
+    top.join(path).symlink_metadata().is_ok_and(|found| !found.is_dir()) && has_real_parents(top, path)
 }
 
 /// Whether adding a file would destroy one that the merge does not know of. Git spares untracked files, but not

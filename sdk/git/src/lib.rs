@@ -4,10 +4,15 @@
 
 mod diff;
 mod files;
+mod journal;
+mod lock;
+mod replacing;
 mod run;
 mod trees;
 
 pub use diff::diff;
-pub use files::{Lock, is_file_within, overwritten_by};
+pub use files::{is_file_within, overwritten_by};
+pub use journal::{Journal, Rewrite};
+pub use lock::Lock;
 pub use run::{Git, Ran, fields, joined, listed, path_of, shown};
 pub use trees::{Difference, differences, merge, names, own_names, without};

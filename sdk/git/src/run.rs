@@ -30,6 +30,8 @@ const ENVIRONMENT: [(&str, &str); 6] = [
     ("GIT_COMMITTER_NAME", "Hotplate"),
     ("GIT_COMMITTER_EMAIL", ""),
 ];
+/// Git's own merge, as a driver. Its refusal of a binary file is a conflict too.
+const TEXT_MERGE: &str = "git merge-file --quiet %A %O %B || exit 1";
 const MOST_OUTPUT: usize = 64 * 1024 * 1024;
 const MOST_COMPLAINT: usize = 4096;
 
@@ -65,19 +67,30 @@ impl Git {
         Self { context: context.clone(), process: process.envs(ENVIRONMENT) }
     }
 
-    /// Git 2.54 turns off a hook of the configuration's only by its name.
-    pub async fn without_named_hooks(mut self) -> Result<Self> {
-        let keys =
-            self.ask(&["config", "-z", "--name-only", "--get-regexp", r"^hook\..*\.event$"]).await?.output;
-        for (index, key) in fields(&keys).map(shown).enumerate() {
+    /// Without the hooks and the merge drivers that the configuration defines, which can be turned off only by name.
+    ///
+    /// A driver may drop one side's changes and call that a clean merge, as the usual one for `merge=ours` does.
+    pub async fn without_named_programs(mut self) -> Result<Self> {
+        let asking =
+            ["config", "-z", "--name-only", "--get-regexp", r"^hook\..*\.event$|^merge\..*\.driver$"];
+        for (index, key) in fields(&self.ask(&asking).await?.output).map(shown).enumerate() {
+            let (key, value) = match key.strip_suffix(".event") {
+                Some(hook) => (format!("{hook}.enabled"), "false"),
+                None => (key, TEXT_MERGE),
+            };
             // Not `-c`, which cannot take a name with `=` in it.
             self.process = self.process.envs([
-                (format!("GIT_CONFIG_KEY_{index}"), format!("{}enabled", key.trim_end_matches("event"))),
-                (format!("GIT_CONFIG_VALUE_{index}"), "false".to_owned()),
+                (format!("GIT_CONFIG_KEY_{index}"), key),
+                (format!("GIT_CONFIG_VALUE_{index}"), value.to_owned()),
                 ("GIT_CONFIG_COUNT".to_owned(), (index + 1).to_string()),
             ]);
         }
         Ok(self)
+    }
+
+    /// Each command waits until the one before it in `group` has gone. One that was cancelled takes a moment to.
+    pub fn one_at_a_time(&self, group: &str) -> Self {
+        Self { process: self.process.clone().at_most(1, group), context: self.context.clone() }
     }
 
     /// The worktree's own `.git` and `commondir` files are not consulted: whatever works there could point them at any

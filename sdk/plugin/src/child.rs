@@ -222,6 +222,12 @@ impl Child {
         Ok(())
     }
 
+    /// Ends it as dropping it would, and waits until it and all its descendants have gone.
+    pub async fn end(&mut self) {
+        self.exchange.cancel();
+        while self.exchange.next().await.is_ok() {}
+    }
+
     /// The child's standard input, which can be written while its output is being read.
     pub fn input(&self) -> ChildInput {
         ChildInput { host: self.exchange.host.clone(), child: self.exchange.id }

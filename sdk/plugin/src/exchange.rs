@@ -89,6 +89,13 @@ impl Exchange {
         Self { host: host.clone(), id, incoming, consumed: Consumed::default(), finished: false, interrupt }
     }
 
+    /// Asks the host to end it, unless it has ended.
+    pub fn cancel(&self) {
+        if !self.finished {
+            self.host.signal(Kind::Cancel, self.id);
+        }
+    }
+
     /// The next message, or the failure. Cancel safe.
     pub async fn next(&mut self) -> Result<Incoming> {
         if self.finished {
@@ -124,9 +131,7 @@ impl Exchange {
 impl Drop for Exchange {
     fn drop(&mut self) {
         self.host.exchanges.open.lock().remove(&self.id);
-        if !self.finished {
-            self.host.signal(Kind::Cancel, self.id);
-        }
+        self.cancel();
         self.incoming.close();
         while let Ok(incoming) = self.incoming.try_recv() {
             if incoming.kind == Kind::Request {

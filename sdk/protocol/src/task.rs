@@ -119,7 +119,7 @@ pub struct WaitTask {
 pub struct TaskOutcome {
     #[serde(flatten)]
     pub task: Task,
-    /// The answer of its last turn, if that completed.
+    /// The answer of its last turn. A program that failed or was stopped has what it printed until then.
     pub result: Option<String>,
 }
 

@@ -2,13 +2,15 @@
 //!
 //! `tasks` owns a task's life cycle, transcript and queue. A runner does the work of one turn: it is an
 //! internal command `runner.<name>` that takes a [`Turn`], reports [`Update`]s as progress, and returns
-//! an [`Outcome`]. An error fails the turn, and a cancelled turn's handler is dropped.
+//! an [`Outcome`]. An error fails the turn, and a cancelled turn's handler is dropped, unless it heeds a
+//! [`stop_signal`].
 //!
 //! The codes `overloaded` and `unavailable` say that the turn could not start, and its prompt may then be kept for a
 //! later turn. So report an [`Update`] other than a notice before doing anything that must not be done twice.
 //!
 //! A runner that drives an agent also asks `tasks` for its [`brief`], the [`history`] and leave to use a
-//! tool ([`approve`]).
+//! tool ([`approve`]). Once it has reported a tool in a turn, only what changes while its tools run counts as that turn's
+//! work: from a tool's approval to its [`Update::ToolEnded`].
 //!
 //! The processes that a runner spawns are in the task's sandbox. The runner's own code is not.
 //!
@@ -37,7 +39,7 @@ pub use hotplate_protocol::task::PlanStep;
 use hotplate_sdk::Command;
 pub use mode::{BUILT_IN_MODES, Brief, BriefRequest, DEFAULT_MODE, Group, Mode};
 pub use model::{ModelChoice, ModelInfo, Models, ModelsRequest};
-pub use question::{Question, Verdict, approve, brief, checkpoint, history, may_request};
+pub use question::{Question, Verdict, approve, brief, checkpoint, history, may_request, stop_signal};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -127,6 +129,10 @@ pub enum Update {
     HeldBy(Option<String>),
     /// A request to the model has failed for this reason, and will be tried again.
     Retrying(String),
+    /// The turn's result if it does not complete, such as what a failed program has printed.
+    PartialAnswer(String),
+    /// The runner changes files only through tools that it reports, even if this turn has none.
+    ReportsAllTools,
 }
 
 /// Tokens and money, to be added to a task's totals.

@@ -3,7 +3,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Brief, Tool};
 
-/// What a runner asks of `tasks` during a turn. Use [`brief`], [`history`], [`approve`], [`may_request`] and [`checkpoint`].
+/// What a runner asks of `tasks` during a turn. Use [`brief`], [`history`], [`approve`], [`may_request`],
+/// [`checkpoint`] and [`stop_signal`].
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -18,6 +19,10 @@ pub enum Question {
     MayRequest,
     /// Likewise.
     Checkpoint,
+    /// Likewise. The runner will ask [`Question::Stop`] next.
+    WillStop,
+    /// Answered with nothing, once the turn is to stop.
+    Stop,
 }
 
 /// The answer to [`approve`].
@@ -62,4 +67,18 @@ pub async fn may_request(context: &Context) -> Result<()> {
 pub async fn checkpoint(context: &Context) {
     // An earlier `tasks` gives no answer.
     let _ = context.ask::<()>(&Question::Checkpoint).await;
+}
+
+/// Returns a future that is ready when the turn is cancelled or reaches a cap. The runner then has five seconds to
+/// [end](hotplate_sdk::Child::end) its processes and return, before the turn's end is recorded and told. Call this before starting any.
+///
+/// Without it, the runner's handler is dropped, and its processes end unwatched.
+pub async fn stop_signal(context: &Context) -> impl Future<Output = ()> + use<> {
+    let context = context.clone();
+    let is_offered = context.ask::<()>(&Question::WillStop).await.is_ok();
+    async move {
+        if !is_offered || context.ask::<()>(&Question::Stop).await.is_err() {
+            std::future::pending().await
+        }
+    }
 }
