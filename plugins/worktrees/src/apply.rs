@@ -1,14 +1,12 @@
 //! Merging a worktree's work into the repository's own files.
 
 use std::collections::BTreeSet;
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
 
-use hotplate_git::{Difference, differences, is_file_within, listed, names, path_of, without};
+use hotplate_git::{Rewrite, differences, names, without};
 use hotplate_protocol::worktree::{Applied, ApplyWorktree};
 use hotplate_sdk::prelude::*;
 
+use crate::journals;
 use crate::plan::Plan;
 use crate::record::{APPLIED, AppliedWork, Record};
 use crate::repository::Repository;
@@ -31,38 +29,30 @@ pub async fn apply(repository: &Repository, mut record: Record, request: &ApplyW
     let written: BTreeSet<_> = plan.changes.iter().map(|change| &change.path).collect();
     let mut unwritten = differences(git, &plan.base, &work.tree).await?;
     unwritten.retain(|difference| !written.contains(&difference.path));
-    record.applied = Some(AppliedWork { tree: without(git, &work.tree, &unwritten).await?, base: work.base });
-    let modes = modes_of(repository.top(), &plan.changes);
-    // This checks every file before it writes any, and so also refuses one that has been edited since the plan.
-    let writing = ["read-tree", "-m", "-u", "--no-recurse-submodules", &plan.ours, &plan.merged];
-    plan.scratch.git.bytes(&writing).await.map_err(|error| {
-        Error::failed(format_args!(
-            "{error}\n`{name}` may be partly applied, to {}; it still has all its work",
-            listed(&files)
-        ))
-    })?;
-    modes.into_iter().for_each(|(file, mode)| restore_mode(&file, mode));
-    record.save(&repository.context, Some(APPLIED)).await.map(|()| Applied { files, edited })
-}
-
-fn mode_of(file: &Path) -> Option<u32> {
-    Some(file.symlink_metadata().ok().filter(fs::Metadata::is_file)?.permissions().mode())
-}
-
-/// Of the files that are to be rewritten. Git makes each anew, and would open a private one to others.
-fn modes_of(top: &Path, changes: &[Difference]) -> Vec<(PathBuf, u32)> {
-    let rewritten = changes.iter().filter(|change| !change.is_deleted).map(|change| path_of(&change.path));
-    let files = rewritten.filter(|path| is_file_within(top, path)).map(|path| top.join(path));
-    files.filter_map(|file| mode_of(&file).map(|mode| (file, mode))).collect()
-}
-
-/// Whether it is executable is part of the work.
-fn restore_mode(file: &Path, old: u32) {
-    let mode = match mode_of(file).map(|new| (old & 0o100, new & 0o100)) {
-        None => return,
-        Some((0, 0o100)) => old | ((old & 0o444) >> 2),
-        Some((0o100, 0)) => old & !0o111,
-        Some(_) => old,
+    let applied = AppliedWork { tree: without(git, &work.tree, &unwritten).await?, base: work.base };
+    let journal = journals::begin(repository, &mut record).await?;
+    let rewrite =
+        Rewrite { from: &plan.ours, to: &plan.merged, changes: &plan.changes, mode_changes: Vec::new() };
+    let written = async {
+        journal.write(&plan.scratch.git, rewrite, |_, old, given| mode_for(old, given)).await?;
+        (record.applied, record.applying) = (Some(applied), None);
+        record.save(&repository.context, Some(APPLIED)).await
     };
-    let _ = fs::set_permissions(file, Permissions::from_mode(mode));
+    let written = written.await;
+    drop(journal);
+    match (written, journals::settle(repository).await) {
+        (Ok(()), _) => Ok(Applied { files, edited }),
+        (Err(error), Ok(())) => Err(Error::new(error.code(), format_args!("nothing was applied: {error}"))),
+        (Err(error), Err(unsettled)) => Err(Error::failed(format_args!("{error}\n{unsettled}"))),
+    }
+}
+
+/// A file keeps its permissions, or a private one would be opened to others. But whether it is executable is part of the work.
+fn mode_for(old: Option<u32>, given: u32) -> u32 {
+    let Some(old) = old else { return given };
+    match (old & 0o100, given & 0o100) {
+        (0, 0o100) => old | ((old & 0o444) >> 2),
+        (0o100, 0) => old & !0o111,
+        _ => old,
+    }
 }

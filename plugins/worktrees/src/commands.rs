@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use hotplate_protocol::worktree::*;
-use hotplate_sdk::Mail;
 use hotplate_sdk::prelude::*;
+use hotplate_sdk::{LostJob, Mail};
 use serde::de::DeserializeOwned;
 
 use crate::losses::Survey;
@@ -31,7 +31,14 @@ pub enum Change {
 }
 
 async fn change<T: DeserializeOwned>(context: &Context, change: Change) -> Result<T> {
-    context.job(CHANGE, &uuid::Uuid::new_v4().to_string()).request(&change).await
+    let key = format!("{} {}", uuid::Uuid::new_v4(), context.caller().directory_str());
+    context.job(CHANGE, &key).request(&change).await
+}
+
+/// Repairs at once what a crash of this plugin has left half done.
+pub async fn recover(context: Context, lost: LostJob) -> Result<()> {
+    let Some((_, directory)) = lost.key.split_once(' ') else { return Ok(()) };
+    standing(&Repository::around(&context.enter(directory).await?).await?).await.map(drop)
 }
 
 pub async fn carry_out(context: Context, mut mailbox: Mailbox<Change>) -> Result<()> {

@@ -8,6 +8,7 @@ mod apply;
 mod commands;
 mod create;
 mod diff;
+mod journals;
 mod losses;
 mod occupants;
 mod plan;
@@ -45,5 +46,6 @@ fn setup(plugin: Plugin) -> Result<Plugin> {
         .event::<Worktree>(record::CREATED)
         .event::<Worktree>(record::APPLIED)
         .event::<Worktree>(record::REMOVED)
-        .job(commands::CHANGE, commands::carry_out))
+        .job(commands::CHANGE, commands::carry_out)
+        .on_job_lost(commands::recover))
 }

@@ -22,6 +22,9 @@ pub struct Record {
     /// Its `.git` has been made again, so whatever deleted that may have deleted other files.
     #[serde(default, rename = "wasRepaired", skip_serializing_if = "std::ops::Not::not")]
     pub was_repaired: bool,
+    /// The name of the journal of an apply that has begun to write, and has not finished.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub applying: Option<String>,
     /// Fields of a later version, kept as they are.
     #[serde(flatten)]
     unknown: serde_json::Map<String, Value>,
@@ -36,7 +39,14 @@ pub struct AppliedWork {
 
 impl Record {
     pub fn new(worktree: Worktree) -> Self {
-        Self { format: FORMAT, worktree, applied: None, was_repaired: false, unknown: serde_json::Map::new() }
+        Self {
+            format: FORMAT,
+            worktree,
+            applied: None,
+            was_repaired: false,
+            applying: None,
+            unknown: serde_json::Map::new(),
+        }
     }
 
     fn key(&self) -> String {

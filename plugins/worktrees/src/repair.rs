@@ -8,7 +8,7 @@ use hotplate_sdk::prelude::*;
 use crate::record::{self, Record};
 use crate::remove::{Commits, dismantle};
 use crate::repository::Repository;
-use crate::trash;
+use crate::{journals, trash};
 
 async fn records_of(repository: &Repository) -> Result<Vec<Record>> {
     record::stored(&repository.context, Some(repository.context.caller().directory_str())).await
@@ -17,7 +17,11 @@ async fn records_of(repository: &Repository) -> Result<Vec<Record>> {
 /// The repository's worktrees. The lock is taken only if there is something to repair, so that reading never waits for a checkout.
 pub async fn standing(repository: &Repository) -> Result<Vec<Record>> {
     let records = records_of(repository).await?;
-    let is_sound = |record| !repository.has_lost(record) && missing_link(repository, record).is_none();
+    let is_sound = |record: &Record| {
+        record.applying.is_none()
+            && !repository.has_lost(record)
+            && missing_link(repository, record).is_none()
+    };
     if !records.iter().all(is_sound) || !moved_here(repository, &records).await?.is_empty() {
         let _lock = repository.lock().await?;
         return repair(repository).await;
@@ -35,6 +39,7 @@ pub async fn repair(repository: &Repository) -> Result<Vec<Record>> {
         repository.git.ask(&["worktree", "repair", "--", &path]).await?;
         old.move_to(&repository.context, path).await?;
     }
+    journals::settle(repository).await?;
     let (gone, mut standing): (Vec<_>, Vec<_>) =
         records_of(repository).await?.into_iter().partition(|record| repository.has_lost(record));
     for record in &gone {

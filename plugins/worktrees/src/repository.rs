@@ -39,7 +39,7 @@ impl Repository {
             })?,
         };
         let context = context.enter(&top).await?;
-        let (git, top) = (Git::new(&context).without_named_hooks().await?, context.caller().directory());
+        let (git, top) = (Git::new(&context).without_named_programs().await?, context.caller().directory());
         let common_dir = top.join(git.line(&["rev-parse", "--git-common-dir"]).await?);
         if top.join(CONTAINER).symlink_metadata().is_ok_and(|found| !found.is_dir()) {
             return Err(Error::failed(format_args!(

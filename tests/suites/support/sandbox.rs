@@ -179,6 +179,36 @@ impl Sandbox {
         self.write("home/.gitconfig", "[user]\nname = Test\nemail = test@example.invalid\n");
     }
 
+    /// Puts a git on the host's path that first runs `script`.
+    pub fn wrap_git(&self, script: &str) {
+        self.write("staged-git", format!("#!/bin/sh\n{script}\nexec /usr/bin/git \"$@\"\n"));
+        self.sh("install -D -m 755 ../staged-git ../bin/git");
+    }
+
+    /// Returns once `begin` has led to a git with this verb, which waits for [`Self::release_git`].
+    pub fn hold_git_at<T>(&self, verb: &str, begin: impl FnOnce() -> T) -> T {
+        self.wrap_git(&format!(
+            "case \"$*\" in *{verb}*) touch ~/held; {};; esac",
+            until_exists("~/released")
+        ));
+        let begun = begin();
+        wait_until("git is held", || self.path("home/held").exists());
+        begun
+    }
+
+    pub fn release_git(&self) {
+        self.write("home/released", "");
+    }
+
+    /// As a crash of the machine would.
+    pub fn kill_all(&self) {
+        wait_until("every process has gone", || {
+            let left = self.processes();
+            left.iter().for_each(|&pid| signal(pid, Signal::KILL));
+            left.is_empty()
+        });
+    }
+
     pub fn serve(&self) -> Host {
         self.serve_with(&mut self.command(&["serve"]))
     }

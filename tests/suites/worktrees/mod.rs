@@ -1,5 +1,6 @@
 //! The `worktrees` plugin, with the real git.
 
+mod applying;
 mod odd_repositories;
 mod removal;
 
