@@ -1,4 +1,4 @@
-//! The commands.
+//! The commands of clients.
 
 use std::path::{Path, PathBuf};
 
@@ -7,13 +7,12 @@ use hotplate_protocol::checkpoint::*;
 use hotplate_protocol::task::{GetTask, Task};
 use hotplate_sdk::prelude::*;
 
-use crate::history::{History, Point, Step};
-use crate::reverting::{ends_of, revert};
-use crate::vault::{self, Vault};
-use crate::{caveats, excludes, snapshot};
-
-pub const UNDO: &str = "undo";
-pub const SWEEP: &str = "sweep";
+use crate::history::{History, Operation};
+use crate::reverting::revert;
+use crate::snapshot::{self, Ignored};
+use crate::steps::Work;
+use crate::undo::{self, Request};
+use crate::{caveats, writing};
 
 /// It is the caller's right to the task that is checked here.
 async fn task(context: &Context, id: String) -> Result<Task> {
@@ -29,102 +28,79 @@ pub async fn locate(context: Context, id: String) -> Result<PathBuf> {
         .map_or_else(|_| context.caller().directory().into(), |task| task.directory.into()))
 }
 
-pub async fn record(context: Context, Moment { task_id, turn, is_end }: Moment) -> Result<()> {
-    let directory = context.caller().directory_str();
-    let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
-    if directory == "/" || home.is_some_and(|home| home.starts_with(directory)) {
-        return Err(Error::failed("a home or root directory is not recorded"));
-    }
-    let vault = Vault::open(&context, directory).await?;
-    let mut history = History::load(&context, &task_id).await?.unwrap_or_else(|| History::new(directory));
-    if !is_end {
-        // Stored first, so that deleting the task also deletes what a first checkpoint that is cut short leaves.
-        if history.turns.is_empty() {
-            history.save(&context, &task_id).await?;
-        }
-        std::fs::write(vault.git_file("info/exclude"), excludes::of(&context).await?)?;
-        snapshot::forget_ignored(&vault).await;
-    }
-    let commit = snapshot::take(&context, &vault).await?.commit;
-    vault.keep(&task_id, &commit).await?;
-    history.close(&commit, is_end.then_some(turn));
-    if !is_end {
-        history.turns.insert(turn, Step::from(Point::now(&commit)));
-        history.last_undo = None;
-    }
-    history.save(&context, &task_id).await
-}
-
 pub async fn diff(context: Context, DiffTask { task_id, turn }: DiffTask) -> Result<TaskDiff> {
-    let Task { task_id, status, turns, directory, .. } = task(&context, task_id).await?;
+    let Task { task_id, directory, .. } = task(&context, task_id).await?;
     History::of(&context, &task_id).await?;
-    let vault = Vault::open(&context, &directory).await?;
+    let vault = writing::open_settled(&context, &directory).await?;
+    // Again, since a turn may have begun during the wait for the vault.
+    let Task { task_id, status, turns, .. } = task(&context, task_id).await?;
     let mut history = History::of(&context, &task_id).await?;
     turn.into_iter().try_for_each(|turn| history.check_turn(turn))?;
     if history.has_open_turn() && Path::new(&directory).is_dir() {
-        let commit = snapshot::take(&context, &vault).await?.commit;
+        let commit = snapshot::take(&context, &vault, Ignored::Keep).await?.commit;
         history.close(&commit, status.is_active().then_some(turns));
         if !status.is_active() {
-            vault.keep(&task_id, &commit).await?;
+            vault.keep(&task_id, &[&commit]).await?;
             history.save(&context, &task_id).await?;
         }
     }
-    let is_meant = |number: &u64| {
-        turn.map_or_else(
-            || history.turns.get(number).is_none_or(|step| !step.is_undone),
-            |turn| turn == *number,
-        )
+    let undone = history.undone_turns();
+    let meant = match turn {
+        Some(turn) => vec![turn],
+        None => (1..=turns).filter(|turn| !undone.contains(turn)).collect(),
     };
-    let steps: Vec<_> =
-        history.turns.iter().filter(|(number, _)| is_meant(number)).map(|(_, step)| step).collect();
-    let ends = ends_of(&vault.git, &steps).await?;
-    let mut caveats =
-        caveats::of(&context, &task_id, &history, (1..=turns).filter(is_meant), &steps, &ends).await?;
-    let Some([_, last]) = ends.first() else {
+    let recorded = Vec::from_iter(meant.iter().filter_map(|turn| history.turns.get(turn)));
+    let work = Work::of(&vault.git, &recorded).await?;
+    let mut caveats = caveats::of(&context, &vault, &task_id, &history, &meant, &work).await?;
+    caveats.warnings.extend(vault.recovery_note.clone());
+    let Some(last) = work.steps.first().map(|step| &step.after) else {
         let nothing = vault.git.line(&["mktree"]).await?;
         return Ok(TaskDiff { diff: hotplate_git::diff(&vault.git, &nothing, &nothing).await?, caveats });
     };
-    let start = revert(&vault.git, last, &ends).await?;
+    let start = revert(&vault.git, last, &work.steps).await?;
     if !start.conflicts.is_empty() {
         caveats.warnings.push(format!(
-            "edits from between its turns are included, in {}",
+            "edits from between its own are included, in {}",
             hotplate_git::listed(&start.conflicts)
         ));
     }
     Ok(TaskDiff { diff: hotplate_git::diff(&vault.git, &start.tree, &last.tree).await?, caveats })
 }
 
+pub async fn list_turns(context: Context, ListTurns { task_id }: ListTurns) -> Result<TurnList> {
+    let task = task(&context, task_id).await?;
+    let history =
+        History::load(&context, &task.task_id).await?.unwrap_or_else(|| History::new(&task.directory));
+    if writing::is_unsettled(&context, &task.directory)? {
+        writing::open_settled(&context, &task.directory).await?;
+    }
+    let undone = history.undone_turns();
+    let status = |turn| TurnStatus {
+        turn,
+        recorded: history.turns.contains_key(&turn),
+        undone: undone.contains(&turn),
+    };
+    let undo = |(_, undo): (usize, &Operation)| Undo { turns: undo.turns.clone(), at: undo.change.after.at };
+    Ok(TurnList {
+        turns: (1..=task.turns).map(status).collect(),
+        undos: history.standing_undos().into_iter().map(undo).collect(),
+    })
+}
+
+pub async fn undo(context: Context, UndoTask { task_id, turn, force }: UndoTask) -> Result<Undone> {
+    change_files(&context, task_id, Request::Undo { turn, force }).await
+}
+
+pub async fn redo(context: Context, RedoTask { task_id, turn }: RedoTask) -> Result<Undone> {
+    change_files(&context, task_id, Request::Redo { turn }).await
+}
+
 /// In a job, which a cancel or a time-out cannot stop halfway.
-pub async fn undo(context: Context, request: UndoTask) -> Result<Undone> {
-    let task = task(&context, request.task_id.clone()).await?;
-    History::of(&context, &task.task_id).await?;
-    let there = context
-        .enter(&task.directory)
-        .await
-        .map_err(|error| Error::new(ErrorCode::Conflict, format_args!("nothing was undone: {error}")))?;
-    there.job(UNDO, &uuid::Uuid::new_v4().to_string()).request(&(task, request)).await
-}
-
-pub async fn forget(context: Context, task: String) -> Result<()> {
-    let Some(History { directory, .. }) = History::load(&context, &task).await? else { return Ok(()) };
-    let vault = Vault::open(&context, &directory).await?;
-    vault.release(&task).await?;
-    context.store().delete(&task).await?;
-    if vault.git_file("HEAD").exists() {
-        context.job(SWEEP, &directory).send(&()).await?;
-    }
-    Ok(())
-}
-
-/// Once for however many tasks have been deleted meanwhile.
-pub async fn sweep(context: Context, mut mailbox: Mailbox<()>) -> Result<()> {
-    mailbox.recv().await;
-    // Tasks are often deleted in a run.
-    while let Ok(Some(_)) = tokio::time::timeout(std::time::Duration::from_millis(200), mailbox.recv()).await
-    {
-    }
-    if !vault::path_for(&context, mailbox.key())?.join("git").exists() {
-        return Ok(());
-    }
-    Vault::open(&context, mailbox.key()).await?.sweep().await
+async fn change_files(context: &Context, id: String, request: Request) -> Result<Undone> {
+    let task = task(context, id).await?;
+    History::of(context, &task.task_id).await?;
+    let there = context.enter(&task.directory).await.map_err(|error| {
+        Error::new(ErrorCode::Conflict, format_args!("{}: {error}", request.nothing_done()))
+    })?;
+    there.job(undo::JOB, &undo::new_key(&task.directory)).request(&(task.task_id, request)).await
 }

@@ -1,12 +1,14 @@
-//! How a task's checkpoints are stored: under its id.
+//! How a task's checkpoints are stored: under its id, as its turns and a log of its undos and redos.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::SystemTime;
 
 use hotplate_sdk::prelude::*;
 
+use crate::migration;
+
 /// Raised when it changes in a way that an older plugin would misread.
-const FORMAT: u32 = 1;
+const FORMAT: u64 = 2;
 
 /// A checkpoint's commit, and when it was made, in milliseconds since 1970.
 #[derive(Clone, Serialize, Deserialize)]
@@ -24,45 +26,111 @@ impl Point {
     }
 }
 
-/// A turn, or an undo.
 #[derive(Clone, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Step {
+pub struct Span {
     pub before: Point,
-    pub after: Option<Point>,
-    /// Its end was not recorded in time, so `after` is from the next chance.
-    pub is_late: bool,
-    pub is_undone: bool,
+    pub after: Point,
 }
 
-impl Step {
-    pub fn from(before: Point) -> Self {
-        Self { before, after: None, is_late: false, is_undone: false }
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum State {
+    /// Open, and what changes is its work.
+    Working,
+    /// Open, with none of its tools running.
+    Idle,
+    Ended,
+    /// Its end was not recorded in time, so its last span runs on to the next chance.
+    EndedLate,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Turn {
+    pub start: Point,
+    /// Its latest checkpoint, which is its end once it has one.
+    pub last: Point,
+    pub state: State,
+    /// Where its tools ran and something changed, in order. What changed outside these is the user's.
+    pub spans: Vec<Span>,
+    /// But for these files, [spelt](crate::notes::spelt), which it said it had edited only afterwards.
+    pub edits: BTreeSet<String>,
+}
+
+impl Turn {
+    pub fn starting_at(start: Point) -> Self {
+        Self { last: start.clone(), start, state: State::Working, spans: Vec::new(), edits: BTreeSet::new() }
+    }
+
+    pub fn is_open(&self) -> bool {
+        matches!(self.state, State::Working | State::Idle)
+    }
+
+    /// Goes on to `point`. `is_work` says whether what has changed since its last checkpoint is its own.
+    pub fn advance(&mut self, point: Point, is_work: bool) {
+        let before = std::mem::replace(&mut self.last, point.clone());
+        if is_work && before.commit != point.commit {
+            self.add_span(Span { before, after: point });
+        }
+    }
+
+    pub fn add_span(&mut self, span: Span) {
+        match self.spans.last_mut() {
+            Some(last) if last.after.commit == span.before.commit => last.after = span.after,
+            _ => self.spans.push(span),
+        }
+    }
+
+    /// All of it in order, each part with whether it is one of its `spans`.
+    pub fn parts(&self) -> Vec<(Span, bool)> {
+        let (mut parts, mut reached) = (Vec::new(), &self.start);
+        for span in &self.spans {
+            parts.push((Span { before: reached.clone(), after: span.before.clone() }, false));
+            parts.push((span.clone(), true));
+            reached = &span.after;
+        }
+        parts.push((Span { before: reached.clone(), after: self.last.clone() }, false));
+        parts.retain(|(span, _)| span.before.commit != span.after.commit);
+        parts
     }
 }
 
-#[derive(Serialize, Deserialize)]
+/// An undo or a redo.
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+pub struct Operation {
+    #[serde(flatten)]
+    pub change: Span,
+    pub turns: Vec<u64>,
+    pub is_redo: bool,
+    /// The place in the log of the operation that it took back.
+    pub reverses: Option<usize>,
+    /// How many turns the task had had.
+    pub after_turn: u64,
+}
+
+#[derive(Serialize, Deserialize)]
 pub struct History {
-    format: u32,
+    format: u64,
     pub directory: String,
-    pub turns: BTreeMap<u64, Step>,
-    /// An undo that no turn has followed, and the turns that it took back or brought back.
-    pub last_undo: Option<(Step, Vec<u64>)>,
+    pub turns: BTreeMap<u64, Turn>,
+    /// Oldest first. An entry is never changed or removed.
+    pub log: Vec<Operation>,
 }
 
 impl History {
     pub fn new(directory: &str) -> Self {
-        Self { format: FORMAT, directory: directory.to_owned(), turns: BTreeMap::new(), last_undo: None }
+        Self { format: FORMAT, directory: directory.to_owned(), turns: BTreeMap::new(), log: Vec::new() }
     }
 
     pub async fn load(context: &Context, task: &str) -> Result<Option<Self>> {
-        let Some(stored) = context.store().get::<Value>(task).await? else { return Ok(None) };
-        if stored["format"].as_u64().is_some_and(|format| format > FORMAT.into()) {
-            return Err(Error::new(
-                ErrorCode::Unavailable,
-                "a newer Hotplate stored these checkpoints; upgrade to use them",
-            ));
+        let Some(mut stored) = context.store().get::<Value>(task).await? else { return Ok(None) };
+        match stored["format"].as_u64() {
+            Some(1) => stored = migration::from_format_1(stored)?,
+            Some(format) if format > FORMAT => {
+                let problem = "a newer Hotplate stored these checkpoints; upgrade to use them";
+                return Err(Error::new(ErrorCode::Unavailable, problem));
+            }
+            _ => {}
         }
         Ok(Some(serde_json::from_value(stored)?))
     }
@@ -79,14 +147,27 @@ impl History {
     }
 
     pub fn has_open_turn(&self) -> bool {
-        self.turns.values().any(|step| step.after.is_none())
+        self.turns.values().any(Turn::is_open)
     }
 
-    /// Ends each turn that is still open at `commit`. That is late for any but `in_time`.
-    pub fn close(&mut self, commit: &str, in_time: Option<u64>) {
-        for (turn, step) in self.turns.iter_mut().filter(|(_, step)| step.after.is_none()) {
-            (step.after, step.is_late) = (Some(Point::now(commit)), in_time != Some(*turn));
+    /// Ends each turn that is still open at `commit`. That is late for any but `running`.
+    pub fn close(&mut self, commit: &str, running: Option<u64>) {
+        for (&number, turn) in self.turns.iter_mut().filter(|(_, turn)| turn.is_open()) {
+            let is_work = turn.state == State::Working;
+            turn.advance(Point::now(commit), is_work);
+            turn.state = if is_work && running != Some(number) { State::EndedLate } else { State::Ended };
         }
+    }
+
+    /// The undos that have not been taken back, oldest first, each with its place in the log.
+    pub fn standing_undos(&self) -> Vec<(usize, &Operation)> {
+        let reversed: BTreeSet<_> = self.log.iter().filter_map(|operation| operation.reverses).collect();
+        let log = self.log.iter().enumerate();
+        log.filter(|(place, operation)| !operation.is_redo && !reversed.contains(place)).collect()
+    }
+
+    pub fn undone_turns(&self) -> BTreeSet<u64> {
+        self.standing_undos().into_iter().flat_map(|(_, undo)| undo.turns.clone()).collect()
     }
 
     /// Fails unless `turn` has been recorded.
@@ -94,13 +175,14 @@ impl History {
         if self.turns.contains_key(&turn) {
             return Ok(());
         }
-        let recorded: Vec<_> = self.turns.keys().map(u64::to_string).collect();
-        Err(Error::new(
-            ErrorCode::NotFound,
-            format_args!(
-                "turn {turn} has no checkpoint; the turns that have are {}",
-                hotplate_git::listed(&recorded)
-            ),
-        ))
+        let others = match self.turns.is_empty() {
+            true => "nor has any other".to_owned(),
+            false => format!("the turns that have are {}", listed_turns(self.turns.keys())),
+        };
+        Err(Error::new(ErrorCode::NotFound, format_args!("turn {turn} has no checkpoint; {others}")))
     }
+}
+
+pub fn listed_turns<'a>(turns: impl IntoIterator<Item = &'a u64>) -> String {
+    hotplate_git::listed(&Vec::from_iter(turns.into_iter().map(u64::to_string)))
 }

@@ -1,25 +1,31 @@
 //! Records a task's directory before and after each turn, so that what the turn changed can be shown and taken back.
 //!
-//! Each directory has a git store of its own among this plugin's files. The user's repository is only asked what it ignores.
+//! Each directory has a git store of its own among this plugin's files. The user's repository is only asked what it ignores and tracks.
 
 #![forbid(unsafe_code)]
 
 mod caveats;
 mod commands;
 mod excludes;
+mod forgetting;
 mod history;
+mod migration;
 mod moved_in;
 mod neighbours;
 mod notes;
+mod packing;
+mod recording;
 mod reverting;
 mod snapshot;
+mod steps;
 mod undo;
 mod vault;
+mod writing;
 
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use hotplate_protocol::checkpoint::{DiffTask, FORGET, RECORD, UndoTask};
+use hotplate_protocol::checkpoint::{DIVIDE, DiffTask, FORGET, ListTurns, RECORD, RedoTask, UndoTask};
 use hotplate_sdk::prelude::*;
 
 hotplate_sdk::export!(setup);
@@ -35,12 +41,19 @@ fn setup(plugin: Plugin) -> Result<Plugin> {
     let patient = |name| Command::new(name).timeout(Duration::from_secs(600));
     Ok(plugin
         .state(snapshot::LargestFile(largest.as_u64()))
-        .command(patient(RECORD).internal(), commands::record)
-        .command(patient(FORGET).internal(), commands::forget)
+        .command(patient(RECORD).internal(), recording::record)
+        .command(patient(DIVIDE).internal(), recording::advance)
+        .command(patient(FORGET).internal(), forgetting::forget)
         .command(patient("DiffTask"), commands::diff)
+        .command(patient("ListTurns"), commands::list_turns)
         .command(patient("UndoTask"), commands::undo)
+        .command(patient("RedoTask"), commands::redo)
         .locate("DiffTask", |context, request: DiffTask| commands::locate(context, request.task_id))
+        .locate("ListTurns", |context, request: ListTurns| commands::locate(context, request.task_id))
         .locate("UndoTask", |context, request: UndoTask| commands::locate(context, request.task_id))
-        .job(commands::UNDO, undo::carry_out)
-        .job(commands::SWEEP, commands::sweep))
+        .locate("RedoTask", |context, request: RedoTask| commands::locate(context, request.task_id))
+        .job(undo::JOB, undo::carry_out)
+        .job(packing::JOB, packing::run)
+        .job(forgetting::JOB, forgetting::sweep)
+        .on_job_lost(undo::recover))
 }

@@ -6,20 +6,22 @@ use hotplate_git::{fields, path_of, shown};
 use hotplate_protocol::checkpoint::Omission;
 use hotplate_sdk::prelude::*;
 
-use crate::history::Step;
-use crate::notes::{Checkpoint, spelt};
+use crate::notes::spelt;
+use crate::steps::Step;
 use crate::vault::Vault;
 
 /// The clock that dates files runs up to a tick behind.
 const CLOCK_LAG: Duration = Duration::from_millis(25);
 
 /// Marks them as left out before their step, so that an undo spares them. Returns their names.
-pub async fn spare(vault: &Vault, steps: &[&Step], ends: &mut [[Checkpoint; 2]]) -> Result<Vec<String>> {
+pub async fn spare(vault: &Vault, steps: &mut [Step]) -> Result<Vec<String>> {
     let mut spared = Vec::new();
-    for (step, [before, after]) in steps.iter().rev().zip(ends) {
-        let began = SystemTime::UNIX_EPOCH + Duration::from_millis(step.before.at);
+    for Step { before, after, began } in steps {
+        let began = SystemTime::UNIX_EPOCH + Duration::from_millis(*began);
         let is_older = |path: &[u8]| {
-            let born = vault.directory.join(path_of(path)).symlink_metadata().and_then(|file| file.created());
+            let file = vault.directory.join(path_of(path)).symlink_metadata();
+            // Not every file system records a birth. A move keeps the time of the last write too.
+            let born = file.and_then(|file| file.created().or_else(|_| file.modified()));
             born.is_ok_and(|born| born + CLOCK_LAG < began)
         };
         // One that was renamed from a recorded file is not among these.

@@ -6,7 +6,7 @@ use hotplate_protocol::Command as _;
 use hotplate_protocol::task::{FindTasks, Task, TaskPage, TaskStatus};
 use hotplate_sdk::prelude::*;
 
-use crate::history::{History, Step};
+use crate::history::{History, Turn};
 
 /// Whether one is the other, or lies below it and in no repository or worktree of its own.
 fn overlap(one: &Path, other: &Path) -> bool {
@@ -29,14 +29,14 @@ pub async fn running(context: &Context, directory: &str) -> Result<Option<Task>>
     Ok(there(context, directory, query).await?.into_iter().find(|task| task.status.is_active()))
 }
 
-fn span_of(step: &Step) -> (u64, u64) {
-    (step.before.at, step.after.as_ref().map_or(u64::MAX, |after| after.at))
+fn times_of(turn: &Turn) -> (u64, u64) {
+    (turn.start.at, if turn.is_open() { u64::MAX } else { turn.last.at })
 }
 
-/// Those that ran during any of `steps`, of the latest 500 in the directory or below it and the latest 500 anywhere.
-pub async fn during(context: &Context, task: &str, directory: &str, steps: &[&Step]) -> Result<Vec<Task>> {
+/// Those that ran during the work of `turns`, of the latest 500 in the directory or below it and the latest 500 anywhere.
+pub async fn during(context: &Context, task: &str, directory: &str, turns: &[&Turn]) -> Result<Vec<Task>> {
     let is_during = |(from, to): (u64, u64)| {
-        steps.iter().map(|step| span_of(step)).any(|(start, end)| from < end && start < to)
+        turns.iter().flat_map(|turn| &turn.spans).any(|span| from < span.after.at && span.before.at < to)
     };
     let below = FindTasks { directory: Some(directory.to_owned()), below: true, ..FindTasks::default() };
     let (below, anywhere) =
@@ -54,7 +54,7 @@ pub async fn during(context: &Context, task: &str, directory: &str, steps: &[&St
         let history = History::load(context, &other.task_id)
             .await?
             .filter(|history| history.turns.len() as u64 == other.turns);
-        if history.is_none_or(|history| history.turns.values().map(span_of).any(is_during)) {
+        if history.is_none_or(|history| history.turns.values().map(times_of).any(is_during)) {
             found.push(other);
         }
     }

@@ -1,8 +1,8 @@
 //! What a checkpoint knows beyond its tree. It is a commit, and these are its message.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use hotplate_git::shown;
+use hotplate_git::{Git, shown};
 use hotplate_protocol::checkpoint::Omission;
 use hotplate_sdk::prelude::*;
 
@@ -29,13 +29,17 @@ pub struct Notes {
     /// A directory's path ends with a slash.
     pub left_out: BTreeMap<String, Omission>,
     pub modes: Modes,
+    /// The files that an ignore rule matches, but that the user's repository tracks. They are recorded.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub tracked: BTreeSet<String>,
 }
 
 impl Notes {
     pub fn leaves_out(&self, path: &[u8]) -> bool {
         let path = spelt(path);
-        let above = path.match_indices('/').map(|(at, _)| &path[..=at]);
-        above.chain([&*path]).any(|way| self.left_out.contains_key(way))
+        let mut above = path.match_indices('/').map(|(at, _)| &path[..=at]);
+        self.left_out.contains_key(&path)
+            || (!self.tracked.contains(&path) && above.any(|way| self.left_out.contains_key(way)))
     }
 }
 
@@ -47,7 +51,12 @@ pub struct Checkpoint {
 }
 
 impl Checkpoint {
-    pub async fn load(git: &hotplate_git::Git, commit: &str) -> Result<Self> {
+    pub async fn store(git: &Git, tree: &str, notes: Notes) -> Result<Self> {
+        let commit = git.feed(&["commit-tree", tree], &serde_json::to_vec(&notes)?).await?;
+        Ok(Self { commit: String::from_utf8(commit)?.trim_end().to_owned(), tree: tree.to_owned(), notes })
+    }
+
+    pub async fn load(git: &Git, commit: &str) -> Result<Self> {
         let text = shown(&git.bytes(&["cat-file", "commit", commit]).await?);
         let tree = text.lines().next().and_then(|line| line.strip_prefix("tree "));
         let (tree, (_, message)) = tree

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use hotplate_git::{Git, differences, merge, shown, without};
 use hotplate_sdk::prelude::*;
 
-use crate::history::Step;
-use crate::notes::{Checkpoint, Modes};
+use crate::notes::{Checkpoint, Modes, unspelt};
+use crate::steps::Step;
 
 pub struct Reverted {
     pub tree: String,
@@ -15,28 +15,14 @@ pub struct Reverted {
     pub conflicts: Vec<String>,
 }
 
-/// The two ends of each step, newest first. Every step must have ended.
-pub async fn ends_of(git: &Git, steps: &[&Step]) -> Result<Vec<[Checkpoint; 2]>> {
-    let mut ends = Vec::new();
-    for Step { before, after, .. } in steps.iter().rev() {
-        let after = after.as_ref().unwrap_or(before);
-        ends.push(
-            tokio::try_join!(Checkpoint::load(git, &before.commit), Checkpoint::load(git, &after.commit))?
-                .into(),
-        );
-    }
-    Ok(ends)
-}
-
-pub async fn revert(git: &Git, from: &Checkpoint, steps: &[[Checkpoint; 2]]) -> Result<Reverted> {
+/// `steps` are newest first.
+pub async fn revert(git: &Git, from: &Checkpoint, steps: &[Step]) -> Result<Reverted> {
     let mut reverted =
         Reverted { tree: from.tree.clone(), modes: from.notes.modes.clone(), conflicts: Vec::new() };
-    for [before, after] in steps {
-        // A file that one end left out only seems to have come or gone, as when the step has changed what is ignored.
-        let is_known = |path: &[u8]| !before.notes.leaves_out(path) && !after.notes.leaves_out(path);
+    for step @ Step { before, after, .. } in steps {
         let mut changes = differences(git, &before.tree, &after.tree).await?;
         let all = changes.len();
-        changes.retain(|change| is_known(&change.path));
+        changes.retain(|change| step.knows(&change.path));
         let earlier = if changes.len() == all {
             before.tree.clone()
         } else {
@@ -56,7 +42,7 @@ pub async fn revert(git: &Git, from: &Checkpoint, steps: &[[Checkpoint; 2]]) -> 
         for path in BTreeSet::from_iter(old.keys().chain(new.keys())) {
             if old.get(path) != new.get(path)
                 && reverted.modes.get(path) == new.get(path)
-                && is_known(&crate::notes::unspelt(path))
+                && step.knows(&unspelt(path))
             {
                 reverted.modes.remove(path);
                 reverted.modes.extend(old.get(path).map(|&mode| (path.clone(), mode)));

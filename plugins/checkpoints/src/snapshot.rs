@@ -2,23 +2,36 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
+use std::io::Write;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 use std::time::SystemTime;
 
-use hotplate_git::{fields, is_file_within, joined, path_of};
+use hotplate_git::{Git, fields, is_file_within, joined, path_of};
 use hotplate_protocol::checkpoint::Omission;
 use hotplate_sdk::prelude::*;
 
 use crate::notes::{Checkpoint, MODES_FILE, Notes, RECENT_FILE, spelt};
 use crate::vault::Vault;
 
-/// Files are added so many at a time, so that a first checkpoint that runs out of time leaves less for the next.
-const BATCH: usize = 20_000;
-/// From here on they go into one pack, which is much faster than a file for each.
-const MANY: usize = 100;
+/// Files are added so many at a time, so that a checkpoint that runs out of time leaves less for the next.
+const BATCH_FILES: usize = 20_000;
+const BATCH_BYTES: u64 = 16 << 20;
+/// From so many new files or bytes on, they go straight into packs, which is much faster than a file for each.
+const MANY_NEW_FILES: usize = 100;
+const MANY_NEW_BYTES: u64 = 64 << 20;
+
+const CACHED_BUT_IGNORED: [&str; 5] = ["ls-files", "-z", "--cached", "--exclude-standard", "--ignored"];
 
 pub struct LargestFile(pub u64);
+
+/// What becomes of recorded files that are ignored by now.
+pub enum Ignored {
+    /// A turn that hides a file can still be undone.
+    Keep,
+    /// Only before a turn.
+    Forget,
+}
 
 /// The permissions that git gives an executable file. One that is not has them without the `x`.
 pub fn usual_mode(vault: &Vault) -> Result<u32> {
@@ -34,28 +47,75 @@ pub fn as_git_gives(usual: u32, mode: u32) -> u32 {
     if mode & 0o100 == 0 { usual & 0o666 } else { usual }
 }
 
+/// Has the next checkpoint look at these files, even if git sees no change or ignores them.
+pub fn look_again_at<'a>(vault: &Vault, paths: impl IntoIterator<Item = &'a [u8]>) -> Result<()> {
+    let mut recent = File::options().append(true).create(true).open(vault.path.join(RECENT_FILE))?;
+    Ok(recent.write_all(&joined(paths))?)
+}
+
+/// Each is paths, as git lists them with `-z`.
+struct Listings {
+    touched: Vec<u8>,
+    new: Vec<u8>,
+    /// Not recorded, and ignored.
+    ignored: Vec<u8>,
+    /// Recorded, and to be so no longer.
+    forgotten: Vec<u8>,
+}
+
+impl Listings {
+    async fn of(git: &Git, ignored: &Ignored) -> Result<Self> {
+        let forgotten = async {
+            match ignored {
+                Ignored::Forget => git.bytes(&CACHED_BUT_IGNORED).await,
+                Ignored::Keep => Ok(Vec::new()),
+            }
+        };
+        let (touched, new, ignored, forgotten) = tokio::try_join!(
+            // Not `status`, which would pass over a file of which only the mode has changed.
+            git.bytes(&["diff-files", "-z", "--name-only"]),
+            git.bytes(&["ls-files", "-z", "--others", "--exclude-standard"]),
+            git.bytes(&["ls-files", "-z", "--others", "--exclude-standard", "--ignored", "--directory"]),
+            forgotten,
+        )?;
+        Ok(Self { touched, new, ignored, forgotten })
+    }
+}
+
+/// Git ignores only untracked files. None if the directory is in no repository.
+async fn tracked_though_ignored(context: &Context, top: &Path) -> Vec<u8> {
+    let users_git = Git::new(context).with(&[], &["-C", &top.to_string_lossy()]);
+    users_git.bytes(&CACHED_BUT_IGNORED).await.unwrap_or_default()
+}
+
+struct Addition {
+    path: Vec<u8>,
+    bytes: u64,
+}
+
 #[derive(Default)]
 struct Sorted {
     notes: Notes,
-    to_add: Vec<Vec<u8>>,
+    new: Vec<Addition>,
+    changed: Vec<Addition>,
     to_remove: Vec<Vec<u8>>,
     recent: Vec<Vec<u8>>,
 }
 
 impl Sorted {
-    /// `path` may have changed, or is new.
-    fn take(&mut self, top: &Path, path: &[u8], largest: u64, usual: u32) {
+    /// `path` may have changed, or is new. Returns its size if it is to be added.
+    fn examine(&mut self, top: &Path, path: &[u8], largest: u64, usual: u32) -> Option<u64> {
         let (file, name) = (top.join(path_of(path)), spelt(path));
         self.notes.modes.remove(&name);
         let omission = match file.symlink_metadata().ok().filter(|_| is_file_within(top, path_of(path))) {
-            Some(found) if found.is_symlink() => return self.to_add.push(path.to_vec()),
+            Some(found) if found.is_symlink() => return Some(0),
             Some(found) if found.is_file() && found.len() > largest => Some(Omission::Large),
             Some(found) if found.is_file() && File::open(&file).is_ok() => {
                 let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
                 self.recent.extend((found.ctime().unsigned_abs() + 1 >= now).then(|| path.to_vec()));
                 let mode = found.permissions().mode() & 0o7777;
                 self.notes.modes.extend((mode != as_git_gives(usual, mode)).then_some((name, mode)));
-                return self.to_add.push(path.to_vec());
+                return Some(found.len());
             }
             Some(_) => Some(Omission::Unreadable),
             None if file
@@ -68,79 +128,95 @@ impl Sorted {
         };
         self.notes.left_out.extend(omission.map(|omission| (name, omission)));
         self.to_remove.push(path.to_vec());
+        None
     }
-}
 
-/// Stops recording the files that have become ignored. Only before a turn: one that hides a file can still be undone.
-pub async fn forget_ignored(vault: &Vault) {
-    let listing = vault.git.bytes(&["ls-files", "-z", "--cached", "--exclude-standard", "--ignored"]).await;
-    if listing.is_ok_and(|ignored| !ignored.is_empty()) {
-        // Without it, the next checkpoint starts from an empty index.
-        let _ = fs::remove_file(vault.path.join(MODES_FILE));
-    }
-}
-
-pub async fn take(context: &Context, vault: &Vault) -> Result<Checkpoint> {
-    let git = &vault.git;
-    let listing = async || {
-        tokio::try_join!(
-            // Not `status`, which would pass over a file of which only the mode has changed.
-            git.bytes(&["diff-files", "-z", "--name-only"]),
-            git.bytes(&["ls-files", "-z", "--others", "--exclude-standard"]),
-            git.bytes(&["ls-files", "-z", "--others", "--exclude-standard", "--ignored", "--directory"]),
-        )
-    };
-    let modes_file = vault.path.join(MODES_FILE);
-    let known = fs::read(&modes_file).ok().and_then(|modes| serde_json::from_slice(&modes).ok());
-    let recent_file = vault.path.join(RECENT_FILE);
-    let (modes, recent, (touched, new, ignored)) = match (known, listing().await) {
-        (Some(modes), Ok(listed)) => (modes, fs::read(&recent_file).unwrap_or_default(), listed),
-        // The index and the modes only save work, so if either is damaged both are made again.
-        _ => {
-            let _ = fs::remove_file(vault.git_file("index"));
-            (Default::default(), Vec::new(), listing().await?)
-        }
-    };
-    let (top, &LargestFile(largest), usual) = (vault.directory.clone(), context.state()?, usual_mode(vault)?);
-    let sorting = move || {
-        let mut sorted = Sorted { notes: Notes { modes, ..Notes::default() }, ..Sorted::default() };
-        for path in BTreeSet::from_iter([&touched, &new, &recent].into_iter().flat_map(|list| fields(list))) {
-            match path.ends_with(b"/") {
-                true => drop(sorted.notes.left_out.insert(spelt(path), Omission::Repository)),
-                false => sorted.take(&top, path, largest, usual),
-            }
-        }
+    fn note_ignored(&mut self, listing: &[u8]) {
         // Git also names a directory that is not ignored itself, if all that is in it is.
-        let ignored: BTreeSet<_> = fields(&ignored).map(spelt).collect();
+        let ignored: BTreeSet<_> = fields(listing).map(spelt).collect();
         let holds_others = |path: &String| {
             path.ends_with('/')
                 && ignored.range(format!("{path}\0")..).next().is_some_and(|next| next.starts_with(path))
         };
-        sorted.notes.left_out.extend(
-            ignored.iter().filter(|path| !holds_others(path)).map(|path| (path.clone(), Omission::Ignored)),
+        let Notes { left_out, tracked, .. } = &mut self.notes;
+        let ignored = ignored.iter().filter(|path| !holds_others(path) && !tracked.contains(*path));
+        left_out.extend(ignored.map(|path| (path.clone(), Omission::Ignored)));
+    }
+}
+
+pub async fn take(context: &Context, vault: &Vault, ignored: Ignored) -> Result<Checkpoint> {
+    let (modes_file, recent_file) = (vault.path.join(MODES_FILE), vault.path.join(RECENT_FILE));
+    let known = fs::read(&modes_file).ok().and_then(|modes| serde_json::from_slice(&modes).ok());
+    let (listings, tracked) =
+        tokio::join!(Listings::of(&vault.git, &ignored), tracked_though_ignored(context, &vault.directory));
+    let (modes, recent, listings) = match (known, listings) {
+        (Some(modes), Ok(listings)) => (modes, fs::read(&recent_file).unwrap_or_default(), listings),
+        // The index and the modes only save work, so if either is damaged both are made again.
+        _ => {
+            let _ = fs::remove_file(vault.git_file("index"));
+            (Default::default(), Vec::new(), Listings::of(&vault.git, &ignored).await?)
+        }
+    };
+    let (top, &LargestFile(largest), usual) = (vault.directory.clone(), context.state()?, usual_mode(vault)?);
+    let sorting = move || {
+        let notes = Notes { modes, tracked: fields(&tracked).map(spelt).collect(), ..Notes::default() };
+        let mut sorted = Sorted { notes, ..Sorted::default() };
+        let new = BTreeSet::from_iter(fields(&listings.new));
+        let mut paths = BTreeSet::from_iter(
+            [&listings.touched, &recent, &tracked].into_iter().flat_map(|list| fields(list)),
         );
+        for path in fields(&listings.forgotten) {
+            if sorted.notes.tracked.contains(&spelt(path)) {
+                continue;
+            }
+            paths.remove(path);
+            sorted.notes.modes.remove(&spelt(path));
+            sorted.notes.left_out.insert(spelt(path), Omission::Ignored);
+            sorted.to_remove.push(path.to_vec());
+        }
+        for &path in paths.union(&new) {
+            if path.ends_with(b"/") {
+                sorted.notes.left_out.insert(spelt(path), Omission::Repository);
+            } else if let Some(bytes) = sorted.examine(&top, path, largest, usual) {
+                let additions = if new.contains(path) { &mut sorted.new } else { &mut sorted.changed };
+                additions.push(Addition { path: path.to_vec(), bytes });
+            }
+        }
+        sorted.note_ignored(&listings.ignored);
         sorted
     };
-    let Sorted { notes, to_add, to_remove, recent } = tokio::task::spawn_blocking(sorting).await?;
+    let Sorted { notes, new, mut changed, to_remove, recent } = tokio::task::spawn_blocking(sorting).await?;
 
     fs::write(recent_file, joined(recent.iter().map(Vec::as_slice)))?;
     fs::write(modes_file, serde_json::to_vec(&notes.modes)?)?;
+    let git = vault.index_writer();
     if !to_remove.is_empty() {
-        git.feed(
-            &["update-index", "--force-remove", "-z", "--stdin"],
-            &joined(to_remove.iter().map(Vec::as_slice)),
-        )
-        .await?;
+        let paths = joined(to_remove.iter().map(Vec::as_slice));
+        git.feed(&["update-index", "--force-remove", "-z", "--stdin"], &paths).await?;
     }
-    for batch in to_add.chunks(BATCH) {
-        let git = git.with(&[], if batch.len() >= MANY { &["-c", "core.bigFileThreshold=0"] } else { &[] });
-        git.feed(
-            &["update-index", "--add", "--remove", "--replace", "-z", "--stdin"],
-            &joined(batch.iter().map(Vec::as_slice)),
-        )
-        .await?;
+    if new.len() >= MANY_NEW_FILES || new.iter().map(|file| file.bytes).sum::<u64>() >= MANY_NEW_BYTES {
+        // With syncs in batches, git loses the pack if a symlink or an empty file comes before it.
+        add(&git.with(&[], &["-c", "core.bigFileThreshold=0", "-c", "core.fsyncMethod=fsync"]), &new).await?;
+    } else {
+        changed.extend(new);
     }
-    let tree = git.line(&["write-tree", "--missing-ok"]).await?;
-    let commit = git.feed(&["commit-tree", &tree], &serde_json::to_vec(&notes)?).await?;
-    Ok(Checkpoint { commit: String::from_utf8(commit)?.trim_end().to_owned(), tree, notes })
+    // Further versions of a file are left loose, by which packing knows that it has something to gain.
+    add(&git, &changed).await?;
+    Checkpoint::store(&vault.git, &git.line(&["write-tree", "--missing-ok"]).await?, notes).await
+}
+
+async fn add(git: &Git, mut files: &[Addition]) -> Result<()> {
+    while !files.is_empty() {
+        let mut bytes = 0;
+        let has_room = |file: &&Addition| {
+            let had_room = bytes < BATCH_BYTES;
+            bytes += file.bytes;
+            had_room
+        };
+        let batch;
+        (batch, files) = files.split_at(files.iter().take(BATCH_FILES).take_while(has_room).count());
+        let paths = joined(batch.iter().map(|file| &*file.path));
+        git.feed(&["update-index", "--add", "--remove", "--replace", "-z", "--stdin"], &paths).await?;
+    }
+    Ok(())
 }

@@ -1,9 +1,10 @@
 //! One directory's git store, which its tasks share.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use hotplate_git::{Git, Lock};
+use hotplate_git::{Git, Journal, Lock};
 use hotplate_sdk::prelude::*;
 use sha2::{Digest, Sha256};
 
@@ -11,6 +12,8 @@ use sha2::{Digest, Sha256};
 const FORMAT: &str = "1";
 /// Whatever the directory's own attributes say, files are kept byte for byte, and no driver of the user's runs.
 const ATTRIBUTES: &str = "* -text -filter -ident -working-tree-encoding !eol !diff !merge\n";
+/// Always the same, so that a directory that has not changed has the same commit.
+const COMMIT_DATE: &str = "1000000000 +0000";
 const CONFIG: &str = "[core]
 repositoryFormatVersion = 0
 fileMode = true
@@ -37,7 +40,29 @@ pub struct Vault {
     /// What it records.
     pub directory: PathBuf,
     pub path: PathBuf,
-    _lock: Lock,
+    /// What its user should know of an undo that was found interrupted.
+    pub recovery_note: Option<String>,
+    lock: Lock,
+}
+
+/// Waits until `hotplate backup` is not copying, and keeps it waiting meanwhile.
+pub async fn between_backups(context: &Context) -> Result<Lock> {
+    let own = context.own_directory()?;
+    Lock::shared_on(own.parent().unwrap_or(own)).await
+}
+
+/// On the vault at `path`.
+pub fn git_for(context: &Context, path: &Path, work_tree: &Path) -> Git {
+    let (git_dir, work_tree) = (path.join("git"), work_tree.to_string_lossy());
+    let variables = [
+        ("GIT_DIR", &*git_dir.to_string_lossy()),
+        ("GIT_WORK_TREE", &work_tree),
+        ("GIT_CONFIG_GLOBAL", "/dev/null"),
+        ("GIT_CONFIG_NOSYSTEM", "1"),
+        ("GIT_AUTHOR_DATE", COMMIT_DATE),
+        ("GIT_COMMITTER_DATE", COMMIT_DATE),
+    ];
+    Git::new(context).with(&variables, &["-C", &work_tree])
 }
 
 pub fn path_for(context: &Context, directory: &str) -> Result<PathBuf> {
@@ -60,46 +85,57 @@ impl Vault {
                 fs::write(git_dir.join(name), content)?;
             }
         }
-        // Only a git that was killed can have left it.
-        let _ = fs::remove_file(git_dir.join("index.lock"));
-        let work_tree = if Path::new(directory).is_dir() { directory.into() } else { path.to_string_lossy() };
-        let variables = [
-            ("GIT_DIR", &*git_dir.to_string_lossy()),
-            ("GIT_WORK_TREE", &work_tree),
-            ("GIT_CONFIG_GLOBAL", "/dev/null"),
-            ("GIT_CONFIG_NOSYSTEM", "1"),
-        ];
-        let git = Git::new(context).with(&variables, &["-C", &work_tree]);
-        Ok(Self { git, directory: directory.into(), path, _lock: lock })
+        let work_tree = Some(Path::new(directory)).filter(|top| top.is_dir()).unwrap_or(&path);
+        let git = git_for(context, &path, work_tree);
+        let vault = Self { git, directory: directory.into(), path, recovery_note: None, lock };
+        if git_dir.join("index.lock").exists() {
+            // This waits for the git of a checkpoint that was cut short. One that was killed has left its lock.
+            vault.index_writer().bytes(&["version"]).await?;
+        }
+        for name in ["index.lock", "packed-refs.lock", "packed-refs.new"] {
+            let _ = fs::remove_file(git_dir.join(name));
+        }
+        Ok(vault)
+    }
+
+    pub fn index_writer(&self) -> Git {
+        self.git.one_at_a_time(&format!("index {}", self.directory.display()))
+    }
+
+    pub fn journal(&self) -> Journal {
+        Journal::at(self.path.join("journal"), &self.directory, &self.lock)
     }
 
     pub fn git_file(&self, name: &str) -> PathBuf {
         self.path.join("git").join(name)
     }
 
-    /// Keeps a checkpoint for as long as its task.
-    pub async fn keep(&self, task: &str, checkpoint: &str) -> Result<()> {
-        self.git.bytes(&["update-ref", &format!("{}{checkpoint}", refs_of(task)), checkpoint]).await.map(drop)
+    /// Keeps checkpoints for as long as their task.
+    pub async fn keep(&self, task: &str, commits: &[&str]) -> Result<()> {
+        let (refs, mut updates) = (refs_of(task), String::new());
+        for commit in BTreeSet::from_iter(commits) {
+            // Git would refuse this ref for ever, if one that was killed had left its lock.
+            let _ = fs::remove_file(self.git_file(&format!("{refs}{commit}.lock")));
+            updates.push_str(&format!("update {refs}{commit} {commit}\n"));
+        }
+        self.git.feed(&["update-ref", "--stdin"], updates.as_bytes()).await.map(drop)
     }
 
-    pub async fn release(&self, task: &str) -> Result<()> {
+    /// Lets go of a task's checkpoints. Returns whether other tasks have any; if not, it deletes everything.
+    pub async fn release(&self, task: &str) -> Result<bool> {
         let deletions =
             self.git.bytes(&["for-each-ref", "--format=delete %(refname)", &refs_of(task)]).await?;
         self.git.feed(&["update-ref", "--stdin"], &deletions).await?;
-        if self.git.bytes(&["for-each-ref", "--count=1"]).await?.is_empty() {
-            // The lock's file stays, since others may be waiting for it.
+        let is_needed = !self.git.bytes(&["for-each-ref", "--count=1"]).await?.is_empty();
+        if !is_needed {
+            // The locks' files stay, since others may be waiting for them.
             for name in [crate::notes::MODES_FILE, crate::notes::RECENT_FILE] {
                 let _ = fs::remove_file(self.path.join(name));
             }
             fs::remove_file(self.git_file("HEAD"))?;
             fs::remove_dir_all(self.git_file(""))?;
         }
-        Ok(())
-    }
-
-    /// Deletes what no task needs any more.
-    pub async fn sweep(&self) -> Result<()> {
-        self.git.bytes(&["gc", "--quiet", "--prune=now"]).await.map(drop)
+        Ok(is_needed)
     }
 }
 

@@ -1,4 +1,4 @@
-//! What release 3a704d7 stored opens whole.
+//! What releases 3a704d7 and 688798f stored opens whole.
 
 use std::fs;
 use std::path::Path;
@@ -20,9 +20,9 @@ fn move_here(path: &Path, root: &[u8]) {
     }
 }
 
-fn unpack() -> (Sandbox, Value) {
+fn unpack(archive: &str) -> (Sandbox, Value) {
     let sandbox = Sandbox::unconfigured();
-    sandbox.unpack(checkout().join("tests/releases/data-1.tar.gz").to_str().unwrap(), "");
+    sandbox.unpack(checkout().join("tests/releases").join(archive).to_str().unwrap(), "");
     move_here(&sandbox.root, sandbox.root.as_os_str().as_encoded_bytes());
     let expected = serde_json::from_slice(&fs::read(sandbox.path("expected.json")).unwrap()).unwrap();
     (sandbox, expected)
@@ -48,7 +48,7 @@ fn only(peer: &mut Peer, filter: Value) -> String {
 #[test]
 #[ignore = "needs git; run by `tests/run releases`"]
 fn its_tasks_worktrees_and_tokens_are_as_they_were_and_still_work() {
-    let (sandbox, mut expected) = unpack();
+    let (sandbox, mut expected) = unpack("data-1.tar.gz");
     let host = sandbox.serve_with(&mut sandbox.command(&["serve", "--tcp", "0"]));
     let mut peer = host.connect_with(&text(&expected["tokens"]["admin"]));
     for answer in expected["answers"].as_array_mut().unwrap() {
@@ -81,7 +81,7 @@ fn its_tasks_worktrees_and_tokens_are_as_they_were_and_still_work() {
 
 #[test]
 fn its_store_gives_back_the_space_of_a_deleted_task() {
-    let (sandbox, _) = unpack();
+    let (sandbox, _) = unpack("data-1.tar.gz");
     let host = sandbox.serve();
     let mut peer = host.connect();
     let large = only(&mut peer, json!({ "query": "yes" }));
@@ -89,4 +89,42 @@ fn its_store_gives_back_the_space_of_a_deleted_task() {
     assert!(sandbox.store_bytes() > 3_000_000);
     peer.ok("DeleteTask", json!({ "taskId": large }));
     wait_until("the store has shrunk", || sandbox.store_bytes() < 1 << 20);
+}
+
+/// Each of its directories has one task, whose turns each made a file: `a`, `b` and `c`.
+#[test]
+#[ignore = "needs git; run by `tests/run releases`"]
+fn checkpoints_keep_their_diffs_and_every_undo_can_be_taken_back() {
+    let (sandbox, expected) = unpack("checkpoints-1.tar.gz");
+    // A vault is named after its directory's path.
+    sandbox.sh(&format!(
+        r#"for name in *; do
+            vault() {{ echo {:?}/files/checkpoints/1/$(printf %s "$1/work/$name" | sha256sum | cut -c -24); }}
+            mv "$(vault {})" "$(vault {:?})"
+        done"#,
+        sandbox.data_dir(),
+        str::from_utf8(ROOT).unwrap(),
+        sandbox.root,
+    ));
+    let host = sandbox.serve();
+    let mut peer = host.connect();
+    for answer in expected["answers"].as_array().unwrap() {
+        let now = peer.ok("DiffTask", answer["data"].clone());
+        assert!(has_all_of(&now, &answer["result"]), "{answer}\n{now}");
+    }
+    let mut after = |name: &str, args: &[&str]| {
+        let id = text(&expected["tasks"][name]);
+        sandbox.run(&[&["task"], args, &[&id]].concat()).succeeded();
+        let undos = peer.ok("ListTurns", json!({ "taskId": id }))["undos"].take();
+        (sandbox.sh(&format!("ls {name} | tr -d '\\n'")), undos.as_array().unwrap().len())
+    };
+    // Turn 3 was undone, and then turn 2.
+    assert_eq!(after("undone-twice", &["undo"]), ("ab".into(), 1));
+    assert_eq!(after("undone-twice", &["redo"]), ("abc".into(), 0));
+    // Turn 1 was undone, and then came turn 2.
+    assert_eq!(after("continued", &["redo", "--turn", "1"]), ("ab".into(), 0));
+    assert_eq!(after("redone", &["undo"]), (String::new(), 1));
+    // Its host was killed during turn 2.
+    sandbox.run(&["task", "undo", &text(&expected["tasks"]["killed"])]).failed_with(&["recorded late"]);
+    assert_eq!(after("killed", &["undo", "--force"]), ("a".into(), 1));
 }

@@ -164,6 +164,16 @@ pub enum TaskVerb {
         #[arg(long)]
         force: bool,
     },
+    /// Take back an undo, however long ago it was
+    Redo {
+        #[command(flatten)]
+        id: TaskId,
+        /// The undo that took this turn [default: the latest that has not been taken back]
+        #[arg(long, value_name = "N")]
+        turn: Option<u64>,
+    },
+    /// List a task's turns, and which are undone
+    Turns(TaskId),
     /// Delete the tasks that have not run for a time, with their checkpoints
     Prune {
         /// Such as 30d or 12h

@@ -4,7 +4,7 @@ use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use hotplate_client::checkpoint::{DiffTask, UndoTask};
+use hotplate_client::checkpoint::{DiffTask, ListTurns, RedoTask, UndoTask};
 use hotplate_client::task::{
     CancelTask, DeleteTask, FindTasks, GetTask, ImportProgress, ImportTasks, Imported, Message, PruneTasks,
     Task,
@@ -31,6 +31,12 @@ pub async fn run(global: &Global, verb: TaskVerb) -> Result<()> {
         }
         TaskVerb::Undo { id, turn, force } => {
             changes::undo(global, &session.client, UndoTask { task_id: id.task, turn, force }).await
+        }
+        TaskVerb::Redo { id, turn } => {
+            changes::redo(global, &session.client, RedoTask { task_id: id.task, turn }).await
+        }
+        TaskVerb::Turns(TaskId { task }) => {
+            changes::turns(global, &session.client, ListTurns { task_id: task }).await
         }
         TaskVerb::Prune { older_than, dry_run } => {
             prune(global, &session.client, PruneTasks { older_than, dry_run }).await

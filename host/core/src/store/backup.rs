@@ -10,6 +10,9 @@ use rusqlite::{Connection, OpenFlags};
 
 use super::format::{self, OpenError};
 
+/// It holds each plugin's own directory.
+const PLUGIN_FILES: &str = "files";
+
 /// The store appears at `destination` only once the copy is whole.
 pub fn back_up(data_dir: &Path, destination: &Path) -> Result<(), String> {
     copy_data(data_dir, destination)
@@ -41,6 +44,10 @@ fn copy_data(data_dir: &Path, destination: &Path) -> Result<(), OpenError> {
     fs::create_dir_all(parent)?;
     let private = fs::Permissions::from_mode(0o700);
     let staged = tempfile::Builder::new().prefix(".backup-").permissions(private).tempdir_in(parent)?;
+    // A plugin waits for this lock before it deletes files that the store no longer refers to.
+    fs::create_dir_all(data_dir.join(PLUGIN_FILES))?;
+    let plugin_files = File::open(data_dir.join(PLUGIN_FILES))?;
+    plugin_files.lock()?;
     // The store first: files that are newer than it have all that it refers to.
     copy_store(&store, &staged.path().join(format::FILE))?;
     for entry in fs::read_dir(data_dir)? {

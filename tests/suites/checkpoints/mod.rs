@@ -1,5 +1,10 @@
 //! The `checkpoints` plugin, with the real git.
 
+mod authorship;
+mod interruptions;
+mod redoing;
+mod storage;
+
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
@@ -22,7 +27,6 @@ impl Stage {
         let sandbox = Sandbox::new(&[TASKS, PROCESS, CHECKPOINTS]);
         sandbox.name_git_user();
         sandbox.write("work/notes", LINES);
-        sandbox.directory("bin");
         let host = sandbox.configure(toml).serve();
         Self { peer: host.connect(), host, sandbox }
     }
@@ -81,10 +85,9 @@ impl Stage {
         self.peer.said(id, "text")[1..].concat()
     }
 
-    /// Puts a git on the host's path that first runs `script`.
-    fn wrap_git(&self, script: &str) {
-        self.sandbox.write("staged-git", format!("#!/bin/sh\n{script}\nexec /usr/bin/git \"$@\"\n"));
-        self.sh("install -m 755 ../staged-git ../bin/git");
+    fn restart(&mut self) {
+        self.host = self.sandbox.serve();
+        self.peer = self.host.connect();
     }
 
     fn kibibytes_kept(&self) -> u64 {
@@ -259,8 +262,7 @@ fn a_turn_that_failed_was_cancelled_or_lost_its_host_can_be_undone() {
     stage.sandbox.run(&["task", "undo", &stopped]).succeeded();
     assert_eq!(stage.sh("ls"), "later\nnotes\n");
 
-    stage.host = stage.sandbox.serve();
-    stage.peer = stage.host.connect();
+    stage.restart();
     let lost = start_and_linger(&mut stage);
     stage.host.stop_with(Signal::KILL);
     stage.sh("echo mine >> later");
@@ -338,13 +340,13 @@ fn a_turn_that_can_have_no_checkpoint_runs_and_says_why() {
     }
     stage.peer.directory = None;
 
-    stage.wrap_git("sleep 600");
+    stage.sandbox.wrap_git("sleep 600");
     let slow = json!({ "runner": "shell", "enableCheckpoints": true, "checkpointTimeout": 3 });
     let id = stage.peer.start_task("echo ran > a", slow);
     stage.peer.ending(&id).unwrap();
     assert_contains(stage.notices(&id), "Waiting for a checkpoint");
     assert_contains(stage.notices(&id), "no checkpoint: it took more than 3 s");
-    stage.wrap_git("");
+    stage.sandbox.wrap_git("");
     stage.go_on(&id, "echo ran > b");
     let diff = stage.peer.ok("DiffTask", json!({ "taskId": id }));
     assert_eq!(diff["files"][0]["path"], "b");
@@ -363,7 +365,7 @@ fn a_turn_that_can_have_no_checkpoint_runs_and_says_why() {
 #[ignore = "needs git; run by `tests/run checkpoints`"]
 fn a_task_that_waits_for_its_checkpoint_can_be_cancelled() {
     let mut stage = Stage::new();
-    stage.wrap_git("touch \"$HOME/begun\"; sleep 600");
+    stage.sandbox.wrap_git("touch \"$HOME/begun\"; sleep 600");
     let id = stage.start("touch ran");
     wait_until("git has begun", || stage.sandbox.path("home/begun").exists());
     stage.peer.ok("CancelTask", json!({ "taskId": id }));
@@ -414,4 +416,24 @@ fn a_token_for_another_directory_can_neither_see_nor_undo() {
         outsider.fails(command, json!({ "taskId": id }), "not_found");
     }
     outsider.fails("PruneTasks", json!({ "olderThan": "0s" }), "forbidden");
+}
+
+#[test]
+#[ignore = "needs git; run by `tests/run checkpoints`"]
+fn a_tracked_file_is_recorded_though_an_ignore_rule_matches_it() {
+    let mut stage = Stage::new();
+    stage.sh("git init -q; printf '.env*\\nbuild/\\n' > .gitignore; mkdir build
+        for file in .env .env.example build/out build/kept build/removed; do echo old > $file; done
+        git add -f .gitignore .env.example build/kept build/removed; git commit -qm first");
+    let id = stage.run("for file in .env .env.example build/out build/kept; do echo new > $file; done");
+    assert_eq!(stage.changed(json!({ "taskId": id })), "modified .env.example, modified build/kept");
+    stage.go_on(&id, "rm .env.example build/kept; git rm -q build/removed");
+    let undone = stage.peer.ok("UndoTask", json!({ "taskId": id, "turn": 1 }));
+    assert_eq!(undone["files"], json!([".env.example", "build/kept", "build/removed"]));
+    assert_eq!(
+        stage.sh("cat .env.example build/kept build/removed .env build/out"),
+        "old\nold\nold\nnew\nnew\n"
+    );
+    stage.undo(&id);
+    assert_eq!(stage.sh("ls -d .env* build/*"), ".env\nbuild/out\n");
 }

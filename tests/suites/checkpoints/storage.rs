@@ -1,0 +1,76 @@
+//! What checkpoints take on the disk, and in a backup.
+
+use std::fs::{self, File};
+
+use super::{LINES, Stage};
+use crate::support::*;
+
+#[test]
+#[ignore = "needs git; run by `tests/run checkpoints`"]
+fn a_files_versions_are_packed_while_its_task_is_kept() {
+    let mut stage = Stage::new();
+    stage.sh("head -c 2000000 /dev/urandom > data");
+    let (before, id) = (stage.fingerprint(), stage.run("echo 0 >> data"));
+    (1..8).for_each(|number| stage.go_on(&id, &format!("echo {number} >> data")));
+    wait_until("nine versions take the room of one", || stage.kibibytes_kept() < 3000);
+    stage.peer.ok("UndoTask", json!({ "taskId": id, "turn": 1 }));
+    assert_eq!(stage.fingerprint(), before);
+}
+
+#[test]
+#[ignore = "needs git; run by `tests/run checkpoints`"]
+fn a_first_checkpoint_that_is_cut_short_keeps_its_progress_and_nothing_half_written() {
+    let mut stage = Stage::new();
+    stage.sh("for n in $(seq 100 199); do yes $n | head -c 400000 > $n; done");
+    // The second batch stalls, with part of a pack written.
+    stage.sandbox.wrap_git(
+        r#"case "$*" in *bigFileThreshold*update-index*)
+            if [ -e ~/first ] && [ ! -e ~/stalled ]; then
+                echo part > "$GIT_DIR/objects/pack/tmp_pack_x"; touch "$GIT_DIR/index.lock" ~/stalled; sleep 600
+            fi
+            touch ~/first; tee -a ~/added | /usr/bin/git "$@"; exit
+        esac"#,
+    );
+    let id = stage.start("true");
+    wait_until("it has stalled", || stage.sandbox.path("home/stalled").exists());
+    stage.peer.ok("CancelTask", json!({ "taskId": id }));
+    let leftovers = format!("find {:?} -name 'tmp_pack*' 2>/dev/null || :", stage.sandbox.data_dir());
+    wait_until("the half-written pack has gone", || stage.sh(&leftovers).is_empty());
+    stage.go_on(&id, "rm 100 199");
+    assert_eq!(stage.undo(&id)["files"], json!(["100", "199"]));
+    let added = fs::read_to_string(stage.sandbox.path("home/added")).unwrap();
+    assert!(
+        added.starts_with("100\0") && added.matches("100").count() == 1 && !added.contains("199"),
+        "{added}"
+    );
+}
+
+#[test]
+#[ignore = "needs git; run by `tests/run checkpoints`"]
+fn a_task_that_is_deleted_during_a_backup_is_whole_in_it_and_is_freed_afterwards() {
+    let mut stage = Stage::new();
+    stage.sh("head -c 500000 /dev/urandom > data");
+    let id = stage.run("rm notes");
+    // The backup waits for this once it has copied the store.
+    let pause = File::create(stage.sandbox.data_dir().join("files/checkpoints/lock")).unwrap();
+    pause.lock().unwrap();
+    let backup = start(&mut stage.sandbox.command(&["backup", "../copy"]));
+    wait_until("the store is copied", || !stage.sh("ls -d ../.backup-*/files 2>/dev/null || :").is_empty());
+    stage.peer.ok("DeleteTask", json!({ "taskId": id }));
+    pause.unlock().unwrap();
+    Finished::wait(backup).succeeded();
+    wait_until("its checkpoints are freed", || stage.kibibytes_kept() < 100);
+    stage.host.stop_with(Signal::TERM);
+    stage.sandbox.run(&["task", "undo", &id, "--data-dir", "../copy"]).succeeded();
+    assert_eq!(stage.read("notes"), LINES);
+}
+
+#[test]
+#[ignore = "needs git; run by `tests/run checkpoints`"]
+fn many_new_files_are_recorded_with_a_symlink_or_an_empty_file_among_them() {
+    let mut stage = Stage::new();
+    stage.sh("ln -s notes .link; touch .empty; for n in $(seq 200); do echo $n > $n; done");
+    let (before, id) = (stage.fingerprint(), stage.run("rm .link .empty 1"));
+    stage.undo(&id);
+    assert_eq!(stage.fingerprint(), before);
+}
