@@ -58,6 +58,7 @@ mod settings;
 mod sleeping;
 mod socket;
 mod starting;
+mod stopped_turns;
 mod store;
 mod subtasks;
 mod surroundings;

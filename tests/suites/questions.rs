@@ -93,9 +93,7 @@ fn wait_task_answers_however_a_task_ends_and_also_over_http() {
 
     let id = peer.shell("exit 3");
     let failed = peer.ok("WaitTask", json!(id));
-    assert!(
-        failed["status"] == "failed" && failed["result"].is_null() && text(&failed["error"]).contains('3')
-    );
+    assert!(failed["status"] == "failed" && failed["result"] == "" && text(&failed["error"]).contains('3'));
     let id = peer.shell("sleep 600");
     let waiting = peer.send("WaitTask", json!(id));
     peer.ok("CancelTask", json!(id));

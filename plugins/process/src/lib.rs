@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use hotplate_runner::{Outcome, Turn, Update, runner};
 use hotplate_sdk::prelude::*;
-use hotplate_sdk::{Child, Decoder, Output};
+use hotplate_sdk::{Child, Decoder, Exit, Output};
 use settings::{CommandLine, Settings};
 use tail::Tail;
 
@@ -32,10 +32,13 @@ async fn run(context: Context, line: Arc<CommandLine>, mut turn: Turn) -> Result
         turn.prompt = hotplate_runner::brief(&context).await?.prompt;
     }
     if !turn.images.is_empty() {
-        warn!(task = turn.task_id, "a command line takes no images, so the prompt's are left out");
+        let notice = "A command line takes no pictures, so it got only the text.";
+        context.progress(&Update::Notice(notice.to_owned())).await?;
     }
-    // A cancelled turn's process may still be cleaning up, and must not overlap the next.
-    let mut child = context.spawn(line.process(&turn.prompt)?.at_most(1, &turn.task_id)).await;
+    // A process whose plugin has crashed may still be cleaning up, and must not overlap the next.
+    let process = line.process(&turn.prompt)?.at_most(1, &turn.task_id);
+    let stop = hotplate_runner::stop_signal(&context).await;
+    let (mut child, mut answer) = (context.spawn(process).await, Tail::default());
     let input = child.input();
     let feed = async {
         // A program may exit without reading its input; its status says whether that was a failure.
@@ -44,15 +47,26 @@ async fn run(context: Context, line: Arc<CommandLine>, mut turn: Turn) -> Result
         }
         std::future::pending().await
     };
-    tokio::select! {
-        outcome = relay(&context, &mut child, &turn.prompt) => outcome,
+    let exit = tokio::select! {
+        exit = relay(&context, &mut child, &turn.prompt, &mut answer) => Some(exit?),
+        () = stop => None,
         never = feed => never,
-    }
+    };
+    let failure = match exit {
+        Some(exit) if exit.success() => return Ok(Outcome::new(answer.finish())),
+        Some(exit) => Error::failed(format_args!("the command {exit}")),
+        None => {
+            child.end().await;
+            Error::new(ErrorCode::Cancelled, "the command was stopped")
+        }
+    };
+    context.progress(&Update::PartialAnswer(answer.finish())).await?;
+    Err(failure)
 }
 
 /// Reports a child's output until it exits. The answer is the end of its standard output.
-async fn relay(context: &Context, child: &mut Child, prompt: &str) -> Result<Outcome> {
-    let (mut stdout, mut stderr, mut answer) = (Decoder::default(), Decoder::default(), Tail::default());
+async fn relay(context: &Context, child: &mut Child, prompt: &str, answer: &mut Tail) -> Result<Exit> {
+    let (mut stdout, mut stderr) = (Decoder::default(), Decoder::default());
     loop {
         let (from_stdout, from_stderr, exit) = match child.next().await? {
             Output::Stdout(bytes) => (stdout.decode(&bytes), String::new(), None),
@@ -70,10 +84,8 @@ async fn relay(context: &Context, child: &mut Child, prompt: &str) -> Result<Out
         if !text.is_empty() {
             context.progress(&Update::Output(text)).await?;
         }
-        match exit {
-            Some(exit) if exit.success() => return Ok(Outcome::new(answer.finish())),
-            Some(exit) => return Err(Error::failed(format_args!("the command {exit}"))),
-            None => {}
+        if let Some(exit) = exit {
+            return Ok(exit);
         }
     }
 }

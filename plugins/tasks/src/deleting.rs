@@ -6,24 +6,43 @@ use hotplate_sdk::{Batch, Scan};
 
 use crate::{events, queue, record};
 
+const DELETED: &str = "deleted/";
+/// So many deletions whose checkpoints were left behind are tried again with each.
+const MOST_RETRIED: usize = 16;
+
 pub async fn remove(context: &Context, id: &str, index_keys: &[String], has_checkpoints: bool) -> Result<()> {
-    // First, since nothing would lead to them afterwards. Its creator's token may have been revoked.
-    if has_checkpoints
-        && let Err(error) = context.as_host().call::<()>(FORGET, &id).await
-        && error.code() != ErrorCode::UnknownCommand
-    {
-        warn!(task = id, "its checkpoints are left behind: {error}");
-    }
     let mut batch = Batch::new();
-    for key in [record::task_key(id)].iter().chain(index_keys) {
+    for key in [record::task_key(id), record::partial_answer_key(id)].iter().chain(index_keys) {
         batch.delete(key);
+    }
+    if has_checkpoints {
+        batch.put(&format!("{DELETED}{id}"), &id)?;
     }
     queue::delete(id, &mut batch);
     batch.delete_prefix(&record::messages_prefix(id));
     for event in [events::RELEASED, events::DELETED] {
         batch.emit(Publication::new(event, &[id]).about(id));
     }
-    context.store().commit(batch).await
+    context.store().commit(batch).await?;
+    // Afterwards, so that no backup lists the task without them.
+    if has_checkpoints && let Err(error) = forget_checkpoints(context, id).await {
+        warn!(task = id, "checkpoints are left behind until the next deletion: {error}");
+    }
+    Ok(())
+}
+
+async fn forget_checkpoints(context: &Context, id: &str) -> Result<()> {
+    let earlier = context.store().scan::<String>(Scan::prefix(DELETED).limit(MOST_RETRIED)).await?.entries;
+    let mut ids = vec![id.to_owned()];
+    ids.extend(earlier.into_iter().map(|entry| entry.value).filter(|other| other != id));
+    for id in ids {
+        // Its creator's token may have been revoked.
+        match context.as_host().call::<()>(FORGET, &id).await {
+            Err(error) if error.code() != ErrorCode::UnknownCommand => return Err(error),
+            _ => context.store().delete(&format!("{DELETED}{id}")).await?,
+        }
+    }
+    Ok(())
 }
 
 /// Its record cannot say where it is listed, so every listing is read.

@@ -6,6 +6,8 @@
 //! | `queue/<id>` | its [`Queued`] messages if it has any, or the ids of [many](crate::queue) |
 //! | `queued/<id>/<message id>` | one of those many |
 //! | `message/<id>/<ts>` | one message of its transcript |
+//! | `partial-answer/<id>` | the [`PartialAnswer`] of its latest turn that had one |
+//! | `deleted/<id>` | its id, until its checkpoints have been deleted too |
 //! | `by-time/<created>/<id>` | its id |
 //! | `by-directory/<directory>\0<created>/<id>` | its id |
 //! | `unfinished/<created>/<id>` | its status, unless that is `completed`; `running` also stands for `waiting` |
@@ -25,8 +27,8 @@ use hotplate_sdk::{Batch, Caller, SandboxMode};
 /// Raised when a record changes in a way that an older plugin would misread.
 const FORMAT: u32 = 1;
 const LONGEST_TITLE: usize = 200;
-/// Of one message.
-const LONGEST_INDEXED: usize = 64 * 1024;
+/// Of one message. A program's answer fits whole, with the line that says what it leaves out.
+const LONGEST_INDEXED: usize = 65 * 1024;
 pub const UNFINISHED: &str = "unfinished/";
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -104,6 +106,14 @@ pub struct Parent {
     pub depth: u32,
 }
 
+/// The result of a turn that did not complete. It is no message, since clients take a `completion_result` for success.
+#[derive(Serialize, Deserialize)]
+pub struct PartialAnswer {
+    format: u32,
+    pub turn: u64,
+    pub text: String,
+}
+
 /// A prompt that waits for its turn.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Queued {
@@ -125,6 +135,10 @@ pub fn now() -> u64 {
 
 pub fn task_key(id: &str) -> String {
     format!("task/{id}")
+}
+
+pub fn partial_answer_key(id: &str) -> String {
+    format!("partial-answer/{id}")
 }
 
 pub fn messages_prefix(id: &str) -> String {
@@ -262,12 +276,23 @@ impl Record {
             Some("text") => message.partial.is_none() && !message.text.starts_with(NOTICE),
             _ => false,
         };
-        if is_wanted && !message.text.is_empty() {
-            batch.add_words(
-                &(index_prefix(None) + &self.position()),
-                &message.text[..message.text.floor_char_boundary(LONGEST_INDEXED)],
-            );
+        if is_wanted {
+            self.index_text(&message.text, batch);
         }
+    }
+
+    fn index_text(&self, text: &str, batch: &mut Batch) {
+        if !text.is_empty() {
+            let key = index_prefix(None) + &self.position();
+            batch.add_words(&key, &text[..text.floor_char_boundary(LONGEST_INDEXED)]);
+        }
+    }
+
+    /// Of its last turn.
+    pub fn put_partial_answer(&self, text: String, batch: &mut Batch) -> Result<()> {
+        self.index_text(&text, batch);
+        batch.put(&partial_answer_key(&self.id), &PartialAnswer { format: 1, turn: self.turns, text })?;
+        Ok(())
     }
 
     /// Drops what is true only while a turn is open, and returns the sub-tasks that it was waiting for.

@@ -8,6 +8,7 @@ use hotplate_sdk::prelude::*;
 
 use crate::bare::OrBare;
 use crate::order::{JOB, Order};
+use crate::record::PartialAnswer;
 use crate::{current, queries, record};
 
 /// Another host's task has its events there, and one that has crashed may have none.
@@ -31,7 +32,11 @@ pub async fn wait(
             }
             TaskStatus::Running => {}
             TaskStatus::Waiting if !or_ask => {}
-            _ => return Ok(TaskOutcome { task, result: None }),
+            _ => {
+                let answer = context.store().get::<PartialAnswer>(&record::partial_answer_key(&id)).await?;
+                let result = answer.filter(|answer| answer.turn == task.turns).map(|answer| answer.text);
+                return Ok(TaskOutcome { task, result });
+            }
         }
         let has_changed =
             async { while changes.next().await.is_ok_and(|event| event.subject.as_ref() != Some(&id)) {} };

@@ -12,6 +12,7 @@ use approver::Approver;
 use hotplate_client::host::{Status, Subscribe};
 use hotplate_client::task::{
     ASK_SETTLED, AnswerAsk, AskOutcome, GetMessages, GetTask, STATUS_CHANGED, Task, TaskStatus, TokenUsage,
+    WaitTask,
 };
 use hotplate_client::{Client, Error, ErrorCode, Event, Received};
 use printer::Printer;
@@ -24,6 +25,7 @@ use crate::session::{Purpose, Session};
 
 /// Longer than a host with the default limits takes to stop.
 const STOP_PATIENCE: std::time::Duration = std::time::Duration::from_secs(15);
+const RESULT_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(5);
 
 const BETWEEN_LOOKS: std::time::Duration = std::time::Duration::from_secs(1);
 /// A sub-task's events have another subject.
@@ -81,8 +83,19 @@ impl Follower {
             }
             task => task?,
         };
-        self.printer.outcome(&task).await?;
+        self.printer.outcome(&task, self.partial_answer(&task).await).await?;
         Ok(task)
+    }
+
+    /// The result of a turn that did not complete, which is in no message.
+    async fn partial_answer(&self, task: &Task) -> Option<String> {
+        if task.status == TaskStatus::Completed {
+            return None;
+        }
+        let query = WaitTask { task_id: Some(self.id.clone()), or_ask: true };
+        // It waits only if someone has just continued the task.
+        let outcome = tokio::time::timeout(RESULT_TIMEOUT, self.client.call(&query)).await.ok()?.ok()?;
+        outcome.result.filter(|_| outcome.task.turns == task.turns)
     }
 
     async fn host_has_gone(&self, error: &anyhow::Error) -> bool {

@@ -137,9 +137,9 @@ impl Printer {
         self.write(text).await
     }
 
-    pub async fn outcome(&mut self, task: &Task) -> Result<()> {
+    pub async fn outcome(&mut self, task: &Task, partial_answer: Option<String>) -> Result<()> {
         let mut outcome = json!(task);
-        outcome["result"] = json!(self.answer);
+        outcome["result"] = json!(self.answer.clone().or(partial_answer));
         match self.format {
             OutputFormat::Json => self.write(&format!("{outcome}\n")).await,
             OutputFormat::StreamJson => self.stream_line("result", outcome).await,

@@ -129,7 +129,7 @@ impl Delivery {
 fn fitted(mut outcome: Outcome, room: usize) -> Result<Vec<u8>> {
     loop {
         let value = serde_json::to_vec(&outcome)?;
-        let text = outcome.result.as_mut().or(outcome.error.as_mut());
+        let text = outcome.result.as_mut().filter(|result| !result.is_empty()).or(outcome.error.as_mut());
         let Some(text) = text.filter(|text| value.len() > room && !text.is_empty()) else { return Ok(value) };
         // A byte of text is one to six of JSON.
         let cut = text.ceil_char_boundary((value.len() - room).div_ceil(6).max(64));

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use hotplate_protocol::Command as _;
 use hotplate_protocol::fleet::{Outcome, OutcomeStatus};
-use hotplate_protocol::task::{CancelTask, GetMessages, GetTask, MessagePage, Task, TaskStatus};
+use hotplate_protocol::task::{CancelTask, GetTask, Task, TaskOutcome, TaskStatus, WaitTask};
 use hotplate_sdk::prelude::*;
 use tokio::time::{Instant, timeout};
 
@@ -13,6 +13,7 @@ use super::delivery::{Claim, now};
 use crate::link::Link;
 use crate::settings::Settings;
 
+const RESULT_TIMEOUT: Duration = Duration::from_secs(5);
 /// For time limits, and for the outcome of another attempt. A change of status is heard of at once.
 const BETWEEN_LOOKS: Duration = Duration::from_secs(2);
 const LONGEST_UNSEEN: Duration = Duration::from_secs(20);
@@ -98,8 +99,7 @@ impl Workshop<'_> {
             }
             TaskStatus::Cancelled => (OutcomeStatus::Cancelled, None),
         };
-        let result =
-            if status == OutcomeStatus::Completed { self.result_of(&claim.task_id).await? } else { None };
+        let result = self.result_of(&claim.task_id).await?;
         let outcome = claim.delivery.outcome(self.name, status, error);
         Ok(Some(Ending::Outcome(Box::new(Outcome {
             task_id,
@@ -134,17 +134,10 @@ impl Workshop<'_> {
     }
 
     async fn result_of(&self, task_id: &str) -> Result<Option<String>> {
-        let mut last =
-            GetMessages { task_id: Some(task_id.to_owned()), limit: Some(4), reverse: true, cursor: None };
-        loop {
-            let page: MessagePage = self.context.call(GetMessages::NAME, &last).await?;
-            let result =
-                page.messages.into_iter().find(|message| message.kind.said() == Some("completion_result"));
-            last.cursor = page.next;
-            if result.is_some() || last.cursor.is_none() {
-                return Ok(result.map(|message| message.text));
-            }
-        }
+        let query = WaitTask { task_id: Some(task_id.to_owned()), or_ask: true };
+        // It waits only if someone has just continued the task, which is then looked at again.
+        let outcome = timeout(RESULT_TIMEOUT, self.context.call::<TaskOutcome>(WaitTask::NAME, &query)).await;
+        Ok(outcome.map_err(|_| Error::new(ErrorCode::Timeout, "the task has been continued"))??.result)
     }
 }
 

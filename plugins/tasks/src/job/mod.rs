@@ -5,6 +5,7 @@
 mod admission;
 mod orders;
 mod questions;
+mod runner;
 mod stored;
 mod subtasks;
 mod turn;

@@ -2,8 +2,9 @@
 
 use hotplate_protocol::task::TaskStatus;
 use hotplate_sdk::prelude::*;
-use hotplate_sdk::{Call, Caller, Mail};
+use hotplate_sdk::{Caller, Mail};
 
+use super::runner::{self, Runner};
 use super::stored::Stored;
 use crate::order::{Choices, Order};
 use crate::{access, current, events};
@@ -12,7 +13,7 @@ use crate::{access, current, events};
 ///
 /// An order that cannot be stored is undone, unless it stops work. The turn then ends anyway, as a failure:
 /// that is the only ending that clients may be told of before it is stored.
-pub async fn obey(task: &mut Stored, mail: Mail<Order>, runner: &mut Option<Call>) {
+pub async fn obey(task: &mut Stored, mail: Mail<Order>, runner: &mut Option<Runner>) {
     let Mail { message: order, caller, answer, .. } = mail;
     let before = task.life().clone();
     let rejects = matches!(order, Order::Answer { approve: false, .. });
@@ -24,12 +25,12 @@ pub async fn obey(task: &mut Stored, mail: Mail<Order>, runner: &mut Option<Call
     let has_stopped = before.is_active() && !task.life().is_active();
     if has_stopped {
         // Before the write, which may take seconds to fail.
-        *runner = None;
+        runner::stop(task, runner).await;
     }
     let outcome = match task.commit().await {
         Ok(()) => Ok(()),
         Err(error) if has_stopped || (rejects && error.code() != ErrorCode::TooLarge) => {
-            *runner = None;
+            runner::stop(task, runner).await;
             task.give_up(&error).await;
             if closes { events::release(&task.context, &before.record.id).await } else { Ok(()) }
         }

@@ -82,3 +82,17 @@ pub async fn cancel_orphans(task: &mut Stored) {
         }
     }
 }
+
+/// Cancels them, and returns whether they have all stopped changing files.
+pub async fn await_orphans(task: &mut Stored) -> bool {
+    if task.life().record.status == TaskStatus::Interrupted {
+        return task.life().orphans.is_empty();
+    }
+    let mut running = Vec::new();
+    for id in std::mem::take(&mut task.life().orphans) {
+        let cancelled = task.context.job(JOB, &id).request::<()>(&Order::Cancel).await;
+        running.extend(cancelled.is_err().then_some(id));
+    }
+    task.life().orphans = running;
+    task.life().orphans.is_empty()
+}

@@ -11,6 +11,7 @@ use tokio::time::Instant;
 
 use super::orders::obey;
 use super::questions::Questions;
+use super::runner::{self, Runner};
 use super::stored::Stored;
 use super::subtasks;
 use crate::caps::{Allowance, Clocks, Reached};
@@ -50,7 +51,7 @@ pub async fn run(task: &mut Stored, mailbox: &mut Mailbox<Order>, prompt: Queued
             let used = &task.life().record.token_usage;
             let used_before = (used.requests, used.total_cost);
             let clocks = task.with_settings(Clocks::of)?;
-            let state = TurnState {
+            let mut state = TurnState {
                 sender,
                 was_held: false,
                 questions,
@@ -59,7 +60,10 @@ pub async fn run(task: &mut Stored, mailbox: &mut Mailbox<Order>, prompt: Queued
                 clocks,
                 used_before,
             };
-            follow(task, mailbox, call, state).await?
+            let mut runner = Some(Runner::new(call));
+            let followed = follow(task, mailbox, &mut runner, &mut state).await;
+            runner::stop(task, &mut runner).await;
+            followed?
         }
         Err(error) => {
             let is_refused = matches!(error.code(), ErrorCode::Unauthenticated | ErrorCode::Forbidden);
@@ -79,10 +83,10 @@ async fn record_start(
     task: &mut Stored,
     mailbox: &mut Mailbox<Order>,
     sender: &Context,
-    runner: &mut Option<Call>,
+    runner: &mut Option<Runner>,
 ) {
     let (mut recording, mut notice_due) =
-        (std::pin::pin!(task.recording(sender.clone(), false)), Some(Instant::now() + BEFORE_NOTICE));
+        (std::pin::pin!(task.recording_of_start(sender.clone())), Some(Instant::now() + BEFORE_NOTICE));
     while task.life().record.turn_open {
         tokio::select! {
             outcome = &mut recording => return task.note_start(sender.clone(), outcome),
@@ -154,23 +158,22 @@ struct TurnState {
     used_before: (u64, f64),
 }
 
-/// Returning drops the call, which cancels the runner.
 async fn follow(
     task: &mut Stored,
     mailbox: &mut Mailbox<Order>,
-    call: Call,
-    mut state: TurnState,
+    runner: &mut Option<Runner>,
+    state: &mut TurnState,
 ) -> Result<()> {
-    let (mut runner, mut next_update, mut has_unshown) = (Some(call), Instant::now(), false);
+    let (mut next_update, mut has_unshown) = (Instant::now(), false);
     while task.life().record.turn_open
-        && let Some(call) = &mut runner
+        && let Some(call) = runner
     {
         tokio::select! {
             // Mail first, so that a flood of output cannot hold up a cancel.
             biased;
             mail = mailbox.recv() => match mail {
                 Some(mail) => {
-                    take_mail(task, &mut state, mail, &mut runner).await?;
+                    take_mail(task, state, mail, runner).await?;
                     state.questions.settle(task).await?;
                 }
                 None => task.life().stop(TaskStatus::Interrupted),
@@ -183,17 +186,19 @@ async fn follow(
             }
             step = call.next() => {
                 match step {
-                    Ok(Step::Question(question, answer)) if matches!(question.parse(), Ok(Question::Checkpoint)) => {
+                    None => continue,
+                    Some(Ok(Step::Question(question, answer))) if matches!(question.parse(), Ok(Question::Checkpoint)) => {
                         // One from before a wait for a place would count what others did meanwhile.
                         if task.wants_checkpoints().is_none_or(|is_made| is_made && state.was_held) {
-                            record_start(task, mailbox, &state.sender, &mut runner).await;
+                            record_start(task, mailbox, &state.sender, runner).await;
                         }
                         answer.send(Ok(()));
                     }
-                    step => take_step(task, &mut state, step).await?,
+                    Some(step) => take_step(task, state, step).await?,
                 }
                 has_unshown = true;
-                if task.life().transcript.uncommitted() >= MOST_UNCOMMITTED {
+                // A turn's end is committed only once its runner has stopped.
+                if task.life().record.turn_open && task.life().transcript.uncommitted() >= MOST_UNCOMMITTED {
                     task.commit().await?;
                 }
             }
@@ -201,6 +206,7 @@ async fn follow(
         if let Some(reached) = state.questions.declined.take() {
             stop_at_cap(task, state.unspent.take(), &reached);
         }
+        task.divide_turn().await;
     }
     Ok(())
 }
@@ -209,15 +215,25 @@ async fn take_mail(
     task: &mut Stored,
     state: &mut TurnState,
     mail: Mail<Order>,
-    runner: &mut Option<Call>,
+    runner: &mut Option<Runner>,
 ) -> Result<()> {
     match mail.message {
         Order::Question(question) => state.questions.add_question(question, mail.answer),
         Order::Delegate(request) => {
             let started = subtasks::start(task, &state.questions.context, state.subtasks, request).await;
             state.subtasks += usize::from(started.is_ok());
+            match &started {
+                Ok(id) => task.activity.name_subtask(id),
+                Err(_) => task.activity.end_subtask(),
+            }
             task.commit().await?;
             mail.answer.send(started);
+        }
+        Order::SubtaskEnded { ref id, .. } if task.life().record.subtasks.contains(id) => {
+            task.activity.end_subtask();
+            // Before the agent hears of it, and goes on.
+            task.divide_turn().await;
+            obey(task, mail, runner).await;
         }
         _ => obey(task, mail, runner).await,
     }
@@ -232,11 +248,17 @@ async fn take_step(task: &mut Stored, state: &mut TurnState, step: Result<Step>)
             unspent.take_if(|_| {
                 !matches!(question, Ok(Question::Brief | Question::History | Question::MayRequest))
             });
+            if matches!(question, Ok(Question::Approve(_))) {
+                task.activity.note_request_for_leave();
+            }
             questions.receive(task, question, answer).await?;
         }
         Ok(Step::Progress(update)) => {
             let update = update.parse();
-            unspent.take_if(|_| !matches!(update, Ok(Update::Notice(_) | Update::HeldBy(_))));
+            unspent.take_if(|_| {
+                !matches!(update, Ok(Update::Notice(_) | Update::HeldBy(_) | Update::ReportsAllTools))
+            });
+            update.iter().for_each(|update| task.activity.note(update));
             match update {
                 Ok(Update::ToolUnasked(tool)) => questions.note_unasked(task, &tool).await?,
                 Ok(Update::Withdraw) => questions.withdraw(task, None).await?,

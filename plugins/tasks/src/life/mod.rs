@@ -48,6 +48,8 @@ pub struct Life {
     pub is_asking_about_cap: bool,
     /// That of the open turn.
     pub output: Option<OutputBudget>,
+    /// The result of a turn that does not complete, until that is stored.
+    pub partial_answer: Option<String>,
     request: Option<Request>,
     turn_came_from_queue: bool,
     /// This host's id.
@@ -66,6 +68,7 @@ impl Life {
             orphans: Vec::new(),
             is_asking_about_cap: false,
             output: None,
+            partial_answer: None,
             request: None,
             turn_came_from_queue: false,
             host: host.to_owned(),
@@ -268,6 +271,7 @@ impl Life {
             Update::McpResponse(text) => {
                 drop(self.transcript.add(MessageKind::say("mcp_server_response"), &text, &[]))
             }
+            Update::PartialAnswer(text) => self.partial_answer = Some(text),
             Update::Plan(steps) => self.set_plan(steps),
             Update::ToolEnded(tool, Some(error)) => self.fail_tool(&tool, &error),
             _ => {}
@@ -275,6 +279,7 @@ impl Life {
     }
 
     pub fn complete(&mut self, answer: &str) {
+        self.partial_answer = None;
         self.finish_output();
         self.transcript.settle(AskOutcome::Withdrawn);
         self.transcript.add_closed(MessageKind::say("completion_result"), answer);

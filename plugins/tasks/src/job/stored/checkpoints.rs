@@ -1,18 +1,18 @@
-//! Having the `checkpoints` plugin record a task's directory around a turn. A turn never fails for want of that.
+//! Having the `checkpoints` plugin record a task's directory around a turn and its tools. A turn never fails for want of that.
 
 use std::time::Duration;
 
-use hotplate_protocol::checkpoint::{Moment, RECORD};
+use hotplate_protocol::checkpoint::{DIVIDE, Interval, Moment, RECORD};
 use hotplate_protocol::task::TaskStatus;
+use hotplate_runner::Tool;
 use hotplate_sdk::prelude::*;
 
-use super::Stored;
+use super::activity::Phase;
+use super::{Stored, WHILE_STOPPING};
 
 /// Roo Code's.
 const USUAL_SECONDS: f64 = 15.0;
 const MOST_SECONDS: f64 = 600.0;
-/// The turn's end must still be stored within limits.shutdown.
-const WHILE_STOPPING: Duration = Duration::from_secs(2);
 
 impl Stored {
     /// `None` if the task's settings leave it to the runner.
@@ -21,8 +21,20 @@ impl Stored {
     }
 
     /// `context` is as the turn's sender, and in no sandbox.
-    pub fn recording(&self, context: Context, is_end: bool) -> impl Future<Output = Result<()>> + use<> {
-        let moment = Moment { task_id: self.life.record.id.clone(), turn: self.life.record.turns, is_end };
+    pub fn recording_of_start(&self, context: Context) -> impl Future<Output = Result<()>> + use<> {
+        self.recording(context, RECORD, self.moment(false, Interval::default()))
+    }
+
+    fn moment(&self, is_end: bool, since_last: Interval) -> Moment {
+        Moment { task_id: self.life.record.id.clone(), turn: self.life.record.turns, is_end, since_last }
+    }
+
+    fn recording(
+        &self,
+        context: Context,
+        command: &'static str,
+        moment: Moment,
+    ) -> impl Future<Output = Result<()>> + use<> {
         let seconds =
             self.with_settings(|settings| settings.parsed::<f64>("checkpointTimeout")).ok().flatten();
         let seconds = seconds.map_or(USUAL_SECONDS, |seconds| {
@@ -30,7 +42,7 @@ impl Stored {
         });
         async move {
             let recorded =
-                tokio::time::timeout(Duration::from_secs_f64(seconds), context.call(RECORD, &moment)).await;
+                tokio::time::timeout(Duration::from_secs_f64(seconds), context.call(command, &moment)).await;
             recorded.map_err(|_| {
                 Error::new(
                     ErrorCode::Timeout,
@@ -53,12 +65,46 @@ impl Stored {
         }
     }
 
+    pub fn is_recording(&self) -> bool {
+        self.recorded_as.is_some()
+    }
+
+    /// Call it before the runner gets a client's or a setting's answer, with the tool that this lets it run.
+    pub async fn before_answer(&mut self, approved: Option<&Tool>) {
+        approved.into_iter().for_each(|tool| self.activity.start(tool));
+        self.divide_turn().await;
+    }
+
+    /// Records the directory if tools have started or stopped running, or a wait for a client has begun or ended.
+    pub async fn divide_turn(&mut self) {
+        let record = &self.life.record;
+        let Some(context) = self.recorded_as.as_ref().filter(|_| record.turn_open) else { return };
+        let Some(phase) = self.activity.new_phase(record.pending_ask.is_some()) else { return };
+        let moment = self.moment(false, self.activity.interval(phase));
+        let recorded = tokio::select! {
+            recorded = self.recording(context.clone(), DIVIDE, moment) => recorded,
+            () = context.stopping() => Err(Error::failed("the host is stopping")),
+        };
+        self.activity.enter(phase, recorded.is_ok());
+        if let Err(error) = recorded {
+            self.life().notice(&format!(
+                "There is no checkpoint here, so your own changes may count as this turn's: {error:.500}."
+            ));
+        }
+    }
+
+    /// For a turn whose processes may still be running. Its end is then recorded late.
+    pub fn leave_end_unrecorded(&mut self) {
+        self.recorded_as = None;
+    }
+
     /// Before a turn's end is told, so that what its user does next is not taken for the turn's work.
     pub(super) async fn record_end(&mut self) {
         let Some(context) = self.recorded_as.take_if(|_| !self.life.record.turn_open) else { return };
         let patience =
             if self.life.record.status == TaskStatus::Interrupted { WHILE_STOPPING } else { Duration::MAX };
-        let recorded = tokio::time::timeout(patience, self.recording(context, true)).await;
+        let moment = self.moment(true, self.activity.interval(Phase::Thinking));
+        let recorded = tokio::time::timeout(patience, self.recording(context, RECORD, moment)).await;
         if let Err(error) = recorded.unwrap_or_else(|_| Err(Error::failed("the host is stopping"))) {
             warn!(task = self.life.record.id, "the end of its turn will be recorded late: {error}");
         }

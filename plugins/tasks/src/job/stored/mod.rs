@@ -1,8 +1,12 @@
 //! Storing a task's life cycle. Every change is written together with its events.
 
+mod activity;
 mod checkpoints;
 mod failure;
 
+use std::time::Duration;
+
+use activity::Activity;
 use hotplate_protocol::task::{Configuration, Message, MessageEvent};
 use hotplate_sdk::prelude::*;
 use hotplate_sdk::{Batch, Scan};
@@ -16,6 +20,9 @@ use crate::settings::Settings;
 use crate::transcript::{Change, Transcript};
 use crate::unsaved::UnsavedFailure;
 use crate::{current, deleting, events};
+
+/// For a turn's runner to stop, and again for its checkpoint. Its end must still be stored within limits.shutdown.
+pub const WHILE_STOPPING: Duration = Duration::from_secs(2);
 
 pub struct Stored {
     /// In the task's directory, which its events belong to.
@@ -31,6 +38,8 @@ pub struct Stored {
     has_failure_in_memory: bool,
     /// As whom the start of the open turn was recorded, if it was.
     recorded_as: Option<Context>,
+    /// That of the open turn.
+    pub activity: Activity,
 }
 
 async fn last_message(context: &Context, id: &str) -> Result<Option<Message>> {
@@ -56,6 +65,7 @@ impl Stored {
             unsaved_messages: Vec::new(),
             has_failure_in_memory: false,
             recorded_as: None,
+            activity: Activity::default(),
         }
     }
 
@@ -150,6 +160,7 @@ impl Stored {
 
     async fn write_changes(&mut self) -> Result<()> {
         let changes = self.life.transcript.take_changes();
+        let partial_answer = self.life.partial_answer.take_if(|_| !self.life.record.turn_open);
         let Life { record, queue, .. } = &self.life;
         let (record_changed, queue_changed) =
             (self.saved_record.as_ref() != Some(record), self.saved_queue.messages != *queue);
@@ -160,6 +171,9 @@ impl Stored {
         if record_changed {
             record.index(self.saved_record.as_ref(), &mut batch)?;
             batch.put(&record::task_key(&record.id), record)?;
+        }
+        if let Some(text) = partial_answer {
+            record.put_partial_answer(text, &mut batch)?;
         }
         let new_queue =
             queue_changed.then(|| self.saved_queue.change_to(&record.id, queue, &mut batch)).transpose()?;
