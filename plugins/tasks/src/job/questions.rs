@@ -90,6 +90,8 @@ impl Questions {
         if let Some((verdict, (ask, answer))) =
             task.life().verdict.take().and_then(|verdict| Some((verdict, self.asked.take()?)))
         {
+            let tool = if let Ask::Leave(tool) = &ask { Some(tool) } else { None };
+            task.before_answer(tool.filter(|_| verdict.approved)).await;
             match ask {
                 Ask::Leave(_) => answer.send(Ok(verdict)),
                 Ask::Question(question) => answer.send(Ok(answer_in_words(question, verdict))),
@@ -138,7 +140,10 @@ impl Questions {
             let verdict = decide(task, &sender, brief, tool)?;
             task.commit().await?;
             match verdict {
-                Some(verdict) => answer.send(Ok(verdict)),
+                Some(verdict) => {
+                    task.before_answer(verdict.approved.then_some(tool)).await;
+                    answer.send(Ok(verdict));
+                }
                 None => self.asked = Some((ask, answer)),
             }
         }
