@@ -58,6 +58,7 @@ test("a task with tools and caps: its plan, a question, a sub-task, its changes 
     ["tool", "AskQuestion", { question: "Which host?" }],
     ["tool", "RunSubtask", { text: script("Check the build", ...asksToRun("make check")) }],
     ["write", "greet.js", MENDED],
+    ["update", { sessionUpdate: "tool_call", toolCallId: "e", kind: "edit", status: "completed", locations: [{ path: "greet.js" }] }],
   );
   await page.getByLabel("Prompt").fill(prompt);
   await page.getByText("Tools, sandbox and caps").click();
@@ -124,6 +125,17 @@ test("a task with tools and caps: its plan, a question, a sub-task, its changes 
   await press("Undo turns 1 to 2");
   await shows(page, "No changes");
   assert.deepEqual([hasNotes(), greeting()], [false, GREETING]);
+  await press("Redo");
+  await shows(page, "Brought back turns 1, 2");
+  await page.getByLabel("Turns").selectOption("2");
+  await press("Undo turn 2");
+  await page.getByRole("option", { name: "Turn 2 (undone)" }).waitFor({ state: "attached" });
+  await page.getByLabel("Turns").selectOption("");
+  await press("Undo turns 1 to 2");
+  await shows(page, "Undid turn 1");
+  await press("Redo turn 2");
+  await shows(page, "Brought back turn 2");
+  assert.deepEqual([hasNotes(), greeting()], [true, GREETING]);
 
   fs.mkdirSync(sandbox.path("home/project"));
   await press("New task");
@@ -150,7 +162,10 @@ test("each request shows how it ended, and nothing is sent while the host is dow
   const taskId = await start(script("Tidy up", ...asksToRun("make clean"), ...asksToRun("rm -r src"), ...asksToRun("git push")));
   await open(taskId);
   await shows(approval, "make clean");
-  await message.fill(script("Later", ["write", "early.txt", ""], ...asksToRun("touch never")));
+  // It never ends, so the host is killed while a tool runs.
+  const content = [{ type: "content", content: { type: "text", text: "watching" } }];
+  const printing = { sessionUpdate: "tool_call_update", toolCallId: "u", kind: "execute", rawInput: { command: "watch" }, content };
+  await message.fill(script("Later", ["update", printing], ["write", "early.txt", ""], ...asksToRun("touch never")));
   await press("Send");
   await shows(page, "Queued: Later");
   assert.equal((await call("GetTask", { taskId })).pendingAsk.text, "make clean", "a message rejects nothing");
