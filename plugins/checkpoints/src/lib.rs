@@ -41,6 +41,7 @@ fn setup(plugin: Plugin) -> Result<Plugin> {
     let patient = |name| Command::new(name).timeout(Duration::from_secs(600));
     Ok(plugin
         .state(snapshot::LargestFile(largest.as_u64()))
+        .state(packing::StopDeadline::default())
         .command(patient(RECORD).internal(), recording::record)
         .command(patient(DIVIDE).internal(), recording::advance)
         .command(patient(FORGET).internal(), forgetting::forget)

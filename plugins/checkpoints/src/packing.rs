@@ -1,11 +1,13 @@
 //! Keeping a vault small, in the background: a file's versions are stored as their differences.
 
 use std::fs::{self, DirEntry, Metadata};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use hotplate_git::{Git, Lock};
 use hotplate_sdk::prelude::*;
+use tokio::time::Instant;
 
 use crate::vault::{self, Vault};
 
@@ -19,6 +21,10 @@ const MOST_LOOSE_OBJECTS: usize = 2000;
 const MOST_SMALL_PACKS: usize = 8;
 /// A private host stops with its turn, and would otherwise never pack. This is within the default limits.shutdown.
 const GRACE_WHILE_STOPPING: Duration = Duration::from_secs(3);
+
+/// All jobs share one, since one may start when another has used up its time.
+#[derive(Default)]
+pub struct StopDeadline(OnceLock<Instant>);
 
 pub async fn request(context: &Context, directory: &str) {
     if let Err(error) = context.as_host().job(JOB, directory).send(&()).await {
@@ -48,18 +54,21 @@ pub async fn run(context: Context, mut mailbox: Mailbox<()>) -> Result<()> {
 pub async fn until_stop<T>(context: &Context, work: impl Future<Output = T>) -> Option<T> {
     let stop = async {
         context.stopping().await;
-        tokio::time::sleep(GRACE_WHILE_STOPPING).await;
+        if let Ok(StopDeadline(deadline)) = context.state() {
+            tokio::time::sleep_until(*deadline.get_or_init(|| Instant::now() + GRACE_WHILE_STOPPING)).await;
+        }
     };
     tokio::select! {
-        outcome = work => Some(outcome),
+        biased;
         () = stop => None,
+        outcome = work => Some(outcome),
     }
 }
 
 /// The right to pack a vault or to delete from it. Take it before the vault itself. Checkpoints go on meanwhile.
 pub struct Packer {
     pub git: Git,
-    objects: std::path::PathBuf,
+    objects: PathBuf,
     directory: String,
     _lock: Lock,
 }

@@ -16,7 +16,7 @@ use crate::replacing::{copy, differs, replace_all};
 use crate::run::{Git, fields, joined, listed, path_of, shown};
 use crate::trees::Difference;
 
-/// The number is the journal's format.
+/// Each path, and the length of its old copy. The number is the journal's format.
 const PATHS: &str = "paths-1";
 
 #[derive(Clone)]
@@ -39,6 +39,13 @@ pub struct Rewrite<'a> {
 fn mode_of(top: &Path, path: &Path) -> Option<u32> {
     let found = top.join(path).symlink_metadata().ok()?;
     (found.is_file() && is_file_within(top, path)).then(|| found.permissions().mode() & 0o7777)
+}
+
+/// As text, which is empty if there is no such file.
+fn length_of(top: &Path, path: &[u8]) -> String {
+    let found =
+        top.join(path_of(path)).symlink_metadata().ok().filter(|_| is_file_within(top, path_of(path)));
+    found.map(|found| found.len().to_string()).unwrap_or_default()
 }
 
 impl Journal {
@@ -111,12 +118,7 @@ impl Journal {
         fs::create_dir_all(&old)?;
         fs::create_dir_all(self.new_files())?;
         fs::set_permissions(&self.path, Permissions::from_mode(0o700))?;
-        paths.iter().try_for_each(|path| keep(&self.top, &old, path_of(path)))?;
-        // A copy that a power cut had emptied would be put back as the file.
-        for path in paths.iter().map(|path| path_of(path)).filter(|path| mode_of(&old, path).is_some()) {
-            File::open(old.join(path))?.sync_data()?;
-        }
-        Ok(())
+        paths.iter().try_for_each(|path| keep(&self.top, &old, path_of(path)))
     }
 
     async fn check_out(&self, git: &Git, tree: &str, changes: &[Difference]) -> Result<()> {
@@ -131,8 +133,9 @@ impl Journal {
     }
 
     fn list(&self, paths: &[Vec<u8>]) -> Result<()> {
-        let staged = self.path.join("staged");
-        fs::write(&staged, joined(paths.iter().map(Vec::as_slice)))?;
+        let (staged, old) = (self.path.join("staged"), self.old());
+        let entries = paths.iter().flat_map(|path| joined([&**path, length_of(&old, path).as_bytes()]));
+        fs::write(&staged, Vec::from_iter(entries))?;
         File::open(&staged)?.sync_all()?;
         fs::rename(staged, self.path.join(PATHS))?;
         Ok(File::open(&self.path)?.sync_all()?)
@@ -147,10 +150,14 @@ impl Journal {
                 Ok(_) if !journal.top.is_dir() => return Ok(Vec::new()),
                 listing => listing?,
             };
-            let (paths, old) = (Vec::from_iter(fields(&listing).map(path_of)), journal.old());
+            let (entries, old) = (Vec::from_iter(fields(&listing)), journal.old());
+            let (entries, _) = entries.as_chunks::<2>();
+            // The copies are not synced, which would take many times longer. So a power cut may have emptied some.
+            let whole = entries.iter().filter(|[path, length]| length_of(&old, path).as_bytes() == *length);
+            let paths = Vec::from_iter(whole.map(|[path, _]| path_of(path)));
             replace_all(&journal.top, &paths, &journal.new_files(), &old)?;
-            let edited = fields(&listing).filter(|path| differs(&journal.top, &old, path_of(path)));
-            Ok(edited.map(shown).collect())
+            let edited = entries.iter().filter(|[path, _]| differs(&journal.top, &old, path_of(path)));
+            Ok(edited.map(|[path, _]| shown(path)).collect())
         });
         let edited = edited.await?;
         self.discard().await.map(|()| edited)

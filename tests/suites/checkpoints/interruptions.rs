@@ -54,10 +54,16 @@ fn an_edit_after_the_crash_stays_and_another_tasks_turn_starts_from_a_whole_dire
     stage.sandbox.kill_all();
     drop(store);
     stage.sh("echo mine >> many/1");
+    // As a power cut may leave a copy.
+    stage.sh(&format!(
+        "truncate -s 0 {:?}/files/checkpoints/1/*/journal/old/many/10",
+        stage.sandbox.data_dir()
+    ));
     stage.restart();
-    let other = stage.run("grep -l old many/*");
+    let other = stage.run("grep -l old many/* | grep -vx many/10");
     assert_eq!(stage.peer.said(&other, "completion_result"), ["many/1\nmany/300\n"]);
     assert_eq!(stage.read("many/1"), "old 1\nmine\n");
+    assert!(stage.read("many/10").ends_with(" 10\n"));
     assert_eq!(stage.changed(json!({ "taskId": other })), "");
 }
 
