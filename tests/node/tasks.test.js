@@ -28,7 +28,8 @@ test("a task starts, streams, completes and takes a further message", async (t) 
   const images = ["data:image/png;base64,AAAA"];
   client.send("StartNewTask", { configuration: { retiredKey: 1, mode: "code" }, text: "echo 'hé 😀'", images });
   const first = await client.take("taskIdle");
-  assert.deepEqual(labels(first), [...STARTS, ...PRINTS, ...ENDS_WELL]);
+  assert.deepEqual(labels(first), [...STARTS, "say:text", ...PRINTS, ...ENDS_WELL]);
+  assert.match(first[STARTS.length].payload[0].message.text, /takes no pictures/);
   const [taskId] = first[0].payload;
   const prompt = first[2].payload[0];
   assert.deepEqual(prompt, { taskId, action: "created", message: { ts: prompt.message.ts, type: "say", say: "text", text: "echo 'hé 😀'", images } });
