@@ -33,9 +33,9 @@ export function offlineEnvironment() {
   };
 }
 
-export async function setUp(t, more = "", variables = {}) {
+export async function setUp(t, more = "", variables = {}, plugins = []) {
   const config = `log.level = "debug"\nplugins.acp.env.npm_config_offline = "${!more.includes("npm_config_registry")}"\n${more}`;
-  const sandbox = new Sandbox(t, ["tasks", "acp", "catalog"], config);
+  const sandbox = new Sandbox(t, ["tasks", "acp", "catalog", ...plugins], config);
   const model = await Model.start();
   sandbox.defer(() => model.close());
   sandbox.write(`home/.config/${AGENT}/${AGENT}.json`, JSON.stringify(permissive()));

@@ -106,6 +106,11 @@ impl Connection {
         }
     }
 
+    /// Ends the agent, and waits until its commands have gone too.
+    pub async fn end(&mut self) {
+        self.child.end().await;
+    }
+
     fn send(&self, mut message: Value) {
         message["jsonrpc"] = "2.0".into();
         let _ = self.outbound.try_send(format!("{message}\n"));

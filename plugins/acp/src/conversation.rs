@@ -391,8 +391,8 @@ impl<'a> Conversation<'a> {
     /// Stops what the agent is doing, and says whether it is fit for another turn.
     pub async fn wind_down(mut self) -> bool {
         self.agent.tool_link.iter_mut().for_each(ToolLink::end_turn);
-        // A command in the background ends with its agent.
-        let may_stay = !self.reporter.has_background_work;
+        // A command that is in the background, or that may outlast a cancel, ends with its agent.
+        let may_stay = !self.reporter.has_background_work && self.reporter.running.is_empty();
         let Some(sent) = self.prompt else { return may_stay };
         self.agent.connection.notify("session/cancel", json!({ "sessionId": self.agent.session }));
         self.end_prompt();

@@ -52,7 +52,7 @@ pub struct Reporter {
     message_id: Value,
     pub requests: Requests,
     /// The command lines that `tasks` has been told are running.
-    running: Vec<String>,
+    pub running: Vec<String>,
     /// The agent has started a command that may outlast the turn.
     pub has_background_work: bool,
 }

@@ -22,35 +22,45 @@ use crate::usage::Totals;
 const MOST_AUTOMATIC_FOLLOW_UPS: usize = 5;
 
 pub async fn run(context: Context, profile: Arc<Profile>, turn: Turn) -> Result<Outcome> {
+    let stop = hotplate_runner::stop_signal(&context).await;
     // A cancelled handler is dropped, and the agent must still be told, so the work is a task of its own.
     let cancelled = CancellationToken::new();
     let _on_drop = cancelled.clone().drop_guard();
-    let (finish, outcome) = tokio::sync::oneshot::channel();
-    tokio::spawn(async move {
-        let Ok(pool) = context.state::<Pool>() else { return };
-        let _seat = pool.seat(&turn.task_id).await;
-        let Prepared { mut agent, token, text, is_capped } =
-            match cancelled.run_until_cancelled(prepare(&context, &profile, &turn)).await {
-                Some(Ok(prepared)) => prepared,
-                Some(Err(error)) => return drop(finish.send(Err(error))),
-                None => return,
-            };
-        let servers = agent.servers().0.iter().map(|server| server.name.clone()).collect();
-        let tool_names = ToolNames { servers, trusts_titles: !profile.is("gemini") };
-        let reporter = Reporter::new(&context, agent.connection.secrets.clone(), token, tool_names);
-        let mut conversation = Conversation::new(&context, &mut agent, reporter, is_capped);
-        if let Some(outcome) =
-            cancelled.run_until_cancelled(converse(&mut conversation, text, turn.images)).await
-        {
-            let _ = finish.send(outcome);
+    let mut work = tokio::spawn(run_until(cancelled.clone(), context, profile, turn));
+    let outcome = tokio::select! {
+        outcome = &mut work => outcome,
+        () = stop => {
+            cancelled.cancel();
+            work.await
         }
-        if conversation.wind_down().await && turn.depth == 0 {
-            pool.park(&context, &turn.task_id, agent);
-        }
-    });
+    };
     outcome
-        .await
         .map_err(|_| Error::failed("the acp plugin failed during this turn; the host's log has the cause"))?
+}
+
+/// Returns once nothing of the turn is running.
+async fn run_until(
+    cancelled: CancellationToken,
+    context: Context,
+    profile: Arc<Profile>,
+    turn: Turn,
+) -> Result<Outcome> {
+    let stopped = || Error::new(ErrorCode::Cancelled, "the turn was stopped");
+    let pool = context.state::<Pool>()?;
+    let _seat = pool.seat(&turn.task_id).await;
+    let Prepared { mut agent, token, text, is_capped } =
+        cancelled.run_until_cancelled(prepare(&context, &profile, &turn)).await.ok_or_else(stopped)??;
+    let servers = agent.servers().0.iter().map(|server| server.name.clone()).collect();
+    let tool_names = ToolNames { servers, trusts_titles: !profile.is("gemini") };
+    let reporter = Reporter::new(&context, agent.connection.secrets.clone(), token, tool_names);
+    let mut conversation = Conversation::new(&context, &mut agent, reporter, is_capped);
+    let outcome = cancelled.run_until_cancelled(converse(&mut conversation, text, turn.images)).await;
+    if !conversation.wind_down().await {
+        agent.connection.end().await;
+    } else if turn.depth == 0 {
+        pool.park(&context, &turn.task_id, agent);
+    }
+    outcome.ok_or_else(stopped)?
 }
 
 struct Prepared {
@@ -115,6 +125,9 @@ async fn prepare(context: &Context, profile: &Profile, turn: &Turn) -> Result<Pr
     }
     sections.extend(brief.news.iter().map(|news| format!("<notice>\n{news}\n</notice>")));
     sections.push(brief.prompt);
+    if profile.preset.is_some() {
+        context.progress(&Update::ReportsAllTools).await?;
+    }
     hotplate_runner::checkpoint(context).await;
     let is_capped = brief.max_requests.or(brief.max_cost).is_some();
     Ok(Prepared { agent, token, text: sections.join("\n\n"), is_capped })

@@ -145,3 +145,9 @@ fn what_a_command_writes_while_it_is_being_ended_is_undone_too() {
         &json!({ "runner": "shell", "enableCheckpoints": true }),
     );
 }
+
+#[test]
+#[ignore = "needs git; run by `tests/run checkpoints`"]
+fn what_an_agents_command_writes_while_it_is_being_ended_is_undone_too() {
+    assert_stop_leaves_nothing(with_agent(), &script(json!(asked(STUBBORN))), &unattended(json!({})));
+}
