@@ -294,9 +294,13 @@ impl<'a> Conversation<'a> {
     ) -> Result<()> {
         if let Some(permission) = self.permissions.remove(at) {
             let id = permission.call_id();
-            // A line is abandoned as its call ends, and that end may have come first.
-            if permission.held_line().is_none() || self.reporter.calls.contains_key(&id) {
+            if permission.held_line().is_none() {
                 self.reporter.calls.entry(id).or_default().was_rejected = true;
+            } else if id.is_empty() {
+                self.reporter.calls.remove("");
+            } else if let Some(call) = self.reporter.calls.get_mut(&id) {
+                // Unless the call's end has come first.
+                call.was_rejected = true;
             }
         }
         OptionFuture::from(asking.take_if(|_| at == 0).map(|asking| self.withdraw(asking)))
@@ -350,6 +354,7 @@ impl<'a> Conversation<'a> {
         let line =
             permission.tool_call["rawInput"]["command"].as_str().map(Into::into).or_else(|| call.command());
         let awaits_shell = self.agent.shell_gate.is_some() && permission.held_line().is_none();
+        let is_unannounced = permission.held_line().is_some() && permission.call_id().is_empty();
         call.was_approved = permission.answer(self.agent, verdict.approved);
         self.approved_lines
             .extend(line.filter(|_| awaits_shell && call.was_approved && call.kind() == ToolKind::Execute));
@@ -357,6 +362,10 @@ impl<'a> Conversation<'a> {
             (self.has_rejected, call.was_rejected) = (true, true);
         } else if call.shown.as_ref().is_some_and(|tool| tool.mcp.is_some()) {
             self.reporter.send(Update::McpStarted).await?;
+        }
+        if is_unannounced {
+            // No end will be announced either.
+            self.reporter.calls.remove("");
         }
         self.keep_remark(verdict);
         Ok(())

@@ -155,6 +155,7 @@ impl Context {
 
     /// A directory for this plugin's files, below the data directory. Create it when you need it. `hotplate backup` copies
     /// it, and while it copies a directory that has a file named `lock`, it holds that [locked](std::fs::File::lock).
+    /// From start to end it also holds a lock on the directory above this one.
     pub fn own_directory(&self) -> Result<&std::path::Path> {
         let directory = self.host.hello.own_directory.as_ref();
         directory
