@@ -127,7 +127,7 @@ fn a_plugins_routes_are_replaced_whole_and_conflict_only_with_anothers() {
     routes.replace(&manifest("a", "New", false), Duration::from_secs(1), vacancy);
     assert!(routes.get("Old").is_some_and(Route::is_vacant) && routes.get("hook/a").is_none());
     assert!(routes.conflicts(&manifest("b", "Old", false), None).is_empty());
-    routes.end_vacancies(|_| true);
+    routes.end_vacancies(|_, _| true);
     assert_eq!(
         routes.iter().map(|route| (&*route.command, route.timeout)).collect::<Vec<_>>(),
         [("New", None)]
