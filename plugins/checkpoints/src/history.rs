@@ -30,6 +30,9 @@ impl Point {
 pub struct Span {
     pub before: Point,
     pub after: Point,
+    /// The files, [spelt](crate::notes::spelt), of edits that were reported after they were made. The rest is the user's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub only: Option<BTreeSet<String>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -37,8 +40,10 @@ pub struct Span {
 pub enum State {
     /// Open, and what changes is its work.
     Working,
-    /// Open, with none of its tools running.
-    Idle,
+    /// Open, with none of its tools known to be running. One that asks no leave is heard of only afterwards.
+    Thinking,
+    /// Open, and waiting for a client.
+    Waiting,
     Ended,
     /// Its end was not recorded in time, so its last span runs on to the next chance.
     EndedLate,
@@ -52,44 +57,48 @@ pub struct Turn {
     pub state: State,
     /// Where its tools ran and something changed, in order. What changed outside these is the user's.
     pub spans: Vec<Span>,
-    /// But for these files, [spelt](crate::notes::spelt), which it said it had edited only afterwards.
-    pub edits: BTreeSet<String>,
 }
 
 impl Turn {
     pub fn starting_at(start: Point) -> Self {
-        Self { last: start.clone(), start, state: State::Working, spans: Vec::new(), edits: BTreeSet::new() }
+        Self { last: start.clone(), start, state: State::Working, spans: Vec::new() }
     }
 
     pub fn is_open(&self) -> bool {
-        matches!(self.state, State::Working | State::Idle)
+        matches!(self.state, State::Working | State::Thinking | State::Waiting)
     }
 
-    /// Goes on to `point`. `is_work` says whether what has changed since its last checkpoint is its own.
-    pub fn advance(&mut self, point: Point, is_work: bool) {
+    /// Goes on to `point`. Of what has changed since its last checkpoint, its own is all, or `only` those files.
+    pub fn advance(&mut self, point: Point, only: Option<BTreeSet<String>>) {
         let before = std::mem::replace(&mut self.last, point.clone());
-        if is_work && before.commit != point.commit {
-            self.add_span(Span { before, after: point });
+        if before.commit != point.commit && only.as_ref().is_none_or(|files| !files.is_empty()) {
+            self.add_span(Span { before, after: point, only });
         }
     }
 
     pub fn add_span(&mut self, span: Span) {
         match self.spans.last_mut() {
-            Some(last) if last.after.commit == span.before.commit => last.after = span.after,
+            Some(last) if last.after.commit == span.before.commit && last.only == span.only => {
+                last.after = span.after
+            }
             _ => self.spans.push(span),
         }
     }
 
-    /// All of it in order, each part with whether it is one of its `spans`.
-    pub fn parts(&self) -> Vec<(Span, bool)> {
+    /// All of it in order: its `spans`, and those between them, in which no file is its own.
+    pub fn parts(&self) -> Vec<Span> {
+        let between = |before: &Point, after: &Point| Span {
+            before: before.clone(),
+            after: after.clone(),
+            only: Some(BTreeSet::new()),
+        };
         let (mut parts, mut reached) = (Vec::new(), &self.start);
         for span in &self.spans {
-            parts.push((Span { before: reached.clone(), after: span.before.clone() }, false));
-            parts.push((span.clone(), true));
+            parts.extend([between(reached, &span.before), span.clone()]);
             reached = &span.after;
         }
-        parts.push((Span { before: reached.clone(), after: self.last.clone() }, false));
-        parts.retain(|(span, _)| span.before.commit != span.after.commit);
+        parts.push(between(reached, &self.last));
+        parts.retain(|span| span.before.commit != span.after.commit);
         parts
     }
 }
@@ -153,9 +162,11 @@ impl History {
     /// Ends each turn that is still open at `commit`. That is late for any but `running`.
     pub fn close(&mut self, commit: &str, running: Option<u64>) {
         for (&number, turn) in self.turns.iter_mut().filter(|(_, turn)| turn.is_open()) {
-            let is_work = turn.state == State::Working;
-            turn.advance(Point::now(commit), is_work);
-            turn.state = if is_work && running != Some(number) { State::EndedLate } else { State::Ended };
+            let is_late = running != Some(number);
+            let may_be_work = turn.state == State::Working || (is_late && turn.state == State::Thinking);
+            let is_doubtful = is_late && may_be_work && turn.last.commit != commit;
+            turn.advance(Point::now(commit), (!may_be_work).then(BTreeSet::new));
+            turn.state = if is_doubtful { State::EndedLate } else { State::Ended };
         }
     }
 

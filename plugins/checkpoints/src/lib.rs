@@ -25,7 +25,9 @@ mod writing;
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use hotplate_protocol::checkpoint::{DIVIDE, DiffTask, FORGET, ListTurns, RECORD, RedoTask, UndoTask};
+use hotplate_protocol::checkpoint::{
+    DIVIDE, DiffTask, FORGET, ListTurns, MISSED, RECORD, RedoTask, UndoTask,
+};
 use hotplate_sdk::prelude::*;
 
 hotplate_sdk::export!(setup);
@@ -44,6 +46,7 @@ fn setup(plugin: Plugin) -> Result<Plugin> {
         .state(packing::StopDeadline::default())
         .command(patient(RECORD).internal(), recording::record)
         .command(patient(DIVIDE).internal(), recording::advance)
+        .command(Command::new(MISSED).internal(), recording::missed)
         .command(patient(FORGET).internal(), forgetting::forget)
         .command(patient("DiffTask"), commands::diff)
         .command(patient("ListTurns"), commands::list_turns)

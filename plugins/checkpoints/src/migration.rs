@@ -47,7 +47,7 @@ pub fn from_format_1(stored: Value) -> Result<Value> {
         };
         let spans =
             Vec::from_iter(step.after.iter().map(|after| json!({ "before": step.before, "after": after })));
-        json!({ "start": step.before, "last": end_of(step), "state": state, "spans": spans, "edits": [] })
+        json!({ "start": step.before, "last": end_of(step), "state": state, "spans": spans })
     };
     let turns = BTreeMap::from_iter(turns.iter().map(|(number, step)| (number, converted(step))));
     Ok(json!({ "format": 2, "directory": directory, "turns": turns, "log": log }))

@@ -105,6 +105,9 @@ impl Packer {
         let is_temporary = |file: &DirEntry| {
             file.file_name().to_str().is_some_and(|name| name.trim_start_matches('.').starts_with("tmp"))
         };
+        for directory in entries(&self.objects).filter(is_temporary) {
+            let _ = fs::remove_dir_all(directory.path());
+        }
         for file in
             entries(&self.objects).flat_map(|directory| entries(&directory.path())).filter(is_temporary)
         {

@@ -1,5 +1,6 @@
 //! The checkpoints that `tasks` asks for: before a turn, where its tools start and stop, and after it.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use hotplate_protocol::checkpoint::{Interval, Moment};
@@ -45,7 +46,7 @@ pub async fn record(context: Context, moment: Moment) -> Result<()> {
 
 /// Adds a checkpoint to a turn that is open.
 pub async fn advance(context: Context, Moment { task_id, turn, is_end, since_last }: Moment) -> Result<()> {
-    let Interval { was_idle, edits, subtask, is_idle } = since_last;
+    let Interval { was_idle, edits, subtask, is_idle, is_waiting } = since_last;
     let vault = open(&context).await?;
     let mut history = History::of(&context, &task_id).await?;
     let Some(turn) = history.turns.get_mut(&turn).filter(|turn| turn.is_open()) else { return Ok(()) };
@@ -53,24 +54,34 @@ pub async fn advance(context: Context, Moment { task_id, turn, is_end, since_las
     if now.commit != turn.last.commit {
         vault.keep(&task_id, &[&now.commit]).await?;
     }
-    turn.edits.extend(edits.iter().flat_map(|edit| names_within(&vault.directory, edit.as_ref())));
+    let edits =
+        BTreeSet::from_iter(edits.iter().flat_map(|edit| names_within(&vault.directory, edit.as_ref())));
     // A sub-task knows better what it did, since it may have waited for its user too.
-    let delegated = match subtask {
+    let delegated = match subtask.filter(|_| edits.is_empty()) {
         Some(subtask) => first_turn_of(&context, &subtask, &history.directory).await?,
         None => None,
     };
-    turn.advance(now, !was_idle && delegated.is_none());
-    if let Some(Turn { spans, edits, .. }) = delegated {
+    turn.advance(now, (was_idle || delegated.is_some()).then_some(edits));
+    if let Some(Turn { spans, .. }) = delegated {
         let ends = Vec::from_iter(spans.iter().flat_map(|span| [&*span.before.commit, &*span.after.commit]));
         vault.keep(&task_id, &ends).await?;
         spans.into_iter().for_each(|span| turn.add_span(span));
-        turn.edits.extend(edits);
     }
     turn.state = match (is_end, is_idle) {
         (true, _) => State::Ended,
-        (false, true) => State::Idle,
+        (false, true) if is_waiting => State::Waiting,
+        (false, true) => State::Thinking,
         (false, false) => State::Working,
     };
+    history.save(&context, &task_id).await
+}
+
+/// From here on, what the turn has done is not known. This does not wait for the vault, which may be what failed: while
+/// a turn runs, nothing else writes its task's history.
+pub async fn missed(context: Context, Moment { task_id, turn, .. }: Moment) -> Result<()> {
+    let mut history = History::of(&context, &task_id).await?;
+    let Some(turn) = history.turns.get_mut(&turn).filter(|turn| turn.is_open()) else { return Ok(()) };
+    turn.state = State::Working;
     history.save(&context, &task_id).await
 }
 

@@ -17,7 +17,7 @@ pub struct Step {
 }
 
 impl Step {
-    pub async fn load(git: &Git, Span { before, after }: &Span) -> Result<Self> {
+    pub async fn load(git: &Git, Span { before, after, .. }: &Span) -> Result<Self> {
         let loaded =
             tokio::try_join!(Checkpoint::load(git, &before.commit), Checkpoint::load(git, &after.commit))?;
         Ok(Self { before: loaded.0, after: loaded.1, began: before.at })
@@ -45,11 +45,11 @@ impl Work {
     pub async fn of(git: &Git, turns: &[&Turn]) -> Result<Self> {
         let mut work = Self::default();
         for turn in turns {
-            for (span, is_work) in turn.parts() {
+            for span in turn.parts() {
                 let step = Step::load(git, &span).await?;
-                match is_work {
-                    true => work.steps.push(step),
-                    false => work.add_edits(git, step, &turn.edits).await?,
+                match &span.only {
+                    None => work.steps.push(step),
+                    Some(edits) => work.add_edits(git, step, edits).await?,
                 }
             }
         }

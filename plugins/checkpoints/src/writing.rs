@@ -102,7 +102,7 @@ pub async fn write(
             .write_all(&serde_json::to_vec(&Intent { task: task.to_owned(), place: history.log.len() })?)?;
         intent.sync_all()?;
         let files = write_files(vault, &change).await?;
-        history.log.push(entry(Span { before, after }));
+        history.log.push(entry(Span { before, after, only: None }));
         history.save(context, task).await.map(|()| files)
     };
     match (written.await, settle(context, vault).await) {

@@ -3,8 +3,9 @@
 //! A journal is a directory with a copy of each file as it was, in `old`, and as it is to be, in `new`. Its list of paths is
 //! written last. Only then is the checkout touched, one rename for each file.
 
+use std::collections::HashSet;
 use std::fs::{self, File, Permissions};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -12,12 +13,14 @@ use hotplate_sdk::prelude::*;
 
 use crate::files::is_file_within;
 use crate::lock::Lock;
-use crate::replacing::{copy, differs, replace_all};
+use crate::replacing::{copy, differs, identity_of, replace_all};
 use crate::run::{Git, fields, joined, listed, path_of, shown};
 use crate::trees::Difference;
 
 /// Each path, and the length of its old copy. The number is the journal's format.
 const PATHS: &str = "paths-1";
+/// Each path that has been replaced, and the identity of the file that was put there.
+const WRITTEN: &str = "written";
 
 #[derive(Clone)]
 pub struct Journal {
@@ -102,7 +105,11 @@ impl Journal {
             }
             journal.list(&all)?;
             let paths = Vec::from_iter(all.iter().map(|path| path_of(path)));
-            match &replace_all(&journal.top, &paths, &old, &new)?[..] {
+            let written = File::create(journal.path.join(WRITTEN))?;
+            let note = |path: &Path, identity: &str| {
+                (&written).write_all(&joined([path.as_os_str().as_encoded_bytes(), identity.as_bytes()]))
+            };
+            match &replace_all(&journal.top, &paths, &old, &new, &note)?[..] {
                 [] => Ok(()),
                 edited => Err(Error::new(
                     ErrorCode::Conflict,
@@ -141,8 +148,22 @@ impl Journal {
         Ok(File::open(&self.path)?.sync_all()?)
     }
 
-    /// Puts back every file that has been written, and discards the journal. Returns the files that something else has
-    /// changed since, which stay as they are.
+    /// Whether someone else has made one of the changes since, as by `git merge` or `git checkout`.
+    fn was_carried_on(&self, paths: &[&Path]) -> bool {
+        let written = fs::read(self.path.join(WRITTEN)).unwrap_or_default();
+        let written = Vec::from_iter(fields(&written));
+        let written: HashSet<_> = written.as_chunks::<2>().0.iter().collect();
+        let (old, new) = (self.old(), self.new_files());
+        paths.iter().any(|path| {
+            let identity = identity_of(&self.top.join(path));
+            !written.contains(&[path.as_os_str().as_encoded_bytes(), identity.as_bytes()])
+                && !differs(&self.top, &new, path)
+                && differs(&self.top, &old, path)
+        })
+    }
+
+    /// Puts back every file that has been written, and discards the journal. Returns the files that stay as they are: those
+    /// that something else has changed since, or all of them if the user has gone on with the change by hand.
     pub async fn take_back(&self) -> Result<Vec<String>> {
         let edited = self.blocking(|journal| {
             let listing = match fs::read(journal.path.join(PATHS)) {
@@ -155,7 +176,9 @@ impl Journal {
             // The copies are not synced, which would take many times longer. So a power cut may have emptied some.
             let whole = entries.iter().filter(|[path, length]| length_of(&old, path).as_bytes() == *length);
             let paths = Vec::from_iter(whole.map(|[path, _]| path_of(path)));
-            replace_all(&journal.top, &paths, &journal.new_files(), &old)?;
+            if !journal.was_carried_on(&paths) {
+                replace_all(&journal.top, &paths, &journal.new_files(), &old, &|_, _| Ok(()))?;
+            }
             let edited = entries.iter().filter(|[path, _]| differs(&journal.top, &old, path_of(path)));
             Ok(edited.map(|[path, _]| shown(path)).collect())
         });

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader};
-use std::os::unix::fs::{OpenOptionsExt, symlink};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, symlink};
 use std::path::Path;
 
 use hotplate_sdk::prelude::*;
@@ -57,8 +57,23 @@ pub fn differs(one: &Path, other: &Path, path: &Path) -> bool {
     }
 }
 
+/// Tells a file from any that later takes its place. It is empty if there is none.
+pub fn identity_of(file: &Path) -> String {
+    let found = file.symlink_metadata().ok().filter(|found| !found.is_dir());
+    found.map(|found| format!("{} {}.{}", found.ino(), found.mtime(), found.mtime_nsec())).unwrap_or_default()
+}
+
+/// Is given each path, and the identity of what is about to be there.
+pub type BeforeEach<'a> = &'a dyn Fn(&Path, &str) -> io::Result<()>;
+
 /// Makes each of `paths` in `top` what it is in `wanted`, if it is what it is in `expected`. Returns those that were not.
-pub fn replace_all(top: &Path, paths: &[&Path], expected: &Path, wanted: &Path) -> Result<Vec<String>> {
+pub fn replace_all(
+    top: &Path,
+    paths: &[&Path],
+    expected: &Path,
+    wanted: &Path,
+    before_each: BeforeEach<'_>,
+) -> Result<Vec<String>> {
     for parent in BTreeSet::from_iter(paths.iter().filter_map(|path| path.parent())) {
         if is_file_within(top, &parent.join(INCOMING)) {
             fs::remove_file(top.join(parent).join(INCOMING))?;
@@ -70,7 +85,7 @@ pub fn replace_all(top: &Path, paths: &[&Path], expected: &Path, wanted: &Path) 
     // Deletions first, since a file may take the place of a directory, or the other way round.
     for path in deleted.iter().chain(&written) {
         let is_done = !differs(top, expected, path)
-            && replace(top, path, wanted)
+            && replace(top, path, wanted, before_each)
                 .map_err(|error| Error::failed(format_args!("cannot write {}: {error}", path.display())))?;
         unexpected.extend((!is_done).then(|| path.display().to_string()));
     }
@@ -82,9 +97,10 @@ pub fn replace_all(top: &Path, paths: &[&Path], expected: &Path, wanted: &Path) 
 }
 
 /// Returns false if other files are in the way.
-fn replace(top: &Path, path: &Path, wanted: &Path) -> io::Result<bool> {
+fn replace(top: &Path, path: &Path, wanted: &Path, before_each: BeforeEach<'_>) -> io::Result<bool> {
     let file = top.join(path);
     if !is_file_within(wanted, path) {
+        before_each(path, "")?;
         return if is_file_within(top, path) { fs::remove_file(file).map(|()| true) } else { Ok(true) };
     }
     if !differs(top, wanted, path) {
@@ -101,6 +117,7 @@ fn replace(top: &Path, path: &Path, wanted: &Path) -> io::Result<bool> {
     fs::create_dir_all(file.parent().unwrap_or(top))?;
     let incoming = file.with_file_name(INCOMING);
     copy(&wanted.join(path), &incoming)?;
+    before_each(path, &identity_of(&incoming))?;
     fs::rename(incoming, file).map(|()| true)
 }
 

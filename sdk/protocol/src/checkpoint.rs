@@ -16,6 +16,8 @@ crate::commands! {
 pub const RECORD: &str = "checkpoints.record";
 /// Likewise within a turn, where its tools start or stop running.
 pub const DIVIDE: &str = "checkpoints.divide";
+/// The internal command that takes a [`Moment`] which could not be recorded.
+pub const MISSED: &str = "checkpoints.missed";
 /// The internal command that takes a task's id, and deletes its checkpoints.
 pub const FORGET: &str = "checkpoints.forget";
 /// The internal command of `tasks` that takes a [`News`].
@@ -44,6 +46,8 @@ pub struct Interval {
     pub subtask: Option<String>,
     /// None of its tools is running or about to.
     pub is_idle: bool,
+    /// It waits for a client, so it cannot start one unasked either.
+    pub is_waiting: bool,
 }
 
 /// Something for a task's transcript, and for its agent at its next turn.

@@ -118,6 +118,52 @@ fn a_parents_undo_takes_its_sub_tasks_work_but_not_what_the_user_did_while_that_
     assert_eq!(stage.undo(&id)["files"], json!(["delegated"]));
 }
 
+#[test]
+#[ignore = "needs git; run by `tests/run checkpoints`"]
+fn an_edit_that_asked_no_leave_does_not_claim_its_file_during_a_later_wait() {
+    let mut stage = with_agent();
+    let edit = vec![json!(["shell", "sed -i s/9/nine/ notes"]), reported(edit_call("notes"))];
+    let id =
+        stage.peer.start_task(&script(json!([asked("true"), edit, asked("touch made")].concat())), json!({}));
+    stage.peer.decide(&id, true);
+    wait_until("it asks again", || stage.peer.task(&id)["pendingAsk"]["text"] == "touch made");
+    stage.peer.fails("DeleteTask", json!({ "taskId": id }), "conflict");
+    stage.sh("sed -i s/1/one/ notes");
+    stage.peer.decide(&id, true);
+    stage.peer.ending(&id).unwrap();
+    stage.undo(&id);
+    assert_eq!(stage.read("notes"), LINES.replace('1', "one"));
+}
+
+#[test]
+#[ignore = "needs git; run by `tests/run checkpoints`"]
+fn work_that_no_checkpoint_saw_is_not_taken_for_the_users() {
+    let mut stage = with_agent();
+    let unseen = vec![json!(["shell", "touch unseen"]), json!(["stall"])];
+    let id =
+        stage.peer.start_task(&script(json!([asked("true"), thinking("pause"), unseen].concat())), json!({}));
+    stage.peer.decide(&id, true);
+    while_thinking(&mut stage, &id, "pause", "true");
+    wait_until("it has worked", || stage.sandbox.path("work/unseen").exists());
+    stage.sandbox.kill_all();
+    stage.restart();
+    stage.assert_undo_refused(&id, "--force");
+    assert_eq!(stage.peer.ok("UndoTask", json!({ "taskId": id, "force": true }))["files"], json!(["unseen"]));
+
+    let id = stage.peer.start_task(&script(json!(asked("touch late"))), json!({ "checkpointTimeout": 3 }));
+    stage.peer.pending_ask(&id);
+    stage.peer.fails("DeleteTask", json!({ "taskId": id }), "conflict");
+    let vault =
+        stage.sandbox.data_dir().join("files/checkpoints/1").read_dir().unwrap().next().unwrap().unwrap();
+    let lock = std::fs::File::open(vault.path().join("lock")).unwrap();
+    lock.lock().unwrap();
+    stage.peer.decide(&id, true);
+    stage.peer.ending(&id).unwrap();
+    drop(lock);
+    stage.assert_undo_refused(&id, "--force");
+    assert_eq!(stage.peer.ok("UndoTask", json!({ "taskId": id, "force": true }))["files"], json!(["late"]));
+}
+
 const STUBBORN: &str = "trap '' TERM; n=0; while :; do n=$((n + 1)); touch made-$n; sleep 0.02; done";
 
 fn assert_stop_leaves_nothing(mut stage: Stage, prompt: &str, configuration: &Value) {

@@ -26,6 +26,7 @@ fn a_first_checkpoint_that_is_cut_short_keeps_its_progress_and_nothing_half_writ
     stage.sandbox.wrap_git(
         r#"case "$*" in *bigFileThreshold*update-index*)
             if [ -e ~/first ] && [ ! -e ~/stalled ]; then
+                mkdir -p "$GIT_DIR/objects/tmp_objdir-x/ab"
                 echo part > "$GIT_DIR/objects/pack/tmp_pack_x"; touch "$GIT_DIR/index.lock" ~/stalled; sleep 600
             fi
             touch ~/first; tee -a ~/added | /usr/bin/git "$@"; exit
@@ -34,7 +35,7 @@ fn a_first_checkpoint_that_is_cut_short_keeps_its_progress_and_nothing_half_writ
     let id = stage.start("true");
     wait_until("it has stalled", || stage.sandbox.path("home/stalled").exists());
     stage.peer.ok("CancelTask", json!({ "taskId": id }));
-    let leftovers = format!("find {:?} -name 'tmp_pack*' 2>/dev/null || :", stage.sandbox.data_dir());
+    let leftovers = format!("find {:?} -name 'tmp_*' 2>/dev/null || :", stage.sandbox.data_dir());
     wait_until("the half-written pack has gone", || stage.sh(&leftovers).is_empty());
     stage.go_on(&id, "rm 100 199");
     assert_eq!(stage.undo(&id)["files"], json!(["100", "199"]));

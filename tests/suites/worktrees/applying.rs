@@ -16,11 +16,8 @@ fn change_many(stage: &mut Stage) -> String {
     stage.fingerprint()
 }
 
-#[test]
-#[ignore = "needs git; run by `tests/run worktrees`"]
-fn an_apply_that_is_killed_is_taken_back_and_can_be_done_again() {
-    let mut stage = Stage::new();
-    let before = change_many(&mut stage);
+/// And starts the host again.
+fn kill_an_apply(stage: &mut Stage) {
     stage.sandbox.hold_git_at("checkout-index", || stage.peer.send("ApplyWorktree", json!({ "name": "w" })));
     let store = stage.sandbox.store();
     store.execute_batch("BEGIN IMMEDIATE").unwrap();
@@ -31,11 +28,33 @@ fn an_apply_that_is_killed_is_taken_back_and_can_be_done_again() {
     drop(store);
     stage.host = stage.sandbox.serve();
     stage.peer = stage.host.connect();
+}
+
+#[test]
+#[ignore = "needs git; run by `tests/run worktrees`"]
+fn an_apply_that_is_killed_is_taken_back_and_can_be_done_again() {
+    let mut stage = Stage::new();
+    let before = change_many(&mut stage);
+    kill_an_apply(&mut stage);
     stage.assert_remove_refused("w", "has work that the repository lacks");
     assert_eq!(stage.fingerprint(), before);
     assert_eq!(stage.apply("w").as_array().unwrap().len(), 301);
     assert_eq!(stage.sh("diff -r sub .hotplate-worktrees/w/sub; sed -n '1p;9p' notes"), "one\nnine\n");
     assert_eq!(stage.sh(&format!("ls -A {:?}/files/worktrees/applying", stage.sandbox.data_dir())), "");
+}
+
+#[test]
+#[ignore = "needs git; run by `tests/run worktrees`"]
+fn a_killed_apply_that_the_user_has_finished_by_hand_is_not_taken_back() {
+    let mut stage = Stage::new();
+    change_many(&mut stage);
+    kill_an_apply(&mut stage);
+    stage.sh("git checkout -q .; git clean -qfd sub; cp .hotplate-worktrees/w/sub/* sub; git commit -qam 'By hand'");
+    stage.peer.ok("ListWorktrees", json!({}));
+    assert_eq!(
+        stage.sh("git status --short --untracked-files=no; diff -r sub .hotplate-worktrees/w/sub"),
+        ""
+    );
 }
 
 #[test]

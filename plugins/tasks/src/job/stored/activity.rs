@@ -62,6 +62,7 @@ impl Activity {
             Update::ReportsAllTools => self.reports_tools = true,
             Update::Running(lines) => self.has_command = !lines.is_empty(),
             Update::ToolUnasked(tool) => self.note_unasked(tool),
+            Update::WithdrawOne(number) => self.end(|running| running.number == Some(*number)),
             Update::ToolEnded(tool, _) => self.end(|running| is_same(running, tool)),
             _ => {}
         }
@@ -116,6 +117,7 @@ impl Activity {
             edits: self.edits.clone(),
             subtask: self.subtask.clone().filter(|_| self.tools_used == 1),
             is_idle: is_known(next) && next != Phase::Working,
+            is_waiting: next == Phase::Waiting,
         }
     }
 

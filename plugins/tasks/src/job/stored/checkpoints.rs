@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use hotplate_protocol::checkpoint::{DIVIDE, Interval, Moment, RECORD};
+use hotplate_protocol::checkpoint::{DIVIDE, Interval, MISSED, Moment, RECORD};
 use hotplate_protocol::task::TaskStatus;
 use hotplate_runner::Tool;
 use hotplate_sdk::prelude::*;
@@ -43,12 +43,15 @@ impl Stored {
         async move {
             let recorded =
                 tokio::time::timeout(Duration::from_secs_f64(seconds), context.call(command, &moment)).await;
-            recorded.map_err(|_| {
-                Error::new(
-                    ErrorCode::Timeout,
-                    format_args!("it took more than {seconds} s (checkpointTimeout)"),
-                )
-            })?
+            let recorded = recorded.unwrap_or_else(|_| {
+                let problem = format!("it took more than {seconds} s (checkpointTimeout)");
+                Err(Error::new(ErrorCode::Timeout, problem))
+            });
+            if recorded.is_err() && (moment.is_end || command == DIVIDE) {
+                // Otherwise a wait for a client would seem to go on, and the turn's later work to be its user's.
+                context.call::<()>(MISSED, &moment).await.ok();
+            }
+            recorded
         }
     }
 
