@@ -147,7 +147,7 @@ fn work_that_no_checkpoint_saw_is_not_taken_for_the_users() {
     wait_until("it has worked", || stage.sandbox.path("work/unseen").exists());
     stage.sandbox.kill_all();
     stage.restart();
-    stage.assert_undo_refused(&id, "--force");
+    stage.assert_undo_refused(&id, "use force");
     assert_eq!(stage.peer.ok("UndoTask", json!({ "taskId": id, "force": true }))["files"], json!(["unseen"]));
 
     let id = stage.peer.start_task(&script(json!(asked("touch late"))), json!({ "checkpointTimeout": 3 }));
@@ -160,7 +160,7 @@ fn work_that_no_checkpoint_saw_is_not_taken_for_the_users() {
     stage.peer.decide(&id, true);
     stage.peer.ending(&id).unwrap();
     drop(lock);
-    stage.assert_undo_refused(&id, "--force");
+    stage.assert_undo_refused(&id, "use force");
     assert_eq!(stage.peer.ok("UndoTask", json!({ "taskId": id, "force": true }))["files"], json!(["late"]));
 }
 

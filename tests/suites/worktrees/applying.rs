@@ -49,7 +49,7 @@ fn a_killed_apply_that_the_user_has_finished_by_hand_is_not_taken_back() {
     let mut stage = Stage::new();
     change_many(&mut stage);
     kill_an_apply(&mut stage);
-    stage.sh("git checkout -q .; git clean -qfd sub; cp .hotplate-worktrees/w/sub/* sub; git commit -qam 'By hand'");
+    stage.sh("git checkout -q .; rm -f sub/*; cp .hotplate-worktrees/w/sub/* sub; git commit -qam 'By hand'");
     stage.peer.ok("ListWorktrees", json!({}));
     assert_eq!(
         stage.sh("git status --short --untracked-files=no; diff -r sub .hotplate-worktrees/w/sub"),

@@ -45,6 +45,8 @@ pub struct Generation {
     has_started: bool,
     /// Its `Activate` is held back until there is work to send with it.
     is_start_deferred: bool,
+    /// This stays set once it has been needed.
+    was_start_deferred: bool,
     has_answered: bool,
     place: Place,
     /// When the user took away the place that its code came from.
@@ -110,6 +112,7 @@ impl Generation {
             keeps_to_sandbox: handshake.keeps_to_sandbox,
             has_started: handshake.pid.is_none(),
             is_start_deferred: false,
+            was_start_deferred: false,
             has_answered: false,
             place: build.place(),
             removed_at: None,
@@ -190,6 +193,7 @@ impl Generation {
     /// It runs its `on_start` only once it is given work.
     pub fn defer_start(&mut self) {
         self.is_start_deferred = true;
+        self.was_start_deferred = true;
         self.outbox.park();
     }
 
@@ -200,7 +204,7 @@ impl Generation {
 
     /// Whether its start was deferred, and is now under way.
     pub fn is_starting_late(&self) -> bool {
-        self.is_start_deferred && self.reports_start && !self.has_started && !self.is_dormant()
+        self.was_start_deferred && self.reports_start && !self.has_started && !self.is_dormant()
     }
 
     /// Whether it has not taken over, and has no `on_start` that the host could still wait for.

@@ -53,8 +53,9 @@ impl Policy {
                 read && (read_outside || !paths::is_outside(action.tool, &action.targets))
             }
             (ToolKind::Edit, _) => may_edit(),
-            (ToolKind::Execute, Some(line)) if enabled && execute => match self.commands.decide(line) {
-                Decision::Approve => !action.edits() || may_edit(),
+            (ToolKind::Execute, Some(line)) => match self.commands.decide(line) {
+                Decision::Approve => execute && (!action.edits() || may_edit()),
+                // Denied whatever the switches say, or `--yes` would approve it.
                 other => return other,
             },
             (ToolKind::Execute, _) => false,

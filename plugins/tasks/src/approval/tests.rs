@@ -172,6 +172,14 @@ fn a_denied_command_is_refused_however_it_is_written() {
 }
 
 #[test]
+fn a_command_is_denied_with_automatic_approval_off_too() {
+    let policy =
+        policy(json!({ "autoApprovalEnabled": false, "allowedCommands": ["*"], "deniedCommands": ["rm"] }));
+    let decide = |line| policy.decide(None, &Action::new(Path::new("/nowhere"), &command(line)));
+    assert!(matches!([decide("rm x"), decide("ls")], [Refuse(_), Ask]));
+}
+
+#[test]
 fn a_denied_entrys_options_count_wherever_they_stand() {
     let denied =
         ["git push --force", "rm -rf", "kubectl delete", "cargo publish", "sh", "./deploy.sh", "dd "];
