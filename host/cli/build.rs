@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 const FILES: [&str; 4] = ["Cargo.toml", "Cargo.lock", "LICENSE-APACHE", "LICENSE-MIT"];
+/// No plugin builds against these.
+const CLIENTS: [&str; 3] = ["plugins/verbs", "sdk/client", "sdk/subcommand"];
 const EXAMPLE_SCRIPTS: [&str; 1] = ["plugins/transcribe.plugin.py"];
 const CONSOLE_FILES: [&str; 6] = [
     "package.json",
@@ -53,7 +55,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut files = FILES.map(|path| root.join(path)).to_vec();
     // For a crate that is added. Cargo learns of the files themselves from `include_str!`.
     println!("cargo::rerun-if-changed={}", root.join("Cargo.lock").display());
-    for directory in crates.iter().filter(|directory| directory.join("Cargo.toml").exists()) {
+    let is_carried = |directory: &&PathBuf| {
+        directory.join("Cargo.toml").exists() && !CLIENTS.iter().any(|client| directory.ends_with(client))
+    };
+    for directory in crates.iter().filter(is_carried) {
         println!("cargo::rerun-if-changed={}", directory.join("src").display());
         files.push(directory.join("Cargo.toml"));
         add_sources(&directory.join("src"), &mut files)?;

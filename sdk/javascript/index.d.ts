@@ -163,7 +163,12 @@ export interface CommandOptions<Data, Result> {
   ordered?: boolean;
   /** Only plugins may call it. */
   internal?: boolean;
+  /** MCP offers it only where it is asked for by name. */
+  hiddenFromMcp?: boolean;
 }
+
+/** Lets the host end the plugin's process while it is idle. It then loads afresh for its next call, event or job. */
+export function onDemand(): void;
 
 export interface JobOptions<Data, Progress> {
   input?: Schema<unknown, Data>;

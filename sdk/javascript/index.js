@@ -42,7 +42,7 @@ export function command(name, ...rest) {
   const handler = rest.pop();
   expect(typeof name === "string" && typeof handler === "function", 'command("Greet", { input }, handler)');
   /** @type {api.CommandOptions<unknown, unknown>} */
-  const { about, input, output, timeoutMs, grant, ordered, internal, ...unknown } = rest[0] ?? {};
+  const { about, input, output, timeoutMs, grant, ordered, internal, hiddenFromMcp, ...unknown } = rest[0] ?? {};
   refuseOptions(unknown, `the command ${name}`);
   const data = input === undefined ? fieldsTakenBy(handler) : describe(input, "input", `the input of ${name}`);
   const fields = {
@@ -51,7 +51,11 @@ export function command(name, ...rest) {
     output: describe(output, "output", `the output of ${name}`),
     timeoutMs: timeoutMs === Infinity ? 0 : timeoutMs === undefined ? undefined : milliseconds(timeoutMs),
   };
-  add("command", { name, ...fields, grant, ordered, internal }, checking(input, handler));
+  add("command", { name, ...fields, grant, ordered, internal, hiddenFromMcp }, checking(input, handler));
+}
+
+export function onDemand() {
+  add("onDemand", {});
 }
 
 /** @param {string} name @param {any[]} rest */

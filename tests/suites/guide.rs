@@ -20,7 +20,7 @@ fn every_listing_in_the_docs_is_from_a_file_that_is_compiled() {
         let paths = fs::read_dir(checkout().join(directory)).unwrap().map(|entry| entry.unwrap().path());
         paths.filter_map(|path| fs::read_to_string(path).ok()).collect::<Vec<_>>()
     };
-    let sources = squeezed(&[files("docs/examples"), files("host/cli/scaffold")].concat().concat());
+    let sources = squeezed(&[files("docs/examples"), files("host/authoring/scaffold")].concat().concat());
     let pages =
         [files("docs"), vec![fs::read_to_string(checkout().join("README.md")).unwrap()]].concat().concat();
     let listings: Vec<_> =

@@ -1,14 +1,15 @@
-//! Imports point one way: between the files of a crate, and between the modules that share a parent.
+//! Imports point one way: between crates, between the files of a crate, and between the modules that share a parent.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
+use std::process::Command;
 
 use syn::buffer::{Cursor, TokenBuffer};
 use syn::visit::{self, Visit};
 use syn::{Attribute, Item, UseTree};
 
-use crate::support::checkout;
+use crate::support::{Finished, checkout, text};
 
 /// A path from the crate's root, such as `["job", "turn"]`.
 type ModulePath = Vec<String>;
@@ -207,28 +208,65 @@ fn circles(source: &Path) -> BTreeSet<String> {
     circles
 }
 
-fn assert_no_circle(package: &Path) {
-    let circles = circles(&checkout().join(package).join("src"));
-    assert!(circles.is_empty(), "the imports of {} form circles: {circles:#?}", package.display());
+/// Each crate of the product by its directory, such as `host/core`, and its name.
+fn crates() -> BTreeMap<String, String> {
+    let metadata: serde_json::Value =
+        serde_json::from_str(&cargo("metadata --no-deps --format-version 1")).unwrap();
+    let entry = |package: &serde_json::Value| {
+        let manifest = Path::new(package["manifest_path"].as_str()?);
+        let directory = manifest.parent()?.strip_prefix(checkout()).ok()?.to_str()?;
+        let is_product = ["host/", "plugins/", "sdk/"].iter().any(|top| directory.starts_with(top));
+        is_product.then(|| (directory.to_owned(), text(&package["name"])))
+    };
+    metadata["packages"].as_array().unwrap().iter().filter_map(entry).collect()
+}
+
+fn cargo(args: &str) -> String {
+    let mut cargo = Command::new(env!("CARGO"));
+    Finished::of(cargo.args(args.split(' ')).args(["--offline", "--locked"]).current_dir(checkout()))
+        .succeeded()
+}
+
+/// The directories of the crates that `cargo tree` lists with these arguments.
+fn tree(args: &str) -> BTreeSet<String> {
+    let listing = cargo(&format!("tree --edges normal,build --prefix none {args}"));
+    let top = format!("({}/", checkout().display());
+    listing.lines().filter_map(|line| Some(line.split_once(&top)?.1.split_once(')')?.0.to_owned())).collect()
 }
 
 #[test]
-fn host_core_has_no_circle() {
-    assert_no_circle(Path::new("host/core"));
+fn no_crate_has_a_circle() {
+    let of_crate = |directory: String| (circles(&checkout().join(&directory).join("src")), directory);
+    let mut found: Vec<_> = crates().into_keys().map(of_crate).collect();
+    assert!(found.len() > 20);
+    found.retain(|(circles, _)| !circles.is_empty());
+    assert!(found.is_empty(), "{found:#?}");
 }
 
 #[test]
-fn the_other_crates_of_the_host_have_no_circle() {
-    let folders = fs::read_dir(checkout().join("host")).unwrap().map(|entry| entry.unwrap().path());
-    let others: Vec<_> =
-        folders.filter(|folder| folder.join("Cargo.toml").exists() && !folder.ends_with("core")).collect();
-    assert!(!others.is_empty());
-    others.iter().for_each(|package| assert_no_circle(package));
+fn the_sdk_and_the_plugins_depend_only_on_the_sdk() {
+    for (directory, name) in crates().into_iter().filter(|(directory, _)| !directory.starts_with("host/")) {
+        let mut others = tree(&format!("--package {name}"));
+        assert!(others.remove(&directory));
+        assert!(others.iter().all(|other| other.starts_with("sdk/")), "{directory}: {others:?}");
+    }
 }
 
 #[test]
-fn tasks_has_no_circle() {
-    assert_no_circle(Path::new("plugins/tasks"));
+fn a_change_to_the_standard_plugins_types_rebuilds_nothing_of_the_host_but_the_executable() {
+    let rebuilt = tree("--package hotplate --package hotplate-testing --invert hotplate-standard");
+    assert_eq!(
+        Vec::from_iter(rebuilt.iter().filter(|directory| directory.starts_with("host/"))),
+        ["host/cli"]
+    );
+}
+
+#[test]
+fn without_its_default_features_the_executable_has_nothing_of_the_standard_plugins() {
+    let is_theirs = |directory: &String| directory.starts_with("plugins/") || directory == "sdk/standard";
+    assert!(tree("--package hotplate").iter().any(is_theirs));
+    let linked = tree("--package hotplate --no-default-features");
+    assert!(linked.contains("host/core") && !linked.iter().any(is_theirs), "{linked:?}");
 }
 
 #[test]

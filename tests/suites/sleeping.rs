@@ -1,4 +1,4 @@
-//! Built-in plugins have a worker only while they are in use.
+//! Plugins that run on demand, as the built-in ones do, have a worker only while they are in use.
 
 use crate::support::*;
 
@@ -17,7 +17,7 @@ fn info(peer: &mut Peer, name: &str) -> Value {
 
 fn awake(peer: &mut Peer) -> Vec<String> {
     let all = peer.ok("ListPlugins", json!({}));
-    let awake = all.as_array().unwrap().iter().filter(|plugin| !plugin["pid"].is_null());
+    let awake = all.as_array().unwrap().iter().filter(|plugin| plugin["asleep"] != true);
     awake.map(|plugin| text(&plugin["name"])).collect()
 }
 
@@ -34,6 +34,7 @@ fn they_are_described_at_once_and_start_at_their_first_call() {
     sandbox.run(&["status"]).succeeded();
     assert_eq!(awake(&mut peer), [""; 0]);
     assert_eq!(info(&mut peer, "tasks")["state"], "active");
+    assert_contains(sandbox.run(&["plugin", "list"]).succeeded(), " asleep ");
     assert_eq!(shell(&mut peer, "echo hi"), "hi\n");
     assert_eq!(awake(&mut peer), ["process", "tasks"]);
 }
@@ -83,6 +84,17 @@ fn one_that_is_asleep_can_be_reloaded_and_one_that_was_woken_recovers_from_a_cra
     signal(info(&mut peer, "tasks")["pid"].as_u64().unwrap() as u32, Signal::KILL);
     wait_until("it is back", || info(&mut peer, "tasks")["generation"] == 2);
     assert_contains(peer.ending(&id).unwrap_err(), "stopped unexpectedly");
+}
+
+#[test]
+fn a_library_sleeps_only_if_its_manifest_says_so() {
+    let sandbox = Sandbox::new(&[ECHO, TASKS, PROCESS]);
+    let host = sandbox.configure(SOON).serve();
+    let mut peer = host.connect();
+    for _ in 0..2 {
+        assert_eq!(shell(&mut peer, "echo hi"), "hi\n");
+        wait_until("only the service is awake", || awake(&mut peer) == ["echo"]);
+    }
 }
 
 #[test]

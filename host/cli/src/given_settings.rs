@@ -1,4 +1,4 @@
-//! Whether a running host has the settings that this command was given. Work must never run without them.
+//! Whether a running host is of this release, and has the settings that this command was given. Work must never run without them.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -7,10 +7,21 @@ use anyhow::{Result, bail};
 use hotplate_client::host::{CompareSettings, GetStatus, SettingsComparison};
 use hotplate_client::{Client, ErrorCode};
 use hotplate_core::config::{DISTRIBUTION_FILE, Provenance, Settings, distribution, real_path};
+use hotplate_protocol::server::REVISION;
 
 /// How long after a file has been saved a host that reads it may take to reload its plugins.
 const RELOAD_TIME: Duration = Duration::from_secs(3);
 const BETWEEN_COMPARISONS: Duration = Duration::from_millis(50);
+
+/// The host may have been running since before an upgrade. It would ignore what it does not know, such as a new limit.
+pub fn require_this_release(client: &Client) -> Result<()> {
+    let remedy = match client.endpoint().socket() {
+        _ if client.ack().revision >= REVISION => return Ok(()),
+        Some(_) => "restart it with `hotplate stop` and `hotplate serve`",
+        None => "upgrade Hotplate there, and restart it",
+    };
+    bail!("the host at {} is of an earlier release; {remedy}", client.endpoint())
+}
 
 /// Fails unless the host has them.
 pub async fn require(client: &Client, settings: &Settings) -> Result<()> {
@@ -25,6 +36,7 @@ pub async fn require(client: &Client, settings: &Settings) -> Result<()> {
 
 /// Completes "the host …", if it lacks any.
 pub async fn shortfall(client: &Client, settings: &Settings) -> Result<Option<String>> {
+    require_this_release(client)?;
     let is_local = client.endpoint().socket().is_some();
     let is_given = |key: &str| settings.is_set_by(Provenance::Given, key);
     if is_local
@@ -42,19 +54,13 @@ pub async fn shortfall(client: &Client, settings: &Settings) -> Result<Option<St
     loop {
         let SettingsComparison { mut differing, files } = match client.call(&request).await {
             Ok(comparison) => comparison,
-            Err(error) => {
-                let cause = match error.code() {
-                    Some(ErrorCode::UnknownCommand) => "it is of an earlier release",
-                    Some(ErrorCode::Forbidden) => {
-                        "without the grant `admin`, it confirms only a file of its own"
-                    }
-                    _ => return Err(error.into()),
-                };
+            Err(error) if error.code() == Some(ErrorCode::Forbidden) => {
                 return Ok(Some(format!(
-                    "may not have the settings of {} ({cause})",
+                    "may not have the settings of {} (without the grant `admin`, it confirms only a file of its own)",
                     settings.origin(first)
                 )));
             }
+            Err(error) => return Err(error.into()),
         };
         let host_reads = |file: &Path| files.iter().any(|read| Path::new(read) == real_path(file));
         // A host of the same bundle differs only where its user has overridden that.

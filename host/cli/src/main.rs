@@ -3,32 +3,24 @@
 #![forbid(unsafe_code)]
 
 mod args;
-mod building;
-mod builtins;
 mod discovery;
-mod follow;
 mod given_settings;
+mod linked;
 mod log_file;
 mod logging;
-mod output;
 mod session;
-mod shell_gate;
-mod signals;
 mod verbs;
 
 use std::process::ExitCode;
 
 use clap::Parser;
+use hotplate_subcommand::output;
 
 /// What a shell reports for a program that SIGPIPE ended.
 const BROKEN_PIPE: u8 = 141;
 
 fn main() -> ExitCode {
-    let open_script =
-        |entry: &_, sink| hotplate_scripts::open(entry, hotplate_core::config::cache_dir(), sink);
-    if let Some(code) =
-        hotplate_core::run_if_helper(builtins::ALL, Some(open_script)).or_else(shell_gate::run_if_shell)
-    {
+    if let Some(code) = linked::run_if_helper() {
         return code;
     }
     run(args::Cli::parse()).unwrap_or_else(|error| {

@@ -7,21 +7,25 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail};
 use hotplate_client::access::TOKEN_VARIABLE;
 use hotplate_client::host::{GetStatus, Status};
-use hotplate_client::task::{GetTask, Task};
 use hotplate_client::{Client, Endpoint, Error, ErrorCode};
-use hotplate_core::config::{Settings, runtime_dir};
+use hotplate_core::config::{Flags, Settings, runtime_dir};
+use hotplate_subcommand::{Global, Purpose, output};
 use tokio::io::AsyncReadExt;
 use tokio::process::{Child, Command};
 
-use crate::args::Global;
-use crate::{discovery, given_settings, output};
+use crate::{discovery, given_settings};
 
 /// A host looks at its socket four times a second.
-const RETURN_PATIENCE: Duration = Duration::from_secs(2);
+const RETURN_TIMEOUT: Duration = Duration::from_secs(2);
+
+pub fn flags(global: &Global) -> Flags {
+    let Global { config, socket, data_dir, .. } = global.clone();
+    Flags { config, socket, data_dir, ..Flags::default() }
+}
 
 /// Their socket is the one at which the host is found.
 pub fn load_settings(global: &Global) -> Result<Settings> {
-    let mut settings = Settings::load(&global.flags())?;
+    let mut settings = Settings::load(&flags(global))?;
     if let Some(socket) = discovery::usual_socket_elsewhere(&settings) {
         settings.config.socket = socket;
     }
@@ -31,7 +35,9 @@ pub fn load_settings(global: &Global) -> Result<Settings> {
 /// Where `--connect`, or else the configuration, says that the host is.
 pub fn endpoint(global: &Global, settings: &Settings) -> Result<Endpoint> {
     let Some(url) = &global.connect else { return Ok((&settings.config.socket).into()) };
-    let (mut endpoint, tls) = (Endpoint::parse(url)?, &settings.config.client);
+    let tls = &settings.config.client;
+    let mut endpoint =
+        Endpoint::parse(url)?.tls_advice("; see client.tls_ca, tls_cert and tls_key in the configuration");
     endpoint = token_from_environment().into_iter().fold(endpoint, Endpoint::token);
     endpoint = tls.tls_ca.iter().fold(endpoint, Endpoint::tls_ca);
     Ok(match (&tls.tls_cert, &tls.tls_key) {
@@ -49,7 +55,7 @@ pub fn token_from_environment() -> Option<String> {
 async fn reach(endpoint: Endpoint) -> Result<Client, Error> {
     let is_coming_back = |socket: &Path| !socket.exists() && hotplate_core::socket_holder(socket).is_some();
     if endpoint.socket().is_some_and(is_coming_back) {
-        return Client::connect_within(endpoint, RETURN_PATIENCE).await;
+        return Client::connect_within(endpoint, RETURN_TIMEOUT).await;
     }
     Client::connect(endpoint).await
 }
@@ -69,10 +75,6 @@ pub async fn connect(endpoint: Endpoint) -> Result<Client, Error> {
             }
         }
         Error::Call(_) => Error::Connect { url, problem: error.to_string() },
-        Error::Connect { url, problem } if problem.contains("certificate") => Error::Connect {
-            url,
-            problem: format!("{problem}; see client.tls_ca, tls_cert and tls_key in the configuration"),
-        },
         error => error,
     })
 }
@@ -92,7 +94,10 @@ pub async fn running_host(global: &Global) -> Result<Client> {
         {
             Err(problem)
         }
-        Err(_) => any_running_host(global).await,
+        Err(_) => {
+            let client = any_running_host(global).await?;
+            given_settings::require_this_release(&client).map(|()| client)
+        }
     }
 }
 
@@ -102,7 +107,7 @@ pub async fn any_running_host(global: &Global) -> Result<Client> {
         Ok(settings) => settings,
         Err(problem) => {
             output::note(format_args!("warning: {problem}"));
-            let settings = Settings::without_files(&global.flags())?;
+            let settings = Settings::without_files(&flags(global))?;
             if global.connect.is_none() && settings.is_default("socket") {
                 return host_despite(global, &problem.to_string()).await;
             }
@@ -123,7 +128,7 @@ async fn connect_to_running(global: &Global, settings: &Settings) -> Result<Clie
 
 /// Each of this user's hosts that answers, or why it does not.
 pub async fn all_hosts(global: &Global) -> Result<Vec<Result<(Client, Status), Error>>> {
-    let settings = Settings::load(&global.flags()).or_else(|_| Settings::without_files(&global.flags()))?;
+    let settings = Settings::load(&flags(global)).or_else(|_| Settings::without_files(&flags(global)))?;
     let mut hosts = Vec::new();
     for url in discovery::host_urls(&settings) {
         let asking = async {
@@ -155,35 +160,9 @@ async fn host_despite(global: &Global, problem: &str) -> Result<Client> {
     }
 }
 
-/// A path for the host to use. Over the network it is the host's own, and starts from its workspace.
-pub fn path_on_host(client: &Client, path: &Path) -> Result<String> {
-    if client.endpoint().socket().is_some() {
-        directory(Some(path))
-    } else {
-        Ok(path.to_string_lossy().into_owned())
-    }
-}
-
-/// `client`, with its calls made in `path`. By default that is the current directory, unless the host is elsewhere.
-pub fn working_in(client: &Client, path: Option<&Path>) -> Result<Client> {
-    match path.or(client.endpoint().socket().map(|_| Path::new("."))) {
-        Some(path) => Ok(client.in_directory(&path_on_host(client, path)?)),
-        None => Ok(client.clone()),
-    }
-}
-
 /// A socket that no other host has.
 pub fn unique_socket(kind: &str) -> PathBuf {
     runtime_dir().join(format!("{kind}-{:.12}.sock", uuid::Uuid::new_v4().simple().to_string()))
-}
-
-/// The absolute form of `path`, or of the current directory, as the host needs it.
-pub fn directory(path: Option<&Path>) -> Result<String> {
-    let path =
-        std::path::absolute(path.unwrap_or(Path::new("."))).context("cannot find the current directory")?;
-    path.into_os_string()
-        .into_string()
-        .map_err(|path| anyhow!("the directory {} is not UTF-8", path.display()))
 }
 
 /// This executable again, as a host with the same configuration.
@@ -191,15 +170,6 @@ pub fn host_command(global: &Global) -> Result<Command> {
     let mut command = Command::new(std::env::current_exe().context("cannot find this executable")?);
     command.args(global.given_paths().flat_map(|(flag, path)| [Path::new(flag), path])).arg("serve");
     Ok(command)
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Purpose {
-    /// A task will run, so the host must not stop before it ends, and others may want to watch.
-    RunTask,
-    Manage,
-    /// What goes wrong is in the answer, so a private host keeps its log to itself.
-    TryBuild,
 }
 
 pub struct Session {
@@ -210,23 +180,12 @@ pub struct Session {
 }
 
 impl Session {
-    pub async fn open(global: &Global, purpose: Purpose) -> Result<Self> {
-        let settings = load_settings(global).ok();
-        let session = match &settings {
-            Some(settings) if global.connect.is_none() => {
-                Self::find_or_start(global, settings, purpose).await?
-            }
-            _ => Self { client: running_host(global).await?, private_host: None, work_settings: None },
-        };
-        Ok(Self { work_settings: settings.filter(|_| purpose == Purpose::RunTask), ..session })
-    }
-
     async fn find_or_start(global: &Global, settings: &Settings, purpose: Purpose) -> Result<Self> {
         let socket = &settings.config.socket;
         // By a flag or a variable: a socket in a file is where the user's own host belongs.
         let is_given = !settings.is_default("socket")
             && !settings.files.iter().any(|file| file == Path::new(settings.origin("socket")));
-        let mut may_claim = is_given && purpose == Purpose::RunTask;
+        let mut may_claim = is_given && purpose == Purpose::RunWork;
         loop {
             match reach(socket.into()).await {
                 Ok(client) => match unsuitable(&client, settings, purpose).await? {
@@ -255,7 +214,7 @@ impl Session {
     }
 
     fn adopt(client: Client, purpose: Purpose) -> Self {
-        if purpose == Purpose::RunTask {
+        if purpose == Purpose::RunWork {
             let pid = client.ack().pid;
             output::note(format_args!("using the running host at {} (pid {pid})", client.endpoint()));
         }
@@ -290,29 +249,33 @@ impl Session {
     pub fn work_settings(&self) -> Option<&Settings> {
         self.work_settings.as_ref()
     }
+}
 
-    /// A task, and a client of the host that can act on it: the one that is running it, if another is.
-    pub async fn reach_task(&self, id: &str) -> Result<(Task, Client)> {
-        let task = self.client.call(&GetTask { task_id: Some(id.to_owned()) }).await?;
-        let client = match task.host.as_deref().and_then(|address| address.strip_prefix("unix://")) {
-            Some(_) if self.client.endpoint().socket().is_none() => {
-                bail!("the task is running on another host of that machine")
+impl hotplate_subcommand::Session for Session {
+    async fn open(global: &Global, purpose: Purpose) -> Result<Self> {
+        let settings = load_settings(global).ok();
+        let session = match &settings {
+            Some(settings) if global.connect.is_none() => {
+                Self::find_or_start(global, settings, purpose).await?
             }
-            Some(socket) => {
-                let elsewhere = "the task is running on another host";
-                let client = Client::connect(socket).await.context(elsewhere)?;
-                if let Some(settings) = &self.work_settings {
-                    given_settings::require(&client, settings).await.context(elsewhere)?;
-                }
-                client
-            }
-            None => self.client.clone(),
+            _ => Self { client: running_host(global).await?, private_host: None, work_settings: None },
         };
-        Ok((task, client))
+        Ok(Self { work_settings: settings.filter(|_| purpose == Purpose::RunWork), ..session })
     }
 
-    /// Stops a private host, and waits until it has cleaned up.
-    pub async fn close(self) {
+    fn client(&self) -> &Client {
+        &self.client
+    }
+
+    async fn other_host(&self, socket: &Path) -> Result<Client> {
+        let client = Client::connect(socket).await?;
+        if let Some(settings) = &self.work_settings {
+            given_settings::require(&client, settings).await?;
+        }
+        Ok(client)
+    }
+
+    async fn close(self) {
         if let Some(mut host) = self.private_host {
             let _ = host.wait().await;
         }
@@ -322,7 +285,7 @@ impl Session {
 /// Why a running host will not do.
 async fn unsuitable(client: &Client, settings: &Settings, purpose: Purpose) -> Result<Option<String>> {
     let status = client.call(&GetStatus {}).await?;
-    if status.private && purpose == Purpose::RunTask {
+    if status.private && purpose == Purpose::RunWork {
         Ok(Some("belongs to another command and will stop with it".to_owned()))
     } else if !settings.is_default("data_dir") && !given_settings::is_own_store(&status.data_dir, settings) {
         Ok(Some(given_settings::OTHER_STORE.to_owned()))

@@ -1,24 +1,20 @@
 //! Giving the memory of a busy spell back to the system.
 
-use crate::code_pages;
 use crate::upkeep::Chore;
 
-/// Five seconds. Getting the code back costs a call about a millisecond, which one in a series should not pay.
+/// Five seconds, by when the store has let its cache go.
 const LONG_QUIET: u32 = 20;
 
-/// A chore that frees memory in the first round in which nothing has happened, and code after the start or a long quiet.
+/// A chore that frees memory in the first round in which nothing has happened, and again after a long quiet.
 pub fn trim_when_quiet() -> Chore {
-    let (mut last_seen, mut quiet_rounds, mut has_just_started) = (None, 0u32, true);
+    let mut last_seen = None;
+    let mut quiet_rounds = 0u32;
     Box::new(move |router| {
         let activity = router.read(|router| router.activity());
         let is_quiet = last_seen.replace(activity) == Some(activity);
         quiet_rounds = if is_quiet { quiet_rounds.saturating_add(1) } else { 0 };
-        // The store has let its cache go by the second time.
         if quiet_rounds == 1 || quiet_rounds == LONG_QUIET {
             trim();
-        }
-        if quiet_rounds == LONG_QUIET || (is_quiet && std::mem::take(&mut has_just_started)) {
-            code_pages::unmap();
         }
     })
 }

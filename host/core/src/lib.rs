@@ -7,7 +7,6 @@
 mod allocator;
 mod blocking;
 mod children;
-mod code_pages;
 pub mod config;
 mod effects;
 mod embedded;
@@ -39,7 +38,7 @@ pub use loader::{
     conflict_with, inspect_builtin, inspect_plugin, installed_name, is_script, pack, plugin_of,
     poll_interval_for, previous_build, remove_plugin, scripts_at, stage_plugin, watch_files,
 };
-pub use roles::run_if_helper;
+pub use roles::{Helpers, run_if_helper};
 #[cfg(feature = "network")]
 pub use server::{Options, Server};
 pub use store::back_up;

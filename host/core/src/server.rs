@@ -21,12 +21,7 @@ use crate::upkeep::Chore;
 pub struct Options {
     pub settings: Settings,
     pub builtins: &'static [Builtin],
-    /// Those of `builtins` that run all the time if the configuration has a table for them, and otherwise not at all.
-    /// The others have a worker only while they are in use.
-    pub services: &'static [&'static str],
-    /// The plugins that come with Hotplate, built in or not. Their commands are no tools unless that is asked for.
-    pub standard: &'static [&'static str],
-    /// It belongs to one command line, so other command lines do not start tasks on it, and it opens no port.
+    /// It belongs to one command line, so other command lines start no work on it, and it opens no port.
     pub private: bool,
     /// A socket that a service manager has bound, to use instead of the configured one.
     pub inherited: Option<UnixListener>,
@@ -42,13 +37,11 @@ pub struct Server {
     socket: UnixSocket,
     network: Network,
     loader: DropGuard,
-    standard: &'static [&'static str],
 }
 
 impl Server {
     pub async fn start(options: Options) -> Result<Self, StartError> {
-        let Options { settings, builtins, services, standard, private, inherited, token, log_lines_dropped } =
-            options;
+        let Options { settings, builtins, private, inherited, token, log_lines_dropped } = options;
         let config = &settings.config;
         allow_descriptors_for(config.limits.connections.get());
         let (socket, claim) = inherited
@@ -71,10 +64,9 @@ impl Server {
                 "no network client can connect until `hotplate token create NAME` has made a token"
             );
         }
-        let loader = Loader::new(&engine.router, settings, builtins, services, &engine.scratch_dir)?
-            .start(inbox)
-            .await?;
-        Ok(Self { engine, socket, network, loader, standard })
+        let loader =
+            Loader::new(&engine.router, settings, builtins, &engine.scratch_dir)?.start(inbox).await?;
+        Ok(Self { engine, socket, network, loader })
     }
 
     /// The URL of each listener, with the Unix socket's last.
@@ -84,13 +76,13 @@ impl Server {
 
     /// Serves until `stop` completes or a client sends `Shutdown`, then stops in order.
     pub async fn serve(self, stop: impl Future<Output = ()>) {
-        let Self { engine, socket, network, loader, standard } = self;
+        let Self { engine, socket, network, loader } = self;
         let Engine { router, tokens, connections, .. } = &engine;
         let watched = router.clone();
         let _vigil = AbortOnDropHandle::new(tokio::spawn(async move { watched.vigil().keep().await }));
         tokio::select! {
             () = socket.accept(router, connections) => {}
-            () = network.accept(router, tokens, connections, standard) => {}
+            () = network.accept(router, tokens, connections) => {}
             () = router.stopping().cancelled() => {}
             () = stop => {}
         }

@@ -63,9 +63,8 @@ impl<C: Commands> AnyCommands for C {
 
 #[derive(Clone)]
 pub struct Selection {
-    /// With none, it is all but the commands of the host and of the `standard` plugins.
+    /// With none, it is the plugins' commands that are not hidden.
     pub globs: Vec<String>,
-    pub standard: &'static [&'static str],
 }
 
 impl Selection {
@@ -73,7 +72,7 @@ impl Selection {
         let globs: Vec<_> = self.globs.iter().map(|glob| WildMatch::new(glob)).collect();
         let commands = description.commands.into_iter().filter(|command| match &globs[..] {
             _ if command.info.internal => false,
-            [] => command.plugin.as_deref().is_some_and(|plugin| !self.standard.contains(&plugin)),
+            [] => command.plugin.is_some() && !command.info.hidden_from_mcp,
             globs => globs.iter().any(|glob| glob.matches(&command.info.name)),
         });
         commands.map(|command| command.info).collect()

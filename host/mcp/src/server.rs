@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use futures_util::StreamExt;
 use hotplate_protocol::json::refuse_wide_integers;
-use hotplate_protocol::task::StartNewTask;
 use hotplate_protocol::tool_link::{CALL_TOOL, DESCRIBE_TOOL};
-use hotplate_protocol::{Command, Error, ErrorCode, decode, did_you_mean};
+use hotplate_protocol::{Error, ErrorCode, decode, did_you_mean};
 use parking_lot::Mutex;
 use rmcp::model::*;
 use rmcp::service::{NotificationContext, RequestContext, SubscriptionContext};
@@ -138,9 +137,11 @@ impl Server {
         mut data: Value,
         context: &RequestContext<RoleServer>,
     ) -> Result<Value, Error> {
-        // A client's calls may share one connection, on which each task would otherwise close the last.
-        if name == StartNewTask::NAME && data.is_object() && data["newTab"].is_null() {
-            data["newTab"] = true.into();
+        let defaults = &self.find(name).await?.info.mcp_defaults;
+        for (field, value) in defaults {
+            if data.is_object() && data[field].is_null() {
+                data[field] = value.clone();
+            }
         }
         let Some(token) = context.meta.get_progress_token() else {
             return self.commands.call(name, data, None).await;

@@ -30,6 +30,7 @@ enum Part {
     OnStart,
     OnJobFailed,
     Hook,
+    OnDemand,
 }
 
 impl Part {
@@ -45,6 +46,7 @@ impl Part {
             Self::OnStart => "the handler of its start".into(),
             Self::OnJobFailed => "the handler of failed jobs".into(),
             Self::Hook => "the hook".into(),
+            Self::OnDemand => "that it runs on demand".into(),
         }
     }
 
@@ -82,6 +84,7 @@ impl Part {
                     json!({ "kind": kind, "key": key, "error": error.__wire() }),
                 )
             }),
+            Self::OnDemand => plugin.on_demand(),
             Self::Hook => plugin.hook(move |context, attempt: Attempt| {
                 let ruling = handler.run(Scope::of_call(context), json!(attempt));
                 async { Ok(Ruling::deserialize(ruling.await?)?) }

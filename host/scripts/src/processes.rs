@@ -1,15 +1,18 @@
 //! Ending the processes that a script's job has started.
 
-use std::fs;
-
 use rustix::process::{Pid, Signal, kill_process};
 
-/// Only Linux lists a process's children, so elsewhere the further descendants end with the generation.
+#[cfg(target_os = "linux")]
 fn children_of(process: i32) -> Vec<i32> {
-    let threads = fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten().flatten();
-    let lists: Vec<_> =
-        threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok()).collect();
-    lists.iter().flat_map(|list| list.split_whitespace()).filter_map(|id| id.parse().ok()).collect()
+    let threads = procfs::process::Process::new(process).and_then(|process| process.tasks());
+    let children = threads.into_iter().flatten().flat_map(|thread| thread?.children()).flatten();
+    children.map(u32::cast_signed).collect()
+}
+
+/// Only Linux lists a process's children, so elsewhere the further descendants end with the generation.
+#[cfg(not(target_os = "linux"))]
+fn children_of(_: i32) -> Vec<i32> {
+    Vec::new()
 }
 
 pub fn kill_with_descendants(mut processes: Vec<i32>) {

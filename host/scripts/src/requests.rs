@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use futures_util::{StreamExt, TryStreamExt};
 use hotplate_protocol::link::Space;
 use hotplate_sdk::prelude::*;
 use hotplate_sdk::{Attempt, Batch, Caller, Job, JobOwner, Reporter, Scan, Store};
@@ -180,19 +181,11 @@ async fn unless_cancelled<T>(context: &Context, work: impl Future<Output = Resul
 async fn scan(
     store: Store<'_>,
     range: Scan,
-    mut after: Option<String>,
+    after: Option<String>,
     limit: usize,
 ) -> Result<Vec<(String, Value)>> {
-    let mut entries = Vec::new();
-    while entries.len() < limit {
-        let page = store.scan(range.clone().after(after).limit(limit - entries.len())).await?;
-        after = page.entries.last().map(|last| last.key.clone());
-        entries.extend(page.entries.into_iter().map(|entry| (entry.key, entry.value)));
-        if !page.more {
-            break;
-        }
-    }
-    Ok(entries)
+    let entries = store.entries(range.after(after).limit(limit)).take(limit);
+    entries.map_ok(|entry| (entry.key, entry.value)).try_collect().await
 }
 
 async fn order(job: Job<'_>, how: JobOrder, data: &Value) -> Result<Value> {

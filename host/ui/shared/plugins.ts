@@ -28,10 +28,10 @@ export interface ScriptError {
   message: string;
 }
 
-/** From "cannot load SCRIPT: FILE:LINE: MESSAGE". That script need not be the source that is serving. */
+/** From "… /SCRIPT: FILE:LINE: MESSAGE". That script need not be the source that is serving. */
 export function scriptErrorOf({ error }: Plugin): ScriptError | undefined {
   const [, script, file, line, message] =
-    /^cannot load (.+?): ([^:]+\.(?:py|[cm]?[jt]s)):(\d+): (.*)/s.exec(error ?? "") ?? [];
+    /^[^/]*(\/.+?): ([^:]+\.(?:py|[cm]?[jt]s)):(\d+): (.*)/s.exec(error ?? "") ?? [];
   if (!script || !file || !message) return undefined;
   const path = file.startsWith("/") ? file : SCRIPT.test(script) ? script : `${script}/${file}`;
   return { path, line: Number(line), message };

@@ -1,12 +1,13 @@
-// The first release's host may still be running after an upgrade.
+// The host may have been running since before an upgrade.
 
 import type { Hotplate } from "./types.js";
 
-/** That host would ignore a sandbox and caps in silence, and take a queued message for a rejection. */
-export async function refuseEarlierRelease(client: Hotplate): Promise<void> {
-  const { commands } = await client.call("Describe");
-  const sending = commands.find(({ name }) => name === "SendMessage");
-  if (sending && !(sending.input as { properties?: { queue?: unknown } } | null)?.properties?.queue) {
+/** As `REVISION` in sdk/protocol. */
+const REVISION = 1;
+
+/** An earlier host would ignore in silence what it does not know, such as a new limit. */
+export function refuseEarlierRelease({ ack }: Hotplate): void {
+  if ((ack.revision ?? 0) < REVISION) {
     throw new Error("Nothing was sent, because the host is of an earlier release. Restart it.");
   }
 }

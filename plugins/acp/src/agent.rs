@@ -6,6 +6,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use hotplate_runner::{ModelChoice, Update};
 use hotplate_sdk::prelude::*;
+use serde::de::DeserializeOwned;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::claude::ServerFile;
@@ -18,9 +19,9 @@ use crate::options::{Options, Setting};
 use crate::pool::Pool;
 use crate::shell_gate::ShellGate;
 use crate::tool_link::ToolLink;
+use crate::wire::{self, AuthMethod, InitializeResponse, McpServer, Meta, ProtocolVersion};
 
-const PROTOCOL_VERSION: u64 = 1;
-const AUTHENTICATION_REQUIRED: i64 = -32000;
+const PROTOCOL_VERSION: ProtocolVersion = ProtocolVersion::V1;
 /// Long enough for an idle agent to have made room, which is no news.
 const BEFORE_NOTICE: Duration = Duration::from_secs(2);
 
@@ -39,9 +40,8 @@ pub struct Agent {
     server_file: Option<ServerFile>,
     /// That of its task, if it counts among the running agents.
     depth: Option<u32>,
-    /// The answer to `initialize`.
-    introduction: Value,
-    patience: Duration,
+    introduction: InitializeResponse,
+    start_timeout: Duration,
 }
 
 impl Agent {
@@ -80,7 +80,7 @@ impl Agent {
             None => process,
         };
         let connection = Connection::open(context, name, process, secrets).await;
-        let (session, options, patience) = (String::new(), Options::default(), pool.limits.start);
+        let (session, options, start_timeout) = (String::new(), Options::default(), pool.limits.start);
         let mut agent = Self {
             connection,
             launch,
@@ -92,15 +92,14 @@ impl Agent {
             shell_gate,
             server_file,
             depth,
-            introduction: Value::Null,
-            patience,
+            introduction: InitializeResponse::new(PROTOCOL_VERSION),
+            start_timeout,
         };
-        let client = json!({ "name": "hotplate", "version": env!("CARGO_PKG_VERSION") });
-        let hello =
-            json!({ "protocolVersion": PROTOCOL_VERSION, "clientCapabilities": {}, "clientInfo": client });
+        let client = wire::Implementation::new("hotplate", env!("CARGO_PKG_VERSION"));
+        let hello = wire::InitializeRequest::new(PROTOCOL_VERSION).client_info(client);
         agent.introduction = agent.call(context, "initialize", hello).await?;
-        let version = &agent.introduction["protocolVersion"];
-        if *version != PROTOCOL_VERSION {
+        let version = agent.introduction.protocol_version.clone();
+        if version != PROTOCOL_VERSION {
             return Err(agent.connection.failure(format_args!(
                 "speaks version {version} of the Agent Client Protocol, not {PROTOCOL_VERSION}"
             )));
@@ -110,24 +109,28 @@ impl Agent {
 
     /// The MCP servers that it is given, and those that it cannot reach.
     pub fn servers(&self) -> (Vec<&Server>, Vec<&Server>) {
-        let can = &self.introduction["agentCapabilities"]["mcpCapabilities"];
+        let can = &self.introduction.agent_capabilities.mcp_capabilities;
         let all = self.launch.servers.iter().chain(self.tool_link.as_ref().map(|link| &link.server));
-        all.partition(|server| server.transport == "stdio" || can[server.transport] == true)
+        all.partition(|server| match server.transport {
+            "http" => can.http,
+            "sse" => can.sse,
+            _ => true,
+        })
     }
 
-    fn session_settings(&self, context: &Context) -> Result<Value> {
-        let mut settings = json!({ "cwd": context.caller().directory_str(), "mcpServers": [] });
-        self.launch.session_meta.iter().for_each(|meta| settings["_meta"] = meta.clone());
+    /// What every way to open a session takes.
+    fn session_settings(&self) -> Result<(Vec<McpServer>, Option<Meta>)> {
+        let mut meta = self.launch.session_meta.clone().unwrap_or_default();
         let (servers, _) = self.servers();
-        match &self.server_file {
-            Some(file) => file.write(&servers, &mut settings["_meta"])?,
-            None => settings["mcpServers"] = servers.into_iter().map(Server::for_agent).collect(),
-        }
-        Ok(settings)
+        let servers = match &self.server_file {
+            Some(file) => file.write(&servers, &mut meta).map(|()| Vec::new())?,
+            None => servers.into_iter().map(Server::for_agent).collect(),
+        };
+        Ok((servers, meta.as_object().cloned()))
     }
 
     pub fn takes_images(&self) -> bool {
-        self.introduction["agentCapabilities"]["promptCapabilities"]["image"] == true
+        self.introduction.agent_capabilities.prompt_capabilities.image
     }
 
     /// Reads what it sent while it was idle, and says whether it is still there.
@@ -143,8 +146,9 @@ impl Agent {
     /// Deals with a message outside a turn, such as the history that `session/load` replays.
     pub fn pass_over(&mut self, incoming: Incoming) {
         match incoming {
-            Incoming::Notification { params, .. } => self.options.learn(&params["update"]),
-            Incoming::Request { id, method, .. } => self.connection.decline(&id, &method),
+            Incoming::Update(update) => self.options.take_update(*update),
+            Incoming::Permission(id, _) => self.connection.choose(&id, None),
+            Incoming::OtherRequest(id) => self.connection.refuse(&id, wire::Error::method_not_found()),
             _ => {}
         }
     }
@@ -154,34 +158,42 @@ impl Agent {
         &mut self,
         context: &Context,
         method: &str,
-        params: Value,
-    ) -> Result<Result<Value, Value>> {
+        params: impl Serialize,
+    ) -> Result<Result<Value, wire::Error>> {
         let sent = self.connection.request(method, params);
-        let mut deadline = Instant::now() + self.patience;
+        let mut deadline = Instant::now() + self.start_timeout;
         loop {
             let Ok(incoming) = timeout_at(deadline, self.connection.next()).await else {
                 return Err(self.connection.failure(format_args!(
                     "did not answer `{method}` in {:?} (plugins.acp.start_timeout)",
-                    self.patience
+                    self.start_timeout
                 )));
             };
             match incoming? {
                 Incoming::Response { id, outcome } if id == sent => {
-                    return Ok(outcome.inspect(|result| self.options.learn(result)));
+                    return Ok(outcome.inspect(|result| self.options.take_result(result)));
                 }
                 Incoming::Waiting => {
                     self.wait_for_a_slot(context).await?;
-                    deadline = Instant::now() + self.patience;
+                    deadline = Instant::now() + self.start_timeout;
                 }
                 incoming => self.pass_over(incoming),
             }
         }
     }
 
-    async fn call(&mut self, context: &Context, method: &str, params: Value) -> Result<Value> {
-        self.try_call(context, method, params).await?.map_err(|error| match error["code"].as_i64() {
-            Some(AUTHENTICATION_REQUIRED) => self.explain(&error),
+    async fn call<T: DeserializeOwned>(
+        &mut self,
+        context: &Context,
+        method: &str,
+        params: impl Serialize,
+    ) -> Result<T> {
+        let result = self.try_call(context, method, params).await?.map_err(|error| match error.code {
+            wire::ErrorCode::AuthRequired => self.explain(&error),
             _ => self.connection.failure(format_args!("refused `{method}`: {}", describe(&error))),
+        })?;
+        T::deserialize(result).map_err(|error| {
+            self.connection.failure(format_args!("gave a wrong answer to `{method}`: {error}"))
         })
     }
 
@@ -201,19 +213,16 @@ impl Agent {
     }
 
     /// An error that the agent answered a prompt with.
-    pub fn explain(&self, error: &Value) -> Error {
-        if error["code"] != AUTHENTICATION_REQUIRED {
+    pub fn explain(&self, error: &wire::Error) -> Error {
+        if error.code != wire::ErrorCode::AuthRequired {
             return Error::failed(self.connection.secrets.mask(&format!(
                 "{} failed: {}",
                 self.connection.name,
                 describe(error)
             )));
         }
-        let methods = self.introduction["authMethods"].as_array().into_iter().flatten();
-        let ways: String = methods
-            .filter_map(|method| method["description"].as_str().or(method["name"].as_str()))
-            .map(|way| format!("\n  - {way}"))
-            .collect();
+        let way = |method: &AuthMethod| format!("\n  - {}", method.description().unwrap_or(method.name()));
+        let ways: String = self.introduction.auth_methods.iter().map(way).collect();
         self.connection.failure(format_args!(
             "needs a login ({}). Log in as the host's user, or give it a provider's key if it takes one.{ways}",
             describe(error)
@@ -221,33 +230,34 @@ impl Agent {
     }
 
     pub async fn new_session(&mut self, context: &Context) -> Result<()> {
-        let opened = self.call(context, "session/new", self.session_settings(context)?).await?;
+        let (servers, meta) = self.session_settings()?;
+        let request =
+            wire::NewSessionRequest::new(context.caller().directory()).mcp_servers(servers).meta(meta);
+        let opened: wire::NewSessionResponse = self.call(context, "session/new", request).await?;
         self.server_file = None;
-        self.session = opened["sessionId"]
-            .as_str()
-            .ok_or_else(|| self.connection.failure("opened a session with no id"))?
-            .to_owned();
+        self.session = opened.session_id.to_string();
         Ok(())
     }
 
     /// Returns false if the agent cannot go back to `session`.
     pub async fn reopen_session(&mut self, context: &Context, session: &str) -> Result<bool> {
-        let can = &self.introduction["agentCapabilities"];
+        let can = &self.introduction.agent_capabilities;
         let ways = [
-            ("session/resume", can["sessionCapabilities"]["resume"].is_object()),
-            ("session/load", can["loadSession"] == true),
+            ("session/resume", can.session_capabilities.resume.is_some()),
+            ("session/load", can.load_session),
         ];
         for (method, _) in ways.into_iter().filter(|(_, is_offered)| *is_offered) {
-            let mut settings = self.session_settings(context)?;
-            settings["sessionId"] = session.into();
-            match self.try_call(context, method, settings).await? {
+            let (servers, meta) = self.session_settings()?;
+            // The two take the same fields.
+            let request = wire::LoadSessionRequest::new(session.to_owned(), context.caller().directory());
+            match self.try_call(context, method, request.mcp_servers(servers).meta(meta)).await? {
                 Ok(_) => {
                     session.clone_into(&mut self.session);
                     self.server_file = None;
                     return Ok(true);
                 }
                 // A lost login is no reason to give up the conversation.
-                Err(error) if error["code"] == AUTHENTICATION_REQUIRED => return Err(self.explain(&error)),
+                Err(error) if error.code == wire::ErrorCode::AuthRequired => return Err(self.explain(&error)),
                 Err(_) => {}
             }
         }
@@ -262,7 +272,7 @@ impl Agent {
         }
         let (method, params) = choices.request(setting, &self.session, value);
         self.options.assume(setting, value);
-        self.call(context, method, params).await?;
+        self.call::<Value>(context, method, params).await?;
         match self.options.get(setting).current.as_deref().filter(|current| *current != value) {
             Some(other) => {
                 Err(self.connection.failure(format_args!("was asked for `{value}`, and picked `{other}`")))
@@ -272,11 +282,9 @@ impl Agent {
     }
 }
 
-fn describe(error: &Value) -> String {
-    let message = error["message"].as_str().unwrap_or("no reason given");
-    let message = message.strip_prefix("Internal error: ").unwrap_or(message);
-    let details = [&error["data"], &error["data"]["details"], &error["data"]["message"]]
-        .into_iter()
-        .find_map(Value::as_str);
+fn describe(error: &wire::Error) -> String {
+    let message = error.message.strip_prefix("Internal error: ").unwrap_or(&error.message);
+    let data = error.data.as_ref().unwrap_or(&Value::Null);
+    let details = [data, &data["details"], &data["message"]].into_iter().find_map(Value::as_str);
     details.map_or_else(|| message.to_owned(), |details| format!("{message}: {details}"))
 }

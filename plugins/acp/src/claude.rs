@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use hotplate_sdk::prelude::*;
 use tempfile::TempDir;
 
-use crate::connection::items;
 use crate::mcp_servers::Server;
 use crate::private_dir;
+use crate::wire::items;
 
 const LARGEST_FILE: u64 = 256 * 1024;
 const KEY: &str = "ANTHROPIC_API_KEY";

@@ -1,6 +1,4 @@
 //! JSON-RPC, a message a line, over an agent's standard input and output.
-//!
-//! Messages are read as loose JSON: agents differ in which version and extensions of the schema they follow.
 
 use std::collections::VecDeque;
 
@@ -10,6 +8,7 @@ use hotplate_sdk::{Child, Output, Process};
 use tokio::sync::mpsc;
 
 use crate::redact::Secrets;
+use crate::wire::{self, PermissionOptionId, RequestId, RequestPermissionOutcome};
 
 const LONGEST_LINE: usize = 64 * 1024 * 1024;
 const KEPT_NOISE: usize = 16 * 1024;
@@ -17,13 +16,6 @@ const QUOTED_LINES: usize = 10;
 const LONGEST_QUOTED_LINE: usize = 300;
 /// Messages that the agent has not read. An agent that asks without ever reading is not answered further.
 const MOST_UNWRITTEN: usize = 1024;
-const METHOD_NOT_FOUND: i64 = -32601;
-const REQUEST_CANCELLED: i64 = -32800;
-
-/// The elements of a list in a message; none if it is absent or no list.
-pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
 
 pub enum Incoming {
     /// Too many agents are running, so this one has not started.
@@ -31,17 +23,16 @@ pub enum Incoming {
     Admitted,
     Response {
         id: u64,
-        outcome: Result<Value, Value>,
+        outcome: Result<Value, wire::Error>,
     },
-    Notification {
-        method: String,
-        params: Value,
-    },
-    Request {
-        id: Value,
-        method: String,
-        params: Value,
-    },
+    Update(Box<wire::Update>),
+    /// With no request if that cannot be read.
+    Permission(RequestId, Option<Box<wire::PermissionRequest>>),
+    /// The agent has taken back a request.
+    Cancel(RequestId),
+    /// Agents also ask for things that were never offered, such as writing a file.
+    OtherRequest(RequestId),
+    OtherNotification,
 }
 
 /// The end of what a program printed that was not protocol.
@@ -116,38 +107,26 @@ impl Connection {
         let _ = self.outbound.try_send(format!("{message}\n"));
     }
 
-    pub fn request(&mut self, method: &str, params: Value) -> u64 {
+    pub fn request(&mut self, method: &str, params: impl Serialize) -> u64 {
         self.last_id += 1;
         self.send(json!({ "id": self.last_id, "method": method, "params": params }));
         self.last_id
     }
 
-    pub fn notify(&self, method: &str, params: Value) {
+    pub fn notify(&self, method: &str, params: impl Serialize) {
         self.send(json!({ "method": method, "params": params }));
     }
 
     /// Answers a permission request with an option's id, or as cancelled.
-    pub fn choose(&self, id: &Value, option: Option<&Value>) {
-        let outcome = option.map_or(
-            json!({ "outcome": "cancelled" }),
-            |option| json!({ "outcome": "selected", "optionId": option }),
-        );
-        self.send(json!({ "id": id, "result": { "outcome": outcome } }));
+    pub fn choose(&self, id: &RequestId, option: Option<PermissionOptionId>) {
+        let outcome = option.map_or(RequestPermissionOutcome::Cancelled, |option| {
+            RequestPermissionOutcome::Selected(wire::SelectedPermissionOutcome::new(option))
+        });
+        self.send(json!({ "id": id, "result": wire::RequestPermissionResponse::new(outcome) }));
     }
 
-    /// Answers a request that the agent has taken back.
-    pub fn confirm_cancel(&self, id: &Value) {
-        self.send(
-            json!({ "id": id, "error": { "code": REQUEST_CANCELLED, "message": "Request cancelled" } }),
-        );
-    }
-
-    /// Turns down any request. Agents also ask for things that were never offered, such as writing a file.
-    pub fn decline(&self, id: &Value, method: &str) {
-        if method == "session/request_permission" {
-            return self.choose(id, None);
-        }
-        self.send(json!({ "id": id, "error": { "code": METHOD_NOT_FOUND, "message": "Method not found" } }));
+    pub fn refuse(&self, id: &RequestId, error: wire::Error) {
+        self.send(json!({ "id": id, "error": error }));
     }
 
     /// An error about this agent, with the end of what it printed. `what` completes "<name> …".
@@ -200,15 +179,28 @@ fn parse(line: &[u8]) -> Option<Incoming> {
         text.match_indices("{\"").take(4).find_map(|(at, _)| serde_json::from_str(&text[at..]).ok())?;
     let message = message.as_object_mut().filter(|message| message.contains_key("jsonrpc"))?;
     let params = message.remove("params").unwrap_or_default();
-    Some(match (message.remove("id"), message.remove("method")) {
-        (Some(id), Some(Value::String(method))) => Incoming::Request { id, method, params },
-        (None, Some(Value::String(method))) => Incoming::Notification { method, params },
-        (id, _) => {
-            let error = message.remove("error").filter(|error| !error.is_null());
-            Incoming::Response {
-                id: id?.as_u64()?,
-                outcome: error.map_or_else(|| Ok(message.remove("result").unwrap_or_default()), Err),
-            }
+    let id = message.get("id").and_then(wire::read::<RequestId>);
+    Some(match (id, message.get("method").and_then(Value::as_str)) {
+        (Some(id), Some("session/request_permission")) => Incoming::Permission(id, wire::read(&params)),
+        (Some(id), Some(_)) => Incoming::OtherRequest(id),
+        (None, Some("session/update")) if let Some(update) = wire::read(&params["update"]) => {
+            Incoming::Update(update)
         }
+        (None, Some("$/cancel_request"))
+            if let Some(cancel) = wire::read::<wire::CancelRequestNotification>(&params) =>
+        {
+            Incoming::Cancel(cancel.request_id)
+        }
+        (None, Some(_)) => Incoming::OtherNotification,
+        (Some(RequestId::Number(id)), None) => {
+            let outcome = match message.remove("error").filter(|error| !error.is_null()) {
+                Some(error) => {
+                    Err(wire::read(&error).unwrap_or_else(|| wire::Error::internal_error().data(error)))
+                }
+                None => Ok(message.remove("result").unwrap_or_default()),
+            };
+            Incoming::Response { id: id.try_into().ok()?, outcome }
+        }
+        (_, None) => return None,
     })
 }

@@ -20,10 +20,11 @@ use crate::tool_link::ToolLink;
 use crate::toolbox::Toolbox;
 use crate::tools::ToolCall;
 use crate::usage::Requests;
+use crate::wire::{self, ContentBlock, StopReason};
 
 const BETWEEN_WITHDRAWALS: Duration = Duration::from_millis(100);
 /// An agent that has not stopped this long after a cancel is ended.
-const CANCEL_PATIENCE: Duration = Duration::from_secs(3);
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The meter's news and the agent's come by different ways. This is how long one waits for the other.
 const CROSSING: Duration = Duration::from_secs(1);
@@ -79,7 +80,7 @@ impl<'a> Conversation<'a> {
         let sent = self
             .agent
             .connection
-            .request("session/prompt", json!({ "sessionId": self.agent.session, "prompt": blocks }));
+            .request("session/prompt", wire::PromptRequest::new(self.agent.session.clone(), blocks));
         self.prompt = Some(sent);
         // Not earlier: a session that never got its first prompt, with the history, is not worth going back to.
         self.reporter.save_token().await?;
@@ -87,13 +88,14 @@ impl<'a> Conversation<'a> {
         self.reporter.end_stream().await?;
         self.reporter.note_running(false).await?;
         let result = outcome?.map_err(|error| self.agent.explain(&error))?;
-        self.count_the_rest(&result["usage"]).await?;
-        let why = match result["stopReason"].as_str() {
-            Some("max_tokens") => "the model reached its limit of tokens",
-            Some("max_turn_requests") => "it reached its limit of requests for one turn",
-            Some("refusal") => "the model refused to go on",
+        // Each by itself, since a new reason to stop is no reason to lose the count.
+        self.count_the_rest(wire::read(&result["usage"]).as_ref()).await?;
+        let why = match wire::read(&result["stopReason"]) {
+            Some(StopReason::MaxTokens) => "the model reached its limit of tokens",
+            Some(StopReason::MaxTurnRequests) => "it reached its limit of requests for one turn",
+            Some(StopReason::Refusal) => "the model refused to go on",
             // Some agents report a rejected tool so.
-            Some("cancelled") if !self.has_rejected => "it cancelled the turn by itself",
+            Some(StopReason::Cancelled) if !self.has_rejected => "it cancelled the turn by itself",
             _ => return Ok(()),
         };
         Err(Error::failed(format_args!("{} stopped early: {why}", self.agent.connection.name)))
@@ -106,7 +108,7 @@ impl<'a> Conversation<'a> {
         self.reporter.send(Update::Request).await
     }
 
-    async fn count_the_rest(&mut self, counts: &Value) -> Result<()> {
+    async fn count_the_rest(&mut self, counts: Option<&wire::Usage>) -> Result<()> {
         if !self.reporter.requests.is_metered {
             return self.reporter.take_tokens(counts, self.agent.meter.is_some()).await;
         }
@@ -148,10 +150,10 @@ impl<'a> Conversation<'a> {
         Ok(())
     }
 
-    async fn blocks(&mut self, text: &str, images: &[String]) -> Result<Vec<Value>> {
+    async fn blocks(&mut self, text: &str, images: &[String]) -> Result<Vec<ContentBlock>> {
         // An agent takes a prompt that starts with a slash for a command of its own, and may drop it unread.
         let lead = if text.trim_start().starts_with('/') { "The request is: " } else { "" };
-        let mut blocks = vec![json!({ "type": "text", "text": format!("{lead}{text}") })];
+        let mut blocks = vec![ContentBlock::from(format!("{lead}{text}"))];
         if !images.is_empty() && !self.agent.takes_images() {
             self.reporter
                 .send(Update::Notice(format!(
@@ -165,13 +167,13 @@ impl<'a> Conversation<'a> {
             let parts = image.strip_prefix("data:").and_then(|rest| rest.split_once(";base64,"));
             let (media_type, data) = parts
                 .ok_or_else(|| Error::failed(format_args!("image {number} is not a base64 data URI")))?;
-            blocks.push(json!({ "type": "image", "mimeType": media_type, "data": data }));
+            blocks.push(ContentBlock::Image(wire::ImageContent::new(data, media_type)));
         }
         Ok(blocks)
     }
 
     /// The outer error is the agent's death or silence, and the inner one its answer.
-    async fn follow(&mut self, sent: u64) -> Result<Result<Value, Value>> {
+    async fn follow(&mut self, sent: u64) -> Result<Result<Value, wire::Error>> {
         let silence = self.context.state::<Pool>()?.limits.silence;
         let mut asking: Option<BoxFuture<'a, Result<Verdict>>> = None;
         let mut notice_due = Some(Instant::now() + BEFORE_NOTICE);
@@ -223,10 +225,9 @@ impl<'a> Conversation<'a> {
                         }
                         return Ok(outcome);
                     }
-                    Incoming::Notification { method, params } if method == "$/cancel_request" => {
-                        let id = &params["requestId"];
-                        if let Some(at) = self.permissions.iter().position(|permission| permission.has_id(id)) {
-                            self.agent.connection.confirm_cancel(id);
+                    Incoming::Cancel(id) => {
+                        if let Some(at) = self.permissions.iter().position(|permission| permission.has_id(&id)) {
+                            self.agent.connection.refuse(&id, wire::Error::request_cancelled());
                             self.take_back(at, &mut asking).await?;
                         }
                     }
@@ -241,15 +242,19 @@ impl<'a> Conversation<'a> {
 
     async fn take(&mut self, incoming: Incoming) -> Result<()> {
         match incoming {
-            Incoming::Request { id, method, params } if method == "session/request_permission" => {
+            Incoming::Permission(id, Some(request)) => {
                 self.reporter.note_work_of_model().await?;
-                self.take_permission(Permission::of_agent(id, &params)).await?;
+                self.take_permission(Permission::of_agent(id, *request)).await?;
+            }
+            Incoming::Permission(id, None) => {
+                self.agent.connection.choose(&id, None);
+                let notice =
+                    "The agent asked leave for a tool in a form that cannot be read, and was refused.";
+                self.reporter.send(Update::Notice(notice.to_owned())).await?;
             }
             incoming => {
-                if let Incoming::Notification { method, params } = &incoming
-                    && method == "session/update"
-                {
-                    self.reporter.take(&params["update"]).await?;
+                if let Incoming::Update(update) = &incoming {
+                    self.reporter.take(update).await?;
                 }
                 self.agent.pass_over(incoming);
             }
@@ -322,7 +327,7 @@ impl<'a> Conversation<'a> {
         let Some(line) = permission.held_line().map(|held| held.request.line.clone()) else { return true };
         let mut unshown = self.reporter.calls.iter().filter(|(_, call)| call.shown.is_none());
         let found = unshown.find(|(_, call)| call.command().as_ref() == Some(&line));
-        found.map(|(id, _)| permission.tool_call["toolCallId"] = id.clone().into()).is_some()
+        found.map(|(id, _)| permission.tool_call.call.tool_call_id = id.clone().into()).is_some()
     }
 
     async fn ask_next(&mut self) -> Result<Option<BoxFuture<'a, Result<Verdict>>>> {
@@ -351,8 +356,9 @@ impl<'a> Conversation<'a> {
         let Some(permission) = self.permissions.pop_front() else { return Ok(()) };
         let call = self.reporter.calls.entry(permission.call_id()).or_default();
         // What was shown, and not what a later update of the call may say.
+        let input = permission.tool_call.call.fields.raw_input.as_ref();
         let line =
-            permission.tool_call["rawInput"]["command"].as_str().map(Into::into).or_else(|| call.command());
+            input.and_then(|input| input["command"].as_str()).map(Into::into).or_else(|| call.command());
         let awaits_shell = self.agent.shell_gate.is_some() && permission.held_line().is_none();
         let is_unannounced = permission.held_line().is_some() && permission.call_id().is_empty();
         call.was_approved = permission.answer(self.agent, verdict.approved);
@@ -403,7 +409,9 @@ impl<'a> Conversation<'a> {
         // A command that is in the background, or that may outlast a cancel, ends with its agent.
         let may_stay = !self.reporter.has_background_work && self.reporter.running.is_empty();
         let Some(sent) = self.prompt else { return may_stay };
-        self.agent.connection.notify("session/cancel", json!({ "sessionId": self.agent.session }));
+        self.agent
+            .connection
+            .notify("session/cancel", wire::CancelNotification::new(self.agent.session.clone()));
         self.end_prompt();
         let stops = async {
             while let Ok(incoming) = self.agent.connection.next().await {
@@ -414,6 +422,6 @@ impl<'a> Conversation<'a> {
             }
             false
         };
-        timeout(CANCEL_PATIENCE, stops).await.unwrap_or(false) && may_stay
+        timeout(CANCEL_TIMEOUT, stops).await.unwrap_or(false) && may_stay
     }
 }

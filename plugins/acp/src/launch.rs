@@ -1,13 +1,12 @@
 //! How an agent is started for a choice of model. Keys travel only in its environment.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use hotplate_protocol::provider::{Provider, holds_credentials};
 use hotplate_runner::{Brief, Mode, ModelChoice};
 use hotplate_sdk::prelude::*;
 use hotplate_sdk::{Caller, Process, SandboxMode};
+use hotplate_standard::provider::{Provider, holds_credentials};
 
 use crate::mcp_servers::{self, Server};
 use crate::redact::Secrets;
@@ -76,18 +75,15 @@ pub fn is_installed(profile: &Profile) -> bool {
 }
 
 fn find_program(profile: &Profile, program: &Path) -> Option<PathBuf> {
-    let is_program = |path: &Path| {
-        path.is_absolute()
-            && path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
-    };
     let search_path = inherited(profile)
         .environment()
         .get("PATH")
         .cloned()
         .or_else(|| Some(std::env::var_os("PATH")?.to_string_lossy().into_owned()))
         .unwrap_or_default();
-    // An absolute program replaces the directory that it is joined to.
-    std::env::split_paths(&search_path).map(|directory| directory.join(program)).find(|path| is_program(path))
+    // A relative entry would find a program in the repository.
+    let directories = std::env::split_paths(&search_path).filter(|directory| directory.is_absolute());
+    which::which_in(program, std::env::join_paths(directories).ok(), "/").ok()
 }
 
 /// The user's, if the approval rules read its syntax.

@@ -29,17 +29,18 @@ mod toolbox;
 mod tools;
 mod turn;
 mod usage;
+mod wire;
 
 use std::sync::Arc;
 
-use hotplate_protocol::provider::KEYS_PREFIX;
 use hotplate_runner::{DEFAULT_RUNNER, MODELS_PREFIX, RELEASED, runner};
 use hotplate_sdk::prelude::*;
+use hotplate_standard::provider::KEYS_PREFIX;
 use pool::Pool;
 use presets::PRESETS;
 use settings::{Profile, Settings};
 
-hotplate_sdk::export!(setup);
+hotplate_sdk::export!(|plugin| setup(plugin.on_demand().hidden_from_mcp()));
 
 fn setup(mut plugin: Plugin) -> Result<Plugin> {
     let (limits, profiles) = plugin.config::<Settings>()?.resolve()?;

@@ -6,6 +6,8 @@ use std::path::Path;
 use hotplate_runner::{McpTool, Mode};
 use hotplate_sdk::prelude::*;
 
+use crate::wire::{self, McpServer};
+
 /// The server that has a task's own tools.
 pub const OURS: &str = "hotplate";
 const PROJECT_FILE: &str = ".roo/mcp.json";
@@ -151,14 +153,20 @@ impl Server {
             && mode.allowed_mcp_servers.as_ref().is_none_or(|allowed| allowed.contains(&self.name))
     }
 
-    /// An element of `mcpServers`.
-    pub fn for_agent(&self) -> Value {
-        let pairs: Vec<_> =
-            self.pairs.iter().map(|(name, value)| json!({ "name": name, "value": value })).collect();
-        let (name, first) = (&self.name, self.address.first());
+    pub fn for_agent(&self) -> McpServer {
+        let mut address = self.address.iter().cloned();
+        let first = address.next().unwrap_or_default();
+        let headers = || self.pairs.iter().map(|(name, value)| wire::HttpHeader::new(name, value)).collect();
         match self.transport {
-            "stdio" => json!({ "name": name, "command": first, "args": self.address.get(1..), "env": pairs }),
-            transport => json!({ "name": name, "type": transport, "url": first, "headers": pairs }),
+            "http" => McpServer::Http(wire::McpServerHttp::new(&self.name, first).headers(headers())),
+            "sse" => McpServer::Sse(wire::McpServerSse::new(&self.name, first).headers(headers())),
+            _ => {
+                let env =
+                    self.pairs.iter().map(|(name, value)| wire::EnvVariable::new(name, value)).collect();
+                McpServer::Stdio(
+                    wire::McpServerStdio::new(&self.name, first).args(address.collect()).env(env),
+                )
+            }
         }
     }
 }
@@ -172,14 +180,14 @@ pub struct ToolNames {
 }
 
 impl ToolNames {
-    /// `field` gives a field of the call.
-    pub fn tool_of<'a>(&self, field: impl Fn(&str) -> &'a Value) -> Option<McpTool> {
-        let geminis = &field("_meta")["gemini-cli"]["mcp"];
+    /// `meta` is the call's `_meta`.
+    pub fn tool_of(&self, name: Option<&str>, title: Option<&str>, meta: &Value) -> Option<McpTool> {
+        let geminis = &meta["gemini-cli"]["mcp"];
         if let Some((server, name)) = geminis["server_name"].as_str().zip(geminis["tool_name"].as_str()) {
             return Some(McpTool::new(server, name));
         }
-        let name = field("name").as_str().or(field("_meta")["claudeCode"]["toolName"].as_str());
-        tool_titled(name.or(field("title").as_str().filter(|_| self.trusts_titles))?, &self.servers)
+        let name = name.or(meta["claudeCode"]["toolName"].as_str());
+        tool_titled(name.or(title.filter(|_| self.trusts_titles))?, &self.servers)
     }
 }
 

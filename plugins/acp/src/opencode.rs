@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use hotplate_protocol::provider::Provider;
 use hotplate_runner::{Brief, Mode, ModelChoice, ModelInfo, Models};
 use hotplate_sdk::prelude::*;
+use hotplate_standard::provider::Provider;
 
-use crate::connection::items;
 use crate::launch::{NO_KEY, base_url_variable};
 use crate::settings::Profile;
+use crate::wire::items;
 
 /// For a model that is in no catalogue. Without a context size the agent reports no cost.
 const DEFAULT_CONTEXT: u64 = 128_000;

@@ -2,7 +2,10 @@
 
 use hotplate_sdk::prelude::*;
 
-use crate::connection::items;
+use crate::wire::{
+    self, SessionConfigKind, SessionConfigOption, SessionConfigOptionCategory as Category,
+    SessionConfigSelectOptions,
+};
 
 const MOST_LISTED: usize = 40;
 
@@ -25,10 +28,6 @@ pub struct Choices {
 #[derive(Default)]
 pub struct Options([Choices; 3]);
 
-fn text(value: &Value) -> Option<String> {
-    value.as_str().map(Into::into)
-}
-
 impl Options {
     pub fn get(&self, setting: Setting) -> &Choices {
         &self.0[setting as usize]
@@ -38,40 +37,63 @@ impl Options {
         self.0[setting as usize].current = Some(value.to_owned());
     }
 
-    /// Takes what a response or an update says about them.
-    pub fn learn(&mut self, news: &Value) {
-        let older = [
-            (Setting::Mode, "modes", "availableModes", "id", "currentModeId"),
-            (Setting::Model, "models", "availableModels", "modelId", "currentModelId"),
-        ];
-        for (setting, key, list, id, current) in
-            older.into_iter().filter(|(_, key, ..)| news[key].is_object())
-        {
-            let offered = items(&news[key][list])
-                .filter_map(|item| Some((text(&item[id])?, text(&item["name"]))))
-                .collect();
-            self.0[setting as usize] =
-                Choices { option_id: None, current: text(&news[key][current]), offered };
-        }
-        if let Some(mode) = news["currentModeId"].as_str() {
-            self.assume(Setting::Mode, mode);
-        }
-        if news["configOptions"].is_array() {
-            // The list is always whole, and a model may have no levels of effort.
-            self.0[Setting::Effort as usize] = Choices::default();
-        }
-        for (setting, category) in
-            [(Setting::Mode, "mode"), (Setting::Model, "model"), (Setting::Effort, "thought_level")]
-        {
-            let find = |key: &str| items(&news["configOptions"]).find(|option| option[key] == category);
-            let Some(option) = find("id").or_else(|| find("category")) else { continue };
-            // The values may be in groups.
-            let values = items(&option["options"])
-                .flat_map(|item| std::iter::once(item).chain(items(&item["options"])));
+    /// Whichever request it answers, a result has them under the same names.
+    pub fn take_result(&mut self, result: &Value) {
+        if let Some(models) = result.get("models").and_then(wire::read::<wire::Models>) {
             let offered =
-                values.filter_map(|item| Some((text(&item["value"])?, text(&item["name"])))).collect();
-            self.0[setting as usize] =
-                Choices { option_id: text(&option["id"]), current: text(&option["currentValue"]), offered };
+                models.available_models.into_iter().map(|model| (model.model_id, model.name)).collect();
+            self.0[Setting::Model as usize] =
+                Choices { option_id: None, current: models.current_model_id, offered };
+        }
+        let Some(session) = wire::read::<wire::LoadSessionResponse>(result) else { return };
+        if let Some(modes) = session.modes {
+            let offered = modes
+                .available_modes
+                .into_iter()
+                .map(|mode| (mode.id.to_string(), Some(mode.name)))
+                .collect();
+            let current = Some(modes.current_mode_id.to_string());
+            self.0[Setting::Mode as usize] = Choices { option_id: None, current, offered };
+        }
+        session.config_options.iter().for_each(|options| self.take_options(options));
+    }
+
+    pub fn take_update(&mut self, update: wire::Update) {
+        match update {
+            wire::Update::Mode(mode) => self.assume(Setting::Mode, &mode.current_mode_id.0),
+            wire::Update::Options(update) => self.take_options(&update.config_options),
+            _ => {}
+        }
+    }
+
+    fn take_options(&mut self, options: &[SessionConfigOption]) {
+        // The list is always whole, and a model may have no levels of effort.
+        self.0[Setting::Effort as usize] = Choices::default();
+        for (setting, id, category) in [
+            (Setting::Mode, "mode", Category::Mode),
+            (Setting::Model, "model", Category::Model),
+            (Setting::Effort, "thought_level", Category::ThoughtLevel),
+        ] {
+            let by_category = || options.iter().find(|option| option.category.as_ref() == Some(&category));
+            let Some(option) = options.iter().find(|option| &*option.id.0 == id).or_else(by_category) else {
+                continue;
+            };
+            let SessionConfigKind::Select(select) = &option.kind else { continue };
+            let values: Vec<_> = match &select.options {
+                SessionConfigSelectOptions::Ungrouped(values) => values.iter().collect(),
+                SessionConfigSelectOptions::Grouped(groups) => {
+                    groups.iter().flat_map(|group| &group.options).collect()
+                }
+                _ => continue,
+            };
+            self.0[setting as usize] = Choices {
+                option_id: Some(option.id.to_string()),
+                current: Some(select.current_value.to_string()),
+                offered: values
+                    .into_iter()
+                    .map(|item| (item.value.to_string(), Some(item.name.clone())))
+                    .collect(),
+            };
         }
     }
 }
@@ -114,11 +136,15 @@ impl Choices {
 
     /// The request that picks `value`.
     pub fn request(&self, setting: Setting, session: &str, value: &str) -> (&'static str, Value) {
+        let (session, value) = (session.to_owned(), value.to_owned());
         match (&self.option_id, setting) {
-            (Some(id), _) => {
-                ("session/set_config_option", json!({ "sessionId": session, "configId": id, "value": value }))
+            (Some(id), _) => (
+                "session/set_config_option",
+                json!(wire::SetSessionConfigOptionRequest::new(session, id.clone(), value)),
+            ),
+            (None, Setting::Mode) => {
+                ("session/set_mode", json!(wire::SetSessionModeRequest::new(session, value)))
             }
-            (None, Setting::Mode) => ("session/set_mode", json!({ "sessionId": session, "modeId": value })),
             (None, _) => ("session/set_model", json!({ "sessionId": session, "modelId": value })),
         }
     }

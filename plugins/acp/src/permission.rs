@@ -6,43 +6,46 @@ use hotplate_sdk::prelude::*;
 use tokio::time::Instant;
 
 use crate::agent::Agent;
-use crate::connection::items;
 use crate::shell_gate::HeldLine;
+use crate::wire::{self, PermissionOption, PermissionOptionKind, RequestId, ToolNews};
 
 /// How long a request that says too little waits for its tool call to be announced.
 const DETAILS_TIMEOUT: Duration = Duration::from_secs(2);
 
 enum Asker {
-    Agent { id: Value, options: Value },
+    Agent { id: RequestId, options: Vec<PermissionOption> },
     Shell(HeldLine),
 }
 
 pub struct Permission {
     asker: Asker,
-    pub tool_call: Value,
+    pub tool_call: ToolNews,
     pub decide_by: Instant,
 }
 
 impl Permission {
-    fn new(asker: Asker, tool_call: Value) -> Self {
+    fn new(asker: Asker, tool_call: ToolNews) -> Self {
         Self { asker, tool_call, decide_by: Instant::now() + DETAILS_TIMEOUT }
     }
 
-    pub fn of_agent(id: Value, params: &Value) -> Self {
-        Self::new(Asker::Agent { id, options: params["options"].clone() }, params["toolCall"].clone())
+    pub fn of_agent(id: RequestId, request: wire::PermissionRequest) -> Self {
+        let options = request.options.iter().filter_map(wire::read).collect();
+        Self::new(Asker::Agent { id, options }, request.tool_call)
     }
 
     /// It has no call's id until the agent's announcement of that line is found.
     pub fn of_shell(held: HeldLine) -> Self {
         let input = json!({ "command": held.request.line, "workdir": held.request.directory });
-        Self::new(Asker::Shell(held), json!({ "kind": "execute", "rawInput": input }))
+        let fields = wire::ToolCallUpdateFields::new().kind(wire::ToolKind::Execute).raw_input(input);
+        let call = wire::ToolCallUpdate::new("", fields);
+        Self::new(Asker::Shell(held), ToolNews { call, name: None, is_incomplete: false })
     }
 
     pub fn call_id(&self) -> String {
-        self.tool_call["toolCallId"].as_str().unwrap_or_default().to_owned()
+        self.tool_call.call.tool_call_id.to_string()
     }
 
-    pub fn has_id(&self, wanted: &Value) -> bool {
+    pub fn has_id(&self, wanted: &RequestId) -> bool {
         matches!(&self.asker, Asker::Agent { id, .. } if id == wanted)
     }
 
@@ -58,11 +61,16 @@ impl Permission {
         match self.asker {
             Asker::Agent { id, options } => {
                 // Never an "always" option, after which the agent would stop asking.
-                let kind = if is_approved { "allow_once" } else { "reject_once" };
+                let kind = if is_approved {
+                    PermissionOptionKind::AllowOnce
+                } else {
+                    PermissionOptionKind::RejectOnce
+                };
                 let option =
-                    items(&options).find(|option| option["kind"] == kind).map(|option| &option["optionId"]);
+                    options.into_iter().find(|option| option.kind == kind).map(|option| option.option_id);
+                let will_run = is_approved && option.is_some();
                 agent.connection.choose(&id, option);
-                is_approved && option.is_some()
+                will_run
             }
             Asker::Shell(held) => {
                 held.answer(agent.launch.shell.as_deref().filter(|_| is_approved));

@@ -5,13 +5,13 @@ use std::collections::HashMap;
 use hotplate_runner::{PlanStep, ToolKind, Update};
 use hotplate_sdk::prelude::*;
 
-use crate::connection::items;
 use crate::mcp_servers::ToolNames;
 use crate::meter::Reading;
 use crate::redact::Secrets;
 use crate::toolbox::shortened;
-use crate::tools::{ToolCall, output_in};
+use crate::tools::{ToolCall, blocks_in, output_in};
 use crate::usage::{Requests, Totals};
+use crate::wire::{self, ContentBlock, EmbeddedResourceResource, ToolCallStatus, ToolNews};
 
 /// An answer is repeated in one event, so it must stay well inside a frame.
 const LONGEST_ANSWER: usize = 1024 * 1024;
@@ -49,7 +49,7 @@ pub struct Reporter {
     /// The latest unbroken run of text.
     pub answer: String,
     /// The agent's id of the message that is being streamed.
-    message_id: Value,
+    message_id: Option<wire::MessageId>,
     pub requests: Requests,
     /// The command lines that `tasks` has been told are running.
     pub running: Vec<String>,
@@ -67,7 +67,7 @@ impl Reporter {
             calls: HashMap::new(),
             stream: None,
             answer: String::new(),
-            message_id: Value::Null,
+            message_id: None,
             requests: Requests::default(),
             running: Vec::new(),
             has_background_work: false,
@@ -123,17 +123,18 @@ impl Reporter {
         self.context.progress(&update).await
     }
 
-    pub async fn take(&mut self, update: &Value) -> Result<()> {
-        let kind = update["sessionUpdate"].as_str().unwrap_or_default();
-        if ["agent_message_chunk", "agent_thought_chunk", "tool_call"].contains(&kind) {
+    pub async fn take(&mut self, update: &wire::Update) -> Result<()> {
+        use wire::Update::{AgentMessageChunk, AgentThoughtChunk, Plan, ToolCall, ToolCallUpdate, Usage};
+        if matches!(update, AgentMessageChunk(_) | AgentThoughtChunk(_) | ToolCall(_)) {
             self.note_work_of_model().await?;
         }
-        match kind {
-            "agent_message_chunk" => self.take_chunk(Stream::Text, update).await,
-            "agent_thought_chunk" => self.take_chunk(Stream::Reasoning, update).await,
-            "tool_call" | "tool_call_update" => self.take_tool(update).await,
-            "usage_update" => self.take_cost(update).await,
-            "plan" => self.take_plan(&update["entries"]).await,
+        match update {
+            AgentMessageChunk(chunk) => self.take_chunk(Stream::Text, chunk).await,
+            AgentThoughtChunk(chunk) => self.take_chunk(Stream::Reasoning, chunk).await,
+            ToolCall(news) => self.take_tool(news, true).await,
+            ToolCallUpdate(news) => self.take_tool(news, false).await,
+            Usage(usage) => self.take_cost(usage).await,
+            Plan(plan) => self.take_plan(wire::read(&json!(plan.entries)).unwrap_or_default()).await,
             _ => Ok(()),
         }
     }
@@ -148,15 +149,14 @@ impl Reporter {
         Ok(())
     }
 
-    async fn take_chunk(&mut self, stream: Stream, update: &Value) -> Result<()> {
-        let id = &update["messageId"];
-        if !id.is_null()
-            && std::mem::replace(&mut self.message_id, id.clone()) != *id
+    async fn take_chunk(&mut self, stream: Stream, chunk: &wire::ContentChunk) -> Result<()> {
+        if let Some(id) = &chunk.message_id
+            && self.message_id.replace(id.clone()).as_ref() != Some(id)
             && self.stream.is_some()
         {
             self.send(Update::EndOfMessage).await?;
         }
-        self.take_content(stream, &update["content"]).await
+        self.take_content(stream, &chunk.content).await
     }
 
     /// An agent may announce a command before it asks for it, so while it is asking only those that were approved count.
@@ -177,53 +177,57 @@ impl Reporter {
         Ok(())
     }
 
-    async fn take_plan(&mut self, entries: &Value) -> Result<()> {
-        let text = |value: &Value| self.secrets.mask(value.as_str().unwrap_or_default());
-        let step =
-            |entry: &Value| PlanStep { content: text(&entry["content"]), status: text(&entry["status"]) };
-        self.send(Update::Plan(items(entries).map(step).collect())).await
+    async fn take_plan(&mut self, steps: Vec<PlanStep>) -> Result<()> {
+        let masked = |step: PlanStep| PlanStep {
+            content: self.secrets.mask(&step.content),
+            status: self.secrets.mask(&step.status),
+        };
+        self.send(Update::Plan(steps.into_iter().map(masked).collect())).await
     }
 
-    async fn take_content(&mut self, stream: Stream, block: &Value) -> Result<()> {
-        let field = |key: &str| block[key].as_str().unwrap_or_default();
-        match field("type") {
-            "text" => self.add_to(stream, field("text")).await,
-            "resource_link" => self.add_to(stream, field("uri")).await,
-            "resource" => self.add_to(stream, block["resource"]["text"].as_str().unwrap_or_default()).await,
-            "image" if field("data").len() > self.context.frame_limit() / 2 => {
+    async fn take_content(&mut self, stream: Stream, block: &ContentBlock) -> Result<()> {
+        match block {
+            ContentBlock::Text(block) => self.add_to(stream, &block.text).await,
+            ContentBlock::ResourceLink(link) => self.add_to(stream, &link.uri).await,
+            ContentBlock::Resource(block)
+                if let EmbeddedResourceResource::TextResourceContents(resource) = &block.resource =>
+            {
+                self.add_to(stream, &resource.text).await
+            }
+            ContentBlock::Image(image) if image.data.len() > self.context.frame_limit() / 2 => {
                 self.send(Update::Notice("A picture was too large to pass on (limits.frame).".to_owned()))
                     .await
             }
-            "image" => {
-                self.send(Update::Image(format!("data:{};base64,{}", field("mimeType"), field("data")))).await
+            ContentBlock::Image(image) => {
+                self.send(Update::Image(format!("data:{};base64,{}", image.mime_type, image.data))).await
             }
             _ => Ok(()),
         }
     }
 
-    async fn take_tool(&mut self, update: &Value) -> Result<()> {
-        let id = update["toolCallId"].as_str().unwrap_or_default();
+    async fn take_tool(&mut self, news: &ToolNews, is_announcement: bool) -> Result<()> {
+        let (id, update) = (&*news.call.tool_call_id.0, &news.call.fields);
         let mut call = self.calls.remove(id).unwrap_or_default();
-        call.learn(update);
+        call.learn(news);
         call.recognise(&self.tool_names);
         // Codex sends a command's output in pieces, and in no standard field.
-        let piece = update["_meta"]["terminal_output_delta"]["data"].as_str();
-        let (has_failed, output) =
-            (update["status"] == "failed", piece.map_or_else(|| output_in(update), Into::into));
-        let has_ended = has_failed || update["status"] == "completed";
+        let piece =
+            news.call.meta.as_ref().and_then(|meta| meta.get("terminal_output_delta")?["data"].as_str());
+        let output = piece.map_or_else(|| output_in(update), Into::into);
+        let has_failed = update.status == Some(ToolCallStatus::Failed);
+        let has_completed = update.status == Some(ToolCallStatus::Completed);
+        let has_ended = has_failed || has_completed;
         self.requests.is_between = has_ended && self.calls.is_empty();
-        self.has_background_work |= update["status"] == "completed" && call.is_in_background();
+        self.has_background_work |= has_completed && call.is_in_background();
         if call.name_if_ours().is_some() {
             self.calls.extend((!has_ended).then(|| (id.to_owned(), call)));
             return self.end_stream().await;
         }
-        if let Some(plan) = call.plan().filter(|_| update["status"] == "completed") {
+        if let Some(plan) = call.plan().filter(|_| has_completed) {
             return self.take_plan(plan).await;
         }
-        let is_printing = call.kind() == ToolKind::Execute
-            && !output.is_empty()
-            && !call.was_rejected
-            && update["sessionUpdate"] != "tool_call";
+        let is_printing =
+            call.kind() == ToolKind::Execute && !output.is_empty() && !call.was_rejected && !is_announcement;
         // Agents say "in progress" before they ask, so only output or an end shows that one is not going to.
         if (has_ended || is_printing) && call.shown.is_none() {
             let tool = call.describe(|text| self.secrets.mask(text));
@@ -234,13 +238,9 @@ impl Reporter {
                 if piece.is_some() { output.clone() } else { call.fresh_output(output.clone(), has_ended) };
             self.add_to(Stream::Output, &fresh).await?;
         }
-        for item in update["content"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter(|item| has_ended && item["content"]["type"] == "image")
-        {
-            self.take_content(Stream::Text, &item["content"]).await?;
+        let blocks = blocks_in(update.content.as_deref().unwrap_or_default());
+        for image in blocks.filter(|block| has_ended && matches!(block, ContentBlock::Image(_))) {
+            self.take_content(Stream::Text, image).await?;
         }
         if !has_ended {
             self.calls.insert(id.to_owned(), call);
@@ -254,9 +254,9 @@ impl Reporter {
         Ok(())
     }
 
-    async fn take_cost(&mut self, update: &Value) -> Result<()> {
+    async fn take_cost(&mut self, update: &wire::UsageUpdate) -> Result<()> {
         let usage = self.token.totals.take_update(update);
-        self.requests.has_cost |= update["cost"]["amount"].is_number();
+        self.requests.has_cost |= update.cost.is_some();
         self.save_token().await?;
         self.context.progress(&Update::Usage(usage)).await
     }
@@ -276,7 +276,11 @@ impl Reporter {
     }
 
     /// Takes the `usage` of a prompt's result, which from some agents `is_of_last_request` only.
-    pub async fn take_tokens(&mut self, counts: &Value, is_of_last_request: bool) -> Result<()> {
+    pub async fn take_tokens(
+        &mut self,
+        counts: Option<&wire::Usage>,
+        is_of_last_request: bool,
+    ) -> Result<()> {
         let (mut usage, Requests { has_cost, has_made_several, .. }) =
             (self.token.totals.take_result(counts), &self.requests);
         usage.partial = !has_cost || usage.tokens_in == 0 || (is_of_last_request && *has_made_several);

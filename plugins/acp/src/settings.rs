@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hotplate_protocol::did_you_mean;
-use hotplate_protocol::provider::{PROVIDERS, Provider};
 use hotplate_runner::BUILT_IN_MODES;
 use hotplate_sdk::prelude::*;
+use hotplate_standard::provider::{PROVIDERS, Provider};
 
 use crate::mcp_servers::{Server, ServerTable};
 use crate::presets::{PRESETS, Preset};

@@ -3,8 +3,9 @@
 
 use std::path::{Path, PathBuf};
 
-use hotplate_protocol::tool_link::{GATE_SOCKET, ShellRequest, ShellVerdict, line};
+use hotplate_protocol::tool_link::line;
 use hotplate_sdk::prelude::*;
+use hotplate_standard::shell_gate::{GATE_SOCKET, ShellRequest, ShellVerdict};
 use tokio::net::UnixStream;
 
 use crate::private_socket::PrivateSocket;

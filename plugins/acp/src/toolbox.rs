@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use hotplate_protocol::Command as _;
 use hotplate_protocol::host::{CommandInfo, Describe, Description};
-use hotplate_protocol::task::{AnswerAsk, AskQuestion, RunSubtask};
 use hotplate_protocol::tool_link::{CALL_TOOL, DESCRIBE_TOOL};
 use hotplate_runner::{McpTool, Tool, ToolKind, Update, Verdict, approve};
 use hotplate_sdk::Step;
 use hotplate_sdk::prelude::*;
+use hotplate_standard::task::{AnswerAsk, AskQuestion, RunSubtask};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;

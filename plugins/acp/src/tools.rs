@@ -3,21 +3,46 @@
 
 use std::time::Duration;
 
-use hotplate_runner::{McpTool, Tool, ToolKind};
+use hotplate_runner::{McpTool, PlanStep, Tool, ToolKind};
 use hotplate_sdk::prelude::*;
 
-use crate::connection::items;
 use crate::mcp_servers::{OURS, ToolNames};
+use crate::wire::{
+    self, ContentBlock, Diff, ToolCallContent, ToolCallStatus, ToolCallUpdateFields, ToolNews,
+};
 
 /// Keeps an ask well inside a frame.
 const LONGEST_CONTENT: usize = 1024 * 1024;
 /// Past this a diff is still right, but may be longer than it need be.
-const DIFF_PATIENCE: Duration = Duration::from_millis(300);
+const DIFF_TIMEOUT: Duration = Duration::from_millis(300);
+
+/// The latest of each field that said anything.
+#[derive(Clone, Default)]
+struct Known {
+    kind: Option<wire::ToolKind>,
+    status: Option<ToolCallStatus>,
+    name: Option<String>,
+    title: Option<String>,
+    locations: Vec<wire::ToolCallLocation>,
+    content: Vec<ToolCallContent>,
+    /// These two are each agent's own.
+    input: Value,
+    meta: Value,
+    is_incomplete: bool,
+}
+
+/// A permission request repeats only part of an object.
+fn add_to(known: &mut Value, news: Value) {
+    match (known, news) {
+        (Value::Object(known), Value::Object(more)) => known.extend(more),
+        (_, news) if [json!(null), json!(""), json!([]), json!({})].contains(&news) => {}
+        (known, news) => *known = news,
+    }
+}
 
 #[derive(Default)]
 pub struct ToolCall {
-    /// The latest of each field that said anything.
-    fields: serde_json::Map<String, Value>,
+    known: Known,
     /// As it was asked for, or reported as running unasked.
     pub shown: Option<Tool>,
     pub was_rejected: bool,
@@ -31,27 +56,31 @@ pub struct ToolCall {
 
 impl ToolCall {
     pub fn is_pending(&self) -> bool {
-        self.fields.get("status").is_some_and(|status| status == "pending")
+        self.known.status == Some(ToolCallStatus::Pending)
     }
 
-    pub fn learn(&mut self, news: &Value) {
-        let says_nothing = [json!(null), json!(""), json!([]), json!({})];
-        for key in ["kind", "name", "title", "locations", "rawInput", "content", "status", "_meta"] {
-            match (self.fields.get_mut(key), &news[key]) {
-                // A permission request repeats only part of the input.
-                (Some(Value::Object(known)), Value::Object(more)) => known.extend(more.clone()),
-                (_, value) if says_nothing.contains(value) => {}
-                (_, value) => drop(self.fields.insert(key.to_owned(), value.clone())),
-            }
-        }
+    pub fn learn(&mut self, news: &ToolNews) {
+        let known = &mut self.known;
+        let ToolCallUpdateFields { kind, status, title, content, locations, raw_input, .. } =
+            news.call.fields.clone();
+        known.kind = kind.or(known.kind);
+        known.status = status.or(known.status);
+        known.name = news.name.clone().filter(|name| !name.is_empty()).or(known.name.take());
+        known.title = title.filter(|title| !title.is_empty()).or(known.title.take());
+        locations.filter(|all| !all.is_empty()).into_iter().for_each(|all| known.locations = all);
+        content.filter(|all| !all.is_empty()).into_iter().for_each(|all| known.content = all);
+        add_to(&mut known.input, raw_input.unwrap_or_default());
+        add_to(&mut known.meta, news.call.meta.clone().into());
+        known.is_incomplete |= news.is_incomplete;
     }
 
     /// Other kinds of tool have titles that the model chooses.
     pub fn recognise(&mut self, names: &ToolNames) {
-        if self.is_impostor || self.field("kind").as_str().is_some_and(|kind| kind != "other") {
+        if self.is_impostor || self.known.kind.is_some_and(|kind| kind != wire::ToolKind::Other) {
             self.mcp = None;
         } else if self.mcp.is_none() {
-            self.mcp = names.tool_of(|key| self.field(key));
+            let Known { name, title, meta, .. } = &self.known;
+            self.mcp = names.tool_of(name.as_deref(), title.as_deref(), meta);
         }
     }
 
@@ -61,28 +90,25 @@ impl ToolCall {
     }
 
     /// opencode has a tool for its plan, and does not send the protocol's update.
-    pub fn plan(&self) -> Option<&Value> {
-        Some(&self.field("rawInput")["todos"])
-            .filter(|todos| todos.is_array() && self.mcp.is_none() && self.kind() == ToolKind::Other)
+    pub fn plan(&self) -> Option<Vec<PlanStep>> {
+        let todos =
+            self.known.input.get("todos").filter(|_| self.mcp.is_none() && self.kind() == ToolKind::Other);
+        wire::read(todos?)
     }
 
     /// What a permission request says of this call. It is the more exact where it says anything.
-    pub fn with(&self, request: &Value) -> Self {
-        let mut call = Self { fields: self.fields.clone(), is_impostor: self.is_impostor, ..Self::default() };
+    pub fn with(&self, request: &ToolNews) -> Self {
+        let mut call = Self { known: self.known.clone(), is_impostor: self.is_impostor, ..Self::default() };
         call.learn(request);
         call
     }
 
-    fn field(&self, key: &str) -> &Value {
-        self.fields.get(key).unwrap_or(&Value::Null)
-    }
-
     pub fn kind(&self) -> ToolKind {
-        match self.field("kind").as_str() {
-            Some("read") => ToolKind::Read,
-            Some("search") => ToolKind::Search,
-            Some("edit" | "delete" | "move") => ToolKind::Edit,
-            Some("execute") => ToolKind::Execute,
+        match self.known.kind.unwrap_or_default() {
+            wire::ToolKind::Read => ToolKind::Read,
+            wire::ToolKind::Search => ToolKind::Search,
+            wire::ToolKind::Edit | wire::ToolKind::Delete | wire::ToolKind::Move => ToolKind::Edit,
+            wire::ToolKind::Execute => ToolKind::Execute,
             _ => ToolKind::Other,
         }
     }
@@ -92,38 +118,50 @@ impl ToolCall {
         match self.kind() {
             ToolKind::Read | ToolKind::Edit => !self.paths().is_empty(),
             ToolKind::Execute => self.command().is_some(),
-            _ if self.mcp.is_some() => self.fields.contains_key("rawInput") || self.is_geminis_mcp_call(),
-            _ => self.fields.contains_key("kind"),
+            _ if self.mcp.is_some() => !self.known.input.is_null() || self.is_geminis_mcp_call(),
+            _ => self.known.kind.is_some(),
         }
     }
 
-    fn diffs(&self) -> impl Iterator<Item = &Value> {
-        items(self.field("content")).filter(|item| item["type"] == "diff")
+    fn diffs(&self) -> impl Iterator<Item = &Diff> {
+        self.known
+            .content
+            .iter()
+            .filter_map(|item| if let ToolCallContent::Diff(diff) = item { Some(diff) } else { None })
+    }
+
+    /// What Gemini says of a call, in place of its input.
+    fn note(&self) -> Option<&str> {
+        texts_in(&self.known.content).next().filter(|_| self.known.input.is_null())
     }
 
     fn paths(&self) -> Vec<String> {
         if self.kind() == ToolKind::Execute {
             return ["workdir", "cwd"]
                 .iter()
-                .find_map(|key| self.field("rawInput")[key].as_str())
+                .find_map(|key| self.known.input[key].as_str())
                 .or(self.geminis_directory())
                 .map(Into::into)
                 .into_iter()
                 .collect();
         }
         let mut paths = Vec::<String>::new();
-        for path in
-            items(self.field("locations")).chain(self.diffs()).filter_map(|item| item["path"].as_str())
+        // With no path, it may touch any file.
+        if self.known.is_incomplete {
+            return paths;
+        }
+        let located = self.known.locations.iter().map(|location| &location.path);
+        for path in located.chain(self.diffs().map(|diff| &diff.path)).map(|path| path.display().to_string())
         {
-            if !paths.iter().any(|known| known == path) {
-                paths.push(path.to_owned());
+            if !paths.contains(&path) {
+                paths.push(path);
             }
         }
         if paths.is_empty() {
             paths.extend(
                 ["filePath", "file_path", "path"]
                     .iter()
-                    .find_map(|key| self.field("rawInput")[key].as_str())
+                    .find_map(|key| self.known.input[key].as_str())
                     .map(Into::into),
             );
         }
@@ -132,31 +170,27 @@ impl ToolCall {
 
     /// Gemini sends no input. Its title is the exact command line, and a note says where that runs.
     fn geminis_directory(&self) -> Option<&str> {
-        let note = self.field("content")[0]["content"]["text"]
-            .as_str()
-            .filter(|_| self.field("rawInput").is_null())?;
+        let note = self.note()?;
         let rest = note.strip_prefix("[current working directory ").or_else(|| note.strip_prefix("[in "))?;
         rest.split_once("] (").map(|(directory, _)| directory).or_else(|| Some(rest.rsplit_once(']')?.0))
     }
 
     /// Its arguments are only in its title and its note.
     fn is_geminis_mcp_call(&self) -> bool {
-        self.field("_meta")["gemini-cli"]["mcp"].is_object()
+        self.known.meta["gemini-cli"]["mcp"].is_object()
     }
 
     /// Whether the agent is to go on while the command runs.
     pub fn is_in_background(&self) -> bool {
-        ["run_in_background", "is_background"].iter().any(|key| self.field("rawInput")[key] == true)
-            || (self.field("rawInput").is_null()
-                && self.field("content").to_string().contains("[background]"))
+        ["run_in_background", "is_background"].iter().any(|key| self.known.input[key] == true)
+            || self.note().is_some_and(|note| note.contains("[background]"))
     }
 
     pub fn command(&self) -> Option<String> {
-        let command = if self.geminis_directory().is_some() {
-            self.field("title")
-        } else {
-            &self.field("rawInput")["command"]
-        };
+        if self.geminis_directory().is_some() {
+            return self.known.title.clone();
+        }
+        let command = &self.known.input["command"];
         let Some(words) = command.as_array() else { return command.as_str().map(Into::into) };
         match words.iter().map(Value::as_str).collect::<Option<Vec<_>>>()?[..] {
             ["sh" | "bash" | "zsh" | "/bin/sh" | "/bin/bash" | "/bin/zsh", "-c" | "-lc", script] => {
@@ -167,21 +201,19 @@ impl ToolCall {
     }
 
     fn content(&self) -> String {
-        let unified = |diff: &Value| {
-            let [path, old, new] =
-                ["path", "oldText", "newText"].map(|key| diff[key].as_str().unwrap_or_default());
+        let unified = |diff: &Diff| {
+            let path = diff.path.to_string_lossy();
             similar::TextDiff::configure()
-                .timeout(DIFF_PATIENCE)
-                .diff_lines(old, new)
+                .timeout(DIFF_TIMEOUT)
+                .diff_lines(diff.old_text.as_deref().unwrap_or_default(), &diff.new_text)
                 .unified_diff()
-                .header(path, path)
+                .header(&path, &path)
                 .to_string()
         };
-        match (self.diffs().next(), self.field("rawInput")) {
+        match (self.diffs().next(), &self.known.input) {
             (Some(_), _) => self.diffs().map(unified).collect(),
             (None, Value::Null) if self.is_geminis_mcp_call() => {
-                let note = &self.field("content")[0]["content"]["text"];
-                json!({ "summary": self.field("title"), "note": note }).to_string()
+                json!({ "summary": self.known.title, "note": self.note() }).to_string()
             }
             (None, Value::Null) if self.mcp.is_some() => "{}".to_owned(),
             (None, Value::Null) => String::new(),
@@ -192,11 +224,11 @@ impl ToolCall {
     /// `mask` is applied to every text, before any is shortened.
     pub fn describe(&self, mask: impl Fn(&str) -> String) -> Tool {
         let mut tool = Tool::default();
-        (tool.kind, tool.title) = (self.kind(), mask(self.field("title").as_str().unwrap_or_default()));
+        (tool.kind, tool.title) = (self.kind(), mask(self.known.title.as_deref().unwrap_or_default()));
         (tool.command, tool.paths) =
             (self.command().as_deref().map(&mask), self.paths().iter().map(|path| mask(path)).collect());
         tool.creates = self.diffs().next().is_some()
-            && self.diffs().all(|diff| diff["oldText"].as_str().is_none_or(str::is_empty));
+            && self.diffs().all(|diff| diff.old_text.as_deref().is_none_or(str::is_empty));
         (tool.content, tool.mcp) = (mask(&self.content()), self.mcp.clone());
         if tool.content.len() > LONGEST_CONTENT {
             let kept = tool.content.floor_char_boundary(LONGEST_CONTENT);
@@ -223,13 +255,22 @@ impl ToolCall {
     }
 }
 
+pub fn blocks_in(content: &[ToolCallContent]) -> impl Iterator<Item = &ContentBlock> {
+    content
+        .iter()
+        .filter_map(|item| if let ToolCallContent::Content(item) = item { Some(&item.content) } else { None })
+}
+
+fn texts_in(content: &[ToolCallContent]) -> impl Iterator<Item = &str> {
+    blocks_in(content)
+        .filter_map(|block| if let ContentBlock::Text(block) = block { Some(&*block.text) } else { None })
+}
+
 /// The text among an update's `content`, or else its raw output.
-pub fn output_in(update: &Value) -> String {
-    let text: String =
-        items(&update["content"]).filter_map(|item| item["content"]["text"].as_str()).collect();
-    let raw = [&update["rawOutput"], &update["rawOutput"]["output"], &update["rawOutput"]["error"]]
-        .into_iter()
-        .find_map(Value::as_str);
+pub fn output_in(update: &ToolCallUpdateFields) -> String {
+    let text: String = texts_in(update.content.as_deref().unwrap_or_default()).collect();
+    let raw =
+        update.raw_output.iter().flat_map(|raw| [raw, &raw["output"], &raw["error"]]).find_map(Value::as_str);
     // Claude puts a command's output in a Markdown fence.
     match raw {
         Some(raw) if text.is_empty() || text.starts_with("```console\n") => raw.to_owned(),

@@ -4,6 +4,7 @@ use hotplate_runner::Usage;
 use hotplate_sdk::prelude::*;
 
 use crate::meter::Reading;
+use crate::wire;
 
 /// What has been counted of a session, whose totals agents report.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -19,15 +20,14 @@ impl Totals {
         Self { cost: 0.0, tokens: Some((0, 0)) }
     }
 
-    /// From a `usage_update`.
-    pub fn take_update(&mut self, update: &Value) -> Usage {
+    pub fn take_update(&mut self, update: &wire::UsageUpdate) -> Usage {
         let mut usage = Usage::default();
-        usage.context_tokens = update["used"].as_u64().filter(|&used| used > 0);
-        if let Some(total) = update["cost"]["amount"].as_f64() {
+        usage.context_tokens = Some(update.used).filter(|&used| used > 0);
+        if let Some(cost) = &update.cost {
+            let total = cost.amount;
             // An agent that has been restarted may count from zero again.
             usage.cost = if total >= self.cost { total - self.cost } else { total };
-            usage.currency =
-                update["cost"]["currency"].as_str().map(str::to_uppercase).filter(|code| code != "USD");
+            usage.currency = Some(cost.currency.to_uppercase()).filter(|code| code != "USD");
             self.cost = total;
         }
         usage
@@ -46,12 +46,15 @@ impl Totals {
     }
 
     /// From the `usage` of a prompt's result.
-    pub fn take_result(&mut self, counts: &Value) -> Usage {
+    pub fn take_result(&mut self, counts: Option<&wire::Usage>) -> Usage {
         let sum =
-            |keys: &[&str]| keys.iter().filter_map(|key| counts[key].as_u64()).fold(0, u64::saturating_add);
+            |first, others: &[Option<u64>]| others.iter().flatten().copied().fold(first, u64::saturating_add);
         let mut usage = Usage::default();
-        usage.tokens_in = sum(&["inputTokens", "cachedReadTokens", "cachedWriteTokens"]);
-        usage.tokens_out = sum(&["outputTokens", "thoughtTokens"]);
+        if let Some(counts) = counts {
+            usage.tokens_in =
+                sum(counts.input_tokens, &[counts.cached_read_tokens, counts.cached_write_tokens]);
+            usage.tokens_out = sum(counts.output_tokens, &[counts.thought_tokens]);
+        }
         if let Some((tokens_in, tokens_out)) = &mut self.tokens {
             (*tokens_in, *tokens_out) =
                 (tokens_in.saturating_add(usage.tokens_in), tokens_out.saturating_add(usage.tokens_out));

@@ -27,6 +27,8 @@ const MODELS_PATIENCE: Duration = Duration::from_secs(120);
 
 hotplate_sdk::export!(|plugin| {
     plugin
+        .on_demand()
+        .hidden_from_mcp()
         .blocking_command(
             Command::new("GetCommands").about("Lists the slash commands of this directory."),
             get_commands,

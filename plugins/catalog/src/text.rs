@@ -36,15 +36,10 @@ pub fn read_within(directory: &Path, path: &Path) -> Result<Option<String>, Stri
 }
 
 fn decode(bytes: &[u8]) -> Result<String, String> {
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        String::from_utf16(&bytes.as_chunks().0.iter().map(|&pair| unit(pair)).collect::<Vec<_>>()).ok()
-    };
-    let text = match bytes {
-        [0xFF, 0xFE, ..] => utf16(u16::from_le_bytes),
-        [0xFE, 0xFF, ..] => utf16(u16::from_be_bytes),
-        _ => String::from_utf8(bytes.to_vec()).ok(),
-    };
-    text.filter(|text| !text.contains('\0'))
+    // A byte order mark overrides the encoding.
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    Some(text.into_owned())
+        .filter(|text| !is_malformed && !text.contains('\0'))
         .ok_or_else(|| "it is not UTF-8 text; save it as UTF-8".to_owned())
 }
 

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use hotplate_git::{listed, shown};
-use hotplate_protocol::checkpoint::{Caveats, LeftOut};
 use hotplate_sdk::prelude::*;
+use hotplate_standard::checkpoint::{Caveats, LeftOut};
 
 use crate::history::{History, State};
 use crate::neighbours;

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use hotplate_protocol::Command as _;
-use hotplate_protocol::checkpoint::*;
-use hotplate_protocol::task::{GetTask, Task};
 use hotplate_sdk::prelude::*;
+use hotplate_standard::checkpoint::*;
+use hotplate_standard::task::{GetTask, Task};
 
 use crate::history::{History, Operation};
 use crate::reverting::revert;

@@ -25,12 +25,12 @@ mod writing;
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use hotplate_protocol::checkpoint::{
+use hotplate_sdk::prelude::*;
+use hotplate_standard::checkpoint::{
     DIVIDE, DiffTask, FORGET, ListTurns, MISSED, RECORD, RedoTask, UndoTask,
 };
-use hotplate_sdk::prelude::*;
 
-hotplate_sdk::export!(setup);
+hotplate_sdk::export!(|plugin| setup(plugin.on_demand().hidden_from_mcp()));
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -3,8 +3,8 @@
 use std::time::{Duration, SystemTime};
 
 use hotplate_git::{fields, path_of, shown};
-use hotplate_protocol::checkpoint::Omission;
 use hotplate_sdk::prelude::*;
+use hotplate_standard::checkpoint::Omission;
 
 use crate::notes::spelt;
 use crate::steps::Step;

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use hotplate_protocol::Command as _;
-use hotplate_protocol::task::{FindTasks, Task, TaskPage, TaskStatus};
 use hotplate_sdk::prelude::*;
+use hotplate_standard::task::{ListTasks, Task, TaskPage, TaskStatus};
 
 use crate::history::{History, Turn};
 
@@ -18,14 +18,14 @@ fn overlap(one: &Path, other: &Path) -> bool {
 }
 
 /// Of one page. The caller may have no right to see them.
-async fn there(context: &Context, directory: &str, query: FindTasks) -> Result<Vec<Task>> {
+async fn there(context: &Context, directory: &str, query: ListTasks) -> Result<Vec<Task>> {
     let page: TaskPage =
-        context.as_host().call(FindTasks::NAME, &FindTasks { limit: Some(500), ..query }).await?;
+        context.as_host().call(ListTasks::NAME, &ListTasks { limit: Some(500), ..query }).await?;
     Ok(page.tasks.into_iter().filter(|task| overlap(task.directory.as_ref(), directory.as_ref())).collect())
 }
 
 pub async fn running(context: &Context, directory: &str) -> Result<Option<Task>> {
-    let query = FindTasks { status: vec![TaskStatus::Running, TaskStatus::Waiting], ..FindTasks::default() };
+    let query = ListTasks { status: vec![TaskStatus::Running, TaskStatus::Waiting], ..ListTasks::default() };
     Ok(there(context, directory, query).await?.into_iter().find(|task| task.status.is_active()))
 }
 
@@ -38,9 +38,9 @@ pub async fn during(context: &Context, task: &str, directory: &str, turns: &[&Tu
     let is_during = |(from, to): (u64, u64)| {
         turns.iter().flat_map(|turn| &turn.spans).any(|span| from < span.after.at && span.before.at < to)
     };
-    let below = FindTasks { directory: Some(directory.to_owned()), below: true, ..FindTasks::default() };
+    let below = ListTasks { directory: Some(directory.to_owned()), below: true, ..ListTasks::default() };
     let (below, anywhere) =
-        tokio::try_join!(there(context, directory, below), there(context, directory, FindTasks::default()))?;
+        tokio::try_join!(there(context, directory, below), there(context, directory, ListTasks::default()))?;
     let mut found = Vec::<Task>::new();
     for other in below.into_iter().chain(anywhere) {
         let lifetime = (other.created_at, if other.status.is_active() { u64::MAX } else { other.updated_at });

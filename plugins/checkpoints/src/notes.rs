@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use hotplate_git::{Git, shown};
-use hotplate_protocol::checkpoint::Omission;
 use hotplate_sdk::prelude::*;
+use hotplate_standard::checkpoint::Omission;
 
 /// Beside a store's index, with the modes of the files in that.
 pub const MODES_FILE: &str = "modes.json";

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use hotplate_protocol::checkpoint::{Interval, Moment};
 use hotplate_sdk::prelude::*;
+use hotplate_standard::checkpoint::{Interval, Moment};
 
 use crate::history::{History, Point, State, Turn};
 use crate::notes::spelt;

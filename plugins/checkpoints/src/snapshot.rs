@@ -8,8 +8,8 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use hotplate_git::{Git, fields, is_file_within, joined, path_of};
-use hotplate_protocol::checkpoint::Omission;
 use hotplate_sdk::prelude::*;
+use hotplate_standard::checkpoint::Omission;
 
 use crate::notes::{Checkpoint, MODES_FILE, Notes, RECENT_FILE, spelt};
 use crate::vault::Vault;

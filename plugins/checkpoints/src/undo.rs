@@ -2,10 +2,10 @@
 
 use hotplate_git::{differences, listed, names, overwritten_by};
 use hotplate_protocol::Command as _;
-use hotplate_protocol::checkpoint::{Caveats, News, TELL, Undone};
-use hotplate_protocol::task::{GetTask, Task};
 use hotplate_sdk::prelude::*;
 use hotplate_sdk::{LostJob, Mail};
+use hotplate_standard::checkpoint::{Caveats, News, TELL, Undone};
+use hotplate_standard::task::{GetTask, Task};
 
 use crate::history::{History, Operation, State, listed_turns};
 use crate::reverting::revert;
@@ -170,7 +170,7 @@ async fn undo(context: &Context, id: &str, request: Request) -> Result<Undone> {
         return refuse(format!(
             "a turn's end was recorded late, so later work would go too if there is any in {}; look at the diff, and use force",
             listed(&names(&changes))
-        ));
+        )).map_err(|error: Error| error.with_reason(hotplate_standard::checkpoint::NEEDS_FORCE));
     }
     let in_the_way = overwritten_by(&changes, &vault.directory);
     if !in_the_way.is_empty() {

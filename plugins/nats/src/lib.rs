@@ -22,9 +22,13 @@ use hotplate_sdk::prelude::*;
 /// What a network caller needs in order to use the fleet, whose hosts run its tasks with their own `grants`.
 const GRANT: &str = "fleet";
 
-hotplate_sdk::export!(setup);
+hotplate_sdk::export!(|plugin| setup(plugin.hidden_from_mcp()));
 
 fn setup(plugin: Plugin) -> Result<Plugin> {
+    // Most hosts are in no fleet, and should not pay for a worker.
+    if plugin.config::<serde_json::Map<String, Value>>()?.is_empty() {
+        return Ok(plugin.on_demand());
+    }
     let settings = settings::Settings::of(&plugin)?;
     let command = |name| Command::new(name).grant(GRANT);
     Ok(plugin

@@ -5,10 +5,10 @@
 use std::time::Duration;
 
 use hotplate_protocol::Command as _;
-use hotplate_protocol::fleet::FleetHost;
 use hotplate_protocol::host::{GetStatus, Status};
 use hotplate_sdk::JobOwner;
 use hotplate_sdk::prelude::*;
+use hotplate_standard::fleet::FleetHost;
 use sha2::{Digest, Sha256};
 
 use crate::layout::PRESENCE;

@@ -8,8 +8,8 @@ use async_nats::jetstream::kv::Store;
 use async_nats::jetstream::message::StreamMessage;
 use async_nats::jetstream::stream::{RawMessageError, RawMessageErrorKind};
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
-use hotplate_protocol::fleet::{Fleet, FleetHost, FleetNews, GetFleet, Outcome, Queue, WaitForFleet};
 use hotplate_sdk::prelude::*;
+use hotplate_standard::fleet::{Fleet, FleetHost, FleetNews, GetFleet, Outcome, Queue, WaitForFleet};
 use serde::de::DeserializeOwned;
 
 use crate::layout::token;

@@ -3,9 +3,9 @@
 use async_nats::jetstream;
 use async_nats::jetstream::context::{PublishError, PublishErrorKind};
 use async_nats::jetstream::message::PublishMessage;
-use hotplate_protocol::fleet::{FleetTask, SubmitToFleet, Submitted};
-use hotplate_protocol::task::{CHECK_TASK, StartNewTask};
 use hotplate_sdk::prelude::*;
+use hotplate_standard::fleet::{FleetTask, SubmitToFleet, Submitted};
+use hotplate_standard::task::{CHECK_TASK, StartNewTask};
 
 use crate::layout::token;
 use crate::link::Link;
@@ -19,7 +19,7 @@ pub async fn submit(context: Context, SubmitToFleet { task, check }: SubmitToFle
     }
     // Only `tasks` knows which settings are secret, and it drops those that it does not know.
     let StartNewTask { text, images, configuration, .. } = context
-        .call(CHECK_TASK, &StartNewTask { text, images, configuration, new_tab: None })
+        .call(CHECK_TASK, &StartNewTask { text, images, configuration, ..StartNewTask::default() })
         .await
         .map_err(|error| match error.code() {
             ErrorCode::UnknownCommand => Error::new(

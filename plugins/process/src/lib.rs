@@ -15,7 +15,7 @@ use hotplate_sdk::{Child, Decoder, Exit, Output};
 use settings::{CommandLine, Settings};
 use tail::Tail;
 
-hotplate_sdk::export!(setup);
+hotplate_sdk::export!(|plugin| setup(plugin.on_demand().hidden_from_mcp()));
 
 fn setup(mut plugin: Plugin) -> Result<Plugin> {
     for (name, line) in plugin.config::<Settings>()?.into_command_lines()? {

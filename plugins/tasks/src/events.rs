@@ -1,9 +1,9 @@
 //! The events that this plugin publishes.
 
-pub use hotplate_protocol::task::{ASK_SETTLED, CLOSED, MESSAGE, STATUS_CHANGED};
-use hotplate_protocol::task::{AskOutcome, MessageEvent, QueuedMessage, TaskStatus, TokenUsage, ToolUsage};
 pub use hotplate_runner::RELEASED;
 use hotplate_sdk::prelude::*;
+pub use hotplate_standard::task::{ASK_SETTLED, CLOSED, MESSAGE, STATUS_CHANGED};
+use hotplate_standard::task::{AskOutcome, MessageEvent, QueuedMessage, TaskStatus, TokenUsage, ToolUsage};
 
 pub const CREATED: &str = "taskCreated";
 pub const STARTED: &str = "taskStarted";

@@ -5,50 +5,32 @@
 
 #![forbid(unsafe_code)]
 
-mod access;
-mod approval;
-mod bare;
-mod caps;
 mod commands;
 mod configuration;
-mod current;
-mod deleting;
 mod events;
-mod history;
-mod import;
-mod indexing;
 mod job;
-mod life;
-mod line;
-mod listing;
-mod locate;
+mod lifecycle;
+mod lookup;
+mod mail;
 mod memory;
-mod order;
-mod output;
-mod pruning;
-mod queries;
-mod queue;
-mod record;
 mod runners;
 mod settings;
-mod short_ids;
-mod start_response;
+mod store;
 #[cfg(test)]
 mod tests;
-mod transcript;
-mod unsaved;
-mod waiting;
-mod worktree;
 
 use std::time::Duration;
 
-use hotplate_protocol::checkpoint::TELL;
-use hotplate_protocol::task::CHECK_TASK;
+use commands::{changing, import, listing, locators, pruning, reading, start_response, waiting};
 use hotplate_runner::LIST_MODELS;
 use hotplate_sdk::prelude::*;
+use hotplate_standard::checkpoint::TELL;
+use hotplate_standard::task::CHECK_TASK;
+use memory::{keys, running_limit};
 use settings::Settings;
+use store::indexing;
 
-hotplate_sdk::export!(setup);
+hotplate_sdk::export!(|plugin| setup(plugin.on_demand().hidden_from_mcp()));
 
 fn setup(plugin: Plugin) -> Result<Plugin> {
     let settings = Settings::of(&plugin)?;
@@ -57,44 +39,45 @@ fn setup(plugin: Plugin) -> Result<Plugin> {
         None => plugin,
     };
     let ordered = |name| Command::new(name).ordered();
-    Ok(locate::declare(events::declare(plugin))
+    Ok(locators::declare(events::declare(plugin))
         .state(settings)
-        .state(memory::Sweeper::default())
+        .state(keys::Sweeper::default())
         // It may wait for a worktree's setup, which has its own time limit.
-        .command(ordered("StartNewTask").no_timeout(), start_response::start)
+        // An MCP client's calls may share one connection, on which each task would otherwise close the last.
+        .command(ordered("StartNewTask").no_timeout().mcp_default("newTab", true), start_response::start)
         .default_event::<(Value,)>(start_response::EVENT)
-        .command(ordered("ResumeTask"), commands::resume)
-        .command(ordered("SendMessage"), commands::send)
-        .command(ordered("CancelTask"), commands::cancel)
-        .command(ordered("CloseTask"), commands::close)
-        .command(ordered("DeleteQueuedMessage"), commands::delete_queued)
-        .command(ordered("DeleteTask"), commands::delete)
-        .command(ordered("AnswerAsk"), commands::answer)
+        .command(ordered("ResumeTask"), changing::resume)
+        .command(ordered("SendMessage"), changing::send)
+        .command(ordered("CancelTask"), changing::cancel)
+        .command(ordered("CloseTask"), changing::close)
+        .command(ordered("DeleteQueuedMessage"), changing::delete_queued)
+        .command(ordered("DeleteTask"), changing::delete)
+        .command(ordered("AnswerAsk"), changing::answer)
         .command(
             ordered("PressPrimaryButton").about("Approves the ask that a task is waiting on."),
-            |context, press| commands::press(context, press, true),
+            |context, press| changing::press(context, press, true),
         )
         .command(
             ordered("PressSecondaryButton").about("Rejects the ask that a task is waiting on."),
-            |context, press| commands::press(context, press, false),
+            |context, press| changing::press(context, press, false),
         )
         .command(Command::new("ImportTasks").no_timeout().grant(hotplate_sdk::grant::ADMIN), import::import)
         .command("ListKeyVariables", runners::key_variables)
         .command(Command::new(LIST_MODELS).internal().no_timeout(), runners::models)
         .command(
             Command::new(CHECK_TASK).internal().about("Checks a task, and strips it for passing on."),
-            commands::check,
+            changing::check,
         )
-        .command(Command::new(TELL).internal(), commands::tell)
+        .command(Command::new(TELL).internal(), changing::tell)
         .command(Command::new("PruneTasks").no_timeout().grant(hotplate_sdk::grant::ADMIN), pruning::command)
         // The first search of a large store from the first release has to index it.
         .command(Command::new("ListTasks").timeout(Duration::from_secs(600)), listing::list)
-        .command("GetTask", queries::get)
-        .command("GetMessages", queries::messages)
+        .command("GetTask", reading::get)
+        .command("GetMessages", reading::messages)
         .command(Command::new("WaitTask").no_timeout(), waiting::wait)
         .command(Command::new("AskQuestion").no_timeout(), waiting::ask_question)
         .command(Command::new("RunSubtask").no_timeout(), waiting::run_subtask)
-        .shared_job(order::JOB, job::run)
+        .shared_job(mail::JOB, job::run)
         .job(indexing::JOB, indexing::run)
         .job(pruning::KEEPING, pruning::keep)
         .on_start(start)
@@ -109,5 +92,5 @@ async fn start(context: Context) -> Result<()> {
         pruning::keep_for(context.clone()).await?;
     }
     // `max_running` may have been raised.
-    line::advance(&context).await
+    running_limit::advance(&context).await
 }

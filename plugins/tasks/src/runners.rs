@@ -1,16 +1,16 @@
 //! Choosing a task's runner, listing its models and keys, and explaining when there is none.
 
 use hotplate_protocol::host::{Describe, Description};
-use hotplate_protocol::provider::{KEYS_PREFIX, ListKeyVariables, Provider};
 use hotplate_runner::{DEFAULT_RUNNER, MODELS_PREFIX, Models, ModelsRequest, PREFIX};
 use hotplate_sdk::prelude::*;
+use hotplate_standard::provider::{KEYS_PREFIX, ListKeyVariables, Provider};
 
 use crate::configuration::{Effective, Given, choose_model};
-use crate::memory::secrets_key;
-use crate::order::Choices;
-use crate::record::Record;
+use crate::lookup::{access, current};
+use crate::mail::Choices;
+use crate::memory::keys::secrets_key;
 use crate::settings::Settings;
-use crate::{access, current};
+use crate::store::record::Record;
 
 /// The runner of a task that names none.
 pub async fn default(context: &Context) -> Result<String> {
@@ -35,10 +35,12 @@ pub async fn default(context: &Context) -> Result<String> {
     ))
 }
 
-pub async fn explain_missing(context: &Context, runner: &str) -> String {
+/// `None` if there is such a runner.
+pub async fn explain_if_missing(context: &Context, runner: &str) -> Option<String> {
     let names = names(context).await;
     let hint = hotplate_protocol::did_you_mean(runner, names.iter().map(String::as_str));
-    format!("there is no runner `{runner:.128}`; {}{hint}", on_offer(&names))
+    let is_missing = !names.iter().any(|name| name == runner);
+    is_missing.then(|| format!("there is no runner `{runner:.128}`; {}{hint}", on_offer(&names)))
 }
 
 async fn names(context: &Context) -> Vec<String> {
@@ -75,8 +77,8 @@ pub async fn models(context: Context, request: ModelsRequest) -> Result<Models> 
         .map_err(|error| Error::invalid("configuration", error))?;
     match context.call(&format!("{MODELS_PREFIX}{runner}"), &choice).await {
         Err(error) if error.code() != ErrorCode::UnknownCommand => Err(error),
-        Err(_) if !names(&context).await.contains(&runner) => {
-            Err(Error::new(ErrorCode::NotFound, explain_missing(&context, &runner).await))
+        Err(_) if let Some(problem) = explain_if_missing(&context, &runner).await => {
+            Err(Error::new(ErrorCode::NotFound, problem))
         }
         // A runner that is no agent has no models.
         models => Ok(models.unwrap_or_default()),

@@ -4,9 +4,9 @@ use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use hotplate_protocol::task::Configuration;
 use hotplate_sdk::SandboxMode;
 use hotplate_sdk::prelude::*;
+use hotplate_standard::task::Configuration;
 
 use crate::configuration::{Given, Unhonoured};
 

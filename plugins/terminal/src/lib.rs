@@ -19,7 +19,7 @@ mod viewers;
 use hotplate_sdk::grant;
 use hotplate_sdk::prelude::*;
 
-hotplate_sdk::export!(setup);
+hotplate_sdk::export!(|plugin| setup(plugin.on_demand().hidden_from_mcp()));
 
 fn setup(plugin: Plugin) -> Result<Plugin> {
     let settings = settings::Settings::of(&plugin)?;

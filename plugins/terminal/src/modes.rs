@@ -9,25 +9,26 @@ const KEYPAD: u16 = 66;
 #[derive(Default)]
 pub struct Modes(Vec<(u16, bool)>);
 
+impl vte::Perform for Modes {
+    fn esc_dispatch(&mut self, intermediates: &[u8], _: bool, byte: u8) {
+        match (intermediates, byte) {
+            ([], b'c') => self.0.iter_mut().for_each(|(mode, is_on)| *is_on = ON_BY_DEFAULT.contains(mode)),
+            ([], b'=' | b'>') => self.set(KEYPAD, byte == b'='),
+            _ => {}
+        }
+    }
+
+    fn csi_dispatch(&mut self, modes: &vte::Params, intermediates: &[u8], _: bool, action: char) {
+        if let (b"?", 'h' | 'l') = (intermediates, action) {
+            modes.iter().flatten().for_each(|&mode| self.set(mode, action == 'h'));
+        }
+    }
+}
+
 impl Modes {
     /// `output` must not start or end within an escape sequence.
     pub fn follow(&mut self, output: &str) {
-        for sequence in output.split('\x1b').skip(1) {
-            match sequence.as_bytes() {
-                [b'c', ..] => {
-                    self.0.iter_mut().for_each(|(mode, is_on)| *is_on = ON_BY_DEFAULT.contains(mode))
-                }
-                [key @ (b'=' | b'>'), ..] => self.set(KEYPAD, *key == b'='),
-                [b'[', b'?', ..] => {
-                    let end = sequence[2..].trim_start_matches(|c: char| c.is_ascii_digit() || c == ';');
-                    let numbers = sequence[2..sequence.len() - end.len()].split(';').flat_map(str::parse);
-                    if end.starts_with(['h', 'l']) {
-                        numbers.for_each(|mode| self.set(mode, end.starts_with('h')));
-                    }
-                }
-                _ => {}
-            }
-        }
+        vte::Parser::new().advance(self, output.as_bytes());
     }
 
     fn set(&mut self, mode: u16, is_on: bool) {

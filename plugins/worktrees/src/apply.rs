@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use hotplate_git::{Rewrite, differences, names, without};
-use hotplate_protocol::worktree::{Applied, ApplyWorktree};
 use hotplate_sdk::prelude::*;
+use hotplate_standard::worktree::{Applied, ApplyWorktree};
 
 use crate::journals;
 use crate::plan::Plan;

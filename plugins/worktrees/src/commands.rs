@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use hotplate_protocol::worktree::*;
 use hotplate_sdk::prelude::*;
 use hotplate_sdk::{LostJob, Mail};
+use hotplate_standard::worktree::*;
 use serde::de::DeserializeOwned;
 
 use crate::losses::Survey;
 use crate::record::{self, Record};
-use crate::remove::{Commits, Removal};
+use crate::remove::Commits;
 use crate::repair::{repair, standing};
 use crate::repository::Repository;
 use crate::{apply, create, diff, remove, setup};
@@ -27,7 +27,7 @@ pub enum Change {
         succeeded: bool,
     },
     Apply(ApplyWorktree),
-    Remove(Removal),
+    Remove(RemoveWorktree),
 }
 
 async fn change<T: DeserializeOwned>(context: &Context, change: Change) -> Result<T> {
@@ -138,6 +138,6 @@ pub async fn check_removal(
     Survey::of(&repository, &record).await?.into_losses(&repository).await
 }
 
-pub async fn remove(context: Context, request: Removal) -> Result<()> {
+pub async fn remove(context: Context, request: RemoveWorktree) -> Result<()> {
     change(&context, Change::Remove(request)).await
 }

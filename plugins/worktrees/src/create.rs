@@ -3,9 +3,9 @@
 use std::path::Path;
 use std::time::SystemTime;
 
-use hotplate_protocol::worktree::{CreateWorktree, Worktree};
 use hotplate_sdk::grant;
 use hotplate_sdk::prelude::*;
+use hotplate_standard::worktree::{CreateWorktree, Worktree};
 
 use crate::record::{CREATED, Record};
 use crate::remove;

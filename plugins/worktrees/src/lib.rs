@@ -8,6 +8,7 @@ mod apply;
 mod commands;
 mod create;
 mod diff;
+mod git_dirs;
 mod journals;
 mod losses;
 mod occupants;
@@ -27,10 +28,11 @@ mod work;
 
 use std::time::Duration;
 
-use hotplate_protocol::worktree::Worktree;
+pub use git_dirs::git_dirs_of;
 use hotplate_sdk::prelude::*;
+use hotplate_standard::worktree::Worktree;
 
-hotplate_sdk::export!(setup);
+hotplate_sdk::export!(|plugin| setup(plugin.on_demand().hidden_from_mcp()));
 
 fn setup(plugin: Plugin) -> Result<Plugin> {
     let settings = settings::Settings::of(&plugin)?;

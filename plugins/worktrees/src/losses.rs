@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use hotplate_git::{fields, listed, shown};
-use hotplate_protocol::task::Task;
-use hotplate_protocol::worktree::{Loss, Losses};
 use hotplate_sdk::prelude::*;
+use hotplate_standard::task::Task;
+use hotplate_standard::worktree::{Loss, Losses};
 
 use crate::plan::unfinished_operation;
 use crate::record::Record;

@@ -3,14 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use hotplate_protocol::Command as _;
-use hotplate_protocol::task::{ListTasks, Task, TaskPage};
 use hotplate_sdk::prelude::*;
+use hotplate_standard::task::{ListTasks, Task, TaskPage};
 
 /// Those that are running, by their ids.
 pub async fn tasks(context: &Context, path: &Path) -> Result<Vec<Task>> {
     let directory = Some(path.display().to_string());
     let (mut query, mut running) =
-        (ListTasks { directory, below: true, limit: Some(500), cursor: None }, Vec::new());
+        (ListTasks { directory, below: true, limit: Some(500), ..ListTasks::default() }, Vec::new());
     loop {
         let page: TaskPage = match context.call(ListTasks::NAME, &query).await {
             Err(error) if error.code() == ErrorCode::UnknownCommand => return Ok(running),

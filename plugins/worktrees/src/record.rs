@@ -1,9 +1,9 @@
 //! How a worktree is stored: under `<repository>\0<name>`.
 
 use hotplate_protocol::did_you_mean;
-use hotplate_protocol::worktree::Worktree;
 use hotplate_sdk::prelude::*;
 use hotplate_sdk::{Batch, Entry};
+use hotplate_standard::worktree::Worktree;
 
 use crate::repository::Repository;
 

@@ -2,28 +2,14 @@
 
 use hotplate_git::Git;
 use hotplate_protocol::Command as _;
-use hotplate_protocol::task::{CancelTask, Task};
-use hotplate_protocol::worktree::Worktree;
 use hotplate_sdk::prelude::*;
+use hotplate_standard::task::{CancelTask, Task};
+use hotplate_standard::worktree::{RemoveWorktree, Worktree};
 
 use crate::losses::Survey;
 use crate::record::Record;
 use crate::repository::Repository;
 use crate::{occupants, trash};
-
-/// Deletes a worktree and its branch, unless a task is running in it or it has work that the repository lacks.
-// Not a field of `RemoveWorktree`, which released programs build field by field.
-#[derive(Serialize, Deserialize, JsonSchema)]
-#[schemars(rename = "RemoveWorktree")]
-pub struct Removal {
-    pub name: String,
-    /// Cancels its tasks and discards its work.
-    #[serde(default)]
-    force: bool,
-    /// The `mark` of a `CheckWorktreeRemoval`. Only what that named is destroyed, or else nothing.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    mark: Option<String>,
-}
 
 /// What becomes of commits that no other branch or tag has.
 #[derive(Clone, Copy, PartialEq)]
@@ -32,8 +18,8 @@ pub enum Commits {
     Discard,
 }
 
-pub async fn remove(repository: &Repository, record: &Record, removal: &Removal) -> Result<()> {
-    let Removal { name, force, mark } = removal;
+pub async fn remove(repository: &Repository, record: &Record, removal: &RemoveWorktree) -> Result<()> {
+    let RemoveWorktree { name, force, mark } = removal;
     let context = &repository.context;
     if *force && mark.is_none() {
         let tasks = occupants::tasks(context, record.worktree.path.as_ref()).await?;

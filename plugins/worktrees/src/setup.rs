@@ -1,8 +1,8 @@
 //! Running the setup scripts that the user's configuration names for a repository.
 
-use hotplate_protocol::worktree::{SetupOutput, Worktree};
 use hotplate_sdk::prelude::*;
 use hotplate_sdk::{Decoder, Output, Process};
+use hotplate_standard::worktree::{SetupOutput, Worktree};
 
 use crate::settings::{Settings, Setup};
 

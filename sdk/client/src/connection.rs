@@ -121,9 +121,7 @@ pub(crate) async fn open(endpoint: &Endpoint) -> Result<(Ack, Frames, Writer), E
             (_, _, Some(_)) => {
                 Err(endpoint.unusable("what is listening on it does not answer as a Hotplate host"))
             }
-            (_, Frames::Bytes { failure: Some(error), .. }, None) => {
-                Err(endpoint.unusable(network::explain(&error)))
-            }
+            (_, Frames::Bytes { failure: Some(error), .. }, None) => Err(network::explain(endpoint, &error)),
             (_, _, None) => Err(endpoint.unusable(network::MISMATCH)),
         }
     };

@@ -28,6 +28,8 @@ pub(crate) struct Credentials {
     pub authority: Option<PathBuf>,
     /// A certificate and its key.
     pub identity: Option<(PathBuf, PathBuf)>,
+    /// Follows any problem with a certificate.
+    pub advice: &'static str,
 }
 
 /// A host's address, with the credentials for it. A path converts into one, for its Unix socket.
@@ -88,6 +90,14 @@ impl Endpoint {
         self
     }
 
+    /// What to add to an error about a certificate, such as where the user names one.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn tls_advice(mut self, advice: &'static str) -> Self {
+        self.credentials.advice = advice;
+        self
+    }
+
     /// Presents a client certificate, from these PEM files.
     #[must_use]
     pub fn tls_identity(mut self, certificate: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Self {
@@ -102,6 +112,10 @@ impl Endpoint {
 
     pub(crate) fn unusable(&self, problem: impl fmt::Display) -> Error {
         Error::Connect { url: self.to_string(), problem: problem.to_string() }
+    }
+
+    pub(crate) fn bad_certificate(&self, problem: impl fmt::Display) -> Error {
+        self.unusable(format_args!("{problem}{}", self.credentials.advice))
     }
 
     pub(crate) fn absent(&self, detail: &'static str) -> Error {

@@ -35,10 +35,9 @@ pub use connection::Backoff;
 pub use endpoint::Endpoint;
 pub use events::{EventStream, Received};
 pub use hotplate_protocol::server::{Ack, Event};
-pub use hotplate_protocol::{
-    Command, Error as CallError, ErrorCode, access, checkpoint, did_you_mean, fleet, host, job, provider,
-    task, worktree,
-};
+pub use hotplate_protocol::{Command, Error as CallError, ErrorCode, access, did_you_mean, host, job};
+#[cfg(feature = "standard")]
+pub use hotplate_standard::{checkpoint, fleet, provider, task, worktree};
 
 #[doc(hidden)]
 pub use tunnel::tunnel;

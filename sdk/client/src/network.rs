@@ -32,10 +32,11 @@ pub(crate) async fn open(endpoint: &Endpoint, remote: &Remote) -> Result<(Frames
     let _ = rustix::net::sockopt::set_socket_keepalive(&socket, true);
     let _ = rustix::net::sockopt::set_tcp_keepidle(&socket, std::time::Duration::from_secs(60));
     let stream: Box<dyn Duplex> = if remote.is_secure {
-        let config = tls_config(&endpoint.credentials).map_err(|problem| endpoint.unusable(problem))?;
+        let config =
+            tls_config(&endpoint.credentials).map_err(|problem| endpoint.bad_certificate(problem))?;
         let name = ServerName::try_from(remote.hostname.clone()).map_err(|error| endpoint.unusable(error))?;
         let secured = tokio_rustls::TlsConnector::from(Arc::new(config)).connect(name, socket).await;
-        Box::new(secured.map_err(|error| endpoint.unusable(explain(&error)))?)
+        Box::new(secured.map_err(|error| explain(endpoint, &error))?)
     } else {
         Box::new(socket)
     };
@@ -77,15 +78,15 @@ fn refusal(endpoint: &Endpoint, error: tungstenite::Error) -> Error {
                 Error::Call,
             )
         }
-        tungstenite::Error::Io(error) => endpoint.unusable(explain(&error)),
+        tungstenite::Error::Io(error) => explain(endpoint, &error),
         error => endpoint.unusable(format_args!("{MISMATCH} ({error})")),
     }
 }
 
 pub(crate) const MISMATCH: &str = "it does not answer in this protocol; check the URL's scheme against what `hotplate serve` printed, and the listener's allow-list";
 
-pub(crate) fn explain(error: &std::io::Error) -> String {
-    match error.get_ref().and_then(|cause| cause.downcast_ref::<rustls::Error>()) {
+pub(crate) fn explain(endpoint: &Endpoint, error: &std::io::Error) -> Error {
+    endpoint.bad_certificate(match error.get_ref().and_then(|cause| cause.downcast_ref::<rustls::Error>()) {
         Some(rustls::Error::AlertReceived(AlertDescription::CertificateRequired)) => {
             "it requires a client certificate".to_owned()
         }
@@ -100,8 +101,8 @@ pub(crate) fn explain(error: &std::io::Error) -> String {
         Some(rustls::Error::InvalidCertificate(problem)) => {
             format!("its certificate is not trusted: {problem}")
         }
-        _ => format!("{MISMATCH} ({error})"),
-    }
+        _ => return endpoint.unusable(format_args!("{MISMATCH} ({error})")),
+    })
 }
 
 fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {

@@ -1,7 +1,7 @@
 //! The difference between two trees, as a list of files and a patch.
 
-use hotplate_protocol::worktree::{ChangedFile, FileStatus, WorktreeDiff};
 use hotplate_sdk::prelude::*;
+use hotplate_standard::worktree::{ChangedFile, FileStatus, WorktreeDiff};
 
 use crate::run::{Git, fields, shown};
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use hotplate_protocol::link::{self, Exit, Kind, Request, Spawn, TerminalSize};
+use hotplate_protocol::link::{Exit, Kind, Request, Spawn, TerminalSize};
 
 use crate::exchange::{Exchange, request};
 use crate::host_link::HostLink;
@@ -141,9 +141,6 @@ impl Context {
     /// This context, with every process that it starts confined at least so far. That holds too for the processes of the
     /// commands that it calls, and a plugin that could not see to that refuses the call.
     pub fn sandboxed(&self, mode: SandboxMode) -> Result<Self> {
-        if !mode.is_off() && !self.host_can(link::SANDBOX) {
-            return Err(Error::failed("this host has no sandbox; upgrade Hotplate"));
-        }
         Ok(self.as_caller(self.caller.with_sandbox(mode.max(self.caller.sandbox()))))
     }
 

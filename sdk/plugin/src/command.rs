@@ -50,6 +50,19 @@ impl Command {
         Self(CommandInfo { ordered: true, ..self.0 })
     }
 
+    /// MCP offers it only where it is asked for by name, as by `hotplate mcp --commands`.
+    #[must_use]
+    pub fn hidden_from_mcp(self) -> Self {
+        Self(CommandInfo { hidden_from_mcp: true, ..self.0 })
+    }
+
+    /// A call over MCP that leaves `field` out, or makes it null, gets `value` for it.
+    #[must_use]
+    pub fn mcp_default(mut self, field: &str, value: impl Into<serde_json::Value>) -> Self {
+        self.0.mcp_defaults.insert(field.to_owned(), value.into());
+        self
+    }
+
     pub(crate) fn undescribed(self) -> CommandInfo {
         self.0
     }

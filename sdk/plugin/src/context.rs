@@ -163,10 +163,6 @@ impl Context {
             .ok_or_else(|| Error::failed("this host gives plugins no directory; upgrade Hotplate"))
     }
 
-    pub(crate) fn host_can(&self, capability: &str) -> bool {
-        self.host.hello.capabilities.iter().any(|known| known == capability)
-    }
-
     /// The value of type `T` that was given to [`Plugin::state`](crate::Plugin::state).
     pub fn state<T: 'static>(&self) -> Result<&T> {
         self.host.declared().states.iter().find_map(|state| state.downcast_ref()).ok_or_else(|| {

@@ -1,26 +1,30 @@
 //! A program's bytes as text.
 
 /// Makes text of a child's [output](crate::Output), which may be cut anywhere. What is not UTF-8 becomes U+FFFD.
-#[derive(Default)]
-pub struct Decoder {
-    /// The start of a character whose end has not arrived.
-    unfinished: Vec<u8>,
+pub struct Decoder(encoding_rs::Decoder);
+
+impl Default for Decoder {
+    fn default() -> Self {
+        Self(encoding_rs::UTF_8.new_decoder_without_bom_handling())
+    }
 }
 
 impl Decoder {
     /// The text that `bytes` complete.
     pub fn decode(&mut self, bytes: &[u8]) -> String {
-        let mut bytes = [&self.unfinished, bytes].concat();
-        let last_invalid = bytes.utf8_chunks().last().map_or(&[][..], |chunk| chunk.invalid());
-        let may_go_on = str::from_utf8(last_invalid).is_err_and(|error| error.error_len().is_none());
-        self.unfinished = bytes.split_off(bytes.len() - if may_go_on { last_invalid.len() } else { 0 });
-        String::from_utf8(bytes)
-            .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
+        self.text_of(bytes, false)
     }
 
     /// What is left at the end.
     pub fn finish(&mut self) -> String {
-        String::from_utf8_lossy(&std::mem::take(&mut self.unfinished)).into_owned()
+        std::mem::take(self).text_of(b"", true)
+    }
+
+    fn text_of(&mut self, bytes: &[u8], is_last: bool) -> String {
+        let mut text = String::with_capacity(self.0.max_utf8_buffer_length(bytes.len()).unwrap_or_default());
+        let _ = self.0.decode_to_string(bytes, &mut text, is_last);
+        text.shrink_to_fit();
+        text
     }
 }
 

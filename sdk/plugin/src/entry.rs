@@ -77,9 +77,11 @@ fn run(
                 return;
             }
         };
-        let capabilities = [link::REPORTS_START, link::SANDBOX].map(str::to_owned).into();
-        let hello =
-            PluginHello { protocol: link::VERSION, capabilities, manifest: declared.manifest.clone() };
+        let hello = PluginHello {
+            protocol: link::VERSION,
+            capabilities: Vec::new(),
+            manifest: declared.manifest.clone(),
+        };
         host.send(|out| link::write(out, Kind::Hello, 0, &hello, b""));
         host.declared.get_or_init(|| declared);
         let dispatcher = Dispatcher::start(&host, handlers);

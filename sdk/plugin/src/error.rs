@@ -35,6 +35,17 @@ impl Error {
         self.0.code
     }
 
+    /// Marks it, so that a program can tell it from others of its code without reading the message.
+    #[must_use]
+    pub fn with_reason(self, reason: &str) -> Self {
+        Self(self.0.with_reason(reason))
+    }
+
+    /// One of the host's [reasons](crate::reason), or a plugin's own.
+    pub fn reason(&self) -> Option<&str> {
+        self.0.reason.as_deref()
+    }
+
     /// For the host's bridge to scripts, and not part of the SDK.
     #[doc(hidden)]
     pub fn __wire(&self) -> &hotplate_protocol::Error {

@@ -52,7 +52,7 @@ pub use events::{Publication, Subscription};
 pub use hotplate_protocol::access::grant;
 pub use hotplate_protocol::link::{Attempt, Entry, Exit, JobOwner, LostJob, Page, Ruling};
 pub use hotplate_protocol::server::Event;
-pub use hotplate_protocol::{Caller, ErrorCode, SandboxMode};
+pub use hotplate_protocol::{Caller, ErrorCode, SandboxMode, reason};
 pub use job::{Job, Mail, Mailbox};
 pub use plugin::{IntoPlugin, Plugin};
 pub use secret::Secret;

@@ -1,5 +1,7 @@
 //! A plugin's ordered keys, on disk or in the host's memory.
 
+use futures_util::stream::{self, BoxStream};
+use futures_util::{StreamExt, TryStreamExt};
 use hotplate_protocol::link::{self, Entry, Page, Request, Space, Write};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -20,7 +22,7 @@ pub struct Store<'a> {
     pub(crate) space: Space,
 }
 
-impl Store<'_> {
+impl<'a> Store<'a> {
     /// The value at `key`.
     pub async fn get<T: DeserializeOwned>(self, key: &str) -> Result<Option<T>> {
         Ok(self.entry(key).await?.map(|entry| entry.value))
@@ -35,10 +37,8 @@ impl Store<'_> {
 
     /// One page of a range of keys.
     pub async fn scan<T: DeserializeOwned>(self, scan: Scan) -> Result<Page<T>> {
-        if scan.0.words.is_some() && !self.knows_words() {
-            return Err(Error::failed(
-                "keys are found by words only in the store, and on a host that is new enough",
-            ));
+        if scan.0.words.is_some() && self.space != Space::Store {
+            return Err(Error::failed("keys are found by words only in the store"));
         }
         let _turn = self.context.host.reads.acquire_many(PERMITS_FOR_A_SCAN).await?;
         let scan = Request::Scan { space: self.space, scan: scan.0 };
@@ -48,21 +48,27 @@ impl Store<'_> {
         Ok(page)
     }
 
-    /// Every entry whose key starts with `prefix`, in key order. For more than fit in memory, use [`Store::scan`].
-    pub async fn all<T: DeserializeOwned>(self, prefix: &str) -> Result<Vec<Entry<T>>> {
-        let mut entries = Vec::<Entry<T>>::new();
-        loop {
-            let rest = Scan::prefix(prefix).after(entries.last().map(|last| last.key.clone()));
-            let page = self.scan(rest).await?;
-            entries.extend(page.entries);
-            if !page.more {
-                return Ok(entries);
-            }
-        }
+    /// Every entry of a range, read a page at a time as it is needed. The scan's limit is the size of a page.
+    pub fn entries<T: DeserializeOwned + Send + 'a>(self, scan: Scan) -> BoxStream<'a, Result<Entry<T>>> {
+        let pages = stream::try_unfold(Some(scan), move |scan| async move {
+            let Some(scan) = scan else { return Ok::<_, Error>(None) };
+            let page = self.scan(scan.clone()).await?;
+            let rest = scan.past(&page);
+            Ok(Some((stream::iter(page.entries).map(Result::Ok), rest)))
+        });
+        pages.try_flatten().boxed()
     }
 
-    fn knows_words(self) -> bool {
-        self.space == Space::Store && self.context.host_can(link::WORDS)
+    /// Every entry whose key starts with `prefix`, in key order. For more than fit in memory, use [`Store::entries`].
+    pub async fn all<T: DeserializeOwned>(self, prefix: &str) -> Result<Vec<Entry<T>>> {
+        let mut entries = Vec::new();
+        let mut rest = Some(Scan::prefix(prefix));
+        while let Some(scan) = rest {
+            let page = self.scan(scan.clone()).await?;
+            rest = scan.past(&page);
+            entries.extend(page.entries);
+        }
+        Ok(entries)
     }
 
     fn read<T: DeserializeOwned>(self, stored: Entry<Box<RawValue>>) -> Result<Entry<T>> {
@@ -107,7 +113,7 @@ impl Store<'_> {
     /// expectation does not hold.
     pub async fn commit(self, batch: Batch) -> Result<()> {
         let Batch { expect, mut writes, events } = batch;
-        writes.retain(|write| !matches!(write, Write::AddWords(..)) || self.knows_words());
+        writes.retain(|write| !matches!(write, Write::AddWords(..)) || self.space == Space::Store);
         let changes = &self.context.host.declared().changes;
         let in_every_form = |write| match write {
             Write::Put(key, value) => changes.write(&key, value).map(|forms| Write::Put(key, forms)),
@@ -125,6 +131,11 @@ impl Store<'_> {
 pub struct Scan(link::Scan);
 
 impl Scan {
+    /// What is left of it after `page`.
+    fn past<T>(self, page: &Page<T>) -> Option<Self> {
+        page.entries.last().filter(|_| page.more).map(|last| self.after(Some(last.key.clone())))
+    }
+
     /// The keys that start with `prefix`, in rising order.
     pub fn prefix(prefix: impl Into<String>) -> Self {
         Self(link::Scan { prefix: prefix.into(), ..link::Scan::default() })

@@ -6,8 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::access::grant;
 use crate::{Error, ErrorCode, SandboxMode};
 
-/// What `Access::plugin` starts with for a task's agent. It is no field of its own, which a plugin of the first release
-/// would drop as it passed the caller on.
+/// What `Access::plugin` starts with for a task's agent. It is stored in this form, and compiled plugins read it so.
 const AGENT_OF: &str = "agent of ";
 
 /// What a caller from the network may do.

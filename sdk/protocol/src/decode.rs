@@ -12,7 +12,7 @@ const LONGEST_PROBLEM: usize = 400;
 /// for `()`.
 pub fn decode<T: DeserializeOwned>(json: &[u8]) -> Result<T, Error> {
     // serde would take its items for the fields in order, and a hook that looks at fields would not.
-    if json.trim_ascii_start().starts_with(b"[") && T::deserialize(StructProbe).is_err_and(is_struct) {
+    if json.trim_ascii_start().starts_with(b"[") && shape_of::<T>() == Shape::Struct {
         return Err(Error::new(ErrorCode::InvalidData, "expected an object, found an array"));
     }
     // Tracking the path costs time, so only a failure is read again with it.
@@ -23,7 +23,7 @@ pub fn decode<T: DeserializeOwned>(json: &[u8]) -> Result<T, Error> {
     loop {
         match serde_json::from_slice(json) {
             Ok(value) => return check_exact::<T>(json).map(|()| value),
-            Err(failure) => json = retry_or_explain(json, failure, &track)?,
+            Err(failure) => json = retry_or_explain(json, shape_of::<T>(), failure, &track)?,
         }
     }
 }
@@ -33,28 +33,25 @@ pub fn check_exact<T: DeserializeOwned>(json: &[u8]) -> Result<(), Error> {
     refuse_rounded(json, &|json| serde_json::from_slice::<T>(json).is_ok())
 }
 
-fn is_struct(found: de::value::Error) -> bool {
-    found.to_string() == "struct"
-}
-
 type TrackedFailure = serde_path_to_error::Error<serde_json::Error>;
 
 /// The other way to say "nothing", if that is what the type wants. Not generic, or it would be built for every type.
 fn retry_or_explain(
     json: &[u8],
+    wanted: Shape,
     failure: serde_json::Error,
     track: &dyn Fn(&[u8]) -> Option<TrackedFailure>,
 ) -> Result<&'static [u8], Error> {
-    let text = failure.to_string();
-    let json = match json.trim_ascii() {
-        b"{}" if text.contains("expected unit") && track(b"null").is_none() => return Ok(b"null"),
-        b"null" if text.contains("expected struct") && track(b"{}").is_none() => return Ok(b"{}"),
-        b"null" if text.contains("expected struct") => b"{}",
+    let json = match (json.trim_ascii(), wanted) {
+        (b"{}", Shape::Unit) if track(b"null").is_none() => return Ok(b"null"),
+        (b"null", Shape::Struct | Shape::Map) if track(b"{}").is_none() => return Ok(b"{}"),
+        (b"null", Shape::Struct | Shape::Map) => b"{}",
         _ => json,
     };
     Err(track(json).map_or_else(|| Error::new(ErrorCode::InvalidData, failure), explain))
 }
 
+/// serde has no types for its failures, so this rewords its text. The tests notice if that changes.
 fn explain(failure: TrackedFailure) -> Error {
     let mut path = failure.path().to_string();
     let text = failure.inner().to_string();
@@ -81,23 +78,60 @@ fn explain(failure: TrackedFailure) -> Error {
     if path == "." { Error::new(ErrorCode::InvalidData, problem) } else { Error::invalid(path, problem) }
 }
 
-/// Fails at once, with "struct" if that is what was wanted.
-struct StructProbe;
+/// What a type asks its deserializer for.
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+#[error("{self:?}")]
+enum Shape {
+    Struct,
+    /// Also a struct that has a flattened field.
+    Map,
+    Unit,
+    Other,
+}
 
-impl<'de> Deserializer<'de> for StructProbe {
-    type Error = de::value::Error;
+impl de::Error for Shape {
+    fn custom<T>(_: T) -> Self {
+        Self::Other
+    }
+}
 
-    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Self::Error> {
-        Err(de::Error::custom("other"))
+fn shape_of<T: DeserializeOwned>() -> Shape {
+    T::deserialize(Probe).err().unwrap_or(Shape::Other)
+}
+
+/// Fails at once, with the shape that was wanted.
+struct Probe;
+
+impl<'de> Deserializer<'de> for Probe {
+    type Error = Shape;
+
+    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Shape> {
+        Err(Shape::Other)
     }
 
-    fn deserialize_struct<V: Visitor<'de>>(self, _: &str, _: &[&str], _: V) -> Result<V::Value, Self::Error> {
-        Err(de::Error::custom("struct"))
+    fn deserialize_struct<V: Visitor<'de>>(self, _: &str, _: &[&str], _: V) -> Result<V::Value, Shape> {
+        Err(Shape::Struct)
+    }
+
+    fn deserialize_map<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Shape> {
+        Err(Shape::Map)
+    }
+
+    fn deserialize_unit<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Shape> {
+        Err(Shape::Unit)
+    }
+
+    fn deserialize_unit_struct<V: Visitor<'de>>(self, _: &str, _: V) -> Result<V::Value, Shape> {
+        Err(Shape::Unit)
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &str, inner: V) -> Result<V::Value, Shape> {
+        inner.visit_newtype_struct(self)
     }
 
     serde::forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit unit_struct
-        newtype_struct seq tuple tuple_struct map enum identifier ignored_any
+        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option seq tuple tuple_struct enum
+        identifier ignored_any
     }
 }
 
@@ -149,6 +183,17 @@ mod tests {
         struct Optional {
             limit: Option<u8>,
         }
+        #[derive(serde::Deserialize)]
+        struct Flattened {
+            #[serde(flatten)]
+            inner: Optional,
+        }
+        #[derive(serde::Deserialize)]
+        #[serde(expecting = "other words")]
+        struct Reworded {}
         assert_eq!(decode::<Optional>(b"null").unwrap().limit, None);
+        assert_eq!(decode::<Flattened>(b"null").unwrap().inner.limit, None);
+        assert!(decode::<Reworded>(b"null").is_ok() && decode::<()>(b"{}").is_ok());
+        assert!(decode::<Vec<u8>>(b"null").is_err() && decode::<()>(br#"{"a":1}"#).is_err());
     }
 }

@@ -32,6 +32,14 @@ impl fmt::Display for ErrorCode {
     }
 }
 
+/// The host's values for [`Error::reason`].
+pub mod reason {
+    /// A program could not be started, so it has done nothing.
+    pub const NOT_STARTED: &str = "not_started";
+    /// There is no such job now. It is not a job's own `not_found`.
+    pub const NOT_RUNNING: &str = "not_running";
+}
+
 /// The failed outcome of a call.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, thiserror::Error)]
 #[error("{message}")]
@@ -42,11 +50,19 @@ pub struct Error {
     /// For `invalid_data`, the field at fault, such as `configuration.runner`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub path: Option<String>,
+    /// Tells apart failures of one code, where a program must. A plugin may have its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
 }
 
 impl Error {
     pub fn new(code: ErrorCode, message: impl fmt::Display) -> Self {
-        Self { code, message: message.to_string(), path: None }
+        Self { code, message: message.to_string(), path: None, reason: None }
+    }
+
+    #[must_use]
+    pub fn with_reason(self, reason: &str) -> Self {
+        Self { reason: Some(reason.to_owned()), ..self }
     }
 
     /// For a result or progress that its receiver cannot hold.
@@ -66,6 +82,7 @@ impl Error {
     /// An `invalid_data` error that reads `path: problem`.
     pub fn invalid(path: impl Into<String>, problem: impl fmt::Display) -> Self {
         let path = path.into();
-        Self { code: ErrorCode::InvalidData, message: format!("{path}: {problem}"), path: Some(path) }
+        let error = Self::new(ErrorCode::InvalidData, format_args!("{path}: {problem}"));
+        Self { path: Some(path), ..error }
     }
 }

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use schemars::generate::{Contract, SchemaSettings};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 pub use crate::link::Level;
 use crate::request::RequestId;
@@ -39,7 +39,7 @@ pub struct Subscribe {
     pub events: Option<Vec<String>>,
     /// Leaves out events that belong to another directory.
     pub directory: Option<String>,
-    /// Only events about this subject, such as a task's id.
+    /// Only events about this subject, such as a job's key.
     pub subject: Option<String>,
     /// Replays events whose `seq` is higher than this.
     pub since: Option<u64>,
@@ -100,6 +100,12 @@ pub struct CommandInfo {
     pub internal: bool,
     /// On one connection, each ordered command finishes before the next starts.
     pub ordered: bool,
+    /// MCP offers it only where it is asked for by name.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub hidden_from_mcp: bool,
+    /// Fields that a call over MCP gets unless it has them.
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    pub mcp_defaults: Map<String, Value>,
 }
 
 impl CommandInfo {
@@ -243,6 +249,9 @@ pub struct PluginInfo {
     /// Counts this plugin's loads; 0 if it never loaded.
     pub generation: u64,
     pub state: PluginState,
+    /// It is `active` and has no worker, until something needs it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub asleep: bool,
     pub isolation: Isolation,
     pub pid: Option<u32>,
     /// The library's path, or `built-in`.

@@ -5,27 +5,22 @@
 pub mod access;
 mod buffer;
 mod caller;
-pub mod checkpoint;
 mod decode;
 mod error;
-pub mod fleet;
 pub mod frame;
 pub mod host;
 pub mod job;
 pub mod json;
 pub mod link;
-pub mod provider;
 pub mod request;
 mod sandbox;
 pub mod server;
-pub mod task;
 #[doc(hidden)]
 pub mod tool_link;
-pub mod worktree;
 
 pub use caller::{Access, Caller};
 pub use decode::{check_exact, decode, did_you_mean, nearest};
-pub use error::{Error, ErrorCode};
+pub use error::{Error, ErrorCode, reason};
 pub use sandbox::SandboxMode;
 
 /// The data of a command whose name and result type are known.
@@ -36,6 +31,8 @@ pub trait Command: serde::Serialize {
     type Output: serde::de::DeserializeOwned;
 }
 
+/// Makes each type the [`Command`] of its own name.
+#[macro_export]
 macro_rules! commands {
     ($($name:ident -> $output:ty),* $(,)?) => {
         $(impl $crate::Command for $name {
@@ -44,7 +41,6 @@ macro_rules! commands {
         })*
     };
 }
-pub(crate) use commands;
 
 /// `path`, with the home directory in place of a leading `~`.
 #[doc(hidden)]

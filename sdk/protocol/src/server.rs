@@ -11,6 +11,9 @@ use crate::json::refuse_wide_integers;
 use crate::request::RequestId;
 use crate::{Error, ErrorCode, push_json};
 
+/// Raised whenever a release's own clients need something that earlier hosts lack.
+pub const REVISION: u32 = 1;
+
 /// The first frame on a connection.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -21,6 +24,9 @@ pub struct Ack {
     /// New at each start of the host.
     pub host_id: String,
     pub version: String,
+    /// The host's [`REVISION`].
+    #[serde(default)]
+    pub revision: u32,
 }
 
 /// Everything about an event but its payload.

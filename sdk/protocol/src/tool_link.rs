@@ -1,4 +1,4 @@
-//! What passes between a runner and a `hotplate` that its agent has started: lines of JSON on a private socket.
+//! What passes between a plugin and a `hotplate mcp` that its child has started: lines of JSON on a private socket.
 //! The two may be of different releases, so a line that is not understood is skipped.
 
 use serde::{Deserialize, Serialize};
@@ -44,23 +44,4 @@ pub fn line(message: &impl Serialize) -> Vec<u8> {
     crate::push_json(&mut line, message);
     line.push(b'\n');
     line
-}
-
-/// The name of the socket that lies beside an agent's stand-in for a shell.
-pub const GATE_SOCKET: &str = "gate";
-
-/// What the stand-in, which is a symlink to `hotplate`, asks before it runs a command line.
-#[derive(Serialize, Deserialize)]
-pub struct ShellRequest {
-    pub format: u32,
-    pub line: String,
-    pub directory: String,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum ShellVerdict {
-    /// With the real shell, whose path this is.
-    Run(String),
-    Refuse,
 }

@@ -12,7 +12,7 @@ A plain handler runs on a thread of its own, and may take a `Context`. An async 
 
 from ._async_context import AsyncContext, AsyncJob, AsyncStore
 from ._context import Context, Job, Store
-from ._declare import command, cron, event, every, hook, job, on, on_gap, on_job_failed, on_start, settings
+from ._declare import command, cron, event, every, hook, job, on, on_demand, on_gap, on_job_failed, on_start, settings
 from ._values import Attempt, Caller, Deny, Error, ErrorCode, Event, FailedJob, Secret
 
 __all__ = [
@@ -37,6 +37,7 @@ __all__ = [
     "hook",
     "job",
     "on",
+    "on_demand",
     "on_gap",
     "on_job_failed",
     "on_start",

@@ -61,9 +61,17 @@ def command(
     grant: str | None = None,
     ordered: bool = False,
     internal: bool = False,
+    hidden_from_mcp: bool = False,
 ) -> Callable[[F], F]: ...
 def command(
-    name: Any = None, /, *, timeout: Any = ..., grant: str | None = None, ordered: bool = False, internal: bool = False
+    name: Any = None,
+    /,
+    *,
+    timeout: Any = ...,
+    grant: str | None = None,
+    ordered: bool = False,
+    internal: bool = False,
+    hidden_from_mcp: bool = False,
 ) -> Any:
     """Makes a function a command: `list_builds` becomes `ListBuilds`, and its parameters the fields of the data.
 
@@ -73,6 +81,7 @@ def command(
         grant: What a caller from the network must have.
         ordered: On one connection, it runs in turn with other ordered commands.
         internal: Only plugins may call it.
+        hidden_from_mcp: MCP offers it only where it is asked for by name.
     """
     if callable(name):
         return command()(name)
@@ -90,6 +99,7 @@ def command(
             grant=grant,
             ordered=ordered,
             internal=internal,
+            hiddenFromMcp=hidden_from_mcp,
         )
         return function
 
@@ -124,6 +134,11 @@ def job(kind: Any = None, /, *, progress: Any = Any, shared: bool = False, grant
         return function
 
     return declare
+
+
+def on_demand() -> None:
+    """Lets the host end the plugin's process while it is idle. It then loads afresh for its next call, event or job."""
+    registry.add("onDemand", None)
 
 
 def _schedule(when: dict[str, Any]) -> Callable[[F], F]:

@@ -35,8 +35,8 @@ mod model;
 mod question;
 mod tool;
 
-pub use hotplate_protocol::task::PlanStep;
 use hotplate_sdk::Command;
+pub use hotplate_standard::task::PlanStep;
 pub use mode::{BUILT_IN_MODES, Brief, BriefRequest, DEFAULT_MODE, Group, Mode};
 pub use model::{ModelChoice, ModelInfo, Models, ModelsRequest};
 pub use question::{Question, Verdict, approve, brief, checkpoint, history, may_request, stop_signal};

@@ -23,6 +23,7 @@ export interface WireError {
   code: ErrorCode;
   message: string;
   path?: string;
+  reason?: string;
 }
 
 export class HotplateError extends Error {
@@ -30,11 +31,14 @@ export class HotplateError extends Error {
   readonly code: ErrorCode;
   /** For `invalid_data`, the field at fault. */
   readonly path: string | undefined;
+  /** Tells apart failures of one code, such as `not_running`. */
+  readonly reason: string | undefined;
 
-  constructor({ code, message, path }: WireError, options?: ErrorOptions) {
+  constructor({ code, message, path, reason }: WireError, options?: ErrorOptions) {
     super(message, options);
     this.code = code;
     this.path = path;
+    this.reason = reason;
   }
 }
 

@@ -14,6 +14,8 @@ export interface Ack {
   /** New at each start of the host. */
   hostId: string;
   version: string;
+  /** Raised by a release whose own clients need something that earlier hosts lack. */
+  revision?: number;
 }
 
 export interface Event<Name extends string = string, Payload = unknown> {

@@ -5,7 +5,7 @@ use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use hotplate_client::task::{FindTasks, ListTasks, ResumeTask, TaskStatus};
+use hotplate_client::task::{ListTasks, ResumeTask, TaskStatus};
 use serde_json::{Value, json};
 
 use crate::load::{Line, text};
@@ -98,13 +98,13 @@ async fn stored_tasks(count: usize) -> Result<Figures> {
     };
     let memory = memory_around(&stage, work).await?;
     let (mut starts, mut listings, mut resumes) = (Vec::new(), Vec::new(), Vec::new());
-    let seeking = |words: &str| FindTasks { query: Some(words.to_owned()), ..FindTasks::default() };
+    let seeking = |words: &str| ListTasks { query: Some(words.to_owned()), ..ListTasks::default() };
     let mut searches = [
         ("a word of the oldest, ms", seeking("customer0x"), 50),
         ("words of them all, ms", seeking("login test fault"), 50),
         ("the start of many words, ms", seeking("cus"), 50),
         ("a word of them all and one of none, ms", seeking("login logout"), 0),
-        ("a status of none, ms", FindTasks { status: vec![TaskStatus::Failed], ..FindTasks::default() }, 0),
+        ("a status of none, ms", ListTasks { status: vec![TaskStatus::Failed], ..ListTasks::default() }, 0),
     ]
     .map(|search| (search, Vec::new()));
     for id in ids.into_iter().step_by(count / REPEATS) {

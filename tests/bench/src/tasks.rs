@@ -80,7 +80,7 @@ pub async fn bytes_written_for_a_queue(build: &Path) -> Result<f64> {
         let words: String =
             (0..MESSAGE_BYTES).map(|index| format!(" word{}", (number + index * index) % 997)).collect();
         let text = Some(format!("{:.MESSAGE_BYTES$}", format!(":{words}")));
-        client.call(&SendMessage { task_id: task_id.clone(), text, images: None }).await?;
+        client.call(&SendMessage { task_id: task_id.clone(), text, ..SendMessage::default() }).await?;
     }
     std::fs::write(stage.home.path("go"), "")?;
     for _ in 0..=QUEUED {

@@ -3,7 +3,7 @@
 use hotplate_protocol::frame::{self, FORM_FEED, FrameSplitter};
 use hotplate_protocol::request::Request;
 use hotplate_protocol::server::{self, ServerFrame};
-use hotplate_protocol::task::StartNewTask;
+use hotplate_standard::task::StartNewTask;
 use serde_json::Value;
 
 /// Low, so that the fuzzer reaches both.

@@ -15,7 +15,7 @@ pub struct Mcp {
     /// The directory of its calls [default: the current directory]
     #[arg(long, short, value_name = "DIR")]
     pub workspace: Option<PathBuf>,
-    /// How a task's agent starts it.
+    /// How a plugin's child starts it.
     #[arg(long = hotplate_protocol::tool_link::FLAG, hide = true)]
     pub tool_link: Option<PathBuf>,
 }

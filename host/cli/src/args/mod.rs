@@ -1,24 +1,18 @@
 //! The command line's grammar. Doc comments here are its help text.
 
-mod fleet;
 mod jobs;
 mod mcp;
 mod plugins;
-mod tasks;
 mod tokens;
-mod worktrees;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-pub use fleet::*;
-use hotplate_core::config::Flags;
+use hotplate_subcommand::Global;
 pub use jobs::*;
 pub use mcp::*;
 pub use plugins::*;
-pub use tasks::*;
 pub use tokens::*;
-pub use worktrees::*;
 
 /// Runs tasks and your own commands for editors, scripts and CI, over a socket.
 #[derive(Parser)]
@@ -30,87 +24,19 @@ pub struct Cli {
     pub verb: Verb,
 }
 
-#[derive(Args, Clone)]
-#[command(next_help_heading = "Global options")]
-pub struct Global {
-    /// Read this configuration file over the usual ones
-    #[arg(long, global = true, value_name = "FILE")]
-    pub config: Option<PathBuf>,
-    /// Keep the store here
-    #[arg(long, global = true, value_name = "DIR")]
-    pub data_dir: Option<PathBuf>,
-    /// The host's Unix socket
-    #[arg(long, global = true, value_name = "PATH")]
-    pub socket: Option<PathBuf>,
-    /// Use the host at this URL, with the token in HOTPLATE_TOKEN
-    #[arg(long, global = true, value_name = "URL", conflicts_with_all = ["socket", "data_dir"])]
-    pub connect: Option<String>,
-    /// Print JSON instead of a table
-    #[arg(long, global = true)]
-    pub json: bool,
-}
-
-impl Global {
-    /// Takes the global flags out of `words`, where the parser left them because they follow a command's own.
-    pub fn take_from(&mut self, words: Vec<String>) -> Vec<String> {
-        let (mut words, mut others) = (words.into_iter(), Vec::new());
-        while let Some(word) = words.next() {
-            let (flag, attached) =
-                word.split_once('=').map_or((&*word, None), |(flag, value)| (flag, Some(value.to_owned())));
-            if word == "--json" {
-                self.json = true;
-                continue;
-            }
-            let is_global = ["--config", "--data-dir", "--socket", "--connect"].contains(&flag);
-            match (flag, is_global.then(|| attached.or_else(|| words.next())).flatten()) {
-                (_, None) => others.push(word),
-                ("--config", Some(path)) => self.config = Some(path.into()),
-                ("--data-dir", Some(path)) => self.data_dir = Some(path.into()),
-                ("--socket", Some(path)) => self.socket = Some(path.into()),
-                (_, url) => self.connect = url,
-            }
-        }
-        others
-    }
-
-    /// The flags that another `hotplate` needs in order to find the same host and store.
-    pub fn given_paths(&self) -> impl Iterator<Item = (&'static str, &Path)> {
-        let all = [("--config", &self.config), ("--data-dir", &self.data_dir), ("--socket", &self.socket)];
-        all.into_iter().filter_map(|(flag, path)| Some((flag, path.as_deref()?)))
-    }
-
-    pub fn flags(&self) -> Flags {
-        Flags {
-            config: self.config.clone(),
-            socket: self.socket.clone(),
-            data_dir: self.data_dir.clone(),
-            ..Flags::default()
-        }
-    }
-}
-
 #[derive(Subcommand)]
 pub enum Verb {
-    /// Run a task to its end, and exit with its outcome
-    Run(Run),
-    /// Continue a task, or follow one that is running
-    Resume(Resume),
-    /// List, show, cancel, delete or import tasks
-    #[command(subcommand)]
-    Task(TaskVerb),
+    #[cfg(feature = "verbs")]
+    #[command(flatten)]
+    Standard(Box<hotplate_verbs::Verb>),
     /// Copy the data directory, consistently, whether or not a host is running
     Backup {
         /// A new or an empty directory
         #[arg(value_name = "DIR")]
         destination: PathBuf,
     },
-    /// Create, list, compare, apply or remove git worktrees
-    Worktree(Worktrees),
     /// Open the web console, signed in, for the running host or for one that this starts
     Console(Console),
-    /// Queue tasks for a fleet of hosts on NATS, and follow them
-    #[command(subcommand)]
-    Fleet(FleetVerb),
     /// Offer commands as tools to an agent, over MCP on standard input and output
     Mcp(Mcp),
     /// Run a host
@@ -210,6 +136,7 @@ pub struct Serve {
     #[arg(long, conflicts_with = "detach")]
     pub exit_with_parent: bool,
     /// Stop when a client sends CloseTask, which in Roo Code closes the editor
+    #[cfg(feature = "verbs")]
     #[arg(long)]
     pub exit_on_close: bool,
     /// Load and watch the plugin libraries in this directory; may be repeated

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
+use hotplate_authoring::New;
 
 #[derive(Subcommand)]
 pub enum PluginVerb {
@@ -25,19 +26,6 @@ pub enum PluginVerb {
     Reload { name: String },
     /// Print the manifest of a library or a script, and whether this host can load it. This runs its setup code
     Inspect { file: PathBuf },
-}
-
-#[derive(Args)]
-pub struct New {
-    /// The directory to make. Its name is the plugin's
-    #[arg(value_name = "NAME")]
-    pub path: PathBuf,
-    /// In Python 3.10 or later
-    #[arg(long)]
-    pub python: bool,
-    /// In TypeScript, for Node 22.18 or later
-    #[arg(long, conflicts_with = "python")]
-    pub typescript: bool,
 }
 
 #[derive(Args)]

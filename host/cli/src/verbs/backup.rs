@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use anyhow::{Result, anyhow};
+use hotplate_subcommand::{Global, output};
 
-use crate::args::Global;
-use crate::{output, session};
+use crate::session;
 
 pub fn back_up(global: &Global, destination: &Path) -> Result<()> {
     let data_dir = session::load_settings(global)?.config.data_dir;

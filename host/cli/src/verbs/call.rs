@@ -8,12 +8,12 @@ use clap::CommandFactory;
 use hotplate_client::host::{Describe, Subscribe};
 use hotplate_client::{Client, Error, Received, Step, did_you_mean};
 use hotplate_protocol::json::refuse_wide_integers;
+use hotplate_subcommand::{Global, Interrupts, output, paths};
 use serde_json::{Map, Value, json};
 
 use super::flags::Flags;
-use crate::args::{Cli, Global};
-use crate::signals::Interrupts;
-use crate::{output, session};
+use crate::args::Cli;
+use crate::session;
 
 fn is_flag(word: &str) -> bool {
     word.starts_with("--") || word == "-h"
@@ -67,7 +67,7 @@ pub async fn call(mut global: Global, directory: Option<PathBuf>, words: Vec<Str
             2.into()
         });
     };
-    let client = session::working_in(&session::running_host(&global).await?, directory.as_deref())?;
+    let client = paths::working_in(&session::running_host(&global).await?, directory.as_deref())?;
     let data = data_for(&client, command, args).await?;
     let mut interrupts = Interrupts::catch()?;
     let mut call = client.begin(command, &data)?;

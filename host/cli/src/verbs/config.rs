@@ -6,11 +6,11 @@ use anyhow::{Result, bail};
 use hotplate_client::Client;
 use hotplate_client::host::ListPlugins;
 use hotplate_core::Findings;
-use hotplate_core::config::Settings;
+use hotplate_core::config::{Settings, sounds_secret};
+use hotplate_subcommand::{Global, output};
 use toml::Value;
 
-use crate::args::Global;
-use crate::{builtins, output, session};
+use crate::{linked, session};
 
 pub fn show(global: &Global) -> Result<()> {
     let settings = session::load_settings(global)?;
@@ -20,13 +20,6 @@ pub fn show(global: &Global) -> Result<()> {
         return output::json(&shown);
     }
     show_value(&settings, &mut Vec::new(), &shown)
-}
-
-/// Goes by the name, since only a plugin knows what its settings mean.
-pub fn sounds_secret(key: &str) -> bool {
-    ["key", "token", "secret", "password", "credentials", "headers"]
-        .iter()
-        .any(|word| key.to_lowercase().ends_with(word))
 }
 
 fn hide_secrets(value: &mut Value, is_secret: bool) {
@@ -74,7 +67,7 @@ pub async fn check(global: &Global) -> Result<()> {
     // The check is of files, and must work while the host hangs.
     let running = tokio::time::timeout(Duration::from_secs(2), listing).await.ok().and_then(Result::ok);
     let Findings { problems, warnings } =
-        hotplate_core::check_plugins(settings, builtins::ALL, &running.unwrap_or_default()).await?;
+        hotplate_core::check_plugins(settings, linked::BUILTINS, &running.unwrap_or_default()).await?;
     warnings.iter().for_each(|warning| output::note(format_args!("warning: {warning}")));
     if !problems.is_empty() {
         bail!("{}", problems.join("\n"));

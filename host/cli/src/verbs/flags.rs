@@ -1,6 +1,7 @@
 //! A command's data as flags, made from its JSON Schema.
 
 use clap::{Arg, ArgAction, ArgMatches, Command};
+use heck::ToKebabCase;
 use hotplate_client::host::CommandInfo;
 use hotplate_protocol::json::{numbers_in, refuse_wide_integers};
 use serde_json::{Map, Number, Value};
@@ -21,18 +22,6 @@ fn alternatives<'a>(root: &'a Value, schema: &'a Value, depth: usize) -> Vec<&'a
 fn listed<'a>(schemas: &[&'a Value], key: &str) -> Vec<&'a str> {
     let one_or_many = |value: &'a Value| std::iter::once(value).chain(value.as_array().into_iter().flatten());
     schemas.iter().flat_map(|schema| one_or_many(&schema[key])).filter_map(Value::as_str).collect()
-}
-
-/// `taskId` and `task_id` both become `task-id`.
-fn flag_name(field: &str) -> String {
-    let mut flag = String::new();
-    for letter in field.chars() {
-        if letter.is_uppercase() && flag.ends_with(|last: char| last != '-') {
-            flag.push('-');
-        }
-        flag.extend(if letter == '_' { '-' } else { letter }.to_lowercase());
-    }
-    flag
 }
 
 fn json_value(text: &str) -> Result<Value, String> {
@@ -98,7 +87,7 @@ impl Flags {
             .value_name("JSON")
             .help("All of the data, or `-` to read it from standard input; flags are laid over it");
         // A plugin's words go to a terminal.
-        let about = crate::output::plain(&info.description);
+        let about = hotplate_subcommand::output::plain(&info.description);
         let mut grammar =
             Command::new(format!("hotplate call {}", info.name)).no_binary_name(true).about(about).arg(data);
         let mut fields = Vec::new();
@@ -107,7 +96,7 @@ impl Flags {
             .find(|schema| schema["properties"].is_object())
             .unwrap_or(&Value::Null);
         for (field, schema) in object["properties"].as_object().into_iter().flatten() {
-            let flag = flag_name(field);
+            let flag = field.to_kebab_case();
             let is_usable = flag.starts_with(char::is_alphanumeric)
                 && flag.chars().all(|c| c.is_alphanumeric() || c == '-');
             if !is_usable
@@ -124,9 +113,9 @@ impl Flags {
                 items.map(|_| "[may be repeated]"),
                 is_required.then_some("[required]"),
             ];
-            let arg = Arg::new(field.clone())
-                .long(flag)
-                .help(crate::output::plain(&notes.into_iter().flatten().collect::<Vec<_>>().join(" ")));
+            let arg = Arg::new(field.clone()).long(flag).help(hotplate_subcommand::output::plain(
+                &notes.into_iter().flatten().collect::<Vec<_>>().join(" "),
+            ));
             grammar = grammar.arg(typed(arg, root, items.unwrap_or(schema)).action(if items.is_some() {
                 ArgAction::Append
             } else {

@@ -6,10 +6,10 @@ use anyhow::{Result, bail};
 use hotplate_client::host::{AddPlugin, Describe};
 use hotplate_client::{Client, Error, ErrorCode};
 use hotplate_core::Inspection;
+use hotplate_subcommand::{Global, output};
 use serde_json::json;
 
-use crate::args::Global;
-use crate::{output, session};
+use crate::session;
 
 async fn inspect_here(global: &Global, file: &Path) -> Result<Inspection> {
     let settings = session::load_settings(global)?;
@@ -25,7 +25,7 @@ async fn inspect_here(global: &Global, file: &Path) -> Result<Inspection> {
 }
 
 async fn inspect_there(global: &Global, file: &Path) -> Result<Inspection> {
-    let request = AddPlugin { library: super::install::encoded(file)?, dry_run: true };
+    let request = AddPlugin { library: hotplate_authoring::encoded(file)?, dry_run: true };
     match session::running_host(global).await?.call(&request).await {
         Ok(checked) => Ok(Inspection { manifest: Some(checked.manifest), ..Inspection::default() }),
         Err(Error::Call(error)) if matches!(error.code, ErrorCode::InvalidData | ErrorCode::Conflict) => {

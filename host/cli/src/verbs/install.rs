@@ -4,16 +4,17 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use base64::Engine;
+use hotplate_authoring::{Builder, Origin, encoded};
 use hotplate_client::host::*;
 use hotplate_client::{Client, ErrorCode};
 use hotplate_core::config::{Settings, real_path};
 use hotplate_core::{Staged, Tree};
+use hotplate_subcommand::{Global, Purpose, Session as _, output, paths};
 
-use crate::args::{Add, Global};
-use crate::building::{Builder, Origin};
-use crate::session::{Purpose, Session};
-use crate::{output, session};
+use crate::args::Add;
+use crate::linked::EXECUTABLE;
+use crate::session::Session;
+use crate::{given_settings, session};
 
 fn origin_of(Add { source, rev, package }: Add) -> Result<Origin> {
     let path = Path::new(&source);
@@ -27,15 +28,9 @@ fn origin_of(Add { source, rev, package }: Add) -> Result<Origin> {
         revision if is_url => Origin::Git { url: source, revision, package },
         Some(_) => bail!("--rev is for a git URL; for a repository on this machine, write file:///its/path"),
         None if is_path => Origin::Path { path: source.into(), package },
-        None => Origin::standard(&source)
+        None => Origin::standard(&EXECUTABLE, &source)
             .with_context(|| format!("there is no script, library or crate at {source}"))?,
     })
-}
-
-/// For a host that cannot read this machine's files.
-pub fn encoded(library: &Path) -> Result<String> {
-    let bytes = hotplate_core::pack(library).with_context(|| format!("cannot read {}", library.display()))?;
-    Ok(base64::prelude::BASE64_STANDARD.encode(bytes))
 }
 
 fn note(done: &str, InstalledPlugin { manifest, path }: &InstalledPlugin) {
@@ -55,7 +50,7 @@ async fn explaining_a_wait<T>(call: impl Future<Output = T>) -> T {
 pub async fn add(global: &Global, add: Add) -> Result<()> {
     let settings = session::load_settings(global)?;
     let remote = if global.connect.is_some() { Some(session::running_host(global).await?) } else { None };
-    let mut builder = Builder::default();
+    let mut builder = Builder::new(&EXECUTABLE);
     let library = builder.build(&origin_of(add)?).await?.library;
     let tree =
         Tree::read(&library).map_err(|problem| anyhow!("cannot read {}: {problem}", library.display()))?;
@@ -86,6 +81,7 @@ pub async fn roll_back(global: &Global, name: &str) -> Result<()> {
 
 async fn put_in_place(global: &Global, settings: &Settings, build: &Path, done: &str) -> Result<()> {
     let client = Client::connect(&settings.config.socket).await.ok();
+    client.iter().try_for_each(given_settings::require_this_release)?;
     // A hook that is down refuses `Describe`, and this library may be what repairs it.
     let loaded = match &client {
         Some(client) => client.call(&Describe {}).await.ok(),
@@ -116,12 +112,10 @@ async fn put_in_place(global: &Global, settings: &Settings, build: &Path, done: 
     Ok(())
 }
 
-/// The host installs it if it starts. `None` if that host has another plugin directory, or is of an earlier release.
+/// The host installs it if it starts. `None` if that host has another plugin directory.
 async fn try_in(client: &Client, staged: &Staged) -> Result<Option<InstalledPlugin>> {
-    match client.call(&AddStagedPlugin { path: session::directory(Some(staged.path()))? }).await {
-        Err(error) if matches!(error.code(), Some(ErrorCode::NotFound | ErrorCode::UnknownCommand)) => {
-            Ok(None)
-        }
+    match client.call(&AddStagedPlugin { path: paths::directory(Some(staged.path()))? }).await {
+        Err(error) if error.code() == Some(ErrorCode::NotFound) => Ok(None),
         outcome => Ok(Some(outcome?)),
     }
 }

@@ -5,11 +5,12 @@ use std::time::Duration;
 use anyhow::Result;
 use hotplate_client::job::{CancelPluginJob, FollowPluginJob, JobAddress, JobSummary, ListPluginJobs};
 use hotplate_client::{Client, Command, Error, Step};
+use hotplate_subcommand::output::{or_dash, word};
+use hotplate_subcommand::{Global, output};
 use serde_json::{Value, json};
 
-use crate::args::{Global, Job, JobVerb};
-use crate::output::{or_dash, word};
-use crate::{output, session};
+use crate::args::{Job, JobVerb};
+use crate::session;
 
 fn address(Job { kind, key, plugin }: Job) -> JobAddress {
     JobAddress { kind, key, plugin: plugin.map(|name| name.replace('-', "_")) }

@@ -1,36 +1,27 @@
 //! What each verb does.
 
 mod backup;
-mod bundle;
 mod call;
-mod changes;
-mod choices;
 mod config;
 mod console;
-mod dev;
-mod export;
 mod flags;
-mod fleet;
 mod inspect;
 mod install;
 mod job;
 mod mcp;
-mod run;
-mod scaffold;
 mod serve;
 mod status;
-mod task;
 mod token;
-mod worktree;
 
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use clap::CommandFactory;
+use hotplate_subcommand::{Interrupts, output};
 
 use crate::args::{Cli, ConfigVerb, PluginVerb, Verb};
-use crate::output;
-use crate::signals::Interrupts;
+use crate::linked::EXECUTABLE;
+use crate::session;
 
 pub async fn run(Cli { global, verb }: Cli) -> Result<ExitCode> {
     if global.connect.is_some()
@@ -42,11 +33,17 @@ pub async fn run(Cli { global, verb }: Cli) -> Result<ExitCode> {
         crate::logging::show_plugins_lines();
     }
     match verb {
-        Verb::Run(run) => return run::start(&global, run).await,
-        Verb::Resume(resume) => return run::resume(&global, resume).await,
+        #[cfg(feature = "verbs")]
+        Verb::Standard(verb) => return verb.run::<session::Session>(&global).await,
         Verb::Call { directory, words } => return call::call(global, directory, words).await,
-        Verb::Dev { paths } => return dev::dev(&global, &paths).await,
-        Verb::Bundle { profile, out } => return interruptibly(bundle::bundle(&profile, &out)).await,
+        Verb::Dev { paths } => {
+            let polling =
+                session::load_settings(&global).ok().and_then(|settings| settings.config.poll_interval);
+            return hotplate_authoring::dev(&paths, polling, serve::find_or_start_host(&global)).await;
+        }
+        Verb::Bundle { profile, out } => {
+            return interruptibly(hotplate_authoring::bundle(&EXECUTABLE, &profile, &out)).await;
+        }
         Verb::Plugin(PluginVerb::Add(add)) => return interruptibly(install::add(&global, add)).await,
         Verb::Plugin(PluginVerb::Rollback { name }) => {
             return interruptibly(install::roll_back(&global, &name)).await;
@@ -54,10 +51,7 @@ pub async fn run(Cli { global, verb }: Cli) -> Result<ExitCode> {
         Verb::Console(console) if console.build => return interruptibly(console::build()).await,
         Verb::Console(console) => return console::open(&global, console).await,
         Verb::Mcp(mcp) => return interruptibly(mcp::serve(&global, mcp)).await,
-        Verb::Fleet(verb) => return fleet::run(&global, verb).await,
-        Verb::Worktree(worktrees) => worktree::run(&global, worktrees).await,
         Verb::Backup { destination } => backup::back_up(&global, &destination),
-        Verb::Task(verb) => task::run(&global, verb).await,
         Verb::Job(verb) => job::run(&global, verb).await,
         Verb::Serve(serve) => serve::serve(&global, serve).await,
         Verb::Stop => serve::stop(&global).await,
@@ -65,8 +59,8 @@ pub async fn run(Cli { global, verb }: Cli) -> Result<ExitCode> {
         Verb::Status { all: true } => status::all_hosts(&global).await,
         Verb::Token(verb) => token::run(&global, verb).await,
         Verb::Events { globs, subject, since } => call::events(&global, globs, subject, since).await,
-        Verb::Plugin(PluginVerb::New(new)) => scaffold::new(&new),
-        Verb::Plugin(PluginVerb::Sdk { directory }) => scaffold::renew_sdk(&directory),
+        Verb::Plugin(PluginVerb::New(new)) => hotplate_authoring::new(&EXECUTABLE, &new),
+        Verb::Plugin(PluginVerb::Sdk { directory }) => hotplate_authoring::renew_sdk(&EXECUTABLE, &directory),
         Verb::Plugin(PluginVerb::Remove { name }) => install::remove(&global, &name).await,
         Verb::Plugin(PluginVerb::List) => status::list_plugins(&global).await,
         Verb::Plugin(PluginVerb::Reload { name }) => status::reload_plugin(&global, name).await,

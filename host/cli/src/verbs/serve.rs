@@ -7,18 +7,17 @@ use std::process::Stdio;
 
 use anyhow::{Context, Result, bail};
 use clap::ValueEnum;
-use hotplate_client::host::{GetStatus, Shutdown, Subscribe};
-use hotplate_client::task::CLOSED;
-use hotplate_client::{Client, Error, Received};
+use hotplate_client::host::Shutdown;
+use hotplate_client::{Client, Error};
 use hotplate_core::config::{Flags, Level, Settings, create_private_dir};
 use hotplate_core::{Options, Server, StartError};
+use hotplate_subcommand::{Global, Interrupts, output};
 use sd_notify::NotifyState;
 use tokio::io::AsyncReadExt;
 use tokio::process::{Child, Command};
 
-use crate::args::{Global, Role, Serve};
-use crate::signals::Interrupts;
-use crate::{builtins, discovery, given_settings, log_file, logging, output, session};
+use crate::args::{Role, Serve};
+use crate::{discovery, given_settings, linked, log_file, logging, session};
 
 pub async fn serve(global: &Global, serve: Serve) -> Result<()> {
     let parent = rustix::process::getppid();
@@ -30,7 +29,7 @@ pub async fn serve(global: &Global, serve: Serve) -> Result<()> {
         plugin_dirs: serve.plugin_dirs.clone(),
         tcp: serve.tcp.clone(),
         http: serve.http.clone(),
-        ..global.flags()
+        ..session::flags(global)
     };
     let mut settings = Settings::load(&flags)?;
     if serve.detach {
@@ -65,9 +64,7 @@ pub async fn serve(global: &Global, serve: Serve) -> Result<()> {
     let token = session::token_from_environment();
     let options = |settings, inherited| Options {
         settings,
-        builtins: builtins::ALL,
-        services: builtins::SERVICES,
-        standard: builtins::STANDARD,
+        builtins: linked::BUILTINS,
         private,
         inherited,
         token: token.clone(),
@@ -93,12 +90,16 @@ pub async fn serve(global: &Global, serve: Serve) -> Result<()> {
         rustix::stdio::dup2_stdout(File::create("/dev/null")?)?;
     }
     let owner_has_gone = async { tokio::io::copy(&mut tokio::io::stdin(), &mut tokio::io::sink()).await };
-    let socket = server.listeners().pop().unwrap_or_default();
+    #[cfg(feature = "verbs")]
+    let is_closed =
+        hotplate_verbs::task_is_closed(serve.exit_on_close.then(|| server.listeners().pop()).flatten());
+    #[cfg(not(feature = "verbs"))]
+    let is_closed = std::future::pending();
     let stop = async {
         tokio::select! {
             _ = interrupts.next() => {}
             () = parent_has_gone(parent), if serve.exit_with_parent => {}
-            () = task_is_closed(&socket), if serve.exit_on_close => {}
+            () = is_closed => {}
             _ = owner_has_gone, if matches!(serve.role, Some(Role::Private | Role::Dev)) => {}
         }
     };
@@ -106,33 +107,19 @@ pub async fn serve(global: &Global, serve: Serve) -> Result<()> {
     Ok(())
 }
 
-/// The host knows no tasks, so this listens as one of its clients.
-async fn task_is_closed(url: &str) {
-    let listening = async {
-        let client = Client::connect(url.trim_start_matches("unix://")).await?;
-        // From the start, since another client may have been served first.
-        let (events, host_id) =
-            (Some(vec![CLOSED.to_owned()]), Some(client.call(&GetStatus {}).await?.host_id));
-        let mut closings =
-            client.events(Subscribe { events, host_id, since: Some(0), ..Subscribe::default() }).await?;
-        while !matches!(closings.next().await?, Received::Event(_)) {}
-        Ok::<_, Error>(())
-    };
-    if let Err(error) = listening.await {
-        tracing::error!("--exit-on-close cannot follow this host's events: {error}");
-    }
-}
-
 /// Whoever adopts an orphan is in another session, which a parent is only if it gave its child one of its own.
+#[cfg(target_os = "linux")]
 fn is_orphan(parent: Option<rustix::process::Pid>) -> bool {
     // Not `getsid`, which panics on a session that began outside this container.
-    let session_of = |pid: i32| {
-        let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
-        stat.rsplit_once(')')?.1.split_whitespace().nth(3)?.parse::<i32>().ok()
-    };
+    let session_of = |pid| Some(procfs::process::Process::new(pid).ok()?.stat().ok()?.session);
     let own_pid = rustix::process::getpid().as_raw_pid();
     let sessions = session_of(own_pid).zip(parent.and_then(|parent| session_of(parent.as_raw_pid())));
     sessions.is_some_and(|(own, parents)| own != parents && own != own_pid)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn is_orphan(parent: Option<rustix::process::Pid>) -> bool {
+    parent.is_some_and(rustix::process::Pid::is_init)
 }
 
 /// Not `PR_SET_PDEATHSIG`, which fires when the thread that started this process ends.
@@ -148,6 +135,7 @@ async fn detach(global: &Global, serve: &Serve, data_dir: &Path) -> Result<()> {
     command.args(serve.workspace.iter().flat_map(|directory| [Path::new("--workspace"), directory]));
     command.args(serve.tcp.iter().map(|address| format!("--tcp={address}")));
     command.args(serve.http.iter().map(|address| format!("--http={address}")));
+    #[cfg(feature = "verbs")]
     command.args(serve.exit_on_close.then_some("--exit-on-close"));
     let Started { host, listeners, log } = start_in_background(command, Role::Detached, data_dir).await?;
     output::line(listeners.trim_end())?;

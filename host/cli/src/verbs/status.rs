@@ -4,16 +4,18 @@ use std::time::Duration;
 
 use anyhow::Result;
 use hotplate_client::host::{ClientInfo, GetStatus, ListPlugins, PluginInfo, ReloadPlugin, Status};
+use hotplate_subcommand::output::{or_dash, word};
+use hotplate_subcommand::{Global, output};
 
-use crate::args::Global;
-use crate::output::{or_dash, word};
-use crate::{output, session};
+use crate::session;
 
 fn print_plugins(plugins: &[PluginInfo]) -> Result<()> {
     let row = |plugin: &PluginInfo| {
-        let PluginInfo { name, version, generation, state, isolation, pid, source, .. } = plugin.clone();
+        let PluginInfo { name, version, generation, state, asleep, isolation, pid, source, .. } =
+            plugin.clone();
+        let state = if asleep { "asleep".to_owned() } else { word(&state) };
         let version = or_dash(Some(version).filter(|version| !version.is_empty()));
-        [name, version, generation.to_string(), word(&state), word(&isolation), or_dash(pid), source]
+        [name, version, generation.to_string(), state, word(&isolation), or_dash(pid), source]
     };
     output::headed_table(
         ["PLUGIN", "VERSION", "GENERATION", "STATE", "ISOLATION", "PID", "SOURCE"],

@@ -5,11 +5,11 @@ use hotplate_client::Client;
 use hotplate_client::access::{CreateToken, ListTokens, RevokeToken, Scope, TokenInfo, grant};
 use hotplate_client::did_you_mean;
 use hotplate_client::host::Describe;
+use hotplate_subcommand::{Global, Purpose, Session as _, output, paths};
 use wildmatch::WildMatch;
 
-use crate::args::{Global, NewToken, TokenVerb};
-use crate::output;
-use crate::session::{self, Purpose, Session};
+use crate::args::{NewToken, TokenVerb};
+use crate::session::Session;
 
 pub async fn run(global: &Global, verb: TokenVerb) -> Result<()> {
     let session = Session::open(global, Purpose::Manage).await?;
@@ -30,7 +30,7 @@ async fn create(global: &Global, client: &Client, token: NewToken) -> Result<()>
     let NewToken { name, admin, mut grants, commands, events, directories } = token;
     grants.extend(admin.then(|| grant::ADMIN.to_owned()));
     let directories =
-        directories.iter().map(|path| session::path_on_host(client, path)).collect::<Result<_>>()?;
+        directories.iter().map(|path| paths::path_on_host(client, path)).collect::<Result<_>>()?;
     let [commands, events, directories] =
         [commands, events, directories].map(|list| Some(list).filter(|list| !list.is_empty()));
     let scope = Scope { grants, commands, events, directories };

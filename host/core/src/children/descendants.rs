@@ -6,12 +6,8 @@ use rustix::process::{Pid, Signal};
 #[cfg(target_os = "linux")]
 pub fn signal_all(_child: Pid, signal: Signal) {
     let mut children_of = std::collections::HashMap::<i32, Vec<i32>>::new();
-    for entry in std::fs::read_dir("/proc").into_iter().flatten().flatten() {
-        let Some(pid) = entry.file_name().to_str().and_then(|name| name.parse().ok()) else { continue };
-        if let Some(parent) = std::fs::read(entry.path().join("stat")).ok().and_then(|stat| parent_in(&stat))
-        {
-            children_of.entry(parent).or_default().push(pid);
-        }
+    for stat in procfs::process::all_processes().into_iter().flatten().flat_map(|process| process?.stat()) {
+        children_of.entry(stat.ppid).or_default().push(stat.pid);
     }
     let mut parents = vec![rustix::process::getpid().as_raw_pid()];
     while let Some(parent) = parents.pop() {
@@ -20,12 +16,6 @@ pub fn signal_all(_child: Pid, signal: Signal) {
             parents.push(pid);
         }
     }
-}
-
-/// The line is `pid (name) state parent …`, and the name may hold anything.
-#[cfg(target_os = "linux")]
-fn parent_in(stat: &[u8]) -> Option<i32> {
-    String::from_utf8_lossy(stat).rsplit_once(')')?.1.split_whitespace().nth(1)?.parse().ok()
 }
 
 #[cfg(not(target_os = "linux"))]

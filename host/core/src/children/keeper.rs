@@ -10,7 +10,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use hotplate_protocol::link::{Exit, Spawn};
-use hotplate_protocol::{Error, ErrorCode};
+use hotplate_protocol::{Error, ErrorCode, reason};
 use hotplate_router::to_json;
 use rustix::io::FdFlags;
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
@@ -22,7 +22,7 @@ use tokio::time::timeout;
 
 use super::descendants;
 use super::spawn::{NOT_STARTED, STARTED, cannot_start};
-use crate::sandbox::{Confinement, Fence};
+use crate::sandbox::{Confinement, Fence, WrittenWith};
 
 /// Time to finish unasked: for a child whose input has just closed, or for what an exited one left running.
 const BEFORE_TERM: Duration = Duration::from_millis(300);
@@ -32,7 +32,7 @@ const BETWEEN_KILLS: Duration = Duration::from_millis(20);
 /// Then give up: one that belongs to another user, or is stuck in the kernel, cannot be killed.
 const MOST_KILLS: usize = 500;
 
-pub fn run_keeper() -> io::Result<()> {
+pub fn run_keeper(written_with: Option<WrittenWith>) -> io::Result<()> {
     // Out of the host's session, so that what kills the host's process group leaves this to clean up.
     rustix::process::setsid()?;
     #[cfg(target_os = "linux")]
@@ -40,11 +40,14 @@ pub fn run_keeper() -> io::Result<()> {
     let mailbox = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     mailbox.set_nonblocking(true)?;
     hide_descriptors_from_child();
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(keep_each(mailbox))
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?
+        .block_on(keep_each(mailbox, written_with))
 }
 
 /// One child after another, for as long as each leaves nothing behind.
-async fn keep_each(mailbox: UnixStream) -> io::Result<()> {
+async fn keep_each(mailbox: UnixStream, written_with: Option<WrittenWith>) -> io::Result<()> {
     let mailbox = tokio::net::UnixStream::from_std(mailbox)?;
     let mut terminated = signal(SignalKind::terminate())?;
     restore_signals_for_child()?;
@@ -59,7 +62,8 @@ async fn keep_each(mailbox: UnixStream) -> io::Result<()> {
         };
         let (mut lifeline, mut line) = (UnixStream::from(lifeline), String::new());
         BufReader::new(&lifeline).read_line(&mut line)?;
-        let (spawn, fence): (Spawn, Option<Fence>) = serde_json::from_str(&line)?;
+        let (spawn, mut fence): (Spawn, Option<Fence>) = serde_json::from_str(&line)?;
+        fence.iter_mut().for_each(|fence| fence.written_with = written_with);
         let outcome = keep(&spawn, fence, streams, lifeline.try_clone()?, &mut terminated).await;
         // Before the report, so that the host cannot hand over another meanwhile.
         if !matches!(outcome, Ok((_, true))) {
@@ -166,7 +170,10 @@ fn start(spawn: &Spawn, fence: Option<Fence>, streams: [OwnedFd; 3]) -> io::Resu
     command.args(&spawn.args).env_clear().envs(raw_env).envs(&spawn.env);
     let prepared = fence.map(|fence| Confinement::prepare(spawn, &fence)).transpose();
     let (mut confinement, temporary) = prepared
-        .map_err(|error| io::Error::other(format!("cannot start `{program}` in a sandbox: {error}")))?
+        .map_err(|error| {
+            let problem = format!("cannot start `{program}` in a sandbox: {error}");
+            io::Error::other(Error::new(ErrorCode::Failed, problem).with_reason(reason::NOT_STARTED))
+        })?
         .unzip();
     command.envs(temporary.iter().map(|directory| ("TMPDIR", directory.path())));
     let has_terminal = spawn.terminal.is_some();
@@ -183,13 +190,6 @@ fn start(spawn: &Spawn, fence: Option<Fence>, streams: [OwnedFd; 3]) -> io::Resu
         io::Result::Ok(())
     };
     let not_started = |error| io::Error::other(cannot_start(program, &error));
-    #[cfg(target_os = "linux")]
-    #[allow(unsafe_code)]
-    if confinement.is_none() {
-        // SAFETY: this process has one thread, and `prepare` only makes system calls.
-        let child = unsafe { super::vfork::spawn(&command, &streams, prepare) };
-        return Ok((child.map_err(not_started)?, None));
-    }
     let [stdin, stdout, stderr] = streams;
     #[allow(unsafe_code)]
     // SAFETY: this process has one thread, so its fork holds no lock that the closure could need.

@@ -7,8 +7,6 @@ mod pool;
 mod relay;
 mod spawn;
 mod streams;
-#[cfg(target_os = "linux")]
-mod vfork;
 
 pub use keeper::run_keeper;
 pub use relay::Relays;

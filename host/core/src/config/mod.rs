@@ -17,4 +17,4 @@ pub use paths::{
     runtime_dir_is_named,
 };
 pub use schema::{ClientTls, Config, Log, LogFormat, PluginTable};
-pub use secrets::is_reference;
+pub use secrets::{is_reference, sounds_secret};

@@ -36,3 +36,10 @@ pub fn is_reference(value: &Value) -> bool {
         _ => false,
     })
 }
+
+/// Goes by the name, since only a plugin knows what its settings mean.
+pub fn sounds_secret(key: &str) -> bool {
+    ["key", "token", "secret", "password", "credentials", "headers"]
+        .iter()
+        .any(|word| key.to_lowercase().ends_with(word))
+}

@@ -93,10 +93,9 @@ fn poll(socket: &UnixStream, buffer: &mut [u8], poller: &mut Poller) -> Option<u
 /// Ends the process soon after the host's end of the socket closes, whatever the plugin is doing.
 fn exit_after(lifeline: &UnixStream) {
     let wait = |limit| rustix::event::poll(&mut [PollFd::new(lifeline, PollFlags::HUP)], limit);
-    // This thread has nothing else to do, so it also gives back what only the start needed.
+    // What only the start needed is given back.
     if wait(Some(&START)) == Ok(0) {
         crate::allocator::trim();
-        crate::code_pages::unmap();
     }
     while wait(None) == Err(rustix::io::Errno::INTR) {}
     std::thread::sleep(PARTING);

@@ -21,7 +21,7 @@ use crate::lock_file::hex;
 use crate::shared_router::SharedRouter;
 
 /// One that keeps saying that it is at work gets this many times the limit of one that does not.
-const PATIENCE_WITH_THE_PREPARING: u32 = 30;
+const PREPARING_FACTOR: u32 = 30;
 
 pub enum Purpose<'a> {
     Serve(&'a SharedRouter),
@@ -63,7 +63,7 @@ pub async fn launch(
     let inline_calls = (!matches!(source, Source::Embedded(_))).then_some(link::INLINE_CALLS);
     let hello = HostHello {
         protocol: link::VERSION,
-        capabilities: [link::SANDBOX, link::WORDS]
+        capabilities: link::OF_EVERY_HOST
             .into_iter()
             .chain(inline_calls)
             .chain(matches!(purpose, Purpose::ServeUndescribed(_)).then_some(link::SKIP_SCHEMAS))
@@ -86,14 +86,14 @@ pub async fn launch(
             .try_into()
             .ok(),
     };
-    let longest = identity.limits.plugin_start.saturating_mul(PATIENCE_WITH_THE_PREPARING);
+    let longest = identity.limits.plugin_start.saturating_mul(PREPARING_FACTOR);
     let error = match timeout(longest, shake_hands(&mut link, &hello, &log, identity)).await {
         Ok(Ok(Some(mut handshake))) => {
             if let Some(script) = source.script().filter(|_| handshake.manifest.version.is_empty()) {
                 handshake.manifest.version = hex(&script.hash[..4]);
             }
             // Its interpreter starts processes by itself.
-            handshake.keeps_to_sandbox &= source.script().is_none();
+            handshake.keeps_to_sandbox = source.script().is_none();
             return Ok((link, handshake));
         }
         Ok(Ok(None)) => {
@@ -184,6 +184,11 @@ async fn shake_hands(
             link::VERSION
         )));
     }
+    if protocol < 2 && !capabilities.iter().any(|capability| capability == link::REPORTS_START) {
+        return Err(failed(
+            "it was built with the SDK of Hotplate's first release, so run `hotplate plugin sdk` in its crate and rebuild it",
+        ));
+    }
     check_manifest(&manifest)?;
     if logged > 0 {
         out.clear();
@@ -193,9 +198,7 @@ async fn shake_hands(
     Ok(Some(Handshake {
         manifest: Manifest { name: hello.name.clone(), ..manifest },
         pid: Some(link.pid().unwrap_or_else(std::process::id)),
-        may_sleep: false,
-        reports_start: capabilities.iter().any(|capability| capability == link::REPORTS_START),
-        keeps_to_sandbox: capabilities.iter().any(|capability| capability == link::SANDBOX),
+        ..Handshake::default()
     }))
 }
 

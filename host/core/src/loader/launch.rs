@@ -56,37 +56,46 @@ impl Launcher {
             _ => Isolation::Worker,
         };
         // Elsewhere a later worker could be another release's, since an upgrade replaces the executable.
-        let may_sleep = cfg!(target_os = "linux")
-            && isolation == Isolation::Worker
-            && recipe.works_on_request
-            && !recipe.may_fetch_secrets();
-        // A built-in's setup has no side effects, so here it can check its settings and say what it is with no worker.
-        let starts_asleep = may_sleep && is_first;
+        let can_be_woken =
+            cfg!(target_os = "linux") && isolation == Isolation::Worker && !recipe.may_fetch_secrets();
         self.links.spawn(async move {
-            let place = if starts_asleep { Isolation::InProcess } else { isolation };
-            let is_waking = router.read(|router| router.is_waking(generation));
-            let purpose = if is_waking || starts_asleep {
-                Purpose::ServeUndescribed(&router)
-            } else {
-                Purpose::Serve(&router)
-            };
-            let launching = launch(router.identity(), purpose, &recipe, place);
+            let report = |outcome| router.handle(Input::Launched(generation, isolation, outcome));
+            // A built-in's setup has no side effects, so here it can check its settings and say what it is with no worker.
+            if can_be_woken && is_first && matches!(recipe.source, Source::Builtin(_)) {
+                match launch(
+                    router.identity(),
+                    Purpose::ServeUndescribed(&router),
+                    &recipe,
+                    Isolation::InProcess,
+                )
+                .await
+                {
+                    Ok((_, handshake)) if handshake.manifest.on_demand => {
+                        return report(Ok(Box::new(Handshake {
+                            pid: None,
+                            is_asleep: true,
+                            may_sleep: true,
+                            ..handshake
+                        })));
+                    }
+                    Ok(_) => {}
+                    Err(error) => return report(Err(error)),
+                }
+            }
             // A host that is stopping still wakes a plugin for another's last calls.
-            let launched = if may_sleep {
-                Some(launching.await)
+            let launched = if router.read(|router| router.is_waking(generation)) {
+                Some(launch(router.identity(), Purpose::ServeUndescribed(&router), &recipe, isolation).await)
             } else {
+                let launching = launch(router.identity(), Purpose::Serve(&router), &recipe, isolation);
                 router.stopping().run_until_cancelled(launching).await
             };
             let Some(launched) = launched else { return };
             // A script may import from its copy for as long as it runs.
             let _copy = recipe.source.script().cloned();
             drop(recipe);
-            let report = |outcome| router.handle(Input::Launched(generation, isolation, outcome));
             match launched {
-                Ok((_, handshake)) if starts_asleep => {
-                    report(Ok(Box::new(Handshake { pid: None, may_sleep, ..handshake })))
-                }
                 Ok((link, handshake)) => {
+                    let may_sleep = can_be_woken && handshake.manifest.on_demand;
                     let signals = router.add_link(generation);
                     report(Ok(Box::new(Handshake { may_sleep, ..handshake })));
                     link.pump(&router, generation, &signals).await;

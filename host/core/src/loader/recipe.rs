@@ -12,21 +12,13 @@ pub struct Recipe {
     pub plugin: String,
     pub source: Source,
     pub settings: Arc<Settings>,
-    /// It is a built-in that does nothing until it is asked, and needs no worker until then.
-    pub works_on_request: bool,
     /// Set if the plugin has rejected its table of the configuration.
     pub rejected_settings: OnceLock<ConfigError>,
 }
 
 impl Recipe {
     pub fn new(plugin: &str, source: Source, settings: Arc<Settings>) -> Self {
-        Self {
-            plugin: plugin.to_owned(),
-            source,
-            settings,
-            works_on_request: false,
-            rejected_settings: OnceLock::new(),
-        }
+        Self { plugin: plugin.to_owned(), source, settings, rejected_settings: OnceLock::new() }
     }
 
     pub fn table(&self) -> serde_json::Map<String, serde_json::Value> {

@@ -43,8 +43,6 @@ pub struct Loader {
     pub(super) settings: LiveSettings,
     pub(super) scanner: Scanner,
     pub(super) watcher: Watcher,
-    /// Built-ins that run all the time if the configuration has a table for them, and otherwise not at all.
-    services: &'static [&'static str],
     /// The library of each plugin's `TryPlugin` call.
     pub(super) trials: BTreeMap<String, (CallId, Source)>,
     /// Builds that are put in their directory if they start.
@@ -63,7 +61,6 @@ impl Loader {
         router: &SharedRouter,
         settings: Settings,
         builtins: &[Builtin],
-        services: &'static [&'static str],
         scratch_dir: &Path,
     ) -> Result<Self, StartError> {
         let scanner = Scanner::new(&settings, builtins, scratch_dir)?;
@@ -74,7 +71,6 @@ impl Loader {
             watcher: Watcher::new(settings.config.poll_interval).put_off(router.identity().private),
             settings: LiveSettings::new(router, settings),
             scanner,
-            services,
             trials: BTreeMap::new(),
             being_added: BTreeMap::new(),
             tried: mpsc::unbounded_channel(),
@@ -117,19 +113,13 @@ impl Loader {
         self.watcher.aim(&self.scanner.directories, self.settings.current.files_to_watch());
         self.settings.refresh();
         self.scanner.scan(at_once, Instant::now());
-        let mut found = self.scanner.candidates();
+        let found = self.scanner.candidates();
         let others = self.trials.keys().chain(self.being_added.keys());
         let names: Vec<_> =
             found.iter().map(|found| &found.plugin).chain(others).map(String::as_str).collect();
         let strays = stray_names(&self.settings.current, &names);
         strays.iter().filter(|line| !self.strays.contains(line)).for_each(|line| tracing::warn!("{line}"));
         self.strays = strays;
-        found.retain_mut(|Candidates { plugin, sources }| {
-            let is_unwanted = self.services.contains(&&**plugin)
-                && !self.settings.current.config.plugins.contains_key(plugin);
-            sources.retain(|source| !(is_unwanted && matches!(source, Source::Builtin(_))));
-            !(is_unwanted && sources.is_empty())
-        });
         found
     }
 
@@ -157,10 +147,7 @@ impl Loader {
     }
 
     fn recipes(&self, plugin: &str, sources: Vec<Source>) -> Vec<Arc<Recipe>> {
-        let recipe = |source| Recipe {
-            works_on_request: matches!(source, Source::Builtin(_)) && !self.services.contains(&plugin),
-            ..Recipe::new(plugin, source, self.settings.current.clone())
-        };
+        let recipe = |source| Recipe::new(plugin, source, self.settings.current.clone());
         sources.into_iter().map(recipe).map(Arc::new).collect()
     }
 

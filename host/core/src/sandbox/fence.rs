@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::{Settings, cache_dir, runtime_dir};
 
-/// What a commit changes in the repository of a linked worktree. Not its hooks or its configuration.
-const SHARED_WITH_WORKTREES: [&str; 5] = ["objects", "refs", "logs", "reftable", "lfs"];
+/// The places outside a directory that its work also writes, such as a repository's own.
+pub type WrittenWith = fn(&Path) -> Option<Vec<PathBuf>>;
 
 /// The host's paths. A keeper gets these, having no settings or environment of its own.
 #[derive(Default, Serialize, Deserialize)]
@@ -23,6 +23,9 @@ pub struct Fence {
     writable: Vec<PathBuf>,
     pub temp_dir: PathBuf,
     pub runtime_dir: PathBuf,
+    /// The keeper sets it.
+    #[serde(skip)]
+    pub written_with: Option<WrittenWith>,
 }
 
 impl Fence {
@@ -34,6 +37,7 @@ impl Fence {
             writable: settings.config.sandbox.writable.clone(),
             temp_dir: std::env::temp_dir(),
             runtime_dir: runtime_dir(),
+            written_with: None,
         }
     }
 
@@ -49,7 +53,8 @@ impl Fence {
         let named = self.writable.iter().map(PathBuf::as_path).chain(spawn.writable.iter().map(Path::new));
         let mut writable: Vec<_> = named.filter_map(|path| path.canonicalize().ok()).collect();
         if spawn.sandbox == SandboxMode::WorkspaceWrite {
-            writable.extend(git_dirs_of(&directory).into_iter().flatten().chain([directory.clone()]));
+            writable.extend(self.written_with.and_then(|find| find(&directory)).unwrap_or_default());
+            writable.push(directory.clone());
         }
         let linked_plugins =
             self.plugin_dirs.iter().flat_map(|directory| directory.read_dir()).flatten().flatten();
@@ -84,22 +89,4 @@ fn resolved_ancestors(path: &Path) -> impl Iterator<Item = PathBuf> {
             .ancestors()
             .find_map(|start| Some(start.canonicalize().ok()?.join(whole.strip_prefix(start).ok()?)))
     })
-}
-
-/// What git writes outside the linked worktree that `directory` is in. An earlier turn could have written its `.git`, so
-/// that counts only if the repository points back.
-fn git_dirs_of(directory: &Path) -> Option<Vec<PathBuf>> {
-    let followed = |file: &Path, lead: &str| {
-        // Reading a pipe would wait for ever.
-        file.symlink_metadata().ok().filter(|found| found.is_file() && found.len() <= 8192)?;
-        let line = std::fs::read_to_string(file).ok()?;
-        file.parent()?.join(line.strip_prefix(lead)?.trim_end()).canonicalize().ok()
-    };
-    let pointer = directory.ancestors().map(|top| top.join(".git")).find(|pointer| pointer.exists())?;
-    let own =
-        followed(&pointer, "gitdir: ").filter(|own| followed(&own.join("gitdir"), "") == Some(pointer))?;
-    let common = own.parent().filter(|parent| parent.ends_with("worktrees"))?.parent()?;
-    let is_plain = |path: &PathBuf| path.symlink_metadata().is_ok_and(|found| found.is_dir());
-    let shared = SHARED_WITH_WORKTREES.iter().map(|name| common.join(name)).filter(is_plain);
-    common.join("HEAD").is_file().then(|| shared.chain([own.clone()]).collect())
 }

@@ -5,6 +5,7 @@ use std::io;
 use std::path::Path;
 use std::sync::LazyLock;
 
+use procfs::process::{LimitValue, Limits, Process};
 use rustix::process::{Resource, Rlimit};
 
 use crate::config::{create_private_dir, runtime_dir};
@@ -29,7 +30,7 @@ pub(super) fn announce_use(runtime_dir: &Path) -> io::Result<()> {
 
 /// A process that has gone cannot be checked, and may have left its connection to a child.
 pub fn may_be_on(pid: i32) -> bool {
-    let limits = std::fs::read_to_string(format!("/proc/{pid}/limits")).unwrap_or_default();
-    let hard = limits.lines().find_map(|line| line.strip_prefix("Max file locks")?.split_whitespace().nth(1));
-    !*IS_OWN && hard.map_or_else(|| runtime_dir().join(USED).exists(), |hard| hard == "0")
+    let limits = Process::new(pid).and_then(|process| process.limits());
+    let is_marked = |limits: Limits| matches!(limits.max_file_locks.hard_limit, LimitValue::Value(0));
+    !*IS_OWN && limits.map_or_else(|_| runtime_dir().join(USED).exists(), is_marked)
 }

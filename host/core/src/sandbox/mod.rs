@@ -13,6 +13,6 @@ mod unsupported;
 
 #[cfg(target_os = "linux")]
 pub use confinement::Confinement;
-pub use fence::Fence;
+pub use fence::{Fence, WrittenWith};
 #[cfg(not(target_os = "linux"))]
 pub use unsupported::{Confinement, mark};

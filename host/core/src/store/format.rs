@@ -16,10 +16,11 @@ const SHORTEST_FILE: u64 = 512;
 /// "Hotp", in the file's header.
 const APPLICATION_ID: i32 = 0x486F_7470;
 /// How long opening waits for another host's transaction.
-const BUSY_PATIENCE: Duration = Duration::from_secs(10);
+const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Entry `n` takes a store from format `n` to `n + 1`; the format is the file's `user_version`.
-const MIGRATIONS: [&str; 1] = ["
+const MIGRATIONS: [&str; 2] = [TABLES, words::TABLES];
+const TABLES: &str = "
     CREATE TABLE entries (
         plugin TEXT NOT NULL, key BLOB NOT NULL, revision INTEGER NOT NULL, value TEXT NOT NULL,
         PRIMARY KEY (plugin, key)
@@ -30,7 +31,7 @@ const MIGRATIONS: [&str; 1] = ["
     ) STRICT, WITHOUT ROWID;
     CREATE TABLE last_revision (revision INTEGER NOT NULL) STRICT;
     INSERT INTO last_revision VALUES (0);
-"];
+";
 
 pub type OpenError = Box<dyn std::error::Error>;
 
@@ -75,7 +76,7 @@ fn create_or_open(path: &Path) -> Result<Connection, OpenError> {
     }
     check_length(path)?;
     let connection = Connection::open(path)?;
-    connection.busy_timeout(BUSY_PATIENCE)?;
+    connection.busy_timeout(BUSY_TIMEOUT)?;
     let connection = bring_up_to_date(connection)?;
     // The read opens the log, whose file is watched from then on.
     connection.execute_batch(
@@ -94,11 +95,9 @@ fn bring_up_to_date(mut connection: Connection) -> Result<Connection, OpenError>
         let known = MIGRATIONS.len();
         return Err(format!("a newer Hotplate wrote it, in format {format}, and this one reads up to {known}; upgrade Hotplate").into());
     };
-    let has_words = read("SELECT count(*) FROM sqlite_schema WHERE name = 'words_1'")? > 0;
-    if !pending.is_empty() || !has_words {
+    if !pending.is_empty() {
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         transaction.execute_batch(&pending.concat())?;
-        transaction.execute_batch(if has_words { "" } else { words::TABLES })?;
         transaction.execute_batch(&format!(
             "PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {}",
             MIGRATIONS.len()

@@ -5,17 +5,17 @@ use std::collections::BTreeSet;
 use hotplate_protocol::Error;
 use unicode_normalization::UnicodeNormalization;
 
-/// No migration, so that the first release can still open the store. The triggers keep these right under that too.
+/// The second migration. Release 688798f made these in a store of format 1.
 /// A text is a row of `words_1`, whose id is its key's in `worded_1` times 2^20, plus how many texts that key had before.
 pub const TABLES: &str = "
-    CREATE TABLE worded_1 (
+    CREATE TABLE IF NOT EXISTS worded_1 (
         id INTEGER PRIMARY KEY, plugin TEXT NOT NULL, key BLOB NOT NULL, texts INTEGER NOT NULL, UNIQUE (plugin, key)
     ) STRICT;
-    CREATE VIRTUAL TABLE words_1 USING fts5 (text, content = '', contentless_delete = 1, detail = none, tokenize = ascii);
-    CREATE TRIGGER key_deleted_1 AFTER DELETE ON entries BEGIN
+    CREATE VIRTUAL TABLE IF NOT EXISTS words_1 USING fts5 (text, content = '', contentless_delete = 1, detail = none, tokenize = ascii);
+    CREATE TRIGGER IF NOT EXISTS key_deleted_1 AFTER DELETE ON entries BEGIN
         DELETE FROM worded_1 WHERE plugin = old.plugin AND key = old.key;
     END;
-    CREATE TRIGGER words_deleted_1 AFTER DELETE ON worded_1 BEGIN
+    CREATE TRIGGER IF NOT EXISTS words_deleted_1 AFTER DELETE ON worded_1 BEGIN
         DELETE FROM words_1 WHERE rowid BETWEEN old.id << 20 AND (old.id << 20) + old.texts;
     END;
 ";

@@ -66,12 +66,11 @@ pub struct Offer {
 #[derive(Default)]
 pub struct Handshake {
     pub manifest: Manifest,
-    /// `None` if it has only said what it is, without schemas, and starts out asleep.
     pub pid: Option<u32>,
+    /// It has only said what it is, and has no worker yet.
+    pub is_asleep: bool,
     /// It keeps nothing between calls, so its worker may be ended while it is idle.
     pub may_sleep: bool,
-    /// It will say how its `on_start` ended. One without the capability `REPORTS_START` does not.
-    pub reports_start: bool,
     /// Whatever it starts for a caller is in that caller's sandbox.
     pub keeps_to_sandbox: bool,
 }

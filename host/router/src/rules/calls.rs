@@ -83,10 +83,7 @@ impl Router {
         };
         let state = match taker.filter(|(_, generation)| generation.has_credit_for_calls()) {
             Some((_, server)) if !caller.sandbox().is_off() && !server.keeps_to_sandbox() => {
-                let problem = format!(
-                    "`{}` cannot run in a sandbox: its plugin is a script, or was built with an earlier SDK",
-                    route.command
-                );
+                let problem = format!("`{}` cannot run in a sandbox: its plugin is a script", route.command);
                 return Err(Error::new(ErrorCode::Forbidden, problem));
             }
             Some((generation, server)) => {

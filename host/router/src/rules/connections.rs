@@ -1,7 +1,7 @@
 //! How connections begin and end, and what their writers take.
 
 use hotplate_protocol::host::{CLIENT_CONNECTED, CLIENT_DISCONNECTED, ClientInfo};
-use hotplate_protocol::server::Ack;
+use hotplate_protocol::server::{Ack, REVISION};
 use hotplate_protocol::{Error, ErrorCode};
 
 use super::router::{Deferred, Router};
@@ -33,7 +33,14 @@ impl Router {
             let (host_id, version) = (host.id.clone(), host.version.to_owned());
             self.clients.acknowledge(
                 id,
-                &Ack { client_id: name, pid: host.pid, ppid: host.parent_pid, host_id, version },
+                &Ack {
+                    client_id: name,
+                    pid: host.pid,
+                    ppid: host.parent_pid,
+                    host_id,
+                    version,
+                    revision: REVISION,
+                },
             );
         }
         let ClientInfo { client_id: client, transport, address, token, pid, .. } = &info;

@@ -66,7 +66,8 @@ impl Router {
             return Err(Error::new(
                 ErrorCode::NotFound,
                 format_args!("{kind:.200} {key:.200} is not running"),
-            ));
+            )
+            .with_reason(hotplate_protocol::reason::NOT_RUNNING));
         };
         if let Some((other, _)) = found.next() {
             let problem =
@@ -175,7 +176,7 @@ impl Router {
             let Phase::Running { generation, .. } = job.phase() else { continue };
             match job.run_mut().take_force(self.now, grace) {
                 Some(Force::Drop) => self.signal_job(&name, Kind::JobDrop),
-                // Its SDK is too old to drop a job, or what it does after a failure hangs as well.
+                // What it does after a failure hangs as well.
                 Some(Force::Kill) => self.generation_died(
                     generation,
                     &format!("was ended, because its job {name} ignored a cancel (limits.job_grace)"),

@@ -13,9 +13,8 @@ use crate::tables::hooks::{Hook, MOST_REWRITES};
 impl Router {
     /// Takes the call if it must wait for hooks, or for calls that came before it on its connection.
     pub(super) fn screen(&mut self, id: CallId, caller: &Caller, data: &[u8]) -> Result<bool, Error> {
-        let is_exempt = |command: &str| skips_hooks(command) && self.routes.get(command).is_none();
         let call = self.hooks.are_configured().then(|| self.calls.get(id)).flatten();
-        let Some(call) = call.filter(|call| !is_exempt(&call.command)) else { return Ok(false) };
+        let Some(call) = call.filter(|call| !skips_hooks(&call.command)) else { return Ok(false) };
         let client = call.origin.client();
         if self.next_hook(id).is_none() && client.is_none_or(|client| !self.hooks.has_calls_of(client)) {
             return Ok(false);

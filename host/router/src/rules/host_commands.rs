@@ -17,25 +17,21 @@ static COMMANDS: &[HostCommand] = &[
     HostCommand::of::<Authenticate>(authenticate).for_connections().for_any_token().skipping_hooks(),
     HostCommand::of::<Subscribe>(subscribe).for_connections().for_any_token(),
     HostCommand::of::<CancelRequest>(cancel_request).for_connections().for_any_token().skipping_hooks(),
-    HostCommand::of::<DropGrants>(drop_grants).for_connections().for_any_token().skipping_hooks().yielding(),
+    HostCommand::of::<DropGrants>(drop_grants).for_connections().for_any_token().skipping_hooks(),
     HostCommand::of::<Describe>(describe).for_any_token(),
     HostCommand::of::<GetStatus>(get_status).skipping_hooks(),
-    HostCommand::of::<CompareSettings>(compare_settings)
-        .for_connections()
-        .for_any_token()
-        .skipping_hooks()
-        .yielding(),
+    HostCommand::of::<CompareSettings>(compare_settings).for_connections().for_any_token().skipping_hooks(),
     HostCommand::of::<ListPlugins>(list_plugins).skipping_hooks(),
     HostCommand::of::<ReloadPlugin>(reload_plugin).for_admins().skipping_hooks(),
     HostCommand::of::<TryPlugin>(try_plugin).for_admins().for_connections(),
     HostCommand::of::<AddPlugin>(add_plugin).for_admins(),
     // Only someone who could replace the library by hand can stage one.
-    HostCommand::of::<AddStagedPlugin>(add_staged_plugin).for_admins().skipping_hooks().yielding(),
-    HostCommand::of::<RollBackPlugin>(roll_back_plugin).for_admins().yielding(),
+    HostCommand::of::<AddStagedPlugin>(add_staged_plugin).for_admins().skipping_hooks(),
+    HostCommand::of::<RollBackPlugin>(roll_back_plugin).for_admins(),
     HostCommand::of::<RemovePlugin>(remove_plugin).for_admins(),
-    HostCommand::of::<ListPluginJobs>(list_jobs).yielding(),
-    HostCommand::of::<FollowPluginJob>(follow_job).yielding(),
-    HostCommand::of::<CancelPluginJob>(cancel_job).yielding(),
+    HostCommand::of::<ListPluginJobs>(list_jobs),
+    HostCommand::of::<FollowPluginJob>(follow_job),
+    HostCommand::of::<CancelPluginJob>(cancel_job),
     HostCommand::of::<CreateToken>(create_token).for_admins(),
     HostCommand::of::<ListTokens>(list_tokens).for_admins(),
     HostCommand::of::<RevokeToken>(revoke_token).for_admins(),
@@ -72,7 +68,6 @@ struct HostCommand {
     is_for_connections: bool,
     is_for_any_token: bool,
     skips_hooks: bool,
-    yields: bool,
 }
 
 impl HostCommand {
@@ -89,7 +84,6 @@ impl HostCommand {
             is_for_connections: false,
             is_for_any_token: false,
             skips_hooks: false,
-            yields: false,
         }
     }
 
@@ -111,11 +105,6 @@ impl HostCommand {
     const fn skipping_hooks(self) -> Self {
         Self { skips_hooks: true, ..self }
     }
-
-    /// It came after the first release, so a plugin may have a command of this name already, and keeps it.
-    const fn yielding(self) -> Self {
-        Self { yields: true, ..self }
-    }
 }
 
 fn find(name: &str) -> Option<&'static HostCommand> {
@@ -124,11 +113,6 @@ fn find(name: &str) -> Option<&'static HostCommand> {
 
 pub fn is_host_command(name: &str) -> bool {
     find(name).is_some()
-}
-
-/// Whether no plugin may have a command of this name.
-pub(super) fn is_reserved(name: &str) -> bool {
-    find(name).is_some_and(|command| !command.yields)
 }
 
 /// Whether a command needs a connection that lasts.

@@ -26,7 +26,8 @@ fn why_not_here(name: &JobName, owner: Result<JobOwner, Error>) -> Error {
         Ok(JobOwner::OtherHost { address }) => {
             Error::new(ErrorCode::Conflict, format_args!("{name} is running on another host, at {address}"))
         }
-        Ok(_) => Error::new(ErrorCode::NotFound, format_args!("{name} is not running")),
+        Ok(_) => Error::new(ErrorCode::NotFound, format_args!("{name} is not running"))
+            .with_reason(hotplate_protocol::reason::NOT_RUNNING),
         Err(error) => error,
     }
 }

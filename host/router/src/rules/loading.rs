@@ -1,8 +1,8 @@
 //! From an offer of builds to a generation that has started, or to the reason why there is none.
 //!
-//! A generation takes over only once its `on_start` has succeeded. Two kinds cannot be made to wait for that: a plugin's
-//! first that replaces nothing, whose commands must be known at once, and one that does not report its start. They take over at once, and give
-//! way again if they fail. So does one in a private host that nothing needs yet, which is not even told to start.
+//! A generation takes over only once its `on_start` has succeeded. A plugin's first that replaces nothing cannot wait for that,
+//! since its commands must be known at once. It takes over at once, and gives way again if it fails. So does one in a private
+//! host that nothing needs yet, which is not even told to start.
 
 use std::sync::Arc;
 
@@ -95,6 +95,7 @@ impl Router {
             state: PluginState::Failed,
             isolation,
             pid: None,
+            asleep: false,
             source: build.source.clone(),
             error: None,
         };
@@ -114,11 +115,15 @@ impl Router {
                 return self.attempt_failed(&info, &cause, false);
             }
         };
-        let info = PluginInfo { version: handshake.manifest.version.clone(), pid: handshake.pid, ..info };
+        let info = PluginInfo {
+            version: handshake.manifest.version.clone(),
+            pid: handshake.pid,
+            asleep: handshake.is_asleep,
+            ..info
+        };
         let replaces_something = self.is_loaded(&plugin) || self.displaced_by(&build).is_some();
         let starts_now = !self.identity.private || self.is_needed(&plugin, &build);
-        let must_start_first =
-            starts_now && handshake.reports_start && handshake.pid.is_some() && replaces_something;
+        let must_start_first = starts_now && !handshake.is_asleep && replaces_something;
         let mut generation = Generation::new(info.clone(), handshake, &build, self.now, self.ring.latest());
         if !starts_now {
             generation.defer_start();
@@ -172,14 +177,11 @@ impl Router {
             return;
         };
         generation.mark_started();
-        let reports_start = generation.reports_start();
         let plugin = generation.plugin().clone();
         match generation.stage() {
             Stage::Starting => self.take_over_with_partners(id),
             Stage::Current => {
-                if reports_start {
-                    self.tell_trial_of_load(&plugin, None);
-                }
+                self.tell_trial_of_load(&plugin, None);
                 self.supervisors.get_mut(&plugin).into_iter().for_each(|supervisor| supervisor.started(id));
                 self.defer(Deferred::Supervise(plugin));
             }
@@ -187,12 +189,13 @@ impl Router {
         }
     }
 
-    /// One that does not report its start may have been taken to have started by now, just by its age. One that sleeps
-    /// starts again each time that it wakes.
+    /// One that sleeps starts again each time that it wakes.
     pub(super) fn start_failed(&mut self, id: GenerationId, cause: &str) {
-        if self.generations.get(id).is_some_and(|generation| {
-            !generation.has_started() || !generation.reports_start() || generation.sleep().is_some()
-        }) {
+        if self
+            .generations
+            .get(id)
+            .is_some_and(|generation| !generation.has_started() || generation.sleep().is_some())
+        {
             self.generation_failed(id, ErrorCode::Unavailable, &format!("failed to start: {cause}"));
         }
     }

@@ -6,7 +6,7 @@ use hotplate_protocol::link::Manifest;
 use hotplate_protocol::{Error, ErrorCode};
 
 use super::events::is_own_event;
-use super::host_commands::is_reserved;
+use super::host_commands::is_host_command;
 use crate::boundary::Filter;
 use crate::tables::timetable::problem_with;
 
@@ -14,7 +14,7 @@ use crate::tables::timetable::problem_with;
 pub fn check_manifest(manifest: &Manifest) -> Result<(), Error> {
     let mut seen = BTreeSet::new();
     let command_problem = manifest.commands.iter().find_map(|command| match &*command.name {
-        name if is_reserved(name) => Some(format!("the command `{name}` belongs to the host")),
+        name if is_host_command(name) => Some(format!("the command `{name}` belongs to the host")),
         name if !seen.insert(name) => Some(format!("it declares the command `{name}` twice")),
         name => misnamed(name, "a command"),
     });

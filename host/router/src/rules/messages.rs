@@ -1,6 +1,6 @@
 //! Acting on the messages that a generation sends.
 
-use hotplate_protocol::link::{CallHead, Credit, Kind, Lane, Log, Message, Request};
+use hotplate_protocol::link::{CallHead, Credit, Kind, Lane, Message, Request};
 use hotplate_protocol::{Error, ErrorCode};
 
 use super::router::{Deferred, Router};
@@ -8,9 +8,6 @@ use crate::base::{CallId, GenerationId, PluginRequest, check_payload};
 use crate::boundary::{ChildAction, Operation};
 use crate::tables::calls::Origin;
 use crate::tables::routes::kept_name;
-
-/// A plugin without the capability `REPORTS_START` logs this if its `on_start` fails, and says so in no other way.
-const LOGGED_START_FAILURE: &str = "the handler for Activate failed: ";
 
 impl Router {
     /// Exchanges what is waiting for a generation's link for an empty buffer.
@@ -90,13 +87,8 @@ impl Router {
             Kind::Started if message.head.is_empty() => self.start_succeeded(from),
             Kind::Started => self.start_failed(from, &message.parse_head::<Error>()?.message),
             Kind::Log => {
-                let (plugin, log) = (generation.plugin().clone(), message.parse_head::<Log>()?);
-                let failure =
-                    log.message.strip_prefix(LOGGED_START_FAILURE).filter(|_| !generation.reports_start());
-                match failure {
-                    Some(cause) => self.start_failed(from, cause),
-                    None => self.plugin_logged(&plugin, log),
-                }
+                let plugin = generation.plugin().clone();
+                self.plugin_logged(&plugin, message.parse_head()?);
             }
             _ => {}
         }
@@ -109,10 +101,6 @@ impl Router {
         };
         generation.mark_answered();
         let limit = if call.origin.request_id().is_some() { self.identity.limits.frame } else { usize::MAX };
-        // Only a generation that has started can serve a call, which one that does not report its start shows this way.
-        if message.kind == Kind::Reply && !generation.has_started() && !generation.reports_start() {
-            self.start_succeeded(from);
-        }
         let outcome = message.outcome().and_then(|result| check_payload(result, limit).map(|()| result));
         self.finish_call(id, outcome.as_deref());
     }

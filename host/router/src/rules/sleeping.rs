@@ -11,28 +11,29 @@ use crate::tables::generations::Generation;
 use crate::tables::sleep::Sleep;
 
 impl Router {
-    fn bedtime(&self, generation: &Generation) -> Option<Time> {
+    fn sleep_deadline(&self, generation: &Generation) -> Option<Time> {
         Some(generation.sleep()?.last_heard().filter(|_| !self.is_stopping())? + self.limits().plugin_idle)
     }
 
     /// One for each generation that is yet to fall asleep.
-    pub(super) fn bedtimes(&self) -> impl Iterator<Item = Time> {
-        self.generations.iter().filter_map(|(_, generation)| self.bedtime(generation))
+    pub(super) fn sleep_deadlines(&self) -> impl Iterator<Item = Time> {
+        self.generations.iter().filter_map(|(_, generation)| self.sleep_deadline(generation))
     }
 
-    pub(super) fn next_bedtime(&self) -> Option<Time> {
-        self.bedtimes().min()
+    pub(super) fn next_sleep_deadline(&self) -> Option<Time> {
+        self.sleep_deadlines().min()
     }
 
     pub(super) fn put_idle_to_sleep(&mut self) {
-        let is_due = |generation: &Generation| self.bedtime(generation).is_some_and(|due| due <= self.now);
+        let is_due =
+            |generation: &Generation| self.sleep_deadline(generation).is_some_and(|due| due <= self.now);
         for id in self.generations.select(is_due) {
             let has_children = self.children.of(id).next().is_some();
             let Some(generation) = self.generations.get_mut(id) else { continue };
             let plugin = self.plugins.get_mut(generation.plugin());
             match plugin.filter(|_| generation.is_at_rest() && !has_children) {
                 Some(plugin) => {
-                    plugin.set_pid(None);
+                    plugin.fell_asleep();
                     generation.fall_asleep(plugin.feed().is_some_and(|feed| feed.write_off()));
                     self.effects.push(Effect::Sleep(id));
                     self.pump_feeds();
@@ -58,10 +59,7 @@ impl Router {
         let Some(generation) = self.generations.get_mut(id) else { return };
         generation.woke(pid, self.now);
         let plugin = self.plugins.get_mut(generation.plugin());
-        plugin
-            .filter(|plugin| plugin.current() == Some(id))
-            .into_iter()
-            .for_each(|plugin| plugin.set_pid(pid));
+        plugin.filter(|plugin| plugin.current() == Some(id)).into_iter().for_each(|plugin| plugin.woke(pid));
         self.effects.push(Effect::WriteToLink(id));
     }
 }

@@ -23,8 +23,7 @@ fn owned<T>(plugin: Option<&String>, items: impl IntoIterator<Item = T>) -> impl
 impl Router {
     pub fn describe(&self) -> Description {
         let mut all = Description {
-            commands: owned(None, describe_all().filter(|command| self.routes.get(&command.name).is_none()))
-                .collect(),
+            commands: owned(None, describe_all()).collect(),
             events: owned(None, describe_own_events()).collect(),
         };
         for manifest in self.plugins.iter().filter_map(|plugin| plugin.manifest()) {
@@ -81,6 +80,7 @@ impl Router {
                 state: PluginState::Starting,
                 isolation: Isolation::Worker,
                 pid: None,
+                asleep: false,
                 source: attempt.build.source.clone(),
                 error: None,
             })
@@ -91,7 +91,7 @@ impl Router {
     pub(super) fn as_shown(&self, info: PluginInfo) -> PluginInfo {
         let holds_it_up = |(_, generation): (_, &Generation)| {
             (**generation.plugin() == *info.name && generation.stage() != Stage::Draining)
-                && (generation.reports_start() && !generation.has_started())
+                && !generation.has_started()
                 && generation.age(self.now) >= SLOW_START
         };
         let is_starting = info.state == PluginState::Active && self.generations.iter().any(holds_it_up);
@@ -147,7 +147,7 @@ impl Router {
     /// It changes whenever memory may have been freed: with every client, call and event, once the ring is packed, and
     /// when a plugin falls asleep.
     pub fn activity(&self) -> (u64, u64, bool, usize) {
-        (self.ids.issued(), self.ring.latest(), self.ring.is_worth_packing(), self.bedtimes().count())
+        (self.ids.issued(), self.ring.latest(), self.ring.is_worth_packing(), self.sleep_deadlines().count())
     }
 
     pub fn tallies(&self) -> impl Iterator<Item = (&str, &Tally)> {

@@ -13,7 +13,7 @@ use crate::boundary::{Build, Effect};
 use crate::tables::generations::{Generation, Stage};
 
 /// A generation that lived this long, or answered a call, did not crash at its start.
-pub(super) const HEALTHY_AGE: Duration = Duration::from_secs(10);
+const HEALTHY_AGE: Duration = Duration::from_secs(10);
 
 impl Router {
     /// Makes a generation its plugin's current one, in one step.
@@ -36,13 +36,13 @@ impl Router {
         self.routes.replace(generation.manifest(), self.identity.limits.call_timeout, vacancy);
         self.timetable.replace(&plugin, &generation.manifest().schedules, self.now);
         let entry = self.plugins.get_or_create(generation.info());
-        let (before, may_yet_fail) =
-            (entry.manifest().cloned(), generation.reports_start() && !generation.has_started());
+        let before = entry.manifest().cloned();
+        let may_yet_fail = !generation.has_started();
         generation.take_over(entry.info().generation + 1);
         let error = supervisor.refusal_of_best().map(|refusal| refusal.message.clone());
         let info = PluginInfo { error, ..generation.info().clone() };
         entry.install(id, info.clone(), generation.manifest().clone(), generation.first_seq());
-        if info.pid.is_none() {
+        if info.asleep {
             entry.miss_schemas(id, build);
         }
 

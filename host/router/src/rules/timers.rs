@@ -1,6 +1,5 @@
 //! What the passing of time brings: time-outs, restarts, and the end of generations that are stuck.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use hotplate_protocol::link::{Blocked, Level, Log};
@@ -8,16 +7,13 @@ use hotplate_protocol::{Error, ErrorCode};
 use humantime::format_duration;
 
 use super::router::{Deferred, HostPhase, Router};
-use super::swap::HEALTHY_AGE;
 use crate::base::{GenerationId, TICK, Time};
 use crate::boundary::Effect;
 use crate::tables::generations::{Generation, Stage};
 use crate::tables::supervisor::Supervisor;
 
-/// How long a reload waits for a generation that does not report its start to fail, before it is answered.
-const UNREPORTED_START: Duration = Duration::from_millis(500);
 /// A handler that keeps using the host gets this many times the limit of one that does not.
-const PATIENCE_WITH_THE_BUSY: u32 = 30;
+const BUSY_HANDLER_FACTOR: u32 = 30;
 const REMEDY: &str = "work that blocks belongs in `blocking_command`, or in tokio's `spawn_blocking`";
 
 fn remedy_for(blocker: Option<&Blocked>) -> &str {
@@ -48,7 +44,7 @@ impl Router {
         restarts
             .chain(self.clients.next_cut())
             .chain(self.next_look_at_schedules())
-            .chain(self.next_bedtime())
+            .chain(self.next_sleep_deadline())
             .chain(self.next_packing())
             .chain(self.jobs.has_unreleased().then_some(self.next_release_retry))
             .min()
@@ -87,9 +83,7 @@ impl Router {
         {
             return self.generation_died(id, &self.how_it_is_stuck(id));
         }
-        let is_starting = !generation.has_started()
-            && (generation.reports_start() || generation.stage() != Stage::Draining);
-        if is_starting {
+        if !generation.has_started() {
             self.watch_start(id);
         } else if generation.stage() == Stage::Draining && generation.has_work() {
             generation.restart_wait();
@@ -116,7 +110,6 @@ impl Router {
         self.plugin_logged(&plugin, Log { level: Level::Warn, message });
     }
 
-    /// An older SDK does not say which handler is to blame.
     fn how_it_is_stuck(&self, id: GenerationId) -> String {
         let limit = format_duration(self.limits().plugin_unresponsive);
         let blocker = self.generations.get(id).and_then(Generation::blocker);
@@ -139,7 +132,7 @@ impl Router {
         if self.children.of(id).next().is_some() || generation.calls_made().any(is_served) {
             generation.note_activity();
         }
-        let longest = limit * PATIENCE_WITH_THE_BUSY;
+        let longest = limit * BUSY_HANDLER_FACTOR;
         if minds_idleness && generation.is_inactive_for(limit) {
             return Some(format!("did nothing for {}", format_duration(limit)));
         }
@@ -151,15 +144,6 @@ impl Router {
         let Some(generation) = self.generations.get(id) else { return };
         let (plugin, stage, age) =
             (generation.plugin().clone(), generation.stage(), generation.age(self.now));
-        if !generation.reports_start() {
-            return match age {
-                age if age >= HEALTHY_AGE => self.start_succeeded(id),
-                age if age >= UNREPORTED_START && stage != Stage::Starting => {
-                    self.stop_waiting_for_start(&plugin, id)
-                }
-                _ => {}
-            };
-        }
         let supervisor = self.supervisors.get(&plugin).filter(|supervisor| supervisor.is_attempting(id));
         // A restart has nothing to give way to, so it may sit and wait for something outside.
         let is_restart = supervisor.and_then(Supervisor::attempt).is_some_and(|attempt| attempt.is_restart);
@@ -173,14 +157,15 @@ impl Router {
         match stage {
             Stage::Starting => self.refuse_starting(id, &Error::new(ErrorCode::Failed, cause), false),
             // It replaced nothing, so it is left to go on.
-            Stage::Current => self.stop_waiting_for_start(&plugin, id),
+            Stage::Current => {
+                self.supervisors
+                    .get_mut(&plugin)
+                    .into_iter()
+                    .for_each(|supervisor| supervisor.stop_waiting_for(id));
+                self.defer(Deferred::Supervise(plugin));
+            }
             // It has been replaced itself. Ending it fails the calls that it was sent, which would wait in it for ever.
             Stage::Draining => self.start_failed(id, &cause),
         }
-    }
-
-    fn stop_waiting_for_start(&mut self, plugin: &Arc<str>, id: GenerationId) {
-        self.supervisors.get_mut(plugin).into_iter().for_each(|supervisor| supervisor.stop_waiting_for(id));
-        self.defer(Deferred::Supervise(plugin.clone()));
     }
 }

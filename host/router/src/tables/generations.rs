@@ -40,7 +40,6 @@ pub struct Generation {
     launched: Time,
     /// The latest event when it was launched, which is where a plugin's first subscription begins.
     first_seq: u64,
-    reports_start: bool,
     keeps_to_sandbox: bool,
     has_started: bool,
     /// Its `Activate` is held back until there is work to send with it.
@@ -94,7 +93,7 @@ impl Generation {
         let mut outbox = LinkOutbox::default();
         outbox.signal(Kind::Activate, 0u64);
         let mut sleep = handshake.may_sleep.then(|| Sleep::awake(build.clone(), now));
-        if let Some(sleep) = sleep.as_mut().filter(|_| handshake.pid.is_none()) {
+        if let Some(sleep) = sleep.as_mut().filter(|_| handshake.is_asleep) {
             sleep.fall_asleep(false);
             // One with a schedule works unasked, and may have something to do at the start too.
             if handshake.manifest.schedules.is_empty() {
@@ -108,9 +107,8 @@ impl Generation {
             stage: Stage::Starting,
             launched: now,
             first_seq,
-            reports_start: handshake.reports_start,
             keeps_to_sandbox: handshake.keeps_to_sandbox,
-            has_started: handshake.pid.is_none(),
+            has_started: handshake.is_asleep,
             is_start_deferred: false,
             was_start_deferred: false,
             has_answered: false,
@@ -172,10 +170,6 @@ impl Generation {
 
     // Its life.
 
-    pub fn reports_start(&self) -> bool {
-        self.reports_start
-    }
-
     pub fn keeps_to_sandbox(&self) -> bool {
         self.keeps_to_sandbox
     }
@@ -204,12 +198,12 @@ impl Generation {
 
     /// Whether its start was deferred, and is now under way.
     pub fn is_starting_late(&self) -> bool {
-        self.was_start_deferred && self.reports_start && !self.has_started && !self.is_dormant()
+        self.was_start_deferred && !self.has_started && !self.is_dormant()
     }
 
     /// Whether it has not taken over, and has no `on_start` that the host could still wait for.
     pub fn is_ready_to_take_over(&self) -> bool {
-        self.stage == Stage::Starting && (self.has_started || !self.reports_start || self.is_start_deferred)
+        self.stage == Stage::Starting && (self.has_started || self.is_start_deferred)
     }
 
     /// Sends what is no reason to start a dormant one.

@@ -70,8 +70,12 @@ impl Plugin {
         Ok(self.taker()?.or(self.current.filter(|_| self.is_exchanging)))
     }
 
-    pub fn set_pid(&mut self, pid: Option<u32>) {
-        self.info.pid = pid;
+    pub fn fell_asleep(&mut self) {
+        (self.info.pid, self.info.asleep) = (None, true);
+    }
+
+    pub fn woke(&mut self, pid: Option<u32>) {
+        (self.info.pid, self.info.asleep) = (pid, false);
     }
 
     pub fn set_starting(&mut self, generation: Option<GenerationId>) {
@@ -130,6 +134,7 @@ impl Plugin {
     pub fn unload(&mut self) -> bool {
         (self.info.state, self.info.pid, self.info.error, self.feed) =
             (PluginState::Unloaded, None, None, None);
+        self.info.asleep = false;
         self.schemas = Schemas::Present;
         self.manifest.take().is_some()
     }
@@ -142,7 +147,7 @@ impl Plugin {
 
     pub fn crashed(&mut self) {
         self.has_missed_events |= self.take_current().is_some_and(|(_, holds_events)| holds_events);
-        (self.info.state, self.info.pid) = (PluginState::Restarting, None);
+        (self.info.state, self.info.pid, self.info.asleep) = (PluginState::Restarting, None, false);
     }
 
     /// Shows a restarting plugin as failed, so that its calls are refused instead of kept waiting.
@@ -158,6 +163,7 @@ impl Plugin {
             self.info = PluginInfo {
                 generation: self.info.generation,
                 state: PluginState::Failed,
+                asleep: false,
                 ..attempt.clone()
             };
         }

@@ -37,7 +37,6 @@ pub enum Start {
 pub struct Code {
     pub plugin: &'static str,
     pub start: Start,
-    pub reports_start: bool,
     /// Which of `CONTESTED` it has.
     pub contested: [bool; 3],
     pub may_sleep: bool,
@@ -45,7 +44,7 @@ pub struct Code {
 
 impl Code {
     pub fn sound(plugin: &'static str, may_sleep: bool) -> Self {
-        Self { plugin, start: Start::Succeeds, reports_start: true, contested: [false; 3], may_sleep }
+        Self { plugin, start: Start::Succeeds, contested: [false; 3], may_sleep }
     }
 
     pub fn contested_commands(&self) -> impl Iterator<Item = &'static str> + use<> {
@@ -214,8 +213,8 @@ impl Worker {
                     self.jobs
                         .insert(id, Job { head: message.head, unread: VecDeque::new(), is_dropped: false });
                 }
-                // Every job ignores a cancel, and the first release's SDK ignores this too.
-                Kind::JobDrop if self.code.reports_start => {
+                // Every job ignores a cancel, and some hang after this too.
+                Kind::JobDrop if id % 4 != 0 => {
                     self.jobs.get_mut(&id).map_or((), |job| job.is_dropped = true)
                 }
                 Kind::Mail => self
@@ -285,32 +284,21 @@ impl World {
 
     /// Returns whether the worker is still alive.
     fn run_on_start(&mut self, id: GenerationId) -> bool {
-        let Code { plugin, start, reports_start, .. } = self.workers[&id].code;
+        let Code { plugin, start, .. } = self.workers[&id].code;
         // The router has nothing to end these for, so they would never let the run end.
         let is_alone = self.router.current_generation(plugin).is_none_or(|current| current == id);
         match start {
-            _ if reports_start && start != Start::Hangs && self.sometimes(300) => self.originate(id),
+            _ if start != Start::Hangs && self.sometimes(300) => self.originate(id),
             Start::Succeeds => {
                 self.worker(id).has_started = true;
-                if reports_start {
-                    self.worker(id).signal(Kind::Started, 0);
-                }
+                self.worker(id).signal(Kind::Started, 0);
             }
             Start::Hangs if !(self.is_calm && is_alone) => {}
             Start::Fails => {
                 self.count("fault: failed start");
                 let worker = self.worker(id);
                 worker.is_activated = false;
-                if reports_start {
-                    worker.say(Kind::Started, 0, json!(Error::new(ErrorCode::Failed, "no")), Value::Null);
-                } else {
-                    worker.say(
-                        Kind::Log,
-                        0,
-                        json!({ "level": "error", "message": "the handler for Activate failed: no" }),
-                        Value::Null,
-                    );
-                }
+                worker.say(Kind::Started, 0, json!(Error::new(ErrorCode::Failed, "no")), Value::Null);
             }
             _ => {
                 self.count("fault: failed start");

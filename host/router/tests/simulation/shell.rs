@@ -158,16 +158,10 @@ impl World {
     }
 
     fn any_code(&mut self, plugin: &'static str) -> Code {
-        let reports_start = !self.sometimes(200);
-        let starts = [
-            Start::FailsToLaunch,
-            Start::Fails,
-            Start::Aborts,
-            if reports_start { Start::Hangs } else { Start::Fails },
-        ];
+        let starts = [Start::FailsToLaunch, Start::Fails, Start::Aborts, Start::Hangs];
         let start = self.pick(starts).filter(|_| self.sometimes(150)).unwrap_or(Start::Succeeds);
-        let may_sleep = reports_start && start == Start::Succeeds && self.rng.bool();
-        Code { plugin, start, reports_start, contested: CONTESTED.map(|_| self.sometimes(30)), may_sleep }
+        let may_sleep = start == Start::Succeeds && self.rng.bool();
+        Code { plugin, start, contested: CONTESTED.map(|_| self.sometimes(30)), may_sleep }
     }
 
     fn build(&mut self, code: Code, source: &str) -> Build {
@@ -256,14 +250,11 @@ impl World {
             || (is_loaded && current.is_none())
             || self.shell.forced.values().any(|plugin| *plugin == code.plugin);
         let may_be_dormant = self.identity.private && !is_in_use;
-        let is_ready = is_asleep || !code.reports_start || !is_loaded || may_be_dormant;
+        let is_ready = is_asleep || !is_loaded || may_be_dormant;
         let owed = Owed::new(is_ready, !self.identity.private || is_needed);
         self.workers.entry(id).or_insert(Worker::new(code, build.source.clone(), owed)).is_asleep = is_asleep;
         let before = self.before_load(id);
-        self.note(
-            format_args!("{id:?} is launched for {}, reporting: {}", code.plugin, code.reports_start),
-            &[],
-        );
+        self.note(format_args!("{id:?} is launched for {}", code.plugin), &[]);
         let outcome = if code.start == Start::FailsToLaunch {
             self.count("fault: failed launch");
             Err(Error::new(ErrorCode::Failed, "no"))
@@ -394,7 +385,7 @@ fn handshake(code: Code, is_asleep: bool) -> Box<Handshake> {
         manifest: code.manifest(),
         pid: (!is_asleep).then_some(3),
         may_sleep: code.may_sleep,
-        reports_start: code.reports_start,
+        is_asleep,
         keeps_to_sandbox: true,
     })
 }

@@ -80,14 +80,9 @@ async function start(settings: Settings, onLog: (line: string) => void, signal: 
 /** The host speaks of its flags and addresses. This names the setting that they came from. */
 function blame(error: unknown, { socket, port, pluginDirectories }: Settings): unknown {
   const cause = messageOf(error).replace(/^.*? did not start: /, "");
-  if (port !== undefined && cause.includes(`127.0.0.1:${port}`)) {
-    const problem = /in use/.test(cause)
-      ? `port ${port} is in use by another program; choose another, or 0 for any`
-      : cause;
-    return new SettingError("port", problem);
-  }
-  if (cause.includes(socket.replace(/\/[^/]*$/, "")) && /socket/.test(cause))
-    return new SettingError("socketPath", cause);
+  if (port !== undefined && cause.includes(`127.0.0.1:${port}`))
+    return new SettingError("port", `${cause}; choose another port, or 0 for any`);
+  if (cause.includes(socket)) return new SettingError("socketPath", cause);
   if (pluginDirectories.some((directory) => cause.includes(directory)))
     return new SettingError("pluginDirectories", cause);
   return vscode.workspace.getConfiguration("hotplate").get("binary")

@@ -72,7 +72,7 @@ async function choosePlace(hasWorktrees: boolean, choices = NO_CHOICES): Promise
 
 export async function startTask(host: Supervisor, log: vscode.OutputChannel): Promise<string> {
   const [directory, { client }] = [await chooseFolder(), await host.use()];
-  await refuseEarlierRelease(client);
+  refuseEarlierRelease(client);
   const { commands } = await client.call("Describe");
   const text = await ask({
     title: "Start a task",

@@ -28,7 +28,7 @@ async function tasksOfFolder(client: Hotplate, status: Task["status"][] = []): P
 
 export async function resumeTask(host: Supervisor): Promise<string> {
   const { client } = await host.use();
-  await refuseEarlierRelease(client);
+  refuseEarlierRelease(client);
   const resting = (await tasksOfFolder(client)).filter((task) => !isActive(task));
   const { taskId } = await chooseAmong(resting, "Resume a task", "This folder has no task to resume.");
   const queued = (await (await host.use()).client.call("GetTask", { taskId })).queuedMessages?.length ?? 0;

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use hotplate_protocol::Command as _;
-use hotplate_protocol::fleet::{FleetTask, OutcomeStatus};
-use hotplate_protocol::task::{StartNewTask, TaskRef};
 use hotplate_sdk::prelude::*;
+use hotplate_standard::fleet::{FleetTask, OutcomeStatus};
+use hotplate_standard::task::{StartNewTask, TaskRef};
 use tokio::time::Instant;
 
 use super::Workshop;
@@ -37,7 +37,7 @@ impl Workshop<'_> {
             Ok(task) => task,
         };
         let (task, outsider) = (
-            StartNewTask { text, images, configuration, new_tab: Some(true) },
+            StartNewTask { text, images, configuration, new_tab: Some(true), ..StartNewTask::default() },
             context.for_outsider(&settings.grants),
         );
         match outsider.call(StartNewTask::NAME, &task).await {

@@ -6,9 +6,9 @@ use async_nats::jetstream::kv::CreateErrorKind;
 use async_nats::jetstream::message::PublishMessage;
 use async_nats::jetstream::stream::RawMessageErrorKind;
 use async_nats::jetstream::{AckKind, Message};
-use hotplate_protocol::fleet::{Outcome, OutcomeStatus};
-use hotplate_protocol::task::TokenUsage;
 use hotplate_sdk::prelude::*;
+use hotplate_standard::fleet::{Outcome, OutcomeStatus};
+use hotplate_standard::task::TokenUsage;
 
 use crate::layout::token;
 use crate::link::Link;

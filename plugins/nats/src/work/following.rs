@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use hotplate_protocol::Command as _;
-use hotplate_protocol::fleet::{Outcome, OutcomeStatus};
-use hotplate_protocol::task::{CancelTask, GetTask, Task, TaskOutcome, TaskStatus, WaitTask};
 use hotplate_sdk::prelude::*;
+use hotplate_standard::fleet::{Outcome, OutcomeStatus};
+use hotplate_standard::task::{CancelTask, GetTask, Task, TaskOutcome, TaskStatus, WaitTask};
 use tokio::time::{Instant, timeout};
 
 use super::Workshop;

@@ -13,8 +13,8 @@ use futures_util::future::try_join_all;
 use futures_util::{FutureExt, StreamExt, stream};
 use hotplate_protocol::Command as _;
 use hotplate_protocol::host::{ListPlugins, PluginInfo, PluginState};
-use hotplate_protocol::task::STATUS_CHANGED;
 use hotplate_sdk::prelude::*;
+use hotplate_standard::task::STATUS_CHANGED;
 use tokio::sync::{broadcast, mpsc, watch};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 

@@ -4,26 +4,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use hotplate_protocol::provider::{PROVIDERS, holds_credentials};
-use hotplate_protocol::task::Configuration;
+use hotplate_approval::APPROVAL_SWITCHES;
 use hotplate_runner::ModelInfo;
 use hotplate_sdk::SandboxMode;
 use hotplate_sdk::prelude::*;
+use hotplate_standard::provider::{PROVIDERS, holds_credentials};
+use hotplate_standard::task::Configuration;
 use serde::de::DeserializeOwned;
-
-pub const APPROVAL_SWITCHES: [&str; 9] = [
-    "autoApprovalEnabled",
-    "alwaysAllowReadOnly",
-    "alwaysAllowReadOnlyOutsideWorkspace",
-    "alwaysAllowWrite",
-    "alwaysAllowWriteOutsideWorkspace",
-    "alwaysAllowWriteProtected",
-    "alwaysAllowExecute",
-    "alwaysAllowMcp",
-    "alwaysAllowSubtasks",
-];
-
-pub const APPROVAL_LISTS: [&str; 2] = ["allowedCommands", "deniedCommands"];
 
 pub const SANDBOX: &str = "sandbox";
 pub const TURN_TIMEOUT: &str = "turnTimeout";

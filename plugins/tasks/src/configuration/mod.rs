@@ -6,9 +6,6 @@ mod unhonoured;
 
 #[cfg(test)]
 pub use keys::tests::given;
-pub use keys::{
-    APPROVAL_LISTS, APPROVAL_SWITCHES, COMMAND_TIMEOUT, Effective, Given, MAX_COST, MAX_REQUESTS, SANDBOX,
-    TURN_TIMEOUT,
-};
+pub use keys::{COMMAND_TIMEOUT, Effective, Given, MAX_COST, MAX_REQUESTS, SANDBOX, TURN_TIMEOUT};
 pub use model::choose_model;
 pub use unhonoured::{Unhonoured, notices_on};

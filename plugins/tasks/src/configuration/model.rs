@@ -1,8 +1,8 @@
 //! Which model a turn uses, and whose key goes where.
 
-use hotplate_protocol::provider::{PROVIDERS, Provider};
 use hotplate_runner::ModelChoice;
 use hotplate_sdk::prelude::*;
+use hotplate_standard::provider::{PROVIDERS, Provider};
 
 use super::keys::{Effective, HEADERS, MODEL_INFO};
 

@@ -2,8 +2,8 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use hotplate_protocol::task::Configuration;
 use hotplate_sdk::prelude::*;
+use hotplate_standard::task::Configuration;
 
 use super::keys::{
     CAPS, COMMAND_TIMEOUT, MAX_COST, MAX_REQUESTS, SANDBOX, TURN_TIMEOUT, known_keys, simplified,

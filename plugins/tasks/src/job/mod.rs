@@ -3,33 +3,37 @@
 //! It then returns, even with mail unread or messages queued, so that each turn starts in the newest code.
 
 mod admission;
+mod approval;
+mod history;
 mod orders;
 mod questions;
 mod runner;
 mod stored;
 mod subtasks;
 mod turn;
+pub mod worktree;
 
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use hotplate_protocol::task::TaskStatus;
 use hotplate_sdk::prelude::*;
 use hotplate_sdk::{Caller, LostJob, Mail};
+use hotplate_standard::task::TaskStatus;
 use orders::obey;
 use stored::Stored;
 
-use crate::life::Life;
-use crate::order::{Choices, Inherited, JOB, Order, Prompt};
-use crate::record;
-use crate::{access, current, deleting, line, memory};
+use crate::lifecycle::Lifecycle;
+use crate::lookup::{access, current};
+use crate::mail::{Choices, Inherited, JOB, Order, Prompt};
+use crate::memory::{keys, running_limit};
+use crate::store::{deleting, record};
 
 /// Between attempts to store a failure. The pause doubles, because each attempt that fails is logged.
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 pub async fn recover(context: Context, lost: LostJob) -> Result<()> {
-    line::leave(&context, &lost.key).await?;
+    running_limit::leave(&context, &lost.key).await?;
     context.job(JOB, &lost.key).send(&Order::Wake).await
 }
 
@@ -94,20 +98,21 @@ async fn create(
     caller: &Caller,
 ) -> Result<Stored> {
     let (parent, must_ask) = inherited.map(|inherited| (inherited.parent, inherited.must_ask)).unzip();
-    let mut task = Stored::new(context, Life::start(id, prompt.sent_by(caller), parent, context.host_id()));
-    task.life().record.runner = choices.runner;
-    task.life().record.must_ask =
+    let mut task =
+        Stored::new(context, Lifecycle::start(id, prompt.sent_by(caller), parent, context.host_id()));
+    task.lifecycle().record.runner = choices.runner;
+    task.lifecycle().record.must_ask =
         must_ask == Some(true) || !caller.has_grant(hotplate_sdk::grant::AUTO_APPROVE);
-    task.life().configure(choices.given);
-    choices.notices.iter().for_each(|notice| task.life().notice(notice));
+    task.lifecycle().configure(choices.given);
+    choices.notices.iter().for_each(|notice| task.lifecycle().notice(notice));
     // It must be current before its first event, which a client may answer with a command that names no task.
     let context = task.context.clone();
-    let created = match task.life().record.parent {
+    let created = match task.lifecycle().record.parent {
         Some(_) => task.commit().await,
         None => current::set_if_created(&context, caller, id, task.commit()).await,
     };
     if let Err(error) = created {
-        context.memory().delete(&memory::secrets_key(id)).await?;
+        context.memory().delete(&keys::secrets_key(id)).await?;
         return Err(error);
     }
     Ok(task)
@@ -115,27 +120,27 @@ async fn create(
 
 async fn load(context: &Context, id: &str, caller: &Caller) -> Result<Stored> {
     let mut task = Stored::load(context, id).await?.ok_or_else(|| record::not_found(id))?;
-    access::check_task(caller, &task.life().record)?;
+    access::check_task(caller, &task.lifecycle().record)?;
     task.recover().await.map(|()| task)
 }
 
 /// Runs the turn that is due, if one is. Fails only if the store does.
 async fn carry_on(task: &mut Stored, mailbox: &mut Mailbox<Order>) -> Result<()> {
-    if task.life().is_between_turns() {
+    if task.lifecycle().is_between_turns() {
         if task.context.stopping().now_or_never().is_some() {
-            task.life().stop(TaskStatus::Interrupted);
+            task.lifecycle().stop(TaskStatus::Interrupted);
         } else {
-            task.life().next_turn();
+            task.lifecycle().next_turn();
         }
         task.commit().await?;
     }
-    if let Some(prompt) = task.life().starting.take() {
+    if let Some(prompt) = task.lifecycle().starting.take() {
         admission::run_in_turn(task, mailbox, prompt).await?;
         // If this fails, its entries are only evicted sooner.
         task.refresh_memory().await.ok();
     }
     // A full mailbox refuses this, but then its unread mail starts the next job.
-    if task.life().is_between_turns()
+    if task.lifecycle().is_between_turns()
         && let Err(error) = task.context.job(JOB, mailbox.key()).send(&Order::Wake).await
     {
         debug!(task = mailbox.key(), "it was not woken for its next turn: {error}");

@@ -1,13 +1,14 @@
 //! Carrying out an order on a task that exists.
 
-use hotplate_protocol::task::TaskStatus;
 use hotplate_sdk::prelude::*;
 use hotplate_sdk::{Caller, Mail};
+use hotplate_standard::task::TaskStatus;
 
 use super::runner::{self, Runner};
 use super::stored::Stored;
-use crate::order::{Choices, Order};
-use crate::{access, current, events};
+use crate::events;
+use crate::lookup::{access, current};
+use crate::mail::{Choices, Order};
 
 /// Carries out an order and answers it. `runner` is the call of the open turn, if there is one.
 ///
@@ -15,14 +16,14 @@ use crate::{access, current, events};
 /// that is the only ending that clients may be told of before it is stored.
 pub async fn obey(task: &mut Stored, mail: Mail<Order>, runner: &mut Option<Runner>) {
     let Mail { message: order, caller, answer, .. } = mail;
-    let before = task.life().clone();
+    let before = task.lifecycle().clone();
     let rejects = matches!(order, Order::Answer { approve: false, .. });
     let closes = matches!(order, Order::Close | Order::Replace);
     if let Err(refusal) = apply(task, order, &caller).await {
         task.roll_back(before).await;
         return answer.send::<()>(Err(refusal));
     }
-    let has_stopped = before.is_active() && !task.life().is_active();
+    let has_stopped = before.is_active() && !task.lifecycle().is_active();
     if has_stopped {
         // Before the write, which may take seconds to fail.
         runner::stop(task, runner).await;
@@ -44,70 +45,70 @@ pub async fn obey(task: &mut Stored, mail: Mail<Order>, runner: &mut Option<Runn
 
 async fn apply(task: &mut Stored, order: Order, caller: &Caller) -> Result<()> {
     let context = task.context.clone();
-    let life = task.life();
-    access::check_task(caller, &life.record)?;
-    access::check_agent(caller, &order, &life.record)?;
+    let lifecycle = task.lifecycle();
+    access::check_task(caller, &lifecycle.record)?;
+    access::check_agent(caller, &order, &lifecycle.record)?;
     let has_prompt =
         matches!(order, Order::Resume { prompt: Some(_), .. } | Order::Send(_) | Order::Queue(_));
     let next_runner = match &order {
         Order::Resume { choices: Choices { runner: Some(runner), .. }, .. } => Some(Some(&**runner)),
-        Order::Resume { run_queued: true, .. } => Some(life.record.runner.as_deref()),
-        _ => has_prompt.then_some(life.record.runner.as_deref()),
+        Order::Resume { run_queued: true, .. } => Some(lifecycle.record.runner.as_deref()),
+        _ => has_prompt.then_some(lifecycle.record.runner.as_deref()),
     };
     if let Some(runner) = next_runner {
         access::check_runner(&context.as_caller(caller.clone()), runner).await?;
     }
     // A queue that waits for its directory takes further messages.
-    if !life.is_active() && life.queue.is_empty() && has_prompt {
-        check_directory(&context.as_caller(caller.clone()), life.record.creator.directory_str()).await?;
+    if !lifecycle.is_active() && lifecycle.queue.is_empty() && has_prompt {
+        check_directory(&context.as_caller(caller.clone()), lifecycle.record.creator.directory_str()).await?;
     }
-    access::note_influence(caller, &order, &mut life.record);
+    access::note_influence(caller, &order, &mut lifecycle.record);
     match order {
         Order::Start { .. } => return Err(Error::new(ErrorCode::Conflict, "the task has already started")),
         Order::Resume { prompt, choices: Choices { runner, given, notices }, run_queued } => {
-            current::set(&context, caller, &life.record.id).await?;
-            if let Some(runner) = runner.filter(|runner| life.record.runner.as_ref() != Some(runner)) {
-                if life.is_active() {
+            current::set(&context, caller, &lifecycle.record.id).await?;
+            if let Some(runner) = runner.filter(|runner| lifecycle.record.runner.as_ref() != Some(runner)) {
+                if lifecycle.is_active() {
                     return Err(Error::new(
                         ErrorCode::Conflict,
                         "a task's runner cannot change while it runs; cancel it first",
                     ));
                 }
-                life.use_runner(runner);
+                lifecycle.use_runner(runner);
             }
-            life.configure(given);
-            life.resume();
-            notices.iter().for_each(|notice| life.notice(notice));
-            prompt.map_or(Ok(()), |prompt| life.send(prompt.sent_by(caller)))?;
+            lifecycle.configure(given);
+            lifecycle.resume();
+            notices.iter().for_each(|notice| lifecycle.notice(notice));
+            prompt.map_or(Ok(()), |prompt| lifecycle.send(prompt.sent_by(caller)))?;
             if run_queued {
-                life.run_queued();
+                lifecycle.run_queued();
             }
         }
-        Order::Send(prompt) => life.send(prompt.sent_by(caller))?,
-        Order::Queue(prompt) => life.enqueue(prompt.sent_by(caller))?,
-        Order::Answer { ts, approve, text } => life.answer(ts, approve, text, Vec::new())?,
-        Order::Cancel => life.stop(TaskStatus::Cancelled),
-        Order::Replace if life.record.connection.as_deref() != caller.client() => {}
-        Order::Replace => life.close(),
+        Order::Send(prompt) => lifecycle.send(prompt.sent_by(caller))?,
+        Order::Queue(prompt) => lifecycle.enqueue(prompt.sent_by(caller))?,
+        Order::Answer { ts, approve, text } => lifecycle.answer(ts, approve, text, Vec::new())?,
+        Order::Cancel => lifecycle.stop(TaskStatus::Cancelled),
+        Order::Replace if lifecycle.record.connection.as_deref() != caller.client() => {}
+        Order::Replace => lifecycle.close(),
         Order::Close => {
-            life.close();
-            life.signal(&[events::CLOSED]);
+            lifecycle.close();
+            lifecycle.signal(&[events::CLOSED]);
         }
-        Order::DeleteQueued(id) => life.delete_queued(&id)?,
-        Order::Delete if life.is_active() => {
+        Order::DeleteQueued(id) => lifecycle.delete_queued(&id)?,
+        Order::Delete if lifecycle.is_active() => {
             return Err(Error::new(ErrorCode::Conflict, "the task is running; cancel it first"));
         }
         Order::Delete => task.delete().await?,
-        Order::Prune(before) if life.is_active() || life.record.updated_at >= before => {
+        Order::Prune(before) if lifecycle.is_active() || lifecycle.record.updated_at >= before => {
             return Err(Error::new(ErrorCode::Conflict, "the task has been continued"));
         }
         Order::Prune(_) => task.delete().await?,
-        Order::Tell(text) => life.tell(&text),
+        Order::Tell(text) => lifecycle.tell(&text),
         Order::Wake => {}
         Order::Question(_) | Order::Delegate(_) => {
             return Err(Error::new(ErrorCode::Conflict, "the task's turn has ended"));
         }
-        Order::SubtaskEnded { id, result } => life.take_subtask_result(&id, &result),
+        Order::SubtaskEnded { id, result } => lifecycle.take_subtask_result(&id, &result),
     }
     Ok(())
 }

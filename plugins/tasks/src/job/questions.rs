@@ -2,16 +2,17 @@
 
 use std::collections::VecDeque;
 
-use hotplate_protocol::task::{AskOutcome, AskQuestion, MessageKind};
+use hotplate_approval::{Action, Decision, ignored_path};
 use hotplate_runner::{BRIEF, Brief, BriefRequest, DEFAULT_MODE, Mode, Question, Tool, ToolKind, Verdict};
 use hotplate_sdk::prelude::*;
 use hotplate_sdk::{Answer, Caller, grant};
+use hotplate_standard::task::{AskOutcome, AskQuestion, MessageKind};
 
 use super::stored::Stored;
-use crate::approval::{self, Action, Decision, Policy};
-use crate::caps::{Allowance, Reached};
 use crate::configuration::choose_model;
-use crate::history;
+use crate::job::approval::{Disk, policy_of};
+use crate::job::history;
+use crate::lifecycle::allowance::{Allowance, Reached};
 use crate::settings::Settings;
 
 const MOST_NOTICES: usize = 16;
@@ -71,7 +72,7 @@ impl Questions {
         match question {
             Ok(Question::Brief) => answer.send(self.full_brief(task).await),
             Ok(Question::History) => {
-                answer.send(history::before_this_turn(&self.context, &task.life().record.id).await)
+                answer.send(history::before_this_turn(&self.context, &task.lifecycle().record.id).await)
             }
             Ok(Question::Approve(tool)) => self.unseen.push_back((Ask::Leave(tool), answer)),
             Ok(Question::MayRequest) => self.unseen.push_back((Ask::Request(None), answer)),
@@ -88,7 +89,7 @@ impl Questions {
     /// Passes on a verdict that has been stored, and then decides or shows the next asks.
     pub async fn settle(&mut self, task: &mut Stored) -> Result<()> {
         if let Some((verdict, (ask, answer))) =
-            task.life().verdict.take().and_then(|verdict| Some((verdict, self.asked.take()?)))
+            task.lifecycle().verdict.take().and_then(|verdict| Some((verdict, self.asked.take()?)))
         {
             let tool = if let Ask::Leave(tool) = &ask { Some(tool) } else { None };
             task.before_answer(tool.filter(|_| verdict.approved)).await;
@@ -96,7 +97,7 @@ impl Questions {
                 Ask::Leave(_) => answer.send(Ok(verdict)),
                 Ask::Question(question) => answer.send(Ok(answer_in_words(question, verdict))),
                 Ask::Request(_) if verdict.approved => {
-                    task.life().renew_allowance();
+                    task.lifecycle().renew_allowance();
                     answer.send(Ok(()));
                 }
                 Ask::Request(reached) => {
@@ -106,28 +107,29 @@ impl Questions {
             }
         }
         while self.asked.is_none()
-            && task.life().record.turn_open
+            && task.lifecycle().record.turn_open
             && let Some((ask, answer)) = self.unseen.pop_front()
         {
             let tool = match &ask {
                 Ask::Leave(tool) => tool,
                 Ask::Question(question) => {
-                    task.life().ask_question(question);
+                    task.lifecycle().ask_question(question);
                     self.asked = Some((ask, answer));
                     return task.commit().await;
                 }
-                Ask::Request(_) => match task.with_settings(Allowance::of)?.passed_by(1, &task.life().record)
-                {
-                    Some((reached, text)) => {
-                        task.life().ask_about_cap(&text);
-                        self.asked = Some((Ask::Request(Some(reached)), answer));
-                        return task.commit().await;
+                Ask::Request(_) => {
+                    match task.with_settings(Allowance::of)?.passed_by(1, &task.lifecycle().record) {
+                        Some((reached, text)) => {
+                            task.lifecycle().ask_about_cap(&text);
+                            self.asked = Some((Ask::Request(Some(reached)), answer));
+                            return task.commit().await;
+                        }
+                        None => {
+                            answer.send(Ok(()));
+                            continue;
+                        }
                     }
-                    None => {
-                        answer.send(Ok(()));
-                        continue;
-                    }
-                },
+                }
             };
             let sender = self.context.caller().clone();
             let brief = match self.brief(task).await {
@@ -155,17 +157,17 @@ impl Questions {
         let unknown = Brief::default();
         let brief = self.brief(task).await.unwrap_or(&unknown);
         let workspace = task.context.caller().directory().to_owned();
-        let action = Action::new(&workspace, tool);
-        task.life().show_tool(tool, &action.targets, None);
-        if let Some(path) = approval::ignored_path(&brief.ignored, &action) {
-            task.life()
+        let action = Action::new(&Disk, &workspace, tool);
+        task.lifecycle().show_tool(tool, &action.targets, None);
+        if let Some(path) = ignored_path(&brief.ignored, &action) {
+            task.lifecycle()
                 .notice(&format!("The agent used {path}, which .rooignore names, without asking leave."));
             return Ok(());
         }
         let is_approved =
-            task.with_settings(Policy::of)?.decide(brief.mode.as_ref(), &action) == Decision::Approve;
+            task.with_settings(policy_of)?.decide(brief.mode.as_ref(), &action) == Decision::Approve;
         if !is_approved && matches!(tool.kind, ToolKind::Edit | ToolKind::Execute) {
-            task.life().notice("The agent did not ask leave for that tool, and no setting approves it.");
+            task.lifecycle().notice("The agent did not ask leave for that tool, and no setting approves it.");
         }
         Ok(())
     }
@@ -180,7 +182,7 @@ impl Questions {
         let mut withdrawn: VecDeque<_>;
         (withdrawn, self.unseen) = self.unseen.drain(..).partition(is_withdrawn);
         if let Some(asked) = self.asked.take_if(|asked| is_withdrawn(asked)) {
-            task.life().withdraw_ask();
+            task.lifecycle().withdraw_ask();
             withdrawn.push_back(asked);
         }
         task.commit().await?;
@@ -213,18 +215,18 @@ impl Questions {
             }
             brief => brief?,
         };
-        brief.notices.iter().take(MOST_NOTICES).for_each(|notice| task.life().notice(notice));
+        brief.notices.iter().take(MOST_NOTICES).for_each(|notice| task.lifecycle().notice(notice));
         if let Some(mode) =
             brief.mode.as_ref().filter(|mode| request.mode.as_deref().unwrap_or(DEFAULT_MODE) != mode.slug)
         {
-            task.life().switch_mode(&mode.slug);
+            task.lifecycle().switch_mode(&mode.slug);
         }
         Ok(brief)
     }
 
     async fn full_brief(&mut self, task: &mut Stored) -> Result<Brief> {
         let mut brief = self.brief(task).await?.clone();
-        self.told.clone_from(&task.life().record.news);
+        self.told.clone_from(&task.lifecycle().record.news);
         brief.news.clone_from(&self.told);
         task.with_settings(|settings| {
             let Allowance { requests, cost } = Allowance::of(settings);
@@ -242,27 +244,27 @@ impl Questions {
 /// `None` if a client must answer.
 fn decide(task: &mut Stored, sender: &Caller, brief: &Brief, tool: &Tool) -> Result<Option<Verdict>> {
     let workspace = task.context.caller().directory().to_owned();
-    let action = Action::new(&workspace, tool);
+    let action = Action::new(&Disk, &workspace, tool);
     let mut verdict = Verdict::default();
     verdict.automatic = true;
-    let decision = match approval::ignored_path(&brief.ignored, &action) {
+    let decision = match ignored_path(&brief.ignored, &action) {
         Some(path) => {
-            task.life().transcript.add(MessageKind::say("rooignore_error"), &path, &[]);
+            task.lifecycle().transcript.add(MessageKind::say("rooignore_error"), &path, &[]);
             Decision::Refuse(format!(".rooignore blocks {path}"))
         }
-        None => task.with_settings(Policy::of)?.decide(brief.mode.as_ref(), &action),
+        None => task.with_settings(policy_of)?.decide(brief.mode.as_ref(), &action),
     };
     match decision {
-        Decision::Approve if sender.has_grant(grant::AUTO_APPROVE) && !task.life().record.must_ask => {
-            task.life().show_tool(tool, &action.targets, Some(AskOutcome::Approved));
+        Decision::Approve if sender.has_grant(grant::AUTO_APPROVE) && !task.lifecycle().record.must_ask => {
+            task.lifecycle().show_tool(tool, &action.targets, Some(AskOutcome::Approved));
             verdict.approved = true;
         }
         Decision::Approve | Decision::Ask => {
-            task.life().ask_leave(tool, &action.targets);
+            task.lifecycle().ask_leave(tool, &action.targets);
             return Ok(None);
         }
         Decision::Refuse(reason) => {
-            task.life().refuse_tool(tool, &action.targets, &reason);
+            task.lifecycle().refuse_tool(tool, &action.targets, &reason);
             verdict.text = Some(reason);
         }
     }

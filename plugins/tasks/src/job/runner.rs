@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use hotplate_protocol::task::TaskStatus;
 use hotplate_runner::{Question, Update};
 use hotplate_sdk::prelude::*;
 use hotplate_sdk::{Answer, Call, Step};
+use hotplate_standard::task::TaskStatus;
 
 use super::stored::{Stored, WHILE_STOPPING};
 use super::subtasks;
@@ -65,7 +65,7 @@ impl Runner {
                 Some(Ok(Step::Question(_, answer))) => unanswered.push(answer),
                 Some(Ok(Step::Progress(update))) => {
                     if let Ok(update @ Update::PartialAnswer(_)) = update.parse() {
-                        task.life().update(update);
+                        task.lifecycle().update(update);
                     }
                 }
                 _ => {}
@@ -81,7 +81,7 @@ impl Runner {
 /// Stops the runner, if there is one, and the turn's sub-tasks. Call it before the turn's end is committed.
 pub async fn stop(task: &mut Stored, runner: &mut Option<Runner>) {
     let Some(runner) = runner.take() else { return };
-    let is_host_stopping = task.life().record.status == TaskStatus::Interrupted;
+    let is_host_stopping = task.lifecycle().record.status == TaskStatus::Interrupted;
     // The host does not exit before its children.
     if is_host_stopping && !task.is_recording() {
         return;

@@ -1,13 +1,13 @@
 //! Starting a task's sub-tasks and cancelling them. Its own job does both, so that none can slip between the two.
 
-use hotplate_protocol::task::{RunSubtask, TaskStatus};
 use hotplate_runner::{BRIEF, Brief, BriefRequest, DEFAULT_MODE, Mode};
 use hotplate_sdk::prelude::*;
+use hotplate_standard::task::{RunSubtask, TaskStatus};
 
 use super::stored::Stored;
-use crate::order::{Choices, Inherited, JOB, Order, Prompt};
-use crate::record::{self, Parent};
+use crate::mail::{Choices, Inherited, JOB, Order, Prompt};
 use crate::settings::Settings;
+use crate::store::record::{self, Parent};
 
 /// `context` is as the turn's sender, and `earlier` is how many the turn has started. Returns the sub-task's id.
 pub async fn start(
@@ -17,7 +17,7 @@ pub async fn start(
     request: RunSubtask,
 ) -> Result<String> {
     let &Settings { max_subtasks, max_subtask_depth, .. } = context.state()?;
-    let depth = task.life().record.depth() + 1;
+    let depth = task.lifecycle().record.depth() + 1;
     let past_limit =
         |limit: String| Err(Error::new(ErrorCode::Forbidden, format_args!("{limit}; do this yourself")));
     if depth > max_subtask_depth {
@@ -33,18 +33,20 @@ pub async fn start(
         return Err(Error::new(ErrorCode::TooLarge, "the prompt does not fit in an event (limits.frame)"));
     }
     let mode = mode_for(task, context, request.mode).await?;
-    let life = task.life();
+    let lifecycle = task.lifecycle();
     let mut choices =
-        Choices { runner: life.record.runner.clone(), given: life.given(), notices: Vec::new() };
+        Choices { runner: lifecycle.record.runner.clone(), given: lifecycle.given(), notices: Vec::new() };
     choices.given.plain.extend(mode.map(|mode| ("mode".to_owned(), mode.into())));
-    let inherited =
-        Inherited { parent: Parent { id: life.record.id.clone(), depth }, must_ask: life.record.must_ask };
+    let inherited = Inherited {
+        parent: Parent { id: lifecycle.record.id.clone(), depth },
+        must_ask: lifecycle.record.must_ask,
+    };
     let id = uuid::Uuid::now_v7().to_string();
     context
         .job(JOB, &id)
         .request::<()>(&Order::Start { prompt, choices, inherited: Some(inherited) })
         .await?;
-    task.life().delegate(&id);
+    task.lifecycle().delegate(&id);
     Ok(id)
 }
 
@@ -71,9 +73,9 @@ async fn mode_for(task: &mut Stored, context: &Context, wanted: Option<String>) 
 }
 
 pub async fn cancel_orphans(task: &mut Stored) {
-    let orphans = std::mem::take(&mut task.life().orphans);
+    let orphans = std::mem::take(&mut task.lifecycle().orphans);
     // They are stopping with the same host, or have.
-    if task.life().record.status == TaskStatus::Interrupted {
+    if task.lifecycle().record.status == TaskStatus::Interrupted {
         return;
     }
     for id in orphans {
@@ -85,14 +87,14 @@ pub async fn cancel_orphans(task: &mut Stored) {
 
 /// Cancels them, and returns whether they have all stopped changing files.
 pub async fn await_orphans(task: &mut Stored) -> bool {
-    if task.life().record.status == TaskStatus::Interrupted {
-        return task.life().orphans.is_empty();
+    if task.lifecycle().record.status == TaskStatus::Interrupted {
+        return task.lifecycle().orphans.is_empty();
     }
     let mut running = Vec::new();
-    for id in std::mem::take(&mut task.life().orphans) {
+    for id in std::mem::take(&mut task.lifecycle().orphans) {
         let cancelled = task.context.job(JOB, &id).request::<()>(&Order::Cancel).await;
         running.extend(cancelled.is_err().then_some(id));
     }
-    task.life().orphans = running;
-    task.life().orphans.is_empty()
+    task.lifecycle().orphans = running;
+    task.lifecycle().orphans.is_empty()
 }

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use futures_util::future::OptionFuture;
-use hotplate_protocol::task::{QueuedMessage, TaskStatus};
 use hotplate_runner::{Outcome, PREFIX, Question, Turn, Update};
 use hotplate_sdk::prelude::*;
 use hotplate_sdk::{Call, Mail, Step};
+use hotplate_standard::task::{QueuedMessage, TaskStatus};
 use tokio::time::Instant;
 
 use super::orders::obey;
@@ -14,13 +14,14 @@ use super::questions::Questions;
 use super::runner::{self, Runner};
 use super::stored::Stored;
 use super::subtasks;
-use crate::caps::{Allowance, Clocks, Reached};
 use crate::configuration::SANDBOX;
-use crate::order::Order;
-use crate::output::OutputBudget;
-use crate::record::{self, Queued};
+use crate::job::worktree;
+use crate::lifecycle::allowance::{Allowance, Clocks, Reached};
+use crate::lifecycle::output_limit::OutputBudget;
+use crate::mail::Order;
 use crate::settings::Settings;
-use crate::{events, runners, worktree};
+use crate::store::record::{self, Queued};
+use crate::{events, runners};
 
 /// Each update repeats a message's whole text, so there are at most 20 a second.
 const BETWEEN_UPDATES: Duration = Duration::from_millis(50);
@@ -40,7 +41,7 @@ pub async fn run(task: &mut Stored, mailbox: &mut Mailbox<Order>, prompt: Queued
         if task.wants_checkpoints() == Some(true) {
             record_start(task, mailbox, &sender, &mut None).await;
         }
-        match task.life().record.turn_open {
+        match task.lifecycle().record.turn_open {
             true => begin(task, &sender, &prompt.message).await.map(|begun| Some((sender, begun))),
             false => Ok(None),
         }
@@ -48,7 +49,7 @@ pub async fn run(task: &mut Stored, mailbox: &mut Mailbox<Order>, prompt: Queued
     match begun.await {
         Ok(None) => {}
         Ok(Some((sender, (call, questions)))) => {
-            let used = &task.life().record.token_usage;
+            let used = &task.lifecycle().record.token_usage;
             let used_before = (used.requests, used.total_cost);
             let clocks = task.with_settings(Clocks::of)?;
             let mut state = TurnState {
@@ -87,34 +88,34 @@ async fn record_start(
 ) {
     let (mut recording, mut notice_due) =
         (std::pin::pin!(task.recording_of_start(sender.clone())), Some(Instant::now() + BEFORE_NOTICE));
-    while task.life().record.turn_open {
+    while task.lifecycle().record.turn_open {
         tokio::select! {
             outcome = &mut recording => return task.note_start(sender.clone(), outcome),
             Some(()) = OptionFuture::from(notice_due.map(tokio::time::sleep_until)) => {
                 notice_due = None;
-                task.life().notice("Waiting for a checkpoint of the task's directory. The first one there takes longest.");
+                task.lifecycle().notice("Waiting for a checkpoint of the task's directory. The first one there takes longest.");
                 // If this fails, so will the turn's next.
                 task.commit().await.ok();
             }
             mail = mailbox.recv() => match mail {
                 Some(mail) => obey(task, mail, runner).await,
-                None => task.life().stop(TaskStatus::Interrupted),
+                None => task.lifecycle().stop(TaskStatus::Interrupted),
             },
         }
     }
     // It may have got as far as to store something.
-    task.life().record.has_checkpoints = true;
+    task.lifecycle().record.has_checkpoints = true;
 }
 
 async fn begin(task: &mut Stored, context: &Context, message: &QueuedMessage) -> Result<(Call, Questions)> {
-    let runner = match task.life().record.runner.clone() {
+    let runner = match task.lifecycle().record.runner.clone() {
         Some(runner) => runner,
         None => runners::default(context).await?,
     };
-    task.life().use_runner(runner.clone());
+    task.lifecycle().use_runner(runner.clone());
     let context = confine(task, context).await?;
-    task.life().output = Some(OutputBudget::of(context.state::<Settings>()?.max_output));
-    let record = &task.life().record;
+    task.lifecycle().output = Some(OutputBudget::of(context.state::<Settings>()?.max_output));
+    let record = &task.lifecycle().record;
     let mut turn = Turn::default();
     (turn.task_id, turn.number, turn.resume) = (record.id.clone(), record.turns, record.resume.clone());
     (turn.prompt, turn.images, turn.depth) = (message.text.clone(), message.images.clone(), record.depth());
@@ -127,16 +128,16 @@ async fn confine(task: &mut Stored, context: &Context) -> Result<Context> {
     let (asked, wanted) =
         task.with_settings(|settings| (settings.task.get(SANDBOX).is_some(), settings.parsed(SANDBOX)))?;
     let context = context.sandboxed(floor.max(wanted.unwrap_or_default()))?;
-    let (sandbox, life) = (context.caller().sandbox(), task.life());
-    if std::mem::replace(&mut life.record.sandbox, sandbox) != sandbox {
+    let (sandbox, lifecycle) = (context.caller().sandbox(), task.lifecycle());
+    if std::mem::replace(&mut lifecycle.record.sandbox, sandbox) != sandbox {
         if asked && wanted < Some(floor) {
-            life.notice(&format!(
+            lifecycle.notice(&format!(
                 "The sandbox is `{floor}`, the least that this host allows (plugins.tasks.sandbox)."
             ));
         }
         // What a runner has kept warm is confined as the last turn was.
-        if life.record.turns > 1 {
-            life.signal(&[events::RELEASED]);
+        if lifecycle.record.turns > 1 {
+            lifecycle.signal(&[events::RELEASED]);
         }
         task.commit().await?;
     }
@@ -165,7 +166,7 @@ async fn follow(
     state: &mut TurnState,
 ) -> Result<()> {
     let (mut next_update, mut has_unshown) = (Instant::now(), false);
-    while task.life().record.turn_open
+    while task.lifecycle().record.turn_open
         && let Some(call) = runner
     {
         tokio::select! {
@@ -176,11 +177,11 @@ async fn follow(
                     take_mail(task, state, mail, runner).await?;
                     state.questions.settle(task).await?;
                 }
-                None => task.life().stop(TaskStatus::Interrupted),
+                None => task.lifecycle().stop(TaskStatus::Interrupted),
             },
             reached = state.clocks.run_out() => stop_at_cap(task, state.unspent.take(), &reached),
             () = tokio::time::sleep_until(next_update), if has_unshown => {
-                task.life().transcript.show();
+                task.lifecycle().transcript.show();
                 task.commit().await?;
                 (next_update, has_unshown) = (Instant::now() + BETWEEN_UPDATES, false);
             }
@@ -198,7 +199,7 @@ async fn follow(
                 }
                 has_unshown = true;
                 // A turn's end is committed only once its runner has stopped.
-                if task.life().record.turn_open && task.life().transcript.uncommitted() >= MOST_UNCOMMITTED {
+                if task.lifecycle().record.turn_open && task.lifecycle().transcript.uncommitted() >= MOST_UNCOMMITTED {
                     task.commit().await?;
                 }
             }
@@ -229,7 +230,7 @@ async fn take_mail(
             task.commit().await?;
             mail.answer.send(started);
         }
-        Order::SubtaskEnded { ref id, .. } if task.life().record.subtasks.contains(id) => {
+        Order::SubtaskEnded { ref id, .. } if task.lifecycle().record.subtasks.contains(id) => {
             task.activity.end_subtask();
             // Before the agent hears of it, and goes on.
             task.divide_turn().await;
@@ -267,24 +268,24 @@ async fn take_step(task: &mut Stored, state: &mut TurnState, step: Result<Step>)
                 Ok(Update::HeldBy(setting)) => {
                     clocks.hold(setting.is_some());
                     *was_held = true;
-                    task.life().record.held_by = setting;
+                    task.lifecycle().record.held_by = setting;
                 }
                 Ok(Update::Request) => {
-                    task.life().update(Update::Request);
-                    task.life().record.news.retain(|news| !questions.told.contains(news));
+                    task.lifecycle().update(Update::Request);
+                    task.lifecycle().record.news.retain(|news| !questions.told.contains(news));
                     let allowance = task.with_settings(Allowance::of)?;
-                    if let Some(reached) = allowance.overrun(&task.life().record, *used_before) {
+                    if let Some(reached) = allowance.overrun(&task.lifecycle().record, *used_before) {
                         stop_at_cap(task, None, &reached);
                     }
                 }
-                Ok(update) => task.life().update(update),
+                Ok(update) => task.lifecycle().update(update),
                 // A newer runner may report things that this version cannot show.
                 Err(error) => debug!("skipped a runner's update: {error}"),
             }
         }
         Ok(Step::Done(outcome)) => match outcome.parse::<Outcome>() {
-            Ok(outcome) => task.life().complete(&outcome.answer),
-            Err(error) => task.life().fail(&format!("the runner gave an {error}")),
+            Ok(outcome) => task.lifecycle().complete(&outcome.answer),
+            Err(error) => task.lifecycle().fail(&format!("the runner gave an {error}")),
         },
         Ok(_) => {}
         Err(error) => runner_failed(task, unspent.take(), &error).await,
@@ -296,37 +297,37 @@ async fn runner_failed(task: &mut Stored, unspent: Option<Queued>, error: &Error
     let mut cause = error.to_string();
     let could_not_start = match error.code() {
         ErrorCode::Overloaded | ErrorCode::Unavailable => true,
-        ErrorCode::UnknownCommand if cause.contains(&format!("`{PREFIX}")) => {
-            let runner = task.life().record.runner.clone().unwrap_or_default();
-            cause = runners::explain_missing(&task.context, &runner).await;
-            true
+        ErrorCode::UnknownCommand => {
+            let runner = task.lifecycle().record.runner.clone().unwrap_or_default();
+            // Otherwise the runner has run, and a command that it called is the one that is missing.
+            let missing = runners::explain_if_missing(&task.context, &runner).await;
+            missing.map(|explanation| cause = explanation).is_some()
         }
-        // The host has no code for a program that is missing or may not be run, only these words.
-        ErrorCode::Failed => cause.starts_with("cannot start `"),
+        ErrorCode::Failed => error.reason() == Some(hotplate_sdk::reason::NOT_STARTED),
         _ => false,
     };
-    task.life().record.crashed = error.code() == ErrorCode::PluginCrashed;
+    task.lifecycle().record.crashed = error.code() == ErrorCode::PluginCrashed;
     fail(task, unspent.filter(|_| could_not_start), error.code(), &cause);
 }
 
 /// The whole queue is sent as one event.
 fn fits_in_queue(task: &mut Stored, prompt: &Queued) -> bool {
     let context = task.context.clone();
-    record::fits_in_a_frame(&context, &(prompt, &task.life().queue)).unwrap_or(false)
+    record::fits_in_a_frame(&context, &(prompt, &task.lifecycle().queue)).unwrap_or(false)
 }
 
 fn stop_at_cap(task: &mut Stored, unstarted: Option<Queued>, reached: &Reached) {
     let unstarted = unstarted.filter(|prompt| fits_in_queue(task, prompt));
-    task.life().stop_at_cap(reached, unstarted);
+    task.lifecycle().stop_at_cap(reached, unstarted);
 }
 
 /// Fails the turn, and may put `unstarted` back in the queue.
 fn fail(task: &mut Stored, unstarted: Option<Queued>, code: ErrorCode, cause: &str) {
     // Whoever sent a lone message sees what is missing, mends it, and expects the next one to be the one that runs.
     let unstarted =
-        unstarted.filter(|_| code == ErrorCode::Overloaded || task.life().is_working_through_queue());
+        unstarted.filter(|_| code == ErrorCode::Overloaded || task.lifecycle().is_working_through_queue());
     match unstarted.filter(|prompt| fits_in_queue(task, prompt)) {
-        Some(prompt) => task.life().postpone(prompt, cause),
-        None => task.life().fail(cause),
+        Some(prompt) => task.lifecycle().postpone(prompt, cause),
+        None => task.lifecycle().fail(cause),
     }
 }

@@ -52,6 +52,7 @@ pub struct Plugin {
     manifest: Manifest,
     /// Making them is most of a start.
     needs_schemas: bool,
+    is_hidden_from_mcp: bool,
     handlers: Handlers,
     states: States,
     changes: Changes,
@@ -67,6 +68,7 @@ impl Plugin {
             config_was_read: AtomicBool::new(false),
             manifest,
             needs_schemas: !hello.capabilities.iter().any(|capability| capability == SKIP_SCHEMAS),
+            is_hidden_from_mcp: false,
             handlers: Handlers::default(),
             states: Vec::new(),
             changes: Changes::default(),
@@ -106,8 +108,12 @@ impl Plugin {
         self.handlers.commands.insert(command, erased);
     }
 
-    pub(crate) fn finish(self) -> Result<(Declared, Handlers)> {
+    pub(crate) fn finish(mut self) -> Result<(Declared, Handlers)> {
         self.check_job_kinds()?;
+        self.manifest
+            .commands
+            .iter_mut()
+            .for_each(|command| command.hidden_from_mcp |= self.is_hidden_from_mcp);
         match self.config.as_object().and_then(|table| table.keys().next()) {
             Some(key) if !self.config_was_read.into_inner() => {
                 let hint = hotplate_protocol::did_you_mean(key, ["enabled", "isolation"]);
@@ -132,6 +138,20 @@ impl Plugin {
     pub fn config<T: DeserializeOwned>(&self) -> Result<T> {
         self.config_was_read.store(true, Ordering::Relaxed);
         Ok(decode(&encode(&self.config)?)?)
+    }
+
+    /// Lets the host end its worker while it is idle, and start another for its next call, event or job. Each runs the
+    /// setup and [`on_start`](Self::on_start) again, so whatever must last belongs in the store or the host's memory.
+    /// Without this a plugin is a service, whose worker lasts as long as its generation.
+    pub fn on_demand(mut self) -> Self {
+        self.manifest.on_demand = true;
+        self
+    }
+
+    /// [`Command::hidden_from_mcp`], for all of its commands.
+    pub fn hidden_from_mcp(mut self) -> Self {
+        self.is_hidden_from_mcp = true;
+        self
     }
 
     /// Keeps a value for [`Context::state`], one of each type. It lasts as long as this generation.

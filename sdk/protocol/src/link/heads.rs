@@ -76,6 +76,9 @@ pub struct Manifest {
     /// It keeps values in several [forms](super::Forms).
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub forms: bool,
+    /// It is no service: it keeps nothing in its process between calls, and has a worker only while it is in use.
+    #[serde(rename = "onDemand", skip_serializing_if = "std::ops::Not::not")]
+    pub on_demand: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

@@ -10,27 +10,23 @@ mod storage;
 
 pub use heads::*;
 pub use hook::*;
-pub use storage::*;
-
 use serde::{Deserialize, Serialize};
+pub use storage::*;
 
 use crate::buffer::ReadBuffer;
 use crate::{Error, ErrorCode, push_json};
 
 /// Raised only by a change that an older peer could not ignore.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// A host's capability: the plugin may run a handler, up to its first wait, inside the host's send.
 pub const INLINE_CALLS: &str = "inlineCalls";
 
-/// A plugin's capability: it answers `Activate` with `Started`.
+/// At version 1, a plugin without this capability is of the first release's SDK, and is refused.
 pub const REPORTS_START: &str = "reportsStart";
 
-/// A host's capability: it confines a child that has a sandbox. A plugin's: it gives each child its caller's.
-pub const SANDBOX: &str = "sandbox";
-
-/// A host's capability: its store finds keys by words.
-pub const WORDS: &str = "words";
+/// The capabilities of a host that version 1 plugins look for. From version 2 they go without saying.
+pub const OF_EVERY_HOST: [&str; 2] = ["sandbox", "words"];
 
 /// A host's capability: it does not need this manifest's schemas and descriptions, so they may be left empty.
 #[doc(hidden)]

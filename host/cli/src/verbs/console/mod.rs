@@ -10,24 +10,24 @@ use std::path::Path;
 use std::process::{ExitCode, Stdio};
 
 use anyhow::{Context, Result};
+use hotplate_authoring::console;
 use hotplate_client::Client;
 use hotplate_core::config::{create_private_dir, runtime_dir};
+use hotplate_subcommand::{Global, Interrupts, output, paths};
 use server::Site;
 use tempfile::NamedTempFile;
 use tokio::net::TcpListener;
 
 use super::serve;
-use crate::args::{Console, Global};
-use crate::building::console;
-use crate::signals::Interrupts;
-use crate::{output, session};
+use crate::args::Console;
+use crate::linked::EXECUTABLE;
 
 const OPENER: &str = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
 
 pub async fn build() -> Result<()> {
     output::note(format_args!(
         "the console is in {}; `hotplate console` opens it",
-        console::build().await?.display()
+        console::build(&EXECUTABLE).await?.display()
     ));
     Ok(())
 }
@@ -42,7 +42,7 @@ pub async fn open(global: &Global, options: Console) -> Result<ExitCode> {
         None => tokio::select! {
             biased;
             code = interrupts.next() => return Ok(code),
-            built = console::build() => built?,
+            built = console::build(&EXECUTABLE) => built?,
         },
     };
     let (client, mut own_host) = serve::find_or_start_host(global).await?;
@@ -65,7 +65,7 @@ async fn show(client: Client, files: &Path, listener: TcpListener, in_browser: b
     let mut fragment = form_urlencoded::Serializer::new(String::new());
     fragment.append_pair("token", site.token());
     if client.endpoint().socket().is_some() {
-        fragment.append_pair("directory", &session::directory(None)?);
+        fragment.append_pair("directory", &paths::directory(None)?);
     }
     drop(client);
     let url = format!("http://{}/#{}", listener.local_addr()?, fragment.finish());

@@ -16,11 +16,10 @@ use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use futures_util::{SinkExt, StreamExt};
+use hotplate_authoring::console::FILES;
 use hotplate_client::{CallError, Endpoint, Error, ErrorCode};
 use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
-
-use crate::building::console::FILES;
 
 /// The page offers this and its token as subprotocols, since a browser's WebSocket can send no other header.
 const SUBPROTOCOL: &str = "hotplate";

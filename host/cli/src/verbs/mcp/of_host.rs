@@ -11,15 +11,16 @@ use hotplate_client::host::{CommandInfo, Describe, Subscribe};
 use hotplate_client::{CallError, Client, Error, ErrorCode, EventStream, Step};
 use hotplate_core::config::Settings;
 use hotplate_mcp::{CHANGE_EVENTS, Commands, Progress, Selection};
+use hotplate_subcommand::{output, paths};
 use serde_json::Value;
 use tokio::sync::Mutex;
 
 use crate::args::Mcp;
-use crate::session::{self, Session};
-use crate::{builtins, given_settings, output};
+use crate::given_settings;
+use crate::session::Session;
 
 /// How long a call waits for a host that has gone.
-const RETURN_PATIENCE: Duration = Duration::from_secs(5);
+const RETURN_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct OfHost {
     client: Mutex<Client>,
@@ -45,7 +46,7 @@ impl OfHost {
         session: &Session,
         Mcp { commands, grants, workspace, .. }: Mcp,
     ) -> anyhow::Result<Self> {
-        let selection = Selection { globs: commands, standard: builtins::STANDARD };
+        let selection = Selection { globs: commands };
         let (client, settings) = (&session.client, session.work_settings().cloned());
         let this = Self { client: client.clone().into(), selection, grants, workspace, settings };
         *this.client.lock().await = this.prepared(client).await?;
@@ -57,22 +58,15 @@ impl OfHost {
 
     async fn prepared(&self, client: &Client) -> anyhow::Result<Client> {
         if client.endpoint().socket().is_some() || !self.grants.is_empty() {
-            match client.call(&DropGrants { except: self.grants.clone() }).await {
-                Err(error) if error.code() == Some(ErrorCode::UnknownCommand) => {
-                    anyhow::bail!(
-                        "the running host is of an earlier release, and cannot hold back grants; restart it"
-                    )
-                }
-                outcome => outcome?,
-            }
+            client.call(&DropGrants { except: self.grants.clone() }).await?;
         }
-        session::working_in(client, self.workspace.as_deref())
+        paths::working_in(client, self.workspace.as_deref())
     }
 
     async fn client(&self) -> Result<Client, CallError> {
         let mut client = self.client.lock().await;
         if client.closed().now_or_never().is_some() {
-            let again = Client::connect_within(client.endpoint().clone(), RETURN_PATIENCE)
+            let again = Client::connect_within(client.endpoint().clone(), RETURN_TIMEOUT)
                 .await
                 .map_err(as_call_error)?;
             let unavailable = |error| CallError::new(ErrorCode::Unavailable, error);

@@ -60,20 +60,13 @@ impl Network {
     }
 
     /// Never completes. Dropping it closes the listeners.
-    pub async fn accept(
-        self,
-        router: &SharedRouter,
-        tokens: &Arc<TokenSync>,
-        connections: &TaskTracker,
-        standard_plugins: &'static [&'static str],
-    ) {
+    pub async fn accept(self, router: &SharedRouter, tokens: &Arc<TokenSync>, connections: &TaskTracker) {
         let shared = Arc::new(Shared {
             router: router.clone(),
             tokens: tokens.clone(),
             gate: Gate::default(),
             tickets: Tickets::default(),
             mcp_sessions: Default::default(),
-            standard_plugins,
             connections: connections.clone(),
             sockets: Arc::new(Semaphore::new(router.limits().connections.get().min(Semaphore::MAX_PERMITS))),
             being_refused: Arc::new(Semaphore::new(MOST_BEING_REFUSED)),

@@ -41,8 +41,6 @@ pub struct Shared {
     pub gate: Gate,
     pub tickets: Tickets,
     pub mcp_sessions: hotplate_mcp::Sessions,
-    /// The plugins whose commands `/mcp` offers only on request.
-    pub standard_plugins: &'static [&'static str],
     pub connections: TaskTracker,
     /// Open sockets, which include those that are not clients yet.
     pub sockets: Arc<Semaphore>,

@@ -26,7 +26,7 @@ const IN_DOUBT = ["overloaded", "forbidden", "unauthenticated", "unreachable", "
 
 export function endingOf(error: unknown): Ending {
   const problem = messageOf(error);
-  if (hasCode(error, "not_found") && problem.endsWith("is not running"))
+  if (error instanceof HotplateError && error.reason === "not_running")
     return { state: "unknown", problem: "This job is not running. The host keeps nothing of one that has ended." };
   if (hasCode(error, "cancelled")) return { state: "cancelled", problem };
   return { state: error instanceof HotplateError && !IN_DOUBT.includes(error.code) ? "failed" : "unknown", problem };

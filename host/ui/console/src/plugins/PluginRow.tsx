@@ -4,10 +4,10 @@ import { isBuiltIn, kindOf, scriptErrorOf, type Plugin } from "../../../shared/p
 import { useAction, useSession } from "../hooks.js";
 import { Problem, Sentence, Status } from "../parts.js";
 
-function processOf({ isolation, pid, state }: Plugin): string | undefined {
+function processOf({ asleep, isolation, pid, state }: Plugin): string | undefined {
   if (state !== "active") return undefined;
   if (isolation !== "worker") return "in the host's process";
-  return pid ? `worker ${pid}` : "asleep until it is used";
+  return asleep ? "asleep until it is used" : `worker ${pid}`;
 }
 
 export function PluginRow({ plugin, onChange }: { plugin: Plugin; onChange: () => void }): ReactNode {

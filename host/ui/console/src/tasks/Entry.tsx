@@ -12,7 +12,6 @@ import { Prose } from "./Prose.js";
 import { TaskLink } from "./Subtasks.js";
 
 const NOTICE = "[Hotplate] ";
-const SUBTASK_NOTICE = /^Started the sub-task ([\da-f-]{36})\.$/;
 
 function Images({ images = [] }: { images?: string[] }): ReactNode {
   return images
@@ -56,11 +55,6 @@ function Ask({ message }: { message: Message }): ReactNode {
   );
 }
 
-function Notice({ text }: { text: string }): ReactNode {
-  const subtask = SUBTASK_NOTICE.exec(text)?.[1];
-  return subtask ? <TaskLink label="Started the sub-task" taskId={subtask} /> : <p className="hint">{text}</p>;
-}
-
 /** `text` stands in for the message's own. */
 export const Entry = memo(function Entry(props: {
   message: Message;
@@ -82,7 +76,8 @@ export const Entry = memo(function Entry(props: {
     case "text": {
       // What an agent says is streamed, so it cannot pass for a notice.
       const isNotice = text.startsWith(NOTICE) && typeof message.partial !== "boolean";
-      return isNotice ? <Notice text={text.slice(NOTICE.length)} /> : <Prose text={text} />;
+      if (message.subtaskId) return <TaskLink label="Started the sub-task" taskId={message.subtaskId} />;
+      return isNotice ? <p className="hint">{text.slice(NOTICE.length)}</p> : <Prose text={text} />;
     }
     case "completion_result":
       return (

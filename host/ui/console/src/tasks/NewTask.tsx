@@ -18,7 +18,7 @@ export function NewTask(): ReactNode {
   const starting = useSetup();
   const start = (): void =>
     starting.run(async (client, options) => {
-      await refuseEarlierRelease(client);
+      refuseEarlierRelease(client);
       const configuration = { ...configurationOf(choices), runner, worktree, workingDirectory: directory };
       const { taskId } = await client.call("StartNewTask", { text, newTab: true, configuration }, options);
       // A setup script takes long enough for the next prompt to have been begun.

@@ -1,7 +1,7 @@
 //! Which of a turn's tools are running, and so whether what changes in its directory is its work or its user's. No I/O.
 
-use hotplate_protocol::checkpoint::Interval;
 use hotplate_runner::{Tool, ToolKind, Update};
+use hotplate_standard::checkpoint::Interval;
 
 /// The files of edits go into a call and a record. Past this many, the whole interval counts as work.
 const MOST_EDITS: usize = 1000;

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use hotplate_protocol::checkpoint::{DIVIDE, Interval, MISSED, Moment, RECORD};
-use hotplate_protocol::task::TaskStatus;
 use hotplate_runner::Tool;
 use hotplate_sdk::prelude::*;
+use hotplate_standard::checkpoint::{DIVIDE, Interval, MISSED, Moment, RECORD};
+use hotplate_standard::task::TaskStatus;
 
 use super::activity::Phase;
 use super::{Stored, WHILE_STOPPING};
@@ -26,7 +26,12 @@ impl Stored {
     }
 
     fn moment(&self, is_end: bool, since_last: Interval) -> Moment {
-        Moment { task_id: self.life.record.id.clone(), turn: self.life.record.turns, is_end, since_last }
+        Moment {
+            task_id: self.lifecycle.record.id.clone(),
+            turn: self.lifecycle.record.turns,
+            is_end,
+            since_last,
+        }
     }
 
     fn recording(
@@ -57,14 +62,14 @@ impl Stored {
 
     pub fn note_start(&mut self, context: Context, outcome: Result<()>) {
         let is_absent = outcome.as_ref().is_err_and(|error| error.code() == ErrorCode::UnknownCommand);
-        self.life.record.has_checkpoints |= !is_absent;
+        self.lifecycle.record.has_checkpoints |= !is_absent;
         match outcome {
             Ok(()) => self.recorded_as = Some(context),
             Err(_) if is_absent && self.wants_checkpoints().is_none() => {}
             Err(_) if is_absent => {
-                self.life().notice("This turn has no checkpoint: this host has no `checkpoints` plugin.")
+                self.lifecycle().notice("This turn has no checkpoint: this host has no `checkpoints` plugin.")
             }
-            Err(error) => self.life().notice(&format!("This turn has no checkpoint: {error:.500}.")),
+            Err(error) => self.lifecycle().notice(&format!("This turn has no checkpoint: {error:.500}.")),
         }
     }
 
@@ -80,7 +85,7 @@ impl Stored {
 
     /// Records the directory if tools have started or stopped running, or a wait for a client has begun or ended.
     pub async fn divide_turn(&mut self) {
-        let record = &self.life.record;
+        let record = &self.lifecycle.record;
         let Some(context) = self.recorded_as.as_ref().filter(|_| record.turn_open) else { return };
         let Some(phase) = self.activity.new_phase(record.pending_ask.is_some()) else { return };
         let moment = self.moment(false, self.activity.interval(phase));
@@ -90,7 +95,7 @@ impl Stored {
         };
         self.activity.enter(phase, recorded.is_ok());
         if let Err(error) = recorded {
-            self.life().notice(&format!(
+            self.lifecycle().notice(&format!(
                 "There is no checkpoint here, so your own changes may count as this turn's: {error:.500}."
             ));
         }
@@ -103,13 +108,16 @@ impl Stored {
 
     /// Before a turn's end is told, so that what its user does next is not taken for the turn's work.
     pub(super) async fn record_end(&mut self) {
-        let Some(context) = self.recorded_as.take_if(|_| !self.life.record.turn_open) else { return };
-        let patience =
-            if self.life.record.status == TaskStatus::Interrupted { WHILE_STOPPING } else { Duration::MAX };
+        let Some(context) = self.recorded_as.take_if(|_| !self.lifecycle.record.turn_open) else { return };
+        let patience = if self.lifecycle.record.status == TaskStatus::Interrupted {
+            WHILE_STOPPING
+        } else {
+            Duration::MAX
+        };
         let moment = self.moment(true, self.activity.interval(Phase::Thinking));
         let recorded = tokio::time::timeout(patience, self.recording(context, RECORD, moment)).await;
         if let Err(error) = recorded.unwrap_or_else(|_| Err(Error::failed("the host is stopping"))) {
-            warn!(task = self.life.record.id, "the end of its turn will be recorded late: {error}");
+            warn!(task = self.lifecycle.record.id, "the end of its turn will be recorded late: {error}");
         }
     }
 }

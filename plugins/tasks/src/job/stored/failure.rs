@@ -1,29 +1,29 @@
 //! Failing a task whose changes the store refuses, or whose last job was lost.
 
-use hotplate_protocol::task::TaskStatus;
 use hotplate_sdk::prelude::*;
+use hotplate_standard::task::TaskStatus;
 
 use super::{Stored, last_message, waiting_ask};
-use crate::record::Record;
-use crate::transcript::Transcript;
-use crate::unsaved::UnsavedFailure;
+use crate::lifecycle::transcript::Transcript;
+use crate::memory::unsaved_failure::UnsavedFailure;
+use crate::store::record::Record;
 
 impl Stored {
     /// Stores how the task's last job ended, if that job could not.
     pub async fn recover(&mut self) -> Result<()> {
-        let failure = UnsavedFailure::load(&self.context, &self.life.record.id).await?;
+        let failure = UnsavedFailure::load(&self.context, &self.lifecycle.record.id).await?;
         self.has_failure_in_memory = failure.is_some();
         if let Some(failure) =
-            failure.filter(|failure| failure.corrects(&self.life.record, self.context.host_id()))
+            failure.filter(|failure| failure.corrects(&self.lifecycle.record, self.context.host_id()))
         {
-            self.life.record.crashed = failure.crashed;
-            self.life().give_up(&failure.cause);
+            self.lifecycle.record.crashed = failure.crashed;
+            self.lifecycle().give_up(&failure.cause);
             self.commit_failure().await;
             return Ok(());
         }
-        self.life().recover();
+        self.lifecycle().recover();
         match self.commit().await {
-            Err(error) if self.life.record.status != TaskStatus::Interrupted => {
+            Err(error) if self.lifecycle.record.status != TaskStatus::Interrupted => {
                 self.give_up(&error).await;
                 Ok(())
             }
@@ -44,26 +44,26 @@ impl Stored {
     pub async fn give_up(&mut self, error: &Error) {
         // The refused messages are gone, so the one to close is the last that was stored.
         let stored = tokio::try_join!(
-            last_message(&self.context, &self.life.record.id),
+            last_message(&self.context, &self.lifecycle.record.id),
             waiting_ask(&self.context, self.saved_record.as_ref())
         );
         match stored {
-            Ok((last, waiting)) => self.life.transcript = Transcript::after(last, waiting),
-            Err(_) => drop(self.life.transcript.take_changes()),
+            Ok((last, waiting)) => self.lifecycle.transcript = Transcript::after(last, waiting),
+            Err(_) => drop(self.lifecycle.transcript.take_changes()),
         }
         let stored_turns = self.stored_turns();
-        self.life().give_up_unsaved(error, stored_turns);
+        self.lifecycle().give_up_unsaved(error, stored_turns);
         self.commit_failure().await;
     }
 
     /// If the failure cannot be stored, clients are still told: they would otherwise wait for ever.
     async fn commit_failure(&mut self) {
-        let changes = self.life.transcript.clone().take_changes();
+        let changes = self.lifecycle.transcript.clone().take_changes();
         if self.commit().await.is_ok() {
             return;
         }
-        self.life.transcript.take_changes();
-        let Record { id, error, crashed, .. } = &self.life.record;
+        self.lifecycle.transcript.take_changes();
+        let Record { id, error, crashed, .. } = &self.lifecycle.record;
         let failure = UnsavedFailure {
             turns: self.stored_turns(),
             cause: error.clone().unwrap_or_default(),

@@ -7,19 +7,21 @@ mod failure;
 use std::time::Duration;
 
 use activity::Activity;
-use hotplate_protocol::task::{Configuration, Message, MessageEvent};
 use hotplate_sdk::prelude::*;
 use hotplate_sdk::{Batch, Scan};
+use hotplate_standard::task::{Configuration, Message, MessageEvent};
 
 use crate::configuration::Effective;
-use crate::life::Life;
-use crate::memory::{self, secrets_key};
-use crate::queue::SavedQueue;
-use crate::record::{self, Record, now};
+use crate::events;
+use crate::lifecycle::Lifecycle;
+use crate::lifecycle::transcript::{Change, Transcript};
+use crate::lookup::current;
+use crate::memory::keys::{self, secrets_key};
+use crate::memory::unsaved_failure::UnsavedFailure;
 use crate::settings::Settings;
-use crate::transcript::{Change, Transcript};
-use crate::unsaved::UnsavedFailure;
-use crate::{current, deleting, events};
+use crate::store::deleting;
+use crate::store::queue::SavedQueue;
+use crate::store::record::{self, Record, now};
 
 /// For a turn's runner to stop, and again for its checkpoint. Its end must still be stored within limits.shutdown.
 pub const WHILE_STOPPING: Duration = Duration::from_secs(2);
@@ -27,7 +29,7 @@ pub const WHILE_STOPPING: Duration = Duration::from_secs(2);
 pub struct Stored {
     /// In the task's directory, which its events belong to.
     pub context: Context,
-    life: Life,
+    lifecycle: Lifecycle,
     /// What the store holds.
     saved_record: Option<Record>,
     saved_queue: SavedQueue,
@@ -55,10 +57,10 @@ async fn waiting_ask(context: &Context, record: Option<&Record>) -> Result<Optio
 }
 
 impl Stored {
-    pub fn new(context: &Context, life: Life) -> Self {
+    pub fn new(context: &Context, lifecycle: Lifecycle) -> Self {
         Self {
-            context: context.as_caller(life.record.creator.clone()),
-            life,
+            context: context.as_caller(lifecycle.record.creator.clone()),
+            lifecycle,
             saved_record: None,
             saved_queue: SavedQueue::default(),
             saved_secrets: Configuration::new(),
@@ -78,30 +80,35 @@ impl Stored {
         let transcript = Transcript::after(last, waiting_ask(context, record.as_ref()).await?);
         let saved_secrets: Configuration = context.memory().get(&secrets_key(id)).await?.unwrap_or_default();
         Ok(record.map(|record| {
-            let mut life =
-                Life::reopen(record.clone(), queue.messages.clone(), transcript, context.host_id());
-            life.secrets = saved_secrets.clone();
-            Self { saved_record: Some(record), saved_queue: queue, saved_secrets, ..Self::new(context, life) }
+            let mut lifecycle =
+                Lifecycle::reopen(record.clone(), queue.messages.clone(), transcript, context.host_id());
+            lifecycle.secrets = saved_secrets.clone();
+            Self {
+                saved_record: Some(record),
+                saved_queue: queue,
+                saved_secrets,
+                ..Self::new(context, lifecycle)
+            }
         }))
     }
 
     /// The life cycle, with its clock set.
-    pub fn life(&mut self) -> &mut Life {
-        self.life.transcript.now = now();
-        &mut self.life
+    pub fn lifecycle(&mut self) -> &mut Lifecycle {
+        self.lifecycle.transcript.now = now();
+        &mut self.lifecycle
     }
 
     pub fn with_settings<T>(&self, read: impl FnOnce(&Effective<'_>) -> T) -> Result<T> {
         let host = &self.context.state::<Settings>()?.defaults;
         Ok(read(&Effective {
-            task: &self.life.given(),
+            task: &self.lifecycle.given(),
             host,
-            expected_secrets: &self.life.record.secret_names,
+            expected_secrets: &self.lifecycle.record.secret_names,
         }))
     }
 
     fn publication(&self, change: Change) -> Publication {
-        let task_id = self.life.record.id.clone();
+        let task_id = self.lifecycle.record.id.clone();
         let publication = match change {
             Change::Message(action, message) => {
                 Publication::new(events::MESSAGE, &[MessageEvent { task_id, action, message }])
@@ -109,39 +116,39 @@ impl Stored {
             Change::Settled(ask) => Publication::new(events::ASK_SETTLED, &(task_id, ask.ts, ask.outcome)),
             Change::Event(name, payload) => Publication::new(name, &payload),
         };
-        publication.about(&self.life.record.id)
+        publication.about(&self.lifecycle.record.id)
     }
 
     async fn save_secrets(&mut self) -> Result<()> {
-        if self.saved_secrets == self.life.secrets {
+        if self.saved_secrets == self.lifecycle.secrets {
             return Ok(());
         }
-        let key = secrets_key(&self.life.record.id);
-        if self.life.secrets.is_empty() {
+        let key = secrets_key(&self.lifecycle.record.id);
+        if self.lifecycle.secrets.is_empty() {
             self.context.memory().delete(&key).await?;
         } else {
-            memory::put(&self.context, &[key], &self.life.secrets).await?;
+            keys::put(&self.context, &[key], &self.lifecycle.secrets).await?;
         }
-        self.saved_secrets.clone_from(&self.life.secrets);
+        self.saved_secrets.clone_from(&self.lifecycle.secrets);
         Ok(())
     }
 
     /// Writes the task's entries in memory again, so that their age counts from the end of its turn.
     pub async fn refresh_memory(&self) -> Result<()> {
-        let Life { record, secrets, .. } = &self.life;
+        let Lifecycle { record, secrets, .. } = &self.lifecycle;
         if !secrets.is_empty() {
-            memory::put(&self.context, &[secrets_key(&record.id)], secrets).await?;
+            keys::put(&self.context, &[secrets_key(&record.id)], secrets).await?;
         }
         current::refresh(&self.context, &record.id).await
     }
 
     /// Undoes changes that were not stored.
-    pub async fn roll_back(&mut self, before: Life) {
-        self.life = before;
+    pub async fn roll_back(&mut self, before: Lifecycle) {
+        self.lifecycle = before;
         // New secrets may be in memory already, and must not be used with the old settings.
         if let Err(error) = self.save_secrets().await {
-            warn!(task = self.life.record.id, "its earlier secrets are lost: {error}");
-            self.life.secrets.clear();
+            warn!(task = self.lifecycle.record.id, "its earlier secrets are lost: {error}");
+            self.lifecycle.secrets.clear();
             self.save_secrets().await.ok();
         }
     }
@@ -153,15 +160,15 @@ impl Stored {
         self.unsaved_messages.clear();
         if std::mem::take(&mut self.has_failure_in_memory) {
             // Harmless if this fails: the entry no longer matches the record.
-            UnsavedFailure::forget(&self.context, &self.life.record.id).await.ok();
+            UnsavedFailure::forget(&self.context, &self.lifecycle.record.id).await.ok();
         }
         Ok(())
     }
 
     async fn write_changes(&mut self) -> Result<()> {
-        let changes = self.life.transcript.take_changes();
-        let partial_answer = self.life.partial_answer.take_if(|_| !self.life.record.turn_open);
-        let Life { record, queue, .. } = &self.life;
+        let changes = self.lifecycle.transcript.take_changes();
+        let partial_answer = self.lifecycle.partial_answer.take_if(|_| !self.lifecycle.record.turn_open);
+        let Lifecycle { record, queue, .. } = &self.lifecycle;
         let (record_changed, queue_changed) =
             (self.saved_record.as_ref() != Some(record), self.saved_queue.messages != *queue);
         if changes.is_empty() && !record_changed && !queue_changed {
@@ -196,12 +203,12 @@ impl Stored {
     }
 
     pub async fn delete(&mut self) -> Result<()> {
-        let record = &self.life.record;
+        let record = &self.lifecycle.record;
         deleting::remove(&self.context, &record.id, &record.index_keys(), record.has_checkpoints).await?;
         // Leave nothing for the next commit to write, except the removal of the secrets.
         (self.saved_record, self.saved_queue.messages) =
-            (Some(self.life.record.clone()), self.life.queue.clone());
-        self.life.secrets.clear();
+            (Some(self.lifecycle.record.clone()), self.lifecycle.queue.clone());
+        self.lifecycle.secrets.clear();
         Ok(())
     }
 }

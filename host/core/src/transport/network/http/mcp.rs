@@ -27,7 +27,7 @@ pub async fn serve(Extension(visit): Extension<Visit>, request: Request) -> Resu
     let query = Query::of(&head.uri);
     let globs = query.list("commands");
     Filter::check_globs("commands", &globs)?;
-    let selection = Selection { globs, standard: shared.standard_plugins };
+    let selection = Selection { globs };
     let commands = OverHttp { visit: visit.clone(), selection, directory: query.directory(&head.headers) };
     let body = Attached::new(&visit, Manner::Request)?.read_json(body).await?;
     Ok(shared

@@ -1,0 +1,10 @@
+//! Turning sources into builds of plugins, and into the console.
+
+pub mod cargo;
+pub mod console;
+mod git;
+mod npm;
+mod origin;
+pub mod seed;
+
+pub use origin::{Builder, Built, Origin, encoded};

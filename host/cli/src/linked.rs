@@ -1,0 +1,58 @@
+//! What is linked into this executable. No other part of the host names a plugin.
+
+use std::process::ExitCode;
+
+use hotplate_authoring::Executable;
+use hotplate_core::{Builtin, Helpers};
+
+pub const BUILTINS: &[Builtin] = &[
+    #[cfg(feature = "acp")]
+    hotplate_acp::PLUGIN,
+    #[cfg(feature = "catalog")]
+    hotplate_catalog::PLUGIN,
+    #[cfg(feature = "checkpoints")]
+    hotplate_checkpoints::PLUGIN,
+    #[cfg(feature = "nats")]
+    hotplate_nats::PLUGIN,
+    #[cfg(feature = "process")]
+    hotplate_process::PLUGIN,
+    #[cfg(feature = "tasks")]
+    hotplate_tasks::PLUGIN,
+    #[cfg(feature = "terminal")]
+    hotplate_terminal::PLUGIN,
+    #[cfg(feature = "worktrees")]
+    hotplate_worktrees::PLUGIN,
+];
+
+pub static EXECUTABLE: Executable = Executable {
+    builtins: BUILTINS,
+    target: env!("HOTPLATE_BUILD_TARGET"),
+    crates: include!(concat!(env!("OUT_DIR"), "/crates.rs")),
+    console: include!(concat!(env!("OUT_DIR"), "/console.rs")),
+};
+
+/// `None` unless this process was started as a worker, a keeper or an agent's shell.
+pub fn run_if_helper() -> Option<ExitCode> {
+    let helpers = Helpers {
+        builtins: BUILTINS,
+        open_script: Some(|entry, sink| {
+            hotplate_scripts::open(entry, hotplate_core::config::cache_dir(), sink)
+        }),
+        #[cfg(feature = "worktrees")]
+        written_with: Some(hotplate_worktrees::git_dirs_of),
+        #[cfg(not(feature = "worktrees"))]
+        written_with: None,
+    };
+    let code = hotplate_core::run_if_helper(&helpers);
+    #[cfg(feature = "verbs")]
+    let code = code.or_else(hotplate_verbs::run_if_shell);
+    code
+}
+
+#[test]
+fn the_full_profile_has_every_built_in_plugin() {
+    let profile: toml::Table = include_str!("../../../config/profiles/full.toml").parse().unwrap();
+    for builtin in BUILTINS {
+        assert!(profile["plugins"].as_array().unwrap().contains(&builtin.name.into()), "{}", builtin.name);
+    }
+}

@@ -1,0 +1,81 @@
+//! The Agent Client Protocol's messages, in its schema crate's types. The few of our own take what agents send beyond those.
+
+pub use agent_client_protocol_schema::*;
+use hotplate_sdk::prelude::{Deserialize, Value, debug};
+use serde::de::DeserializeOwned;
+
+/// `None` if it is not a `T`: agents differ in which version and extensions of the protocol they follow.
+pub fn read<T: DeserializeOwned>(message: &Value) -> Option<T> {
+    let skipped = |_: &_| debug!("skipped what is not a {}", std::any::type_name::<T>());
+    T::deserialize(message).inspect_err(skipped).ok()
+}
+
+/// The updates that matter here.
+#[derive(Deserialize)]
+#[serde(tag = "sessionUpdate", rename_all = "snake_case")]
+pub enum Update {
+    AgentMessageChunk(ContentChunk),
+    AgentThoughtChunk(ContentChunk),
+    ToolCall(ToolNews),
+    ToolCallUpdate(ToolNews),
+    Plan(Plan),
+    #[serde(rename = "usage_update")]
+    Usage(UsageUpdate),
+    #[serde(rename = "current_mode_update")]
+    Mode(CurrentModeUpdate),
+    #[serde(rename = "config_option_update")]
+    Options(ConfigOptionUpdate),
+    #[serde(other)]
+    Other,
+}
+
+/// What one message says of a tool call. An announcement is read so too, since what it leaves out must stay unknown.
+#[derive(Clone, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct ToolNews {
+    pub call: ToolCallUpdate,
+    pub name: Option<String>,
+    /// Some of its content or locations could not be read, and may have named a file.
+    pub is_incomplete: bool,
+}
+
+impl TryFrom<Value> for ToolNews {
+    type Error = serde_json::Error;
+
+    fn try_from(sent: Value) -> Result<Self, Self::Error> {
+        let call = ToolCallUpdate::deserialize(&sent)?;
+        let sent_parts: usize =
+            ["content", "locations"].iter().filter_map(|key| sent[key].as_array()).map(Vec::len).sum();
+        let ToolCallUpdateFields { content, locations, .. } = &call.fields;
+        let read_parts = content.as_ref().map_or(0, Vec::len) + locations.as_ref().map_or(0, Vec::len);
+        Ok(Self { name: sent["name"].as_str().map(Into::into), is_incomplete: read_parts < sent_parts, call })
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PermissionRequest {
+    pub tool_call: ToolNews,
+    /// Each is a [`PermissionOption`], unless its kind is new.
+    pub options: Vec<Value>,
+}
+
+/// A session's `models`, from agents that came before its `configOptions`.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Models {
+    pub current_model_id: Option<String>,
+    pub available_models: Vec<Model>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Model {
+    pub model_id: String,
+    pub name: Option<String>,
+}
+
+/// The elements of a list in an agent's own files or extensions; none if it is absent or no list.
+pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}

@@ -1,0 +1,98 @@
+//! The current task: what a command with no task id acts on.
+
+use std::collections::VecDeque;
+
+use futures_util::future::try_join_all;
+use hotplate_sdk::prelude::*;
+use hotplate_sdk::{Batch, Caller};
+
+use crate::lookup::short_ids;
+use crate::memory::keys::{self, connection_key, directory_key};
+use crate::store::record::Record;
+
+fn keys(context: &Context, caller: &Caller) -> Vec<String> {
+    let directory = directory_key(context.caller().directory_str());
+    caller.client().map(connection_key).into_iter().chain([directory]).collect()
+}
+
+/// Makes a task current for `caller`'s connection and for the task's directory, which is `context`'s.
+pub async fn set(context: &Context, caller: &Caller, id: &str) -> Result<()> {
+    keys::put(context, &keys(context, caller), &id).await
+}
+
+/// Makes a new task current while `create` runs. If that fails, the earlier tasks are current again.
+pub async fn set_if_created(
+    context: &Context,
+    caller: &Caller,
+    id: &str,
+    create: impl Future<Output = Result<()>>,
+) -> Result<()> {
+    let (keys, memory) = (keys(context, caller), context.memory());
+    let earlier = try_join_all(keys.iter().map(|key| memory.get::<String>(key))).await?;
+    set(context, caller, id).await?;
+    let created = create.await;
+    if created.is_err() {
+        for (key, earlier) in keys.iter().zip(earlier) {
+            replace(context, key, id, earlier.as_deref()).await.ok();
+        }
+    }
+    created
+}
+
+/// If the task is its directory's current one, moves that entry to the back of the line for eviction.
+pub async fn refresh(context: &Context, id: &str) -> Result<()> {
+    replace(context, &directory_key(context.caller().directory_str()), id, Some(id)).await
+}
+
+/// Does nothing unless `key` still names the task `old`.
+async fn replace(context: &Context, key: &str, old: &str, new: Option<&str>) -> Result<()> {
+    let entry = context.memory().entry::<String>(key).await?;
+    let Some(entry) = entry.filter(|entry| entry.value == old) else { return Ok(()) };
+    let mut batch = Batch::new();
+    batch.expect(key, Some(entry.revision));
+    match new {
+        Some(new) => batch.put(key, &new)?,
+        None => batch.delete(key),
+    };
+    context.memory().commit(batch).await
+}
+
+/// The last task that the calling connection started or resumed.
+pub async fn of_connection(context: &Context) -> Result<Option<String>> {
+    match context.caller().client() {
+        Some(client) => context.memory().get(&connection_key(client)).await,
+        None => Ok(None),
+    }
+}
+
+/// The connection's, or else the latest that this host started or resumed in the caller's directory.
+pub async fn find(context: &Context) -> Result<Option<String>> {
+    match of_connection(context).await? {
+        Some(id) => Ok(Some(id)),
+        None => context.memory().get(&directory_key(context.caller().directory_str())).await,
+    }
+}
+
+/// The task that a command names, or else the current one.
+pub async fn resolve(context: &Context, named: Option<String>) -> Result<String> {
+    let id = match named.filter(|id| !id.is_empty()) {
+        Some(id) => Some(short_ids::completed(context, id).await?),
+        None => find(context).await?,
+    };
+    id.ok_or_else(|| Error::new(ErrorCode::NotFound, "there is no current task; give a taskId"))
+}
+
+/// For an answer that names no task: a sub-task of the current one that waits for it. Roo Code's clients name none.
+pub async fn or_waiting_subtask(context: &Context, named: Option<String>) -> Result<Option<String>> {
+    if named.as_ref().is_some_and(|id| !id.is_empty()) {
+        return Ok(named);
+    }
+    let mut ahead = VecDeque::from_iter(find(context).await?);
+    while let Some(id) = ahead.pop_front() {
+        match Record::load(context, &id).await? {
+            Some(record) if record.pending_ask.is_some() => return Ok(Some(id)),
+            record => ahead.extend(record.into_iter().flat_map(|record| record.subtasks)),
+        }
+    }
+    Ok(None)
+}

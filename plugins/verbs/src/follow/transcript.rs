@@ -1,0 +1,57 @@
+//! Reading a task's stored messages.
+
+use anyhow::Result;
+use hotplate_client::Client;
+use hotplate_standard::task::{GetMessages, Message};
+
+/// A streamed message is cut at 64 KiB, or up to three bytes sooner to keep a character whole.
+const SHORTEST_FULL_PIECE: usize = 64 * 1024 - 3;
+
+/// A task's stored messages, a page at a time.
+pub struct Transcript<'a> {
+    client: &'a Client,
+    query: Option<GetMessages>,
+}
+
+impl<'a> Transcript<'a> {
+    pub fn after(client: &'a Client, id: &str, ts: Option<u64>) -> Self {
+        Self {
+            client,
+            query: Some(GetMessages { task_id: Some(id.to_owned()), cursor: ts, ..GetMessages::default() }),
+        }
+    }
+
+    pub async fn next_page(&mut self) -> Result<Option<Vec<Message>>> {
+        let Some(query) = self.query.take() else { return Ok(None) };
+        let page = self.client.call(&query).await?;
+        self.query = page.next.map(|ts| GetMessages { cursor: Some(ts), ..query });
+        Ok(Some(page.messages))
+    }
+}
+
+/// Puts together again what was streamed as one text, and stored in pieces.
+#[derive(Default)]
+pub struct Joined {
+    open: Option<Message>,
+    was_full: bool,
+}
+
+impl Joined {
+    /// Returns the message before this one, if that is now whole.
+    pub fn push(&mut self, message: Message) -> Option<Message> {
+        let is_streamed = message.partial.is_some();
+        let is_full = is_streamed && message.text.len() >= SHORTEST_FULL_PIECE;
+        let continues = std::mem::replace(&mut self.was_full, is_full) && is_streamed;
+        match &mut self.open {
+            Some(open) if continues && open.kind == message.kind => {
+                open.text += &message.text;
+                None
+            }
+            open => open.replace(message),
+        }
+    }
+
+    pub fn finish(self) -> Option<Message> {
+        self.open
+    }
+}

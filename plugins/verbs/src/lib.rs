@@ -1,0 +1,47 @@
+//! The verbs of the standard plugins. They are plain clients of those, and no plugin themselves.
+
+#![forbid(unsafe_code)]
+
+mod args;
+mod closing;
+mod fleet;
+mod follow;
+mod owner;
+mod run;
+mod shell_gate;
+mod task;
+mod worktree;
+
+use std::process::ExitCode;
+
+pub use closing::task_is_closed;
+use hotplate_subcommand::{Global, Session};
+pub use shell_gate::run_if_shell;
+
+#[derive(clap::Subcommand)]
+pub enum Verb {
+    /// Run a task to its end, and exit with its outcome
+    Run(args::Run),
+    /// Continue a task, or follow one that is running
+    Resume(args::Resume),
+    /// List, show, cancel, delete or import tasks
+    #[command(subcommand)]
+    Task(args::TaskVerb),
+    /// Create, list, compare, apply or remove git worktrees
+    Worktree(worktree::Worktrees),
+    /// Queue tasks for a fleet of hosts on NATS, and follow them
+    #[command(subcommand)]
+    Fleet(fleet::FleetVerb),
+}
+
+impl Verb {
+    pub async fn run<S: Session>(self, global: &Global) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Run(run) => run::start::<S>(global, run).await,
+            Self::Resume(resume) => run::resume::<S>(global, resume).await,
+            Self::Task(verb) => task::run::<S>(global, verb).await.map(|()| ExitCode::SUCCESS),
+            Self::Worktree(verb) => worktree::run::<S>(global, verb).await.map(|()| ExitCode::SUCCESS),
+            Self::Fleet(verb) => fleet::run::<S>(global, verb).await,
+        }
+    }
+}

@@ -1,0 +1,11 @@
+//! The commands and events of the standard plugins, for those plugins and their clients. The host uses none of this.
+
+#![forbid(unsafe_code)]
+
+pub mod checkpoint;
+pub mod fleet;
+pub mod provider;
+#[doc(hidden)]
+pub mod shell_gate;
+pub mod task;
+pub mod worktree;

@@ -1,0 +1,13 @@
+//! What a verb of the `hotplate` command gets, whichever crate it is in. It may change with any release.
+
+#![forbid(unsafe_code)]
+
+mod global;
+pub mod output;
+pub mod paths;
+mod session;
+mod signals;
+
+pub use global::Global;
+pub use session::{Purpose, Session};
+pub use signals::Interrupts;
