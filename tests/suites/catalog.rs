@@ -222,8 +222,8 @@ fn models_are_the_agents_own_and_a_failure_still_answers_a_stock_client() {
     let host = sandbox.serve();
     let mut peer = host.connect();
     peer.write(&unanswered("GetModels", json!(null)));
-    let unknown = json!({ "contextWindow": 0, "supportsPromptCache": false });
-    let expected = json!([{ "a/small": { "contextWindow": 0, "supportsPromptCache": false, "description": "Small" }, "b/large": unknown }]);
+    let named = |name| json!({ "contextWindow": 0, "supportsPromptCache": false, "description": name });
+    let expected = json!([{ "a/small": named("Small"), "b/large": named("b/large") }]);
     assert_eq!(peer.event("modelsResponse").payload, expected);
     assert_contains(
         peer.fails("GetModels", json!({ "configuration": { "runner": "absent" } }), "not_found"),

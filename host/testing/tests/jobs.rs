@@ -253,14 +253,8 @@ fn two_plugins_with_the_same_job_are_told_apart() -> Result<()> {
 }
 
 #[test]
-fn a_plugin_keeps_a_command_whose_name_the_host_has_since_taken() -> Result<()> {
-    let host = Host::start([])?;
-    host.stand_in("ListPluginJobs", async |_, (): ()| Ok("mine"))?;
-    assert_eq!(host.call("ListPluginJobs", ())?, "mine");
-    let all = host.call("Describe", ())?;
-    assert_eq!(
-        all["commands"].as_array().unwrap().iter().filter(|info| info["name"] == "ListPluginJobs").count(),
-        1
-    );
+fn a_plugin_cannot_have_a_command_of_the_hosts() -> Result<()> {
+    let refusal = Host::start([])?.stand_in("ListPluginJobs", async |_, (): ()| Ok("mine")).unwrap_err();
+    assert!(refusal.to_string().contains("`ListPluginJobs` belongs to the host"), "{refusal}");
     Ok(())
 }

@@ -25,6 +25,8 @@ const PROTOCOL_VERSION: ProtocolVersion = ProtocolVersion::V1;
 /// Long enough for an idle agent to have made room, which is no news.
 const BEFORE_NOTICE: Duration = Duration::from_secs(2);
 
+pub type Agents = Pool<Agent>;
+
 pub struct Agent {
     pub connection: Connection,
     pub launch: Launch,
@@ -54,7 +56,7 @@ impl Agent {
         choice: &ModelChoice,
         depth: Option<u32>,
     ) -> Result<Self> {
-        let pool: &Pool = context.state()?;
+        let pool: &Agents = context.state()?;
         let tool_link = (!launch.tools.is_empty()).then(ToolLink::open).transpose()?;
         let meter = launch.opencode_prefix.map(|_| meter::open()).transpose()?;
         let shell_gate = launch.shell.as_deref().map(ShellGate::open).transpose()?;
@@ -198,7 +200,7 @@ impl Agent {
     }
 
     async fn wait_for_a_slot(&mut self, context: &Context) -> Result<()> {
-        let pool: &Pool = context.state()?;
+        let pool: &Agents = context.state()?;
         // No agent of a sub-task is kept idle, so there is no room to be made for one.
         let _waiting = (self.depth == Some(0)).then(|| pool.make_room());
         context.progress(&Update::HeldBy(Some("max_agents".to_owned()))).await?;

@@ -9,11 +9,10 @@ use hotplate_runner::{ToolKind, Update, Verdict, approve, may_request};
 use hotplate_sdk::prelude::*;
 use tokio::time::{Instant, sleep_until, timeout};
 
-use crate::agent::Agent;
+use crate::agent::{Agent, Agents};
 use crate::connection::Incoming;
 use crate::meter::{HeldRequest, Meter, Reading};
 use crate::permission::Permission;
-use crate::pool::Pool;
 use crate::report::Reporter;
 use crate::shell_gate::HeldLine;
 use crate::tool_link::ToolLink;
@@ -174,7 +173,7 @@ impl<'a> Conversation<'a> {
 
     /// The outer error is the agent's death or silence, and the inner one its answer.
     async fn follow(&mut self, sent: u64) -> Result<Result<Value, wire::Error>> {
-        let silence = self.context.state::<Pool>()?.limits.silence;
+        let silence = self.context.state::<Agents>()?.limits.silence;
         let mut asking: Option<BoxFuture<'a, Result<Verdict>>> = None;
         let mut notice_due = Some(Instant::now() + BEFORE_NOTICE);
         loop {

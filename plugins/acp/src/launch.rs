@@ -9,12 +9,11 @@ use hotplate_sdk::{Caller, Process, SandboxMode};
 use hotplate_standard::provider::{Provider, holds_credentials};
 
 use crate::mcp_servers::{self, Server};
+use crate::presets::{NO_KEY, base_url_variable};
 use crate::redact::Secrets;
 use crate::settings::Profile;
 use crate::{claude, codex, opencode};
 
-/// Sent to a client's server in place of a key, so that the agent does not reach for a login of its own.
-pub const NO_KEY: &str = "none";
 /// These often hold a project's name, which must not be masked wherever it appears.
 const PUBLIC_HEADERS: [&str; 6] =
     ["accept", "content-type", "http-referer", "referer", "user-agent", "x-title"];
@@ -92,13 +91,6 @@ fn find_shell(profile: &Profile, environment: &BTreeMap<String, String>) -> Path
         environment.get("SHELL").map(Path::new).filter(|own| own.ends_with("bash") || own.ends_with("zsh"));
     let found = own.into_iter().chain([Path::new("bash")]).find_map(|shell| find_program(profile, shell));
     found.unwrap_or_else(|| "/bin/sh".into())
-}
-
-pub fn base_url_variable(provider: &Provider) -> String {
-    match provider.name {
-        "gemini" => "GOOGLE_GEMINI_BASE_URL".to_owned(),
-        _ => provider.key_variable.replace("API_KEY", "BASE_URL"),
-    }
 }
 
 impl Launch {

@@ -33,10 +33,10 @@ mod wire;
 
 use std::sync::Arc;
 
+use agent::Agents;
 use hotplate_runner::{DEFAULT_RUNNER, MODELS_PREFIX, RELEASED, runner};
 use hotplate_sdk::prelude::*;
 use hotplate_standard::provider::KEYS_PREFIX;
-use pool::Pool;
 use presets::PRESETS;
 use settings::{Profile, Settings};
 
@@ -59,10 +59,10 @@ fn setup(mut plugin: Plugin) -> Result<Plugin> {
             .command(models, move |context, choice| models::list(context, for_models.clone(), choice));
     }
     Ok(plugin
-        .state(Pool::new(limits))
+        .state(Agents::new(limits))
         .state(profiles)
         .command(Command::new(DEFAULT_RUNNER).internal(), default_runner)
-        .on(RELEASED, pool::release)
+        .on(RELEASED, Agents::release)
         // An agent whose release was missed still stops once it has been idle.
         .on_gap(async |_| Ok(())))
 }

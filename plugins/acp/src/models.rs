@@ -6,14 +6,12 @@ use hotplate_runner::{Brief, ModelChoice, ModelInfo, Models};
 use hotplate_sdk::Output;
 use hotplate_sdk::prelude::*;
 
-use crate::agent::Agent;
+use crate::agent::{Agent, Agents};
 use crate::connection::Noise;
 use crate::launch::Launch;
-use crate::opencode;
 use crate::options::Setting;
-use crate::pool::Pool;
-use crate::private_dir;
 use crate::settings::Profile;
+use crate::{opencode, private_dir};
 
 const LONGEST_LISTING: usize = 64 * 1024 * 1024;
 
@@ -22,7 +20,7 @@ pub async fn list(context: Context, profile: Arc<Profile>, choice: ModelChoice) 
     brief.model = choice.clone();
     let launch = Launch::plan(&profile, &brief, context.caller())?;
     let prefix = launch.model_prefix.clone();
-    let _alone = context.state::<Pool>()?.listing.lock().await;
+    let _alone = context.state::<Agents>()?.listing.lock().await;
     let [older, newer] = opencode::LISTINGS.map(|verb| launch.clone().with_verb(verb));
     let models = match launch.opencode_prefix {
         Some(_) => match from_command(&context, &profile.name, older, &choice).await {

@@ -7,7 +7,7 @@ use hotplate_runner::{Brief, Mode, ModelChoice, ModelInfo, Models};
 use hotplate_sdk::prelude::*;
 use hotplate_standard::provider::Provider;
 
-use crate::launch::{NO_KEY, base_url_variable};
+use crate::presets::{NO_KEY, base_url_variable};
 use crate::settings::Profile;
 use crate::wire::items;
 

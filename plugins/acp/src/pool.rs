@@ -8,19 +8,18 @@ use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::agent::Agent;
 use crate::settings::Limits;
 
-struct Idle {
+struct Idle<Agent> {
     task: String,
     agent: Agent,
     _timer: AbortOnDropHandle<()>,
 }
 
-pub struct Pool {
+pub struct Pool<Agent> {
     pub limits: Limits,
     /// Longest idle first.
-    idle: Mutex<VecDeque<Idle>>,
+    idle: Mutex<VecDeque<Idle<Agent>>>,
     seats: Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>,
     /// Each turn that is waiting for a free slot holds a clone.
     waiting: Arc<()>,
@@ -29,7 +28,7 @@ pub struct Pool {
     logged: Mutex<HashSet<(String, &'static str)>>,
 }
 
-impl Pool {
+impl<Agent: Send + 'static> Pool<Agent> {
     pub fn new(limits: Limits) -> Self {
         Self {
             limits,
@@ -64,9 +63,9 @@ impl Pool {
         if Arc::strong_count(&self.waiting) > 1 {
             return;
         }
-        let (context, parked, patience) = (context.clone(), task.to_owned(), self.limits.idle);
+        let (context, parked, idle_timeout) = (context.clone(), task.to_owned(), self.limits.idle);
         let timer = tokio::spawn(async move {
-            let _ = tokio::time::timeout(patience, context.retiring()).await;
+            let _ = tokio::time::timeout(idle_timeout, context.retiring()).await;
             drop(context.state::<Self>().map(|pool| pool.take(&parked)));
         });
         self.idle.lock().push_back(Idle {
@@ -87,16 +86,16 @@ impl Pool {
             warn!("`{setting}` has no effect with {agent}: {why}");
         }
     }
-}
 
-/// Stops the agent of a task that was closed or deleted.
-pub async fn release(context: Context, event: Event) -> Result<()> {
-    let task = event.subject.unwrap_or_default();
-    // Not awaited, because a new turn may get the seat first and keep it for long.
-    tokio::spawn(async move {
-        let Ok(pool) = context.state::<Pool>() else { return };
-        let _seat = pool.seat(&task).await;
-        pool.take(&task);
-    });
-    Ok(())
+    /// Stops the agent of a task that was closed or deleted.
+    pub async fn release(context: Context, event: Event) -> Result<()> {
+        let task = event.subject.unwrap_or_default();
+        // Not awaited, because a new turn may get the seat first and keep it for long.
+        tokio::spawn(async move {
+            let Ok(pool) = context.state::<Self>() else { return };
+            let _seat = pool.seat(&task).await;
+            pool.take(&task);
+        });
+        Ok(())
+    }
 }

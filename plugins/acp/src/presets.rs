@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use hotplate_standard::provider::Provider;
+
 pub struct Preset {
     pub name: &'static str,
     pub command: &'static [&'static str],
@@ -109,3 +111,13 @@ pub const PRESETS: [Preset; 5] = [
         opencode_prefix: None,
     },
 ];
+
+/// Sent to a client's server in place of a key, so that the agent does not reach for a login of its own.
+pub const NO_KEY: &str = "none";
+
+pub fn base_url_variable(provider: &Provider) -> String {
+    match provider.name {
+        "gemini" => "GOOGLE_GEMINI_BASE_URL".to_owned(),
+        _ => provider.key_variable.replace("API_KEY", "BASE_URL"),
+    }
+}

@@ -7,12 +7,11 @@ use hotplate_runner::{Brief, DEFAULT_MODE, Mode, Outcome, Turn, Update, Verdict}
 use hotplate_sdk::prelude::*;
 use tokio_util::sync::CancellationToken;
 
-use crate::agent::Agent;
+use crate::agent::{Agent, Agents};
 use crate::conversation::Conversation;
 use crate::launch::Launch;
 use crate::mcp_servers::ToolNames;
 use crate::options::Setting;
-use crate::pool::Pool;
 use crate::report::{Reporter, Token};
 use crate::settings::Profile;
 use crate::toolbox::{Remark, Toolbox};
@@ -46,7 +45,7 @@ async fn run_until(
     turn: Turn,
 ) -> Result<Outcome> {
     let stopped = || Error::new(ErrorCode::Cancelled, "the turn was stopped");
-    let pool = context.state::<Pool>()?;
+    let pool = context.state::<Agents>()?;
     let _seat = pool.seat(&turn.task_id).await;
     let Prepared { mut agent, token, text, is_capped } =
         cancelled.run_until_cancelled(prepare(&context, &profile, &turn)).await.ok_or_else(stopped)??;
@@ -85,7 +84,7 @@ async fn prepare(context: &Context, profile: &Profile, turn: &Turn) -> Result<Pr
         agent.launch == launch && agent.session == token.session && agent.last_turn + 1 == turn.number
     };
     let warm = context
-        .state::<Pool>()?
+        .state::<Agents>()?
         .take(&turn.task_id)
         .filter(is_current)
         .and_then(|mut agent| agent.is_alive().then_some(agent));
@@ -231,7 +230,7 @@ async fn choose_model(context: &Context, agent: &mut Agent, profile: &Profile, b
         }
         agent.choose(context, Setting::Model, &own).await?;
     }
-    let (pool, levels): (&Pool, _) = (context.state()?, agent.options.get(Setting::Effort));
+    let (pool, levels): (&Agents, _) = (context.state()?, agent.options.get(Setting::Effort));
     if !brief.model.headers.is_empty() && prefix.is_empty() {
         pool.log_once(&profile.name, "openAiHeaders", "there is no way to pass them");
     }

@@ -5,14 +5,14 @@ use std::time::Duration;
 use async_nats::jetstream::message::PublishMessage;
 use futures_util::FutureExt;
 use futures_util::future::try_join_all;
-use hotplate_protocol::host::{PLUGIN_LOADED, PluginState, Status};
+use hotplate_protocol::Command as _;
+use hotplate_protocol::host::{GetStatus, PLUGIN_LOADED, PluginState, Status};
 use hotplate_sdk::Subscription;
 use hotplate_sdk::prelude::*;
 use tokio::time::timeout;
 
 use crate::layout::token;
 use crate::link::Link;
-use crate::member::host_status;
 use crate::settings::Settings;
 
 /// In memory: the `seq` up to which events have been dealt with.
@@ -95,7 +95,7 @@ impl<'a> Forwarder<'a> {
         let Status { seq: latest, plugins, .. } = host_status(self.context).await?;
         if !plugins
             .iter()
-            .any(|plugin| plugin.name == crate::PLUGIN.name && plugin.state != PluginState::Unloaded)
+            .any(|plugin| plugin.name == self.context.plugin_name() && plugin.state != PluginState::Unloaded)
         {
             return forget(self.context).await;
         }
@@ -151,7 +151,7 @@ impl<'a> Forwarder<'a> {
 
 /// Forwarding begins there, because clients are served before this job has started. `None` once the ring has turned over.
 async fn seq_of_loading(context: &Context, status: &Status) -> Option<u64> {
-    let own = status.plugins.iter().find(|plugin| plugin.name == crate::PLUGIN.name)?;
+    let own = status.plugins.iter().find(|plugin| plugin.name == context.plugin_name())?;
     let mut loads = context.subscribe_after(&[PLUGIN_LOADED], 0).await.ok()?;
     loop {
         let Event { payload, seq, .. } = timeout(LONGEST_REPLAY, loads.next()).await.ok()?.ok()?;
@@ -178,4 +178,8 @@ fn item_of(next: Result<Event>) -> Result<Item> {
         }
         event => event.map(Item::Event),
     }
+}
+
+pub async fn host_status(context: &Context) -> Result<Status> {
+    context.call(GetStatus::NAME, &GetStatus {}).await
 }

@@ -4,13 +4,12 @@
 
 use std::time::Duration;
 
-use hotplate_protocol::Command as _;
-use hotplate_protocol::host::{GetStatus, Status};
 use hotplate_sdk::JobOwner;
 use hotplate_sdk::prelude::*;
 use hotplate_standard::fleet::FleetHost;
 use sha2::{Digest, Sha256};
 
+use crate::events::host_status;
 use crate::layout::PRESENCE;
 use crate::link::Link;
 use crate::settings::{Settings, is_name_character};
@@ -23,10 +22,6 @@ const KEY: &str = "fleet";
 const BETWEEN_APPLICATIONS: Duration = Duration::from_secs(2);
 /// For what is said to NATS while the host stops.
 const PARTING: Duration = Duration::from_secs(2);
-
-pub async fn host_status(context: &Context) -> Result<Status> {
-    context.call(GetStatus::NAME, &GetStatus {}).await
-}
 
 /// Mails the job. A running one reads only its first mail, so this starts a successor once that has retired.
 pub async fn apply(context: Context) -> Result<()> {

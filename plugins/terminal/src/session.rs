@@ -152,7 +152,7 @@ impl Session {
                 },
                 Ok(event) = events.next() => match (&*event.name, event.subject.as_deref()) {
                     // Nobody could reach it any more.
-                    (PLUGIN_UNLOADED, Some(plugin)) if plugin == crate::PLUGIN.name => return Ok(None),
+                    (PLUGIN_UNLOADED, Some(plugin)) if plugin == self.context.plugin_name() => return Ok(None),
                     (CLIENT_DISCONNECTED, Some(client)) => if let Some(size) = self.viewers.leave(client) {
                         // It fails if the program has ended, which its output will say.
                         let _ = self.resize(size).await;

@@ -47,7 +47,7 @@ pub async fn carry_out(context: Context, mut mailbox: Mailbox<Change>) -> Result
         let repository = Repository::around(&context).await?;
         let _lock = repository.lock().await?;
         let records = repair(&repository).await?;
-        let named = |name: &str, records| record::pick(records, name, &repository);
+        let named = |name: &str, records| record::pick(records, name, repository.top());
         Ok(match message {
             Change::Create(request) => json!(create::create(&repository, records, request).await?),
             Change::Conclude { name, created_at, succeeded } => match named(&name, records) {
@@ -83,7 +83,7 @@ pub async fn create(context: Context, request: CreateWorktree) -> Result<Worktre
     }
     // Another call may be setting it up. If that was cut short, this one starts again.
     let repository = Repository::around(&context).await?;
-    let record = async || record::pick(standing(&repository).await?, &worktree.name, &repository);
+    let record = async || record::pick(standing(&repository).await?, &worktree.name, repository.top());
     let _setting_up = repository.lock_setup_of(&record().await?).await?;
     if let Record { worktree: ready @ Worktree { ready: true, .. }, .. } = record().await? {
         return Ok(ready);
@@ -122,7 +122,7 @@ pub async fn list(context: Context, ListWorktrees { all }: ListWorktrees) -> Res
 
 pub async fn diff(context: Context, DiffWorktree { name }: DiffWorktree) -> Result<WorktreeDiff> {
     let repository = Repository::around(&context).await?;
-    diff::diff(&repository, &record::pick(standing(&repository).await?, &name, &repository)?).await
+    diff::diff(&repository, &record::pick(standing(&repository).await?, &name, repository.top())?).await
 }
 
 pub async fn apply(context: Context, request: ApplyWorktree) -> Result<Applied> {
@@ -134,7 +134,7 @@ pub async fn check_removal(
     CheckWorktreeRemoval { name }: CheckWorktreeRemoval,
 ) -> Result<Losses> {
     let repository = Repository::around(&context).await?;
-    let record = record::pick(standing(&repository).await?, &name, &repository)?;
+    let record = record::pick(standing(&repository).await?, &name, repository.top())?;
     Survey::of(&repository, &record).await?.into_losses(&repository).await
 }
 

@@ -5,8 +5,6 @@ use hotplate_sdk::prelude::*;
 use hotplate_sdk::{Batch, Entry};
 use hotplate_standard::worktree::Worktree;
 
-use crate::repository::Repository;
-
 pub const CREATED: &str = "worktreeCreated";
 pub const APPLIED: &str = "worktreeApplied";
 pub const REMOVED: &str = "worktreeRemoved";
@@ -102,12 +100,12 @@ pub async fn stored(context: &Context, repository: Option<&str>) -> Result<Vec<R
     Ok(records)
 }
 
-pub fn pick(mut records: Vec<Record>, name: &str, repository: &Repository) -> Result<Record> {
+pub fn pick(mut records: Vec<Record>, name: &str, top: &std::path::Path) -> Result<Record> {
     match records.iter().position(|record| record.worktree.name == name) {
         Some(index) => Ok(records.swap_remove(index)),
         None => {
             let hint = did_you_mean(name, records.iter().map(|record| &*record.worktree.name));
-            let top = repository.top().display();
+            let top = top.display();
             Err(Error::new(ErrorCode::NotFound, format_args!("{top} has no worktree `{name:.128}`{hint}")))
         }
     }

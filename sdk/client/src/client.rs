@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use hotplate_protocol::Command;
 use hotplate_protocol::host::{CancelRequest, Subscribe};
 use hotplate_protocol::request::RequestId;
 use hotplate_protocol::server::{Ack, ServerFrame};
+use hotplate_protocol::{Command, Error as CallError};
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -16,8 +16,11 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use crate::connection::{self, Backoff, Frames, Writer};
-use crate::{CallError, Endpoint, Error, EventStream};
+use crate::connection::{self, Backoff};
+use crate::endpoint::Endpoint;
+use crate::error::Error;
+use crate::events::EventStream;
+use crate::frames::{self, Frames, Writer};
 
 /// Unread steps of one call. Past this the whole connection waits, and so does the host's plugin.
 const MOST_UNREAD_STEPS: usize = 256;
@@ -50,7 +53,7 @@ impl Client {
         let (outbound, queued) = mpsc::unbounded_channel();
         // Events come through `events`, on a connection that can be caught up.
         let no_events = Subscribe { events: Some(Vec::new()), ..Subscribe::default() };
-        let _ = outbound.send(connection::frame(Subscribe::NAME, &no_events, None, None)?);
+        let _ = outbound.send(frames::frame(Subscribe::NAME, &no_events, None, None)?);
         let (waiting, closed) = (Arc::new(Mutex::new(Some(HashMap::new()))), CancellationToken::new());
         tokio::spawn(drive(frames, writer, queued, waiting.clone(), closed.clone()));
         Ok(Self {
@@ -103,7 +106,7 @@ impl Client {
     /// Sends a call now, to follow its progress or to have several in flight.
     pub fn begin(&self, command: &str, data: &impl Serialize) -> Result<Call, Error> {
         let id = self.shared.last_id.fetch_add(1, Ordering::Relaxed) + 1;
-        let frame = connection::frame(command, data, Some(id), self.directory.as_deref())?;
+        let frame = frames::frame(command, data, Some(id), self.directory.as_deref())?;
         let (sender, steps) = mpsc::channel(MOST_UNREAD_STEPS);
         self.shared.waiting.lock().as_mut().ok_or(Error::Disconnected)?.insert(id, sender);
         self.shared.outbound.send(frame).map_err(|_| Error::Disconnected)?;
@@ -143,7 +146,7 @@ async fn drive(
                     (id, outcome.map(Step::Done))
                 }
                 ServerFrame::Reply { id: None, outcome: Err(error) }
-                    if error.code != crate::ErrorCode::NotFound =>
+                    if error.code != hotplate_protocol::ErrorCode::NotFound =>
                 {
                     parting_words = Some(error);
                     continue;
@@ -153,7 +156,7 @@ async fn drive(
             let is_last = match &step {
                 Ok(step) => matches!(step, Step::Done(_)),
                 // It may stand for progress that could not be read, so dropping the call must still cancel it.
-                Err(error) => error.code != crate::ErrorCode::TooLarge,
+                Err(error) => error.code != hotplate_protocol::ErrorCode::TooLarge,
             };
             let sender =
                 waiting.lock().as_mut().zip(id.as_u64()).and_then(|(calls, id)| {
@@ -212,7 +215,7 @@ impl Drop for Call {
     fn drop(&mut self) {
         if self.shared.waiting.lock().as_mut().and_then(|calls| calls.remove(&self.id)).is_some() {
             let cancel = CancelRequest { request_id: RequestId::Number(self.id.into()) };
-            let _ = connection::frame(CancelRequest::NAME, &cancel, None, None)
+            let _ = frames::frame(CancelRequest::NAME, &cancel, None, None)
                 .map(|frame| self.shared.outbound.send(frame));
         }
     }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use crate::Error;
+use crate::error::Error;
 
 #[derive(Clone, PartialEq)]
 pub(crate) enum Address {

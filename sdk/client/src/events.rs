@@ -1,11 +1,13 @@
 //! Events that carry on across a lost connection.
 
-use hotplate_protocol::Command;
 use hotplate_protocol::host::{Subscribe, Subscribed};
 use hotplate_protocol::server::{Event, ServerFrame};
+use hotplate_protocol::{Command, ErrorCode};
 
-use crate::connection::{self, Backoff, Frames, Writer};
-use crate::{Endpoint, Error, ErrorCode};
+use crate::connection::{self, Backoff};
+use crate::endpoint::Endpoint;
+use crate::error::Error;
+use crate::frames::{self, Frames, Writer};
 
 /// What an [`EventStream`] yields.
 #[derive(Debug)]
@@ -37,7 +39,7 @@ impl EventStream {
 
     async fn subscribe(&mut self) -> Result<(), Error> {
         let (_, mut frames, mut writer) = connection::open(&self.endpoint).await?;
-        let request = connection::frame(Subscribe::NAME, &self.filter, Some(1), None)?;
+        let request = frames::frame(Subscribe::NAME, &self.filter, Some(1), None)?;
         writer.write(vec![request]).await;
         // Events before the reply came through the default filter, and the replay has the wanted ones.
         let subscribed: Subscribed = loop {

@@ -15,9 +15,9 @@ use tokio_tungstenite::tungstenite;
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 
-use crate::connection::{Duplex, Frames, Writer, frame, over_bytes};
-use crate::endpoint::{Credentials, Remote};
-use crate::{Endpoint, Error};
+use crate::endpoint::{Credentials, Endpoint, Remote};
+use crate::error::Error;
+use crate::frames::{Duplex, Frames, Writer, frame, over_bytes};
 
 pub(crate) async fn open(endpoint: &Endpoint, remote: &Remote) -> Result<(Frames, Writer), Error> {
     let addresses = tokio::net::lookup_host((&*remote.hostname, remote.port)).await;

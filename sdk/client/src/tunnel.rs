@@ -4,7 +4,9 @@ use futures_util::{Sink, SinkExt, Stream, StreamExt};
 use hotplate_protocol::frame::FORM_FEED;
 use hotplate_protocol::server::write_ack;
 
-use crate::{Endpoint, Error, connection};
+use crate::connection;
+use crate::endpoint::Endpoint;
+use crate::error::Error;
 
 /// Carries frames, without their form feeds, until either side closes. Fails only if it cannot connect.
 pub async fn tunnel(

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use hotplate_protocol::ErrorCode;
 use hotplate_protocol::link::Kind;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::error::{Error, Result};
 use crate::exchange::Exchange;
 use crate::host_link::{HostLink, encode};
-use crate::{Error, ErrorCode, Result};
 
 /// A JSON value that has not been parsed yet.
 #[derive(Clone, Debug)]

@@ -3,12 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use hotplate_protocol::SandboxMode;
 use hotplate_protocol::link::{Exit, Kind, Request, Spawn, TerminalSize};
 
+use crate::context::Context;
+use crate::error::{Error, Result};
 use crate::exchange::{Exchange, request};
 use crate::host_link::HostLink;
 use crate::lines::Lines;
-use crate::{Context, Error, Result, SandboxMode};
 
 /// Keeps each write well inside the link's window.
 const LARGEST_WRITE: usize = 256 * 1024;

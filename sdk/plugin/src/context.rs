@@ -2,15 +2,16 @@ use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use hotplate_protocol::link::{self, Attempt, CallHead, Kind, Request, Space};
-use hotplate_protocol::{Access, Caller};
+use hotplate_protocol::link::{self, Attempt, CallHead, Kind, Request};
+use hotplate_protocol::{Access, Caller, ErrorCode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
 
+use crate::call::Call;
+use crate::error::{Error, Result};
 use crate::exchange::{Exchange, request};
 use crate::host_link::{HostLink, Window, encode};
-use crate::{Call, Error, ErrorCode, Result, Store};
 
 /// A call that this plugin is serving.
 pub(crate) struct Serving {
@@ -137,6 +138,11 @@ impl Context {
         Ok(self.as_caller(request(&self.host, enter, b"").await?))
     }
 
+    /// This plugin's name, as the host lists it.
+    pub fn plugin_name(&self) -> &str {
+        &self.host.hello.name
+    }
+
     /// The host's id, which is new at each start.
     pub fn host_id(&self) -> &str {
         &self.host.hello.host_id
@@ -168,16 +174,6 @@ impl Context {
         self.host.declared().states.iter().find_map(|state| state.downcast_ref()).ok_or_else(|| {
             Error::failed(format_args!("no `{}` was given to `Plugin::state`", std::any::type_name::<T>()))
         })
-    }
-
-    /// This plugin's keys on disk.
-    pub fn store(&self) -> Store<'_> {
-        Store { context: self, space: Space::Store }
-    }
-
-    /// This plugin's keys in the host's memory: they survive a reload, but not a restart.
-    pub fn memory(&self) -> Store<'_> {
-        Store { context: self, space: Space::Memory }
     }
 
     /// Calls any command as this caller, and waits for its result.

@@ -11,10 +11,12 @@ use tracing::Dispatch;
 use tracing::dispatcher::{self, DefaultGuard};
 
 use crate::dispatch::Dispatcher;
+use crate::error::{Error, Result};
 use crate::host_link::HostLink;
+use crate::plugin::{IntoPlugin, Plugin};
 use crate::shortcut::Shortcut;
 use crate::watchdog::Watchdog;
-use crate::{Error, IntoPlugin, Plugin, Result, logging, panics};
+use crate::{logging, panics};
 
 /// Unbounded because a send may not block; the host's credit windows bound it.
 type Inbound = mpsc::UnboundedReceiver<Vec<u8>>;

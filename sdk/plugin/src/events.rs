@@ -1,14 +1,15 @@
 //! Publishing to the bus, and reading from it.
 
 use hotplate_protocol::host::{Subscribe, Subscribed};
-use hotplate_protocol::json;
 use hotplate_protocol::link::{Kind, Message, PublishHead, Request};
 use hotplate_protocol::server::{Event, EventHead};
+use hotplate_protocol::{ErrorCode, json};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
+use crate::context::Context;
+use crate::error::{Error, Result};
 use crate::exchange::Exchange;
-use crate::{Context, Error, ErrorCode, Result};
 
 /// An event to publish. It belongs to the directory of the context that publishes it.
 pub struct Publication {

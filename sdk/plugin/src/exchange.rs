@@ -1,54 +1,18 @@
 //! Something this plugin asked of the host, and what comes back for it.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::Ordering;
 
-use hotplate_protocol::link::{self, Consumed, Kind, Lane, Message, Request};
-use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
+use hotplate_protocol::ErrorCode;
+use hotplate_protocol::link::{self, Consumed, Kind, Lane, Request};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
+use crate::error::{Error, Result};
 use crate::host_link::HostLink;
-use crate::{Error, ErrorCode, Result};
-
-/// An owned copy of a link message.
-pub(crate) struct Incoming {
-    pub kind: Kind,
-    pub id: u64,
-    head: Vec<u8>,
-    pub body: Vec<u8>,
-}
-
-impl Incoming {
-    pub fn copy(message: &Message<'_>) -> Self {
-        Self { kind: message.kind, id: message.id, head: message.head.to_vec(), body: message.body.to_vec() }
-    }
-
-    pub fn message(&self) -> Message<'_> {
-        Message { kind: self.kind, id: self.id, head: &self.head, body: &self.body }
-    }
-}
-
-/// The open exchanges, by id. Their channels are bounded by the credit that their readers return.
-#[derive(Default)]
-pub(crate) struct Exchanges {
-    last_id: AtomicU64,
-    open: Mutex<FxHashMap<u64, mpsc::UnboundedSender<Incoming>>>,
-}
-
-impl Exchanges {
-    /// Returns false if nothing is waiting under `id` any more.
-    pub fn deliver(&self, id: u64, message: &Message<'_>) -> bool {
-        self.open.lock().get(&id).is_some_and(|sender| sender.send(Incoming::copy(message)).is_ok())
-    }
-
-    pub fn close_all(&self) {
-        self.open.lock().clear();
-    }
-}
+use crate::incoming::Incoming;
 
 /// Dropping an exchange before its outcome cancels it.
 pub(crate) struct Exchange {

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 type Convert = Box<dyn Fn(&str, &RawValue) -> Result<Box<RawValue>> + Send + Sync>;
 

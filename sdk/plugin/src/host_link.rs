@@ -6,14 +6,18 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use hotplate_abi::Port;
+use hotplate_protocol::ErrorCode;
 use hotplate_protocol::link::{self, HostHello, Kind, Manifest, WINDOW};
 use serde::Serialize;
 use tokio::sync::{Notify, Semaphore};
 use tokio_util::sync::CancellationToken;
 
-use crate::exchange::Exchanges;
+use crate::error::{Error, Result};
 use crate::forms::Changes;
-use crate::{Error, ErrorCode, Result};
+use crate::incoming::Exchanges;
+
+/// Of the store at a time. A get takes one.
+const READ_PERMITS: usize = 32;
 
 /// Most messages fit without growing their buffer.
 const SMALL_MESSAGE: usize = 512;
@@ -49,7 +53,7 @@ impl HostLink {
             hello,
             declared: OnceLock::new(),
             sends: Window::default(),
-            reads: Semaphore::new(crate::store::READ_PERMITS),
+            reads: Semaphore::new(READ_PERMITS),
             exchanges: Exchanges::default(),
             runtime,
             retiring: CancellationToken::new(),

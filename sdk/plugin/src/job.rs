@@ -13,9 +13,11 @@ use serde::de::DeserializeOwned;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
+use crate::call::{Answer, Call, Step};
+use crate::context::Context;
+use crate::error::Result;
 use crate::exchange::request;
 use crate::host_link::{HostLink, Window, encode};
-use crate::{Answer, Call, Context, Result, Step};
 
 impl Context {
     /// Addresses this plugin's job of `kind` with `key`, in whichever generation runs it.

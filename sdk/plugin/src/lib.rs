@@ -31,6 +31,7 @@ mod events;
 mod exchange;
 mod forms;
 mod host_link;
+mod incoming;
 mod job;
 mod lines;
 mod logging;

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use hotplate_protocol::link::Exit;
 
-use crate::Decoder;
+use crate::decoder::Decoder;
 
 /// A program that never ends its line must not fill the memory.
 const LONGEST_LINE: usize = 64 * 1024;

@@ -7,7 +7,7 @@ use std::sync::Once;
 
 use futures_util::FutureExt;
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 thread_local! {
     static IS_PLUGIN_THREAD: Cell<bool> = const { Cell::new(false) };

@@ -9,7 +9,7 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use crate::Process;
+use crate::child::Process;
 
 /// Only ever set in a worker that ends after its handshake.
 pub(crate) static WITHHELD: AtomicBool = AtomicBool::new(false);

@@ -2,17 +2,18 @@
 
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
+use hotplate_protocol::ErrorCode;
 use hotplate_protocol::link::{self, Entry, Page, Request, Space, Write};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::events::Publication;
 use crate::exchange::request;
 use crate::host_link::encode;
-use crate::{Context, Error, ErrorCode, Publication, Result};
 
-/// 32 gets, or 4 scans, at a time.
-pub(crate) const READ_PERMITS: usize = 32;
 const PERMITS_FOR_A_SCAN: u32 = 8;
 
 /// Text keys in byte order, with JSON values. From [`Context::store`] or [`Context::memory`].
@@ -20,6 +21,18 @@ const PERMITS_FOR_A_SCAN: u32 = 8;
 pub struct Store<'a> {
     pub(crate) context: &'a Context,
     pub(crate) space: Space,
+}
+
+impl Context {
+    /// This plugin's keys on disk.
+    pub fn store(&self) -> Store<'_> {
+        Store { context: self, space: Space::Store }
+    }
+
+    /// This plugin's keys in the host's memory: they survive a reload, but not a restart.
+    pub fn memory(&self) -> Store<'_> {
+        Store { context: self, space: Space::Memory }
+    }
 }
 
 impl<'a> Store<'a> {

@@ -3,13 +3,16 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use hotplate_protocol::ErrorCode;
 use hotplate_protocol::link::{self, Kind};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::call::Answer;
+use crate::context::Context;
+use crate::error::{Error, Result};
 use crate::host_link::{HostLink, encode};
 use crate::job::Inbox;
-use crate::{Answer, Context, Error, ErrorCode, Result};
 
 /// The name and options of a [streaming job](crate::Plugin::streaming_job). Where none is needed, a plain `&str` serves.
 #[derive(Clone, Debug)]

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-crate::commands! {
+crate::command::commands! {
     CreateToken -> NewToken,
     ListTokens -> Vec<TokenInfo>,
     RevokeToken -> (),

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::access::grant;
-use crate::{Error, ErrorCode, SandboxMode};
+use crate::error::{Error, ErrorCode};
+use crate::sandbox::SandboxMode;
 
 /// What `Access::plugin` starts with for a task's agent. It is stored in this form, and compiled plugins read it so.
 const AGENT_OF: &str = "agent of ";

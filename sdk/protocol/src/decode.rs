@@ -2,8 +2,8 @@
 
 use serde::de::{self, DeserializeOwned, Deserializer, Visitor};
 
+use crate::error::{Error, ErrorCode};
 use crate::json::refuse_rounded;
-use crate::{Error, ErrorCode};
 
 /// serde quotes the offending value, which may be megabytes long.
 const LONGEST_PROBLEM: usize = 400;

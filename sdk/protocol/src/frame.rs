@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use crate::buffer::ReadBuffer;
-use crate::{Error, ErrorCode};
+use crate::error::{Error, ErrorCode};
 
 /// The byte that ends every frame.
 pub const FORM_FEED: u8 = 0x0C;

@@ -1,14 +1,14 @@
 //! The commands and events of the host itself.
 
 use schemars::JsonSchema;
-use schemars::generate::{Contract, SchemaSettings};
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 
 pub use crate::link::Level;
+pub use crate::manifest::{CommandInfo, EventInfo, output_schema};
 use crate::request::RequestId;
+pub use crate::server::Subscribe;
 
-crate::commands! {
+crate::command::commands! {
     Authenticate -> (),
     Subscribe -> Subscribed,
     CancelRequest -> (),
@@ -29,22 +29,6 @@ crate::commands! {
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Authenticate {
     pub token: String,
-}
-
-/// Replaces this connection's event filter, and optionally replays recent events.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Subscribe {
-    /// Event names, in which `*` and `?` are wildcards. Absent means the default events.
-    pub events: Option<Vec<String>>,
-    /// Leaves out events that belong to another directory.
-    pub directory: Option<String>,
-    /// Only events about this subject, such as a job's key.
-    pub subject: Option<String>,
-    /// Replays events whose `seq` is higher than this.
-    pub since: Option<u64>,
-    /// The host that `since` was counted by.
-    pub host_id: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -81,75 +65,6 @@ pub struct Owned<T> {
     pub plugin: Option<String>,
     #[serde(flatten)]
     pub info: T,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase")]
-pub struct CommandInfo {
-    pub name: String,
-    pub description: String,
-    pub input: Value,
-    pub output: Value,
-    /// Absent means the host's default, and 0 means none.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub timeout_ms: Option<u64>,
-    /// What a caller from the network must have been granted.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub grant: Option<String>,
-    /// Only plugins may call it.
-    pub internal: bool,
-    /// On one connection, each ordered command finishes before the next starts.
-    pub ordered: bool,
-    /// MCP offers it only where it is asked for by name.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub hidden_from_mcp: bool,
-    /// Fields that a call over MCP gets unless it has them.
-    #[serde(skip_serializing_if = "Map::is_empty")]
-    pub mcp_defaults: Map<String, Value>,
-}
-
-impl CommandInfo {
-    /// Describes a command by its types. The input's doc comment is the description.
-    pub fn of<Input: JsonSchema, Output: JsonSchema>(name: &str) -> Self {
-        let (description, input) = described::<Input>(Contract::Deserialize);
-        Self {
-            name: name.to_owned(),
-            description,
-            input,
-            output: output_schema::<Output>(),
-            ..Self::default()
-        }
-    }
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct EventInfo {
-    pub name: String,
-    pub description: String,
-    pub payload: Value,
-    /// Sent to connections that have not subscribed.
-    pub default: bool,
-}
-
-impl EventInfo {
-    /// Describes an event by its payload's type.
-    pub fn of<Payload: JsonSchema>(name: &str, default: bool) -> Self {
-        let (description, payload) = described::<Payload>(Contract::Serialize);
-        Self { name: name.to_owned(), description, payload, default }
-    }
-}
-
-/// The JSON Schema of what a `T` is written as.
-#[doc(hidden)]
-pub fn output_schema<T: JsonSchema>() -> Value {
-    described::<T>(Contract::Serialize).1
-}
-
-fn described<T: JsonSchema>(contract: Contract) -> (String, Value) {
-    let settings = SchemaSettings::default().with(|settings| settings.contract = contract.clone());
-    let schema = settings.into_generator().into_root_schema_for::<T>().to_value();
-    (schema["description"].as_str().unwrap_or_default().to_owned(), schema)
 }
 
 /// Reports the host's listeners, clients, plugins and jobs. Clients, jobs and paths need the grant `admin`.
@@ -313,7 +228,7 @@ pub struct AddPlugin {
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct InstalledPlugin {
     pub path: String,
-    pub manifest: crate::link::Manifest,
+    pub manifest: crate::manifest::Manifest,
 }
 
 /// `AddPlugin`, for the copy of a library that `hotplate plugin add` has left in the host's plugin directory.

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-crate::commands! {
+crate::command::commands! {
     ListPluginJobs -> Vec<JobSummary>,
     FollowPluginJob -> Value,
     CancelPluginJob -> (),

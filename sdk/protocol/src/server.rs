@@ -2,14 +2,15 @@
 
 use std::ops::Range;
 
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::error::{Error, ErrorCode};
 use crate::frame::FORM_FEED;
-use crate::json::refuse_wide_integers;
+use crate::json::{push_json, refuse_wide_integers};
 use crate::request::RequestId;
-use crate::{Error, ErrorCode, push_json};
 
 /// Raised whenever a release's own clients need something that earlier hosts lack.
 pub const REVISION: u32 = 1;
@@ -27,6 +28,22 @@ pub struct Ack {
     /// The host's [`REVISION`].
     #[serde(default)]
     pub revision: u32,
+}
+
+/// Replaces this connection's event filter, and optionally replays recent events.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Subscribe {
+    /// Event names, in which `*` and `?` are wildcards. Absent means the default events.
+    pub events: Option<Vec<String>>,
+    /// Leaves out events that belong to another directory.
+    pub directory: Option<String>,
+    /// Only events about this subject, such as a job's key.
+    pub subject: Option<String>,
+    /// Replays events whose `seq` is higher than this.
+    pub since: Option<u64>,
+    /// The host that `since` was counted by.
+    pub host_id: Option<String>,
 }
 
 /// Everything about an event but its payload.

@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::Error;
+use crate::error::Error;
 
 pub const FORMAT: u32 = 1;
 /// The flag of `hotplate mcp` that names the socket. The key is in [`TOKEN_VARIABLE`](crate::access::TOKEN_VARIABLE).
@@ -41,7 +41,7 @@ pub enum Report {
 
 pub fn line(message: &impl Serialize) -> Vec<u8> {
     let mut line = Vec::new();
-    crate::push_json(&mut line, message);
+    crate::json::push_json(&mut line, message);
     line.push(b'\n');
     line
 }

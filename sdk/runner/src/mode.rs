@@ -100,7 +100,7 @@ pub struct Brief {
     /// `configuration.customInstructions`, and the rules in the user's and the repository's files.
     pub instructions: String,
     /// The model to use, and the keys for it.
-    pub model: crate::ModelChoice,
+    pub model: crate::model::ModelChoice,
     /// `configuration.tools`: globs of the commands that the agent is to have as tools. Ask leave for each use, and call
     /// them through [`Context::for_agent_of`](hotplate_sdk::Context::for_agent_of).
     pub tools: Vec<String>,

@@ -1,7 +1,8 @@
 use hotplate_sdk::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::{Brief, Tool};
+use crate::mode::Brief;
+use crate::tool::Tool;
 
 /// What a runner asks of `tasks` during a turn. Use [`brief`], [`history`], [`approve`], [`may_request`],
 /// [`checkpoint`] and [`stop_signal`].

@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use hotplate_protocol::link::{self, JobFailure, JobHead, Kind, LostJob, SCHEDULED};
+use hotplate_protocol::{Caller, ErrorCode};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::Dispatcher;
-use crate::context::InJob;
+use crate::context::{Context, InJob};
+use crate::error::{Error, Result};
 use crate::job::Inbox;
-use crate::{Caller, Context, Error, ErrorCode, FailedJob, Result};
+use crate::streaming::FailedJob;
 
 /// The host drops a cancelled job after its grace, and after as long again ends the generation with all its other work.
 /// This cancels `out_of_time` shortly before that. It never returns.

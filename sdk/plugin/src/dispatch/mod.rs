@@ -1,22 +1,26 @@
 //! Handing the host's messages to the plugin's handlers.
 
 mod calls;
+mod intake;
 mod jobs;
 
 use std::sync::Arc;
 
-use calls::Calls;
+use hotplate_protocol::ErrorCode;
 use hotplate_protocol::link::{self, Consumed, Credit, Kind, Lane, MailHead, Message, Request};
+use intake::Calls;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use tokio::sync::{SetOnce, mpsc};
 
+use crate::context::Context;
+use crate::error::{Error, Result};
 use crate::events::parse_event;
-use crate::exchange::Incoming;
 use crate::host_link::HostLink;
+use crate::incoming::Incoming;
 use crate::job::Inbox;
+use crate::panics;
 use crate::plugin::{Handler, Handlers};
-use crate::{Context, Error, ErrorCode, Result, panics};
 
 pub(crate) struct Dispatcher {
     host: Arc<HostLink>,

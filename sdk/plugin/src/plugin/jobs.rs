@@ -10,8 +10,11 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Plugin;
+use crate::context::Context;
+use crate::error::{Error, Result};
 use crate::host_link::encode;
-use crate::{Context, Error, FailedJob, JobKind, Mailbox, Reporter, Result};
+use crate::job::Mailbox;
+use crate::streaming::{FailedJob, JobKind, Reporter};
 
 impl Plugin {
     /// Adds a kind of job that does one piece of work, as a command does, and reports its progress as `Progress`. Clients

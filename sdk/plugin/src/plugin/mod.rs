@@ -11,6 +11,7 @@ use hotplate_protocol::host::EventInfo;
 use hotplate_protocol::link::{
     Attempt, HostHello, LostJob, Manifest, Ruling, SKIP_SCHEMAS, hook_command, locator_command,
 };
+use hotplate_protocol::server::Event;
 use rustc_hash::FxHashMap;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -18,11 +19,15 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use wildmatch::WildMatch;
 
+use crate::command::Command;
+use crate::context::Context;
+use crate::error::{Error, Result};
 use crate::forms::Changes;
 use crate::host_link::{Declared, States, encode};
 use crate::job::Inbox;
+use crate::panics;
+use crate::streaming::FailedJob;
 use crate::watchdog::Watchdog;
-use crate::{Command, Context, Error, Event, FailedJob, Result, panics};
 
 pub(crate) type Handler<Input, Output = ()> =
     Arc<dyn Fn(Context, Input) -> BoxFuture<'static, Result<Output>> + Send + Sync>;

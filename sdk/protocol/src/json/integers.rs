@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::scan::{path_after, tokens};
-use crate::{Error, ErrorCode};
+use crate::error::{Error, ErrorCode};
 
 /// An integer with fewer always fits in 64 bits.
 const FEWEST_DIGITS: usize = 19;

@@ -9,3 +9,12 @@ pub use finite::{to_raw, write};
 pub(crate) use integers::refuse_rounded;
 pub use integers::refuse_wide_integers;
 pub use scan::numbers_in;
+
+/// Appends `value` as JSON. Only for this crate's own types, which always serialise.
+pub(crate) fn push_json(out: &mut Vec<u8>, value: &(impl serde::Serialize + ?Sized)) {
+    let start = out.len();
+    if serde_json::to_writer(&mut *out, value).is_err() {
+        out.truncate(start);
+        out.extend_from_slice(b"null");
+    }
+}

@@ -3,14 +3,15 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Scan, Space};
-use crate::host::{CommandInfo, EventInfo, Subscribe};
-use crate::server::EventHead;
-use crate::{Caller, Error, SandboxMode};
+use super::storage::{Scan, Space};
+use crate::caller::Caller;
+use crate::error::Error;
+use crate::manifest::Manifest;
+use crate::sandbox::SandboxMode;
+use crate::server::Subscribe;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -55,63 +56,6 @@ pub struct PluginHello {
     pub manifest: Manifest,
 }
 
-/// What a plugin offers and listens to.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Manifest {
-    pub name: String,
-    pub version: String,
-    pub commands: Vec<CommandInfo>,
-    pub events: Vec<EventInfo>,
-    /// Globs of the event names it handles.
-    pub subscriptions: Vec<String>,
-    pub jobs: Vec<JobKind>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub schedules: Vec<Schedule>,
-    /// The commands of which it can say where a call would act.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub locators: Vec<String>,
-    /// It has a hook.
-    pub hook: bool,
-    /// It keeps values in several [forms](super::Forms).
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub forms: bool,
-    /// It is no service: it keeps nothing in its process between calls, and has a worker only while it is in use.
-    #[serde(rename = "onDemand", skip_serializing_if = "std::ops::Not::not")]
-    pub on_demand: bool,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-pub struct JobKind {
-    pub name: String,
-    /// A key has one owner among all hosts on the data directory.
-    #[serde(default)]
-    pub shared: bool,
-    /// The JSON Schema of its progress, if it is a streaming job.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub progress: Option<Value>,
-    /// What a caller from the network needs in order to see, follow and cancel it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub grant: Option<String>,
-}
-
-/// The kind of job that a [`Schedule`] starts, with its name as the key.
-pub const SCHEDULED: &str = "every";
-
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Schedule {
-    pub name: String,
-    pub when: When,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub enum When {
-    EveryMs(u64),
-    /// In UTC.
-    Cron(String),
-}
-
 #[derive(Debug, Serialize, Deserialize)]
 pub struct CallHead<'a> {
     #[serde(borrow)]
@@ -123,14 +67,6 @@ pub struct CallHead<'a> {
     /// From a plugin: it is passing on a call from outside, which may reach no more than a client's.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub relayed: bool,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct PublishHead {
-    pub event: EventHead,
-    /// A client id, for an event that only that connection gets.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub to: Option<String>,
 }
 
 /// A flow of bytes with a window of its own, so that one that is stuck cannot block another.

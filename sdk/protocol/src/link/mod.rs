@@ -14,7 +14,9 @@ use serde::{Deserialize, Serialize};
 pub use storage::*;
 
 use crate::buffer::ReadBuffer;
-use crate::{Error, ErrorCode, push_json};
+use crate::error::{Error, ErrorCode};
+use crate::json::push_json;
+pub use crate::manifest::{JobKind, Manifest, SCHEDULED, Schedule, When};
 
 /// Raised only by a change that an older peer could not ignore.
 pub const VERSION: u32 = 2;

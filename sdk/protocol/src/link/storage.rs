@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::PublishHead;
+use crate::server::EventHead;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -95,4 +95,12 @@ pub enum Write {
     DeletePrefix(String),
     /// A key, and a text by whose words it can be found until it is deleted.
     AddWords(String, String),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct PublishHead {
+    pub event: EventHead,
+    /// A client id, for an event that only that connection gets.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub to: Option<String>,
 }

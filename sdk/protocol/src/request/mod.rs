@@ -1,34 +1,18 @@
 //! Frames from a client to the host.
 
+mod parts;
 mod stock;
 
 use std::borrow::Cow;
 use std::fmt::Display;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+pub use parts::{Request, RequestId};
+use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use crate::error::{Error, ErrorCode};
 use crate::frame::{FORM_FEED, nests_deeper_than};
-use crate::json::refuse_wide_integers;
-use crate::{Error, ErrorCode, push_json};
-
-/// A client's own label for a call, echoed in its progress and reply.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "expected a string or a number")]
-pub enum RequestId {
-    Number(serde_json::Number),
-    Text(String),
-}
-
-/// One command from a client. Its data is checked to be JSON and otherwise left as it came.
-#[derive(Debug)]
-pub struct Request<'a> {
-    pub command: Cow<'a, str>,
-    pub data: &'a str,
-    pub id: Option<RequestId>,
-    pub directory: Option<Cow<'a, str>>,
-}
+use crate::json::push_json;
 
 /// Why a frame is not a command, and the call it was probably meant to be.
 #[derive(Debug)]
@@ -51,17 +35,6 @@ struct Layer<'a> {
     command_name: Option<&'a RawValue>,
     request_id: Option<&'a RawValue>,
     directory: Option<&'a RawValue>,
-}
-
-impl RequestId {
-    fn parse(json: &str) -> Option<Self> {
-        // It would come back as another number.
-        refuse_wide_integers(json.as_bytes()).ok()?;
-        json.parse::<u64>()
-            .map(|number| Self::Number(number.into()))
-            .or_else(|_| serde_json::from_str(json))
-            .ok()
-    }
 }
 
 fn bad(problem: impl Display) -> Error {

@@ -4,7 +4,7 @@
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{Request, RequestId};
+use super::parts::{Request, RequestId};
 use crate::frame::nests_deeper_than;
 
 pub const OPENING: &str = r#"{"type":"message","data":{"type":"TaskCommand","origin":"client","#;
