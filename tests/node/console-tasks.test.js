@@ -343,18 +343,13 @@ test("drafts, a long queue, and long output", async (t) => {
   assert.equal(broken, 0);
 });
 
-test("a host of an earlier release, which would ignore a sandbox, is given no task", async (t) => {
-  const sandbox = new Sandbox(t, [], `plugins.tasks.interpreter = "${process.execPath}"`);
-  const earlier = `import fs from "node:fs"; import { command } from "hotplate";
-    command("ListTasks", () => ({ tasks: [] }));
-    command("SendMessage", () => {});
-    command("StartNewTask", () => fs.writeFileSync("${sandbox.path("started")}", ""));`;
-  sandbox.write("plugins/tasks.plugin.mjs", earlier);
+test("a host of an earlier release, which may ignore a limit, is given no task", async (t) => {
+  const sandbox = new Sandbox(t, ["tasks", "process"]);
   await sandbox.serve();
   const { page, startTask } = await visit(sandbox, await addressOf(serveConsole(sandbox)));
-  await startTask("rm -r src");
+  await page.routeWebSocket(/./, (route) => route.connectToServer().onMessage((frame) => route.send(frame.replace('"revision"', '"unknown"'))));
+  await page.reload();
+  await startTask("touch started", { runner: "shell" });
   await shows(page, "the host is of an earlier release");
-  assert.equal(await sandbox.hotplate(["run", "--sandbox", "read-only", "rm -r src"]).exited, 1);
-  assert.match(sandbox.log, /would ignore `sandbox`; restart it/);
-  assert.ok(!fs.existsSync(sandbox.path("started")));
+  assert.ok(!fs.existsSync(sandbox.path("work/started")));
 });

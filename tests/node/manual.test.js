@@ -21,9 +21,10 @@ const GUIDES = ["README.md", "docs/team.md", "docs/unattended.md", "docs/shippin
 const PAGES = ["README.md", ...fs.readdirSync(`${root}/docs`).flatMap((name) => (name.endsWith(".md") ? `docs/${name}` : []))];
 
 const NOT_RUN = {
+  "cargo run -- run --runner shell 'echo hello'": "it builds; the suite `install` runs it",
+  "tests/run": "it runs this test",
   "cargo install --locked --path host/cli": "a cold build; the suite `install` runs the README's other way to install",
   "npm install -g @opencode/cli": "it needs the registry; a pinned release of that agent is on PATH instead",
-  "tests/run": "it runs this test",
   'import { command } from "hotplate";': "the suite `scripts` loads and calls this listing",
   'command("Greet", ({ name }) => `Hello, ${name}!`);': "likewise",
   "hotplate console": "it builds with npm and runs until Ctrl-C; the suite `console` covers it",

@@ -202,7 +202,7 @@ test("a bad setting and a port in use are named, and a host that serves a fixed 
   const { page, status, notice, command, configure } = await openEditor(sandbox, { "hotplate.mode": "tcp", "hotplate.port": port });
   await status("idle");
   await command("Hotplate: Open Console");
-  await notice(`hotplate.port: port ${port} is in use`).waitFor();
+  await notice(new RegExp(`hotplate.port: .*${port}.*in use.*choose another port`)).waitFor();
   await status("failed");
   await screenshot(page, "vscode-port");
   const mistakes = {

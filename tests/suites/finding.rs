@@ -102,3 +102,37 @@ fn an_export_is_markdown_in_which_output_stays_text() {
     let whole = sandbox.run(&["task", "export", &id, "--json"]).json();
     assert_eq!((&whole["turns"], &whole["messages"][0]["text"]), (&json!(2), &json!(prompt)));
 }
+
+#[test]
+fn a_host_of_an_earlier_release_is_given_no_work_and_can_be_stopped() {
+    use std::io::{BufRead, BufReader, Write};
+    use std::os::unix::net::{UnixListener, UnixStream};
+
+    let sandbox = Sandbox::with_tasks();
+    let mut host = sandbox.serve();
+    let (socket, listener) = (host.socket.clone(), UnixListener::bind(sandbox.path("old.sock")).unwrap());
+    // Such a host's Ack has no `revision`.
+    std::thread::spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            let mut far = BufReader::new(UnixStream::connect(&socket).unwrap());
+            let mut ack = Vec::new();
+            far.read_until(b'\x0c', &mut ack).unwrap();
+            client
+                .write_all(String::from_utf8(ack).unwrap().replace("revision", "unknown").as_bytes())
+                .unwrap();
+            let (mut from, mut to) = (client.try_clone().unwrap(), far.get_ref().try_clone().unwrap());
+            std::thread::spawn(move || std::io::copy(&mut from, &mut to));
+            std::thread::spawn(move || {
+                std::io::copy(&mut far, &mut client).map(|_| client.shutdown(std::net::Shutdown::Both))
+            });
+        }
+    });
+    let run = |line: &str| sandbox.run(&Vec::from_iter(format!("--socket ../old.sock {line}").split(' ')));
+    for line in ["run --runner shell true", "call ListTasks", "task list", "mcp"] {
+        run(line).failed_with(&["is of an earlier release; restart it"]);
+    }
+    assert_eq!(host.connect().ok("ListTasks", json!({}))["tasks"], json!([]));
+    run("status").succeeded();
+    run("stop").succeeded();
+    host.wait();
+}

@@ -100,7 +100,7 @@ impl Agent {
         let client = wire::Implementation::new("hotplate", env!("CARGO_PKG_VERSION"));
         let hello = wire::InitializeRequest::new(PROTOCOL_VERSION).client_info(client);
         agent.introduction = agent.call(context, "initialize", hello).await?;
-        let version = agent.introduction.protocol_version.clone();
+        let version = agent.introduction.protocol_version;
         if version != PROTOCOL_VERSION {
             return Err(agent.connection.failure(format_args!(
                 "speaks version {version} of the Agent Client Protocol, not {PROTOCOL_VERSION}"

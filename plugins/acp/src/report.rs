@@ -124,7 +124,7 @@ impl Reporter {
     }
 
     pub async fn take(&mut self, update: &wire::Update) -> Result<()> {
-        use wire::Update::{AgentMessageChunk, AgentThoughtChunk, Plan, ToolCall, ToolCallUpdate, Usage};
+        use wire::Update::{AgentMessageChunk, AgentThoughtChunk, Plan, ToolCall, ToolProgress, Usage};
         if matches!(update, AgentMessageChunk(_) | AgentThoughtChunk(_) | ToolCall(_)) {
             self.note_work_of_model().await?;
         }
@@ -132,7 +132,7 @@ impl Reporter {
             AgentMessageChunk(chunk) => self.take_chunk(Stream::Text, chunk).await,
             AgentThoughtChunk(chunk) => self.take_chunk(Stream::Reasoning, chunk).await,
             ToolCall(news) => self.take_tool(news, true).await,
-            ToolCallUpdate(news) => self.take_tool(news, false).await,
+            ToolProgress(news) => self.take_tool(news, false).await,
             Usage(usage) => self.take_cost(usage).await,
             Plan(plan) => self.take_plan(wire::read(&json!(plan.entries)).unwrap_or_default()).await,
             _ => Ok(()),

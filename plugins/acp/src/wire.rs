@@ -17,7 +17,8 @@ pub enum Update {
     AgentMessageChunk(ContentChunk),
     AgentThoughtChunk(ContentChunk),
     ToolCall(ToolNews),
-    ToolCallUpdate(ToolNews),
+    #[serde(rename = "tool_call_update")]
+    ToolProgress(ToolNews),
     Plan(Plan),
     #[serde(rename = "usage_update")]
     Usage(UsageUpdate),

@@ -19,7 +19,7 @@ const MEASURES: [&str; 7] = [
     "Round trip with a `directory`, µs",
     "Calls/s with a `directory`",
     "Start, ms",
-    "Idle memory, MB",
+    "Private memory, MB",
 ];
 
 fn one_round(peer: Peer, build: &Path) -> Result<[f64; 7]> {

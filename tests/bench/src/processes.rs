@@ -49,28 +49,19 @@ impl Running {
         found
     }
 
-    /// Proportional set size, in megabytes.
-    pub fn memory(&self) -> f64 {
-        self.megabytes("Pss:")
-    }
-
-    /// The part of that which is not a file's pages, and so cannot be dropped when memory is short.
-    pub fn private_memory(&self) -> f64 {
-        self.megabytes("Pss_Anon:")
-    }
-
     fn pids(&self) -> Vec<u32> {
         let mut pids: Vec<u32> = self.threads().into_iter().map(|(pid, _)| pid).collect();
         pids.dedup();
         pids
     }
 
-    fn megabytes(&self, label: &str) -> f64 {
+    /// In megabytes: its share of what is not a file's pages, and so cannot be dropped when memory is short.
+    pub fn private_memory(&self) -> f64 {
         let kibibytes = |pid| {
             let summary = fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).ok()?;
-            summary
-                .lines()
-                .find_map(|line| line.strip_prefix(label)?.split_whitespace().next()?.parse::<f64>().ok())
+            summary.lines().find_map(|line| {
+                line.strip_prefix("Pss_Anon:")?.split_whitespace().next()?.parse::<f64>().ok()
+            })
         };
         self.pids().into_iter().filter_map(kibibytes).sum::<f64>() * 1024.0 / 1e6
     }

@@ -23,13 +23,13 @@ const SETTLING: Duration = Duration::from_secs(17);
 /// Its memory after `work`, at once and when it has been left alone, and that against what it had before.
 async fn memory_around(stage: &Stage, work: impl Future<Output = Result<Figures>>) -> Result<Figures> {
     tokio::time::sleep(Duration::from_secs(1)).await;
-    let (before, private_before) = (stage.host.memory(), stage.host.private_memory());
+    let before = stage.host.private_memory();
     let mut figures = work.await?;
-    figures.push(("memory just afterwards, MB", stage.host.memory()));
+    figures.push(("private memory just afterwards, MB", stage.host.private_memory()));
     tokio::time::sleep(SETTLING).await;
-    let after = stage.host.memory();
-    figures.extend([("memory 17 s later, MB", after), ("that, to what it had before", after / before)]);
-    figures.push(("the same for private memory", stage.host.private_memory() / private_before));
+    let after = stage.host.private_memory();
+    figures
+        .extend([("private memory 17 s later, MB", after), ("that, to what it had before", after / before)]);
     Ok(figures)
 }
 

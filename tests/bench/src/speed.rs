@@ -9,7 +9,7 @@ use crate::peers::{Peer, Server};
 use crate::processes::pin;
 use crate::samples::{median, rounds, shown, spread};
 
-const MEASURES: [&str; 9] = [
+const MEASURES: [&str; 8] = [
     "Round trip, µs",
     "on one core",
     "client apart",
@@ -17,13 +17,12 @@ const MEASURES: [&str; 9] = [
     "Calls/s",
     "Deliveries/s",
     "Start, ms",
-    "Idle memory, MB",
-    "of it private",
+    "Private memory, MB",
 ];
 /// The cores of the server and of its workers for those three round trips. The client has core 0.
 const PLACEMENTS: [(&str, &str); 3] = [("0", "0"), ("1", "1"), ("1", "0")];
 /// Which measure of which of ours, against which peer, and the goal.
-const RATIOS: [(usize, Peer, Peer, &str); 14] = [
+const RATIOS: [(usize, Peer, Peer, &str); 12] = [
     (0, Peer::Worker, Peer::Node, "at most 1.0"),
     (1, Peer::Worker, Peer::Node, "at most 1.0"),
     (2, Peer::Worker, Peer::Node, "at most 1.0"),
@@ -36,8 +35,6 @@ const RATIOS: [(usize, Peer, Peer, &str); 14] = [
     (6, Peer::InProcess, Peer::Redis, "at most 1.0"),
     (7, Peer::Worker, Peer::Redis, "at most 1.0"),
     (7, Peer::InProcess, Peer::Redis, "at most 1.0"),
-    (8, Peer::Worker, Peer::Redis, "-"),
-    (8, Peer::InProcess, Peer::Redis, "-"),
 ];
 
 /// To its first answer in milliseconds, and a second later in megabytes.
@@ -45,7 +42,7 @@ pub fn start_and_memory(server: &Server, started: Instant) -> Result<(f64, f64)>
     Line::open(server, &server.dialect.greet)?.round_trip(&server.dialect.echo)?;
     let start = started.elapsed().as_secs_f64() * 1e3;
     std::thread::sleep(Duration::from_secs(1));
-    Ok((start, server.process.memory()))
+    Ok((start, server.process.private_memory()))
 }
 
 fn placed_round_trip(server: &Server, (own, workers): (&str, &str)) -> Result<f64> {
@@ -56,17 +53,16 @@ fn placed_round_trip(server: &Server, (own, workers): (&str, &str)) -> Result<f6
     pin(std::process::id(), &every_core).and(time)
 }
 
-fn one_round(peer: Peer) -> Result<[f64; 9]> {
+fn one_round(peer: Peer) -> Result<[f64; 8]> {
     let (server, started) = peer.start()?;
     let (start, memory) = start_and_memory(&server, started)?;
-    let private = server.process.private_memory();
     // A warm-up, which Node's compiler needs.
     load::calls_per_second(&server)?;
     let (round_trip, calls) = (load::round_trip(&server)?, load::calls_per_second(&server)?);
     let deliveries =
         if server.dialect.announce.is_empty() { f64::NAN } else { load::deliveries_per_second(&server)? };
     let [together, client_apart, server_apart] = PLACEMENTS.map(|cores| placed_round_trip(&server, cores));
-    Ok([round_trip, together?, client_apart?, server_apart?, calls, deliveries, start, memory, private])
+    Ok([round_trip, together?, client_apart?, server_apart?, calls, deliveries, start, memory])
 }
 
 pub fn measure() -> Result<()> {

@@ -28,6 +28,19 @@ fn unpack(archive: &str) -> (Sandbox, Value) {
     (sandbox, expected)
 }
 
+/// A vault is named after its directory's path.
+fn move_vaults(sandbox: &Sandbox) {
+    sandbox.sh(&format!(
+        r#"for name in *; do
+            vault() {{ echo {:?}/files/checkpoints/1/$(printf %s "$1/work/$name" | sha256sum | cut -c -24); }}
+            mv "$(vault {})" "$(vault {:?})"
+        done"#,
+        sandbox.data_dir(),
+        str::from_utf8(ROOT).unwrap(),
+        sandbox.root,
+    ));
+}
+
 /// Fields may have been added.
 fn has_all_of(now: &Value, then: &Value) -> bool {
     match (now, then) {
@@ -36,6 +49,13 @@ fn has_all_of(now: &Value, then: &Value) -> bool {
             now.len() == then.len() && now.iter().zip(then).all(|(now, then)| has_all_of(now, then))
         }
         _ => now == then,
+    }
+}
+
+fn assert_answers_as_before(peer: &mut Peer, expected: &Value) {
+    for answer in expected["answers"].as_array().unwrap() {
+        let now = peer.ok(answer["command"].as_str().unwrap_or("DiffTask"), answer["data"].clone());
+        assert!(has_all_of(&now, &answer["result"]), "{answer}\n{now}");
     }
 }
 
@@ -58,9 +78,8 @@ fn its_tasks_worktrees_and_tokens_are_as_they_were_and_still_work() {
         {
             message.as_object_mut().unwrap().retain(|key, value| key != "partial" || value != true);
         }
-        let now = peer.ok(&text(&answer["command"]), answer["data"].clone());
-        assert!(has_all_of(&now, &answer["result"]), "{answer}\n{now}");
     }
+    assert_answers_as_before(&mut peer, &expected);
     assert_eq!(sandbox.run(&["token", "list", "--json"]).json(), expected["tokenList"]);
     host.connect_with(&text(&expected["tokens"]["reader"])).fails("GetStatus", json!(null), "forbidden");
     let mut revoked = sandbox.command(&["--connect", &host.listeners[0], "status"]);
@@ -96,22 +115,10 @@ fn its_store_gives_back_the_space_of_a_deleted_task() {
 #[ignore = "needs git; run by `tests/run releases`"]
 fn checkpoints_keep_their_diffs_and_every_undo_can_be_taken_back() {
     let (sandbox, expected) = unpack("checkpoints-1.tar.gz");
-    // A vault is named after its directory's path.
-    sandbox.sh(&format!(
-        r#"for name in *; do
-            vault() {{ echo {:?}/files/checkpoints/1/$(printf %s "$1/work/$name" | sha256sum | cut -c -24); }}
-            mv "$(vault {})" "$(vault {:?})"
-        done"#,
-        sandbox.data_dir(),
-        str::from_utf8(ROOT).unwrap(),
-        sandbox.root,
-    ));
+    move_vaults(&sandbox);
     let host = sandbox.serve();
     let mut peer = host.connect();
-    for answer in expected["answers"].as_array().unwrap() {
-        let now = peer.ok("DiffTask", answer["data"].clone());
-        assert!(has_all_of(&now, &answer["result"]), "{answer}\n{now}");
-    }
+    assert_answers_as_before(&mut peer, &expected);
     let mut after = |name: &str, args: &[&str]| {
         let id = text(&expected["tasks"][name]);
         sandbox.run(&[&["task"], args, &[&id]].concat()).succeeded();
@@ -127,4 +134,23 @@ fn checkpoints_keep_their_diffs_and_every_undo_can_be_taken_back() {
     // Its host was killed during turn 2.
     sandbox.run(&["task", "undo", &text(&expected["tasks"]["killed"])]).failed_with(&["recorded late"]);
     assert_eq!(after("killed", &["undo", "--force"]), ("a".into(), 1));
+}
+
+#[test]
+#[ignore = "needs git; run by `tests/run releases`"]
+fn the_queues_checkpoints_and_forms_of_688798f_are_as_they_were_and_still_work() {
+    let (sandbox, expected) = unpack("data-2.tar.gz");
+    move_vaults(&sandbox);
+    sandbox.install("examples/libvisits.so", "libvisits.so");
+    let host = sandbox.serve_with(&mut sandbox.command(&["serve", "--plugin-dir", "../plugins"]));
+    let mut peer = host.connect();
+    assert_answers_as_before(&mut peer, &expected);
+    assert_eq!(peer.ok("Visit", json!({ "page": "home" }))["visits"], 3);
+    for (queue, printed) in [("long", "x\ny\nz\nnew\n"), ("short", "queued\nnew\n")] {
+        let id = text(&expected["tasks"][queue]);
+        peer.ok("SendMessage", json!({ "taskId": id, "text": "echo new" }));
+        wait_until(printed, || peer.said(&id, "command_output").concat() == printed);
+    }
+    sandbox.run(&["task", "undo", &text(&expected["tasks"]["edited"])]).succeeded();
+    assert_eq!(sandbox.sh("ls shop"), "a\n");
 }

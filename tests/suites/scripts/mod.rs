@@ -4,6 +4,7 @@ mod behaviours;
 mod environments;
 mod idioms;
 mod installing;
+mod manifest;
 mod paths;
 mod reloading;
 mod stopping;
