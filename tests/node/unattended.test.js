@@ -75,8 +75,8 @@ test("in a sandbox the agent works and has its tools, and a command past its tim
   assert.deepEqual(texts(events, "say:error"), ["`sleep 600` was ended after 3 s (commandExecutionTimeout)"]);
   assert.deepEqual(["inside.txt", "../outside.txt", "../by-shell"].filter(exists), ["inside.txt"]);
   assert.match(texts(events, "say:mcp_server_response")[0], /"sandbox":"workspace-write"/);
-  const ofHost = (await client.call("GetStatus")).result.plugins.length + 1;
-  await until(() => processesIn(sandbox).length === ofHost);
+  const workers = async () => (await client.call("ListPlugins")).result.filter(({ pid }) => pid).length;
+  await until(async () => processesIn(sandbox).length === 1 + (await workers()));
 });
 
 test("the agent starts without retrying a package registry that it cannot reach", async (t) => {

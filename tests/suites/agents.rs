@@ -17,7 +17,7 @@ fn what_an_agent_says_and_does_becomes_roos_events() {
     let mut peer = host.connect();
     let chunk = |kind: &str, content: Value| json!(["update", { "sessionUpdate": kind, "content": content }]);
     let output = |status: &str, text: &str| json!(["update", { "sessionUpdate": "tool_call_update", "toolCallId": "c", "status": status, "content": [{ "type": "content", "content": { "type": "text", "text": text } }] }]);
-    let cost = |amount: f64| json!(["update", { "sessionUpdate": "usage_update", "used": 70, "size": 100, "cost": { "amount": amount, "currency": "USD" } }]);
+    let cost = |amount: f64| json!(["update", { "sessionUpdate": "usage_update", "used": 70, "cost": { "amount": amount, "currency": "USD" } }]);
     let result = json!(["result", { "stopReason": "end_turn", "usage": { "totalTokens": 67, "inputTokens": 50, "cachedReadTokens": 10, "outputTokens": 7 } }]);
     let steps = json!([
         chunk("agent_thought_chunk", json!({ "type": "text", "text": "hmm" })),

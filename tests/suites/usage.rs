@@ -17,7 +17,8 @@ fn usage_is_counted_as_it_comes_and_is_partial_where_some_is_missing() {
     let whole = json!({ "totalTokensIn": 30, "totalTokensOut": 3, "totalCost": 0.5, "contextTokens": 1, "requests": 2 });
     assert_eq!(peer.task_at_rest(&id)["tokenUsage"], whole);
 
-    let euros = json!(["update", { "sessionUpdate": "usage_update", "used": 0, "size": 100, "cost": { "amount": 2.0, "currency": "EUR" } }]);
+    let euros =
+        json!(["update", { "sessionUpdate": "usage_update", "cost": { "amount": 2.0, "currency": "EUR" } }]);
     let id = peer.start_task(&script(json!([euros])), json!({}));
     let used = peer.task_at_rest(&id)["tokenUsage"].take();
     assert_eq!([&used["totalCost"], &used["otherCosts"]["EUR"]], [0.0, 2.0]);

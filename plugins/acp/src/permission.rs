@@ -7,13 +7,13 @@ use tokio::time::Instant;
 
 use crate::agent::Agent;
 use crate::shell_gate::HeldLine;
-use crate::wire::{self, PermissionOption, PermissionOptionKind, RequestId, ToolNews};
+use crate::wire::{self, Choice, PermissionOptionKind, RequestId, ToolNews};
 
 /// How long a request that says too little waits for its tool call to be announced.
 const DETAILS_TIMEOUT: Duration = Duration::from_secs(2);
 
 enum Asker {
-    Agent { id: RequestId, options: Vec<PermissionOption> },
+    Agent { id: RequestId, options: Vec<Choice> },
     Shell(HeldLine),
 }
 

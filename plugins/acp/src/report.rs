@@ -133,8 +133,8 @@ impl Reporter {
             AgentThoughtChunk(chunk) => self.take_chunk(Stream::Reasoning, chunk).await,
             ToolCall(news) => self.take_tool(news, true).await,
             ToolProgress(news) => self.take_tool(news, false).await,
-            Usage(usage) => self.take_cost(usage).await,
-            Plan(plan) => self.take_plan(wire::read(&json!(plan.entries)).unwrap_or_default()).await,
+            Usage { used, cost } => self.take_cost(*used, cost.as_ref()).await,
+            Plan { entries } => self.take_plan(entries.clone()).await,
             _ => Ok(()),
         }
     }
@@ -254,9 +254,9 @@ impl Reporter {
         Ok(())
     }
 
-    async fn take_cost(&mut self, update: &wire::UsageUpdate) -> Result<()> {
-        let usage = self.token.totals.take_update(update);
-        self.requests.has_cost |= update.cost.is_some();
+    async fn take_cost(&mut self, used: Option<u64>, cost: Option<&wire::Cost>) -> Result<()> {
+        let usage = self.token.totals.take_update(used, cost);
+        self.requests.has_cost |= cost.is_some();
         self.save_token().await?;
         self.context.progress(&Update::Usage(usage)).await
     }

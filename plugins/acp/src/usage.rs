@@ -20,10 +20,10 @@ impl Totals {
         Self { cost: 0.0, tokens: Some((0, 0)) }
     }
 
-    pub fn take_update(&mut self, update: &wire::UsageUpdate) -> Usage {
+    pub fn take_update(&mut self, used: Option<u64>, cost: Option<&wire::Cost>) -> Usage {
         let mut usage = Usage::default();
-        usage.context_tokens = Some(update.used).filter(|&used| used > 0);
-        if let Some(cost) = &update.cost {
+        usage.context_tokens = used.filter(|&used| used > 0);
+        if let Some(cost) = cost {
             let total = cost.amount;
             // An agent that has been restarted may count from zero again.
             usage.cost = if total >= self.cost { total - self.cost } else { total };

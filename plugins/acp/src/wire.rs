@@ -1,6 +1,7 @@
 //! The Agent Client Protocol's messages, in its schema crate's types. The few of our own take what agents send beyond those.
 
 pub use agent_client_protocol_schema::*;
+use hotplate_runner::PlanStep;
 use hotplate_sdk::prelude::{Deserialize, Value, debug};
 use serde::de::DeserializeOwned;
 
@@ -10,7 +11,7 @@ pub fn read<T: DeserializeOwned>(message: &Value) -> Option<T> {
     T::deserialize(message).inspect_err(skipped).ok()
 }
 
-/// The updates that matter here.
+/// The updates that matter here. A field that is not used must not be the reason that a cost goes uncounted.
 #[derive(Deserialize)]
 #[serde(tag = "sessionUpdate", rename_all = "snake_case")]
 pub enum Update {
@@ -19,9 +20,14 @@ pub enum Update {
     ToolCall(ToolNews),
     #[serde(rename = "tool_call_update")]
     ToolProgress(ToolNews),
-    Plan(Plan),
+    Plan {
+        entries: Vec<PlanStep>,
+    },
     #[serde(rename = "usage_update")]
-    Usage(UsageUpdate),
+    Usage {
+        used: Option<u64>,
+        cost: Option<Cost>,
+    },
     #[serde(rename = "current_mode_update")]
     Mode(CurrentModeUpdate),
     #[serde(rename = "config_option_update")]
@@ -57,8 +63,15 @@ impl TryFrom<Value> for ToolNews {
 #[serde(rename_all = "camelCase")]
 pub struct PermissionRequest {
     pub tool_call: ToolNews,
-    /// Each is a [`PermissionOption`], unless its kind is new.
+    /// Each is a [`Choice`], unless its kind is new.
     pub options: Vec<Value>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Choice {
+    pub option_id: PermissionOptionId,
+    pub kind: PermissionOptionKind,
 }
 
 /// A session's `models`, from agents that came before its `configOptions`.

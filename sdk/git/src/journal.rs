@@ -13,7 +13,7 @@ use hotplate_sdk::prelude::*;
 
 use crate::files::is_file_within;
 use crate::lock::Lock;
-use crate::replacing::{copy, differs, identity_of, replace_all};
+use crate::replacing::{copy, differs, identity_of, remove_leftovers, replace_all};
 use crate::run::{Git, fields, joined, listed, path_of, shown};
 use crate::trees::Difference;
 
@@ -176,7 +176,9 @@ impl Journal {
             // The copies are not synced, which would take many times longer. So a power cut may have emptied some.
             let whole = entries.iter().filter(|[path, length]| length_of(&old, path).as_bytes() == *length);
             let paths = Vec::from_iter(whole.map(|[path, _]| path_of(path)));
-            if !journal.was_carried_on(&paths) {
+            if journal.was_carried_on(&paths) {
+                remove_leftovers(&journal.top, &paths)?;
+            } else {
                 replace_all(&journal.top, &paths, &journal.new_files(), &old, &|_, _| Ok(()))?;
             }
             let edited = entries.iter().filter(|[path, _]| differs(&journal.top, &old, path_of(path)));

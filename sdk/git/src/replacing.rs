@@ -66,6 +66,16 @@ pub fn identity_of(file: &Path) -> String {
 /// Is given each path, and the identity of what is about to be there.
 pub type BeforeEach<'a> = &'a dyn Fn(&Path, &str) -> io::Result<()>;
 
+/// Deletes the copies that a killed [`replace_all`] has left beside `paths`.
+pub fn remove_leftovers(top: &Path, paths: &[&Path]) -> io::Result<()> {
+    for parent in BTreeSet::from_iter(paths.iter().filter_map(|path| path.parent())) {
+        if is_file_within(top, &parent.join(INCOMING)) {
+            fs::remove_file(top.join(parent).join(INCOMING))?;
+        }
+    }
+    Ok(())
+}
+
 /// Makes each of `paths` in `top` what it is in `wanted`, if it is what it is in `expected`. Returns those that were not.
 pub fn replace_all(
     top: &Path,
@@ -74,11 +84,7 @@ pub fn replace_all(
     wanted: &Path,
     before_each: BeforeEach<'_>,
 ) -> Result<Vec<String>> {
-    for parent in BTreeSet::from_iter(paths.iter().filter_map(|path| path.parent())) {
-        if is_file_within(top, &parent.join(INCOMING)) {
-            fs::remove_file(top.join(parent).join(INCOMING))?;
-        }
-    }
+    remove_leftovers(top, paths)?;
     let (written, deleted): (Vec<&Path>, Vec<&Path>) =
         paths.iter().partition(|path| is_file_within(wanted, path));
     let mut unexpected = Vec::new();

@@ -60,7 +60,8 @@ class Abandoned:
                 link.send("stuck", value=f"{len(used)} plain handlers run on after their calls have ended")
 
     def _note(self, run: Run, *, is_spinning: bool) -> None:
-        spun = self._runs[run] + WATCH_SECONDS if is_spinning else 0
+        # Not from zero again: on a busy machine, even one that spins may get no turn between two looks.
+        spun = max(0, self._runs[run] + (WATCH_SECONDS if is_spinning else -WATCH_SECONDS))
         self._runs[run] = 0 if spun >= GRACE_SECONDS else spun
         if spun >= GRACE_SECONDS and not run.interrupt():
             link.send("stuck", value=f"`{run.name}` spins on after its call has ended")

@@ -21,8 +21,8 @@ def child(context: Context):
 
 @job
 def loop(context: Context):
-    context.progress("begun")
     try:
+        context.progress("begun")
         while True:
             try: time.sleep(0.01)
             except Exception: pass

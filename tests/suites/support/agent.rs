@@ -31,7 +31,7 @@ pub fn command_call(command: &str) -> Value {
 
 /// The steps of one request to the model, which ends in a tool that the agent asks for.
 pub fn round(cost_so_far: f64) -> [Value; 5] {
-    let cost = json!({ "sessionUpdate": "usage_update", "used": 1, "size": 100, "cost": { "amount": cost_so_far, "currency": "USD" } });
+    let cost = json!({ "sessionUpdate": "usage_update", "used": 1, "cost": { "amount": cost_so_far, "currency": "USD" } });
     [
         json!(["say", "Next."]),
         json!(["update", cost]),

@@ -50,6 +50,8 @@ fn a_killed_apply_that_the_user_has_finished_by_hand_is_not_taken_back() {
     change_many(&mut stage);
     kill_an_apply(&mut stage);
     stage.sh("git checkout -q .; rm -f sub/*; cp .hotplate-worktrees/w/sub/* sub; git commit -qam 'By hand'");
+    // As a kill between a copy and its rename leaves it.
+    stage.sh("touch sub/.hotplate-incoming");
     stage.peer.ok("ListWorktrees", json!({}));
     assert_eq!(
         stage.sh("git status --short --untracked-files=no; diff -r sub .hotplate-worktrees/w/sub"),

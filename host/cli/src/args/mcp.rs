@@ -6,7 +6,7 @@ use clap::Args;
 
 #[derive(Args)]
 pub struct Mcp {
-    /// Offer the commands that match; may be repeated [default: those of the plugins that you have added]
+    /// Offer the commands that match; may be repeated [default: the plugins' commands, except hidden ones such as the standard plugins']
     #[arg(long, value_name = "GLOB", value_delimiter = ',')]
     pub commands: Vec<String>,
     /// Let the agent use what needs this grant; may be repeated [default: none, or with --connect its token's]
