@@ -4,6 +4,8 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
+use walkdir::WalkDir;
+
 const FILES: [&str; 4] = ["Cargo.toml", "Cargo.lock", "LICENSE-APACHE", "LICENSE-MIT"];
 /// No plugin builds against these.
 const CLIENTS: [&str; 3] = ["plugins/verbs", "sdk/client", "sdk/subcommand"];
@@ -19,22 +21,12 @@ const CONSOLE_FILES: [&str; 6] = [
 const CONSOLE_DIRECTORIES: [&str; 3] = ["host/ui/console/src", "host/ui/shared", "sdk/typescript/src"];
 const EXTENSIONS: [&str; 7] = ["rs", "json", "mjs", "ts", "tsx", "css", "html"];
 
-fn entries(directory: &Path) -> io::Result<Vec<PathBuf>> {
-    let mut paths =
-        fs::read_dir(directory)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
-    paths.sort();
-    Ok(paths)
-}
-
 fn add_sources(directory: &Path, files: &mut Vec<PathBuf>) -> io::Result<()> {
-    for path in entries(directory)? {
-        let is_hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-        if path.is_dir() {
-            add_sources(&path, files)?;
-        } else if !is_hidden
-            && path.extension().is_some_and(|extension| EXTENSIONS.iter().any(|known| extension == *known))
-        {
-            files.push(path);
+    for entry in WalkDir::new(directory).sort_by_file_name() {
+        let entry = entry?;
+        let is_source = EXTENSIONS.iter().any(|known| entry.path().extension() == Some(known.as_ref()));
+        if is_source && !entry.file_name().as_encoded_bytes().starts_with(b".") {
+            files.push(entry.into_path());
         }
     }
     Ok(())
@@ -50,8 +42,10 @@ fn write_list(name: &str, root: &Path, files: Vec<PathBuf>) -> Result<(), Box<dy
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let root = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("../..").canonicalize()?;
-    let host = ["host/core", "host/mcp", "host/router", "host/testing"].map(|path| root.join(path)).to_vec();
-    let crates = [entries(&root.join("sdk"))?, entries(&root.join("plugins"))?, host].concat();
+    let host = ["host/core", "host/mcp", "host/router", "host/testing"].map(|path| root.join(path));
+    let below = |top| WalkDir::new(root.join(top)).max_depth(1).sort_by_file_name().into_iter().flatten();
+    let crates =
+        Vec::from_iter(below("sdk").chain(below("plugins")).map(|entry| entry.into_path()).chain(host));
     let mut files = FILES.map(|path| root.join(path)).to_vec();
     // For a crate that is added. Cargo learns of the files themselves from `include_str!`.
     println!("cargo::rerun-if-changed={}", root.join("Cargo.lock").display());

@@ -11,7 +11,7 @@ export const { AGENT, AGENT_EXECUTABLE } = process.env;
 export const KEY = "sk-planted-7f3a9c1e5b";
 export const ENDS = ["taskIdle", "taskAborted"];
 
-export const IS_OPENCODE_2 = AGENT_EXECUTABLE.includes("@opencode/");
+export const IS_OPENCODE_2 = AGENT_EXECUTABLE?.includes("@opencode/");
 /** What the agent's tools call a file's path. */
 export const FILE = IS_OPENCODE_2 ? "path" : "filePath";
 export const shell = (command, more) => ({ tool: [IS_OPENCODE_2 ? "shell" : "bash", { command, description: "Run it", ...more }] });

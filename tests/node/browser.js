@@ -1,5 +1,6 @@
 // The real browser that CHROMIUM names, and a repository with an agent for it to work on.
 
+import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import path from "node:path";
 
@@ -63,3 +64,14 @@ job("shipping", {}, async (_, { caller, key, progress, signal }) => {
   return { shipped: key };
 });
 `;
+
+/** Wide and light, and narrow and dark. Nothing may stick out of a narrow screen. */
+export async function pictures(page, name) {
+  await screenshot(page, name);
+  await page.emulateMedia({ colorScheme: "dark" });
+  await page.setViewportSize({ width: 390, height: 760 });
+  await screenshot(page, `${name}-narrow`);
+  assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 390);
+  await page.setViewportSize({ width: 1200, height: 720 });
+  await page.emulateMedia({ colorScheme: "light" });
+}

@@ -5,7 +5,7 @@ import { execFileSync } from "node:child_process";
 import fs from "node:fs";
 import test from "node:test";
 
-import { MENDED, makeRepository, screenshot, shipper, shows } from "./browser.js";
+import { MENDED, makeRepository, pictures, shipper, shows } from "./browser.js";
 import { addressOf, serveConsole, visit } from "./console.js";
 import { Sandbox, artifacts } from "./harness.js";
 import { until } from "./network.js";
@@ -13,24 +13,9 @@ import { until } from "./network.js";
 async function open(sandbox) {
   const host = await sandbox.serve();
   const client = await sandbox.connect();
-  const call = async (command, data) => {
-    const { result, error } = await client.call(command, data);
-    assert.equal(error, undefined);
-    return result;
-  };
+  const call = client.ok;
   const url = await addressOf(serveConsole(sandbox));
   return { host, call, url, ...(await visit(sandbox, url)) };
-}
-
-/** Also as on a phone, in the dark, where the page must not be wider than the screen. */
-async function photograph(page, name) {
-  await screenshot(page, name);
-  await page.setViewportSize({ width: 390, height: 720 });
-  await page.emulateMedia({ colorScheme: "dark" });
-  await screenshot(page, `${name}-narrow`);
-  assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth));
-  await page.setViewportSize({ width: 1200, height: 720 });
-  await page.emulateMedia({ colorScheme: "light" });
 }
 
 test("a diff is highlighted, and a removal names all that it destroys, again if that changes", async (t) => {
@@ -51,7 +36,7 @@ test("a diff is highlighted, and a removal names all that it destroys, again if 
   assert.equal(await keywordsIn("long.js").count(), 0);
   await press("Apply");
   await shows(page.getByRole("alert"), /conflicts with the repository in: cart\.py$/);
-  await photograph(page, "highlighted");
+  await pictures(page, "highlighted");
 
   await call("StartNewTask", { text: "sleep 600", configuration: { runner: "shell", worktree: "cart" } });
   await press("Remove");
@@ -63,7 +48,7 @@ test("a diff is highlighted, and a removal names all that it destroys, again if 
   await press("Discard and remove");
   await shows(warning, "has changed since that warning");
   assert.match(await named(), /sleep 600.*late\.txt/);
-  await photograph(page, "discard");
+  await pictures(page, "discard");
   await press("Discard and remove");
   await shows(page, "No worktrees.");
   assert.equal(sh(sandbox.path("work"), "git branch --list 'hotplate/*'"), "");
@@ -116,7 +101,7 @@ test("plugins' errors come and go with their files, a build is rolled back, and 
   await press("Reload echo");
   await page.locator("[aria-label='Reload echo'][aria-disabled=false]").waitFor();
   assert.equal(await row("echo").getByRole("alert").count(), 1);
-  await photograph(page, "plugin-errors");
+  await pictures(page, "plugin-errors");
   put("libhotplate_echo.so", fs.readFileSync(`${artifacts}/libhotplate_echo.so`));
   put("ship.plugin.mjs", shipper("1.0"));
   fs.rmSync(sandbox.path("plugins/libstray.so"));
@@ -141,7 +126,7 @@ test("plugins' errors come and go with their files, a build is rolled back, and 
     await shows(progress, `<b>packing</b> ${target}`);
   };
   await follow("live");
-  await photograph(page, "job");
+  await pictures(page, "job");
   const scrollTo = (top) =>
     page.locator(".log").evaluate((log, top) => new Promise((done) => (log.addEventListener("scroll", () => requestAnimationFrame(done)), log.scrollTo({ top }))), top);
   await scrollTo(-500);
@@ -187,7 +172,7 @@ test("the event filter takes text as it is typed, and a terminal keeps its size 
   await page.goBack();
   await showsOnly(texts[1]);
   await events.locator("summary").click();
-  await photograph(page, "filtered");
+  await pictures(page, "filtered");
 
   await press("Terminals");
   await press("Open");

@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import fs from "node:fs";
 import test from "node:test";
 
-import { GREETING, MENDED, agentSettings, makeRepository, screenshot, shows } from "./browser.js";
+import { GREETING, MENDED, agentSettings, makeRepository, pictures, screenshot, shows } from "./browser.js";
 import { ALL, addressOf, serveConsole, visit } from "./console.js";
 import { Sandbox } from "./harness.js";
 import { until } from "./network.js";
@@ -19,11 +19,7 @@ async function setUp(t) {
   const host = await sandbox.serve();
   const [client, visitor] = [await sandbox.connect(), await visit(sandbox, await addressOf(serveConsole(sandbox)))];
   const { page } = visitor;
-  const call = async (command, data) => {
-    const { result, error } = await client.call(command, data);
-    assert.ifError(error);
-    return result;
-  };
+  const call = client.ok;
   return {
     ...visitor,
     sandbox,
@@ -34,17 +30,6 @@ async function setUp(t) {
     start: async (text, configuration) => (await call("StartNewTask", { text, configuration, newTab: true })).taskId,
     open: (taskId) => page.evaluate((hash) => (location.hash = hash), `screen=tasks&item=${taskId}`),
   };
-}
-
-/** Wide and light, and narrow and dark. Nothing may stick out of a narrow screen. */
-async function pictures(page, name) {
-  await screenshot(page, name);
-  await page.emulateMedia({ colorScheme: "dark" });
-  await page.setViewportSize({ width: 390, height: 760 });
-  await screenshot(page, `${name}-narrow`);
-  assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 390);
-  await page.setViewportSize({ width: 1200, height: 720 });
-  await page.emulateMedia({ colorScheme: "light" });
 }
 
 test("a task with tools and caps: its plan, a question, a sub-task, its changes and their undo", async (t) => {

@@ -161,6 +161,13 @@ class RooClient {
     return this.until(() => this.#replies.get(requestId));
   }
 
+  /** The result of a call that must succeed. */
+  ok = async (commandName, data) => {
+    const { result, error } = await this.call(commandName, data);
+    assert.ifError(error);
+    return result;
+  };
+
   async until(look) {
     const signal = AbortSignal.timeout(PATIENCE_MS);
     for (;;) {

@@ -6,6 +6,7 @@ import fs from "node:fs";
 import path from "node:path";
 import { test } from "node:test";
 
+import { ENDS, nextAsk } from "./agent-setup.js";
 import { Sandbox, label, texts } from "./harness.js";
 import { Model, TOKENS_IN } from "./model.js";
 import { commandLinesIn } from "./processes.js";
@@ -77,7 +78,6 @@ for (const [runner, { provider, run, files }] of Object.entries(PRESETS)) {
   }
 }
 
-const ENDS = ["taskIdle", "taskAborted"];
 const SECRET = "planted-5d1c7e90";
 /** An MCP server whose tool takes a `command`, and which leaves a file when it is called. */
 const SERVER = `
@@ -101,12 +101,6 @@ const WITH_SERVER = {
   moreFiles: (_, sandbox) => ({ "work/server.mjs": SERVER, "home/.gemini/trustedFolders.json": { [sandbox.path("work")]: "TRUST_FOLDER" } }),
 };
 
-async function nextRequest(client) {
-  const events = await client.take("taskInteractive", ...ENDS);
-  assert.equal(label(events.at(-1)), "taskInteractive", JSON.stringify(events));
-  return events.at(-2).payload[0].message;
-}
-
 for (const [runner, prefix] of [["gemini", (server) => `mcp_${server}_`], ["claude", (server) => `mcp__${server}__`]]) {
   test(`${runner} asks once for each MCP tool, whatever its arguments, and puts no server's secret on a command line`, async (t) => {
     const { sandbox, model, origin, client } = await setUp(t, runner, WITH_SERVER);
@@ -114,7 +108,7 @@ for (const [runner, prefix] of [["gemini", (server) => `mcp_${server}_`], ["clau
     const configuration = { runner, sandbox: "workspace-write", tools: ["Echo"], ...PRESETS[runner].provider(origin) };
     client.send("StartNewTask", { configuration, text: "Go" });
     for (const expected of [["db", "purge", false], ["hotplate", "Echo", true]]) {
-      const { serverName, toolName } = JSON.parse((await nextRequest(client)).text);
+      const { serverName, toolName } = JSON.parse((await nextAsk(client)).text);
       assert.deepEqual([serverName, toolName, fs.existsSync(sandbox.path("work/purged"))], expected);
       assert.deepEqual(commandLinesIn(sandbox).filter((line) => line.includes(SECRET) || line.includes("HOTPLATE_TOKEN")), []);
       client.send("PressPrimaryButton");
@@ -173,7 +167,7 @@ test("a rule in Claude's own settings does not get a denied command past the tas
   model.script({ tool: ["Bash", { command: "touch denied" }] }, { tool: ["Write", { file_path: sandbox.path("work/written"), content: "" }] });
   const rules = { autoApprovalEnabled: true, alwaysAllowExecute: true, allowedCommands: ["*"], deniedCommands: ["touch"] };
   client.send("StartNewTask", { configuration: { runner: "claude", ...rules, ...PRESETS.claude.provider(origin) }, text: "Go" });
-  assert.equal(JSON.parse((await nextRequest(client)).text).path, "written");
+  assert.equal(JSON.parse((await nextAsk(client)).text).path, "written");
   assert.deepEqual(["denied", "written"].filter((name) => fs.existsSync(sandbox.path("work", name))), []);
 });
 

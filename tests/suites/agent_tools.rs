@@ -12,9 +12,7 @@ fn with_tools(toml: &str) -> Sandbox {
 
 #[test]
 fn a_call_is_approved_and_shown_as_roo_shows_mcp() {
-    let sandbox = with_tools("");
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (sandbox, _host, mut peer) = with_tools("").served();
     let id = peer.start_task(&using("Echo", json!({ "text": "hi" })), json!({ "tools": ["E*"] }));
     let ask = peer.pending_ask(&id);
     let request = json!({ "type": "use_mcp_tool", "serverName": "hotplate", "toolName": "Echo", "arguments": r#"{"text":"hi"}"# });
@@ -78,9 +76,7 @@ fn a_call_is_the_tasks_callers_in_its_directory_and_passes_the_hooks() {
 
 #[test]
 fn an_agent_answers_no_approval_by_any_route() {
-    let sandbox = with_tools("");
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (_sandbox, _host, mut peer) = with_tools("").served();
     let waiting = peer.start_task(&asking(command_call("rm -r .")), json!({}));
     let answer = json!({ "taskId": waiting, "askTs": peer.pending_ask(&waiting)["ts"], "approve": true, "text": "go" });
     let unasking = json!({ "text": "x", "newTab": true, "configuration": { "autoApprovalEnabled": true } });
@@ -98,9 +94,7 @@ fn an_agent_answers_no_approval_by_any_route() {
 
 #[test]
 fn a_command_that_is_replaced_during_a_turn_answers_its_next_call() {
-    let sandbox = with_tools("");
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (sandbox, _host, mut peer) = with_tools("").served();
     let steps = json!([["tool", "Build", {}], ["await file", "go"], ["tool", "Build", {}]]);
     let id = peer.start_task(&script(steps), trusted_with(&["Build"]));
     peer.event("say:mcp_server_response");
@@ -113,9 +107,7 @@ fn a_command_that_is_replaced_during_a_turn_answers_its_next_call() {
 
 #[test]
 fn a_call_ends_with_its_task_and_an_ask_with_its_call() {
-    let sandbox = with_tools("");
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (sandbox, _host, mut peer) = with_tools("").served();
     let id = peer.start_task(&using("Wait", json!({ "data": "never" })), trusted_with(&["Wait"]));
     peer.event("say:mcp_server_request_started");
     peer.ok("CancelTask", json!(id));
@@ -172,9 +164,7 @@ fn the_credential_ends_with_the_turn_and_is_kept_nowhere() {
 
 #[test]
 fn a_tool_that_is_only_named_like_one_of_the_tasks_own_needs_approval() {
-    let sandbox = with_tools("");
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (_sandbox, host, mut peer) = with_tools("").served();
     let start = |mut call: Value| {
         (call["toolCallId"], call["kind"], call["rawInput"]) =
             (json!("t"), json!("other"), json!({ "a": 1 }));

@@ -12,9 +12,7 @@ fn with_key() -> Value {
 
 #[test]
 fn what_an_agent_says_and_does_becomes_roos_events() {
-    let sandbox = Sandbox::with_agent(&[], "");
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (sandbox, _host, mut peer) = Sandbox::with_agent(&[], "").served();
     let chunk = |kind: &str, content: Value| json!(["update", { "sessionUpdate": kind, "content": content }]);
     let output = |status: &str, text: &str| json!(["update", { "sessionUpdate": "tool_call_update", "toolCallId": "c", "status": status, "content": [{ "type": "content", "content": { "type": "text", "text": text } }] }]);
     let cost = |amount: f64| json!(["update", { "sessionUpdate": "usage_update", "used": 70, "cost": { "amount": amount, "currency": "USD" } }]);
@@ -91,9 +89,7 @@ fn an_agent_that_misbehaves_gives_a_clear_outcome_and_is_not_left_running() {
 
 #[test]
 fn noise_is_survived_and_a_failed_prompt_leaves_the_task_usable() {
-    let sandbox = Sandbox::with_agent(&[], "");
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (sandbox, _host, mut peer) = Sandbox::with_agent(&[], "").served();
     let noisy = json!([
         ["stdout", "Loading…\n{\"level\":\"info\",\"id\":3}\n[1,2]\n\n\u{1b}[2Kno line end"],
         ["say", "heard"]
@@ -111,9 +107,7 @@ fn noise_is_survived_and_a_failed_prompt_leaves_the_task_usable() {
 
 #[test]
 fn a_cancel_reaches_the_agent_and_ends_one_that_ignores_it() {
-    let sandbox = Sandbox::with_agent(&["--resume"], "");
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (sandbox, _host, mut peer) = Sandbox::with_agent(&["--resume"], "").served();
     peer.run_task("hello", json!({})).unwrap();
     for (step, starts) in [("await cancel", 1), ("stall", 2)] {
         peer.ok("SendMessage", json!({ "text": script(json!([["say", step], [step]])) }));
@@ -139,9 +133,7 @@ fn a_resume_uses_the_agents_conversation_or_else_the_transcript_and_says_so() {
         (&["--resume", "--forgetful"], ""),
         (&[], ""),
     ] {
-        let sandbox = Sandbox::with_agent(flags, "");
-        let mut host = sandbox.serve();
-        let mut peer = host.connect();
+        let (sandbox, mut host, mut peer) = Sandbox::with_agent(flags, "").served();
         let id = peer.start_task("the first prompt", json!({}));
         peer.ending(&id).unwrap();
         host.stop_with(Signal::KILL);
@@ -171,9 +163,7 @@ fn a_resume_uses_the_agents_conversation_or_else_the_transcript_and_says_so() {
 
 #[test]
 fn a_warm_agent_that_missed_a_turn_or_died_is_replaced() {
-    let sandbox = Sandbox::with_agent(&["--resume"], "");
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (sandbox, _host, mut peer) = Sandbox::with_agent(&["--resume"], "").served();
     let id = peer.start_task("one", json!({}));
     peer.ending(&id).unwrap();
     wait_until("the key is free", || peer.status()["jobs"] == json!([]) && !peer.task(&id).is_null());
@@ -188,9 +178,7 @@ fn a_warm_agent_that_missed_a_turn_or_died_is_replaced() {
 
 #[test]
 fn past_the_cap_a_task_waits_visibly_even_across_a_reload() {
-    let sandbox = Sandbox::with_agent(&[], "plugins.acp.max_agents = 1");
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (sandbox, _host, mut peer) = Sandbox::with_agent(&[], "plugins.acp.max_agents = 1").served();
     let holder = peer.start_task(&script(json!([["say", "working"], ["await file", "go"]])), json!({}));
     peer.events_until_one(|event| event.message()["text"] == "working");
     peer.ok("ReloadPlugin", json!({ "name": "acp" }));
@@ -219,9 +207,7 @@ fn an_idle_agent_stops_after_a_while_on_close_on_reload_and_with_its_plugin() {
         ("", |peer| peer.kill_plugin("acp")),
     ];
     for (toml, end) in ends {
-        let sandbox = Sandbox::with_agent(&[], toml);
-        let host = sandbox.serve();
-        let mut peer = host.connect();
+        let (sandbox, _host, mut peer) = Sandbox::with_agent(&[], toml).served();
         peer.run_task("hello", json!({})).unwrap();
         end(&mut peer);
         wait_until("the agent has gone", || sandbox.agents_running() == 0);
@@ -277,9 +263,7 @@ fn a_mode_and_a_model_are_set_or_else_the_task_fails_and_lists_them() {
 #[test]
 fn images_reach_an_agent_that_takes_them() {
     for (flags, blocks) in [(&[][..], 2), (&["--old"], 1)] {
-        let sandbox = Sandbox::with_agent(flags, "");
-        let host = sandbox.serve();
-        let mut peer = host.connect();
+        let (sandbox, _host, mut peer) = Sandbox::with_agent(flags, "").served();
         let id = text(
             &peer.ok("StartNewTask", json!({ "text": "look", "images": ["data:image/png;base64,AAAA"] }))["taskId"],
         );
@@ -393,12 +377,8 @@ fn the_first_preset_on_the_path_is_the_default_and_with_none_the_task_says_what_
 
 #[test]
 fn a_session_that_never_got_its_first_prompt_is_not_resumed() {
-    let sandbox = Sandbox::with_agent(&["--resume"], "");
-    let host = sandbox.serve();
-    let mut peer = host.connect();
-    let id = text(
-        &peer.ok("StartNewTask", json!({ "text": "the first prompt", "images": ["photo.png"] }))["taskId"],
-    );
+    let (sandbox, _host, mut peer) = Sandbox::with_agent(&["--resume"], "").served();
+    let id = peer.start(json!({ "text": "the first prompt", "images": ["photo.png"] }));
     assert_contains(peer.ending(&id).unwrap_err(), "image 1 is not a base64 data URI");
     peer.next_turn("without the picture").unwrap();
     assert_contains(sandbox.last_prompt(), "User: the first prompt");

@@ -33,9 +33,7 @@ fn an_ask_waits_for_any_client_and_takes_one_answer() {
 
 #[test]
 fn asks_come_one_at_a_time_and_roos_buttons_answer_them() {
-    let sandbox = Sandbox::with_agent(&[], "");
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (_sandbox, _host, mut peer) = Sandbox::with_agent(&[], "").served();
     let id = peer.start_task(
         &script(json!([
             ["ask", command_call("one")],
@@ -63,9 +61,7 @@ fn asks_come_one_at_a_time_and_roos_buttons_answer_them() {
 
 #[test]
 fn a_queued_message_approves_nothing_and_one_sent_during_an_ask_rejects_it_with_a_reason() {
-    let sandbox = Sandbox::with_agent(&[], "");
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (sandbox, _host, mut peer) = Sandbox::with_agent(&[], "").served();
     let id = peer.start_task(
         &script(json!([["await file", "go"], ["ask", command_call("rm x")], ["await verdict"]])),
         json!({}),
@@ -89,9 +85,7 @@ fn a_queued_message_approves_nothing_and_one_sent_during_an_ask_rejects_it_with_
 
 #[test]
 fn an_ask_ends_with_its_turn() {
-    let sandbox = Sandbox::with_agent(&[], "");
-    let mut host = sandbox.serve();
-    let mut peer = host.connect();
+    let (sandbox, mut host, mut peer) = Sandbox::with_agent(&[], "").served();
     let [cancelled, interrupted] = [(); 2].map(|()| peer.start_task(&asking(command_call("ls")), json!({})));
     let asks = [&cancelled, &interrupted]
         .map(|id| json!({ "taskId": id, "askTs": peer.pending_ask(id)["ts"], "approve": true }));
@@ -108,9 +102,7 @@ fn an_ask_ends_with_its_turn() {
 
 #[test]
 fn an_ask_that_the_agent_gives_up_on_is_withdrawn() {
-    let sandbox = Sandbox::with_agent(&[], "");
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (sandbox, _host, mut peer) = Sandbox::with_agent(&[], "").served();
     let elsewhere = json!({ "toolCallId": "d", "kind": "execute", "rawInput": { "command": "rm x", "workdir": "../other place" } });
     let steps =
         json!([["ask", command_call("denied")], ["ask", elsewhere], ["await verdict"], ["await file", "go"]]);
@@ -149,8 +141,7 @@ fn the_tasks_settings_over_the_hosts_decide_with_paths_resolved() {
     let mut peer = host.connect();
     // The request names no path, and the announcement that does comes after it.
     let read = |path: &str| {
-        let announcement =
-            json!({ "sessionUpdate": "tool_call", "toolCallId": "r", "locations": [{ "path": path }] });
+        let announcement = json!({ "sessionUpdate": "tool_call", "toolCallId": "r", "locations": [{ "path": path, "line": -1 }] });
         script(
             json!([["ask", { "toolCallId": "r", "kind": "read" }], ["update", announcement], ["await verdict"]]),
         )
@@ -182,9 +173,7 @@ fn the_tasks_settings_over_the_hosts_decide_with_paths_resolved() {
 
 #[test]
 fn an_agent_is_told_of_a_refusal_but_not_for_ever() {
-    let sandbox = Sandbox::with_agent(&[], "");
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (sandbox, _host, mut peer) = Sandbox::with_agent(&[], "").served();
     let insisting = script(json!([["repeat"], ["ask", command_call("ls")], ["await verdict"]]));
     assert_contains(peer.run_task(&insisting, json!({ "mode": "careful", "customModes": [{ "slug": "careful", "name": "C", "roleDefinition": "r", "groups": [] }] })).unwrap_err(), "kept asking");
     assert_eq!(

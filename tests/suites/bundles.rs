@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::os::unix::fs::symlink;
-use std::path::Path;
 
 use crate::support::*;
 
@@ -66,10 +65,7 @@ fn a_locked_bundle_refuses_an_unlisted_or_altered_library_and_copies_no_secret()
     let lock = fs::read_to_string(top.join("hotplate.lock")).unwrap();
     assert_contains(&lock, &format!("target = \"{}-", std::env::consts::ARCH));
     for file in ["bin/hotplate", "etc/hotplate/config.toml", "lib/hotplate/libprobe.so"] {
-        let sum = Finished::of(
-            &mut sandbox.command_of(Path::new("sha256sum"), &[top.join(file).to_str().unwrap()]),
-        )
-        .succeeded();
+        let sum = sandbox.sh(&format!("sha256sum dist/acme-1/{file}"));
         assert_contains(&lock, &sum[..64]);
     }
 
@@ -111,10 +107,7 @@ fn an_unlocked_bundle_takes_its_users_plugins_too() {
     let command = |args: &[&str]| sandbox.command_of(&sandbox.path("work/dist/acme-1/bin/hotplate"), args);
     Finished::of(&mut command(&["plugin", "add", artifact(ECHO).to_str().unwrap()])).succeeded();
     let plugins = sandbox.serve_with(&mut command(&["serve"])).connect().ok("ListPlugins", json!(null));
-    assert_eq!(
-        plugins.as_array().unwrap().iter().map(|plugin| text(&plugin["name"])).collect::<Vec<_>>(),
-        ["echo", "probe"]
-    );
+    assert_eq!(column(&plugins, "name"), ["echo", "probe"]);
 }
 
 #[test]

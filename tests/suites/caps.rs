@@ -8,9 +8,7 @@ fn cap_of(task: &Value) -> [&str; 2] {
 
 #[test]
 fn a_turn_past_its_time_ends_with_its_processes_and_keeps_its_output_and_queue() {
-    let sandbox = Sandbox::with_tasks();
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (sandbox, _host, mut peer) = Sandbox::with_tasks().served();
     for key in ["turnTimeout", "commandExecutionTimeout"] {
         let id =
             peer.start_task("echo begun; setsid sleep 600 & sleep 600", json!({ "runner": "shell", key: 2 }));
@@ -37,9 +35,7 @@ fn a_turn_past_its_time_ends_with_its_processes_and_keeps_its_output_and_queue()
 
 #[test]
 fn an_agents_command_is_timed_from_its_approval_and_its_agent_ends_with_the_turn() {
-    let sandbox = Sandbox::with_agent(&[], "");
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (sandbox, _host, mut peer) = Sandbox::with_agent(&[], "").served();
     let steps = json!([["ask", command_call("make")], ["await verdict"], ["await cancel"]]);
     let id = peer.start_task(&script(steps), json!({ "commandExecutionTimeout": 0.2 }));
     peer.pending_ask(&id);
@@ -51,9 +47,7 @@ fn an_agents_command_is_timed_from_its_approval_and_its_agent_ends_with_the_turn
 
 #[test]
 fn at_a_cap_on_requests_or_cost_a_client_is_asked_whether_to_go_on() {
-    let sandbox = Sandbox::with_agent(&[], "");
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (sandbox, _host, mut peer) = Sandbox::with_agent(&[], "").served();
     let prompt = script([0.25, 0.5, 0.75, 1.0, 1.25].into_iter().flat_map(round).collect());
     let cases = [
         ("allowedMaxRequests", json!(2), json!({ "count": 2, "type": "requests" })),
@@ -204,9 +198,7 @@ fn a_sub_task_does_not_wait_for_the_place_of_its_parent() {
 
 #[test]
 fn a_misspelt_key_and_a_restriction_that_is_not_enforced_are_told() {
-    let sandbox = Sandbox::with_tasks();
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (_sandbox, _host, mut peer) = Sandbox::with_tasks().served();
     let refused = [
         (json!({ "sandbx": "read-only" }), "did you mean `sandbox`?"),
         (json!({ "sandboxMode": "read-only" }), "did you mean `sandbox`?"),

@@ -144,9 +144,7 @@ fn a_custom_mode_instructs_the_agent_and_limits_its_tools_however_its_file_was_s
         utf16,
         json.to_string().into(),
     ];
-    let sandbox = Sandbox::with_agent(&[], "");
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (sandbox, _host, mut peer) = Sandbox::with_agent(&[], "").served();
     let calls = [
         edit_call("docs/a.md"),
         edit_call("docs/generated/a.md"),

@@ -200,8 +200,7 @@ fn nothing_that_was_acknowledged_is_lost_and_no_process_is_left() {
             if has_failed() {
                 break;
             } else if !is_fault {
-                let reload = peer.send("ReloadPlugin", json!({ "name": plugin }));
-                let reply = peer.reply(reload);
+                let reply = peer.call("ReloadPlugin", json!({ "name": plugin }));
                 assert!(reply["error"].is_null() || reply["error"]["code"] == "conflict", "{reply}");
             } else if rng.u8(..5) == 0 {
                 end(&mut host, Signal::KILL);

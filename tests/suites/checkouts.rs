@@ -27,9 +27,7 @@ fn a_plugin_whose_file_is_removed_and_written_again_serves_throughout() {
 
 #[test]
 fn a_removal_that_was_asked_for_does_not_wait() {
-    let sandbox = Sandbox::with_probe();
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (sandbox, _host, mut peer) = Sandbox::with_probe().served();
     peer.ok("RemovePlugin", json!({ "name": "probe" }));
     peer.fails("Build", json!(null), "unknown_command");
     let removal = sandbox.run(&["plugin", "remove", "echo"]);
@@ -64,8 +62,7 @@ fn a_command_that_moves_to_a_plugin_with_another_name_is_served_throughout() {
     sandbox.install(PROBE, PROBE);
     fs::remove_file(sandbox.path("plugins").join(ECHO)).unwrap();
     wait_until("the probe has it", || {
-        let call = peer.send("Echo", json!(null));
-        let reply = peer.reply(call);
+        let reply = peer.call("Echo", json!(null));
         assert_ne!(reply["error"]["code"], "unknown_command");
         reply["result"] == "first"
     });
@@ -80,12 +77,7 @@ fn repoint(sandbox: &Sandbox, link: &str, target: &str) {
 fn a_symlink_that_is_repointed_or_a_parent_that_is_replaced_is_followed_and_so_are_later_edits() {
     let sandbox = Sandbox::new(&[]);
     let put = |release: &str, build| {
-        sandbox.write("staged", fs::read(artifact(build)).unwrap());
-        fs::rename(
-            sandbox.path("staged"),
-            format!("{}/{PROBE}", sandbox.directory(&format!("{release}/plugins"))),
-        )
-        .unwrap();
+        sandbox.save(&format!("{release}/plugins/{PROBE}"), fs::read(artifact(build)).unwrap());
     };
     put("one", PROBE);
     put("two", PROBE_NEXT);

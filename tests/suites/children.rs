@@ -35,9 +35,7 @@ fn children_end_when_their_host_is_killed() {
 
 #[test]
 fn a_child_sees_its_input_close_before_any_signal() {
-    let sandbox = Sandbox::new(&[PROBE]);
-    let mut host = sandbox.serve();
-    let mut peer = host.connect();
+    let (sandbox, mut host, mut peer) = Sandbox::new(&[PROBE]).served();
     let call = peer.send("Spawn", json!("echo started; read line; : > saw-the-end"));
     peer.progress(call);
     host.stop_with(Signal::KILL);

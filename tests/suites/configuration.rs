@@ -10,10 +10,7 @@ const USER_FILE: &str = "home/.config/hotplate/config.toml";
 fn each_layer_overrides_the_one_before() {
     let sandbox = Sandbox::new(&[]);
     let hotplate = sandbox.directory("dist/bin") + "/hotplate";
-    Finished::of(
-        &mut sandbox.command_of("cp".as_ref(), &[artifact("hotplate").to_str().unwrap(), &hotplate]),
-    )
-    .succeeded();
+    sandbox.sh(&format!("cp {:?} {hotplate}", artifact("hotplate")));
     sandbox.write("dist/etc/hotplate/config.toml", "workspace = 'w'\nsocket = 'a'\n[limits]\nnesting = 1\ncall_depth = 1\nconnections = 1\ncalls_in_flight = 1");
     sandbox.write(
         USER_FILE,

@@ -17,8 +17,7 @@ fn a_full_disk_fails_new_work_clearly_and_destroys_nothing() {
     let host = sandbox.serve_with(unshare.arg(artifact("hotplate")));
     let inside = Path::new(&format!("/proc/{}/root{data}", host.pid())).to_owned();
     let mut peer = host.connect();
-    let earlier = peer.shell("echo kept");
-    peer.task_at_rest(&earlier);
+    let earlier = peer.shell_to_rest("echo kept");
     peer.ok("CreateToken", json!({ "name": "earlier" }));
     let running = peer.shell(&format!("{}; seq 1000000", until_exists("go")));
     let sleeping = peer.shell("exec tail -f /dev/null");
@@ -43,8 +42,7 @@ fn a_full_disk_fails_new_work_clearly_and_destroys_nothing() {
     assert_ne!(task["crashed"], true);
     // A small write may still fit in the store's log, so a few of them fill that too.
     wait_until("no write succeeds", || {
-        let call = peer.send("ResumeTask", json!(earlier));
-        peer.reply(call)["error"]["code"] == "unavailable"
+        peer.call("ResumeTask", json!(earlier))["error"]["code"] == "unavailable"
     });
     peer.ok("CancelTask", json!(sleeping));
     wait_until("its process has ended", || sandbox.count_named("tail") == 0);

@@ -8,9 +8,7 @@ fn seqs(events: &[Event]) -> Vec<u64> {
 
 #[test]
 fn a_connection_gets_the_defaults_until_it_subscribes() {
-    let sandbox = Sandbox::with_probe();
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (_sandbox, _host, mut peer) = Sandbox::with_probe().served();
     let publish_each = |peer: &mut Peer| {
         peer.ok("Publish", json!({}));
         peer.ok("Publish", json!({ "name": "probedByDefault" }));

@@ -15,11 +15,7 @@ limits.event_ring = '4 MiB'
 limits.plugin_queue = '8 MiB'";
 
 /// Runs `flood` while another client makes calls, all of which must be answered. Returns the host's status.
-fn withstands(flood: impl FnOnce(&Host) + Send) -> Value {
-    withstands_with("", flood)
-}
-
-fn withstands_with(settings: &str, flood: impl FnOnce(&Host) + Send) -> Value {
+fn withstands(settings: &str, flood: impl FnOnce(&Host) + Send) -> Value {
     let sandbox = Sandbox::with_probe();
     let host = sandbox.configure(&format!("{LIMITS}\n{settings}")).serve_capped();
     let mut bystander = host.connect();
@@ -43,7 +39,7 @@ fn pour(peer: &Peer, piece: &[u8], total: usize) -> bool {
 
 #[test]
 fn stalled_readers_and_a_flooding_plugin() {
-    let status = withstands(|host| {
+    let status = withstands("", |host| {
         let _stalled: Vec<_> = (0..40).map(|_| host.subscribe(&["probed"])).collect();
         // Small enough to be copied for each reader, and then large enough to be shared.
         for (count, bytes) in [(2000, 3000), (CAP / 1_000_000 + 10, 1_000_000)] {
@@ -62,7 +58,7 @@ fn a_client_that_asks_for_large_answers_and_never_reads() {
     for isolation in ["worker", "in-process"] {
         // On a slow machine, a debug build takes longer than the usual limit to write all those answers.
         let settings = format!("plugins.probe.isolation = '{isolation}'\nlimits.plugin_unresponsive = '2m'");
-        let status = withstands_with(&settings, |host| {
+        let status = withstands(&settings, |host| {
             let mut greedy = host.connect();
             let large = frame(json!({ "commandName": "Large", "data": 1_000_000, "requestId": 0 }));
             // In one write, so that they are one batch.
@@ -79,7 +75,7 @@ fn a_client_that_asks_for_large_answers_and_never_reads() {
 
 #[test]
 fn frames_that_nest_without_end() {
-    withstands(|host| {
+    withstands("", |host| {
         let (mut peer, levels) = (host.connect(), 1 << 20);
         let data = "[".repeat(levels) + &"]".repeat(levels);
         let deep = String::from_utf8(unanswered("Echo", json!("DATA"))).unwrap().replace("\"DATA\"", &data);
@@ -92,7 +88,7 @@ fn frames_that_nest_without_end() {
 
 #[test]
 fn strangers_that_send_much_and_never_authenticate() {
-    let status = withstands_with("listeners.tcp.address = 0", |host| {
+    let status = withstands("listeners.tcp.address = 0", |host| {
         let strangers: Vec<_> = (0..100).map(|_| host.knock()).collect();
         for mut stranger in strangers {
             pour(&stranger, &[b'{'; 1 << 20], 2 << 20);
@@ -104,7 +100,7 @@ fn strangers_that_send_much_and_never_authenticate() {
 
 #[test]
 fn calls_that_never_end_or_that_nest_without_end() {
-    let status = withstands(|host| {
+    let status = withstands("", |host| {
         let mut peer = host.connect();
         let gate = json!("x".repeat(4000));
         for _ in 0..3 {
@@ -119,7 +115,7 @@ fn calls_that_never_end_or_that_nest_without_end() {
 
 #[test]
 fn a_client_that_piles_up_calls_behind_one_that_waits() {
-    let status = withstands(|host| {
+    let status = withstands("", |host| {
         let mut flooder = host.connect();
         flooder.begin_wait("WaitInOrder", "never");
         assert!(!pour(&flooder, &unanswered("Echo", json!({ "text": "x".repeat(1 << 20) })), 2 * CAP));
@@ -129,7 +125,7 @@ fn a_client_that_piles_up_calls_behind_one_that_waits() {
 
 #[test]
 fn endless_frames_on_many_connections() {
-    withstands(|host| {
+    withstands("", |host| {
         let peers: Vec<_> = (0..50).map(|_| host.connect()).collect();
         let taken = peers.iter().filter(|peer| pour(peer, &[b'['; 1 << 20], 3 << 20)).count();
         assert!(taken * (3 << 20) > CAP);
@@ -172,8 +168,7 @@ fn a_store_that_cannot_grow_fails_new_work_clearly_and_keeps_the_old() {
     // A write past the limit then fails, as it does on a full disk.
     let mut host = sandbox.serve_after("trap '' XFSZ");
     let mut peer = host.connect();
-    let earlier = peer.shell("echo kept");
-    peer.task_at_rest(&earlier);
+    let earlier = peer.shell_to_rest("echo kept");
     let running = peer.shell(&format!("{}; seq 1000000", until_exists("go")));
     let shortage = Shortage::at(64 * 1024, Resource::Fsize, &host);
     sandbox.write("work/go", "");

@@ -4,9 +4,7 @@ use crate::support::*;
 
 #[test]
 fn a_panic_fails_one_call() {
-    let sandbox = Sandbox::with_probe();
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (_sandbox, host, mut peer) = Sandbox::with_probe().served();
     let bystander = peer.begin_wait("Wait", "gate");
     let message = peer.fails("Fault", json!("panic"), "failed");
     assert!(message.contains("behaviour.rs:") && message.ends_with("a handler went wrong"), "{message}");
@@ -64,8 +62,7 @@ fn a_plugin_that_crashes_at_every_start_shows_as_failed() {
     wait_until("it has failed", || peer.plugin("probe")["state"] == "failed");
     assert_contains(text(&peer.plugin("probe")["error"]), "SIGABRT");
     let refusal = wait_for("a call is refused", || {
-        let id = peer.send("Build", json!(null));
-        Some(peer.reply(id)["error"].take()).filter(|error| error["code"] == "unavailable")
+        Some(peer.call("Build", json!(null))["error"].take()).filter(|error| error["code"] == "unavailable")
     });
     assert_contains(text(&refusal["message"]), "SIGABRT");
 }

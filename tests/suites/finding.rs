@@ -3,28 +3,17 @@
 use crate::support::*;
 
 fn found(peer: &mut Peer, filter: Value) -> Vec<String> {
-    peer.ok("ListTasks", filter)["tasks"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|task| text(&task["taskId"]))
-        .collect()
+    column(&peer.ok("ListTasks", filter)["tasks"], "taskId")
 }
 
 #[test]
 fn words_of_prompts_and_results_are_found_in_any_case_and_script() {
-    let sandbox = Sandbox::with_tasks();
-    let mut host = sandbox.serve();
-    let mut peer = host.connect();
+    let (sandbox, mut host, mut peer) = Sandbox::with_tasks().served();
     let [first, second] = [
         "# Straße ΟΔΟΣ Привет İstanbul cafe\u{301} हिन्दी",
         "printf 'out%s' put # 修复登录错误 ログイン مرحبا fix_login",
     ]
-    .map(|prompt| {
-        let id = peer.shell(prompt);
-        peer.task_at_rest(&id);
-        id
-    });
+    .map(|prompt| peer.shell_to_rest(prompt));
     peer.ok("SendMessage", json!({ "taskId": first, "text": "# later login" }));
     peer.task_at_rest(&first);
     host.stop_with(Signal::KILL);
@@ -53,15 +42,11 @@ fn words_of_prompts_and_results_are_found_in_any_case_and_script() {
 
 #[test]
 fn filters_combine_and_page_and_follow_a_tasks_status() {
-    let sandbox = Sandbox::with_tasks();
-    let mut host = sandbox.serve();
-    let mut peer = host.connect();
+    let (sandbox, mut host, mut peer) = Sandbox::with_tasks().served();
     let [failed, completed, elsewhere] =
         [("exit 1", "work"), ("true", "work"), ("exit 1", "other")].map(|(script, directory)| {
             peer.directory = Some(sandbox.directory(directory));
-            let id = peer.shell(&format!("{script} # apple"));
-            peer.task_at_rest(&id);
-            id
+            peer.shell_to_rest(&format!("{script} # apple"))
         });
     let running = peer.shell("echo begun; sleep 600");
     wait_until("it has begun", || !peer.said(&running, "command_output").is_empty());
@@ -80,10 +65,7 @@ fn filters_combine_and_page_and_follow_a_tasks_status() {
     host.stop_with(Signal::KILL);
     sandbox.run(&["resume", &failed, "true"]).succeeded();
     let listed = sandbox.run(&["task", "list", "--json", "--status", "Interrupted,failed"]).json();
-    assert_eq!(
-        Vec::from_iter(listed.as_array().unwrap().iter().map(|task| text(&task["taskId"]))),
-        [running, elsewhere]
-    );
+    assert_eq!(column(&listed, "taskId"), [running, elsewhere]);
     assert_eq!(sandbox.run(&["task", "list", "--query", "APPLE"]).succeeded().lines().count(), 4);
 }
 

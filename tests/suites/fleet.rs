@@ -60,9 +60,8 @@ impl Member {
     }
 
     fn edit_settings(&self, from: &str, to: &str) {
-        let config = self.sandbox.path("home/.config/hotplate/config.toml");
-        self.sandbox.write("staged", fs::read_to_string(&config).unwrap().replace(from, to));
-        fs::rename(self.sandbox.path("staged"), config).unwrap();
+        let file = "home/.config/hotplate/config.toml";
+        self.sandbox.save(file, fs::read_to_string(self.sandbox.path(file)).unwrap().replace(from, to));
     }
 
     fn until_running(&mut self, count: usize) {

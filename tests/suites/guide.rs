@@ -33,9 +33,7 @@ fn every_listing_in_the_docs_is_from_a_file_that_is_compiled() {
 
 #[test]
 fn visits_made_at_once_are_all_counted() {
-    let sandbox = with_example("visits", &[], "");
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (_sandbox, _host, mut peer) = with_example("visits", &[], "").served();
     let calls: Vec<_> = (0..10).map(|_| peer.send("Visit", json!({ "page": "home" }))).collect();
     let mut counts: Vec<_> =
         calls.into_iter().map(|call| peer.result(call)["visits"].as_u64().unwrap()).collect();
@@ -92,7 +90,7 @@ fn the_hook_keeps_tasks_out_of_a_frozen_directory_however_they_come_to_start() {
     }
     assert_contains(peer.fails("StartNewTask", shell("missing"), "invalid_data"), "cannot use missing");
     peer.directory = Some(sandbox.directory("work/frozen"));
-    let started = text(&peer.ok("StartNewTask", shell(".."))["taskId"]);
+    let started = peer.start(shell(".."));
     assert_eq!(peer.task_at_rest(&started)["status"], "completed");
     assert!(sandbox.path("work/ran").exists() && !sandbox.path("work/frozen/src/ran").exists());
 }

@@ -175,7 +175,7 @@ fn policy_denies_by_command_directory_and_data_and_audits_without_data() {
         .configure(&format!("plugins.policy.audit_log = {log:?}\nplugins.policy.audit_data = true\n{rules}"))
         .serve();
     let mut peer = host.connect();
-    let id = text(&peer.ok("StartNewTask", start("echo recorded"))["taskId"]);
+    let id = peer.start(start("echo recorded"));
     peer.task_at_rest(&id);
     assert_eq!(audit(&sandbox)[4]["data"], json!({ "text": "echo recorded" }));
     fs::remove_file(&log).and_then(|()| fs::create_dir(&log)).unwrap();

@@ -4,13 +4,6 @@ use std::fs;
 
 use crate::support::*;
 
-fn listing(sandbox: &Sandbox, directory: &str) -> Vec<String> {
-    let entries = fs::read_dir(sandbox.path(directory)).unwrap();
-    let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
-    names.sort();
-    names
-}
-
 fn add(sandbox: &Sandbox, library: &str) -> Finished {
     sandbox.run(&["plugin", "add", artifact(library).to_str().unwrap()])
 }
@@ -23,13 +16,13 @@ fn an_added_plugin_serves_at_once_replaces_its_earlier_file_and_can_be_removed()
     let mut peer = host.connect();
     add(&sandbox, PROBE_NEXT).succeeded();
     assert_eq!(peer.ok("Build", json!(null)), "second");
-    assert_eq!(listing(&sandbox, "plugins"), [".previous-probe", "libprobe.so"]);
+    assert_eq!(sandbox.listing("plugins"), [".previous-probe", "libprobe.so"]);
 
     sandbox.run(&["plugin", "remove", "prob"]).failed_with(&["did you mean `probe`?"]);
     sandbox.run(&["plugin", "remove", "tasks"]).failed_with(&["plugins.tasks.enabled = false"]);
     sandbox.run(&["plugin", "remove", "probe"]).succeeded();
     peer.fails("Build", json!(null), "unknown_command");
-    assert!(listing(&sandbox, "plugins").is_empty());
+    assert!(sandbox.listing("plugins").is_empty());
 }
 
 #[test]
@@ -56,7 +49,7 @@ fn what_would_not_load_is_not_added() {
         let mut add = sandbox.command(&[&["plugin", "add"], args].concat());
         Finished::of(add.env("PATH", sandbox.path("nowhere"))).failed_with(&[problem]);
     }
-    assert_eq!(listing(&sandbox, "plugins"), [ECHO, PROBE]);
+    assert_eq!(sandbox.listing("plugins"), [ECHO, PROBE]);
     assert!(fs::read(sandbox.path("plugins").join(PROBE)).unwrap() == before);
 }
 
@@ -66,7 +59,7 @@ fn an_add_whose_on_start_fails_changes_nothing_with_or_without_a_host() {
     add(&sandbox, PROBE).succeeded();
     let refused = |cause: &str| {
         add(&sandbox, PROBE_NEXT).failed_with(&["cannot load the new build: ", cause, "nothing was added"]);
-        assert_eq!(listing(&sandbox, "plugins"), [ECHO, "libprobe.so"]);
+        assert_eq!(sandbox.listing("plugins"), [ECHO, "libprobe.so"]);
     };
     for (fault, cause) in
         [("fails", "the migration went wrong"), ("aborts", "SIGABRT"), ("hangs", "on_start did nothing")]
@@ -96,7 +89,7 @@ fn a_first_add_whose_on_start_fails_or_hangs_leaves_no_plugin() {
             "limits.plugin_start = '3s'\nplugins.probe.second_build = '{fault} in on_start'"
         ));
         add(&sandbox, PROBE_NEXT).failed_with(&[cause]);
-        assert!(listing(&sandbox, "plugins").is_empty() && peer.plugin("probe").is_null());
+        assert!(sandbox.listing("plugins").is_empty() && peer.plugin("probe").is_null());
     }
 }
 
@@ -131,7 +124,7 @@ fn a_rollback_brings_back_the_build_before_and_a_second_undoes_it() {
     let host = sandbox.configure("plugins.probe.second_build = 'fails in on_start'").serve();
     roll_back().failed_with(&["the migration went wrong"]);
     assert_eq!(host.connect().ok("Build", json!(null)), "first");
-    assert_eq!(listing(&sandbox, "plugins"), [".previous-probe", "libprobe.so"]);
+    assert_eq!(sandbox.listing("plugins"), [".previous-probe", "libprobe.so"]);
 }
 
 #[test]
@@ -184,13 +177,13 @@ fn a_scaffold_is_small_names_no_path_of_this_machine_and_overwrites_nothing() {
     for (name, problem) in refusals {
         sandbox.run(&["plugin", "new", name]).failed_with(&[problem]);
     }
-    assert_eq!((listing(&sandbox, "work"), read("src/lib.rs")), (vec!["team".into()], handler));
+    assert_eq!((sandbox.listing("work"), read("src/lib.rs")), (vec!["team".into()], handler));
 
     sandbox.write("work/team/ship-it/.hotplate/sdk/plugin/src/stale.rs", "");
     sandbox.run(&["plugin", "sdk", "team/ship-it"]).succeeded();
     assert_eq!(
-        listing(&sandbox, "work/team/ship-it"),
+        sandbox.listing("work/team/ship-it"),
         [".gitignore", ".hotplate", "Cargo.lock", "Cargo.toml", "src"]
     );
-    assert!(!listing(&sandbox, "work/team/ship-it/.hotplate/sdk/plugin/src").contains(&"stale.rs".into()));
+    assert!(!sandbox.listing("work/team/ship-it/.hotplate/sdk/plugin/src").contains(&"stale.rs".into()));
 }

@@ -8,9 +8,7 @@ fn post(how: &str, message: &str) -> Value {
 
 #[test]
 fn a_key_has_one_job() {
-    let sandbox = Sandbox::with_probe();
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (_sandbox, _host, mut peer) = Sandbox::with_probe().served();
     peer.fails("Post", post("deliver", "too early"), "not_found");
     peer.ok("Post", post("start", "hello"));
     peer.fails("Post", post("start", "again"), "conflict");
@@ -51,9 +49,7 @@ fn new_code_reaches_an_old_job_whose_unread_mail_goes_in_order_to_a_successor() 
 
 #[test]
 fn the_next_generation_is_told_of_lost_jobs() {
-    let sandbox = Sandbox::with_probe();
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (_sandbox, _host, mut peer) = Sandbox::with_probe().served();
     peer.ok("Post", post("request", "end after never"));
     let unread = peer.send("Post", post("request", "unread"));
     wait_until("the mail is queued", || peer.status()["callsInFlight"] == 2);
@@ -65,9 +61,7 @@ fn the_next_generation_is_told_of_lost_jobs() {
 
 #[test]
 fn a_job_that_reads_nothing_is_not_started_for_ever() {
-    let sandbox = Sandbox::with_probe();
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (_sandbox, _host, mut peer) = Sandbox::with_probe().served();
     assert_contains(peer.fails("Post", post("deaf", "hello?"), "failed"), "without reading its mail");
     assert_eq!(peer.status()["jobs"], json!([]));
 }
@@ -110,9 +104,7 @@ fn a_plugin_that_is_back_within_the_grace_keeps_its_jobs() {
 
 #[test]
 fn the_command_line_lists_and_cancels_a_tasks_job_which_leaves_the_task_resumable() {
-    let sandbox = Sandbox::with_tasks();
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (sandbox, _host, mut peer) = Sandbox::with_tasks().served();
     let task = peer.shell("sleep 600");
     let job = &sandbox.run(&["job", "list", "--json"]).json()[0];
     assert_eq!(json!([job["plugin"], job["key"]]), json!(["tasks", task]));

@@ -5,34 +5,22 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::support::*;
 
-fn run(peer: &mut Peer, script: &str) -> String {
-    let id = peer.shell(script);
-    peer.task_at_rest(&id);
-    id
-}
-
-fn ids(tasks: &Value) -> Vec<String> {
-    tasks.as_array().unwrap().iter().map(|task| text(&task["taskId"])).collect()
-}
-
 fn set_last_run(sandbox: &Sandbox, id: &str, time: i64) {
     sandbox.alter_store(&format!("UPDATE entries SET value = json_set(value, '$.updatedAt', {time}) WHERE key = CAST('task/{id}' AS BLOB)"));
 }
 
 #[test]
 fn pruning_spares_tasks_that_run_or_have_run_since() {
-    let sandbox = Sandbox::with_tasks();
-    let host = sandbox.serve();
-    let mut peer = host.connect();
-    let [old, resumed] = ["exit 1", "true"].map(|script| run(&mut peer, script));
+    let (sandbox, _host, mut peer) = Sandbox::with_tasks().served();
+    let [old, resumed] = ["exit 1", "true"].map(|script| peer.shell_to_rest(script));
     let running = peer.shell("sleep 600");
     assert_eq!(sandbox.run(&["task", "prune", "--older-than", "30d", "--json"]).json(), json!([]));
     set_last_run(&sandbox, &resumed, i64::MAX);
     for flags in [&["--dry-run"][..], &[]] {
         let pruned = sandbox.run(&[&["task", "prune", "--older-than", "0s", "--json"], flags].concat());
-        assert_eq!(ids(&pruned.json()), [&*old]);
+        assert_eq!(column(&pruned.json(), "taskId"), [&*old]);
     }
-    assert_eq!(ids(&peer.ok("ListTasks", json!(null))["tasks"]), [running, resumed]);
+    assert_eq!(column(&peer.ok("ListTasks", json!(null))["tasks"], "taskId"), [running, resumed]);
     sandbox.run(&["task", "prune", "--older-than", "30"]).failed_with(&["`30d`"]);
     peer.fails("PruneTasks", json!({ "olderThan": "0s", "dry_run": true }), "invalid_data");
 }
@@ -45,7 +33,7 @@ fn keep_for_deletes_by_itself() {
     let running = peer.shell("sleep 600");
     peer.shell("true");
     wait_until("the one at rest has gone", || {
-        ids(&peer.ok("ListTasks", json!(null))["tasks"]) == [&*running]
+        column(&peer.ok("ListTasks", json!(null))["tasks"], "taskId") == [&*running]
     });
     drop(host);
     sandbox.configure("plugins.tasks.keep_for = '0s'").run(&["serve"]).failed_with(&["keep_for"]);
@@ -53,10 +41,8 @@ fn keep_for_deletes_by_itself() {
 
 #[test]
 fn deleting_a_task_gives_its_space_back_and_leaves_nothing_of_it() {
-    let sandbox = Sandbox::with_tasks();
-    let host = sandbox.serve();
-    let mut peer = host.connect();
-    let id = run(&mut peer, "seq 1000000; exit 1");
+    let (sandbox, _host, mut peer) = Sandbox::with_tasks().served();
+    let id = peer.shell_to_rest("seq 1000000; exit 1");
     assert!(sandbox.store_bytes() > 6 << 20);
     peer.ok("DeleteTask", json!({ "taskId": id }));
     wait_until("the store has shrunk", || sandbox.store_bytes() < 1 << 20);
@@ -77,11 +63,11 @@ fn a_backup_made_under_writes_has_all_that_was_finished_before_it() {
     let finished = std::thread::scope(|scope| {
         scope.spawn(|| {
             while !is_done.load(Ordering::Relaxed) {
-                run(&mut writer, "seq 20000");
+                writer.shell_to_rest("seq 20000");
             }
         });
         let copies = ["../a", "../b", "../c"]
-            .map(|copy| (copy, run(&mut peer, "echo kept"), sandbox.run(&["backup", copy])));
+            .map(|copy| (copy, peer.shell_to_rest("echo kept"), sandbox.run(&["backup", copy])));
         is_done.store(true, Ordering::Relaxed);
         copies
     });
@@ -92,7 +78,9 @@ fn a_backup_made_under_writes_has_all_that_was_finished_before_it() {
         let mut peer = host.connect_with(&token);
         assert_eq!(peer.ending(&id), Ok("kept\n".into()));
         assert_eq!(peer.ok("ListTasks", json!({ "query": "kept" }))["tasks"][0]["taskId"], id);
-        for other in ids(&peer.ok("ListTasks", json!({ "query": "seq", "status": "completed" }))["tasks"]) {
+        for other in
+            column(&peer.ok("ListTasks", json!({ "query": "seq", "status": "completed" }))["tasks"], "taskId")
+        {
             assert_eq!(peer.said(&other, "command_output").concat().lines().count(), 20000);
         }
     }
@@ -119,7 +107,7 @@ fn a_backup_shares_nothing_with_a_host_that_is_still_running() {
 fn a_damaged_record_is_named_and_can_be_deleted_and_the_rest_are_listed() {
     let sandbox = Sandbox::with_tasks();
     let mut host = sandbox.serve();
-    let [sound, misshapen, cut] = [(); 3].map(|()| run(&mut host.connect(), "exit 1"));
+    let [sound, misshapen, cut] = [(); 3].map(|()| host.connect().shell_to_rest("exit 1"));
     host.stop_with(Signal::TERM);
     for (id, value) in [(&misshapen, "{\"id\": 7}"), (&cut, "{\"id")] {
         sandbox.alter_store(&format!(
@@ -129,9 +117,12 @@ fn a_damaged_record_is_named_and_can_be_deleted_and_the_rest_are_listed() {
     for filter in [&[][..], &["--query", "exit"], &["--status", "failed"]] {
         let listed = sandbox.run(&[&["task", "list", "--json"], filter].concat());
         [&misshapen, &cut].iter().for_each(|id| assert_contains(&listed.stderr, &format!("{id} is damaged")));
-        assert_eq!(ids(&listed.json()), [&*sound]);
+        assert_eq!(column(&listed.json(), "taskId"), [&*sound]);
     }
-    assert_eq!(ids(&sandbox.run(&["task", "prune", "--older-than", "0s", "--json"]).json()), [&*sound]);
+    assert_eq!(
+        column(&sandbox.run(&["task", "prune", "--older-than", "0s", "--json"]).json(), "taskId"),
+        [&*sound]
+    );
     for id in [misshapen, cut] {
         sandbox.run(&["task", "show", &id]).failed_with(&["is damaged", "hotplate task delete"]);
         sandbox.run(&["task", "delete", &id]).succeeded();

@@ -39,9 +39,7 @@ fn a_host_is_sent_only_the_one_key_that_its_turn_needs() {
 #[test]
 fn no_key_is_asked_for_that_the_host_has_or_that_the_runner_cannot_use() {
     let defaults = "plugins.tasks.defaults = { apiProvider = 'gemini', openRouterApiKey = 'the-hosts-key' }";
-    let sandbox = Sandbox::with_agent(&[], defaults);
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (_sandbox, _host, mut peer) = Sandbox::with_agent(&[], defaults).served();
     let mut wanted = |configuration| peer.ok("ListKeyVariables", json!({ "configuration": configuration }));
     assert_eq!(wanted(json!({})), json!(["GEMINI_API_KEY"]));
     assert_eq!(wanted(json!({ "apiProvider": "openrouter" })), json!([]));

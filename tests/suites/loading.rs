@@ -217,9 +217,7 @@ fn built_ins_run_the_main_job_in_process() {
 
 #[test]
 fn a_displaced_plugin_loads_again_from_the_file_it_was_moved_to() {
-    let sandbox = Sandbox::new(&[ECHO]);
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (sandbox, _host, mut peer) = Sandbox::new(&[ECHO]).served();
     sandbox.write("next", fs::read(artifact(PROBE)).unwrap());
     fs::rename(sandbox.path("plugins").join(ECHO), sandbox.path("plugins/moved.so")).unwrap();
     fs::rename(sandbox.path("next"), sandbox.path("plugins").join(ECHO)).unwrap();

@@ -11,10 +11,6 @@ fn servers_for(sandbox: &Sandbox, peer: &mut Peer, configuration: Value) -> Vec<
     sandbox.agent_received("session/new").pop().unwrap()["params"]["mcpServers"].as_array().unwrap().clone()
 }
 
-fn names(servers: Vec<Value>) -> Vec<String> {
-    servers.iter().map(|server| text(&server["name"])).collect()
-}
-
 fn serve(sandbox: &Sandbox) -> Host {
     sandbox.serve_with(sandbox.command(&["serve"]).env("FILES_KEY", "planted-7f3a9c").env("TEAM", "blue"))
 }
@@ -35,7 +31,10 @@ fn they_reach_the_agent_with_their_secrets_and_a_mode_narrows_them() {
         let mode = json!({ "slug": "m", "name": "M", "roleDefinition": "r", "groups": groups, "allowedMcpServers": ["tracker"] });
         json!({ "mode": "m", "customModes": [mode] })
     };
-    assert_eq!(names(servers_for(&sandbox, &mut peer, in_mode(json!(["mcp"])))), ["tracker"]);
+    assert_eq!(
+        column(&json!(servers_for(&sandbox, &mut peer, in_mode(json!(["mcp"])))), "name"),
+        ["tracker"]
+    );
     assert!(servers_for(&sandbox, &mut peer, in_mode(json!(["read"]))).is_empty());
 
     let call =

@@ -46,9 +46,7 @@ fn an_answer_is_stored_with_its_ask_and_only_subscribers_hear_of_that() {
 
 #[test]
 fn an_ask_that_gets_no_answer_says_why() {
-    let sandbox = Sandbox::with_agent(&[], "");
-    let mut host = sandbox.serve();
-    let mut peer = host.connect();
+    let (sandbox, mut host, mut peer) = Sandbox::with_agent(&[], "").served();
     for stop in ["CancelTask", "CloseTask"] {
         let id = start_waiting(&mut peer);
         peer.ok(stop, json!(id));
@@ -75,9 +73,7 @@ fn an_ask_that_gets_no_answer_says_why() {
 
 #[test]
 fn a_crash_of_the_host_stays_in_the_transcript_however_the_task_is_continued() {
-    let sandbox = Sandbox::with_agent(&[], "");
-    let mut host = sandbox.serve();
-    let mut peer = host.connect();
+    let (sandbox, mut host, mut peer) = Sandbox::with_agent(&[], "").served();
     let [sent, resumed, run] = [(); 3].map(|()| start_waiting(&mut peer));
     host.stop_with(Signal::KILL);
     let host = sandbox.serve();
@@ -99,9 +95,7 @@ fn a_crash_of_the_host_stays_in_the_transcript_however_the_task_is_continued() {
 
 #[test]
 fn a_message_can_queue_behind_an_ask_and_a_queue_can_run_without_a_new_message() {
-    let sandbox = Sandbox::with_agent(&[], "");
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (_sandbox, _host, mut peer) = Sandbox::with_agent(&[], "").served();
     let id = start_waiting(&mut peer);
     peer.ok("SendMessage", json!({ "taskId": id, "text": "later", "queue": true }));
     let task = peer.task(&id);

@@ -8,9 +8,7 @@ fn question() -> Value {
 
 #[test]
 fn a_question_waits_until_a_message_answers_it_and_is_never_approved_automatically() {
-    let sandbox = Sandbox::with_agent(&[], "plugins.acp.silence_timeout = '1s'");
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (sandbox, _host, mut peer) = Sandbox::with_agent(&[], "plugins.acp.silence_timeout = '1s'").served();
     let id = peer.start_task(&using("AskQuestion", question()), trusted_with(&["AskQuestion"]));
     let task = peer.ok("WaitTask", json!({ "taskId": id, "orAsk": true }));
     assert_eq!([&task["status"], &task["pendingAsk"]["ask"]], ["waiting", "followup"]);
@@ -29,9 +27,7 @@ fn a_question_waits_until_a_message_answers_it_and_is_never_approved_automatical
 
 #[test]
 fn a_question_outlasts_the_agents_own_time_out() {
-    let sandbox = Sandbox::with_agent(&[], "");
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (sandbox, _host, mut peer) = Sandbox::with_agent(&[], "").served();
     let steps = json!([
         ["begin tool", "AskQuestion", question()],
         ["await file", "late"],

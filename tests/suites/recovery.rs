@@ -50,9 +50,7 @@ fn after_the_host_is_killed_the_task_is_interrupted_and_can_be_continued() {
 
 #[test]
 fn sigterm_leaves_tasks_resumable_and_no_process() {
-    let sandbox = Sandbox::with_tasks();
-    let mut host = sandbox.serve();
-    let mut peer = host.connect();
+    let (sandbox, mut host, mut peer) = Sandbox::with_tasks().served();
     let id = start_long_task(&sandbox, &mut peer);
     peer.ok("SendMessage", json!({ "text": "echo queued" }));
     assert!(host.stop_with(Signal::TERM).success());

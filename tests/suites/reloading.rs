@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::sync::atomic::{AtomicBool, Ordering};
+
+use tokio_util::sync::CancellationToken;
 
 use crate::support::*;
 
@@ -26,17 +27,17 @@ fn reloads_under_load_lose_nothing_and_leave_nothing() {
     let mut callers: Vec<_> = (0..3).map(|_| host.connect()).collect();
     let builds =
         [("second", fs::read(artifact(PROBE_NEXT)).unwrap()), ("first", fs::read(artifact(PROBE)).unwrap())];
-    let (idle, stop) = (footprint(&sandbox, &host), AtomicBool::new(false));
+    let (idle, stop) = (footprint(&sandbox, &host), CancellationToken::new());
     std::thread::scope(|scope| {
         let threads: Vec<_> =
             callers.iter_mut().map(|peer| scope.spawn(|| call_until(peer, &stop))).collect();
-        let _stop_even_on_panic = SetOnDrop(&stop);
+        let _stop_even_on_panic = stop.drop_guard_ref();
         for (name, bytes) in builds.iter().cycle().take(10) {
             sandbox.install_bytes(bytes, PROBE);
             assert_eq!(reloader.next_event().name, "pluginLoaded");
             assert_eq!(reloader.ok("Build", json!(null)), *name);
         }
-        stop.store(true, Ordering::Relaxed);
+        stop.cancel();
         for thread in threads {
             assert_eq!(thread.join().unwrap(), ["first".to_owned(), "second".to_owned()].into());
         }
@@ -50,18 +51,10 @@ fn reloads_under_load_lose_nothing_and_leave_nothing() {
     );
 }
 
-struct SetOnDrop<'a>(&'a AtomicBool);
-
-impl Drop for SetOnDrop<'_> {
-    fn drop(&mut self) {
-        self.0.store(true, Ordering::Relaxed);
-    }
-}
-
 /// Keeps eight calls in flight, half of them nested, and returns the answers it saw.
-fn call_until(peer: &mut Peer, stop: &AtomicBool) -> BTreeSet<String> {
+fn call_until(peer: &mut Peer, stop: &CancellationToken) -> BTreeSet<String> {
     let mut seen = BTreeSet::new();
-    while !stop.load(Ordering::Relaxed) {
+    while !stop.is_cancelled() {
         let calls: Vec<_> = (0..4)
             .flat_map(|_| [peer.send("Build", json!(null)), peer.send("Relay", json!(["Build", null]))])
             .collect();
@@ -139,9 +132,7 @@ fn replace_tasks_and_process(sandbox: &Sandbox, host: &Host, round: u8) {
 
 #[test]
 fn a_streaming_task_survives_reloads_of_tasks_and_process_with_its_output_whole() {
-    let sandbox = Sandbox::with_tasks();
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (sandbox, host, mut peer) = Sandbox::with_tasks().served();
     let id = peer.shell("i=0; until [ -e stop ]; do i=$((i+1)); echo $i; sleep 0.002; done; echo $i > last");
     let mut events = peer.events_until("say:command_output");
     (0..3).for_each(|round| replace_tasks_and_process(&sandbox, &host, round));
@@ -162,9 +153,7 @@ fn a_streaming_task_survives_reloads_of_tasks_and_process_with_its_output_whole(
 
 #[test]
 fn a_task_can_be_cancelled_after_tasks_and_process_were_reloaded() {
-    let sandbox = Sandbox::with_tasks();
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (sandbox, host, mut peer) = Sandbox::with_tasks().served();
     let id = peer.shell("echo started; sleep 600");
     peer.event("say:command_output");
     replace_tasks_and_process(&sandbox, &host, 0);

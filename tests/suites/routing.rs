@@ -4,9 +4,7 @@ use crate::support::*;
 
 #[test]
 fn calls_run_concurrently_unless_ordered() {
-    let sandbox = Sandbox::with_probe();
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (_sandbox, _host, mut peer) = Sandbox::with_probe().served();
     let first = peer.begin_wait("WaitInOrder", "one");
     let second = peer.send("WaitInOrder", json!("two"));
     peer.write(&unanswered("Missing", json!(null)));
@@ -26,9 +24,7 @@ fn calls_run_concurrently_unless_ordered() {
 
 #[test]
 fn a_cancel_reaches_a_running_a_queued_and_a_nested_call() {
-    let sandbox = Sandbox::with_probe();
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (_sandbox, _host, mut peer) = Sandbox::with_probe().served();
     let running = peer.begin_wait("WaitInOrder", "running");
     let queued = peer.send("WaitInOrder", json!("queued"));
     for id in [queued, running] {
@@ -75,9 +71,7 @@ fn a_cycle_of_calls_is_named() {
 
 #[test]
 fn an_internal_command_is_for_plugins_and_can_ask_its_caller() {
-    let sandbox = Sandbox::with_probe();
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (_sandbox, _host, mut peer) = Sandbox::with_probe().served();
     peer.fails("Inner", json!(null), "forbidden");
     assert_eq!(peer.ok("AnswerInner", json!("this one")), "which? this one");
     assert_contains(peer.fails("Relay", json!(["Inner", null]), "unavailable"), "gave no answer");
@@ -108,13 +102,9 @@ fn the_caller_is_the_connection_in_its_resolved_directory() {
 
 #[test]
 fn describe_has_every_command_and_event_with_schemas() {
-    let sandbox = Sandbox::new(&[ECHO]);
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (_sandbox, _host, mut peer) = Sandbox::new(&[ECHO]).served();
     let all = peer.ok("Describe", json!(null));
-    let names = |list: &str| {
-        all[list].as_array().unwrap().iter().map(|item| text(&item["name"])).collect::<Vec<_>>().join(" ")
-    };
+    let names = |list: &str| column(&all[list], "name").join(" ");
     assert_eq!(
         names("commands"),
         "Authenticate Subscribe CancelRequest DropGrants Describe GetStatus CompareSettings ListPlugins ReloadPlugin TryPlugin AddPlugin \

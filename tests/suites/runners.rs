@@ -12,9 +12,7 @@ fn turn(peer: &mut Peer, runner: &str, prompt: &str) -> (String, String, String)
 
 #[test]
 fn binary_output_and_a_split_character_are_survived() {
-    let sandbox = Sandbox::with_tasks();
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (sandbox, _host, mut peer) = Sandbox::with_tasks().served();
     let id = peer
         .shell(&format!(r"printf 'a\342\202'; {}; printf '\254 \377\000\014 \360\237'", until_exists("go")));
     assert_eq!(peer.event("say:command_output").message()["text"], "a");
@@ -25,9 +23,7 @@ fn binary_output_and_a_split_character_are_survived() {
 
 #[test]
 fn long_output_arrives_whole_in_bounded_messages() {
-    let sandbox = Sandbox::with_tasks();
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (_sandbox, _host, mut peer) = Sandbox::with_tasks().served();
     let id = peer.shell("seq 400000");
     let events = peer.events_until("taskCompleted");
     let expected: String = (1..=400_000).map(|line| format!("{line}\n")).collect();
@@ -86,9 +82,7 @@ fn a_child_gets_only_the_environment_and_descriptors_meant_for_it() {
 
 #[test]
 fn a_cancelled_turn_has_ended_before_the_next_starts() {
-    let sandbox = Sandbox::with_tasks();
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (sandbox, _host, mut peer) = Sandbox::with_tasks().served();
     let id = peer.shell("trap '' TERM; echo started; while :; do echo old >> log; sleep 0.01; done");
     peer.event("say:command_output");
     peer.ok("CancelTask", json!(null));
@@ -132,9 +126,7 @@ fn an_agent_reaches_loopback_without_the_proxy_and_keeps_the_users_exceptions() 
 
 #[test]
 fn a_keeper_serves_one_child_after_another_and_passes_nothing_on() {
-    let sandbox = Sandbox::with_tasks();
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (sandbox, _host, mut peer) = Sandbox::with_tasks().served();
     let mut look = |directory: &str| {
         let configuration = json!({ "runner": "shell", "workingDirectory": sandbox.directory(directory) });
         let said = peer.run_task("echo $PPID; basename $PWD; ls /dev/fd | wc -l", configuration).unwrap();

@@ -10,11 +10,6 @@ fn with_built_ins(toml: &str) -> Sandbox {
     sandbox
 }
 
-fn info(peer: &mut Peer, name: &str) -> Value {
-    let all = peer.ok("ListPlugins", json!({}));
-    all.as_array().unwrap().iter().find(|plugin| plugin["name"] == name).unwrap().clone()
-}
-
 fn awake(peer: &mut Peer) -> Vec<String> {
     let all = peer.ok("ListPlugins", json!({}));
     let awake = all.as_array().unwrap().iter().filter(|plugin| plugin["asleep"] != true);
@@ -27,13 +22,11 @@ fn shell(peer: &mut Peer, script: &str) -> String {
 
 #[test]
 fn they_are_described_at_once_and_start_at_their_first_call() {
-    let sandbox = Sandbox::unconfigured();
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (sandbox, _host, mut peer) = Sandbox::unconfigured().served();
     assert_contains(peer.ok("Describe", json!({})).to_string(), "StartNewTask");
     sandbox.run(&["status"]).succeeded();
     assert_eq!(awake(&mut peer), [""; 0]);
-    assert_eq!(info(&mut peer, "tasks")["state"], "active");
+    assert_eq!(peer.plugin("tasks")["state"], "active");
     assert_contains(sandbox.run(&["plugin", "list"]).succeeded(), " asleep ");
     assert_eq!(shell(&mut peer, "echo hi"), "hi\n");
     assert_eq!(awake(&mut peer), ["process", "tasks"]);
@@ -60,29 +53,25 @@ fn their_schemas_are_made_for_whoever_asks_first_and_are_those_of_a_worker() {
 
 #[test]
 fn an_idle_one_loses_its_worker_and_nothing_else() {
-    let sandbox = with_built_ins(SOON);
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (sandbox, host, mut peer) = with_built_ins(SOON).served();
     // Silent for longer than the limit.
     assert_eq!(shell(&mut peer, "sleep 0.4; echo first"), "first\n");
     for turn in ["second", "third"] {
         wait_until("all are asleep", || awake(&mut peer).is_empty());
         assert_eq!(peer.next_turn(&format!("echo {turn}")), Ok(format!("{turn}\n")));
     }
-    assert_eq!(info(&mut peer, "tasks")["generation"], 1);
+    assert_eq!(peer.plugin("tasks")["generation"], 1);
     wait_until("no worker or keeper is left", || sandbox.processes() == [host.pid()]);
 }
 
 #[test]
 fn one_that_is_asleep_can_be_reloaded_and_one_that_was_woken_recovers_from_a_crash() {
-    let sandbox = Sandbox::unconfigured();
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (_sandbox, _host, mut peer) = Sandbox::unconfigured().served();
     assert_eq!(peer.ok("ReloadPlugin", json!({ "name": "process" }))["generation"], 2);
     assert_eq!(peer.ok("GetStatus", json!({}))["draining"], json!([]));
     let id = peer.start_task("sleep 600", json!({ "runner": "shell" }));
-    signal(info(&mut peer, "tasks")["pid"].as_u64().unwrap() as u32, Signal::KILL);
-    wait_until("it is back", || info(&mut peer, "tasks")["generation"] == 2);
+    signal(peer.plugin("tasks")["pid"].as_u64().unwrap() as u32, Signal::KILL);
+    wait_until("it is back", || peer.plugin("tasks")["generation"] == 2);
     assert_contains(peer.ending(&id).unwrap_err(), "stopped unexpectedly");
 }
 

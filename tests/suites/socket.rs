@@ -15,11 +15,7 @@ fn mode(path: &Path) -> u32 {
 #[test]
 fn the_socket_and_the_store_are_private_whatever_the_umask() {
     let sandbox = Sandbox::new(&[]);
-    let hotplate = artifact("hotplate");
-    let mut host = sandbox.serve_with(
-        &mut sandbox
-            .command_of(Path::new("sh"), &["-c", r#"umask 0; exec "$0" serve"#, hotplate.to_str().unwrap()]),
-    );
+    let mut host = sandbox.serve_after("umask 0");
     let paths = [
         sandbox.socket(),
         sandbox.path("run/hotplate"),
@@ -93,12 +89,7 @@ fn another_user_is_refused_even_if_the_file_lets_them_in() {
     // Here the host is the other user: root passes any file mode, so only the peer check can refuse it.
     let sandbox = Sandbox::new(&[]);
     let copy = sandbox.path("hotplate");
-    for (program, args) in [
-        ("cp", [artifact("hotplate").to_str().unwrap(), copy.to_str().unwrap(), "--"]),
-        ("chown", ["-R", "65534", ".."]),
-    ] {
-        Finished::of(&mut sandbox.command_of(Path::new(program), &args)).succeeded();
-    }
+    sandbox.sh(&format!("cp {:?} {copy:?}; chown -R {NOBODY} ..", artifact("hotplate")));
     let host = sandbox.serve_with(sandbox.command_of(&copy, &["serve"]).uid(NOBODY));
     let mut peer = Peer::before_ack(&host.socket);
     peer.send("Shutdown", json!(null));

@@ -4,9 +4,7 @@ use crate::support::*;
 
 #[test]
 fn its_output_is_its_result_and_is_found() {
-    let sandbox = Sandbox::with_tasks();
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (sandbox, _host, mut peer) = Sandbox::with_tasks().served();
     // The word is in no prompt.
     let failed =
         sandbox.run(&["run", "--runner", "shell", "--json", "seq 30000; printf 'mar%s' zipan; exit 3"]);
@@ -27,9 +25,7 @@ fn its_output_is_its_result_and_is_found() {
 
 #[test]
 fn its_end_is_told_only_once_its_processes_have_gone() {
-    let sandbox = Sandbox::with_tasks();
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (sandbox, _host, mut peer) = Sandbox::with_tasks().served();
     for (stop, status) in [("CancelTask", "cancelled"), ("CloseTask", "cancelled"), ("", "failed")] {
         let configuration =
             json!({ "runner": "shell", "commandExecutionTimeout": u8::from(stop.is_empty()) });

@@ -55,9 +55,7 @@ fn memory_survives_a_reload_and_the_store_a_kill() {
 
 #[test]
 fn plugins_do_not_see_each_others_keys() {
-    let sandbox = Sandbox::new(&[PROBE, TASKS, PROCESS]);
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (_sandbox, _host, mut peer) = Sandbox::new(&[PROBE, TASKS, PROCESS]).served();
     peer.shell("true");
     assert_eq!([false, true].map(|memory| keys(&peer.ok("Keys", json!({ "memory": memory }))).len()), [0, 0]);
 }
@@ -96,9 +94,7 @@ fn a_store_that_is_newer_foreign_or_corrupt_is_refused_untouched() {
 
 #[test]
 fn a_large_value_gets_a_page_of_its_own() {
-    let sandbox = Sandbox::with_probe();
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (_sandbox, _host, mut peer) = Sandbox::with_probe().served();
     let first = peer.ok("Keys", json!({ "put": [["a", 1], ["b", "x".repeat(5 << 20)], ["c", 3]] }));
     assert_eq!([keys(&first), keys(&peer.ok("Keys", json!({ "after": "a" })))], [["a"], ["b"]]);
 }

@@ -12,9 +12,7 @@ fn child_of(peer: &mut Peer, parent: &str) -> String {
 
 #[test]
 fn a_subtask_has_its_own_approvals_and_events_and_its_result_goes_back() {
-    let sandbox = Sandbox::with_agent(&[], "plugins.acp.max_agents = 1");
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (_sandbox, _host, mut peer) = Sandbox::with_agent(&[], "plugins.acp.max_agents = 1").served();
     let parent =
         peer.start_task(&delegating(&asking(command_call("ls"))), json!({ "tools": ["RunSubtask"] }));
     assert_eq!(body_of(&peer.pending_ask(&parent))["tool"], "newTask");
@@ -67,9 +65,7 @@ fn a_cancel_goes_down_and_a_failure_goes_up() {
 
 #[test]
 fn a_crash_leaves_no_subtask_running() {
-    let sandbox = Sandbox::with_agent(&[], "");
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (_sandbox, _host, mut peer) = Sandbox::with_agent(&[], "").served();
     for plugin in ["acp", "tasks"] {
         let parent =
             peer.start_task(&delegating(&script(json!([["await cancel"]]))), trusted_with(&["RunSubtask"]));

@@ -35,19 +35,12 @@ fn a_log_that_nobody_reads_loses_counted_lines_and_stops_nothing() {
     assert!(wait_for("the host exits", || host.try_wait().unwrap()).success());
 }
 
-fn lock_store(sandbox: &Sandbox) -> rusqlite::Connection {
-    let store = rusqlite::Connection::open(sandbox.data_dir().join("store.sqlite")).unwrap();
-    store.execute_batch("BEGIN IMMEDIATE").unwrap();
-    store
-}
-
 #[test]
 fn while_the_store_is_locked_reads_go_on_writes_fail_together_and_a_stop_does_not_wait() {
     let sandbox = Sandbox::with_tasks();
     let mut host = sandbox.configure("limits.shutdown = '1ms'").serve();
     let mut reader = host.connect();
-    let earlier = reader.shell("echo kept");
-    reader.task_at_rest(&earlier);
+    let earlier = reader.shell_to_rest("echo kept");
     let start_many = || {
         let task = json!({ "text": "true", "configuration": { "runner": "shell" } });
         // One after another, with 3 s each, these would outlast the test's patience.
@@ -56,7 +49,7 @@ fn while_the_store_is_locked_reads_go_on_writes_fail_together_and_a_stop_does_no
         )
     };
 
-    let lock = lock_store(&sandbox);
+    let lock = sandbox.lock_store();
     let writes = start_many();
     assert_eq!(reader.ok("ListTasks", json!({}))["tasks"][0]["taskId"], earlier);
     for (id, mut peer) in writes {
@@ -67,7 +60,7 @@ fn while_the_store_is_locked_reads_go_on_writes_fail_together_and_a_stop_does_no
     let later = reader.shell("true");
     assert_eq!(reader.task_at_rest(&later)["status"], "completed");
 
-    let _lock = lock_store(&sandbox);
+    let _lock = sandbox.lock_store();
     let _writes = start_many();
     wait_until("they wait for the store", || reader.status()["jobs"].as_array().unwrap().len() >= 30);
     assert!(host.stop_with(Signal::TERM).success());
@@ -76,12 +69,10 @@ fn while_the_store_is_locked_reads_go_on_writes_fail_together_and_a_stop_does_no
 
 #[test]
 fn a_shared_jobs_key_is_released_once_the_store_can_be_written_again() {
-    let sandbox = Sandbox::with_tasks();
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (sandbox, host, mut peer) = Sandbox::with_tasks().served();
     peer.shell("echo started; sleep 600");
     peer.event("say:command_output");
-    let store = lock_store(&sandbox);
+    let store = sandbox.lock_store();
     let owners =
         || store.query_row("SELECT count(*) FROM job_owners", [], |row| row.get::<_, u32>(0)).unwrap();
     // With its library gone, no later job of the task can release the key in its stead.
@@ -136,8 +127,7 @@ fn a_store_that_has_been_deleted_acknowledges_nothing_and_the_host_says_so() {
         let mut serve = sandbox.command(&["serve", "--http", "0"]);
         let host = sandbox.serve_with(serve.env("HOTPLATE_TOKEN", &token[3..]));
         let (mut peer, http) = (host.connect(), host.http(&token[3..]));
-        let earlier = peer.shell("echo kept");
-        peer.task_at_rest(&earlier);
+        let earlier = peer.shell_to_rest("echo kept");
         let path = sandbox.data_dir().join(lost).components().collect::<std::path::PathBuf>();
         fs::rename(&path, sandbox.path("elsewhere")).unwrap();
 
@@ -172,8 +162,7 @@ fn a_host_whose_record_is_deleted_keeps_its_tasks_and_can_restart_its_plugins() 
     signal(first.pid(), Signal::CONT);
     let own_address = format!("unix://{}", first.socket.display());
     wait_until("it is found again", || {
-        let asked = other.send("GetTask", json!({ "taskId": id }));
-        let seen = other.reply(asked)["result"].take();
+        let seen = other.call("GetTask", json!({ "taskId": id }))["result"].take();
         assert_ne!(seen["status"], "interrupted");
         seen["host"] == own_address
     });

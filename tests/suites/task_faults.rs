@@ -67,9 +67,7 @@ fn keeps_the_queue_without(name: &str, cause: &str) {
 
 #[test]
 fn a_long_queue_keeps_its_order_through_a_crash_and_leaves_nothing_behind() {
-    let sandbox = Sandbox::with_tasks();
-    let mut host = sandbox.serve();
-    let mut peer = host.connect();
+    let (sandbox, mut host, mut peer) = Sandbox::with_tasks().served();
     let id = start_running(&mut peer, "sleep 600");
     let mut texts = Vec::from_iter((1..=8).map(|number| format!("echo {number} #{}", "x".repeat(1500))));
     texts[..7].iter().for_each(|text| send(&mut peer, &id, text));
@@ -138,9 +136,7 @@ fn a_lone_message_that_lacked_something_does_not_run_ahead_of_the_next() {
 
 #[test]
 fn a_prompt_for_an_agent_that_could_not_start_runs_once_however_often_it_is_tried() {
-    let sandbox = Sandbox::with_agent(&[], "");
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (sandbox, host, mut peer) = Sandbox::with_agent(&[], "").served();
     let (shortage, prompt) = (Shortage::at(0, Resource::Nofile, &host), script(json!([["say", "done"]])));
     assert_contains(peer.run_task(&prompt, json!({})).unwrap_err(), "Too many open files");
     assert_contains(peer.next_turn(&prompt).unwrap_err(), "Too many open files");
@@ -199,13 +195,10 @@ fn work_can_be_stopped_when_no_write_succeeds() {
 
 #[test]
 fn a_cancel_ends_the_process_without_waiting_for_a_locked_store() {
-    let sandbox = Sandbox::with_tasks();
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (sandbox, _host, mut peer) = Sandbox::with_tasks().served();
     start_running(&mut peer, "sleep 600");
     wait_until("it sleeps", || sandbox.count_named("sleep") == 1);
-    let store = rusqlite::Connection::open(sandbox.data_dir().join("store.sqlite")).unwrap();
-    store.execute_batch("BEGIN IMMEDIATE").unwrap();
+    let store = sandbox.lock_store();
     let cancel = peer.send("CancelTask", json!(null));
     wait_until("its process has ended", || sandbox.count_named("sleep") == 0);
     peer.status();

@@ -3,9 +3,7 @@
 use crate::support::*;
 
 fn start_in_same_tab(peer: &mut Peer, script: &str) -> String {
-    text(
-        &peer.ok("StartNewTask", json!({ "text": script, "configuration": { "runner": "shell" } }))["taskId"],
-    )
+    peer.start(json!({ "text": script, "configuration": { "runner": "shell" } }))
 }
 
 #[test]
@@ -19,12 +17,7 @@ fn tasks_run_in_parallel_each_in_its_directory() {
     let first = peer.shell(&meet("right"));
     peer.directory = None;
     let configuration = json!({ "runner": "shell", "workingDirectory": right });
-    let second = text(
-        &peer.ok(
-            "StartNewTask",
-            json!({ "text": meet("left"), "newTab": true, "configuration": configuration }),
-        )["taskId"],
-    );
+    let second = peer.start(json!({ "text": meet("left"), "newTab": true, "configuration": configuration }));
     for (id, directory) in [(&first, &left), (&second, &right)] {
         assert_eq!(peer.task_at_rest(id)["directory"], *directory);
         peer.ok("SendMessage", json!({ "taskId": id, "text": "pwd" }));
@@ -91,9 +84,7 @@ fn a_host_that_merely_started_at_home_refuses_a_task_with_no_directory() {
 
 #[test]
 fn bad_data_names_its_field_and_starts_nothing() {
-    let sandbox = Sandbox::with_tasks();
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (_sandbox, _host, mut peer) = Sandbox::with_tasks().served();
     let cases = [
         ("StartNewTask", json!({}), "text: "),
         ("StartNewTask", json!({ "text": "ls", "images": [7] }), "images[0]: "),
@@ -126,10 +117,8 @@ fn bad_data_names_its_field_and_starts_nothing() {
 
 #[test]
 fn a_turn_that_cannot_start_fails_the_task_and_says_why() {
-    let sandbox = Sandbox::with_tasks();
-    let host = sandbox.serve();
-    let mut peer = host.connect();
-    let no_runner = text(&peer.ok("StartNewTask", json!({ "text": "touch ran" }))["taskId"]);
+    let (sandbox, _host, mut peer) = Sandbox::with_tasks().served();
+    let no_runner = peer.start(json!({ "text": "touch ran" }));
     assert_contains(
         text(&peer.task_at_rest(&no_runner)["error"]),
         "plugins.tasks.default_runner; this host has shell",
@@ -173,9 +162,7 @@ fn a_request_id_in_the_data_is_answered_as_zoo_code_does() {
 
 #[test]
 fn tasks_and_messages_are_paged() {
-    let sandbox = Sandbox::with_tasks();
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (sandbox, _host, mut peer) = Sandbox::with_tasks().served();
     let mut started = Vec::new();
     for index in 0..5 {
         peer.directory = Some(sandbox.directory(["even", "even/odd"][index % 2]));
@@ -213,9 +200,7 @@ fn tasks_and_messages_are_paged() {
 
 #[test]
 fn a_deleted_task_leaves_nothing_and_a_running_one_is_refused() {
-    let sandbox = Sandbox::with_tasks();
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (sandbox, _host, mut peer) = Sandbox::with_tasks().served();
     let id = peer.shell("echo hi; sleep 600");
     peer.ok("SendMessage", json!({ "text": "queued" }));
     peer.fails("DeleteTask", json!({ "taskId": id }), "conflict");

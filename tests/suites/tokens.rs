@@ -172,7 +172,7 @@ fn directories_are_limited_through_symlinks_ids_listings_and_replay() {
     let mut task_in = |directory: &String, script: &str| {
         owner.directory = Some(directory.clone());
         let start = json!({ "text": script, "newTab": true, "configuration": { "runner": "shell" } });
-        text(&owner.ok("StartNewTask", start)["taskId"])
+        owner.start(start)
     };
     let foreign = [task_in(&neighbour, "echo confidential"), task_in(&neighbour, &until_exists("never"))];
     let mut ours = vec![task_in(&own, "true"), task_in(&below, "true"), task_in(&own, "true")];

@@ -89,9 +89,7 @@ fn news(peer: &mut Peer, trial: u64, kind: &str) -> Value {
 
 #[test]
 fn a_developer_hears_of_changed_commands_a_misspelt_event_and_a_handler_that_blocks() {
-    let sandbox = Sandbox::with_probe();
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (sandbox, host, mut peer) = Sandbox::with_probe().served();
     let trial = try_library(&sandbox, &mut peer, PROBE_NEXT);
     assert_eq!(
         news(&mut peer, trial, "commands"),

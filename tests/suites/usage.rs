@@ -1,14 +1,10 @@
 //! What a harness sees of a task: its usage, its messages and its id.
 
-use rustix::process::Signal;
-
 use crate::support::*;
 
 #[test]
 fn usage_is_counted_as_it_comes_and_is_partial_where_some_is_missing() {
-    let sandbox = Sandbox::with_agent(&[], "");
-    let mut host = sandbox.serve();
-    let mut peer = host.connect();
+    let (sandbox, mut host, mut peer) = Sandbox::with_agent(&[], "").served();
     let ends = json!(["result", { "stopReason": "end_turn", "usage": { "totalTokens": 33, "inputTokens": 30, "outputTokens": 3 } }]);
     let id = peer.start_task(
         &script(json!([&round(0.5)[..], &[json!(["say", "done"]), ends]].concat())),
@@ -41,9 +37,7 @@ fn usage_is_counted_as_it_comes_and_is_partial_where_some_is_missing() {
 
 #[test]
 fn a_new_message_id_starts_a_message_and_a_request_that_is_taken_back_stops_waiting() {
-    let sandbox = Sandbox::with_agent(&[], "");
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (sandbox, _host, mut peer) = Sandbox::with_agent(&[], "").served();
     let chunk = |id: &str, text: &str| json!(["update", { "sessionUpdate": "agent_message_chunk", "messageId": id, "content": { "type": "text", "text": text } }]);
     let id = peer.start_task(&script(json!([chunk("1", "a"), chunk("1", "b"), chunk("2", "c")])), json!({}));
     assert_eq!(peer.ending(&id).unwrap(), "c");
@@ -68,9 +62,7 @@ fn a_new_message_id_starts_a_message_and_a_request_that_is_taken_back_stops_wait
 
 #[test]
 fn a_task_that_waits_for_an_agent_is_listed_as_queued_and_its_time_does_not_run() {
-    let sandbox = Sandbox::with_agent(&[], "plugins.acp.max_agents = 1");
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (sandbox, _host, mut peer) = Sandbox::with_agent(&[], "plugins.acp.max_agents = 1").served();
     peer.start_task(&script(json!([["await file", "go"]])), json!({}));
     wait_until("the first has its agent", || sandbox.agents_running() == 1);
     let id = peer.start_task("hello", json!({ "turnTimeout": 1.9 }));
@@ -84,9 +76,7 @@ fn a_task_that_waits_for_an_agent_is_listed_as_queued_and_its_time_does_not_run(
 
 #[test]
 fn a_unique_start_or_end_of_an_id_will_do() {
-    let sandbox = Sandbox::with_tasks();
-    let host = sandbox.serve();
-    let mut peer = host.connect();
+    let (sandbox, _host, mut peer) = Sandbox::with_tasks().served();
     let ids = ["true", "true"].map(|script| peer.shell(script));
     ids.iter().for_each(|id| drop(peer.ending(id)));
     let (start, end) = (&ids[0][..30], &ids[0][28..]);

@@ -229,8 +229,7 @@ impl Session {
             command.stderr(Stdio::null());
         }
         let mut host = command.spawn().context("cannot start a private host")?;
-        // Waiting for a child would close its input, which is the host's signal to stop.
-        let lifeline = host.stdin.take();
+        // Waiting for it closes its input, which is its signal to stop.
         // It names its socket once it is listening.
         if host.stdout.as_mut().context("the host's output is missing")?.read_u8().await.is_err() {
             host.wait().await?;
@@ -238,11 +237,9 @@ impl Session {
         }
         let client = Client::connect(&socket).await?;
         if Some(client.ack().pid) != host.id() {
-            drop(lifeline);
             host.wait().await?;
             bail!("another host has just taken {}", socket.display());
         }
-        host.stdin = lifeline;
         Ok(Self { client, private_host: Some(host), work_settings: None })
     }
 

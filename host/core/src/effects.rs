@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::children::Relays;
 use crate::files::{Resolver, TokenSync};
-use crate::loader::{Launcher, LoaderQueue};
+use crate::loader::{Launcher, LoaderQueue, Reply};
 use crate::shared_router::SharedRouter;
 use crate::store::Store;
 
@@ -70,8 +70,11 @@ impl Performer {
                 self.launcher.launch(generation, &build);
             }
             Effect::Describe { generation, build } => self.launcher.describe(generation, &build),
-            Effect::Load(call, request, charge) => self.loader.request(call, request, charge),
-            Effect::Rescan => self.loader.rescan(),
+            // Once the loader has gone the host is stopping, and that ends the call.
+            Effect::Load(call, request, charge) => {
+                _ = self.loader.send(Some((Reply::new(&self.router, call, charge), request)))
+            }
+            Effect::Rescan => _ = self.loader.send(None),
             Effect::EditTokens(call, request, charge) => self.tokens.edit(call, *request, charge),
             Effect::ReadTokens => self.tokens.read_for_router(),
             // These are performed before they get here.

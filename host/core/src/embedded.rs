@@ -15,7 +15,7 @@ use crate::config::Settings;
 use crate::engine::Engine;
 use crate::error::StartError;
 use crate::identity::identify;
-use crate::loader::{LoaderInbox, Opener, Recipe, Source, loader_queue, reloaded};
+use crate::loader::{LoaderInbox, Opener, Recipe, Source, reloaded};
 use crate::shared_router::SharedRouter;
 
 const CONNECTION_BUFFER: usize = 64 * 1024;
@@ -32,7 +32,7 @@ pub struct Embedded {
 
 impl Embedded {
     pub fn start(settings: Settings) -> Result<Self, StartError> {
-        let (config, (queue, inbox)) = (&settings.config, loader_queue());
+        let (config, (queue, inbox)) = (&settings.config, tokio::sync::mpsc::unbounded_channel());
         let engine = Engine::start(identify(config, Vec::new(), false)?, &settings, queue, None, Vec::new())?;
         engine.router.handle(Input::Booted);
         let loaded = Loaded::default();
@@ -83,14 +83,15 @@ impl Embedded {
         theirs
     }
 
-    pub async fn stop(self, patience: Duration) {
+    pub async fn stop(self, time_limit: Duration) {
         drop(self.loader);
-        self.engine.stop(patience).await;
+        self.engine.stop(time_limit).await;
     }
 }
 
 async fn answer_requests(router: SharedRouter, loaded: Loaded, mut inbox: LoaderInbox) {
-    while let Some((reply, request)) = inbox.next_request(&router).await {
+    while let Some(work) = inbox.recv().await {
+        let Some((reply, request)) = work else { continue };
         let LoadRequest::Reload { name } = request else {
             reply.send(Err(Error::new(ErrorCode::Unavailable, "an embedded host loads no libraries")));
             continue;

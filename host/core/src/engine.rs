@@ -94,20 +94,20 @@ impl Engine {
         Ok(Self { router, tokens, connections, scratch_dir, links, relays, performer, closing, upkeep })
     }
 
-    /// Calls and jobs get `patience` to end.
-    pub async fn stop(self, patience: Duration) {
+    /// Calls and jobs get `time_limit` to end.
+    pub async fn stop(self, time_limit: Duration) {
         let Self { router, connections, links, relays, performer, closing, upkeep, .. } = self;
         // A task's last event may have started its subscriber, whose `on_start` has its own time limit.
         let late_starts = async {
-            while !patience.is_zero() && router.read(Router::has_late_start) {
+            while !time_limit.is_zero() && router.read(Router::has_late_start) {
                 sleep(LATE_START_POLL).await;
             }
         };
         let _ = timeout(router.limits().plugin_start, late_starts).await;
         router.handle(Input::Stop);
-        if timeout(patience, router.work_finished()).await.is_err() && !patience.is_zero() {
+        if timeout(time_limit, router.work_finished()).await.is_err() && !time_limit.is_zero() {
             tracing::warn!(
-                "calls or jobs were still running after {patience:?} (limits.shutdown), and are being ended"
+                "calls or jobs were still running after {time_limit:?} (limits.shutdown), and are being ended"
             );
         }
         router.handle(Input::ClosePlugins);

@@ -51,12 +51,12 @@ impl Poller {
 
 /// Polling for the host's thread, which waits for all its sockets at once.
 #[derive(Default)]
-pub struct Vigil {
+pub struct BusyPoll {
     has_read: AtomicBool,
     bell: Notify,
 }
 
-impl Vigil {
+impl BusyPoll {
     /// A client or a plugin has sent something, so more may follow.
     pub fn renew(&self) {
         if !self.has_read.swap(true, Ordering::Relaxed) {

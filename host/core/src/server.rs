@@ -13,7 +13,7 @@ use crate::engine::Engine;
 use crate::error::StartError;
 use crate::files::Presence;
 use crate::identity::identify;
-use crate::loader::{Builtin, Loader, loader_queue};
+use crate::loader::{Builtin, Loader};
 use crate::transport::{Network, UnixSocket, allow_descriptors_for};
 use crate::upkeep::Chore;
 
@@ -57,7 +57,7 @@ impl Server {
         chores.extend(
             list_among_users_hosts(&identity.id, &socket.url(), &config.data_dir).into_iter().chain(claim),
         );
-        let (queue, inbox) = loader_queue();
+        let (queue, inbox) = tokio::sync::mpsc::unbounded_channel();
         let engine = Engine::start(identity, &settings, queue, token.as_deref(), chores)?;
         if network.asks_for_tokens() && !engine.router.read(|router| router.has_tokens()) {
             tracing::warn!(
@@ -79,7 +79,8 @@ impl Server {
         let Self { engine, socket, network, loader } = self;
         let Engine { router, tokens, connections, .. } = &engine;
         let watched = router.clone();
-        let _vigil = AbortOnDropHandle::new(tokio::spawn(async move { watched.vigil().keep().await }));
+        let _busy_poll =
+            AbortOnDropHandle::new(tokio::spawn(async move { watched.busy_poll().keep().await }));
         tokio::select! {
             () = socket.accept(router, connections) => {}
             () = network.accept(router, tokens, connections) => {}
@@ -88,8 +89,8 @@ impl Server {
         }
         tracing::info!("stopping");
         drop(loader);
-        let patience = router.limits().shutdown;
-        engine.stop(patience).await;
+        let time_limit = router.limits().shutdown;
+        engine.stop(time_limit).await;
     }
 }
 

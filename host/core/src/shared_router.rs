@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use crate::polling::Vigil;
+use crate::polling::BusyPoll;
 
 /// How the router's effects reach the task of a connection or a link.
 #[derive(Default)]
@@ -44,7 +44,7 @@ struct Shared {
     winding_down: Notify,
     /// Unbounded, because the router counts the bytes of what it asks for.
     slow_effects: mpsc::UnboundedSender<Effect>,
-    vigil: Vigil,
+    busy_poll: BusyPoll,
     locked: Mutex<Locked>,
 }
 
@@ -71,7 +71,7 @@ impl SharedRouter {
                 stopping,
                 winding_down: Notify::new(),
                 slow_effects,
-                vigil: Vigil::default(),
+                busy_poll: BusyPoll::default(),
                 locked,
             })),
             receiver,
@@ -98,8 +98,8 @@ impl SharedRouter {
         }
     }
 
-    pub fn vigil(&self) -> &Vigil {
-        &self.0.vigil
+    pub fn busy_poll(&self) -> &BusyPoll {
+        &self.0.busy_poll
     }
 
     pub fn instant_of(&self, time: Time) -> Instant {

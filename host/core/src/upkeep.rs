@@ -10,7 +10,7 @@ use crate::shared_router::SharedRouter;
 /// Each round is a few `stat` calls. A watch would not see a directory above the files being moved.
 const BETWEEN_ROUNDS: Duration = Duration::from_millis(250);
 /// A file system that hangs must not hold up the host's stop.
-const PATIENCE: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(1);
 
 /// It may block, and may own what it looks after.
 pub type Chore = Box<dyn FnMut(&SharedRouter) + Send>;
@@ -39,6 +39,6 @@ impl Upkeep {
 impl Drop for Upkeep {
     fn drop(&mut self) {
         self.running = None;
-        let _ = self.ended.get_mut().recv_timeout(PATIENCE);
+        let _ = self.ended.get_mut().recv_timeout(TIMEOUT);
     }
 }

@@ -1,6 +1,6 @@
 //! Where the commands come from, and which of them are offered.
 
-use futures_util::future::BoxFuture;
+use async_trait::async_trait;
 use futures_util::stream::BoxStream;
 use hotplate_protocol::Error;
 use hotplate_protocol::host::{CommandInfo, Description, PLUGIN_LOADED, PLUGIN_UNLOADED};
@@ -15,50 +15,15 @@ pub const CHANGE_EVENTS: [&str; 2] = [PLUGIN_LOADED, PLUGIN_UNLOADED];
 pub type Progress = Option<mpsc::Sender<Value>>;
 
 /// A way to a host.
+#[async_trait]
 pub trait Commands: Send + Sync + 'static {
-    fn offered(&self) -> impl Future<Output = Result<Vec<CommandInfo>, Error>> + Send;
+    async fn offered(&self) -> Result<Vec<CommandInfo>, Error>;
 
     /// Dropping it cancels the call.
-    fn call(
-        &self,
-        name: &str,
-        data: Value,
-        progress: Progress,
-    ) -> impl Future<Output = Result<Value, Error>> + Send;
+    async fn call(&self, name: &str, data: Value, progress: Progress) -> Result<Value, Error>;
 
     /// Has an item for each later change.
-    fn changes(&self) -> impl Future<Output = BoxStream<'static, ()>> + Send;
-}
-
-/// [`Commands`] behind a pointer. With a type parameter instead, rmcp's whole server would be built once for each way.
-pub trait AnyCommands: Send + Sync {
-    fn offered(&self) -> BoxFuture<'_, Result<Vec<CommandInfo>, Error>>;
-    fn call<'a>(
-        &'a self,
-        name: &'a str,
-        data: Value,
-        progress: Progress,
-    ) -> BoxFuture<'a, Result<Value, Error>>;
-    fn changes(&self) -> BoxFuture<'_, BoxStream<'static, ()>>;
-}
-
-impl<C: Commands> AnyCommands for C {
-    fn offered(&self) -> BoxFuture<'_, Result<Vec<CommandInfo>, Error>> {
-        Box::pin(Commands::offered(self))
-    }
-
-    fn call<'a>(
-        &'a self,
-        name: &'a str,
-        data: Value,
-        progress: Progress,
-    ) -> BoxFuture<'a, Result<Value, Error>> {
-        Box::pin(Commands::call(self, name, data, progress))
-    }
-
-    fn changes(&self) -> BoxFuture<'_, BoxStream<'static, ()>> {
-        Box::pin(Commands::changes(self))
-    }
+    async fn changes(&self) -> BoxStream<'static, ()>;
 }
 
 #[derive(Clone)]

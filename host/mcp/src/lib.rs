@@ -7,6 +7,7 @@ mod http;
 mod server;
 mod tools;
 
+pub use async_trait::async_trait;
 pub use commands::{CHANGE_EVENTS, Commands, Progress, Selection};
 pub use http::Sessions;
 use rmcp::ServiceExt;

@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::arguments::refusal_in;
-use crate::commands::AnyCommands;
+use crate::commands::Commands;
 use crate::tools::{Offered, answer, as_text, failure, fixed_pair};
 
 /// Past it the command waits for the client.
@@ -27,7 +27,7 @@ const MOST_UNSENT_PROGRESS: usize = 16;
 type Known = Mutex<Vec<Arc<Offered>>>;
 
 pub struct Server {
-    commands: Arc<dyn AnyCommands>,
+    commands: Arc<dyn Commands>,
     /// What was last offered, so that a call need not ask. A change empties it.
     known: Arc<Known>,
     changed: OnceCell<(watch::Receiver<()>, AbortOnDropHandle<()>)>,
@@ -55,7 +55,7 @@ fn read<T: DeserializeOwned>(arguments: JsonObject) -> Result<T, Error> {
 }
 
 impl Server {
-    pub fn new(commands: Arc<dyn AnyCommands>) -> Self {
+    pub fn new(commands: Arc<dyn Commands>) -> Self {
         Self {
             commands,
             known: Arc::default(),

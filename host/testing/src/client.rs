@@ -17,7 +17,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
 use tokio::sync::mpsc;
 
 /// Only reached by a test that is failing.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Client {
     outbound: mpsc::UnboundedSender<Vec<u8>>,
@@ -75,7 +75,7 @@ impl Client {
     /// Takes the oldest frame that is `wanted`.
     #[track_caller]
     fn wait_for(&self, what: &str, wanted: impl Fn(&ServerFrame) -> bool) -> ServerFrame {
-        let (mut frames, deadline) = (self.frames.lock(), Instant::now() + PATIENCE);
+        let (mut frames, deadline) = (self.frames.lock(), Instant::now() + TIMEOUT);
         loop {
             if let Some(frame) = frames.iter().position(&wanted).and_then(|index| frames.remove(index)) {
                 return frame;

@@ -11,7 +11,7 @@ use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tracing::Level;
 
-use crate::client::{Client, PATIENCE};
+use crate::client::{Client, TIMEOUT};
 
 pub struct Running {
     pub client: Arc<Client>,
@@ -24,7 +24,7 @@ pub struct Running {
 fn wait<T: Send + 'static>(runtime: &Handle, work: impl Future<Output = T> + Send + 'static) -> T {
     let (sender, outcome) = mpsc::channel();
     runtime.spawn(async move { sender.send(work.await).is_ok() });
-    outcome.recv_timeout(PATIENCE).expect("the embedded host does not respond")
+    outcome.recv_timeout(TIMEOUT).expect("the embedded host does not respond")
 }
 
 impl Running {
@@ -56,9 +56,9 @@ impl Running {
         Ok(wait(&self.runtime, work(core)))
     }
 
-    pub fn stop(&mut self, patience: Duration) {
+    pub fn stop(&mut self, time_limit: Duration) {
         if let Some(core) = self.core.take().and_then(Arc::into_inner) {
-            wait(&self.runtime, core.stop(patience));
+            wait(&self.runtime, core.stop(time_limit));
         }
     }
 }

@@ -38,7 +38,7 @@ impl Permission {
         let input = json!({ "command": held.request.line, "workdir": held.request.directory });
         let fields = wire::ToolCallUpdateFields::new().kind(wire::ToolKind::Execute).raw_input(input);
         let call = wire::ToolCallUpdate::new("", fields);
-        Self::new(Asker::Shell(held), ToolNews { call, name: None, is_incomplete: false })
+        Self::new(Asker::Shell(held), ToolNews { call, name: None, paths: Vec::new() })
     }
 
     pub fn call_id(&self) -> String {

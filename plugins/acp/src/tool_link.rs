@@ -31,7 +31,7 @@ const MOST_REQUESTS: usize = 128;
 /// Past it progress is left out, and outcomes wait.
 const MOST_UNWRITTEN: usize = 64;
 const LONGEST_HELLO: u64 = 1024;
-const HELLO_PATIENCE: Duration = Duration::from_secs(10);
+const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
 /// More than `hotplate mcp` takes from its agent.
 const LONGEST_REQUEST: u64 = 17 * 1024 * 1024;
 /// Many agents wait for a tool as long as it reports progress.
@@ -146,7 +146,7 @@ async fn next_line(reader: &mut BufReader<impl AsyncRead + Unpin>, longest: u64)
 }
 
 async fn has_key(socket: &mut BufReader<UnixStream>, key: &str) -> bool {
-    let line = tokio::time::timeout(HELLO_PATIENCE, next_line(socket, LONGEST_HELLO)).await.ok().flatten();
+    let line = tokio::time::timeout(HELLO_TIMEOUT, next_line(socket, LONGEST_HELLO)).await.ok().flatten();
     let hello = line.and_then(|line| serde_json::from_slice::<Hello>(&line).ok());
     hello.is_some_and(|hello| hello.format == FORMAT && hello.key.as_bytes().ct_eq(key.as_bytes()).into())
 }

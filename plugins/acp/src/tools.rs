@@ -23,12 +23,12 @@ struct Known {
     status: Option<ToolCallStatus>,
     name: Option<String>,
     title: Option<String>,
-    locations: Vec<wire::ToolCallLocation>,
+    /// Every one that has been named.
+    paths: Vec<String>,
     content: Vec<ToolCallContent>,
     /// These two are each agent's own.
     input: Value,
     meta: Value,
-    is_incomplete: bool,
 }
 
 /// A permission request repeats only part of an object.
@@ -61,17 +61,19 @@ impl ToolCall {
 
     pub fn learn(&mut self, news: &ToolNews) {
         let known = &mut self.known;
-        let ToolCallUpdateFields { kind, status, title, content, locations, raw_input, .. } =
-            news.call.fields.clone();
+        let ToolCallUpdateFields { kind, status, title, content, raw_input, .. } = news.call.fields.clone();
         known.kind = kind.or(known.kind);
         known.status = status.or(known.status);
         known.name = news.name.clone().filter(|name| !name.is_empty()).or(known.name.take());
         known.title = title.filter(|title| !title.is_empty()).or(known.title.take());
-        locations.filter(|all| !all.is_empty()).into_iter().for_each(|all| known.locations = all);
         content.filter(|all| !all.is_empty()).into_iter().for_each(|all| known.content = all);
         add_to(&mut known.input, raw_input.unwrap_or_default());
         add_to(&mut known.meta, news.call.meta.clone().into());
-        known.is_incomplete |= news.is_incomplete;
+        for path in &news.paths {
+            if !known.paths.contains(path) {
+                known.paths.push(path.clone());
+            }
+        }
     }
 
     /// Other kinds of tool have titles that the model chooses.
@@ -145,18 +147,7 @@ impl ToolCall {
                 .into_iter()
                 .collect();
         }
-        let mut paths = Vec::<String>::new();
-        // With no path, it may touch any file.
-        if self.known.is_incomplete {
-            return paths;
-        }
-        let located = self.known.locations.iter().map(|location| &location.path);
-        for path in located.chain(self.diffs().map(|diff| &diff.path)).map(|path| path.display().to_string())
-        {
-            if !paths.contains(&path) {
-                paths.push(path);
-            }
-        }
+        let mut paths = self.known.paths.clone();
         if paths.is_empty() {
             paths.extend(
                 ["filePath", "file_path", "path"]

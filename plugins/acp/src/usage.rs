@@ -27,7 +27,7 @@ impl Totals {
             let total = cost.amount;
             // An agent that has been restarted may count from zero again.
             usage.cost = if total >= self.cost { total - self.cost } else { total };
-            usage.currency = Some(cost.currency.to_uppercase()).filter(|code| code != "USD");
+            usage.currency = cost.currency.as_deref().map(str::to_uppercase).filter(|code| code != "USD");
             self.cost = total;
         }
         usage

@@ -36,14 +36,20 @@ pub enum Update {
     Other,
 }
 
+#[derive(Deserialize)]
+pub struct Cost {
+    pub amount: f64,
+    pub currency: Option<String>,
+}
+
 /// What one message says of a tool call. An announcement is read so too, since what it leaves out must stay unknown.
 #[derive(Clone, Deserialize)]
 #[serde(try_from = "Value")]
 pub struct ToolNews {
     pub call: ToolCallUpdate,
     pub name: Option<String>,
-    /// Some of its content or locations could not be read, and may have named a file.
-    pub is_incomplete: bool,
+    /// Of its locations and diffs, also of those that are otherwise malformed: the approval rules must see them all.
+    pub paths: Vec<String>,
 }
 
 impl TryFrom<Value> for ToolNews {
@@ -51,11 +57,9 @@ impl TryFrom<Value> for ToolNews {
 
     fn try_from(sent: Value) -> Result<Self, Self::Error> {
         let call = ToolCallUpdate::deserialize(&sent)?;
-        let sent_parts: usize =
-            ["content", "locations"].iter().filter_map(|key| sent[key].as_array()).map(Vec::len).sum();
-        let ToolCallUpdateFields { content, locations, .. } = &call.fields;
-        let read_parts = content.as_ref().map_or(0, Vec::len) + locations.as_ref().map_or(0, Vec::len);
-        Ok(Self { name: sent["name"].as_str().map(Into::into), is_incomplete: read_parts < sent_parts, call })
+        let parts = items(&sent["locations"]).chain(items(&sent["content"]));
+        let paths = parts.filter_map(|part| part["path"].as_str()).map(Into::into).collect();
+        Ok(Self { call, name: sent["name"].as_str().map(Into::into), paths })
     }
 }
 

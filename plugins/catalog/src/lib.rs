@@ -23,7 +23,7 @@ const COMMANDS_RESPONSE: &str = "commandsResponse";
 const MODES_RESPONSE: &str = "modesResponse";
 const MODELS_RESPONSE: &str = "modelsResponse";
 /// An agent has to start in order to say what it has.
-const MODELS_PATIENCE: Duration = Duration::from_secs(120);
+const MODELS_TIMEOUT: Duration = Duration::from_secs(120);
 
 hotplate_sdk::export!(|plugin| {
     plugin
@@ -34,7 +34,7 @@ hotplate_sdk::export!(|plugin| {
             get_commands,
         )
         .blocking_command(Command::new("GetModes").about("Lists the modes of this directory."), get_modes)
-        .command(Command::new("GetModels").timeout(MODELS_PATIENCE), get_models)
+        .command(Command::new("GetModels").timeout(MODELS_TIMEOUT), get_models)
         .blocking_command(Command::new(BRIEF).internal(), brief)
         .default_event::<(Vec<SlashCommand>,)>(COMMANDS_RESPONSE)
         .default_event::<(Vec<ModeName>,)>(MODES_RESPONSE)

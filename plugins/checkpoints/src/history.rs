@@ -1,7 +1,6 @@
 //! How a task's checkpoints are stored: under its id, as its turns and a log of its undos and redos.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::SystemTime;
 
 use hotplate_sdk::prelude::*;
 
@@ -19,10 +18,7 @@ pub struct Point {
 
 impl Point {
     pub fn now(commit: &str) -> Self {
-        let at = SystemTime::UNIX_EPOCH
-            .elapsed()
-            .map_or(0, |elapsed| elapsed.as_millis().try_into().unwrap_or(u64::MAX));
-        Self { commit: commit.to_owned(), at }
+        Self { commit: commit.to_owned(), at: hotplate_standard::now() }
     }
 }
 

@@ -15,17 +15,9 @@ use crate::settings::Settings;
 pub const KIND: &str = "call";
 
 const DIRECTORY_HEADER: &str = "Hotplate-Directory";
-const MOST_AT_ONCE: usize = 256;
+pub const MOST_AT_ONCE: usize = 256;
 /// NATS does not say when a caller has given up, so a command with no time-out of its own gets this.
 const LONGEST_CALL: Duration = Duration::from_secs(600);
-
-pub struct Room(Semaphore);
-
-impl Default for Room {
-    fn default() -> Self {
-        Self(Semaphore::new(MOST_AT_ONCE))
-    }
-}
 
 #[derive(Serialize, Deserialize)]
 pub struct Request {
@@ -96,7 +88,7 @@ async fn call(
         let problem = format!("`{command:.200}` is not among this host's plugins.nats.commands");
         return Err(Error::new(ErrorCode::Forbidden, problem));
     }
-    let _place = context.state::<Room>()?.0.try_acquire().map_err(|_| {
+    let _place = context.state::<Semaphore>()?.try_acquire().map_err(|_| {
         Error::new(ErrorCode::Overloaded, format_args!("this host is serving {MOST_AT_ONCE} calls over NATS"))
     })?;
     let data = if data.is_empty() { "null" } else { data };

@@ -34,7 +34,7 @@ fn setup(plugin: Plugin) -> Result<Plugin> {
     Ok(plugin
         .state(settings)
         .state(link::Connector::default())
-        .state(calls::Room::default())
+        .state(tokio::sync::Semaphore::new(calls::MOST_AT_ONCE))
         .command(command("SubmitToFleet"), submit::submit)
         .command(command("GetFleet"), queries::status)
         .command(command("WaitForFleet").no_timeout(), queries::wait)

@@ -30,7 +30,7 @@ pub async fn open(context: Context, Open { command, columns, rows }: Open) -> Re
     let terminal = Terminal {
         terminal_id: uuid::Uuid::now_v7().to_string(),
         directory: context.caller().directory_str().to_owned(),
-        command: command.unwrap_or(context.state::<Settings>()?.shell()),
+        command: command.unwrap_or(context.state::<Settings>()?.shell.clone()),
         columns: columns.unwrap_or(COLUMNS),
         rows: rows.unwrap_or(ROWS),
     };

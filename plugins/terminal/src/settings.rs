@@ -8,7 +8,7 @@ use hotplate_sdk::prelude::*;
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
-    shell: Vec<String>,
+    pub shell: Vec<String>,
     pass_env: Vec<String>,
     env: BTreeMap<String, Secret>,
     pub max_terminals: usize,
@@ -38,10 +38,6 @@ impl Settings {
             ));
         }
         Ok(settings)
-    }
-
-    pub fn shell(&self) -> Vec<String> {
-        self.shell.clone()
     }
 
     pub fn process(&self, command: &[String]) -> Process {

@@ -1,4 +1,5 @@
 //! The verbs of the standard plugins. They are plain clients of those, and no plugin themselves.
+//! What else the executable does for those plugins is here too: it stands in for an agent's shell, and lets a sandbox commit.
 
 #![forbid(unsafe_code)]
 
@@ -6,6 +7,7 @@ mod args;
 mod closing;
 mod fleet;
 mod follow;
+mod git_dirs;
 mod owner;
 mod run;
 mod shell_gate;
@@ -15,6 +17,7 @@ mod worktree;
 use std::process::ExitCode;
 
 pub use closing::task_is_closed;
+pub use git_dirs::git_dirs_of;
 use hotplate_subcommand::{Global, Session};
 pub use shell_gate::run_if_shell;
 

@@ -1,7 +1,6 @@
 //! Making a worktree.
 
 use std::path::Path;
-use std::time::SystemTime;
 
 use hotplate_sdk::grant;
 use hotplate_sdk::prelude::*;
@@ -69,14 +68,13 @@ pub async fn create(
     let base = choose_base(repository, request.base, left_over.as_deref(), &branch).await?;
     repository.prepare_container()?;
 
-    let created_at = SystemTime::UNIX_EPOCH.elapsed()?.as_millis().try_into()?;
     let record = Record::new(Worktree {
         name,
         repository: top.to_owned(),
         path,
         branch,
         base,
-        created_at,
+        created_at: hotplate_standard::now(),
         ready: false,
     });
     // First, so that a crash leaves nothing that cannot be listed and removed.

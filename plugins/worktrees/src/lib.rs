@@ -8,7 +8,6 @@ mod apply;
 mod commands;
 mod create;
 mod diff;
-mod git_dirs;
 mod journals;
 mod losses;
 mod occupants;
@@ -28,7 +27,6 @@ mod work;
 
 use std::time::Duration;
 
-pub use git_dirs::git_dirs_of;
 use hotplate_sdk::prelude::*;
 use hotplate_standard::worktree::Worktree;
 

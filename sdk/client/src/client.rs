@@ -62,12 +62,12 @@ impl Client {
         })
     }
 
-    /// Connects, trying again with back-off for as long as `patience` while no host is there.
-    pub async fn connect_within(endpoint: impl Into<Endpoint>, patience: Duration) -> Result<Self, Error> {
+    /// Connects, trying again with back-off for as long as `time_limit` while no host is there.
+    pub async fn connect_within(endpoint: impl Into<Endpoint>, time_limit: Duration) -> Result<Self, Error> {
         let (endpoint, started, mut backoff) = (endpoint.into(), Instant::now(), Backoff::default());
         loop {
             match Self::connect(endpoint.clone()).await {
-                Err(Error::NoHost { .. }) if started.elapsed() < patience => backoff.wait().await,
+                Err(Error::NoHost { .. }) if started.elapsed() < time_limit => backoff.wait().await,
                 outcome => return outcome,
             }
         }

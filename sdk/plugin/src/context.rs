@@ -67,7 +67,7 @@ impl Context {
     /// Asks the host for something that may take long.
     pub(crate) async fn exchange(&self, kind: Kind, head: &(impl Serialize + Sync), body: &[u8]) -> Exchange {
         let interrupt = self.job.as_ref().filter(|job| job.is_interruptible).map(|job| job.cancelled.clone());
-        Exchange::start_unless(interrupt, &self.host, kind, head, body).await
+        Exchange::start(interrupt, &self.host, kind, head, body).await
     }
 
     /// Who is calling, and in which directory.
@@ -163,10 +163,7 @@ impl Context {
     /// it, and while it copies a directory that has a file named `lock`, it holds that [locked](std::fs::File::lock).
     /// From start to end it also holds a lock on the directory above this one.
     pub fn own_directory(&self) -> Result<&std::path::Path> {
-        let directory = self.host.hello.own_directory.as_ref();
-        directory
-            .map(AsRef::as_ref)
-            .ok_or_else(|| Error::failed("this host gives plugins no directory; upgrade Hotplate"))
+        Ok(self.host.hello.own_directory.as_ref())
     }
 
     /// The value of type `T` that was given to [`Plugin::state`](crate::Plugin::state).

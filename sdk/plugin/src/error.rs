@@ -41,7 +41,12 @@ impl Error {
         Self(self.0.with_reason(reason))
     }
 
-    /// One of the host's [reasons](crate::reason), or a plugin's own.
+    /// Whether it is that of a [spawn](crate::Context::spawn) whose program could not start, and so has done nothing.
+    pub fn is_of_unstarted_program(&self) -> bool {
+        self.0.code != ErrorCode::InvalidData && self.0.path.as_deref() == Some(hotplate_protocol::PROGRAM)
+    }
+
+    /// What [`Error::with_reason`] has marked it with.
     pub fn reason(&self) -> Option<&str> {
         self.0.reason.as_deref()
     }

@@ -90,7 +90,7 @@ impl Context {
     async fn subscribe_from(&self, globs: &[&str], since: Option<u64>) -> Result<Subscription> {
         let events = Some(globs.iter().map(|&glob| glob.to_owned()).collect());
         let request = Request::Subscribe(Subscribe { events, since, ..Subscribe::default() });
-        let mut exchange = Exchange::start(&self.host, Kind::Request, &request, b"").await;
+        let mut exchange = Exchange::start(None, &self.host, Kind::Request, &request, b"").await;
         let Subscribed { complete, .. } = serde_json::from_slice(&exchange.next().await?.body)?;
         Ok(Subscription { exchange, is_at_gap: !complete })
     }

@@ -26,17 +26,8 @@ pub(crate) struct Exchange {
 }
 
 impl Exchange {
-    pub async fn start(
-        host: &Arc<HostLink>,
-        kind: Kind,
-        head: &(impl Serialize + Sync),
-        body: &[u8],
-    ) -> Self {
-        Self::start_unless(None, host, kind, head, body).await
-    }
-
     /// Once `interrupt` is cancelled it fails, and if that is so already the host is never asked.
-    pub async fn start_unless(
+    pub async fn start(
         interrupt: Option<CancellationToken>,
         host: &Arc<HostLink>,
         kind: Kind,
@@ -111,7 +102,7 @@ pub(crate) async fn request<T: DeserializeOwned>(
     request: Request,
     body: &[u8],
 ) -> Result<T> {
-    let mut exchange = Exchange::start(host, Kind::Request, &request, body).await;
+    let mut exchange = Exchange::start(None, host, Kind::Request, &request, body).await;
     loop {
         let incoming = exchange.next().await?;
         if incoming.kind == Kind::Reply {

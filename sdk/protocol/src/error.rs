@@ -34,11 +34,12 @@ impl fmt::Display for ErrorCode {
 
 /// The host's values for [`Error::reason`].
 pub mod reason {
-    /// A program could not be started, so it has done nothing.
-    pub const NOT_STARTED: &str = "not_started";
     /// There is no such job now. It is not a job's own `not_found`.
     pub const NOT_RUNNING: &str = "not_running";
 }
+
+/// The `path` of a spawn's error, which plugins of any release pass on.
+pub const PROGRAM: &str = "program";
 
 /// The failed outcome of a call.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, thiserror::Error)]
@@ -47,7 +48,8 @@ pub mod reason {
 pub struct Error {
     pub code: ErrorCode,
     pub message: String,
-    /// For `invalid_data`, the field at fault, such as `configuration.runner`.
+    /// For `invalid_data`, the field at fault, such as `configuration.runner`. For a spawn that has started
+    /// nothing, `program`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub path: Option<String>,
     /// Tells apart failures of one code, where a program must. A plugin may have its own.
@@ -63,6 +65,13 @@ impl Error {
     #[must_use]
     pub fn with_reason(self, reason: &str) -> Self {
         Self { reason: Some(reason.to_owned()), ..self }
+    }
+
+    /// Marks the failure of a spawn that has started nothing.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn of_program(self) -> Self {
+        Self { path: Some(PROGRAM.to_owned()), ..self }
     }
 
     /// For a result or progress that its receiver cannot hold.

@@ -156,7 +156,7 @@ pub struct JobInfo {
 pub struct ListPlugins {}
 
 /// A plugin. Also the payload of `pluginLoaded`, `pluginUnloaded` and `pluginFailed`.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct PluginInfo {
     pub name: String,
     /// Empty if it never loaded.
@@ -176,7 +176,7 @@ pub struct PluginInfo {
     pub error: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum PluginState {
@@ -186,6 +186,7 @@ pub enum PluginState {
     Unloaded,
     /// An `on_start` is taking its time, and calls are waiting for it.
     Starting,
+    #[default]
     #[serde(other)]
     Failed,
 }

@@ -14,7 +14,7 @@ crate::command::commands! {
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ListPluginJobs {}
 
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct JobSummary {
@@ -36,23 +36,15 @@ impl JobSummary {
     /// A job that is waiting to start.
     #[doc(hidden)]
     pub fn new(plugin: String, kind: String, key: String, directory: String) -> Self {
-        Self {
-            plugin,
-            kind,
-            key,
-            state: JobState::Waiting,
-            directory,
-            generation: None,
-            age_ms: 0,
-            progress: None,
-        }
+        Self { plugin, kind, key, directory, ..Default::default() }
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum JobState {
+    #[default]
     Waiting,
     Cancelling,
     #[serde(other)]

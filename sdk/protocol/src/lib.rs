@@ -24,7 +24,7 @@ pub mod tool_link;
 pub use caller::{Access, Caller};
 pub use command::Command;
 pub use decode::{check_exact, decode, did_you_mean, nearest};
-pub use error::{Error, ErrorCode, reason};
+pub use error::{Error, ErrorCode, PROGRAM, reason};
 pub use sandbox::SandboxMode;
 
 /// `path`, with the home directory in place of a leading `~`.

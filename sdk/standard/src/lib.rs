@@ -9,3 +9,8 @@ pub mod provider;
 pub mod shell_gate;
 pub mod task;
 pub mod worktree;
+
+/// Milliseconds since 1970.
+pub fn now() -> u64 {
+    std::time::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis().try_into().unwrap_or(u64::MAX))
+}

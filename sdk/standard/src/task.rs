@@ -160,6 +160,7 @@ pub struct SubtaskResult {
 pub struct PlanStep {
     pub content: String,
     /// `pending`, `in_progress` or `completed`.
+    #[serde(default)]
     pub status: String,
 }
 

@@ -5,7 +5,7 @@ import type { Link, Transport } from "./transport.js";
 import { onAbort, unlessAborted } from "./waiting.js";
 
 /** A host greets only once its plugins have loaded, which may take it this long. */
-const ACK_PATIENCE_MS = 30_000;
+const ACK_TIMEOUT_MS = 30_000;
 
 export interface CallOptions {
   /** Where the command runs. By default the client's directory, or else the host's workspace. */
@@ -47,7 +47,7 @@ export class Connection {
     signal?.throwIfAborted();
     const connection = new Connection(transport);
     const silent = new HotplateError({ code: "unreachable", message: "it does not answer as a Hotplate host" });
-    const timer = setTimeout(() => connection.close(silent), ACK_PATIENCE_MS);
+    const timer = setTimeout(() => connection.close(silent), ACK_TIMEOUT_MS);
     try {
       const failure = await unlessAborted(Promise.race([connection.#greeted, connection.closed]), signal);
       if (failure) throw failure;

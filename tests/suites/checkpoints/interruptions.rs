@@ -19,8 +19,7 @@ fn change_many(stage: &mut Stage) -> (String, [String; 2]) {
 /// Returns once files are being replaced. The undo cannot be stored until the result is dropped.
 fn begin_undo(stage: &mut Stage, id: &str) -> rusqlite::Connection {
     stage.sandbox.hold_git_at("checkout-index", || stage.peer.send("UndoTask", json!({ "taskId": id })));
-    let store = stage.sandbox.store();
-    store.execute_batch("BEGIN IMMEDIATE").unwrap();
+    let store = stage.sandbox.lock_store();
     stage.sandbox.release_git();
     wait_until("files are being replaced", || stage.read("many/1") == "old 1\n");
     store

@@ -65,8 +65,7 @@ fn a_command_is_described_and_checks_its_data(sandbox: Sandbox) {
     let mut peer = host.connect();
     assert_eq!(peer.ok("Greet", named("Ådä \u{1f525}\n\"")), "Hello, Ådä \u{1f525}\n\"!");
     assert_eq!(text(&peer.ok("Greet", named(&"a".repeat(3 << 20)))).len(), (3 << 20) + 8);
-    let call = peer.send("Greet", json!({ "name": 7 }));
-    let error = peer.reply(call)["error"].clone();
+    let error = peer.call("Greet", json!({ "name": 7 }))["error"].clone();
     assert_eq!((&error["code"], &error["path"]), (&json!("invalid_data"), &json!("name")));
     assert_contains(peer.fails("Greet", json!({}), "invalid_data"), "name");
 
@@ -122,8 +121,7 @@ fn a_call_has_its_callers_directory_and_grants(sandbox: Sandbox) {
     );
     assert_eq!(trusted.ok("Guarded", json!(null)), "let in");
     trusted.ok("Careful", json!(null));
-    let call = trusted.send("Inner", json!(null));
-    assert!(trusted.reply(call)["error"].is_object());
+    assert!(trusted.call("Inner", json!(null))["error"].is_object());
     assert_eq!(trusted.ok("Relay", json!({ "name": "Inner", "value": null })), "inside");
 }
 

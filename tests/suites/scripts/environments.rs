@@ -22,10 +22,7 @@ fn offer_wheels(sandbox: &Sandbox) {
         );
         sandbox.write(&format!("work/{about}/RECORD"), "");
         let wheel = format!("{wheels}/words-{version}-py3-none-any.whl");
-        Finished::of(
-            &mut sandbox.command_of(&tool("python3"), &["-m", "zipfile", "-c", &wheel, "words.py", &about]),
-        )
-        .succeeded();
+        sandbox.sh(&format!("python3 -m zipfile -c {wheel} words.py {about}"));
     }
     let settings = format!("offline = true\nno-index = true\nfind-links = [{wheels:?}]\n");
     sandbox.write("home/.config/uv/uv.toml", settings);

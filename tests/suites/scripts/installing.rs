@@ -4,19 +4,6 @@ use std::fs;
 
 use super::*;
 
-fn git(sandbox: &Sandbox, script: &str) {
-    let script =
-        format!("git() {{ command git -c user.name=t -c user.email=t@example.org \"$@\"; }}; {script}");
-    sandbox.sh(&script);
-}
-
-fn installed(sandbox: &Sandbox) -> Vec<String> {
-    let entries = fs::read_dir(sandbox.path("plugins")).unwrap();
-    let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
-    names.sort();
-    names
-}
-
 #[test]
 #[ignore = "run by `tests/run scripts`"]
 fn a_python_scaffold_passes_its_test_and_its_type_check_and_reloads_under_dev() {
@@ -80,7 +67,9 @@ fn a_file_and_a_folder_replace_each_other_here_or_over_the_network_and_come_back
             plugin(&args).succeeded();
             assert_eq!(peer.greeting(), greeting);
             assert_eq!(
-                Vec::from_iter(installed(&sandbox).into_iter().filter(|name| name != ".previous-greet")),
+                Vec::from_iter(
+                    sandbox.listing("plugins").into_iter().filter(|name| name != ".previous-greet")
+                ),
                 [name]
             );
         }
@@ -88,7 +77,10 @@ fn a_file_and_a_folder_replace_each_other_here_or_over_the_network_and_come_back
         plugin(&["add", "bad"]).failed_with(&["ZeroDivisionError", "nothing was added"]);
         assert_eq!(peer.greeting(), "Hi, Ada!");
         plugin(&["remove", "greet"]).succeeded();
-        assert_eq!((peer.greeting(), installed(&sandbox)), (json!(null), vec![".previous-greet".to_owned()]));
+        assert_eq!(
+            (peer.greeting(), sandbox.listing("plugins")),
+            (json!(null), vec![".previous-greet".to_owned()])
+        );
         plugin(&["rollback", "greet"]).succeeded();
         assert_eq!(peer.greeting(), "Hi, Ada!");
     }
@@ -116,7 +108,7 @@ fn what_a_user_keeps_in_the_plugin_directory_is_never_lost() {
     fs::rename(sandbox.path("plugins/greet"), sandbox.path("work/checkout")).unwrap();
     std::os::unix::fs::symlink("../work/checkout", sandbox.path("plugins/greet")).unwrap();
     sandbox.run(&["plugin", "remove", "greet"]).succeeded();
-    assert!(installed(&sandbox).is_empty() && sandbox.path("work/checkout/.git/HEAD").exists());
+    assert!(sandbox.listing("plugins").is_empty() && sandbox.path("work/checkout/.git/HEAD").exists());
 }
 
 #[test]
@@ -127,7 +119,8 @@ fn a_repository_of_scripts_is_added_and_bundled_and_the_lock_covers_every_source
     sandbox.write("work/team/greet/lib/hello.py", GREET_PY);
     sandbox.write("work/team/wave.plugin.mjs", GREET_JS.replace("Greet", "Wave"));
     sandbox.write("work/team/bow.plugin.mjs", GREET_JS.replace("Greet", "Bow"));
-    git(&sandbox, "cd team; git init -q; git add .; git commit -qm first; git tag v1");
+    sandbox.name_git_user();
+    sandbox.sh("cd team; git init -q; git add .; git commit -qm first; git tag v1");
     let url = format!("file://{}", sandbox.directory("work/team"));
     sandbox.run(&["plugin", "add", &url]).failed_with(&["several plugins (bow, greet, wave)"]);
     sandbox.run(&["plugin", "add", &url, "--package", "greet"]).succeeded();
@@ -148,14 +141,7 @@ fn a_repository_of_scripts_is_added_and_bundled_and_the_lock_covers_every_source
     let serve = || user.serve_with(&mut user.command_of(&user.path("opt/acme-1/bin/hotplate"), &["serve"]));
     let mut host = serve();
     let mut peer = host.connect();
-    let names: Vec<_> = peer
-        .ok("ListPlugins", json!(null))
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|one| text(&one["name"]))
-        .collect();
-    assert_eq!(names, ["greet", "process", "tasks", "wave"]);
+    assert_eq!(column(&peer.ok("ListPlugins", json!(null)), "name"), ["greet", "process", "tasks", "wave"]);
     assert_eq!(
         (peer.greeting(), peer.ok("Wave", json!({ "name": "Bo" }))),
         (json!("Hello, Ada!"), json!("Hello, Bo!"))

@@ -52,25 +52,11 @@ impl Sandbox {
     fn provide(&self, name: &str, program: &Path) {
         std::os::unix::fs::symlink(program, Path::new(&self.directory("bin")).join(name)).unwrap();
     }
-
-    fn write_program(&self, name: &str, script: &str) {
-        self.write(name, format!("#!/bin/sh\n{script}\n"));
-        std::fs::set_permissions(self.path(name), std::os::unix::fs::PermissionsExt::from_mode(0o755))
-            .unwrap();
-    }
-
-    /// As an editor does it, in one step.
-    fn save(&self, name: &str, source: impl AsRef<[u8]>) {
-        self.write("staged", source);
-        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
-        std::fs::rename(self.path("staged"), self.path(name)).unwrap();
-    }
 }
 
 impl Peer {
     fn greeting(&mut self) -> Value {
-        let call = self.send("Greet", json!({ "name": "Ada" }));
-        self.reply(call)["result"].clone()
+        self.call("Greet", json!({ "name": "Ada" }))["result"].clone()
     }
 
     #[track_caller]

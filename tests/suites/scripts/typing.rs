@@ -66,8 +66,7 @@ command('Divide', ({ by }) => 1n / BigInt(by));
 
 fn copy_zod(sandbox: &Sandbox, into: &str) {
     let zod = checkout().join("tests/node/node_modules/zod");
-    Finished::of(sandbox.command_of(Path::new("cp"), &["-r"]).arg(zod).arg(sandbox.directory(into)))
-        .succeeded();
+    sandbox.sh(&format!("cp -r {zod:?} {}", sandbox.directory(into)));
 }
 
 fn described(peer: &mut Peer, name: &str) -> Value {
@@ -76,8 +75,7 @@ fn described(peer: &mut Peer, name: &str) -> Value {
 }
 
 fn path_at_fault(peer: &mut Peer, data: Value) -> String {
-    let call = peer.send("PlaceOrder", data);
-    let error = peer.reply(call)["error"].clone();
+    let error = peer.call("PlaceOrder", data)["error"].clone();
     assert_eq!(error["code"], "invalid_data", "{error}");
     text(&error["path"])
 }

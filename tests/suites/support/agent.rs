@@ -95,12 +95,7 @@ impl Sandbox {
 
 impl Peer {
     pub fn start_task(&mut self, prompt: &str, configuration: Value) -> String {
-        text(
-            &self.ok(
-                "StartNewTask",
-                json!({ "text": prompt, "newTab": true, "configuration": configuration }),
-            )["taskId"],
-        )
+        self.start(json!({ "text": prompt, "newTab": true, "configuration": configuration }))
     }
 
     /// Waits for the task to rest, and returns its last answer, or its error if it failed.

@@ -63,3 +63,8 @@ pub fn signal(pid: u32, signal: Signal) {
 pub fn until_exists(name: &str) -> String {
     format!("until [ -e {name} ]; do sleep 0.01; done")
 }
+
+/// The text under `key` in each of `list`.
+pub fn column(list: &Value, key: &str) -> Vec<String> {
+    list.as_array().unwrap().iter().map(|item| text(&item[key])).collect()
+}

@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 use std::process::{Child, Stdio};
 
-use async_nats::jetstream::consumer::pull;
 use async_nats::{ConnectOptions, HeaderMap, jetstream};
 
 use super::*;
@@ -125,24 +124,14 @@ impl Nats {
 
     /// As an operator would, before any host has come.
     pub fn set_lease(&self, lease: Duration) {
-        self.with(async |client| {
-            let retention = jetstream::stream::RetentionPolicy::WorkQueue;
-            let config = jetstream::stream::Config {
-                name: "hotplate_tasks".into(),
-                subjects: vec!["hotplate.task.>".into()],
-                retention,
-                ..Default::default()
-            };
-            let stream = jetstream::new(client).create_stream(config).await.unwrap();
-            stream
-                .create_consumer(pull::Config {
-                    durable_name: Some("hosts".into()),
-                    ack_wait: lease,
-                    ..Default::default()
-                })
-                .await
-                .unwrap();
-        });
+        let stream =
+            json!({ "name": "hotplate_tasks", "subjects": ["hotplate.task.>"], "retention": "workqueue" });
+        self.request("$JS.API.STREAM.CREATE.hotplate_tasks", None, &stream.to_string()).unwrap();
+        let config =
+            json!({ "durable_name": "hosts", "ack_policy": "explicit", "ack_wait": lease.as_nanos() });
+        let consumer = json!({ "stream_name": "hotplate_tasks", "config": config }).to_string();
+        let made = self.request("$JS.API.CONSUMER.DURABLE.CREATE.hotplate_tasks.hosts", None, &consumer);
+        assert_eq!(made.unwrap()["error"], Value::Null);
     }
 }
 

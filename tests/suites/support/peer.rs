@@ -149,6 +149,12 @@ impl Peer {
         self.last_id
     }
 
+    /// The reply's `data`, whether that is a result or an error.
+    pub fn call(&mut self, name: &str, data: Value) -> Value {
+        let id = self.send(name, data);
+        self.reply(id)
+    }
+
     /// The `data` of the reply with this request id.
     #[track_caller]
     pub fn reply(&mut self, id: impl Into<Value>) -> Value {
@@ -250,6 +256,17 @@ impl Peer {
 
     pub fn announce(&mut self, text: &str) {
         self.ok("Announce", json!({ "text": text }));
+    }
+
+    pub fn start(&mut self, data: Value) -> String {
+        text(&self.ok("StartNewTask", data)["taskId"])
+    }
+
+    /// Returns once the task rests.
+    pub fn shell_to_rest(&mut self, script: &str) -> String {
+        let id = self.shell(script);
+        self.task_at_rest(&id);
+        id
     }
 
     pub fn start_with(&mut self, runner: &str, prompt: &str) -> String {

@@ -102,8 +102,8 @@ impl Sandbox {
     pub fn configure(&self, toml: &str) -> &Self {
         let plugins = self.path("plugins");
         // In one step, because a running host is watching.
-        self.write("staged.toml", format!("builtins = false\nplugin_dirs = [{plugins:?}]\n{toml}"));
-        fs::rename(self.path("staged.toml"), self.path("home/.config/hotplate/config.toml")).unwrap();
+        let file = format!("builtins = false\nplugin_dirs = [{plugins:?}]\n{toml}");
+        self.save("home/.config/hotplate/config.toml", file);
         self
     }
 
@@ -113,8 +113,31 @@ impl Sandbox {
     }
 
     pub fn install_bytes(&self, bytes: &[u8], name: &str) {
-        self.write("staged", bytes);
-        fs::rename(self.path("staged"), self.path("plugins").join(name)).unwrap();
+        self.save(&format!("plugins/{name}"), bytes);
+    }
+
+    /// As an editor does it, in one step.
+    pub fn save(&self, name: &str, content: impl AsRef<[u8]>) {
+        self.write("staged", content);
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::rename(self.path("staged"), self.path(name)).unwrap();
+    }
+
+    pub fn write_program(&self, name: &str, script: &str) {
+        self.write("staged", format!("#!/bin/sh\n{script}\n"));
+        self.sh(&format!("install -D -m 755 ../staged ../{name}"));
+    }
+
+    /// The names in a directory, in order.
+    pub fn listing(&self, directory: &str) -> Vec<String> {
+        self.sh(&format!("ls -A ../{directory}")).lines().map(String::from).collect()
+    }
+
+    /// Holds the store's write lock until it is dropped.
+    pub fn lock_store(&self) -> rusqlite::Connection {
+        let store = self.store();
+        store.execute_batch("BEGIN IMMEDIATE").unwrap();
+        store
     }
 
     pub fn unpack(&self, archive: &str, into: &str) {
@@ -181,8 +204,7 @@ impl Sandbox {
 
     /// Puts a git on the host's path that first runs `script`.
     pub fn wrap_git(&self, script: &str) {
-        self.write("staged-git", format!("#!/bin/sh\n{script}\nexec /usr/bin/git \"$@\"\n"));
-        self.sh("install -D -m 755 ../staged-git ../bin/git");
+        self.write_program("bin/git", &format!("{script}\nexec /usr/bin/git \"$@\""));
     }
 
     /// Returns once `begin` has led to a git with this verb, which waits for [`Self::release_git`].
@@ -207,6 +229,13 @@ impl Sandbox {
             left.iter().for_each(|&pid| signal(pid, Signal::KILL));
             left.is_empty()
         });
+    }
+
+    /// With a host, and a connection to it.
+    pub fn served(self) -> (Self, Host, Peer) {
+        let host = self.serve();
+        let peer = host.connect();
+        (self, host, peer)
     }
 
     pub fn serve(&self) -> Host {

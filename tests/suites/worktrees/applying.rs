@@ -19,8 +19,7 @@ fn change_many(stage: &mut Stage) -> String {
 /// And starts the host again.
 fn kill_an_apply(stage: &mut Stage) {
     stage.sandbox.hold_git_at("checkout-index", || stage.peer.send("ApplyWorktree", json!({ "name": "w" })));
-    let store = stage.sandbox.store();
-    store.execute_batch("BEGIN IMMEDIATE").unwrap();
+    let store = stage.sandbox.lock_store();
     stage.sandbox.release_git();
     let first = stage.sandbox.path("work/sub/1");
     wait_until("files are being replaced", || fs::read_to_string(&first).unwrap() == "new 1\n");

@@ -72,13 +72,7 @@ impl Stage {
     }
 
     fn names(&mut self) -> Vec<String> {
-        self.peer
-            .ok("ListWorktrees", json!({}))
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|worktree| text(&worktree["name"]))
-            .collect()
+        column(&self.peer.ok("ListWorktrees", json!({})), "name")
     }
 }
 

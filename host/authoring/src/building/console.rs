@@ -52,7 +52,7 @@ pub async fn build(executable: &Executable) -> Result<PathBuf> {
     let beside = home.parent().unwrap_or(&home);
     let cannot_write =
         || format!("cannot write in {}; XDG_CACHE_HOME chooses another place", beside.display());
-    let _lock = lock(beside).await.with_context(cannot_write)?;
+    let _lock = lock(beside, ".lock").await.with_context(cannot_write)?;
     if is_whole(&home) {
         return Ok(home);
     }
@@ -89,17 +89,19 @@ async fn check_node() -> Result<()> {
 }
 
 /// It is asked for again and again, since a thread that waited for it would outlast Ctrl-C.
-async fn lock(directory: &Path) -> std::io::Result<File> {
+pub(super) async fn lock(directory: &Path, name: &str) -> std::io::Result<File> {
     fs::create_dir_all(directory)?;
-    let (file, mut has_waited) = (File::create(directory.join(".lock"))?, false);
+    let file = File::create(directory.join(name))?;
+    let mut has_waited = false;
     loop {
         match file.try_lock() {
             Ok(()) => return Ok(file),
             Err(TryLockError::Error(error)) => return Err(error),
             Err(TryLockError::WouldBlock) if std::mem::replace(&mut has_waited, true) => {}
-            Err(TryLockError::WouldBlock) => {
-                output::note("waiting for another hotplate that is building the console")
-            }
+            Err(TryLockError::WouldBlock) => output::note(format_args!(
+                "waiting for another hotplate that is building in {}",
+                directory.display()
+            )),
         }
         tokio::time::sleep(Duration::from_millis(100)).await;
     }

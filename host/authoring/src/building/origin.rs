@@ -10,6 +10,7 @@ use hotplate_core::{builds_in, is_script, plugin_of, scripts_at};
 use tempfile::TempDir;
 
 use super::cargo::Project;
+use super::console::lock;
 use super::{git, npm};
 use crate::executable::{Executable, write_file};
 
@@ -77,16 +78,10 @@ impl Builder {
         let path = std::path::absolute(
             chosen.or_else(cache).context("there is no home directory to build in; set CARGO_TARGET_DIR")?,
         )?;
-        let lock = std::fs::create_dir_all(&path).and_then(|()| File::create(path.join(".hotplate-lock")));
-        let lock = lock.with_context(|| format!("cannot write in {}", path.display()))?;
-        if lock.try_lock().is_err() {
-            hotplate_subcommand::output::note(format_args!(
-                "waiting for another hotplate that is building in {}",
-                path.display()
-            ));
-        }
-        self.target =
-            Some((path.clone(), tokio::task::spawn_blocking(|| lock.lock().map(|()| lock)).await??));
+        let lock = lock(&path, ".hotplate-lock")
+            .await
+            .with_context(|| format!("cannot write in {}", path.display()))?;
+        self.target = Some((path.clone(), lock));
         Ok(path)
     }
 

@@ -1,7 +1,7 @@
 //! A bundle's files, and their archive.
 
 use std::fs::{self, File, Permissions};
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -43,21 +43,15 @@ impl Folder {
 
     /// The same files give the same archive: it has no times or owners, and a fixed order.
     pub fn archive(&self, top: &Path, to: &Path) -> io::Result<()> {
-        fn append(archive: &mut tar::Builder<impl Write>, path: &Path, name: &Path) -> io::Result<()> {
-            archive.append_path_with_name(path, name)?;
-            if !path.symlink_metadata()?.is_dir() {
-                return Ok(());
-            }
-            let mut below =
-                path.read_dir()?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()?;
-            below.sort();
-            below.iter().try_for_each(|child| append(archive, &path.join(child), &name.join(child)))
-        }
         let mut archive = tar::Builder::new(GzEncoder::new(File::create(to)?, Compression::default()));
         archive.mode(tar::HeaderMode::Deterministic);
         archive.sparse(false);
         archive.follow_symlinks(false);
-        append(&mut archive, &self.0, top)?;
+        for entry in walkdir::WalkDir::new(&self.0).sort_by_file_name() {
+            let path = entry?.into_path();
+            let below = path.strip_prefix(&self.0).unwrap_or(&path);
+            archive.append_path_with_name(&path, top.iter().chain(below).collect::<PathBuf>())?;
+        }
         archive.into_inner()?.finish()?.sync_all()
     }
 }

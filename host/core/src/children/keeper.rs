@@ -10,7 +10,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use hotplate_protocol::link::{Exit, Spawn};
-use hotplate_protocol::{Error, ErrorCode, reason};
+use hotplate_protocol::{Error, ErrorCode};
 use hotplate_router::to_json;
 use rustix::io::FdFlags;
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
@@ -172,7 +172,7 @@ fn start(spawn: &Spawn, fence: Option<Fence>, streams: [OwnedFd; 3]) -> io::Resu
     let (mut confinement, temporary) = prepared
         .map_err(|error| {
             let problem = format!("cannot start `{program}` in a sandbox: {error}");
-            io::Error::other(Error::new(ErrorCode::Failed, problem).with_reason(reason::NOT_STARTED))
+            io::Error::other(Error::new(ErrorCode::Failed, problem).of_program())
         })?
         .unzip();
     command.envs(temporary.iter().map(|directory| ("TMPDIR", directory.path())));

@@ -7,7 +7,7 @@ use std::io;
 use std::os::fd::AsFd;
 
 use hotplate_protocol::link::{Exit, Spawn};
-use hotplate_protocol::{Error, ErrorCode, reason};
+use hotplate_protocol::{Error, ErrorCode};
 use hotplate_router::to_json;
 use rustix::io::Errno;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -27,7 +27,7 @@ pub fn cannot_start(program: &str, error: &io::Error) -> Error {
         Some(Errno::MFILE | Errno::NFILE | Errno::AGAIN | Errno::NOMEM)
     );
     let code = if is_shortage { ErrorCode::Overloaded } else { ErrorCode::Failed };
-    Error::new(code, format_args!("cannot start `{program}`: {error}")).with_reason(reason::NOT_STARTED)
+    Error::new(code, format_args!("cannot start `{program}`: {error}")).of_program()
 }
 
 fn keeper_killed() -> Error {

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use crate::config::create_private_dir;
 
 /// Several rounds of a host's upkeep.
-const RESTORE_PATIENCE: Duration = Duration::from_secs(1);
+const RESTORE_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Presence {
     directory: PathBuf,
@@ -127,7 +127,7 @@ pub fn address_if_alive(data_dir: &Path, host_id: &str) -> io::Result<Option<Str
             None if has_beacon(host_id) => {}
             known => return Ok(known),
         }
-        if began.elapsed() > RESTORE_PATIENCE {
+        if began.elapsed() > RESTORE_TIMEOUT {
             return Err(io::Error::other(format!(
                 "the host {host_id} is alive, but its record in hosts/ has been deleted"
             )));

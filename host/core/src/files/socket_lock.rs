@@ -10,9 +10,9 @@ use std::time::{Duration, Instant};
 use rustix::fs::OFlags;
 
 /// A host that has just been killed takes a moment to start dying.
-const PATIENCE_FOR_THE_LIVING: Duration = Duration::from_millis(250);
+const TIMEOUT_FOR_THE_LIVING: Duration = Duration::from_millis(250);
 /// A dead host's lock lasts until the kernel has closed its files, also in any child that it was just starting.
-const PATIENCE_FOR_THE_DEAD: Duration = Duration::from_secs(5);
+const TIMEOUT_FOR_THE_DEAD: Duration = Duration::from_secs(5);
 
 /// A file that is removed on drop, unless something else has taken its path.
 pub struct OwnFile {
@@ -68,8 +68,7 @@ impl SocketLock {
             let is_dying = recorded_holder(socket).is_some_and(|pid| !is_running(pid));
             match Self::try_take(socket) {
                 Err(error) if error.kind() == io::ErrorKind::AddrInUse => {
-                    if began.elapsed()
-                        > if is_dying { PATIENCE_FOR_THE_DEAD } else { PATIENCE_FOR_THE_LIVING }
+                    if began.elapsed() > if is_dying { TIMEOUT_FOR_THE_DEAD } else { TIMEOUT_FOR_THE_LIVING }
                     {
                         return Err(io::Error::other(format!(
                             "{error}; use that one, end it with `hotplate stop`, or choose another path with --socket"

@@ -22,7 +22,7 @@ use crate::executable;
 use crate::shared_router::{SharedRouter, Signals};
 
 /// Longer than a worker allows its own plugin to part.
-const EXIT_PATIENCE: Duration = Duration::from_secs(1);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub enum Reader {
     Socket(OwnedReadHalf, MessageSplitter),
@@ -119,7 +119,7 @@ impl Link {
         let Self { reader, writer, worker } = self;
         drop((reader, writer));
         if let Some(mut worker) = worker
-            && tokio::time::timeout(EXIT_PATIENCE, worker.wait()).await.is_err()
+            && tokio::time::timeout(EXIT_TIMEOUT, worker.wait()).await.is_err()
         {
             let _ = worker.kill().await;
         }
@@ -140,7 +140,7 @@ impl Link {
         let reading = async {
             while let Some(messages) = self.reader.read().await? {
                 router.handle(Input::Messages(id, messages));
-                router.vigil().renew();
+                router.busy_poll().renew();
                 // Or a flood would fill clients' outboxes faster than their writers get a turn.
                 if messages.len() > LARGEST_KEPT_BUFFER / 32 {
                     tokio::task::yield_now().await;

@@ -77,7 +77,7 @@ pub async fn launch(
         withhold_secrets,
         caller: identity.caller.clone(),
         frame_limit: identity.limits.frame,
-        own_directory: Some(format!("{}/files/{plugin}", identity.data_dir)),
+        own_directory: format!("{}/files/{plugin}", identity.data_dir),
         log_level: if source.is_on_trial() { log_level().max(Level::Debug) } else { log_level() },
         owns_statics: isolation == Isolation::Worker || matches!(source, Source::Library { .. }),
         blocked_after_ms: blocked_after
@@ -150,12 +150,12 @@ async fn shake_hands(
 ) -> Result<Option<Handshake>, Error> {
     let mut out = Vec::new();
     link::write(&mut out, Kind::Hello, 0, hello, b"");
-    let (patience, mut last_sign) = (identity.limits.plugin_start, Instant::now());
-    timeout(patience, link.writer.write(&out)).await.map_err(|_| too_late(patience))?;
+    let (time_limit, mut last_sign) = (identity.limits.plugin_start, Instant::now());
+    timeout(time_limit, link.writer.write(&out)).await.map_err(|_| too_late(time_limit))?;
     let (mut answer, mut logged) = (None::<PluginHello>, 0);
     while answer.is_none() {
-        let read = timeout(patience.saturating_sub(last_sign.elapsed()), link.reader.read()).await;
-        let Some(mut messages) = read.map_err(|_| too_late(patience))?? else { return Ok(None) };
+        let read = timeout(time_limit.saturating_sub(last_sign.elapsed()), link.reader.read()).await;
+        let Some(mut messages) = read.map_err(|_| too_late(time_limit))?? else { return Ok(None) };
         while let Some(message) = Message::take(&mut messages)? {
             match message.kind {
                 Kind::Hello => answer = Some(message.parse_head()?),

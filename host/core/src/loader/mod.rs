@@ -26,7 +26,7 @@ pub use check::{Findings, Inspection, builds_in, check_plugins, inspect_builtin,
 pub use held::pack;
 pub use install::{Staged, conflict_with, installed_name, previous_build, remove_plugin, stage_plugin};
 pub use launch::Launcher;
-pub use queue::{LoaderInbox, LoaderQueue, loader_queue, reloaded};
+pub use queue::{LoaderInbox, LoaderQueue, Reply, reloaded};
 pub use recipe::Recipe;
 pub use saves::ScriptSaves;
 pub use scanning::Loader;

@@ -1,47 +1,15 @@
 //! The way from the router's effects to whatever loads plugins, and the way back for its answers.
 
-use std::sync::Arc;
-
 use hotplate_protocol::Error;
 use hotplate_router::{CallId, Charge, Input, LoadRequest, Report, to_json};
-use tokio::sync::{Notify, mpsc};
+use tokio::sync::mpsc;
 
 use crate::shared_router::SharedRouter;
 
-pub struct LoaderQueue {
-    /// The charges bound it.
-    requests: mpsc::UnboundedSender<(CallId, LoadRequest, Charge)>,
-    rescan: Arc<Notify>,
-}
-
-pub struct LoaderInbox {
-    requests: mpsc::UnboundedReceiver<(CallId, LoadRequest, Charge)>,
-    pub rescan: Arc<Notify>,
-}
-
-pub fn loader_queue() -> (LoaderQueue, LoaderInbox) {
-    let ((sender, receiver), rescan) = (mpsc::unbounded_channel(), Arc::<Notify>::default());
-    (LoaderQueue { requests: sender, rescan: rescan.clone() }, LoaderInbox { requests: receiver, rescan })
-}
-
-impl LoaderQueue {
-    /// Once the loader has gone the host is stopping, and that ends the call.
-    pub fn request(&self, call: CallId, request: LoadRequest, charge: Charge) {
-        let _ = self.requests.send((call, request, charge));
-    }
-
-    pub fn rescan(&self) {
-        self.rescan.notify_one();
-    }
-}
-
-impl LoaderInbox {
-    /// Cancel safe.
-    pub async fn next_request(&mut self, router: &SharedRouter) -> Option<(Reply, LoadRequest)> {
-        let (call, request, charge) = self.requests.recv().await?;
-        Some((Reply { router: router.clone(), call, _charge: charge }, request))
-    }
-}
+/// `None` asks for a rescan. The charges bound it.
+type Work = Option<(Reply, LoadRequest)>;
+pub type LoaderQueue = mpsc::UnboundedSender<Work>;
+pub type LoaderInbox = mpsc::UnboundedReceiver<Work>;
 
 pub struct Reply {
     router: SharedRouter,
@@ -50,6 +18,10 @@ pub struct Reply {
 }
 
 impl Reply {
+    pub fn new(router: &SharedRouter, call: CallId, charge: Charge) -> Self {
+        Self { router: router.clone(), call, _charge: charge }
+    }
+
     pub fn send(self, outcome: Result<Vec<u8>, Error>) {
         self.router.handle(Input::Finished(self.call, outcome.as_deref()));
     }

@@ -39,13 +39,11 @@ impl Loader {
     }
 
     async fn serve(&mut self, mut inbox: LoaderInbox) {
-        let rescan = inbox.rescan.clone();
         loop {
             let due = self.scanner.next_due().into_iter().chain(self.settings.next_due()).min();
             let request = tokio::select! {
                 () = sleep_until(due.map_or_else(Instant::now, Into::into)), if due.is_some() => None,
                 () = self.watcher.changed() => None,
-                () = rescan.notified() => None,
                 Some(plugin) = self.displacers.1.recv() => {
                     self.scanner.forget_displaced(&plugin);
                     None
@@ -54,7 +52,7 @@ impl Loader {
                     self.finish_adding(tried);
                     continue;
                 }
-                Some(request) = inbox.next_request(&self.router) => Some(request),
+                Some(request) = inbox.recv() => request,
             };
             match request {
                 Some((reply, request)) => self.obey(reply, request).await,

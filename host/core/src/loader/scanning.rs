@@ -97,8 +97,8 @@ impl Loader {
                 let is_script = recipes.first().is_some_and(|recipe| recipe.source.script().is_some());
                 // The one command that a private host is for may be this plugin's.
                 let may_be_late = is_script && !self.router.identity().private;
-                let patience = if may_be_late { WAIT_FOR_A_SCRIPT } else { Duration::MAX };
-                let _ = tokio::time::timeout(patience, self.offer(&plugin, &recipes, false)).await;
+                let time_limit = if may_be_late { WAIT_FOR_A_SCRIPT } else { Duration::MAX };
+                let _ = tokio::time::timeout(time_limit, self.offer(&plugin, &recipes, false)).await;
                 if let Some(problem) = recipes.iter().find_map(|recipe| recipe.rejected_settings.get()) {
                     return Err(problem.clone().into());
                 }

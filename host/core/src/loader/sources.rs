@@ -94,8 +94,6 @@ struct File {
     /// It has never been a build, so `plugin` comes from its name, and no such plugin is served from it.
     is_guess: bool,
     source: Source,
-    /// The plugin that this path held before, which keeps serving unless the new one loads.
-    previous_plugin: Option<String>,
 }
 
 /// One plugin's sources, best first.
@@ -220,8 +218,7 @@ impl Scanner {
 
     fn stage(&self, path: &Path, look: Look, earlier: Option<&File>) -> File {
         let earlier = earlier.filter(|file| !file.is_guess);
-        let earlier_plugin =
-            earlier.map(|file| file.previous_plugin.as_ref().unwrap_or(&file.plugin).clone());
+        let earlier_plugin = earlier.map(|file| file.source.displaces().unwrap_or(&file.plugin).to_owned());
         let path = path.to_owned();
         match self.admit(&path) {
             Ok(library) => {
@@ -231,20 +228,13 @@ impl Scanner {
                     look,
                     plugin,
                     is_guess: false,
-                    previous_plugin: displaces.clone(),
                     source: Source::Library { path, library, displaces, on_trial: false },
                 }
             }
             Err(problem) => {
                 let is_guess = earlier_plugin.is_none();
                 let plugin = earlier_plugin.unwrap_or_else(|| guess_plugin_name(&path));
-                File {
-                    look,
-                    plugin,
-                    is_guess,
-                    source: Source::Broken { path, stamp: look.stamp, problem },
-                    previous_plugin: None,
-                }
+                File { look, plugin, is_guess, source: Source::Broken { path, stamp: look.stamp, problem } }
             }
         }
     }
@@ -269,13 +259,12 @@ impl Scanner {
 
     /// Whether a file that held `plugin` now holds another, which has not taken over.
     pub fn is_overwritten(&self, plugin: &str) -> bool {
-        self.files.values().any(|file| file.previous_plugin.as_deref() == Some(plugin))
+        self.files.values().any(|file| file.source.displaces() == Some(plugin))
     }
 
     /// Forgets what the files of `plugin` held before, now that it has loaded.
     pub fn forget_displaced(&mut self, plugin: &str) {
         for file in self.files.values_mut().filter(|file| file.plugin == plugin) {
-            file.previous_plugin = None;
             if let Source::Library { displaces, .. } = &mut file.source {
                 *displaces = None;
             }

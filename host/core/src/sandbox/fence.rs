@@ -7,7 +7,7 @@ use hotplate_protocol::SandboxMode;
 use hotplate_protocol::link::Spawn;
 use serde::{Deserialize, Serialize};
 
-use crate::config::{Settings, cache_dir, runtime_dir};
+use crate::config::{Settings, cache_dir, real_path, runtime_dir};
 
 /// The places outside a directory that its work also writes, such as a repository's own.
 pub type WrittenWith = fn(&Path) -> Option<Vec<PathBuf>>;
@@ -43,7 +43,7 @@ impl Fence {
 
     /// With symlinks resolved. One that is not there yet must stay hidden once it is.
     pub fn hidden(&self) -> Vec<PathBuf> {
-        self.hidden.iter().filter_map(|path| resolved_ancestors(path).next()).collect()
+        self.hidden.iter().map(|path| real_path(path)).collect()
     }
 
     /// With symlinks resolved. Landlock cannot take a part out of what it allows, so it is an error if one of them holds
@@ -61,7 +61,7 @@ impl Fence {
         let guarded = [&self.hidden, &self.plugin_dirs, &self.guarded].into_iter().flatten().cloned();
         for own in guarded.chain(linked_plugins.map(|entry| entry.path())) {
             // Each ancestor too, since it may be a symlink that could be pointed elsewhere.
-            let ways: Vec<_> = resolved_ancestors(&own).collect();
+            let ways: Vec<_> = own.ancestors().map(real_path).collect();
             let overlaps = |root: &&PathBuf| {
                 ways.iter().any(|way| way.starts_with(root))
                     || ways.first().is_some_and(|own| root.starts_with(own))
@@ -80,13 +80,4 @@ impl Fence {
             None => Ok(writable),
         }
     }
-}
-
-/// `path` and each directory above it, resolved as far as they exist.
-fn resolved_ancestors(path: &Path) -> impl Iterator<Item = PathBuf> {
-    path.ancestors().filter_map(|whole| {
-        whole
-            .ancestors()
-            .find_map(|start| Some(start.canonicalize().ok()?.join(whole.strip_prefix(start).ok()?)))
-    })
 }

@@ -31,11 +31,7 @@ fn copy_data(data_dir: &Path, destination: &Path) -> Result<(), OpenError> {
         return Err("something is there already; name a new or an empty directory".into());
     }
     let destination = destination.canonicalize().unwrap_or(destination);
-    if destination
-        .ancestors()
-        .find_map(|above| above.canonicalize().ok())
-        .is_some_and(|above| data_dir.canonicalize().is_ok_and(|own| above.starts_with(own)))
-    {
+    if crate::config::real_path(&destination).starts_with(crate::config::real_path(data_dir)) {
         return Err("the copy cannot lie inside what it copies".into());
     }
     // A directory that is there may be a mount, in a place where this user cannot write.

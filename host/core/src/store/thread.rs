@@ -21,9 +21,9 @@ const LARGEST_GROUP: usize = 256;
 /// One wait for the write lock. Reads are served between these.
 const ONE_WAIT: Duration = Duration::from_millis(25);
 /// Writes fail once whoever has the lock has committed nothing for this long,
-const PATIENCE_WITH_A_HOLDER: Duration = Duration::from_secs(3);
+const TIMEOUT_WITH_A_HOLDER: Duration = Duration::from_secs(3);
 /// or once busy hosts have kept handing it to each other for this long.
-const PATIENCE_WITH_OTHER_HOSTS: Duration = Duration::from_secs(10);
+const TIMEOUT_WITH_OTHER_HOSTS: Duration = Duration::from_secs(10);
 /// After this long without a try, the lock may have changed hands unseen.
 const FORGETTING: Duration = Duration::from_secs(1);
 
@@ -198,7 +198,7 @@ impl Worker {
         if lockout.version.0 != version {
             lockout.version = (version, now);
         }
-        now - lockout.version.1 > PATIENCE_WITH_A_HOLDER || now - lockout.began > PATIENCE_WITH_OTHER_HOSTS
+        now - lockout.version.1 > TIMEOUT_WITH_A_HOLDER || now - lockout.began > TIMEOUT_WITH_OTHER_HOSTS
     }
 
     fn transact<'a>(

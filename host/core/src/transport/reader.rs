@@ -11,9 +11,9 @@ use tokio::time::{Instant, timeout, timeout_at};
 use crate::shared_router::{SharedRouter, Signals};
 
 /// How long a connection at its limit of calls is paused before further ones are refused.
-const OVERLOAD_PATIENCE: Duration = Duration::from_secs(1);
+const OVERLOAD_TIMEOUT: Duration = Duration::from_secs(1);
 /// How long an unfinished first frame waits before it is checked for a forgotten form feed.
-pub const FORM_FEED_PATIENCE: Duration = Duration::from_secs(1);
+pub const FORM_FEED_TIMEOUT: Duration = Duration::from_secs(1);
 /// After a read this large, others get a turn before the next one.
 const FAIR_SHARE: usize = 16 * 1024;
 
@@ -43,7 +43,7 @@ pub fn opening_of(bytes: &[u8]) -> Option<Result<(), Fault>> {
 
 /// For a connection that has its limit of calls in flight.
 pub async fn wait_for_room(router: &SharedRouter, id: ClientId, signals: &Signals) {
-    if timeout(OVERLOAD_PATIENCE, signals.room.notified()).await.is_err() {
+    if timeout(OVERLOAD_TIMEOUT, signals.room.notified()).await.is_err() {
         router.handle(Input::PausedTooLong(id));
     }
 }
@@ -102,7 +102,7 @@ impl<'a> Reader<'a> {
             if let Err(error) = self.run_whole_frames().await {
                 return Some(("frame_too_large", error));
             }
-            self.router.vigil().renew();
+            self.router.busy_poll().renew();
             if length >= FAIR_SHARE {
                 tokio::task::yield_now().await;
             }
@@ -121,7 +121,7 @@ impl<'a> Reader<'a> {
     ) -> Option<usize> {
         let stalled = Instant::now() + self.stall_limit;
         while self.form_feed_in_doubt {
-            let doubt = *next_doubt.get_or_insert_with(|| Instant::now() + FORM_FEED_PATIENCE);
+            let doubt = *next_doubt.get_or_insert_with(|| Instant::now() + FORM_FEED_TIMEOUT);
             if doubt >= stalled {
                 break;
             }

@@ -1,7 +1,10 @@
 //! Counting the bytes that queues hold.
 
+use std::fmt::Display;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+
+use hotplate_protocol::{Error, ErrorCode};
 
 /// What an entry of a queue costs besides its data, so that empty ones cannot pile up for ever.
 pub const ENTRY_COST: usize = 256;
@@ -33,8 +36,10 @@ impl Budget {
     }
 
     /// Charges one entry of a queue, unless `limit` has been reached. So a queue passes it by at most one entry.
-    pub fn admit(&self, bytes: usize, limit: usize) -> Option<Charge> {
-        (self.used() < limit).then(|| self.charge(bytes + ENTRY_COST))
+    pub fn admit(&self, bytes: usize, limit: usize, problem: impl Display) -> Result<Charge, Error> {
+        let overloaded =
+            || Error::new(ErrorCode::Overloaded, format_args!("{problem} (limits.plugin_queue)"));
+        (self.used() < limit).then(|| self.charge(bytes + ENTRY_COST)).ok_or_else(overloaded)
     }
 }
 
@@ -68,7 +73,7 @@ fn a_part_counts_against_the_whole_until_its_charge_is_dropped() {
     let (own, mut shared) = (whole.charge(1), part.charge(10));
     shared.set(4);
     assert_eq!((whole.used(), part.used()), (5, 4));
-    assert!(part.admit(0, 4).is_none() && part.admit(1000, 5).is_some());
+    assert!(part.admit(0, 4, "").is_err() && part.admit(1000, 5, "").is_ok());
     drop((own, shared));
     assert_eq!((whole.used(), part.used()), (0, 0));
 }

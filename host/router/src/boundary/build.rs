@@ -31,8 +31,9 @@ pub struct Build {
 }
 
 /// Where builds come from. A newer one from the same place replaces the code, and none removes it.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 pub enum Place {
+    #[default]
     Trial,
     /// That of the library, or empty for a built-in.
     Directory(String),

@@ -76,11 +76,6 @@ impl Router {
         let taker = taker.filter(|_| was_queued || !plugin.has_queue());
         let taker = taker.and_then(|id| Some((id, self.generations.get_mut(id)?)));
         let limit = self.identity.limits.plugin_queue;
-        let overloaded = |what| {
-            let problem =
-                format!("too many calls are {what} the plugin `{}` (limits.plugin_queue)", route.plugin);
-            Error::new(ErrorCode::Overloaded, problem)
-        };
         let state = match taker.filter(|(_, generation)| generation.has_credit_for_calls()) {
             Some((_, server)) if !caller.sandbox().is_off() && !server.keeps_to_sandbox() => {
                 let problem = format!("`{}` cannot run in a sandbox: its plugin is a script", route.command);
@@ -90,15 +85,22 @@ impl Router {
                 let bytes = data.len() + ENTRY_COST;
                 // Refused and not queued, because the calls that it is serving may be waiting for this one.
                 if !server.has_room_for(bytes, limit.max(4 * WINDOW)) {
-                    return Err(overloaded("unfinished in"));
+                    let problem = format!(
+                        "too many calls are unfinished in the plugin `{}` (limits.plugin_queue)",
+                        route.plugin
+                    );
+                    return Err(Error::new(ErrorCode::Overloaded, problem));
                 }
                 server.send_call(id, &route.command, caller, data);
                 server.begin_serving(bytes);
                 CallState::Serving { generation, bytes }
             }
             None => {
-                let charge =
-                    plugin.budget().admit(data.len(), limit).ok_or_else(|| overloaded("waiting for"))?;
+                let charge = plugin.budget().admit(
+                    data.len(),
+                    limit,
+                    format_args!("too many calls are waiting for the plugin `{}`", route.plugin),
+                )?;
                 let wait = if route.is_vacant() {
                     Wait::NewOwner
                 } else {

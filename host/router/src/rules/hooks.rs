@@ -19,9 +19,11 @@ impl Router {
         if self.next_hook(id).is_none() && client.is_none_or(|client| !self.hooks.has_calls_of(client)) {
             return Ok(false);
         }
-        let charge = self.hooks.budget().admit(data.len(), self.limits().plugin_queue).ok_or_else(|| {
-            Error::new(ErrorCode::Overloaded, "too many calls are waiting for hooks (limits.plugin_queue)")
-        })?;
+        let charge = self.hooks.budget().admit(
+            data.len(),
+            self.limits().plugin_queue,
+            "too many calls are waiting for hooks",
+        )?;
         self.calls.hold(id, Held::new(Wait::Hooks, caller, data, charge));
         self.hooks.begin(id, client);
         self.ask_next_hook(id);

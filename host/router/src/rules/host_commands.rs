@@ -342,9 +342,11 @@ fn ask_loader(router: &mut Router, call: &Invocation<'_>, request: LoadRequest) 
     if router.is_stopping() {
         return Err(host_is_stopping());
     }
-    let charge = router.loads.admit(call.data.len(), router.limits().plugin_queue).ok_or_else(|| {
-        Error::new(ErrorCode::Overloaded, "too many libraries are waiting to be loaded (limits.plugin_queue)")
-    })?;
+    let charge = router.loads.admit(
+        call.data.len(),
+        router.limits().plugin_queue,
+        "too many libraries are waiting to be loaded",
+    )?;
     router.effects.push(Effect::Load(call.id, request, charge));
     Ok(None)
 }
@@ -386,13 +388,11 @@ fn revoke_token(router: &mut Router, call: &Invocation<'_>) -> Outcome {
 }
 
 fn edit_tokens(router: &mut Router, call: &Invocation<'_>, request: TokenRequest) -> Outcome {
-    let charge =
-        router.token_edits.admit(call.data.len(), router.limits().plugin_queue).ok_or_else(|| {
-            Error::new(
-                ErrorCode::Overloaded,
-                "too many calls are waiting for the tokens' file (limits.plugin_queue)",
-            )
-        })?;
+    let charge = router.token_edits.admit(
+        call.data.len(),
+        router.limits().plugin_queue,
+        "too many calls are waiting for the tokens' file",
+    )?;
     router.effects.push(Effect::EditTokens(call.id, Box::new(request), charge));
     Ok(None)
 }

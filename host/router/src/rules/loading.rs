@@ -90,14 +90,9 @@ impl Router {
         };
         let info = PluginInfo {
             name: plugin.to_string(),
-            version: String::new(),
-            generation: 0,
-            state: PluginState::Failed,
             isolation,
-            pid: None,
-            asleep: false,
             source: build.source.clone(),
-            error: None,
+            ..PluginInfo::default()
         };
         let accepted = outcome.and_then(|mut handshake| {
             handshake.manifest.name = plugin.to_string();

@@ -3,7 +3,7 @@
 //! Making them would be half of a host's start, and many hosts are never asked.
 
 use hotplate_protocol::link::Manifest;
-use hotplate_protocol::{Caller, Error, ErrorCode};
+use hotplate_protocol::{Caller, Error};
 
 use super::router::Router;
 use crate::base::{CallId, GenerationId};
@@ -19,9 +19,8 @@ impl Router {
     }
 
     pub(super) fn wait_for_schemas(&mut self, id: CallId, caller: &Caller) -> Result<(), Error> {
-        let charge = self.loads.admit(0, self.limits().plugin_queue).ok_or_else(|| {
-            Error::new(ErrorCode::Overloaded, "too many calls are waiting for plugins (limits.plugin_queue)")
-        })?;
+        let charge =
+            self.loads.admit(0, self.limits().plugin_queue, "too many calls are waiting for plugins")?;
         self.calls.hold(id, Held::new(Wait::Schemas, caller, b"{}", charge));
         Ok(())
     }

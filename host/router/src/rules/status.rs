@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use hotplate_protocol::host::{Description, Isolation, JobInfo, Owned, PluginInfo, PluginState, Status};
+use hotplate_protocol::host::{Description, JobInfo, Owned, PluginInfo, PluginState, Status};
 
 use super::events::describe_own_events;
 use super::host_commands::describe_all;
@@ -75,14 +75,9 @@ impl Router {
             let is_unknown = !self.is_loaded(plugin) && self.generations.get(attempt.generation).is_none();
             (is_unknown && !attempt.is_restart).then(|| PluginInfo {
                 name: plugin.to_string(),
-                version: String::new(),
-                generation: 0,
                 state: PluginState::Starting,
-                isolation: Isolation::Worker,
-                pid: None,
-                asleep: false,
                 source: attempt.build.source.clone(),
-                error: None,
+                ..PluginInfo::default()
             })
         })
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use hotplate_protocol::host::{PluginInfo, PluginState};
 use hotplate_protocol::link::{self, Blocked, CallHead, Consumed, Kind, Lane, LostJob, Manifest, WINDOW};
-use hotplate_protocol::{Caller, Error, ErrorCode};
+use hotplate_protocol::{Caller, Error};
 use rustc_hash::FxHashMap;
 
 use super::feed::Feed;
@@ -20,9 +20,10 @@ const BETWEEN_PINGS: Duration = Duration::from_millis(500);
 /// Past this, handling that lost job is taken to be what crashes the plugin, and it is not offered again.
 const MOST_DEATHS_OVER_A_LOSS: u8 = 5;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub enum Stage {
     /// Running its `on_start`, before it takes over. It gets no calls, events or jobs.
+    #[default]
     Starting,
     Current,
     /// Replaced, and finishing its work.
@@ -32,6 +33,7 @@ pub enum Stage {
 /// A lost job, and how many generations have died while it was the one that they had to handle next.
 pub type Loss = (LostJob, u8);
 
+#[derive(Default)]
 pub struct Generation {
     plugin: Arc<str>,
     info: PluginInfo,
@@ -104,38 +106,14 @@ impl Generation {
             plugin: info.name.as_str().into(),
             info,
             manifest: Arc::new(handshake.manifest),
-            stage: Stage::Starting,
             launched: now,
             first_seq,
             keeps_to_sandbox: handshake.keeps_to_sandbox,
             has_started: handshake.is_asleep,
-            is_start_deferred: false,
-            was_start_deferred: false,
-            has_answered: false,
             place: build.place(),
-            removed_at: None,
-            overtaken_at: None,
-            was_told_of: false,
             sleep,
             outbox,
-            last_head: None,
-            calls_unacknowledged: 0,
-            calls_serving: 0,
-            bytes_serving: 0,
-            jobs_running: 0,
-            calls_made: FxHashMap::default(),
-            feeds: BTreeMap::new(),
-            requests: Budget::default(),
-            sends_consumed: Consumed::default(),
-            losses: VecDeque::new(),
-            awaited_echo: None,
-            holds_events: false,
-            is_pinged: false,
-            must_ping_again: false,
-            blocker: None,
-            since_pong: Duration::ZERO,
-            awaited_for: Duration::ZERO,
-            inactive_for: Duration::ZERO,
+            ..Default::default()
         }
     }
 
@@ -418,13 +396,11 @@ impl Generation {
 
     /// Counts a request that the host will hold for a while, or refuses it.
     pub fn charge_request(&self, bytes: usize, limit: usize) -> Result<Charge, Error> {
-        self.requests.admit(bytes, limit).ok_or_else(|| {
-            let problem = format!(
-                "the plugin `{}` has too many unfinished requests (limits.plugin_queue)",
-                self.plugin
-            );
-            Error::new(ErrorCode::Overloaded, problem)
-        })
+        self.requests.admit(
+            bytes,
+            limit,
+            format_args!("the plugin `{}` has too many unfinished requests", self.plugin),
+        )
     }
 
     pub fn request_bytes(&self) -> usize {

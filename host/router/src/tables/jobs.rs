@@ -42,11 +42,12 @@ impl Letter {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub enum Phase {
     /// Asking the store for a shared key.
     Claiming,
     /// For a generation to run in.
+    #[default]
     Waiting,
     Running {
         generation: GenerationId,
@@ -54,6 +55,7 @@ pub enum Phase {
     },
 }
 
+#[derive(Default)]
 pub struct Job {
     phase: Phase,
     is_shared: bool,
@@ -184,17 +186,7 @@ impl Jobs {
 
     pub fn get_or_create(&mut self, name: &JobName, is_shared: bool) -> &mut Job {
         let phase = if is_shared { Phase::Claiming } else { Phase::Waiting };
-        let fresh = || Job {
-            phase,
-            is_shared,
-            is_scheduled: false,
-            unread: VecDeque::new(),
-            unread_bytes: 0,
-            sent: 0,
-            has_read: false,
-            starter: None,
-            run: Run::default(),
-        };
+        let fresh = || Job { phase, is_shared, ..Default::default() };
         self.by_name.entry(name.clone()).or_insert_with(fresh)
     }
 

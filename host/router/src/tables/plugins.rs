@@ -11,6 +11,7 @@ use super::feed::Feed;
 use crate::base::{Budget, CallId, GenerationId};
 use crate::boundary::{Build, Filter};
 
+#[derive(Default)]
 pub struct Plugin {
     info: PluginInfo,
     /// `None` if it has never loaded, or has been unloaded.
@@ -32,7 +33,9 @@ pub struct Plugin {
 }
 
 /// Whether a plugin's manifest has its schemas.
+#[derive(Default)]
 enum Schemas {
+    #[default]
     Present,
     Missing(GenerationId, Box<Build>),
     AskedFor(GenerationId),
@@ -255,19 +258,9 @@ impl Plugins {
 
     /// The plugin that `info` names, which starts out as `info` if it is new.
     pub fn get_or_create(&mut self, info: &PluginInfo) -> &mut Plugin {
-        self.0.entry(info.name.as_str().into()).or_insert_with(|| Plugin {
-            info: info.clone(),
-            manifest: None,
-            current: None,
-            starting: None,
-            is_exchanging: false,
-            queue: BTreeSet::new(),
-            queued: Budget::default(),
-            feed: None,
-            losses: Vec::new(),
-            has_missed_events: false,
-            schemas: Schemas::Present,
-        })
+        self.0
+            .entry(info.name.as_str().into())
+            .or_insert_with(|| Plugin { info: info.clone(), ..Default::default() })
     }
 
     /// In the order of their names.

@@ -35,6 +35,7 @@ impl Block {
     }
 }
 
+#[derive(Default)]
 pub struct Ring {
     /// These are older than `events`.
     blocks: VecDeque<Block>,
@@ -48,14 +49,7 @@ pub struct Ring {
 
 impl Ring {
     pub fn new(limit: usize) -> Self {
-        Self {
-            blocks: VecDeque::new(),
-            events: VecDeque::new(),
-            latest: 0,
-            packed_bytes: 0,
-            loose_bytes: 0,
-            limit,
-        }
+        Self { limit, ..Default::default() }
     }
 
     pub fn latest(&self) -> u64 {

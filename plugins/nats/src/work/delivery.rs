@@ -1,6 +1,6 @@
 //! One delivery of a task to this host, and all that is said to NATS about it.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use async_nats::jetstream::kv::CreateErrorKind;
 use async_nats::jetstream::message::PublishMessage;
@@ -8,6 +8,7 @@ use async_nats::jetstream::stream::RawMessageErrorKind;
 use async_nats::jetstream::{AckKind, Message};
 use hotplate_sdk::prelude::*;
 use hotplate_standard::fleet::{Outcome, OutcomeStatus};
+pub use hotplate_standard::now;
 use hotplate_standard::task::TokenUsage;
 
 use crate::layout::token;
@@ -16,11 +17,6 @@ use crate::settings::Settings;
 use crate::submit::LONGEST_ID;
 
 const CLAIMS: &str = "claim/";
-
-/// Milliseconds since 1970.
-pub fn now() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis().try_into().unwrap_or(u64::MAX))
-}
 
 /// Any connection can answer it, so it can be passed to the next generation.
 #[derive(Clone, Serialize, Deserialize)]

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use hotplate_sdk::prelude::*;
 use hotplate_standard::task::*;
-use hotplate_standard::task::{ResumeTask, SendMessage};
 use serde::de::DeserializeOwned;
 
 use crate::commands::bare_strings::OrBare;

@@ -69,12 +69,10 @@ pub async fn get(context: Context, OrBare(query): OrBare<GetTask>) -> Result<Tas
 }
 
 async fn pending_ask(context: &Context, task: &Task) -> Result<Option<Message>> {
-    let record =
-        if task.status == TaskStatus::Waiting { Record::load(context, &task.task_id).await? } else { None };
-    match record.and_then(|record| record.pending_ask) {
-        Some(ts) => context.store().get(&record::message_key(&task.task_id, ts)).await,
-        None => Ok(None),
+    if task.status != TaskStatus::Waiting {
+        return Ok(None);
     }
+    record::waiting_ask(context, Record::load(context, &task.task_id).await?.as_ref()).await
 }
 
 pub async fn messages(context: Context, query: GetMessages) -> Result<MessagePage> {

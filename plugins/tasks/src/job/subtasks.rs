@@ -17,6 +17,7 @@ pub async fn start(
     request: RunSubtask,
 ) -> Result<String> {
     let &Settings { max_subtasks, max_subtask_depth, .. } = context.state()?;
+    let (max_subtasks, max_subtask_depth) = (max_subtasks.unwrap_or(16), max_subtask_depth.unwrap_or(2));
     let depth = task.lifecycle().record.depth() + 1;
     let past_limit =
         |limit: String| Err(Error::new(ErrorCode::Forbidden, format_args!("{limit}; do this yourself")));

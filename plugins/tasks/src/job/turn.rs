@@ -114,7 +114,8 @@ async fn begin(task: &mut Stored, context: &Context, message: &QueuedMessage) ->
     };
     task.lifecycle().use_runner(runner.clone());
     let context = confine(task, context).await?;
-    task.lifecycle().output = Some(OutputBudget::of(context.state::<Settings>()?.max_output));
+    let most = context.state::<Settings>()?.max_output.unwrap_or(bytesize::ByteSize::mib(64));
+    task.lifecycle().output = Some(OutputBudget::of(most.as_u64()));
     let record = &task.lifecycle().record;
     let mut turn = Turn::default();
     (turn.task_id, turn.number, turn.resume) = (record.id.clone(), record.turns, record.resume.clone());
@@ -303,7 +304,7 @@ async fn runner_failed(task: &mut Stored, unspent: Option<Queued>, error: &Error
             let missing = runners::explain_if_missing(&task.context, &runner).await;
             missing.map(|explanation| cause = explanation).is_some()
         }
-        ErrorCode::Failed => error.reason() == Some(hotplate_sdk::reason::NOT_STARTED),
+        ErrorCode::Failed => error.is_of_unstarted_program(),
         _ => false,
     };
     task.lifecycle().record.crashed = error.code() == ErrorCode::PluginCrashed;

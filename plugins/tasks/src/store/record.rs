@@ -16,10 +16,10 @@
 //! The words of its prompts and results go with its key in `by-time`.
 
 use std::collections::BTreeSet;
-use std::time::SystemTime;
 
 use hotplate_sdk::prelude::*;
 use hotplate_sdk::{Batch, Caller, SandboxMode};
+pub use hotplate_standard::now;
 use hotplate_standard::task::{
     Configuration, Message, NOTICE, PlanStep, QueuedMessage, Task, TaskStatus, TokenUsage, ToolUsage,
 };
@@ -128,11 +128,6 @@ impl Queued {
     }
 }
 
-/// Milliseconds since 1970.
-pub fn now() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis().try_into().unwrap_or(u64::MAX))
-}
-
 pub fn task_key(id: &str) -> String {
     format!("task/{id}")
 }
@@ -157,6 +152,13 @@ pub fn index_prefix(directory: Option<&str>) -> String {
 /// The prefixes of a directory's index, and of the indexes of all the directories below it.
 pub fn index_prefixes_below(directory: &str) -> [String; 2] {
     [index_prefix(Some(directory)), format!("by-directory/{}/", directory.trim_end_matches('/'))]
+}
+
+pub async fn waiting_ask(context: &Context, record: Option<&Record>) -> Result<Option<Message>> {
+    match record.and_then(|record| Some(message_key(&record.id, record.pending_ask?))) {
+        Some(key) => context.store().get(&key).await,
+        None => Ok(None),
+    }
 }
 
 pub fn not_found(id: &str) -> Error {

@@ -17,7 +17,7 @@ use hotplate_standard::task::{
 };
 use hotplate_subcommand::{Global, Purpose, Session, output};
 use printer::Printer;
-pub use transcript::{Joined, Transcript};
+pub use transcript::Transcript;
 pub use wording::{checklist_line, describe, outcome_of, plan_in, question_in};
 
 use crate::args::OutputFormat;

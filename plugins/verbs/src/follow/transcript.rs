@@ -27,31 +27,21 @@ impl<'a> Transcript<'a> {
         self.query = page.next.map(|ts| GetMessages { cursor: Some(ts), ..query });
         Ok(Some(page.messages))
     }
-}
 
-/// Puts together again what was streamed as one text, and stored in pieces.
-#[derive(Default)]
-pub struct Joined {
-    open: Option<Message>,
-    was_full: bool,
-}
-
-impl Joined {
-    /// Returns the message before this one, if that is now whole.
-    pub fn push(&mut self, message: Message) -> Option<Message> {
-        let is_streamed = message.partial.is_some();
-        let is_full = is_streamed && message.text.len() >= SHORTEST_FULL_PIECE;
-        let continues = std::mem::replace(&mut self.was_full, is_full) && is_streamed;
-        match &mut self.open {
-            Some(open) if continues && open.kind == message.kind => {
-                open.text += &message.text;
-                None
+    /// Puts together again what was streamed as one text, and stored in pieces.
+    pub async fn for_each_joined(mut self, mut take: impl FnMut(Message) -> Result<()>) -> Result<()> {
+        let (mut open, mut was_full) = (None::<Message>, false);
+        while let Some(page) = self.next_page().await? {
+            for message in page {
+                let is_streamed = message.partial.is_some();
+                let is_full = is_streamed && message.text.len() >= SHORTEST_FULL_PIECE;
+                let continues = std::mem::replace(&mut was_full, is_full) && is_streamed;
+                match &mut open {
+                    Some(open) if continues && open.kind == message.kind => open.text += &message.text,
+                    open => open.replace(message).map_or(Ok(()), &mut take)?,
+                }
             }
-            open => open.replace(message),
         }
-    }
-
-    pub fn finish(self) -> Option<Message> {
-        self.open
+        open.map_or(Ok(()), take)
     }
 }

@@ -1,8 +1,8 @@
 //! `task diff`, `turns`, `undo` and `redo`.
 
 use anyhow::Result;
-use hotplate_client::Client;
-use hotplate_standard::checkpoint::{Caveats, DiffTask, ListTurns, RedoTask, TurnStatus, UndoTask, Undone};
+use hotplate_client::{Client, Command};
+use hotplate_standard::checkpoint::{Caveats, DiffTask, ListTurns, TurnStatus, Undone};
 use hotplate_subcommand::{Global, output};
 
 use crate::worktree::print_patch;
@@ -49,15 +49,8 @@ pub async fn turns(global: &Global, client: &Client, request: ListTurns) -> Resu
     Ok(output::headed_table(["TURN", "CHANGES"], list.turns.iter().map(row))?)
 }
 
-pub async fn undo(global: &Global, client: &Client, request: UndoTask) -> Result<()> {
-    report(global, &client.call(&request).await?)
-}
-
-pub async fn redo(global: &Global, client: &Client, request: RedoTask) -> Result<()> {
-    report(global, &client.call(&request).await?)
-}
-
-fn report(global: &Global, undone: &Undone) -> Result<()> {
+pub async fn change(global: &Global, client: &Client, request: impl Command<Output = Undone>) -> Result<()> {
+    let undone = &client.call(&request).await?;
     if global.json {
         return output::json(undone);
     }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use hotplate_standard::task::{Message, NOTICE, Task};
 use hotplate_subcommand::output;
 
-use crate::follow::{self, Joined, Transcript};
+use crate::follow::{self, Transcript};
 
 /// With a fence that nothing in `text` can close.
 fn fenced(language: &str, text: &str) -> String {
@@ -100,17 +100,12 @@ fn ask(message: &Message) -> String {
 pub async fn write(
     task: &Task,
     facts: impl Iterator<Item = [String; 2]>,
-    mut transcript: Transcript<'_>,
+    transcript: Transcript<'_>,
 ) -> Result<()> {
     output::line(format_args!("# {}\n", literal(&task.title)))?;
     for [name, value] in facts {
         output::line(format_args!("- **{name}:** {}", literal(&value)))?;
     }
-    let (mut writer, mut joined) = (Writer::default(), Joined::default());
-    while let Some(page) = transcript.next_page().await? {
-        page.into_iter()
-            .filter_map(|piece| joined.push(piece))
-            .try_for_each(|message| writer.write(message))?;
-    }
-    joined.finish().map_or(Ok(()), |message| writer.write(message))
+    let mut writer = Writer::default();
+    transcript.for_each_joined(|message| writer.write(message)).await
 }

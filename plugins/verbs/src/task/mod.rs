@@ -17,35 +17,34 @@ use hotplate_subcommand::{Global, Purpose, Session, output, paths};
 use serde_json::json;
 
 use crate::args::{TaskFilter, TaskId, TaskVerb};
-use crate::follow::{self, Joined, Transcript, usage};
+use crate::follow::{self, Transcript, usage};
 use crate::owner;
 
 const LONGEST_TITLE: usize = 60;
 
 pub async fn run<S: Session>(global: &Global, verb: TaskVerb) -> Result<()> {
     let session = S::open(global, Purpose::Manage).await?;
+    let client = session.client();
     let outcome = match verb {
-        TaskVerb::List(filter) => list(global, session.client(), filter).await,
-        TaskVerb::Show(TaskId { task }) => show(global, session.client(), &task, false).await,
-        TaskVerb::Export(TaskId { task }) => show(global, session.client(), &task, true).await,
+        TaskVerb::List(filter) => list(global, client, filter).await,
+        TaskVerb::Show(TaskId { task }) => show(global, client, &task, false).await,
+        TaskVerb::Export(TaskId { task }) => show(global, client, &task, true).await,
         TaskVerb::Diff { id, turn } => {
-            changes::diff(global, session.client(), DiffTask { task_id: id.task, turn }).await
+            changes::diff(global, client, DiffTask { task_id: id.task, turn }).await
         }
         TaskVerb::Undo { id, turn, force } => {
-            changes::undo(global, session.client(), UndoTask { task_id: id.task, turn, force }).await
+            changes::change(global, client, UndoTask { task_id: id.task, turn, force }).await
         }
         TaskVerb::Redo { id, turn } => {
-            changes::redo(global, session.client(), RedoTask { task_id: id.task, turn }).await
+            changes::change(global, client, RedoTask { task_id: id.task, turn }).await
         }
-        TaskVerb::Turns(TaskId { task }) => {
-            changes::turns(global, session.client(), ListTurns { task_id: task }).await
-        }
+        TaskVerb::Turns(TaskId { task }) => changes::turns(global, client, ListTurns { task_id: task }).await,
         TaskVerb::Prune { older_than, dry_run } => {
-            prune(global, session.client(), PruneTasks { older_than, dry_run }).await
+            prune(global, client, PruneTasks { older_than, dry_run }).await
         }
         TaskVerb::Cancel(TaskId { task }) => cancel(global, &session, &task).await,
-        TaskVerb::Delete(TaskId { task }) => delete(global, session.client(), &task).await,
-        TaskVerb::Import { path, workspace } => import(global, session.client(), &path, workspace).await,
+        TaskVerb::Delete(TaskId { task }) => delete(global, client, &task).await,
+        TaskVerb::Import { path, workspace } => import(global, client, &path, workspace).await,
     };
     session.close().await;
     outcome
@@ -172,11 +171,7 @@ async fn show(global: &Global, client: &Client, id: &str, as_markdown: bool) -> 
         return export::write(&whole, facts, transcript).await;
     }
     output::table(facts)?;
-    let mut joined = Joined::default();
-    while let Some(page) = transcript.next_page().await? {
-        page.into_iter().filter_map(|piece| joined.push(piece)).try_for_each(print_message)?;
-    }
-    joined.finish().map_or(Ok(()), print_message)
+    transcript.for_each_joined(print_message).await
 }
 
 fn print_message(message: Message) -> Result<()> {

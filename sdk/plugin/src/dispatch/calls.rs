@@ -42,13 +42,7 @@ impl Dispatcher {
         let Some((handler, caller)) = &intake.addressee else {
             return Err(Error::new(ErrorCode::Unavailable, "this generation has no such command"));
         };
-        let context = Context {
-            host: self.host.clone(),
-            caller: caller.clone(),
-            serving: Some(serving.clone()),
-            job: None,
-            is_relaying: false,
-        };
+        let context = Context { serving: Some(serving.clone()), ..Context::root(&self.host, caller.clone()) };
         if !begin_now || intake.answered >= WINDOW {
             let (this, handler, data) = (self.clone(), handler.clone(), message.body.to_vec());
             let whole = async move {

@@ -37,8 +37,8 @@ pub struct HostHello {
     pub withhold_secrets: bool,
     pub frame_limit: usize,
     /// Where the plugin may keep files. It may not exist yet.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub own_directory: Option<String>,
+    #[serde(default)]
+    pub own_directory: String,
     /// The most verbose level that the host records.
     pub log_level: Level,
     /// The plugin's statics are its own, so it may install a global log subscriber and panic hook.

@@ -9,7 +9,7 @@ import { unlessAborted } from "../waiting.js";
 import { connect } from "./connect.js";
 
 /** Longer than a host with the default limits takes to stop. */
-const STOP_PATIENCE_MS = 20_000;
+const STOP_TIMEOUT_MS = 20_000;
 const LOG_LINES_KEPT = 20;
 
 export interface HostOptions {
@@ -65,7 +65,7 @@ export async function startHost<A extends Api = Api>(options: HostOptions = {}):
   });
   const stop = async (): Promise<void> => {
     child.kill("SIGTERM");
-    const timer = setTimeout(() => child.kill("SIGKILL"), STOP_PATIENCE_MS);
+    const timer = setTimeout(() => child.kill("SIGKILL"), STOP_TIMEOUT_MS);
     await exited;
     clearTimeout(timer);
   };

@@ -45,14 +45,12 @@ pub async fn open(global: &Global, options: Console) -> Result<ExitCode> {
             built = console::build(&EXECUTABLE) => built?,
         },
     };
-    let (client, mut own_host) = serve::find_or_start_host(global).await?;
-    // Waiting for a child would close its input, which is the host's signal to stop.
-    let lifeline = own_host.as_mut().and_then(|host| host.stdin.take());
+    let (client, own_host) = serve::find_or_start_host(global).await?;
     let outcome = tokio::select! {
         code = interrupts.next() => Ok(code),
         outcome = show(client, &files, listener, !options.no_open) => outcome.map(|()| ExitCode::SUCCESS),
     };
-    drop(lifeline);
+    // Waiting for it closes its input, which is its signal to stop.
     if let Some(mut host) = own_host {
         host.wait().await?;
     }

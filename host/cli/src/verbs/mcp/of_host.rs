@@ -79,6 +79,7 @@ impl OfHost {
     }
 }
 
+#[hotplate_mcp::async_trait]
 impl Commands for OfHost {
     async fn offered(&self) -> Result<Vec<CommandInfo>, CallError> {
         let mut offered =

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Context;
 use futures_util::StreamExt;
@@ -21,14 +21,7 @@ use crate::session::token_from_environment;
 
 type Asker = (Progress, oneshot::Sender<Result<Value, Error>>);
 
-#[derive(Clone, Default)]
-struct Waiting(Arc<Mutex<HashMap<u64, Asker>>>);
-
-impl Waiting {
-    fn lock(&self) -> MutexGuard<'_, HashMap<u64, Asker>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
+type Waiting = Arc<parking_lot::Mutex<HashMap<u64, Asker>>>;
 
 pub struct OfPlugin {
     outbound: mpsc::UnboundedSender<Vec<u8>>,
@@ -107,6 +100,7 @@ impl OfPlugin {
     }
 }
 
+#[hotplate_mcp::async_trait]
 impl Commands for OfPlugin {
     async fn offered(&self) -> Result<Vec<CommandInfo>, Error> {
         serde_json::from_value(self.ask(None, Request::List).await?)

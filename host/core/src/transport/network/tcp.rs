@@ -15,7 +15,7 @@ use super::stream::Stream;
 use super::visitor::{Port, Shared, Visitor};
 use crate::config::Auth;
 use crate::transport::connection;
-use crate::transport::reader::{FORM_FEED_PATIENCE, form_feed_hint, opening_of};
+use crate::transport::reader::{FORM_FEED_TIMEOUT, form_feed_hint, opening_of};
 
 pub async fn serve(
     shared: &Shared,
@@ -82,7 +82,7 @@ impl Newcomer<'_> {
         let (mut has_opened, mut form_feed_in_doubt) = (false, true);
         while allowance > 0 {
             let mut limited = (&mut *self.stream).take(allowance as u64);
-            match timeout(FORM_FEED_PATIENCE, limited.read_buf(splitter.writable())).await {
+            match timeout(FORM_FEED_TIMEOUT, limited.read_buf(splitter.writable())).await {
                 Ok(read) => allowance -= read.ok().filter(|&length| length > 0)?,
                 Err(_) if form_feed_in_doubt && frame::starts_with_whole_object(splitter.unread()) => {
                     form_feed_in_doubt = false;

@@ -109,13 +109,13 @@ impl Stored {
     /// Before a turn's end is told, so that what its user does next is not taken for the turn's work.
     pub(super) async fn record_end(&mut self) {
         let Some(context) = self.recorded_as.take_if(|_| !self.lifecycle.record.turn_open) else { return };
-        let patience = if self.lifecycle.record.status == TaskStatus::Interrupted {
+        let time_limit = if self.lifecycle.record.status == TaskStatus::Interrupted {
             WHILE_STOPPING
         } else {
             Duration::MAX
         };
         let moment = self.moment(true, self.activity.interval(Phase::Thinking));
-        let recorded = tokio::time::timeout(patience, self.recording(context, RECORD, moment)).await;
+        let recorded = tokio::time::timeout(time_limit, self.recording(context, RECORD, moment)).await;
         if let Err(error) = recorded.unwrap_or_else(|_| Err(Error::failed("the host is stopping"))) {
             warn!(task = self.lifecycle.record.id, "the end of its turn will be recorded late: {error}");
         }

@@ -21,7 +21,7 @@ use crate::memory::unsaved_failure::UnsavedFailure;
 use crate::settings::Settings;
 use crate::store::deleting;
 use crate::store::queue::SavedQueue;
-use crate::store::record::{self, Record, now};
+use crate::store::record::{self, Record, now, waiting_ask};
 
 /// For a turn's runner to stop, and again for its checkpoint. Its end must still be stored within limits.shutdown.
 pub const WHILE_STOPPING: Duration = Duration::from_secs(2);
@@ -47,13 +47,6 @@ pub struct Stored {
 async fn last_message(context: &Context, id: &str) -> Result<Option<Message>> {
     let last = Scan::prefix(record::messages_prefix(id)).reverse().limit(1);
     Ok(context.store().scan::<Message>(last).await?.entries.pop().map(|entry| entry.value))
-}
-
-async fn waiting_ask(context: &Context, record: Option<&Record>) -> Result<Option<Message>> {
-    match record.and_then(|record| Some(record::message_key(&record.id, record.pending_ask?))) {
-        Some(key) => context.store().get(&key).await,
-        None => Ok(None),
-    }
 }
 
 impl Stored {

@@ -36,6 +36,7 @@ pub async fn serve(Extension(visit): Extension<Visit>, request: Request) -> Resu
         .await?)
 }
 
+#[hotplate_mcp::async_trait]
 impl Commands for OverHttp {
     async fn offered(&self) -> Result<Vec<CommandInfo>, Error> {
         let all =

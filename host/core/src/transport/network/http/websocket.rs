@@ -60,7 +60,7 @@ async fn serve(Visit { connection, permit }: Visit, socket: WebSocket) {
     let (sink, mut messages) = socket.split();
     let mut outlet = Messages(sink);
     let transport = if connection.port.tls.is_some() { "wss" } else { "ws" };
-    let (mut farewell, mut cause, mut patience) = (Vec::new(), None, LINGER);
+    let (mut farewell, mut cause, mut time_limit) = (Vec::new(), None, LINGER);
     match router.connect(Arrival::over(transport, connection.address, permit)) {
         Ok((id, signals)) => {
             let reading = async {
@@ -81,7 +81,7 @@ async fn serve(Visit { connection, permit }: Visit, socket: WebSocket) {
             };
             converse(router, id, &signals, reading, &mut outlet).await;
             if signals.closed.is_cancelled() {
-                patience = std::time::Duration::ZERO;
+                time_limit = std::time::Duration::ZERO;
             }
         }
         Err(fault) => {
@@ -103,7 +103,7 @@ async fn serve(Visit { connection, permit }: Visit, socket: WebSocket) {
         let _ = outlet.0.send(Message::Close(Some(CloseFrame { code, reason: "".into() }))).await;
         outlet.0.close().await
     };
-    let _ = timeout(patience, closing).await;
+    let _ = timeout(time_limit, closing).await;
 }
 
 struct Inlet<'a> {
