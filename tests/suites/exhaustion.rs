@@ -108,7 +108,9 @@ fn calls_that_never_end_or_that_nest_without_end() {
             stuck.into_iter().for_each(|id| drop(peer.failure(id, "timeout")));
         }
         let endless: Vec<_> = (0..200).map(|_| peer.send("Recurse", json!(null))).collect();
-        endless.into_iter().for_each(|id| assert_contains(peer.failure(id, "failed"), "limits.call_depth"));
+        endless.into_iter().for_each(|id| {
+            assert_contains(peer.failure(id, "failed"), "16 deep (limits.call_depth): Recurse -> Recurse")
+        });
     });
     assert_eq!(status["callsInFlight"], 0);
 }

@@ -61,15 +61,6 @@ fn a_call_that_times_out_is_told_how_to_get_longer_and_is_cancelled() {
 }
 
 #[test]
-fn a_cycle_of_calls_is_named() {
-    let sandbox = Sandbox::with_probe();
-    assert_contains(
-        sandbox.serve().connect().fails("Recurse", json!(null), "failed"),
-        "16 deep (limits.call_depth): Recurse -> Recurse",
-    );
-}
-
-#[test]
 fn an_internal_command_is_for_plugins_and_can_ask_its_caller() {
     let (_sandbox, _host, mut peer) = Sandbox::with_probe().served();
     peer.fails("Inner", json!(null), "forbidden");

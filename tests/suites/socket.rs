@@ -36,14 +36,6 @@ fn a_default_directory_that_others_can_enter_is_refused() {
 }
 
 #[test]
-fn a_second_host_is_refused_and_the_first_goes_on() {
-    let sandbox = Sandbox::new(&[]);
-    let host = sandbox.serve();
-    sandbox.run(&["serve"]).failed_with(&["already running", "hotplate stop"]);
-    assert_eq!(host.connect().status()["pid"], host.pid());
-}
-
-#[test]
 fn of_hosts_that_race_for_a_dead_socket_one_wins() {
     let sandbox = Sandbox::new(&[]);
     sandbox.serve().stop_with(Signal::KILL);

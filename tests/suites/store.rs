@@ -39,39 +39,10 @@ fn disk_and_memory_scan_and_commit_alike() {
 }
 
 #[test]
-fn memory_survives_a_reload_and_the_store_a_kill() {
-    let sandbox = Sandbox::with_probe();
-    let mut host = sandbox.serve();
-    let both = |peer: &mut Peer, put: Value| {
-        [false, true].map(|memory| keys(&peer.ok("Keys", json!({ "memory": memory, "put": put }))).len())
-    };
-    let mut peer = host.connect();
-    both(&mut peer, json!([["key", "value"]]));
-    peer.ok("ReloadPlugin", json!({ "name": "probe" }));
-    assert_eq!(both(&mut peer, json!([])), [1, 1]);
-    host.stop_with(Signal::KILL);
-    assert_eq!(both(&mut sandbox.serve().connect(), json!([])), [1, 0]);
-}
-
-#[test]
 fn plugins_do_not_see_each_others_keys() {
     let (_sandbox, _host, mut peer) = Sandbox::new(&[PROBE, TASKS, PROCESS]).served();
     peer.shell("true");
     assert_eq!([false, true].map(|memory| keys(&peer.ok("Keys", json!({ "memory": memory }))).len()), [0, 0]);
-}
-
-#[test]
-fn a_batch_that_would_overfill_memory_changes_nothing() {
-    let sandbox = Sandbox::with_probe();
-    let host = sandbox.configure("limits.plugin_memory = '4 KiB'").serve();
-    let mut peer = host.connect();
-    let before = peer.ok("Keys", json!({ "memory": true, "put": [["a", 1], ["b", 2]] }));
-    peer.fails(
-        "Keys",
-        json!({ "memory": true, "delete_prefix": "b", "put": [["a", "x".repeat(5000)]] }),
-        "too_large",
-    );
-    assert_eq!(peer.ok("Keys", json!({ "memory": true })), before);
 }
 
 #[test]

@@ -97,7 +97,9 @@ fn a_host_whose_socket_is_deleted_listens_again() {
     fs::rename(sandbox.path("run/hotplate"), sandbox.path("run/swept")).unwrap();
     wait_until("it is back, and listed", || sandbox.run(&["status", "--all"]).succeeded().contains("shared"));
     wait_until("it has its socket", || sandbox.socket().exists());
-    sandbox.run(&["serve"]).failed_with(&[&format!("(pid {}) is already running", host.pid())]);
+    sandbox
+        .run(&["serve"])
+        .failed_with(&[&format!("(pid {}) is already running", host.pid()), "hotplate stop"]);
     assert_eq!(early.status().get("problems"), None);
     sandbox.run(&["stop"]).succeeded();
     assert!(host.wait().success());

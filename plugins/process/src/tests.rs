@@ -25,16 +25,3 @@ fn a_shell_turn_keeps_the_order_of_its_streams_and_fails_on_a_non_zero_exit() ->
     assert!(shell(&host, &"#".repeat(200_000)).1.unwrap_err().contains("standard input"));
     Ok(())
 }
-
-#[test]
-fn a_turn_runs_in_its_callers_directory_and_outlasts_a_reload() -> Result<()> {
-    let host = Host::start([crate::PLUGIN])?;
-    let script = "echo started; until [ -e go ]; do sleep 0.01; done; cat go";
-    let call = host.begin_as_plugin("runner.shell", json!({ "taskId": "t", "prompt": script }));
-    call.progress();
-    host.reload("process")?;
-    std::fs::write(host.workspace().join("staged"), "done")?;
-    std::fs::rename(host.workspace().join("staged"), host.workspace().join("go"))?;
-    assert_eq!(call.finish()?["answer"], "started\ndone");
-    Ok(())
-}

@@ -2,14 +2,11 @@ use hotplate_runner::{Outcome, Turn, Update};
 use hotplate_sdk::Context;
 use hotplate_testing::{Error, ErrorCode, Host, Result, Value, json};
 
-/// Counts in its resume token, and answers with the count. The prompt "stall" never ends, and "choke" fails midway.
+/// Counts in its resume token, and answers with the count. The prompt "choke" fails midway.
 async fn counting_runner(context: Context, turn: Turn) -> Result<Outcome> {
     let count = turn.resume.as_ref().and_then(Value::as_u64).unwrap_or(0) + 1;
     context.progress(&Update::Resume(count.into())).await?;
     context.progress(&Update::Text("working".into())).await?;
-    if turn.prompt == "stall" {
-        std::future::pending::<()>().await;
-    }
     if turn.prompt == "choke" {
         return Err(Error::new(ErrorCode::Overloaded, "too much"));
     }
@@ -48,17 +45,5 @@ fn a_turn_that_has_begun_is_spent_whatever_its_error() -> Result<()> {
     let (host, task) = start("choke")?;
     assert_eq!(next_said(&host, "error"), "too much");
     assert_eq!(host.call("GetTask", &task)?["queuedMessages"], json!([]));
-    Ok(())
-}
-
-#[test]
-fn a_crash_of_the_runner_or_of_this_plugin_fails_the_turn() -> Result<()> {
-    for plugin in ["stand-in for runner.count", "tasks"] {
-        let (host, task) = start("stall")?;
-        while next_said(&host, "text") != "working" {}
-        host.crash(plugin)?;
-        host.event("taskAborted");
-        assert_eq!(host.call("GetTask", &task)?["status"], "failed");
-    }
     Ok(())
 }

@@ -56,7 +56,9 @@ def nap(): time.sleep(600)
 @command(timeout=1)
 def spin(context: Context):
     try:
-        while True: pass
+        # Python 3.11 skips the `finally` of a `try` that begins with the loop.
+        turns = 0
+        while True: turns += 1
     finally:
         (context.caller.directory / "tidied").touch()
 "#;

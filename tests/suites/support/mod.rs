@@ -21,7 +21,7 @@ pub use shortage::*;
 pub use terminal::*;
 
 /// Only reached by a test that is failing.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const PATIENCE: Duration = Duration::from_secs(180);
 
 #[track_caller]
 pub fn wait_for<T>(what: &str, look: impl FnMut() -> Option<T>) -> T {

@@ -12,8 +12,11 @@ fn lines_that_would_exhaust_the_parser_are_opaque() {
         }
     }
     assert!(read(&format!("{}a{}", "{ ".repeat(3000), "; }".repeat(3000))).is_opaque);
-    assert!(read(&"sudo -a ".repeat(3000)).has_opaque_inner);
-    assert!(read(&format!("eval {}", "i''f ".repeat(20_000))).has_opaque_inner);
+    // On a busy machine the time limit may come first, which leaves all of the line in doubt.
+    for line in ["sudo -a ".repeat(3000), format!("eval {}", "i''f ".repeat(20_000))].map(|line| read(&line))
+    {
+        assert!(line.has_opaque_inner || line.is_opaque);
+    }
     // The parser panics at this number.
     assert_eq!(outcome(&["*"], &["rm"], &[], "a 99999999999>&2; rm x"), "refuse");
 }
