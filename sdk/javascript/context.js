@@ -96,6 +96,10 @@ export class Context {
     return { directory, client, token: access?.token };
   }
 
+  get stopping() {
+    return registry.stopping.signal;
+  }
+
   get isPrivateHost() {
     return registry.isPrivateHost;
   }

@@ -101,6 +101,8 @@ export interface Context<Progress = unknown> {
   readonly isPrivateHost: boolean;
   /** Aborted when the call or the job is cancelled, or times out. Pass it to `fetch`, timers and child processes. */
   readonly signal: AbortSignal;
+  /** Aborted when the host is stopping. A job then has a few seconds to save its state and return. */
+  readonly stopping: AbortSignal;
   /** This plugin's keys on disk. */
   readonly store: Store;
   /** This plugin's keys in the host's memory: they survive a reload, but not a restart. */

@@ -11,6 +11,7 @@ export const registry = {
   /** @type {Record<string, unknown>} */
   settings: {},
   isPrivateHost: false,
+  stopping: new AbortController(),
   readsSettings: false,
   /** @type {unknown} */
   settingsError: undefined,

@@ -14,10 +14,11 @@ import { HotplateError } from "./values.js";
 /** @type {Map<number, Run>} */
 const runs = new Map();
 
-/** @param {unknown} thrown @param {Run} run */
+/** @param {unknown} thrown @param {Run} run @returns {{ code: string, message: string, path?: string }} */
 function failureOf(thrown, run) {
   const wasAborted = run.isCancelled && thrown instanceof Error && thrown.name === "AbortError";
   const error = wasAborted ? run.signal.reason : thrown;
+  if (thrown instanceof Error && thrown.cause && thrown.cause === registry.stopping.signal.reason) return failureOf(thrown.cause, run);
   if (error instanceof HotplateError) return { code: error.code, message: error.message, path: error.path };
   log("error", ownStack(error));
   const cause = error instanceof Error && error.cause instanceof Error ? `: ${error.cause.message}` : "";
@@ -77,6 +78,7 @@ export function serve(descriptor) {
     if (word === "run") await start(number, part, value);
     else if (word === "cancel") runs.get(number)?.cancel();
     else if (word === "stop") killChildren(runs.get(number));
+    else if (word === "stopping") registry.stopping.abort(new HotplateError("unavailable", "the host is stopping"));
     else if (word === "ping") send("pong");
     else if (word === "load") {
       registry.settings = value.settings;

@@ -31,6 +31,7 @@ mod guide;
 mod hooks;
 mod host_log;
 mod http;
+mod idempotency;
 mod import;
 mod installing;
 mod jobs;

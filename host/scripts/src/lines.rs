@@ -25,6 +25,8 @@ pub enum Word {
     Run,
     Cancel,
     Stop,
+    /// The host is.
+    Stopping,
     Kill,
     Stuck,
     Ask,

@@ -80,8 +80,14 @@ impl Session {
         Ok(session)
     }
 
-    pub fn keep_context(&self, context: &Context) {
-        self.context.get_or_init(|| context.clone());
+    pub fn keep_context(self: &Arc<Self>, context: &Context) {
+        if self.context.set(context.clone()).is_ok() {
+            let (session, context) = (self.clone(), context.clone());
+            tokio::spawn(async move {
+                context.stopping().await;
+                session.send(&lines::line(Word::Stopping, 0, 0, &()));
+            });
+        }
     }
 
     /// Writes at once if the script has nothing else to do, and otherwise along with whatever else gathers.
@@ -257,7 +263,7 @@ impl Handler {
         Self { session: session.clone(), part, name: name.into() }
     }
 
-    pub fn session(&self) -> &Session {
+    pub fn session(&self) -> &Arc<Session> {
         &self.session
     }
 

@@ -39,6 +39,9 @@ pub enum Order {
         choices: Choices,
         #[serde(default)]
         inherited: Option<Inherited>,
+        /// Set if the id comes from an idempotency key, and so may be taken.
+        #[serde(default)]
+        digest: Option<String>,
     },
     Resume {
         prompt: Option<Prompt>,

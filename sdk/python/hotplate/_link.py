@@ -43,6 +43,7 @@ class Link:
     def __init__(self) -> None:
         self._descriptor: int | None = None
         self.is_private_host = False
+        self.is_stopping = False
         self.writing = threading.Lock()
         self._numbers = itertools.count(1)
         self._waiting: dict[int, Answer] = {}

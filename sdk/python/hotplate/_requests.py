@@ -77,6 +77,11 @@ class Scope:
         return self._run.is_cancelled
 
     @property
+    def is_stopping(self) -> bool:
+        """Whether the host is stopping. A job then has a few seconds to save its state and return."""
+        return link.is_stopping
+
+    @property
     def is_private_host(self) -> bool:
         """Whether the host belongs to one command line, such as `hotplate run`, and stops with it.
 

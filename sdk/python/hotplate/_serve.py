@@ -65,6 +65,8 @@ def _listen(messages: Iterator[tuple[str, int, int, Any]], runner: Runner) -> No
                 runner.cancel(number)
             elif word == "stop":
                 runner.stop(number)
+            elif word == "stopping":
+                link.is_stopping = True
             elif word == "ping":
                 runner.answer_ping()
     except ConnectionError:

@@ -62,6 +62,9 @@ pub struct StartNewTask {
     pub configuration: Option<Configuration>,
     /// Leaves this connection's running task alone, instead of cancelling it.
     pub new_tab: Option<bool>,
+    /// Makes the call safe to repeat: with the same key it returns the task that it has started, and changes nothing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub idempotency_key: Option<String>,
     /// Zoo Code's clients give a string here, and wait for the `taskStartResponse` that has it.
     #[serde(default, skip_serializing_if = "Value::is_null")]
     #[schemars(skip)]

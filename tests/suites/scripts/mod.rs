@@ -2,6 +2,7 @@
 
 mod behaviours;
 mod environments;
+mod host_stop;
 mod idioms;
 mod installing;
 mod manifest;

@@ -469,3 +469,14 @@ fn a_setup_that_was_cut_short_runs_again_for_whoever_uses_the_worktree_next() {
     );
     stage.sh("test -e .hotplate-worktrees/w/ready.log");
 }
+
+#[test]
+#[ignore = "needs git; run by `tests/run worktrees`"]
+fn starts_with_one_idempotency_key_share_one_worktree() {
+    let mut stage = Stage::new();
+    let request = json!({ "text": "pwd", "idempotencyKey": "k", "configuration": { "runner": "shell", "worktree": true } });
+    let mut other = stage.host.connect();
+    let racing = other.send("StartNewTask", request.clone());
+    assert_eq!(stage.peer.start(request), other.result(racing)["taskId"]);
+    assert_eq!(stage.sh("ls .hotplate-worktrees | wc -l"), "1\n");
+}

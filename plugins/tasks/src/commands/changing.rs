@@ -6,6 +6,7 @@ use hotplate_standard::checkpoint::News;
 use hotplate_standard::task::*;
 
 use crate::commands::bare_strings::{Bare, OrBare};
+use crate::commands::idempotency::Claim;
 use crate::commands::reading;
 use crate::configuration::Given;
 use crate::events;
@@ -42,8 +43,8 @@ pub async fn enter_working_directory(context: Context, task: &StartNewTask) -> R
     })
 }
 
-pub async fn start(context: Context, mut task: StartNewTask) -> Result<TaskRef> {
-    let prompt = prompt(Some(std::mem::take(&mut task.text)), task.images.take())?;
+pub async fn start(context: Context, task: StartNewTask) -> Result<TaskRef> {
+    let prompt = prompt(Some(task.text.clone()), task.images.clone())?;
     let mut choices = Choices::read(&context, task.configuration.as_ref())?;
     access::check_settings(context.caller(), &mut choices.given)?;
     access::check_runner(&context, choices.runner.as_deref()).await?;
@@ -60,13 +61,36 @@ pub async fn start(context: Context, mut task: StartNewTask) -> Result<TaskRef> 
     if !record::fits_in_a_frame(&context, &prompt)? {
         return Err(Error::new(ErrorCode::TooLarge, "the prompt does not fit in an event (limits.frame)"));
     }
+    let Some(claim) = Claim::of(&context, &task, &choices)? else {
+        return begin(&context, &task, uuid::Uuid::now_v7().to_string(), prompt, choices, None).await;
+    };
+    if let Some(started) = claim.started(&context).await? {
+        return Ok(started);
+    }
+    match begin(&context, &task, claim.task_id.clone(), prompt, choices, Some(claim.digest.clone())).await {
+        // Another call with this key may have got there first.
+        Err(error) => claim.started(&context).await?.ok_or(error),
+        started => started,
+    }
+}
+
+async fn begin(
+    context: &Context,
+    task: &StartNewTask,
+    id: String,
+    prompt: Prompt,
+    choices: Choices,
+    digest: Option<String>,
+) -> Result<TaskRef> {
     let wish = task.configuration.as_ref().and_then(|configuration| configuration.get("worktree"));
-    let context = worktree::enter(context, wish, &prompt.text).await?;
+    // With a key, every try must come to the same worktree.
+    let same_each_time = (digest.is_some() && wish == Some(&Value::Bool(true)))
+        .then(|| worktree::name_after(&prompt.text, &id[id.len() - 12..]).into());
+    let context = worktree::enter(context.clone(), same_each_time.as_ref().or(wish), &prompt.text).await?;
     if task.new_tab != Some(true) {
         replace_own_task(&context).await?;
     }
-    order(&context, Some(uuid::Uuid::now_v7().to_string()), Order::Start { prompt, choices, inherited: None })
-        .await
+    order(&context, Some(id), Order::Start { prompt, choices, inherited: None, digest }).await
 }
 
 pub async fn check(context: Context, task: StartNewTask) -> Result<StartNewTask> {
@@ -90,7 +114,7 @@ pub async fn check(context: Context, task: StartNewTask) -> Result<StartNewTask>
         images,
         configuration: Some(plain),
         new_tab: task.new_tab,
-        request_id: Value::Null,
+        ..StartNewTask::default()
     })
 }
 

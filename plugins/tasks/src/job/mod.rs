@@ -63,8 +63,8 @@ pub async fn run(context: Context, mut mailbox: Mailbox<Order>) -> Result<()> {
 
 /// Answers the job's first mail. The task is returned even if that was refused, since it may have a turn due.
 async fn open(context: &Context, id: &str, mail: Mail<Order>) -> Option<Stored> {
-    if let Order::Start { prompt, choices, inherited } = mail.message {
-        let created = create(context, id, prompt, choices, inherited, &mail.caller).await;
+    if let Order::Start { prompt, choices, inherited, digest } = mail.message {
+        let created = create(context, id, prompt, choices, inherited, digest, &mail.caller).await;
         mail.answer.send(created.as_ref().map(drop).map_err(Error::clone));
         return created.ok();
     }
@@ -95,12 +95,20 @@ async fn create(
     prompt: Prompt,
     choices: Choices,
     inherited: Option<Inherited>,
+    digest: Option<String>,
     caller: &Caller,
 ) -> Result<Stored> {
+    if digest.is_some() {
+        if record::Record::load(context, id).await?.is_some() {
+            return Err(Error::new(ErrorCode::Conflict, "the task has already started"));
+        }
+        deleting::finish(context, id).await?;
+    }
     let (parent, must_ask) = inherited.map(|inherited| (inherited.parent, inherited.must_ask)).unzip();
     let mut task =
         Stored::new(context, Lifecycle::start(id, prompt.sent_by(caller), parent, context.host_id()));
     task.lifecycle().record.runner = choices.runner;
+    task.lifecycle().record.start_digest = digest;
     task.lifecycle().record.must_ask =
         must_ask == Some(true) || !caller.has_grant(hotplate_sdk::grant::AUTO_APPROVE);
     task.lifecycle().configure(choices.given);

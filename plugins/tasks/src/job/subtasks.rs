@@ -45,7 +45,7 @@ pub async fn start(
     let id = uuid::Uuid::now_v7().to_string();
     context
         .job(JOB, &id)
-        .request::<()>(&Order::Start { prompt, choices, inherited: Some(inherited) })
+        .request::<()>(&Order::Start { prompt, choices, inherited: Some(inherited), digest: None })
         .await?;
     task.lifecycle().delegate(&id);
     Ok(id)

@@ -13,7 +13,9 @@ const FIELD: &str = "configuration.worktree";
 pub fn wanted(wish: Option<&Value>, prompt: &str) -> Result<Option<CreateWorktree>> {
     let (name, reuse) = match wish {
         None | Some(Value::Null | Value::Bool(false)) => return Ok(None),
-        Some(Value::Bool(true)) => (name_after(prompt), false),
+        Some(Value::Bool(true)) => {
+            (name_after(prompt, &format!("{:.6}", uuid::Uuid::new_v4().to_string())), false)
+        }
         Some(Value::String(name)) => (name.clone(), true),
         Some(_) => return Err(Error::invalid(FIELD, "expected true, false or a worktree's name")),
     };
@@ -75,9 +77,9 @@ async fn create(context: &Context, request: CreateWorktree) -> Result<Worktree> 
 }
 
 /// Such as `fix-the-login-3fa85f`.
-fn name_after(prompt: &str) -> String {
+pub fn name_after(prompt: &str, end: &str) -> String {
     let words =
         prompt.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| (1..=12).contains(&word.len()));
     let words: String = words.take(3).map(|word| word.to_ascii_lowercase() + "-").collect();
-    format!("{words}{:.6}", uuid::Uuid::new_v4().to_string())
+    words + end
 }

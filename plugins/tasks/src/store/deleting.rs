@@ -33,6 +33,14 @@ pub async fn remove(context: &Context, id: &str, index_keys: &[String], has_chec
     Ok(())
 }
 
+/// Before an id is used again: its new task must not find the checkpoints of the old one, or lose its own to that.
+pub async fn finish(context: &Context, id: &str) -> Result<()> {
+    match context.store().get::<Value>(&format!("{DELETED}{id}")).await? {
+        Some(_) => forget_checkpoints(context, id).await,
+        None => Ok(()),
+    }
+}
+
 async fn forget_checkpoints(context: &Context, id: &str) -> Result<()> {
     let earlier = context.store().scan::<String>(Scan::prefix(DELETED).limit(MOST_RETRIED)).await?.entries;
     let mut ids = vec![id.to_owned()];

@@ -3,8 +3,8 @@
 //! | Key | Value |
 //! |---|---|
 //! | `task/<id>` | its [`Record`] |
-//! | `queue/<id>` | its [`Queued`] messages if it has any, or the ids of [many](crate::store::queue) |
-//! | `queued/<id>/<message id>` | one of those many |
+//! | `queue/<id>` | the ids of its [queued](crate::store::queue) messages, if it has any |
+//! | `queued/<id>/<message id>` | one of those, as a [`Queued`] |
 //! | `message/<id>/<ts>` | one message of its transcript |
 //! | `partial-answer/<id>` | the [`PartialAnswer`] of its latest turn that had one |
 //! | `deleted/<id>` | its id, until its checkpoints have been deleted too |
@@ -94,6 +94,9 @@ pub struct Record {
     pub subtasks: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub plan: Vec<PlanStep>,
+    /// Of the `StartNewTask` that made it, if that had an idempotency key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub start_digest: Option<String>,
     /// Fields of a later version, kept as they are.
     #[serde(flatten)]
     pub unknown: serde_json::Map<String, Value>,
@@ -213,6 +216,7 @@ impl Record {
             parent: None,
             subtasks: Vec::new(),
             plan: Vec::new(),
+            start_digest: None,
             unknown: serde_json::Map::new(),
         }
     }

@@ -60,6 +60,16 @@ impl Dispatcher {
             || Err(Error::new(ErrorCode::Cancelled, "the job was ended, because it ignored a cancel"));
         match outcome.unwrap_or_else(ignored) {
             Ok(result) => self.host.send(|out| link::write_bare(out, Kind::JobEnd, inbox.id, &result)),
+            // Whatever it was waiting for is being ended too, so its error says nothing of the job.
+            Err(error) if self.host.stopping.is_cancelled() && !inbox.cancelled.is_cancelled() => {
+                tracing::info!(kind, key = inbox.key, "a job has ended with the host: {error}");
+                let stopped = Error::new(
+                    ErrorCode::Unavailable,
+                    format_args!("the host stopped during the job ({error})"),
+                );
+                let failure = JobFailure { error: stopped.0, lost: false };
+                self.host.send(|out| link::write(out, Kind::JobEnd, inbox.id, &failure, b""))
+            }
             Err(error) => {
                 let failed = FailedJob { kind, key: inbox.key.clone(), error: error.clone() };
                 let handling = out_of_time.run_until_cancelled(self.job_failed(context, failed));

@@ -88,7 +88,8 @@ impl Plugin {
         plugin
     }
 
-    /// Runs for each job that returns an error, panics, is ended or is lost in a crash.
+    /// Runs for each job that returns an error, panics, is ended or is lost in a crash, unless the host is
+    /// [stopping](Context::stopping).
     ///
     /// Except after a crash it runs as the job's caller, while the job still has its key and before its followers hear.
     /// So what it stores is there when they look, and overwrites nothing of a later run.
