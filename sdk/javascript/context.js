@@ -6,12 +6,12 @@ import { HotplateError } from "./values.js";
 
 /** @import { ChildProcess } from "node:child_process" */
 /** @import * as api from "./index.js" */
-/** @typedef {{ token?: string, grants: string[], directories?: string[] }} Access */
-/** @typedef {{ directory: string, client?: string, access?: Access }} RawCaller */
+/** @typedef {{ token?: string, plugin?: string, grants: string[], directories?: string[] }} Access */
+/** @typedef {{ directory: string, client?: string, access?: Access, idempotencyKey?: string }} RawCaller */
 /** @typedef {(op: string, fields: object) => Promise<any>} Asker */
 
 /** One run of one handler. */
-export class Run {
+export class Execution {
   /** @type {AbortController | undefined} */
   #controller;
   isCancelled = false;
@@ -81,7 +81,7 @@ export class Context {
   #run;
   #caller;
 
-  /** @param {Run} run @param {RawCaller} caller */
+  /** @param {Execution} run @param {RawCaller} caller */
   constructor(run, caller) {
     this.#run = run;
     this.#caller = caller;
@@ -92,8 +92,19 @@ export class Context {
   #ask = (op, fields) => ask(this.#run.number, { ...fields, op, caller: this.#caller });
 
   get caller() {
-    const { directory, client, access } = this.#caller;
-    return { directory, client, token: access?.token };
+    const { directory, client, access, idempotencyKey } = this.#caller;
+    return { directory, client, token: access?.token, task: access?.plugin?.match(/^agent of (.*)/)?.[1], idempotencyKey };
+  }
+
+  /** Asks the plugin that has made this call. @param {Context} context @param {unknown} question */
+  static askCaller(context, question) {
+    return context.#ask("ask", { question });
+  }
+
+  /** For a step, which may be repeated. @param {Context} context @param {string} idempotencyKey */
+  static forStep(context, idempotencyKey) {
+    const execution = new Execution(context.#run.number, undefined);
+    return { execution, context: new Context(execution, { ...context.#caller, idempotencyKey }) };
   }
 
   get stopping() {

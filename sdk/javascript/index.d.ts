@@ -60,6 +60,10 @@ export interface Caller {
   readonly client?: string;
   /** The name of the token, if the caller came over the network with one. */
   readonly token?: string;
+  /** The id of the task whose agent is calling, through its tools. */
+  readonly task?: string;
+  /** Set if this call may be a repeat, as one from a workflow's step may. It is then the same each time. */
+  readonly idempotencyKey?: string;
 }
 
 /** Text keys in byte order, with JSON values. */
@@ -203,9 +207,20 @@ export function job<Data = any, Progress = unknown>(
  * else its order, carries the schedule across a reload.
  */
 export function every(periodMs: number, handler: (context: Context) => unknown): void;
+export function every(periodMs: number, options: Pick<CronOptions, "shared">, handler: (context: Context) => unknown): void;
 
-/** Like `every`, at the times in UTC that a pattern names, such as `"0 3 * * MON-FRI"`. */
+export interface CronOptions {
+  /** A time zone, such as `"Europe/Berlin"`, instead of UTC. */
+  tz?: string;
+  /** Runs once as the plugin loads, if a time has been missed while no host was running. */
+  catchUp?: boolean;
+  /** Each run is made by one of the hosts on the data directory. */
+  shared?: boolean;
+}
+
+/** Like `every`, at the times that a pattern names, such as `"0 3 * * MON-FRI"`. */
 export function cron(pattern: string, handler: (context: Context) => unknown): void;
+export function cron(pattern: string, options: CronOptions, handler: (context: Context) => unknown): void;
 
 /** Declares an event, for `context.publish`. */
 export function event(name: string, options?: { about?: string; payload?: Schema }): void;
@@ -233,3 +248,131 @@ export function settings<Table = Record<string, any>, const Key extends keyof Ta
   schema?: Schema<unknown, Table>;
   secrets?: readonly Key[];
 }): Promise<{ [Name in keyof Table]: Name extends Key ? Secret | Extract<Table[Name], undefined> : Table[Name] }>;
+
+export interface StepOptions {
+  /** How often it is tried again after a failure. */
+  retries?: number;
+  /** The pause before its first retry, instead of a second. It doubles with each. */
+  backoffMs?: number;
+  /** An attempt that takes longer fails with `timeout`. Its task is stopped, or its context's `signal` is aborted. */
+  timeoutMs?: number;
+  /** It is unsafe to repeat. If it is interrupted, the run waits for a person to say whether it runs again. */
+  once?: boolean;
+}
+
+export interface TaskOptions extends StepOptions {
+  /** Where it works, from the run's directory. */
+  directory?: string;
+  sandbox?: "off" | "workspace-write" | "read-only";
+  /** Sends it to the fleet, where it may run more than once. */
+  fleet?: boolean;
+  /** Further settings of its task. They are not stored with the step. */
+  configuration?: Record<string, unknown>;
+}
+
+export interface AgentOptions<Value> extends TaskOptions {
+  /** The agent must give such a value. */
+  returns?: Schema<unknown, Value>;
+  /** It works in a new git worktree, or in the one of this name. */
+  worktree?: boolean | string;
+  /** Continues the task of an earlier step. */
+  task?: AgentResult<unknown>;
+  runner?: string;
+  model?: string;
+  mode?: string;
+  tools?: string[];
+  /** In US dollars. Past it, the run waits for a person. */
+  maxCost?: number;
+}
+
+export interface AgentResult<Value = undefined> {
+  readonly text: string;
+  /** What `returns` asked for. */
+  readonly value: Value;
+  readonly taskId: string;
+  /** Where it worked. Not known for the fleet. */
+  readonly directory?: string;
+  /** The name of its worktree. */
+  readonly worktree?: string;
+}
+
+export interface ShellResult {
+  readonly ok: boolean;
+  /** The last 64 KiB that it printed. */
+  readonly output: string;
+  /** How it ended, if not with status 0. */
+  readonly error?: string;
+  readonly taskId: string;
+}
+
+/** What a step throws if it has failed, in this pass or an earlier one. */
+export class StepFailed extends HotplateError {
+  /** Its name. */
+  readonly step?: string;
+}
+
+/** A person has said no. */
+export class Rejected extends StepFailed {}
+
+/**
+ * One run of a workflow. Each step has a name, by which it finds its stored result. A name that the run uses again gets a
+ * counter. Steps can run side by side, as with `Promise.all`, and their names must then be used only once.
+ *
+ * A step that must wait never settles in this pass, so no `catch` or `finally` runs for it.
+ */
+export interface Run {
+  /** It is the same in every pass. */
+  readonly id: string;
+  /** With the run's rights, in its directory. Whatever is done with it outside a step is done in every pass. */
+  readonly context: Context;
+  /** Runs `work`, and stores its result as JSON. If that is interrupted, it runs again. */
+  step<T>(name: string, work: (context: Context) => T | Promise<T>, options?: StepOptions & { returns?: Schema<unknown, T> }): Promise<T>;
+  /** Calls a command, as a step. A workflow that it starts is started only once, even if the step is repeated. */
+  call<T = any>(name: string, command: string, data?: unknown, options?: StepOptions & { returns?: Schema<unknown, T> }): Promise<T>;
+  /** Has an agent do one turn of a task. After an interruption it continues that task. */
+  agent<Value = undefined>(name: string, prompt: string, options?: AgentOptions<Value>): Promise<AgentResult<Value>>;
+  /** Runs a command line as a task, which needs the grant `shell`. With `check`, the step fails if that does. */
+  shell(name: string, command: string, options?: TaskOptions & { check?: boolean }): Promise<ShellResult>;
+  /**
+   * Waits for a person, and throws `Rejected` if they say no. If its words change, it is asked again. `grant` is what a
+   * caller from the network must have in order to answer.
+   */
+  approve(name: string, question: string, options?: { detail?: string; grant?: string; timeoutMs?: number }): Promise<{ by: string; text?: string }>;
+  /** Waits, also across restarts. */
+  sleep(name: string, ms: number): Promise<void>;
+}
+
+export interface WorkflowOptions<Data> {
+  /** Its description. The default is that of `input`. */
+  about?: string;
+  /** Data that does not fit is refused before a run is stored. */
+  input?: Schema<unknown, Data>;
+  /** What a caller from the network needs in order to start, cancel or retry a run. */
+  grant?: string;
+  /** The grants that its runs have, in place of their starters'. */
+  rights?: string[];
+}
+
+/**
+ * Adds a command that stores a run of `handler`, and answers `{ runId }`. The handler runs again from its top whenever its
+ * run can go on, so everything that has an effect, or whose value can change, belongs in a step.
+ */
+export function workflow(name: string, handler: (data: any, run: Run) => unknown): void;
+export function workflow<Data = any>(name: string, options: WorkflowOptions<Data>, handler: (data: Data, run: Run) => unknown): void;
+
+/** What was posted to a webhook, with a right signature. */
+export interface Delivery {
+  /** Its sender's id for it, or nothing. */
+  readonly id: string;
+  /** By their names in lower case. */
+  readonly headers: Readonly<Record<string, string>>;
+  readonly body: Uint8Array;
+  /** Reads the body as JSON. */
+  json(): any;
+}
+
+/**
+ * Serves `POST /webhooks/<name>`. Each delivery that is signed with `secret` is stored, and then given to `handler` with
+ * the host's rights. If that is interrupted it runs again, but a workflow that it starts is started only once.
+ */
+export function webhook(name: string, options: { secret: Secret | string }, handler: (delivery: Delivery, context: Context) => unknown): void;

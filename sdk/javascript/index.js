@@ -1,41 +1,16 @@
 // How a plugin declares itself. index.d.ts documents it.
 
 import { ask, isOpen } from "./link.js";
+import { checking, expect, milliseconds, refuseOptions } from "./options.js";
 import { add, registry } from "./registry.js";
 import { check, describe, fieldsTakenBy } from "./schemas.js";
 import { HotplateError, Secret } from "./values.js";
 
 /** @import * as api from "./index.js" */
-/** @import { Handler } from "./registry.js" */
 
 export { HotplateError };
-
-/** @param {boolean} isRight @param {string} example */
-function expect(isRight, example) {
-  if (!isRight) throw new TypeError(`write it as in ${example}`);
-}
-
-/** A misspelt `grant` would leave a command open. @param {object} unknown @param {string} what */
-function refuseOptions(unknown, what) {
-  const [option] = Object.keys(unknown);
-  if (option) throw new TypeError(`${what} has no option \`${option}\``);
-}
-
-/** @param {number} span */
-function milliseconds(span) {
-  if (!Number.isFinite(span) || span <= 0) throw new TypeError(`a time must be more than 0 milliseconds, and not ${span}`);
-  return Math.ceil(span);
-}
-
-/** @param {api.Schema | undefined} input @param {Handler} handler @returns {Handler} */
-function checking(input, handler) {
-  if (handler.constructor.name.endsWith("GeneratorFunction"))
-    throw new TypeError("a handler cannot yield; report with `context.progress`, and return a result");
-  if (!input) return (data, context) => handler(data ?? {}, context);
-  // Absent data and `{}` stand for each other.
-  const read = (/** @type {unknown} */ data) => check(input, data).catch((error) => (data === null ? check(input, {}) : Promise.reject(error)));
-  return async (data, context) => handler(await read(data), context);
-}
+export { Rejected, StepFailed } from "./steps.js";
+export { webhook, workflow } from "./workflows.js";
 
 /** @param {string} name @param {any[]} rest */
 export function command(name, ...rest) {
@@ -78,12 +53,21 @@ function addListener(part, fields, handler, convert) {
   add(part, fields, async (input, context) => void (await (convert ? handler(convert(input), context) : handler(context))));
 }
 
-/** @type {typeof api.every} */
-export const every = (periodMs, handler) =>
-  addListener("schedule", { name: handler?.name, when: { everyMs: milliseconds(periodMs) } }, handler);
+/** @param {number} periodMs @param {any[]} rest */
+export function every(periodMs, ...rest) {
+  const handler = rest.pop();
+  const { shared, ...unknown } = rest[0] ?? {};
+  refuseOptions(unknown, "`every`");
+  addListener("schedule", { name: handler?.name, when: { everyMs: milliseconds(periodMs) }, shared }, handler);
+}
 
-/** @type {typeof api.cron} */
-export const cron = (pattern, handler) => addListener("schedule", { name: handler?.name, when: { cron: pattern } }, handler);
+/** @param {string} pattern @param {any[]} rest */
+export function cron(pattern, ...rest) {
+  const handler = rest.pop();
+  const { tz, catchUp, shared, ...unknown } = rest[0] ?? {};
+  refuseOptions(unknown, "`cron`");
+  addListener("schedule", { name: handler?.name, when: { cron: pattern }, tz, catchUp, shared }, handler);
+}
 
 /** @type {typeof api.event} */
 export const event = (name, { about, payload, ...unknown } = {}) => {
@@ -125,7 +109,7 @@ export async function settings({ schema, secrets = [], ...unknown } = {}) {
   try {
     const table = { ...registry.settings };
     for (const path of secrets.filter((key) => key in table))
-      table[path] = await ask(0, { op: "secret", path, value: table[path] });
+      registry.secrets.push((table[path] = await ask(0, { op: "secret", path, value: table[path] })));
     const read = schema ? await check(schema, table) : table;
     for (const key of secrets.filter((key) => read[key] !== undefined)) read[key] = new Secret(read[key]);
     return read;

@@ -3,6 +3,7 @@
 import { Socket } from "node:net";
 
 import { fromJson, toJson } from "./json.js";
+import { registry } from "./registry.js";
 import { HotplateError } from "./values.js";
 
 /** @type {Socket | undefined} */
@@ -51,5 +52,7 @@ export function ask(run, request) {
 
 /** @param {"error" | "warn"} level @param {string} message */
 export function log(level, message) {
+  // A shorter one would match ordinary text.
+  for (const secret of registry.secrets) if (secret.length >= 8) message = message.replaceAll(secret, "[redacted]");
   send("log", 0, 0, { level, message });
 }

@@ -11,6 +11,9 @@ export const registry = {
   /** @type {Record<string, unknown>} */
   settings: {},
   isPrivateHost: false,
+  isRetiring: false,
+  /** Those of its settings, which are kept out of stored steps. @type {string[]} */
+  secrets: [],
   stopping: new AbortController(),
   readsSettings: false,
   /** @type {unknown} */

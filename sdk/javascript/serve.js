@@ -3,7 +3,8 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { subscribe } from "node:diagnostics_channel";
 
-import { Context, Run } from "./context.js";
+import { Context, Execution } from "./context.js";
+import { failureOf } from "./failures.js";
 import { log, open, send } from "./link.js";
 import { load, ownStack } from "./loading.js";
 import { registry } from "./registry.js";
@@ -11,24 +12,13 @@ import { HotplateError } from "./values.js";
 
 /** @import { ChildProcess } from "node:child_process" */
 
-/** @type {Map<number, Run>} */
+/** @type {Map<number, Execution>} */
 const runs = new Map();
 
-/** @param {unknown} thrown @param {Run} run @returns {{ code: string, message: string, path?: string }} */
-function failureOf(thrown, run) {
-  const wasAborted = run.isCancelled && thrown instanceof Error && thrown.name === "AbortError";
-  const error = wasAborted ? run.signal.reason : thrown;
-  if (thrown instanceof Error && thrown.cause && thrown.cause === registry.stopping.signal.reason) return failureOf(thrown.cause, run);
-  if (error instanceof HotplateError) return { code: error.code, message: error.message, path: error.path };
-  log("error", ownStack(error));
-  const cause = error instanceof Error && error.cause instanceof Error ? `: ${error.cause.message}` : "";
-  return { code: "failed", message: error instanceof Error ? `${error.name}: ${error.message}${cause}` : ownStack(error) };
-}
-
-/** Which run a callback was set by. @type {AsyncLocalStorage<Run>} */
+/** Which run a callback was set by. @type {AsyncLocalStorage<Execution>} */
 const owners = new AsyncLocalStorage();
 
-/** @param {Run} run @param {unknown} error */
+/** @param {Execution} run @param {unknown} error */
 function fail(run, error) {
   const failure = failureOf(error, run);
   if (runs.delete(run.number)) send("error", run.number, 0, failure);
@@ -36,7 +26,7 @@ function fail(run, error) {
 
 /** @param {number} number @param {number} part @param {any} order */
 async function start(number, part, { caller, key, input }) {
-  const run = new Run(number, key);
+  const run = new Execution(number, key);
   runs.set(number, run);
   try {
     const result = await owners.run(run, () => registry.handlers[part]?.(input, new Context(run, caller)));
@@ -56,7 +46,7 @@ function noteChild(message) {
   child.once("exit", () => children.delete(child));
 }
 
-/** A job that has ignored its cancel is mostly waiting for one of these. @param {Run | undefined} run */
+/** A job that has ignored its cancel is mostly waiting for one of these. @param {Execution | undefined} run */
 function killChildren(run) {
   send("kill", 0, 0, Array.from(run?.children ?? []).flatMap((child) => child.pid ?? []));
 }
@@ -78,6 +68,7 @@ export function serve(descriptor) {
     if (word === "run") await start(number, part, value);
     else if (word === "cancel") runs.get(number)?.cancel();
     else if (word === "stop") killChildren(runs.get(number));
+    else if (word === "retiring") registry.isRetiring = true;
     else if (word === "stopping") registry.stopping.abort(new HotplateError("unavailable", "the host is stopping"));
     else if (word === "ping") send("pong");
     else if (word === "load") {

@@ -1,6 +1,7 @@
 //! What is linked into this executable. No other part of the host names a plugin.
 
 use std::process::ExitCode;
+use std::sync::LazyLock;
 
 use hotplate_authoring::Executable;
 use hotplate_core::{Builtin, Helpers};
@@ -20,9 +21,15 @@ pub const BUILTINS: &[Builtin] = &[
     hotplate_tasks::PLUGIN,
     #[cfg(feature = "terminal")]
     hotplate_terminal::PLUGIN,
+    #[cfg(feature = "workflows")]
+    hotplate_workflows::PLUGIN,
     #[cfg(feature = "worktrees")]
     hotplate_worktrees::PLUGIN,
 ];
+
+/// What the host of a script's test has.
+pub static WITH_STAND_INS: LazyLock<Vec<Builtin>> =
+    LazyLock::new(|| [BUILTINS, &[hotplate_scripts::STAND_INS]].concat());
 
 pub static EXECUTABLE: Executable = Executable {
     builtins: BUILTINS,
@@ -34,7 +41,7 @@ pub static EXECUTABLE: Executable = Executable {
 /// `None` unless this process was started as a worker, a keeper or an agent's shell.
 pub fn run_if_helper() -> Option<ExitCode> {
     let helpers = Helpers {
-        builtins: BUILTINS,
+        builtins: &WITH_STAND_INS,
         open_script: Some(|entry, sink| {
             hotplate_scripts::open(entry, hotplate_core::config::cache_dir(), sink)
         }),

@@ -14,7 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::config::Settings;
 use crate::engine::Engine;
 use crate::error::StartError;
-use crate::identity::identify;
+use crate::identity::{Purpose, identify};
 use crate::loader::{LoaderInbox, Opener, Recipe, Source, reloaded};
 use crate::shared_router::SharedRouter;
 
@@ -31,9 +31,12 @@ pub struct Embedded {
 }
 
 impl Embedded {
-    pub fn start(settings: Settings) -> Result<Self, StartError> {
+    /// Its clock starts `ahead` of the system's.
+    pub fn start(settings: Settings, ahead: Duration) -> Result<Self, StartError> {
         let (config, (queue, inbox)) = (&settings.config, tokio::sync::mpsc::unbounded_channel());
-        let engine = Engine::start(identify(config, Vec::new(), false)?, &settings, queue, None, Vec::new())?;
+        let engine =
+            Engine::start(identify(config, Vec::new(), Purpose::Serve)?, &settings, queue, None, Vec::new())?;
+        engine.router.handle(Input::SkipAhead(ahead));
         engine.router.handle(Input::Booted);
         let loaded = Loaded::default();
         let loader = tokio::spawn(answer_requests(engine.router.clone(), loaded.clone(), inbox));
@@ -59,17 +62,16 @@ impl Embedded {
         })
     }
 
-    /// Moves schedules ahead by `time`, or to the next run if that comes first. Returns how far.
-    pub fn skip_ahead(&self, time: Duration) -> Duration {
-        self.engine.router.batch(|router, now| {
-            let step = router.until_next_scheduled(now).map_or(time, |next| next.min(time));
-            router.handle(now, Input::SkipAhead(step));
-            step
-        })
-    }
-
-    pub fn has_scheduled_jobs(&self) -> bool {
-        self.engine.router.read(|router| router.has_scheduled_jobs())
+    /// Moves the clock on by `time`, and waits for each scheduled run on the way.
+    pub async fn advance(&self, mut time: Duration) {
+        loop {
+            let advanced = self.engine.router.batch(|router, now| router.advance_clock(now, time));
+            if advanced.finished {
+                return;
+            }
+            time = Duration::from_millis(advanced.left_ms);
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
     }
 
     /// A connection that speaks the socket's frames and hears every event: the owner's, or one with a token of this scope.

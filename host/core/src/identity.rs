@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use hotplate_protocol::Caller;
 use hotplate_router::Identity;
@@ -10,8 +11,22 @@ use crate::config::Config;
 use crate::error::StartError;
 use crate::files::resolve_directory;
 
+/// Whom a host is for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Serve,
+    /// One command line. Other command lines start no work on it, and it opens no port.
+    Private,
+    /// A test, which has moved the clock this far ahead already.
+    Test(Duration),
+}
+
 /// `listeners` are URLs, with the Unix socket's last.
-pub fn identify(config: &Config, listeners: Vec<String>, private: bool) -> Result<Arc<Identity>, StartError> {
+pub fn identify(
+    config: &Config,
+    listeners: Vec<String>,
+    purpose: Purpose,
+) -> Result<Arc<Identity>, StartError> {
     let named = config.workspace.as_deref();
     let path = named.unwrap_or(Path::new("."));
     let workspace = resolve_directory(path).map_err(StartError::about("the workspace", path))?;
@@ -23,7 +38,8 @@ pub fn identify(config: &Config, listeners: Vec<String>, private: bool) -> Resul
         version: env!("CARGO_PKG_VERSION"),
         pid: std::process::id(),
         parent_pid: std::os::unix::process::parent_id(),
-        private,
+        private: purpose == Purpose::Private,
+        is_test: matches!(purpose, Purpose::Test(_)),
         caller: Caller::new(None, workspace, accidental),
         data_dir: config.data_dir.display().to_string(),
         listeners,

@@ -33,6 +33,7 @@ pub use error::StartError;
 pub use executable::own_executable;
 pub use files::{live_hosts, socket_holder};
 pub use hotplate_router::{IPC_TARGET, PLUGIN_TARGET, is_for_connections, is_host_command};
+pub use identity::Purpose;
 pub use loader::{
     Builtin, Findings, Inspection, Opener, ScriptSaves, Staged, Sums, Tree, builds_in, check_plugins,
     conflict_with, inspect_builtin, inspect_plugin, installed_name, is_script, pack, plugin_of,

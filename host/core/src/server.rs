@@ -2,6 +2,7 @@
 
 use std::os::unix::net::UnixListener;
 use std::path::Path;
+use std::time::Duration;
 
 use hotplate_router::Input;
 use tokio_util::sync::DropGuard;
@@ -12,7 +13,7 @@ use crate::config::{Settings, create_private_dir, runtime_dir};
 use crate::engine::Engine;
 use crate::error::StartError;
 use crate::files::Presence;
-use crate::identity::identify;
+use crate::identity::{Purpose, identify};
 use crate::loader::{Builtin, Loader};
 use crate::transport::{Network, UnixSocket, allow_descriptors_for};
 use crate::upkeep::Chore;
@@ -21,8 +22,7 @@ use crate::upkeep::Chore;
 pub struct Options {
     pub settings: Settings,
     pub builtins: &'static [Builtin],
-    /// It belongs to one command line, so other command lines start no work on it, and it opens no port.
-    pub private: bool,
+    pub purpose: Purpose,
     /// A socket that a service manager has bound, to use instead of the configured one.
     pub inherited: Option<UnixListener>,
     /// A token with every grant, which is not stored.
@@ -41,14 +41,14 @@ pub struct Server {
 
 impl Server {
     pub async fn start(options: Options) -> Result<Self, StartError> {
-        let Options { settings, builtins, private, inherited, token, log_lines_dropped } = options;
+        let Options { settings, builtins, purpose, inherited, token, log_lines_dropped } = options;
         let config = &settings.config;
         allow_descriptors_for(config.limits.connections.get());
         let (socket, claim) = inherited
             .map_or_else(|| UnixSocket::bind(&config.socket), UnixSocket::adopt)
             .map_err(StartError::about("the socket", &config.socket))?;
-        let network = if private { Network::default() } else { Network::bind(config)? };
-        let identity = identify(config, network.urls().chain([socket.url()]).collect(), private)?;
+        let network = if purpose == Purpose::Private { Network::default() } else { Network::bind(config)? };
+        let identity = identify(config, network.urls().chain([socket.url()]).collect(), purpose)?;
 
         let mut chores: Vec<Chore> = vec![
             Box::new(move |router| router.handle(Input::LogLinesDropped(log_lines_dropped()))),
@@ -59,7 +59,9 @@ impl Server {
         );
         let (queue, inbox) = tokio::sync::mpsc::unbounded_channel();
         let engine = Engine::start(identity, &settings, queue, token.as_deref(), chores)?;
-        if network.asks_for_tokens() && !engine.router.read(|router| router.has_tokens()) {
+        if let Purpose::Test(ahead) = purpose {
+            engine.router.handle(Input::SkipAhead(ahead));
+        } else if network.asks_for_tokens() && !engine.router.read(|router| router.has_tokens()) {
             tracing::warn!(
                 "no network client can connect until `hotplate token create NAME` has made a token"
             );
@@ -74,22 +76,23 @@ impl Server {
         self.engine.router.identity().listeners.clone()
     }
 
-    /// Serves until `stop` completes or a client sends `Shutdown`, then stops in order.
-    pub async fn serve(self, stop: impl Future<Output = ()>) {
+    /// Serves until `stop` completes or a client sends `Shutdown`, then stops in order. `stop` may give calls and jobs
+    /// another time to end than `limits.shutdown`.
+    pub async fn serve(self, stop: impl Future<Output = Option<Duration>>) {
         let Self { engine, socket, network, loader } = self;
         let Engine { router, tokens, connections, .. } = &engine;
         let watched = router.clone();
         let _busy_poll =
             AbortOnDropHandle::new(tokio::spawn(async move { watched.busy_poll().keep().await }));
-        tokio::select! {
-            () = socket.accept(router, connections) => {}
-            () = network.accept(router, tokens, connections) => {}
-            () = router.stopping().cancelled() => {}
-            () = stop => {}
-        }
+        let time_limit = tokio::select! {
+            () = socket.accept(router, connections) => None,
+            () = network.accept(router, tokens, connections) => None,
+            () = router.stopping().cancelled() => None,
+            time_limit = stop => time_limit,
+        };
         tracing::info!("stopping");
         drop(loader);
-        let time_limit = router.limits().shutdown;
+        let time_limit = time_limit.unwrap_or(router.limits().shutdown);
         engine.stop(time_limit).await;
     }
 }

@@ -36,7 +36,7 @@ impl Selection {
     pub fn of(&self, description: Description) -> Vec<CommandInfo> {
         let globs: Vec<_> = self.globs.iter().map(|glob| WildMatch::new(glob)).collect();
         let commands = description.commands.into_iter().filter(|command| match &globs[..] {
-            _ if command.info.internal => false,
+            _ if command.info.internal || command.info.not_for_agents => false,
             [] => command.plugin.is_some() && !command.info.hidden_from_mcp,
             globs => globs.iter().any(|glob| glob.matches(&command.info.name)),
         });

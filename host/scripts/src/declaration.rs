@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use hotplate_protocol::host::{CommandInfo, EventInfo};
-use hotplate_protocol::link::{self, When};
+use hotplate_protocol::link::{self, Schedule};
 use hotplate_sdk::prelude::*;
 use hotplate_sdk::{Attempt, FailedJob, Reporter, Ruling};
 
@@ -23,7 +23,8 @@ pub struct Declaration {
 enum Part {
     Command(CommandInfo),
     Job(link::JobKind),
-    Schedule { name: String, when: When },
+    Schedule(Schedule),
+    Webhook { name: String, secret: String },
     Event(EventInfo),
     On { glob: String },
     OnGap,
@@ -39,7 +40,8 @@ impl Part {
         match self {
             Self::Command(info) => format!("the command `{}`", info.name),
             Self::Job(kind) => format!("the job `{}`", kind.name),
-            Self::Schedule { name, .. } => format!("the schedule `{name}`"),
+            Self::Schedule(schedule) => format!("the schedule `{}`", schedule.name),
+            Self::Webhook { name, .. } => format!("the webhook `{name}`"),
             Self::Event(info) => format!("the event `{}`", info.name),
             Self::On { glob } => format!("the handler of `{glob}`"),
             Self::OnGap => "the handler of gaps".into(),
@@ -50,8 +52,8 @@ impl Part {
         }
     }
 
-    fn add_to(self, plugin: Plugin, handler: Handler) -> Plugin {
-        match self {
+    fn add_to(self, plugin: Plugin, handler: Handler) -> Result<Plugin> {
+        Ok(match self {
             Self::Command(info) => plugin
                 .command(&*info.name, move |context, data: Value| handler.run(Scope::of_call(context), data))
                 .__amend(|manifest| replace_last(&mut manifest.commands, info)),
@@ -63,7 +65,8 @@ impl Part {
                     .streaming_job(&*kind.name, run)
                     .__amend(|manifest| replace_last(&mut manifest.jobs, kind))
             }
-            Self::Schedule { name, when } => plugin.__schedule(&name, when, move |context| {
+            Self::Webhook { name, secret } => hotplate_webhook::receive(plugin, &name, &secret)?,
+            Self::Schedule(schedule) => plugin.__schedule(&schedule.name.clone(), schedule, move |context| {
                 handler.notify(Scope::of_job(context, None), Value::Null)
             }),
             Self::Event(info) => plugin.__amend(|manifest| manifest.events.push(info)),
@@ -89,7 +92,7 @@ impl Part {
                 let ruling = handler.run(Scope::of_call(context), json!(attempt));
                 async { Ok(Ruling::deserialize(ruling.await?)?) }
             }),
-        }
+        })
     }
 }
 
@@ -113,10 +116,10 @@ impl Declaration {
         let mut names = Vec::new();
         for (number, part) in (0..).zip(self.parts) {
             let name = part.name();
-            if names.contains(&name) && !matches!(part, Part::On { .. } | Part::Schedule { .. }) {
+            if names.contains(&name) && !matches!(part, Part::On { .. } | Part::Schedule(_)) {
                 return Err(Error::failed(format_args!("it declares {name} twice")));
             }
-            plugin = part.add_to(plugin, Handler::new(session, number, &name));
+            plugin = part.add_to(plugin, Handler::new(session, number, &name))?;
             names.push(name);
         }
         Ok(plugin)

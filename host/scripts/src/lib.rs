@@ -10,12 +10,14 @@ mod processes;
 mod requests;
 mod sdks;
 mod session;
+mod stand_ins;
 mod tap;
 
 use std::path::{Path, PathBuf};
 
 use hotplate_abi::Port;
 pub use sdks::Language;
+pub use stand_ins::STAND_INS;
 
 /// Starts a generation. `entry` is in the host's private copy of the script, beside which its SDK may be written.
 /// Python's environments are remembered in `cache`.

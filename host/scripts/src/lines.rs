@@ -25,6 +25,8 @@ pub enum Word {
     Run,
     Cancel,
     Stop,
+    /// This generation is.
+    Retiring,
     /// The host is.
     Stopping,
     Kill,

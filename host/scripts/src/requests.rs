@@ -74,6 +74,10 @@ enum Operation {
     Progress {
         value: Value,
     },
+    /// Of the plugin that has made this call.
+    Ask {
+        question: Value,
+    },
     Publish {
         name: String,
         payload: Value,
@@ -153,6 +157,7 @@ impl Request {
                 Some(reporter) => reporter.report(value).await,
                 None => unless_cancelled(context, context.progress(&value)).await,
             }),
+            Operation::Ask { question } => context.ask(&question).await,
             Operation::Publish { name, payload, subject } => {
                 let event = subject
                     .iter()

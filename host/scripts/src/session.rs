@@ -84,6 +84,8 @@ impl Session {
         if self.context.set(context.clone()).is_ok() {
             let (session, context) = (self.clone(), context.clone());
             tokio::spawn(async move {
+                context.retiring().await;
+                session.send(&lines::line(Word::Retiring, 0, 0, &()));
                 context.stopping().await;
                 session.send(&lines::line(Word::Stopping, 0, 0, &()));
             });

@@ -28,6 +28,8 @@ pub struct Host {
     settings: Arc<Settings>,
     /// In the order in which they were first loaded.
     plugins: Mutex<Vec<(String, Opener)>>,
+    /// How far its clock has been advanced.
+    ahead: Mutex<Duration>,
     workspace: PathBuf,
     directory: TempDir,
 }
@@ -53,8 +55,15 @@ impl Host {
         let workspace = directory.path().canonicalize()?.join("workspace");
         std::fs::create_dir(&workspace)?;
         let settings = read_settings(toml, directory.path())?;
-        let running = Running::start((*settings).clone())?;
-        let host = Self { running, settings, plugins: Mutex::default(), workspace, directory };
+        let running = Running::start((*settings).clone(), Duration::ZERO)?;
+        let host = Self {
+            running,
+            settings,
+            plugins: Mutex::default(),
+            ahead: Mutex::default(),
+            workspace,
+            directory,
+        };
         host.load_with(relay::NAME, relay::setup)?;
         plugins.into_iter().try_for_each(|plugin| host.load(plugin))?;
         // So that a test's first look at the events shows only what it has caused.
@@ -122,19 +131,11 @@ impl Host {
         self.call(&plugin, (subject, payload)).map(drop)
     }
 
-    /// Moves time on for [`every`](Plugin::every) and [`cron`](Plugin::cron), and for nothing else. Each run that falls
-    /// due on the way is made in turn, and has ended when this returns.
-    pub fn advance(&self, mut time: Duration) -> Result<()> {
-        while !time.is_zero() {
-            time -= self.running.with_core(|core| async move {
-                let step = core.skip_ahead(time);
-                while core.has_scheduled_jobs() {
-                    tokio::time::sleep(Duration::from_millis(1)).await;
-                }
-                step
-            })?;
-        }
-        Ok(())
+    /// Moves time on for schedules, for the sleeps of workflows, and for [`Context::now`]. Each scheduled run that falls due
+    /// on the way is made in turn, and has ended when this returns.
+    pub fn advance(&self, time: Duration) -> Result<()> {
+        *self.ahead.lock() += time;
+        self.running.with_core(|core| async move { core.advance(time).await })
     }
 
     /// Waits for the oldest event of this name that the test has not taken yet.
@@ -212,8 +213,14 @@ impl Host {
 
     /// Stops the host in order, and starts another with the same store, configuration and plugins.
     pub fn restart(&mut self) -> Result<()> {
+        self.restart_after(Duration::ZERO)
+    }
+
+    /// Like [`Host::restart`], with the clock moved on by `downtime` in between.
+    pub fn restart_after(&mut self, downtime: Duration) -> Result<()> {
         self.running.stop(self.settings.config.limits.shutdown);
-        self.running = Running::start((*self.settings).clone())?;
+        *self.ahead.get_mut() += downtime;
+        self.running = Running::start((*self.settings).clone(), *self.ahead.get_mut())?;
         self.plugins.get_mut().clone().into_iter().try_for_each(|(name, open)| self.open(&name, open))
     }
 

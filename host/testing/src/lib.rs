@@ -33,9 +33,11 @@ mod host;
 mod keeper;
 mod relay;
 mod running;
+mod standard;
 
 pub use client::Call;
 pub use guest::{Guest, Token};
 pub use host::Host;
 pub use hotplate_sdk::{Error, ErrorCode, Event, Result};
 pub use serde_json::{Value, json};
+pub use standard::Turn;

@@ -28,7 +28,7 @@ fn wait<T: Send + 'static>(runtime: &Handle, work: impl Future<Output = T> + Sen
 }
 
 impl Running {
-    pub fn start(settings: Settings) -> Result<Self> {
+    pub fn start(settings: Settings, ahead: Duration) -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let (handle, (end, ended)) = (runtime.handle().clone(), oneshot::channel::<()>());
         let thread = std::thread::Builder::new().name("host".into()).spawn(move || {
@@ -39,8 +39,8 @@ impl Running {
                 .without_time();
             tracing::subscriber::with_default(log.finish(), || drop(runtime.block_on(ended)));
         })?;
-        let (core, client) = wait(&handle, async {
-            let core = Embedded::start(settings)?;
+        let (core, client) = wait(&handle, async move {
+            let core = Embedded::start(settings, ahead)?;
             let client = Client::over(core.connect(None));
             Ok::<_, Error>((Arc::new(core), client))
         })?;

@@ -57,7 +57,8 @@ impl Agent {
         depth: Option<u32>,
     ) -> Result<Self> {
         let pool: &Agents = context.state()?;
-        let tool_link = (!launch.tools.is_empty()).then(ToolLink::open).transpose()?;
+        let tool_link =
+            (!launch.tools.is_empty() || launch.output_schema.is_some()).then(ToolLink::open).transpose()?;
         let meter = launch.opencode_prefix.map(|_| meter::open()).transpose()?;
         let shell_gate = launch.shell.as_deref().map(ShellGate::open).transpose()?;
         let has_servers = tool_link.is_some() || !launch.servers.is_empty();

@@ -45,6 +45,8 @@ pub struct Launch {
     pub servers: Vec<Server>,
     /// Globs of its task's own tools.
     pub tools: Vec<String>,
+    /// Few agents notice that a tool has changed.
+    pub output_schema: Option<Value>,
 }
 
 fn inherited(profile: &Profile) -> Process {
@@ -140,6 +142,7 @@ impl Launch {
             model_prefix: String::new(),
             servers: Vec::new(),
             tools: brief.tools.clone(),
+            output_schema: brief.output_schema.clone(),
         };
         let claude_settings = profile
             .preset

@@ -20,6 +20,7 @@ mod private_dir;
 mod private_socket;
 mod redact;
 mod report;
+mod result_tool;
 mod settings;
 mod shell_gate;
 #[cfg(test)]

@@ -20,6 +20,7 @@ use wildmatch::WildMatch;
 
 use crate::mcp_servers::OURS;
 use crate::redact::Secrets;
+use crate::result_tool;
 
 /// `tasks` refuses these to an agent anyway.
 const ANSWERING: [&str; 3] = [AnswerAsk::NAME, "PressPrimaryButton", "PressSecondaryButton"];
@@ -40,6 +41,7 @@ pub struct Toolbox {
     context: Context,
     for_agent: Context,
     globs: Vec<String>,
+    output_schema: Option<Value>,
     secrets: Secrets,
     /// Ends every call.
     pub turn_ended: CancellationToken,
@@ -65,11 +67,18 @@ pub fn shortened(mut text: String) -> String {
 }
 
 impl Toolbox {
-    pub fn new(context: &Context, task: &str, globs: Vec<String>, secrets: Secrets) -> Arc<Self> {
+    pub fn new(
+        context: &Context,
+        task: &str,
+        globs: Vec<String>,
+        output_schema: Option<Value>,
+        secrets: Secrets,
+    ) -> Arc<Self> {
         Arc::new(Self {
             context: context.clone(),
             for_agent: context.for_agent_of(task),
             globs,
+            output_schema,
             secrets,
             turn_ended: CancellationToken::new(),
             prompt_ended: Mutex::default(),
@@ -86,8 +95,15 @@ impl Toolbox {
         let all: Description = self.for_agent.call(Describe::NAME, &Describe {}).await?;
         let of_plugins =
             all.commands.into_iter().filter(|command| command.plugin.is_some()).map(|command| command.info);
-        let allowed = of_plugins.filter(|info| !info.internal && !ANSWERING.contains(&&*info.name));
-        Ok(allowed.filter(|info| globs.iter().any(|glob| glob.matches(&info.name))).collect())
+        let allowed = of_plugins
+            .filter(|info| !info.internal && !info.not_for_agents && !ANSWERING.contains(&&*info.name));
+        let mut offered: Vec<_> =
+            allowed.filter(|info| globs.iter().any(|glob| glob.matches(&info.name))).collect();
+        if let Some(schema) = &self.output_schema {
+            offered.retain(|info| info.name != result_tool::NAME);
+            offered.insert(0, result_tool::describe(schema));
+        }
+        Ok(offered)
     }
 
     /// Whether an agent would give one of these tools this name. It replaces some characters.
@@ -173,6 +189,10 @@ impl Toolbox {
         }
         let masked = || serde_json::from_str(&tool.content).unwrap_or_default();
         match name {
+            // It changes nothing, so it needs no approval.
+            result_tool::NAME if self.output_schema.is_some() => {
+                result_tool::call(&self.context, masked()).await
+            }
             // These two are stored as they come. A question is an ask in itself.
             AskQuestion::NAME => self.run(name, &masked(), report).await,
             RunSubtask::NAME => {

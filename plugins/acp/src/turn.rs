@@ -13,6 +13,7 @@ use crate::launch::Launch;
 use crate::mcp_servers::ToolNames;
 use crate::options::Setting;
 use crate::report::{Reporter, Token};
+use crate::result_tool;
 use crate::settings::Profile;
 use crate::toolbox::{Remark, Toolbox};
 use crate::usage::Totals;
@@ -53,7 +54,8 @@ async fn run_until(
     let tool_names = ToolNames { servers, trusts_titles: !profile.is("gemini") };
     let reporter = Reporter::new(&context, agent.connection.secrets.clone(), token, tool_names);
     let mut conversation = Conversation::new(&context, &mut agent, reporter, is_capped);
-    let outcome = cancelled.run_until_cancelled(converse(&mut conversation, text, turn.images)).await;
+    let outcome =
+        cancelled.run_until_cancelled(converse(&context, &mut conversation, text, turn.images)).await;
     if !conversation.wind_down().await {
         agent.connection.end().await;
     } else if turn.depth == 0 {
@@ -123,6 +125,8 @@ async fn prepare(context: &Context, profile: &Profile, turn: &Turn) -> Result<Pr
         sections.push("<instructions>\nThe role and instructions that came with earlier messages no longer apply.\n</instructions>".to_owned());
     }
     sections.extend(brief.news.iter().map(|news| format!("<notice>\n{news}\n</notice>")));
+    sections
+        .extend(brief.output_schema.map(|_| format!("<notice>\n{}\n</notice>", result_tool::INSTRUCTION)));
     sections.push(brief.prompt);
     if profile.preset.is_some() {
         context.progress(&Update::ReportsAllTools).await?;
@@ -154,8 +158,13 @@ async fn note_missing_servers(context: &Context, agent: &Agent, mut notices: Vec
 
 async fn hand_over_tools(context: &Context, agent: &mut Agent, turn: &Turn) -> Result<()> {
     let Some(link) = &mut agent.tool_link else { return Ok(()) };
-    let toolbox =
-        Toolbox::new(context, &turn.task_id, agent.launch.tools.clone(), agent.connection.secrets.clone());
+    let toolbox = Toolbox::new(
+        context,
+        &turn.task_id,
+        agent.launch.tools.clone(),
+        agent.launch.output_schema.clone(),
+        agent.connection.secrets.clone(),
+    );
     toolbox.note_unmatched().await?;
     link.begin_turn(context, toolbox).await
 }
@@ -251,8 +260,9 @@ async fn choose_model(context: &Context, agent: &mut Agent, profile: &Profile, b
     Ok(())
 }
 
-/// Prompts the agent, and again for as long as verdicts on its tools leave something to tell it.
+/// Prompts the agent, and again for as long as verdicts on its tools or its result leave something to tell it.
 async fn converse(
+    context: &Context,
     conversation: &mut Conversation<'_>,
     mut text: String,
     mut images: Vec<String>,
@@ -269,6 +279,13 @@ async fn converse(
                 Remark::OnApproval(verdict) => remarks.push(verdict),
                 Remark::Late(outcome) => late.push(outcome),
             }
+        }
+        if remarks.is_empty() && late.is_empty() && conversation.agent.launch.output_schema.is_some() {
+            let problem = hotplate_runner::review_answer(context, &conversation.reporter.answer).await?;
+            late.extend(
+                problem
+                    .map(|problem| format!("You have not finished: {problem}. {}", result_tool::INSTRUCTION)),
+            );
         }
         if remarks.is_empty() && late.is_empty() {
             if conversation.reporter.has_background_work {

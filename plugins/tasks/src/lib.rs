@@ -21,11 +21,11 @@ mod tests;
 
 use std::time::Duration;
 
-use commands::{changing, import, listing, locators, pruning, reading, start_response, waiting};
+use commands::{changing, idempotency, import, listing, locators, pruning, reading, start_response, waiting};
 use hotplate_runner::LIST_MODELS;
 use hotplate_sdk::prelude::*;
 use hotplate_standard::checkpoint::TELL;
-use hotplate_standard::task::CHECK_TASK;
+use hotplate_standard::task::{CHECK_TASK, FIND_TASK, RELEASE_TASK};
 use memory::{keys, running_limit};
 use settings::Settings;
 use store::indexing;
@@ -68,6 +68,8 @@ fn setup(plugin: Plugin) -> Result<Plugin> {
             Command::new(CHECK_TASK).internal().about("Checks a task, and strips it for passing on."),
             changing::check,
         )
+        .command(Command::new(FIND_TASK).internal(), idempotency::find)
+        .command(Command::new(RELEASE_TASK).internal(), changing::release)
         .command(Command::new(TELL).internal(), changing::tell)
         .command(Command::new("PruneTasks").no_timeout().grant(hotplate_sdk::grant::ADMIN), pruning::command)
         // The first search of a large store from the first release has to index it.

@@ -84,6 +84,9 @@ pub struct Choices {
     /// Give the agent the commands that match as tools, such as AskQuestion and RunSubtask; may be repeated
     #[arg(long = "tool", value_name = "GLOB", value_delimiter = ',')]
     pub tools: Vec<String>,
+    /// End with JSON that fits the JSON Schema in this file, and print only that on standard output
+    #[arg(long, value_name = "FILE")]
+    pub output_schema: Option<PathBuf>,
     /// Record the directory around each turn, for `task diff` and `task undo` [default: only for an agent]
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     pub checkpoints: Option<bool>,
@@ -119,6 +122,9 @@ pub enum OutputFormat {
     Json,
     /// A line for each event, then one with the outcome
     StreamJson,
+    /// Text, for a turn with `--output-schema`: its result alone.
+    #[value(skip)]
+    Result,
 }
 
 #[derive(Args)]

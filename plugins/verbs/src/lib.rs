@@ -12,6 +12,7 @@ mod owner;
 mod run;
 mod shell_gate;
 mod task;
+mod workflow;
 mod worktree;
 
 use std::process::ExitCode;
@@ -30,6 +31,9 @@ pub enum Verb {
     /// List, show, cancel, delete or import tasks
     #[command(subcommand)]
     Task(args::TaskVerb),
+    /// List, show, approve, reject, cancel or retry the runs of workflows
+    #[command(subcommand)]
+    Workflow(workflow::WorkflowVerb),
     /// Create, list, compare, apply or remove git worktrees
     Worktree(worktree::Worktrees),
     /// Queue tasks for a fleet of hosts on NATS, and follow them
@@ -43,6 +47,7 @@ impl Verb {
             Self::Run(run) => run::start::<S>(global, run).await,
             Self::Resume(resume) => run::resume::<S>(global, resume).await,
             Self::Task(verb) => task::run::<S>(global, verb).await.map(|()| ExitCode::SUCCESS),
+            Self::Workflow(verb) => workflow::run::<S>(global, verb).await.map(|()| ExitCode::SUCCESS),
             Self::Worktree(verb) => worktree::run::<S>(global, verb).await.map(|()| ExitCode::SUCCESS),
             Self::Fleet(verb) => fleet::run::<S>(global, verb).await,
         }

@@ -38,9 +38,11 @@ pub use endpoint::Endpoint;
 pub use error::Error;
 pub use events::{EventStream, Received};
 pub use hotplate_protocol::server::{Ack, Event};
-pub use hotplate_protocol::{Command, Error as CallError, ErrorCode, access, did_you_mean, host, job};
+pub use hotplate_protocol::{
+    Command, Error as CallError, ErrorCode, access, did_you_mean, host, job, schedule,
+};
 #[cfg(feature = "standard")]
-pub use hotplate_standard::{checkpoint, fleet, provider, task, worktree};
+pub use hotplate_standard::{checkpoint, fleet, provider, task, workflow, worktree};
 
 #[doc(hidden)]
 pub use tunnel::tunnel;

@@ -56,6 +56,13 @@ impl Command {
         Self(CommandInfo { hidden_from_mcp: true, ..self.0 })
     }
 
+    /// It is never offered as a tool, over MCP or to a task. Also check [`Caller::agent_of`](crate::Caller::agent_of),
+    /// since another command may call it for an agent.
+    #[must_use]
+    pub fn not_for_agents(self) -> Self {
+        Self(CommandInfo { not_for_agents: true, ..self.0 })
+    }
+
     /// A call over MCP that leaves `field` out, or makes it null, gets `value` for it.
     #[must_use]
     pub fn mcp_default(mut self, field: &str, value: impl Into<serde_json::Value>) -> Self {

@@ -173,6 +173,11 @@ impl Context {
         })
     }
 
+    /// The text of each [`Secret`](crate::Secret) that the plugin's setup has read, for keeping it out of what is stored.
+    pub fn exposed_secrets(&self) -> &[String] {
+        &self.host.declared().secrets
+    }
+
     /// Calls any command as this caller, and waits for its result.
     pub async fn call<T: DeserializeOwned>(
         &self,

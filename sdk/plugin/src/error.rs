@@ -46,6 +46,11 @@ impl Error {
         self.0.code != ErrorCode::InvalidData && self.0.path.as_deref() == Some(hotplate_protocol::PROGRAM)
     }
 
+    /// The field or other place at fault, if it names one.
+    pub fn path(&self) -> Option<&str> {
+        self.0.path.as_deref()
+    }
+
     /// What [`Error::with_reason`] has marked it with.
     pub fn reason(&self) -> Option<&str> {
         self.0.reason.as_deref()

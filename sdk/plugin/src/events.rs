@@ -78,18 +78,24 @@ impl Context {
     /// Reads, from now on, the events whose names match one of `globs`. For a subscription that
     /// carries on across reloads, use [`Plugin::on`](crate::Plugin::on).
     pub async fn subscribe(&self, globs: &[&str]) -> Result<Subscription> {
-        self.subscribe_from(globs, None).await
+        self.subscribe_with(globs, Subscribe::default()).await
+    }
+
+    /// Like [`Context::subscribe`], for the events [about](Publication::about) one subject.
+    pub async fn subscribe_about(&self, globs: &[&str], subject: &str) -> Result<Subscription> {
+        self.subscribe_with(globs, Subscribe { subject: Some(subject.to_owned()), ..Subscribe::default() })
+            .await
     }
 
     /// Like [`Context::subscribe`], starting with the events after `seq`. If the host no longer has them all, the
     /// subscription begins by saying so.
     pub async fn subscribe_after(&self, globs: &[&str], seq: u64) -> Result<Subscription> {
-        self.subscribe_from(globs, Some(seq)).await
+        self.subscribe_with(globs, Subscribe { since: Some(seq), ..Subscribe::default() }).await
     }
 
-    async fn subscribe_from(&self, globs: &[&str], since: Option<u64>) -> Result<Subscription> {
+    async fn subscribe_with(&self, globs: &[&str], rest: Subscribe) -> Result<Subscription> {
         let events = Some(globs.iter().map(|&glob| glob.to_owned()).collect());
-        let request = Request::Subscribe(Subscribe { events, since, ..Subscribe::default() });
+        let request = Request::Subscribe(Subscribe { events, ..rest });
         let mut exchange = Exchange::start(None, &self.host, Kind::Request, &request, b"").await;
         let Subscribed { complete, .. } = serde_json::from_slice(&exchange.next().await?.body)?;
         Ok(Subscription { exchange, is_at_gap: !complete })

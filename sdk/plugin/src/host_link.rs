@@ -4,12 +4,13 @@ use std::any::Any;
 use std::cell::Cell;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use hotplate_abi::Port;
 use hotplate_protocol::ErrorCode;
 use hotplate_protocol::link::{self, HostHello, Kind, Manifest, WINDOW};
 use serde::Serialize;
-use tokio::sync::{Notify, Semaphore};
+use tokio::sync::{Notify, Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::error::{Error, Result};
@@ -29,6 +30,7 @@ pub(crate) struct Declared {
     pub manifest: Manifest,
     pub states: States,
     pub changes: Changes,
+    pub secrets: Vec<String>,
 }
 
 pub(crate) struct HostLink {
@@ -42,6 +44,7 @@ pub(crate) struct HostLink {
     pub runtime: tokio::runtime::Handle,
     pub retiring: CancellationToken,
     pub stopping: CancellationToken,
+    pub clock_ahead: watch::Sender<Duration>,
     /// Last, so that the plugin's state is dropped before the host hears that the link has closed.
     sink: Port,
 }
@@ -58,6 +61,7 @@ impl HostLink {
             runtime,
             retiring: CancellationToken::new(),
             stopping: CancellationToken::new(),
+            clock_ahead: watch::Sender::default(),
         }
     }
 

@@ -106,7 +106,7 @@ impl Job<'_> {
     }
 
     fn envelope(self, delivery: Delivery, answer: bool) -> Post {
-        let (caller, parent) = (self.context.caller.clone(), self.context.call_served());
+        let (caller, parent) = (self.context.caller.with_idempotency_key(None), self.context.call_served());
         Post { kind: self.kind.into(), key: self.key.into(), delivery, answer, caller, parent }
     }
 }

@@ -21,6 +21,7 @@
 
 mod call;
 mod child;
+mod clock;
 mod command;
 mod context;
 mod decoder;
@@ -37,6 +38,7 @@ mod lines;
 mod logging;
 mod panics;
 mod plugin;
+mod schedule;
 mod secret;
 mod shortcut;
 mod store;
@@ -56,6 +58,7 @@ pub use hotplate_protocol::server::Event;
 pub use hotplate_protocol::{Caller, ErrorCode, SandboxMode, reason};
 pub use job::{Job, Mail, Mailbox};
 pub use plugin::{IntoPlugin, Plugin};
+pub use schedule::{Cron, Every};
 pub use secret::Secret;
 pub use store::{Batch, Scan, Store};
 pub use streaming::{FailedJob, JobKind, Reporter};

@@ -1,5 +1,6 @@
 //! A setting that must not be shown, and need not be written in the configuration.
 
+use std::cell::RefCell;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -14,6 +15,16 @@ use crate::child::Process;
 /// Only ever set in a worker that ends after its handshake.
 pub(crate) static WITHHELD: AtomicBool = AtomicBool::new(false);
 
+thread_local! {
+    /// A plugin's setup has a thread of its own.
+    static READ: RefCell<Vec<String>> = const { RefCell::new(Vec::new()) };
+}
+
+/// The secrets that the setup has read.
+pub(crate) fn take_read() -> Vec<String> {
+    READ.take()
+}
+
 /// A secret in a plugin's settings. It does not print, and cannot be serialised.
 ///
 /// It is written as `{ env = "NAME" }`, `{ file = "/path" }`, `{ command = ["pass", "show", "key"] }` or
@@ -26,6 +37,11 @@ pub struct Secret {
 }
 
 impl Secret {
+    fn new(text: String, is_reference: bool) -> Self {
+        READ.with_borrow_mut(|read| read.extend((!read.contains(&text)).then(|| text.clone())));
+        Self { text, is_reference }
+    }
+
     /// The secret itself.
     pub fn expose(&self) -> &str {
         &self.text
@@ -55,7 +71,7 @@ enum Reference {
 impl<'de> Deserialize<'de> for Secret {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let reference = match Value::deserialize(deserializer)? {
-            Value::String(text) => return Ok(Self { text, is_reference: false }),
+            Value::String(text) => return Ok(Self::new(text, false)),
             // serde's own message could quote the value.
             other => Reference::deserialize(other)
                 .map_err(|_| D::Error::custom("expected text, {env = …}, {file = …} or {command = […]}"))?,
@@ -66,7 +82,7 @@ impl<'de> Deserialize<'de> for Secret {
         let text = reference.look_up().map_err(D::Error::custom)?;
         match text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']) {
             "" => Err(D::Error::custom("the secret that it refers to is empty")),
-            text => Ok(Self { text: text.to_owned(), is_reference: true }),
+            text => Ok(Self::new(text.to_owned(), true)),
         }
     }
 }

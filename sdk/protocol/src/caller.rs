@@ -29,6 +29,9 @@ pub struct Access {
     /// Its connection has given up its other grants.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub narrowed: bool,
+    /// Where its grants are written down, if a plugin has chosen them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
 }
 
 impl Access {
@@ -48,6 +51,7 @@ impl Access {
 
 /// On whose behalf, and where, a call runs. It can be stored, so that queued work runs as its sender.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Caller {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     client: Option<Arc<str>>,
@@ -59,12 +63,14 @@ pub struct Caller {
     access: Option<Arc<Access>>,
     #[serde(default, skip_serializing_if = "SandboxMode::is_off")]
     sandbox: SandboxMode,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    idempotency_key: Option<Arc<str>>,
 }
 
 impl Caller {
     #[doc(hidden)]
     pub fn new(client: Option<Arc<str>>, directory: Arc<str>, accidental: bool) -> Self {
-        Self { client, directory, accidental, access: None, sandbox: SandboxMode::Off }
+        Self { client, directory, accidental, access: None, sandbox: SandboxMode::Off, idempotency_key: None }
     }
 
     /// The same caller in another directory, which the host must already have resolved.
@@ -89,6 +95,42 @@ impl Caller {
         Self { sandbox, ..self.clone() }
     }
 
+    /// The same rights and place, for work that has nothing more to do with this call or its connection.
+    #[must_use]
+    pub fn detached(&self) -> Self {
+        Self { client: None, idempotency_key: None, ..self.clone() }
+    }
+
+    /// The same place and directories, with these grants in place of the caller's own and its token. `source` completes
+    /// "… needs a grant, which is not among".
+    #[must_use]
+    pub fn with_grants(&self, grants: &[String], source: &str) -> Self {
+        self.with_access(Arc::new(Access {
+            grants: grants.to_vec(),
+            directories: self.directories().map(Into::into),
+            source: Some(source.to_owned()),
+            ..Access::default()
+        }))
+    }
+
+    /// This caller's rights, in the directory and sandbox of `other`.
+    #[must_use]
+    pub fn in_place_of(&self, other: &Self) -> Self {
+        Self { access: self.access.clone(), ..other.clone() }
+    }
+
+    /// The same caller, for work that may be interrupted and done again under the same key.
+    #[must_use]
+    pub fn with_idempotency_key(&self, key: Option<&str>) -> Self {
+        Self { idempotency_key: key.map(Into::into), ..self.clone() }
+    }
+
+    /// Set if this call may be a repeat, as one from a workflow's step or a webhook's handler may. All the calls of that
+    /// step have the same key, each time. Jobs and agents do not inherit it.
+    pub fn idempotency_key(&self) -> Option<&str> {
+        self.idempotency_key.as_deref()
+    }
+
     /// How the processes that are started for this caller are confined.
     pub fn sandbox(&self) -> SandboxMode {
         self.sandbox
@@ -107,13 +149,28 @@ impl Caller {
     #[doc(hidden)]
     pub fn for_agent_of(&self, task: &str) -> Self {
         let access = Access { plugin: Some(format!("{AGENT_OF}{task}")), ..self.access_spelt_out() };
-        Self { client: None, sandbox: SandboxMode::Off, ..self.with_access(Arc::new(access)) }
+        Self { sandbox: SandboxMode::Off, ..self.detached().with_access(Arc::new(access)) }
     }
 
     /// The id of the task whose agent is calling, through its tools. It has the rights of that task's caller, except the
     /// grant `auto-approve`, and can answer no approval.
     pub fn agent_of(&self) -> Option<&str> {
         self.access()?.agent_of()
+    }
+
+    /// Whether a task's agent is calling, or a connection that has given up grants, as `hotplate mcp` does for its agent.
+    pub fn is_agent(&self) -> bool {
+        self.access().is_some_and(|access| access.narrowed || access.agent_of().is_some())
+    }
+
+    /// Who it is, for a record: `token NAME`, `plugin NAME`, `owner` for the host's own user, or else `anonymous`.
+    pub fn describe(&self) -> String {
+        match self.access() {
+            None => "owner".to_owned(),
+            Some(Access { token: Some(token), .. }) => format!("token {token}"),
+            Some(Access { plugin: Some(plugin), .. }) => format!("plugin {plugin}"),
+            Some(_) => "anonymous".to_owned(),
+        }
     }
 
     #[doc(hidden)]
@@ -140,6 +197,9 @@ impl Caller {
             _ if self.agent_of().is_some() && grant == grant::AUTO_APPROVE => "no agent has".to_owned(),
             _ if self.access().is_some_and(|access| access.narrowed) => {
                 format!("this connection has given up; `hotplate mcp --grant {grant}` keeps it")
+            }
+            _ if let Some(source) = self.access().and_then(|access| access.source.as_ref()) => {
+                format!("is not among {source}")
             }
             (Some(token), _) => format!(
                 "the token `{token}` lacks; make one with `hotplate token create NAME --grant {grant}`"

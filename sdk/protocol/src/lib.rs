@@ -17,6 +17,7 @@ pub mod link;
 mod manifest;
 pub mod request;
 mod sandbox;
+pub mod schedule;
 pub mod server;
 #[doc(hidden)]
 pub mod tool_link;

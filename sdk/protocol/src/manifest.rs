@@ -21,6 +21,9 @@ pub struct Manifest {
     /// The commands of which it can say where a call would act.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub locators: Vec<String>,
+    /// What it serves at `POST /webhooks/NAME`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub webhooks: Vec<String>,
     /// It has a hook.
     pub hook: bool,
     /// It keeps values in several [forms](crate::link::Forms).
@@ -48,18 +51,39 @@ pub struct JobKind {
 /// The kind of job that a [`Schedule`] starts, with its name as the key.
 pub const SCHEDULED: &str = "every";
 
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Schedule {
     pub name: String,
     pub when: When,
+    /// The time zone of its cron pattern, such as `Europe/Berlin`. By default UTC.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tz: Option<String>,
+    /// It runs once as it loads, if its cron pattern named a time while no host was running.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub catch_up: bool,
+    /// Each run is made by one of the hosts on the data directory.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub shared: bool,
+}
+
+impl Schedule {
+    pub fn new(name: &str, when: When) -> Self {
+        Self { name: name.to_owned(), when, tz: None, catch_up: false, shared: false }
+    }
+
+    pub fn is_timed(&self) -> bool {
+        !matches!(self.when, When::CommandLoaded(_))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum When {
     EveryMs(u64),
-    /// In UTC.
     Cron(String),
+    /// Whenever a command that matches this glob has loaded.
+    CommandLoaded(String),
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -82,6 +106,9 @@ pub struct CommandInfo {
     /// MCP offers it only where it is asked for by name.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub hidden_from_mcp: bool,
+    /// It is never offered as a tool, over MCP or to a task.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub not_for_agents: bool,
     /// Fields that a call over MCP gets unless it has them.
     #[serde(skip_serializing_if = "Map::is_empty")]
     pub mcp_defaults: Map<String, Value>,

@@ -13,22 +13,31 @@ A plain handler runs on a thread of its own, and may take a `Context`. An async 
 from ._async_context import AsyncContext, AsyncJob, AsyncStore
 from ._context import Context, Job, Store
 from ._declare import command, cron, event, every, hook, job, on, on_demand, on_gap, on_job_failed, on_start, settings
+from ._steps import AgentResult, Approved, Rejected, Run, ShellResult, StepFailed
 from ._values import Attempt, Caller, Deny, Error, ErrorCode, Event, FailedJob, Secret
+from ._workflows import Delivery, webhook, workflow
 
 __all__ = [
+    "AgentResult",
+    "Approved",
     "AsyncContext",
     "AsyncJob",
     "AsyncStore",
     "Attempt",
     "Caller",
     "Context",
+    "Delivery",
     "Deny",
     "Error",
     "ErrorCode",
     "Event",
     "FailedJob",
     "Job",
+    "Rejected",
+    "Run",
     "Secret",
+    "ShellResult",
+    "StepFailed",
     "Store",
     "command",
     "cron",
@@ -42,4 +51,6 @@ __all__ = [
     "on_job_failed",
     "on_start",
     "settings",
+    "webhook",
+    "workflow",
 ]

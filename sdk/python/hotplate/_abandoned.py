@@ -5,7 +5,7 @@ import threading
 import time
 
 from ._link import link
-from ._requests import Run
+from ._requests import Execution
 from ._threads import MOST_AT_ONCE, start_thread
 from ._values import Error
 
@@ -15,7 +15,7 @@ WATCH_SECONDS, BUSY_SECONDS = 0.2, 0.01
 GRACE_SECONDS = 5
 
 
-def _processor_time(run: Run) -> float:
+def _processor_time(run: Execution) -> float:
     with run.stopping:
         if run.thread and run.thread.ident and hasattr(time, "pthread_getcpuclockid"):
             return time.clock_gettime(time.pthread_getcpuclockid(run.thread.ident))
@@ -28,10 +28,10 @@ class Abandoned:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         # With how long each has been spinning.
-        self._runs: dict[Run, float] = {}
+        self._runs: dict[Execution, float] = {}
         self._is_watching = False
 
-    def add(self, run: Run) -> None:
+    def add(self, run: Execution) -> None:
         with self._lock:
             self._runs[run] = 0
             if not self._is_watching:
@@ -40,7 +40,7 @@ class Abandoned:
                     start_thread(self._watch)
                     self._is_watching = True
 
-    def _unfinished(self) -> list[Run]:
+    def _unfinished(self) -> list[Execution]:
         with self._lock:
             self._runs = {run: spun for run, spun in self._runs.items() if run.thread}
             self._is_watching = bool(self._runs)
@@ -59,7 +59,7 @@ class Abandoned:
                 crowded_for = 0
                 link.send("stuck", value=f"{len(used)} plain handlers run on after their calls have ended")
 
-    def _note(self, run: Run, *, is_spinning: bool) -> None:
+    def _note(self, run: Execution, *, is_spinning: bool) -> None:
         # Not from zero again: on a busy machine, even one that spins may get no turn between two looks.
         spun = max(0, self._runs[run] + (WATCH_SECONDS if is_spinning else -WATCH_SECONDS))
         self._runs[run] = 0 if spun >= GRACE_SECONDS else spun

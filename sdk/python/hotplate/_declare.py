@@ -8,7 +8,7 @@ from ._handler import Handler
 from ._link import link
 from ._shapes import schema_of_output, shape_of
 from ._threads import plain_jobs
-from ._values import Attempt, Deny, Error, Event, FailedJob
+from ._values import Attempt, Deny, Error, Event, FailedJob, milliseconds
 
 if TYPE_CHECKING:
     from datetime import timedelta
@@ -38,11 +38,8 @@ class Registry:
 registry = Registry()
 
 
-def _milliseconds(span: "float | timedelta") -> int:
-    seconds = span if isinstance(span, (int, float)) else span.total_seconds()
-    if not seconds > 0:
-        raise ValueError(f"a time must be more than 0 seconds, and not {span}")
-    return max(1, round(seconds * 1000))
+def command_name(handler: Handler) -> str:
+    return "".join(word[:1].upper() + word[1:] for word in handler.name.split("_"))
 
 
 def _expect_text(value: object, example: str) -> None:
@@ -91,11 +88,11 @@ def command(
         registry.add(
             "command",
             handler,
-            name=name or "".join(word[:1].upper() + word[1:] for word in handler.name.split("_")),
+            name=name or command_name(handler),
             description=handler.about,
             input=handler.take_data(),
             output=handler.result_schema(),
-            timeoutMs=None if timeout is ... else 0 if timeout is None else _milliseconds(timeout),
+            timeoutMs=None if timeout is ... else 0 if timeout is None else milliseconds(timeout),
             grant=grant,
             ordered=ordered,
             internal=internal,
@@ -141,25 +138,35 @@ def on_demand() -> None:
     registry.add("onDemand", None)
 
 
-def _schedule(when: dict[str, Any]) -> Callable[[F], F]:
+def _schedule(when: dict[str, Any], **options: Any) -> Callable[[F], F]:
     def declare(function: F) -> F:
-        registry.add("schedule", Handler(function).take(None), name=function.__name__, when=when)
+        registry.add("schedule", Handler(function).take(None), name=function.__name__, when=when, **options)
         return function
 
     return declare
 
 
-def every(period: "float | timedelta") -> Callable[[F], F]:
-    """Runs a function once in each period, in seconds. Runs never overlap, and a reload doubles or drops none."""
+def every(period: "float | timedelta", *, shared: bool = False) -> Callable[[F], F]:
+    """Runs a function once in each period, in seconds. Runs never overlap, and a reload doubles or drops none.
+
+    Args:
+        shared: Each run is made by one of the hosts on the data directory.
+    """
     if callable(period):
         raise TypeError("write it as in @every(60)")
-    return _schedule({"everyMs": _milliseconds(period)})
+    return _schedule({"everyMs": milliseconds(period)}, shared=shared)
 
 
-def cron(pattern: str) -> Callable[[F], F]:
-    """Like `every`, at the times in UTC that a pattern names, such as "0 3 * * MON-FRI"."""
+def cron(pattern: str, *, tz: str | None = None, catch_up: bool = False, shared: bool = False) -> Callable[[F], F]:
+    """Like `every`, at the times that a pattern names, such as "0 3 * * MON-FRI".
+
+    Args:
+        tz: A time zone, such as "Europe/Berlin", instead of UTC.
+        catch_up: Runs once as the plugin loads, if a time has been missed while no host was running.
+        shared: Each run is made by one of the hosts on the data directory.
+    """
     _expect_text(pattern, '@cron("0 3 * * *")')
-    return _schedule({"cron": pattern})
+    return _schedule({"cron": pattern}, tz=None if tz is None else str(tz), catchUp=catch_up, shared=shared)
 
 
 def event(name: str, payload: Any = Any, *, about: str = "") -> None:

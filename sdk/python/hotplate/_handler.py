@@ -10,7 +10,7 @@ from ._async_context import AsyncContext
 from ._context import Context
 from ._encoding import imported
 from ._paths import anchor_the_rest, current_caller
-from ._requests import Run
+from ._requests import Execution
 from ._shapes import NO_DEFAULT, Field, Schema, Shapes, schema_of_output
 
 _SECTION = re.compile(
@@ -31,7 +31,7 @@ def _read_docstring(function: Callable[..., Any]) -> tuple[str, dict[str, str]]:
 class Handler:
     """A plugin's function, and how to call it."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], *, takes_run: bool = False) -> None:
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise TypeError(f"`{function.__name__}` yields; report with `context.progress`, and return a result")
         self.function = function
@@ -39,11 +39,16 @@ class Handler:
         self.is_async = any(map(inspect.iscoroutinefunction, (function, inspect.unwrap(function))))
         self.about, self._parameter_docs = _read_docstring(function)
         try:
-            self._hints = typing.get_type_hints(function, include_extras=True)
+            self.hints = typing.get_type_hints(function, include_extras=True)
         except NameError as error:
             raise TypeError(f"`{self.name}`: {error}; define its types above it") from None
         self._context_type = AsyncContext if self.is_async else Context
         self._parameters = dict(inspect.signature(function).parameters)
+        self.run_name = next(iter(self._parameters), None) if takes_run else None
+        if self.run_name:
+            del self._parameters[self.run_name]
+        # Plain handlers take turns with the others of their lane, which by default is their kind.
+        self.lane: str | None = None
         self._context_name = next(filter(self._is_context, self._parameters), None)
         if self._context_name:
             del self._parameters[self._context_name]
@@ -51,7 +56,7 @@ class Handler:
         self.result_for: Callable[[Any], Any] = lambda _: None
 
     def _is_context(self, name: str) -> bool:
-        hint = self._hints.get(name)
+        hint = self.hints.get(name)
         if hint in (Context, AsyncContext) and hint is not self._context_type:
             how = "async" if self.is_async else "not async"
             raise TypeError(f"`{self.name}` is {how}, so `{name}` must be of the type {self._context_type.__name__}")
@@ -61,7 +66,7 @@ class Handler:
         """Makes its parameters the fields of its data, and its return value its result. Returns that data's schema."""
         fields, others = [], NO_DEFAULT
         for name, parameter in self._parameters.items():
-            hint, default = self._hints.get(name, Any), parameter.default
+            hint, default = self.hints.get(name, Any), parameter.default
             if parameter.kind is parameter.VAR_KEYWORD:
                 others = hint
             elif parameter.kind in (parameter.POSITIONAL_ONLY, parameter.VAR_POSITIONAL):
@@ -89,7 +94,7 @@ class Handler:
 
     def result_schema(self) -> Schema:
         try:
-            return schema_of_output(self._hints.get("return", Any))
+            return schema_of_output(self.hints.get("return", Any))
         except TypeError as error:
             raise TypeError(f"the result of `{self.name}`: {error}") from None
 
@@ -102,9 +107,19 @@ class Handler:
             self.arguments_for = lambda value: {wanted[0]: convert(value)}
         return self
 
-    def begin(self, run: Run, caller: dict[str, Any], value: Any) -> Any:
+    def arguments(self, run: Execution, caller: dict[str, Any], value: Any) -> dict[str, Any]:
         current_caller.set(caller)
         arguments = self.arguments_for(value)
         if self._context_name:
             arguments[self._context_name] = self._context_type(run, caller)
-        return self.function(**arguments)
+        return arguments
+
+    def begin(self, run: Execution, caller: dict[str, Any], value: Any) -> Any:
+        return self.function(**self.arguments(run, caller, value))
+
+    @staticmethod
+    def of_data(name: str, function: Callable[[Context, Any], Any], lane: str | None = None) -> "Handler":
+        """One of the SDK's own, which takes its data as it comes."""
+        handler = Handler(function).take(lambda data: data)
+        handler.name, handler.lane, handler.result_for = name, lane, lambda result: result
+        return handler

@@ -10,6 +10,9 @@ from typing import Any
 from ._encoding import encode, printable
 from ._values import Error
 
+# A shorter one would match ordinary text.
+SHORTEST_SECRET = 8
+
 
 class Answer:
     """What the worker will say to a request."""
@@ -43,7 +46,10 @@ class Link:
     def __init__(self) -> None:
         self._descriptor: int | None = None
         self.is_private_host = False
+        self.is_retiring = False
         self.is_stopping = False
+        # Those of its settings, which are kept out of stored steps.
+        self.secrets: list[str] = []
         self.writing = threading.Lock()
         self._numbers = itertools.count(1)
         self._waiting: dict[int, Answer] = {}
@@ -93,6 +99,8 @@ class Link:
         return answer
 
     def log(self, level: str, message: str) -> None:
+        for secret in self.secrets:
+            message = message.replace(secret, "[redacted]") if len(secret) >= SHORTEST_SECRET else message
         self.send("log", value={"level": level, "message": printable(message)})
 
 

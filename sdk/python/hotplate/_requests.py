@@ -18,9 +18,10 @@ T = TypeVar("T")
 Errand = Generator[dict[str, Any], Any, T]
 
 LONG_WAIT_SECONDS = 0.1
+_AGENT_OF = "agent of "
 
 
-class Run:
+class Execution:
     """One run of one handler."""
 
     def __init__(self, number: int, name: str, key: str | None) -> None:
@@ -54,15 +55,18 @@ class Run:
 class Scope:
     """What the two kinds of context share."""
 
-    def __init__(self, run: Run, caller: dict[str, Any]) -> None:
+    def __init__(self, run: Execution, caller: dict[str, Any]) -> None:
         self._run = run
         self._caller = caller
 
     @property
     def caller(self) -> Caller:
         """Who is calling, and in which directory."""
-        caller = self._caller
-        return Caller(Path(caller["directory"]), caller.get("client"), caller.get("access", {}).get("token"))
+        caller, access = self._caller, self._caller.get("access", {})
+        plugin = access.get("plugin", "")
+        task = plugin.removeprefix(_AGENT_OF) if plugin.startswith(_AGENT_OF) else None
+        directory, key = Path(caller["directory"]), caller.get("idempotencyKey")
+        return Caller(directory, caller.get("client"), access.get("token"), task, key)
 
     @property
     def key(self) -> str:

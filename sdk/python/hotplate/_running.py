@@ -11,7 +11,7 @@ from ._abandoned import Abandoned
 from ._encoding import printable
 from ._handler import Handler
 from ._link import link
-from ._requests import Run
+from ._requests import Execution
 from ._threads import Stopped, Threads, Turns, children_of, plain_jobs, start_thread
 from ._values import Error
 
@@ -38,7 +38,7 @@ def failure_of(error: BaseException) -> dict[str, Any]:
 
 class Runner:
     def __init__(self) -> None:
-        self._runs: dict[int, Run] = {}
+        self._runs: dict[int, Execution] = {}
         threads = Threads()
         # By the kind of handler, so that slow commands hold up no hook or event.
         self._turns = collections.defaultdict[str, Turns](lambda: Turns(threads, self._refuse))
@@ -48,7 +48,7 @@ class Runner:
         self._tasks: set[asyncio.Task[None]] = set()
 
     def start(self, number: int, kind: str, handler: Handler, order: dict[str, Any]) -> None:
-        run = self._runs[number] = Run(number, handler.name, order.get("key"))
+        run = self._runs[number] = Execution(number, handler.name, order.get("key"))
         work = functools.partial(self._run_plain, run, handler, order)
         if self.loop and handler.is_async:
             self.loop.call_soon_threadsafe(self._start_task, self.loop, run, handler, order)
@@ -67,7 +67,7 @@ class Runner:
     def _refuse(self, number: int, error: Error) -> None:
         self._end(self._runs[number], "error", failure_of(error))
 
-    def _run_plain(self, run: Run, handler: Handler, order: dict[str, Any]) -> None:
+    def _run_plain(self, run: Execution, handler: Handler, order: dict[str, Any]) -> None:
         try:
             try:
                 run.thread = threading.current_thread()
@@ -84,12 +84,14 @@ class Runner:
         except BaseException as error:
             self._end(run, "error", failure_of(error))
 
-    def _start_task(self, loop: "asyncio.AbstractEventLoop", run: Run, handler: Handler, order: dict[str, Any]) -> None:
+    def _start_task(
+        self, loop: "asyncio.AbstractEventLoop", run: Execution, handler: Handler, order: dict[str, Any]
+    ) -> None:
         task = loop.create_task(self._run_async(run, handler, order))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.remove)
 
-    async def _run_async(self, run: Run, handler: Handler, order: dict[str, Any]) -> None:
+    async def _run_async(self, run: Execution, handler: Handler, order: dict[str, Any]) -> None:
         asyncio = sys.modules["asyncio"]
         task = asyncio.current_task()
         run.on_cancel = functools.partial(task.get_loop().call_soon_threadsafe, task.cancel)
@@ -102,7 +104,7 @@ class Runner:
             was_stopped = run.is_cancelled and isinstance(error, asyncio.CancelledError)
             self._end(run, "error", failure_of(_cancellation(run) if was_stopped else error))
 
-    def _end(self, run: Run, word: str, value: Any) -> None:
+    def _end(self, run: Execution, word: str, value: Any) -> None:
         plain_jobs.running.discard(run.number)
         link.send(word, run.number, 0, value)
         del self._runs[run.number]
@@ -133,10 +135,10 @@ class Runner:
             link.send("pong")
 
 
-def _cancellation(run: Run) -> Error:
+def _cancellation(run: Execution) -> Error:
     return Error("cancelled", "the call has ended" if run.key is None else "the job was cancelled")
 
 
-def _check(run: Run) -> None:
+def _check(run: Execution) -> None:
     if run.is_cancelled:
         raise _cancellation(run)

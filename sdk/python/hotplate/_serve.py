@@ -60,11 +60,14 @@ def _listen(messages: Iterator[tuple[str, int, int, Any]], runner: Runner) -> No
     try:
         for word, number, part, value in messages:
             if word == "run":
-                runner.start(number, registry.parts[part]["part"], registry.handlers[part], value)
+                handler = registry.handlers[part]
+                runner.start(number, handler.lane or registry.parts[part]["part"], handler, value)
             elif word == "cancel":
                 runner.cancel(number)
             elif word == "stop":
                 runner.stop(number)
+            elif word == "retiring":
+                link.is_retiring = True
             elif word == "stopping":
                 link.is_stopping = True
             elif word == "ping":

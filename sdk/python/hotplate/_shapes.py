@@ -83,7 +83,9 @@ def _text(convert: Callable[[str], Any], form: str | None) -> Shape:
 
 
 def _read_secret(value: Any, path: str) -> Secret:
-    return Secret(link.ask(0, {"op": "secret", "path": path, "value": value}).wait())
+    text: str = link.ask(0, {"op": "secret", "path": path, "value": value}).wait()
+    link.secrets.append(text)
+    return Secret(text)
 
 
 class Shapes:

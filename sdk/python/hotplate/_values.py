@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
+
+if TYPE_CHECKING:
+    from datetime import timedelta
 
 ErrorCode = Literal[
     "bad_frame",
@@ -20,6 +23,13 @@ ErrorCode = Literal[
     "unavailable",
     "unknown_command",
 ]
+
+
+def milliseconds(span: "float | timedelta") -> int:
+    seconds = span if isinstance(span, (int, float)) else span.total_seconds()
+    if not seconds > 0:
+        raise ValueError(f"a time must be more than 0 seconds, and not {span}")
+    return max(1, round(seconds * 1000))
 
 
 class Error(Exception):
@@ -68,6 +78,10 @@ class Caller:
     """The id of the connection, if there is one."""
     token: str | None
     """The name of the token, if the caller came over the network with one."""
+    task: str | None = None
+    """The id of the task whose agent is calling, through its tools."""
+    idempotency_key: str | None = None
+    """Set if this call may be a repeat, as one from a workflow's step may. It is then the same each time."""
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,9 @@ use hotplate_sdk::Command;
 pub use hotplate_standard::task::PlanStep;
 pub use mode::{BUILT_IN_MODES, Brief, BriefRequest, DEFAULT_MODE, Group, Mode};
 pub use model::{ModelChoice, ModelInfo, Models, ModelsRequest};
-pub use question::{Question, Verdict, approve, brief, checkpoint, history, may_request, stop_signal};
+pub use question::{
+    Question, Verdict, approve, brief, checkpoint, history, may_request, review_answer, stop_signal, submit,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

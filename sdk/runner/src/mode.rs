@@ -104,6 +104,9 @@ pub struct Brief {
     /// `configuration.tools`: globs of the commands that the agent is to have as tools. Ask leave for each use, and call
     /// them through [`Context::for_agent_of`](hotplate_sdk::Context::for_agent_of).
     pub tools: Vec<String>,
+    /// `configuration.outputSchema`. The turn fails unless a result has been [submitted](crate::submit), or its answer is
+    /// JSON that fits.
+    pub output_schema: Option<Value>,
     /// `configuration.mcpEnabled` is false, so the agent gets none of the user's MCP servers.
     pub without_mcp_servers: bool,
     /// `configuration.allowedMaxRequests`.

@@ -1,11 +1,12 @@
 use hotplate_sdk::{Context, Result};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::mode::Brief;
 use crate::tool::Tool;
 
 /// What a runner asks of `tasks` during a turn. Use [`brief`], [`history`], [`approve`], [`may_request`],
-/// [`checkpoint`] and [`stop_signal`].
+/// [`checkpoint`], [`submit`], [`review_answer`] and [`stop_signal`].
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -24,6 +25,10 @@ pub enum Question {
     WillStop,
     /// Answered with nothing, once the turn is to stop.
     Stop,
+    /// Answered with nothing, or with an error that says what is wrong with the value.
+    Submit(Value),
+    /// Answered with text, or with nothing.
+    ReviewAnswer(String),
 }
 
 /// The answer to [`approve`].
@@ -61,6 +66,17 @@ pub async fn approve(context: &Context, tool: Tool) -> Result<Verdict> {
 /// has a cap. A turn that goes past one without asking is ended.
 pub async fn may_request(context: &Context) -> Result<()> {
     context.ask(&Question::MayRequest).await
+}
+
+/// Offers the result that the [`Brief`]'s `output_schema` asks for. Pass an error on to the agent: it says what is wrong. After
+/// too many, the turn is ended.
+pub async fn submit(context: &Context, result: Value) -> Result<()> {
+    context.ask(&Question::Submit(result)).await
+}
+
+/// Before a turn with an `output_schema` ends with `answer`: what to tell the agent, if there is no result yet.
+pub async fn review_answer(context: &Context, answer: &str) -> Result<Option<String>> {
+    context.ask(&Question::ReviewAnswer(answer.to_owned())).await
 }
 
 /// Has the task's directory recorded, unless its settings say otherwise, so that the turn can be undone. A runner of an agent

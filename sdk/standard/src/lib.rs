@@ -2,12 +2,15 @@
 
 #![forbid(unsafe_code)]
 
+pub mod asks;
 pub mod checkpoint;
 pub mod fleet;
+mod lists;
 pub mod provider;
 #[doc(hidden)]
 pub mod shell_gate;
 pub mod task;
+pub mod workflow;
 pub mod worktree;
 
 /// Milliseconds since 1970.

@@ -8,6 +8,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::lists::one_or_many;
+
 hotplate_protocol::commands! {
     StartNewTask -> TaskRef,
     ResumeTask -> TaskRef,
@@ -31,6 +33,13 @@ hotplate_protocol::commands! {
 /// secret, and returns it without the settings that it does not know, since those may be secret too.
 pub const CHECK_TASK: &str = "CheckTask";
 
+/// The internal command that takes an `idempotencyKey`, as text, and returns the id of the task that it has started, or null.
+pub const FIND_TASK: &str = "tasks.find";
+/// The internal command that takes a [`TaskRef`], and ends the agent that is kept warm for that task.
+pub const RELEASE_TASK: &str = "tasks.release";
+/// The key of a `configuration` that holds the JSON Schema of the task's result. `false` removes an earlier one.
+pub const OUTPUT_SCHEMA: &str = "outputSchema";
+
 /// The event whose payload is one [`MessageEvent`].
 pub const MESSAGE: &str = "message";
 /// The event whose payload is a task's id and its new [`TaskStatus`].
@@ -47,8 +56,8 @@ pub const CAP_REACHED: &str = "auto_approval_max_req_reached";
 /// What a `say:text` starts with when it is Hotplate, and not the user or the agent, that speaks.
 pub const NOTICE: &str = "[Hotplate] ";
 
-/// Roo Code's settings, plus `runner`, `model`, `tools`, `sandbox`, `turnTimeout`, `workingDirectory` and `worktree`. Keys that
-/// are not known are accepted.
+/// Roo Code's settings, plus `runner`, `model`, `tools`, `sandbox`, `outputSchema`, `turnTimeout`, `workingDirectory` and
+/// `worktree`. Keys that are not known are accepted.
 pub type Configuration = Map<String, Value>;
 
 /// Starts a task, and returns once it is stored.
@@ -131,6 +140,9 @@ pub struct TaskOutcome {
     pub task: Task,
     /// The answer of its last turn. A program that failed or was stopped has what it printed until then.
     pub result: Option<String>,
+    /// That answer as a value, if the turn had an `outputSchema`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<Value>,
 }
 
 /// Asks the user a question, and waits for the answer. Only a task's agent can call it.
@@ -239,15 +251,6 @@ pub struct ListTasks {
     pub limit: Option<usize>,
     /// The `next` of the previous page.
     pub cursor: Option<String>,
-}
-
-fn one_or_many<'de, D: serde::Deserializer<'de>>(given: D) -> Result<Vec<TaskStatus>, D::Error> {
-    let all = match Value::deserialize(given)? {
-        Value::Null => Vec::new(),
-        Value::Array(many) => many,
-        one => vec![one],
-    };
-    all.into_iter().map(|one| TaskStatus::deserialize(one).map_err(serde::de::Error::custom)).collect()
 }
 
 /// Deletes the tasks that have not run for a time, with their checkpoints. Each is reported as progress, as a [`Task`].
@@ -360,6 +363,9 @@ pub struct Task {
     /// The last turn failed because a plugin crashed, so it is worth trying again.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub crashed: bool,
+    /// The answer of its last turn is JSON that fits its `outputSchema`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_output: bool,
     /// The last turn failed because it reached this cap, such as `turnTimeout`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cap: Option<String>,

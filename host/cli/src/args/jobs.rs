@@ -1,4 +1,4 @@
-//! `job`.
+//! `job` and `schedule`.
 
 use clap::{Args, Subcommand};
 
@@ -10,6 +10,19 @@ pub enum JobVerb {
     Follow(Job),
     /// Cancel a job, and wait until it has ended
     Cancel(Job),
+}
+
+#[derive(Subcommand)]
+pub enum ScheduleVerb {
+    /// List the running host's schedules, with their next and last runs
+    List,
+    /// Run a schedule now, and exit with its outcome. Ctrl-C leaves it running
+    Run {
+        name: String,
+        /// Whose schedule it is, if several plugins have one of this name
+        #[arg(long, value_name = "NAME")]
+        plugin: Option<String>,
+    },
 }
 
 #[derive(Args)]

@@ -84,6 +84,9 @@ pub enum Verb {
     /// List, follow or cancel plugins' jobs
     #[command(subcommand)]
     Job(JobVerb),
+    /// List plugins' schedules, or run one now
+    #[command(subcommand)]
+    Schedule(ScheduleVerb),
     /// Make, add, roll back, remove, list, reload or inspect plugins
     #[command(subcommand)]
     Plugin(PluginVerb),
@@ -151,6 +154,9 @@ pub struct Serve {
     /// How another `hotplate` started this one.
     #[arg(long, hide = true)]
     pub role: Option<Role>,
+    /// For a test's host: how many milliseconds its clock starts ahead.
+    #[arg(long, hide = true, default_value_t = 0)]
+    pub ahead_ms: u64,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -160,6 +166,8 @@ pub enum Role {
     /// The same, but other commands may run their tasks on it.
     Dev,
     Detached,
+    /// For a script's test. It stops at once when its standard input closes.
+    Test,
 }
 
 #[derive(Subcommand)]

@@ -9,6 +9,7 @@ mod inspect;
 mod install;
 mod job;
 mod mcp;
+mod schedule;
 mod serve;
 mod status;
 mod token;
@@ -53,6 +54,7 @@ pub async fn run(Cli { global, verb }: Cli) -> Result<ExitCode> {
         Verb::Mcp(mcp) => return interruptibly(mcp::serve(&global, mcp)).await,
         Verb::Backup { destination } => backup::back_up(&global, &destination),
         Verb::Job(verb) => job::run(&global, verb).await,
+        Verb::Schedule(verb) => schedule::run(&global, verb).await,
         Verb::Serve(serve) => serve::serve(&global, serve).await,
         Verb::Stop => serve::stop(&global).await,
         Verb::Status { all: false } => status::status(&global).await,

@@ -4,13 +4,14 @@ use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use clap::ValueEnum;
 use hotplate_client::host::Shutdown;
 use hotplate_client::{Client, Error};
 use hotplate_core::config::{Flags, Level, Settings, create_private_dir};
-use hotplate_core::{Options, Server, StartError};
+use hotplate_core::{Options, Purpose, Server, StartError};
 use hotplate_subcommand::{Global, Interrupts, output};
 use sd_notify::NotifyState;
 use tokio::io::AsyncReadExt;
@@ -53,8 +54,13 @@ pub async fn serve(global: &Global, serve: Serve) -> Result<()> {
     if in_background {
         rustix::process::setsid()?;
     }
-    let private = serve.role == Some(Role::Private);
-    let level = if private { Level::Warn } else { Level::Info };
+    let purpose = match serve.role {
+        Some(Role::Private) => Purpose::Private,
+        Some(Role::Test) => Purpose::Test(Duration::from_millis(serve.ahead_ms)),
+        _ => Purpose::Serve,
+    };
+    let (is_owned, is_test) = (purpose != Purpose::Serve, matches!(purpose, Purpose::Test(_)));
+    let level = if is_owned { Level::Warn } else { Level::Info };
     let log_path = in_background.then(|| log_file::path_in(&settings.config.data_dir));
     let _logging = logging::init(&settings.config.log, level, log_path)?;
     for variable in &settings.ignored_variables {
@@ -64,8 +70,8 @@ pub async fn serve(global: &Global, serve: Serve) -> Result<()> {
     let token = session::token_from_environment();
     let options = |settings, inherited| Options {
         settings,
-        builtins: linked::BUILTINS,
-        private,
+        builtins: if is_test { &linked::WITH_STAND_INS } else { linked::BUILTINS },
+        purpose,
         inherited,
         token: token.clone(),
         log_lines_dropped: logging::lines_dropped,
@@ -86,7 +92,7 @@ pub async fn serve(global: &Global, serve: Serve) -> Result<()> {
     if let Err(error) = sd_notify::notify(&[NotifyState::Ready]) {
         tracing::warn!("cannot tell the service manager that the host is ready: {error}");
     }
-    if in_background || private {
+    if in_background || is_owned {
         rustix::stdio::dup2_stdout(File::create("/dev/null")?)?;
     }
     let owner_has_gone = async { tokio::io::copy(&mut tokio::io::stdin(), &mut tokio::io::sink()).await };
@@ -100,8 +106,10 @@ pub async fn serve(global: &Global, serve: Serve) -> Result<()> {
             _ = interrupts.next() => {}
             () = parent_has_gone(parent), if serve.exit_with_parent => {}
             () = is_closed => {}
-            _ = owner_has_gone, if matches!(serve.role, Some(Role::Private | Role::Dev)) => {}
+            // A test's store is thrown away, so its jobs have nothing to save.
+            _ = owner_has_gone, if is_owned || serve.role == Some(Role::Dev) => return is_test.then_some(Duration::ZERO),
         }
+        None
     };
     server.serve(stop).await;
     Ok(())
@@ -125,7 +133,7 @@ fn is_orphan(parent: Option<rustix::process::Pid>) -> bool {
 /// Not `PR_SET_PDEATHSIG`, which fires when the thread that started this process ends.
 async fn parent_has_gone(parent: Option<rustix::process::Pid>) {
     while rustix::process::getppid() == parent {
-        tokio::time::sleep(std::time::Duration::from_millis(250)).await;
+        tokio::time::sleep(Duration::from_millis(250)).await;
     }
 }
 

@@ -16,7 +16,7 @@ use super::recipe::Recipe;
 use super::sources::{AtOnce, Builtin, Scanner, Source, build_paths};
 use crate::config::Settings;
 use crate::error::StartError;
-use crate::identity::identify;
+use crate::identity::{self, identify};
 
 /// What is amiss in a configuration, a line each.
 #[derive(Default)]
@@ -51,7 +51,7 @@ pub async fn check_plugins(
     }
     let mut problems = stray_names(&settings, &Vec::from_iter(found.keys().map(String::as_str)));
     let mut manifests = Vec::new();
-    let (identity, settings) = (identify(&settings.config, Vec::new(), false)?, Arc::new(settings));
+    let (identity, settings) = (identify(&settings.config, Vec::new(), identity::Purpose::Serve)?, Arc::new(settings));
     for (plugin, sources) in found.iter().filter(|(plugin, _)| is_enabled(&settings, plugin)) {
         let Some(source) = sources.first() else { continue };
         let recipe = Arc::new(Recipe::new(plugin, source.clone(), settings.clone()));
@@ -114,7 +114,7 @@ pub async fn inspect_plugin(
 }
 
 async fn inspect(settings: Settings, plugin: &str, source: Source) -> Result<Inspection, StartError> {
-    let identity = identify(&settings.config, Vec::new(), false)?;
+    let identity = identify(&settings.config, Vec::new(), identity::Purpose::Serve)?;
     let recipe = Arc::new(Recipe::new(plugin, source, Arc::new(settings)));
     let mut inspection = Inspection::default();
     match launch(&identity, Purpose::Inspect, &recipe, Isolation::Worker).await {

@@ -16,6 +16,9 @@ pub struct Limits {
     #[serde(with = "duration")]
     pub unauthenticated_time: Duration,
     pub auth_failures: NonZeroUsize,
+    #[serde(with = "size")]
+    pub webhook_body: usize,
+    pub webhook_rate: NonZeroUsize,
     #[serde(with = "duration")]
     pub stalled_frame: Duration,
     pub calls_in_flight: NonZeroUsize,
@@ -56,6 +59,8 @@ impl Default for Limits {
             unauthenticated_input: 16 * 1024,
             unauthenticated_time: Duration::from_secs(5),
             auth_failures: count(20),
+            webhook_body: MIB,
+            webhook_rate: count(600),
             stalled_frame: Duration::from_secs(30),
             calls_in_flight: count(1024),
             client_output: 64 * MIB,

@@ -1,6 +1,7 @@
 //! What everything else is made of.
 
 mod budget;
+mod cron;
 mod glob;
 mod ids;
 mod json;
@@ -9,9 +10,10 @@ mod log;
 mod time;
 
 pub use budget::{Budget, Charge, ENTRY_COST};
+pub use cron::Cron;
 pub use glob::Glob;
 pub use ids::{CallId, ClientId, ExchangeId, GenerationId, Ids, JobId, OfferId, PluginRequest, StoreId};
 pub use json::{check_payload, to_json};
 pub use limits::Limits;
 pub use log::{IPC_TARGET, PLUGIN_TARGET, write_plugin_log};
-pub use time::{TICK, Time};
+pub use time::{Occasion, TICK, Time, millis};

@@ -129,7 +129,9 @@ impl StoreWork {
 
     pub fn writes(&self) -> bool {
         match self {
-            Self::Keys { operation, .. } => matches!(operation, Operation::Commit(_)),
+            Self::Keys { operation, .. } => {
+                matches!(operation, Operation::Commit(_) | Operation::TakeTurn { .. })
+            }
             Self::FindOwner(_) => false,
             Self::Claim(_) | Self::Release(_) => true,
         }

@@ -13,6 +13,8 @@ pub struct Identity {
     pub parent_pid: u32,
     /// It belongs to one command line.
     pub private: bool,
+    /// It belongs to a test, which can move its clock. Its schedules run only then.
+    pub is_test: bool,
     /// Who a call is made as before a connection or a directory is known.
     pub caller: Caller,
     pub data_dir: String,

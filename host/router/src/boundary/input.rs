@@ -72,7 +72,7 @@ pub enum Input<'a> {
     TimePassed,
     /// The time since 1970, for cron. It may jump.
     WallClock(Duration),
-    /// Schedules, and nothing else, are to take this much time to have passed.
+    /// A test's host starts with its clock this far ahead, for schedules and for plugins that ask the time.
     SkipAhead(Duration),
     /// Refuse new calls to plugins, and ask those to finish their work.
     Stop,

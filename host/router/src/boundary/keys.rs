@@ -4,6 +4,7 @@ use std::ops::Bound;
 
 use hotplate_protocol::link::{Batch, Entry, FORMS, Forms, Page, PublishHead, Scan, Write};
 use hotplate_protocol::{Error, ErrorCode};
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::base::to_json;
@@ -74,6 +75,26 @@ pub enum Operation {
     Scan(Scan),
     /// The JSON of a [`Batch`].
     Commit(Vec<u8>),
+    /// Stores the time `now`, unless a time from `since` on is there. Both are in milliseconds. Answered with a [`Turn`].
+    TakeTurn {
+        key: String,
+        since: u64,
+        now: u64,
+    },
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+pub enum Turn {
+    /// The key had no time.
+    First,
+    Taken,
+    AlreadyTaken,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredTurn {
+    format: u32,
+    at: u64,
 }
 
 #[derive(Default)]
@@ -86,7 +107,7 @@ pub struct Done {
 impl Operation {
     pub fn size(&self) -> usize {
         match self {
-            Self::Get(key) => key.len(),
+            Self::Get(key) | Self::TakeTurn { key, .. } => key.len(),
             Self::Scan(scan) => {
                 scan.after.iter().chain(&scan.words).chain([&scan.prefix]).map(String::len).sum()
             }
@@ -98,6 +119,7 @@ impl Operation {
         let reply = match self {
             Self::Get(key) => to_json(&table.get(key)?),
             Self::Scan(scan) => to_json(&page(table, scan)?),
+            Self::TakeTurn { key, since, now } => to_json(&take_turn(table, key, *since, *now)?),
             Self::Commit(batch) => return commit(table, hotplate_protocol::decode(batch)?),
         };
         Ok(Done { reply, events: Vec::new() })
@@ -135,6 +157,22 @@ fn page(table: &dyn Table, scan: &Scan) -> Result<Page<Box<RawValue>>, Error> {
         None => table.visit(&KeyRange::of(scan), scan.reverse, &mut add)?,
     }
     Ok(page)
+}
+
+fn take_turn(table: &mut dyn Table, key: &str, since: u64, now: u64) -> Result<Turn, Error> {
+    // A time much later than now is from a clock that was wrong, and must not hold up every run until then.
+    const LEEWAY_MS: u64 = 60 * 60 * 1000;
+    let stored = table.get(key)?.map(|row| hotplate_protocol::decode(row.value.get().as_bytes()));
+    let turn = match stored.transpose()? {
+        None => Turn::First,
+        Some(StoredTurn { at, .. }) if (since..=now + LEEWAY_MS).contains(&at) => {
+            return Ok(Turn::AlreadyTaken);
+        }
+        Some(_) => Turn::Taken,
+    };
+    let value = hotplate_protocol::json::to_raw(&StoredTurn { format: 1, at: now });
+    let value = value.map_err(|error| Error::new(ErrorCode::Failed, error))?;
+    table.apply(vec![Write::Put(key.to_owned(), value)]).map(|()| turn)
 }
 
 fn commit(table: &mut dyn Table, batch: Batch) -> Result<Done, Error> {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use hotplate_protocol::access::{Scope, grant};
 use hotplate_protocol::host::{CLIENT_CONNECTED, CLIENT_DISCONNECTED};
+use hotplate_protocol::link::webhook_command;
 use hotplate_protocol::server::EventHead;
 use hotplate_protocol::{Access, Caller};
 use sha2::{Digest, Sha256};
@@ -31,6 +32,7 @@ pub struct Permit {
     hash: Option<[u8; 32]>,
     commands: Option<Vec<Glob>>,
     events: Option<Vec<Glob>>,
+    is_for_webhooks: bool,
 }
 
 fn allows(globs: Option<&[Glob]>, name: &str) -> bool {
@@ -39,15 +41,39 @@ fn allows(globs: Option<&[Glob]>, name: &str) -> bool {
 
 impl Permit {
     pub fn new(token: Option<String>, id: Option<String>, hash: Option<[u8; 32]>, scope: Scope) -> Arc<Self> {
+        Arc::new(Self::of(token, id, hash, scope))
+    }
+
+    fn of(token: Option<String>, id: Option<String>, hash: Option<[u8; 32]>, scope: Scope) -> Self {
         let compile = |globs: Vec<String>| globs.iter().map(|glob| Glob::new(glob)).collect();
         let Scope { grants, commands, events, directories } = scope;
         let access = Arc::new(Access { token, id, grants, directories, ..Access::default() });
-        Arc::new(Self { access, hash, commands: commands.map(compile), events: events.map(compile) })
+        Self {
+            access,
+            hash,
+            commands: commands.map(compile),
+            events: events.map(compile),
+            is_for_webhooks: false,
+        }
     }
 
     /// For the clients of a listener that asks for no token.
     pub fn anonymous(grants: Vec<String>) -> Arc<Self> {
         Self::new(None, None, None, Scope { grants, ..Scope::default() })
+    }
+
+    /// For anyone who posts to a webhook. It reaches those, which are internal, and nothing else.
+    pub fn for_webhooks() -> Arc<Self> {
+        let scope = Scope {
+            commands: Some(vec![webhook_command("*")]),
+            events: Some(Vec::new()),
+            ..Scope::default()
+        };
+        Arc::new(Self { is_for_webhooks: true, ..Self::of(None, None, None, scope) })
+    }
+
+    pub(crate) fn is_for_webhooks(&self) -> bool {
+        self.is_for_webhooks
     }
 
     pub(crate) fn is_unlimited(&self) -> bool {

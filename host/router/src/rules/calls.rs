@@ -67,6 +67,7 @@ impl Router {
         };
         if route.is_internal
             && matches!(call.origin, Origin::Client { .. } | Origin::Plugin { is_relayed: true, .. })
+            && !call.origin.permit().is_some_and(|permit| permit.is_for_webhooks())
         {
             let problem = format!("`{}` is internal: only plugins may call it", route.command);
             return Err(Error::new(ErrorCode::Forbidden, problem));

@@ -6,7 +6,7 @@ use hotplate_protocol::link::{self, Kind, Message};
 use hotplate_protocol::{Caller, Command, Error, ErrorCode};
 
 use super::router::Router;
-use crate::base::{CallId, ClientId, GenerationId, JobId, check_payload};
+use crate::base::{CallId, ClientId, GenerationId, JobId, check_payload, millis};
 use crate::boundary::JobName;
 use crate::tables::calls::{CallState, Origin};
 use crate::tables::job_run::{Force, Interest, Run};
@@ -41,7 +41,7 @@ impl Router {
             let kind = generation.manifest().jobs.iter().find(|kind| kind.name == name.kind);
             summary.state = JobState::Running;
             summary.generation = Some(generation.info().generation);
-            summary.age_ms = job.run().age(self.now).as_millis().try_into().unwrap_or(u64::MAX);
+            summary.age_ms = millis(job.run().age(self.now));
             summary.progress = kind.and_then(|kind| kind.progress.clone());
         }
         if job.run().is_cancelled() {

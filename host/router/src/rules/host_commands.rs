@@ -1,9 +1,12 @@
 //! The commands that the host answers itself. A new one is a row of `COMMANDS`, and the function that the row names.
 
+use std::time::Duration;
+
 use base64::Engine;
 use hotplate_protocol::access::{CreateToken, DropGrants, ListTokens, RevokeToken, TOKEN_VARIABLE, grant};
 use hotplate_protocol::host::*;
 use hotplate_protocol::job::{CancelPluginJob, FollowPluginJob, ListPluginJobs};
+use hotplate_protocol::schedule::{AdvanceTestClock, ListPluginSchedules, RunPluginSchedule};
 use hotplate_protocol::{Caller, Command, Error, ErrorCode, decode, did_you_mean};
 use schemars::JsonSchema;
 
@@ -32,6 +35,9 @@ static COMMANDS: &[HostCommand] = &[
     HostCommand::of::<ListPluginJobs>(list_jobs),
     HostCommand::of::<FollowPluginJob>(follow_job),
     HostCommand::of::<CancelPluginJob>(cancel_job),
+    HostCommand::of::<ListPluginSchedules>(list_schedules).for_admins(),
+    HostCommand::of::<RunPluginSchedule>(run_schedule).for_admins(),
+    HostCommand::of::<AdvanceTestClock>(advance_clock).for_admins().skipping_hooks().for_tests(),
     HostCommand::of::<CreateToken>(create_token).for_admins(),
     HostCommand::of::<ListTokens>(list_tokens).for_admins(),
     HostCommand::of::<RevokeToken>(revoke_token).for_admins(),
@@ -68,6 +74,7 @@ struct HostCommand {
     is_for_connections: bool,
     is_for_any_token: bool,
     skips_hooks: bool,
+    is_for_tests: bool,
 }
 
 impl HostCommand {
@@ -84,6 +91,7 @@ impl HostCommand {
             is_for_connections: false,
             is_for_any_token: false,
             skips_hooks: false,
+            is_for_tests: false,
         }
     }
 
@@ -105,6 +113,15 @@ impl HostCommand {
     const fn skipping_hooks(self) -> Self {
         Self { skips_hooks: true, ..self }
     }
+
+    /// Only a test's host has it, and even that does not list it.
+    const fn for_tests(self) -> Self {
+        Self { is_for_tests: true, ..self }
+    }
+}
+
+fn listed() -> impl Iterator<Item = &'static HostCommand> {
+    COMMANDS.iter().filter(|command| !command.is_for_tests)
 }
 
 fn find(name: &str) -> Option<&'static HostCommand> {
@@ -135,11 +152,11 @@ pub(super) fn may_call(permit: Option<&Permit>, name: &str) -> bool {
 }
 
 pub(super) fn host_command_names() -> impl Iterator<Item = &'static str> {
-    COMMANDS.iter().map(|command| command.name)
+    listed().map(|command| command.name)
 }
 
 pub(super) fn describe_all() -> impl Iterator<Item = CommandInfo> {
-    COMMANDS.iter().map(|command| CommandInfo {
+    listed().map(|command| CommandInfo {
         grant: command.grant.map(Into::into),
         ..(command.describe)(command.name)
     })
@@ -148,7 +165,8 @@ pub(super) fn describe_all() -> impl Iterator<Item = CommandInfo> {
 impl Router {
     pub(super) fn run_host_command(&mut self, id: CallId, caller: &Caller, data: &[u8]) -> Result<(), Error> {
         let Some(call) = self.calls.get(id) else { return Ok(()) };
-        let command = find(&call.command).ok_or_else(|| self.unknown_command(&call.command))?;
+        let command = find(&call.command).filter(|command| self.identity.is_test || !command.is_for_tests);
+        let command = command.ok_or_else(|| self.unknown_command(&call.command))?;
         let invocation = Invocation { id, command: command.name, origin: call.origin.clone(), caller, data };
         if command.is_for_connections {
             invocation.connection()?;
@@ -161,7 +179,7 @@ impl Router {
 
     fn unknown_command(&self, command: &str) -> Error {
         let known = self.routes.iter().filter(|route| !route.is_internal).map(|route| &*route.command);
-        let hint = did_you_mean(command, known.chain(COMMANDS.iter().map(|command| command.name)));
+        let hint = did_you_mean(command, known.chain(listed().map(|command| command.name)));
         let mut problem = format!("there is no command `{command}`{hint}");
         // Their commands are unknown, so it may be one of theirs.
         let unloaded = self.plugins.iter().filter(|plugin| plugin.manifest().is_none());
@@ -292,6 +310,24 @@ fn cancel_job(router: &mut Router, call: &Invocation<'_>) -> Outcome {
     router.watch_job(call.id, &job, Interest::End);
     router.cancel_job(&job);
     Ok(None)
+}
+
+fn list_schedules(router: &mut Router, call: &Invocation<'_>) -> Outcome {
+    router.list_schedules(call.id);
+    Ok(None)
+}
+
+fn run_schedule(router: &mut Router, call: &Invocation<'_>) -> Outcome {
+    router.run_schedule(call.id, &decode(call.data)?).map(|()| None)
+}
+
+fn advance_clock(router: &mut Router, call: &Invocation<'_>) -> Outcome {
+    const CENTURY: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
+    let time = Duration::from_millis(decode::<AdvanceTestClock>(call.data)?.ms);
+    if router.timetable.skipped() + time > CENTURY {
+        return Err(Error::invalid("ms", "the clock can be up to 100 years ahead"));
+    }
+    answer(&router.advance_clock(router.now, time))
 }
 
 fn reload_plugin(router: &mut Router, call: &Invocation<'_>) -> Outcome {

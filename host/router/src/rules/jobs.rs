@@ -192,7 +192,7 @@ impl Router {
 
     /// Runs a job that holds its key and is not running, or ends it if it has no mail or no home.
     pub(super) fn start_job(&mut self, name: &JobName) {
-        let is_called_off = self.is_stopping() || !self.timetable.has(name);
+        let is_called_off = self.is_stopping() || self.timetable.get(name).is_none();
         let job = self.jobs.get(name).filter(|job| !(job.is_scheduled() && is_called_off));
         let Some(first) = job.and_then(|job| job.unread().front()) else {
             return self.end_job(name, &not_running(&name.plugin, None));
@@ -268,6 +268,7 @@ impl Router {
         if let Err(JobFailure { error, lost: true }) = &outcome {
             self.report_lost(&name, error, 0);
         }
+        self.note_scheduled_run(&name, &run, outcome.as_ref().err().map(|failure| &failure.error));
         self.start_job(&name);
         let outcome = outcome.map(|result| if result.is_empty() { b"null" } else { result });
         self.tell_watchers(&run, outcome.as_deref().map_err(|failure| &failure.error));
@@ -289,6 +290,9 @@ impl Router {
         let Some(job) = self.jobs.remove(name) else { return };
         if job.holds_shared_key() {
             self.release_key(name.clone());
+        }
+        if matches!(job.phase(), Phase::Running { .. }) {
+            self.note_scheduled_run(name, job.run(), Some(error));
         }
         let is_lost = matches!(job.phase(), Phase::Running { .. })
             || job

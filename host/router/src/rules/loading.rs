@@ -124,6 +124,9 @@ impl Router {
             generation.defer_start();
         }
         self.generations.insert(id, generation);
+        if !info.asleep {
+            self.tell_of_skipped_time(id);
+        }
         if must_start_first || has_partners {
             // One that is new is not listed until it is known how it has fared.
             self.plugins

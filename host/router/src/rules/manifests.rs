@@ -24,13 +24,19 @@ pub fn check_manifest(manifest: &Manifest) -> Result<(), Error> {
     });
     let glob_problem = Filter::check_globs("subscriptions", &manifest.subscriptions).err();
     let schedule_problem = manifest.schedules.iter().find_map(|schedule| {
-        problem_with(&schedule.when).map(|problem| format!("the schedule `{}`: {problem}", schedule.name))
+        problem_with(schedule).map(|problem| format!("the schedule `{}`: {problem}", schedule.name))
+    });
+    let webhook_problem = manifest.webhooks.iter().find_map(|name| {
+        let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+        (!is_plain || !(1..=64).contains(&name.len()))
+            .then(|| format!("{name:.100?} cannot name a webhook: use 1 to 64 letters, digits, - and _"))
     });
     let stray_locator = manifest.locators.iter().find(|command| !seen.contains(command.as_str()));
-    let problem = (command_problem.or(event_problem).or(glob_problem.map(|error| error.message)))
-        .or(schedule_problem)
-        .or(stray_locator
-            .map(|command| format!("`Plugin::locate` names `{command}`, which is not its command")));
+    let problem =
+        (webhook_problem.or(command_problem).or(event_problem).or(glob_problem.map(|error| error.message)))
+            .or(schedule_problem)
+            .or(stray_locator
+                .map(|command| format!("`Plugin::locate` names `{command}`, which is not its command")));
     problem.map_or(Ok(()), |problem| Err(Error::new(ErrorCode::Failed, problem)))
 }
 

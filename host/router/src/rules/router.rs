@@ -107,7 +107,7 @@ impl Router {
             supervisors: BTreeMap::new(),
             trials: Trials::default(),
             jobs: Jobs::default(),
-            timetable: Timetable::default(),
+            timetable: Timetable::new(identity.is_test),
             children: Children::default(),
             memories: FxHashMap::default(),
             store_requests: StoreRequests::default(),

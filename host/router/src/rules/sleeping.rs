@@ -60,6 +60,7 @@ impl Router {
         generation.woke(pid, self.now);
         let plugin = self.plugins.get_mut(generation.plugin());
         plugin.filter(|plugin| plugin.current() == Some(id)).into_iter().for_each(|plugin| plugin.woke(pid));
+        self.tell_of_skipped_time(id);
         self.effects.push(Effect::WriteToLink(id));
     }
 }

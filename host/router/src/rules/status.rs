@@ -7,7 +7,7 @@ use hotplate_protocol::host::{Description, JobInfo, Owned, PluginInfo, PluginSta
 use super::events::describe_own_events;
 use super::host_commands::describe_all;
 use super::router::{Router, host_is_stopping};
-use crate::base::GenerationId;
+use crate::base::{GenerationId, millis};
 use crate::boundary::{Concern, Occupancy, Tally};
 use crate::tables::generations::{Generation, Stage};
 use crate::tables::jobs::Phase;
@@ -40,7 +40,7 @@ impl Router {
             host_id: identity.id.clone(),
             version: identity.version.to_owned(),
             pid: identity.pid,
-            uptime_ms: self.now.0.as_millis().try_into().unwrap_or(u64::MAX),
+            uptime_ms: millis(self.now.0),
             private: identity.private,
             workspace: identity.caller.directory_str().to_owned(),
             data_dir: identity.data_dir.clone(),

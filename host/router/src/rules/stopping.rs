@@ -39,10 +39,13 @@ impl Router {
         for (name, plugin) in self.plugins.names().iter().zip(self.plugins.iter_mut()) {
             plugin.close();
             self.routes.remove(name);
-            self.timetable.replace(name, &[], self.now);
         }
         self.generations.select(|_| true).into_iter().for_each(|id| self.remove_generation(id, &stopped));
-        self.plugins.names().iter().for_each(|plugin| self.start_waiting_jobs(plugin));
+        for plugin in self.plugins.names() {
+            // Only now, since the runs that were just ended have been noted in it.
+            self.timetable.replace(&plugin, &[], self.now);
+            self.start_waiting_jobs(&plugin);
+        }
         self.jobs.take_unreleased();
     }
 }

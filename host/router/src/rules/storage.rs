@@ -40,18 +40,23 @@ impl Router {
 
     pub(super) fn stored(&mut self, id: StoreId, outcome: Result<Stored, Error>) {
         let owner = |stored| if let Stored::Owner(owner) = stored { owner } else { JobOwner::Nobody };
+        let done = |stored| if let Stored::Keys(done) = stored { done } else { Done::default() };
+        let reply = |stored| done(stored).reply;
         match self.store_requests.end(id) {
             Some(StorePurpose::Keys { asker, manifest }) => {
-                let done = |stored| if let Stored::Keys(done) = stored { done } else { Done::default() };
-                self.keys_done(asker, &manifest, outcome.map(done));
+                self.keys_done(asker, &manifest, outcome.map(done))
             }
+            Some(StorePurpose::Turn(name, occasion)) => {
+                self.turn_answered(&name, occasion, outcome.map(reply))
+            }
+            Some(StorePurpose::ListSchedules(call)) => self.last_runs_read(call, outcome.map(reply)),
             Some(StorePurpose::FindOwner(asker)) => {
                 self.answer(asker, outcome.map(|stored| to_json(&owner(stored))).as_deref());
             }
             Some(StorePurpose::Refuse(call, name)) => self.refuse_mail(call, &name, outcome.map(owner)),
             Some(StorePurpose::Claim(name)) => self.claimed(&name, outcome.map(owner)),
             Some(StorePurpose::Release(name)) if outcome.is_err() => self.release_failed(name),
-            Some(StorePurpose::Release(_)) | None => {}
+            Some(StorePurpose::Release(_) | StorePurpose::Nothing) | None => {}
         }
     }
 

@@ -34,19 +34,20 @@ impl Router {
         };
         supervisor.took_over(generation.has_started());
         self.routes.replace(generation.manifest(), self.identity.limits.call_timeout, vacancy);
-        self.timetable.replace(&plugin, &generation.manifest().schedules, self.now);
+        let manifest = generation.manifest().clone();
         let entry = self.plugins.get_or_create(generation.info());
         let before = entry.manifest().cloned();
         let may_yet_fail = !generation.has_started();
         generation.take_over(entry.info().generation + 1);
         let error = supervisor.refusal_of_best().map(|refusal| refusal.message.clone());
         let info = PluginInfo { error, ..generation.info().clone() };
-        entry.install(id, info.clone(), generation.manifest().clone(), generation.first_seq());
+        entry.install(id, info.clone(), manifest.clone(), generation.first_seq());
         if info.asleep {
             entry.miss_schemas(id, build);
         }
 
         tracing::info!(plugin = &*plugin, generation = info.generation, source = info.source, "loaded");
+        self.load_schedules(&plugin, &manifest);
         self.end_provisional_mail(&plugin, true);
         self.resume_waiting(&plugin);
         self.publish_own(PLUGIN_LOADED, &plugin, &info);

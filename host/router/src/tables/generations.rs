@@ -98,7 +98,7 @@ impl Generation {
         if let Some(sleep) = sleep.as_mut().filter(|_| handshake.is_asleep) {
             sleep.fall_asleep(false);
             // One with a schedule works unasked, and may have something to do at the start too.
-            if handshake.manifest.schedules.is_empty() {
+            if !handshake.manifest.schedules.iter().any(link::Schedule::is_timed) {
                 outbox.park();
             }
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hotplate_protocol::host::CommandInfo;
-use hotplate_protocol::link::{Manifest, hook_command, locator_command};
+use hotplate_protocol::link::{Manifest, hook_command, locator_command, webhook_command};
 use rustc_hash::FxHashMap;
 
 use crate::base::Time;
@@ -59,6 +59,8 @@ impl Routes {
     /// The commands of `manifest` that another plugin has, unless that is `displaced`.
     pub fn conflicts(&self, manifest: &Manifest, displaced: Option<&str>) -> Vec<&Route> {
         let routes = manifest.commands.iter().filter_map(|command| self.get(&command.name));
+        let routes =
+            routes.chain(manifest.webhooks.iter().filter_map(|name| self.get(&webhook_command(name))));
         let is_others = |plugin: &str| plugin != manifest.name && Some(plugin) != displaced;
         routes.filter(|route| !route.is_vacant() && is_others(&route.plugin)).collect()
     }
@@ -88,13 +90,14 @@ impl Routes {
         self.0.retain(|_, route| *route.plugin != *plugin);
     }
 
-    /// Gives a plugin exactly the commands, the hook and the locators of `manifest`. Its others become vacant.
+    /// Gives a plugin exactly the commands, the hook, the locators and the webhooks of `manifest`. Its others become vacant.
     pub fn replace(&mut self, manifest: &Manifest, default_timeout: Duration, vacancy: Vacancy) {
         let plugin: Arc<str> = manifest.name.as_str().into();
         self.vacate(&plugin, vacancy);
         let hook = manifest.hook.then(|| hook_command(&plugin));
         let asked_by_host = manifest.locators.iter().map(|command| locator_command(command)).chain(hook);
         let asked_by_host: Vec<_> = asked_by_host
+            .chain(manifest.webhooks.iter().map(|name| webhook_command(name)))
             .map(|name| CommandInfo { name, internal: true, ..CommandInfo::default() })
             .collect();
         for command in manifest.commands.iter().chain(&asked_by_host) {

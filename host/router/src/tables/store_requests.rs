@@ -5,7 +5,7 @@ use std::sync::Arc;
 use hotplate_protocol::link::Manifest;
 use rustc_hash::FxHashMap;
 
-use crate::base::{CallId, Charge, Ids, PluginRequest, StoreId};
+use crate::base::{CallId, Charge, Ids, Occasion, PluginRequest, StoreId};
 use crate::boundary::JobName;
 
 pub enum StorePurpose {
@@ -19,6 +19,10 @@ pub enum StorePurpose {
     Refuse(CallId, JobName),
     Claim(JobName),
     Release(JobName),
+    /// Whether this host is to make a run of a schedule.
+    Turn(JobName, Occasion),
+    ListSchedules(CallId),
+    Nothing,
 }
 
 #[derive(Default)]
@@ -30,6 +34,10 @@ pub struct StoreRequests {
 impl StoreRequests {
     pub fn len(&self) -> usize {
         self.pending.len()
+    }
+
+    pub fn has_turns(&self) -> bool {
+        self.pending.values().any(|(purpose, _)| matches!(purpose, StorePurpose::Turn(..)))
     }
 
     pub fn begin(&mut self, purpose: StorePurpose, charge: Option<Charge>) -> StoreId {

@@ -4,31 +4,25 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use chrono::DateTime;
-use croner::Cron;
 use hotplate_protocol::link::{SCHEDULED, Schedule, When};
+use hotplate_protocol::schedule::ScheduledRun;
 
-use crate::base::{TICK, Time};
+use crate::base::{Cron, Glob, Occasion, TICK, Time, millis};
 use crate::boundary::JobName;
 
 const LONGEST_PERIOD: Duration = Duration::from_secs(366 * 24 * 60 * 60);
 
-/// The first time after `wall` that `pattern` names. Both count from 1970.
-fn next_of(pattern: &str, wall: Duration) -> Result<Duration, String> {
-    let cron: Cron =
-        pattern.parse().map_err(|error| format!("{pattern:.100?} is not a cron pattern: {error}"))?;
-    let after = i64::try_from(wall.as_secs()).ok().and_then(|seconds| DateTime::from_timestamp(seconds, 0));
-    let next = after.and_then(|after| cron.find_next_occurrence(&after, false).ok());
-    let seconds = next.and_then(|next| u64::try_from(next.timestamp()).ok());
-    seconds.map(Duration::from_secs).ok_or_else(|| format!("the cron pattern {pattern:.100?} names no time"))
+fn cron_of(schedule: &Schedule) -> Option<Result<Cron, String>> {
+    let When::Cron(pattern) = &schedule.when else { return None };
+    Some(Cron::new(pattern, schedule.tz.as_deref()))
 }
 
 /// Why a schedule cannot be kept.
-pub fn problem_with(when: &When) -> Option<String> {
-    match when {
-        When::Cron(pattern) => next_of(pattern, Duration::ZERO).err(),
-        When::EveryMs(millis) => (!(TICK..=LONGEST_PERIOD).contains(&Duration::from_millis(*millis)))
+pub fn problem_with(schedule: &Schedule) -> Option<String> {
+    match schedule.when {
+        When::EveryMs(period) => (!(TICK..=LONGEST_PERIOD).contains(&Duration::from_millis(period)))
             .then(|| format!("its period must be from {} ms to a year", TICK.as_millis())),
+        _ => cron_of(schedule)?.err(),
     }
 }
 
@@ -40,34 +34,45 @@ struct Moment {
 }
 
 struct Entry {
-    when: When,
+    schedule: Schedule,
     /// When it was last due, or else first declared.
     last: Moment,
     /// By its own clock.
-    due: Duration,
+    due: Option<Duration>,
+    pending: Option<Occasion>,
+    last_run: Option<ScheduledRun>,
 }
 
 impl Entry {
-    fn new(when: When, last: Moment) -> Self {
-        let due = match &when {
-            When::EveryMs(millis) => last.steady + Duration::from_millis(*millis),
-            When::Cron(pattern) => next_of(pattern, last.wall).unwrap_or(Duration::MAX),
+    fn count_from(&mut self, last: Moment) {
+        self.last = last;
+        self.due = match self.schedule.when {
+            When::EveryMs(period) => Some(last.steady + Duration::from_millis(period)),
+            _ => cron_of(&self.schedule).and_then(|cron| cron.ok()?.next_after(last.wall)),
         };
-        Self { when, last, due }
     }
 
-    fn time_left(&self, now: Moment) -> Duration {
-        self.due.saturating_sub(if matches!(self.when, When::Cron(_)) { now.wall } else { now.steady })
+    fn time_left(&self, now: Moment) -> Option<Duration> {
+        let clock = if matches!(self.schedule.when, When::Cron(_)) { now.wall } else { now.steady };
+        Some(self.due?.saturating_sub(clock))
     }
 
     /// Times that have been missed count as one, and lateness does not add up.
-    fn advance(&mut self, now: Moment) {
-        let late = match self.when {
-            When::EveryMs(millis) => (now.steady - self.due).as_millis().checked_rem(millis.into()),
-            When::Cron(_) => None,
+    fn take_occasion(&mut self, now: Moment) -> Option<Occasion> {
+        let Some(due) = self.due.filter(|_| self.time_left(now) == Some(Duration::ZERO)) else {
+            return self.pending.take();
         };
-        let late = Duration::from_millis(late.and_then(|late| late.try_into().ok()).unwrap_or(0));
-        *self = Self::new(self.when.clone(), Moment { steady: now.steady - late, ..now });
+        let (late, since) = match self.schedule.when {
+            // A host's own runs come a little early or late, and one must not be taken to serve for the next.
+            When::EveryMs(period) => (
+                Duration::from_millis(millis(now.steady - due) % period.max(1)),
+                now.wall.saturating_sub(Duration::from_millis(period / 10 * 9)),
+            ),
+            _ => (Duration::ZERO, due),
+        };
+        self.count_from(Moment { steady: now.steady - late, ..now });
+        self.pending = None;
+        Some(Occasion::Due(since))
     }
 }
 
@@ -78,28 +83,61 @@ pub struct Timetable {
     /// What the wall clock showed when the host's time was zero.
     wall_at_start: Duration,
     skipped: Duration,
+    is_frozen: bool,
 }
 
 impl Timetable {
+    /// In one that `is_frozen`, time passes only when it is skipped.
+    pub fn new(is_frozen: bool) -> Self {
+        Self { is_frozen, ..Self::default() }
+    }
+
     fn moment(&self, now: Time) -> Moment {
-        let steady = now.0 + self.skipped;
+        let steady = if self.is_frozen { self.skipped } else { now.0 + self.skipped };
         Moment { steady, wall: self.wall_at_start + steady }
     }
 
+    /// The time since 1970.
+    pub fn wall_clock(&self, now: Time) -> Duration {
+        self.moment(now).wall
+    }
+
     pub fn set_wall_clock(&mut self, now: Time, since_1970: Duration) {
-        self.wall_at_start = since_1970.saturating_sub(now.0);
+        if !self.is_frozen || self.wall_at_start.is_zero() {
+            self.wall_at_start = since_1970.saturating_sub(now.0);
+        }
     }
 
     pub fn skip(&mut self, time: Duration) {
         self.skipped += time;
     }
 
+    pub fn skipped(&self) -> Duration {
+        self.skipped
+    }
+
     pub fn len(&self) -> usize {
         self.entries.len()
     }
 
-    pub fn has(&self, name: &JobName) -> bool {
-        self.entries.contains_key(name)
+    pub fn get(&self, name: &JobName) -> Option<&Schedule> {
+        Some(&self.entries.get(name)?.schedule)
+    }
+
+    /// Those that go by a clock, each with the time left until its next run, and its last run on this host.
+    pub fn timed(
+        &self,
+        now: Time,
+    ) -> impl Iterator<Item = (&JobName, &Schedule, Option<Duration>, Option<&ScheduledRun>)> {
+        let now = self.moment(now);
+        let timed = self.entries.iter().filter(|(_, entry)| entry.schedule.is_timed());
+        timed.map(move |(name, entry)| (name, &entry.schedule, entry.time_left(now), entry.last_run.as_ref()))
+    }
+
+    pub fn note_run(&mut self, name: &JobName, run: ScheduledRun) {
+        if let Some(entry) = self.entries.get_mut(name) {
+            entry.last_run = Some(run);
+        }
     }
 
     /// Gives a plugin exactly these schedules. A changed period counts from the last run, and a changed pattern from now.
@@ -107,31 +145,51 @@ impl Timetable {
         let now = self.moment(now);
         let mut earlier: BTreeMap<_, _> =
             self.entries.extract_if(.., |name, _| name.plugin == *plugin).collect();
-        for Schedule { name, when } in schedules {
-            let name = JobName { plugin: plugin.clone(), kind: SCHEDULED.into(), key: name.clone() };
+        for schedule in schedules {
+            let name = JobName { plugin: plugin.clone(), kind: SCHEDULED.into(), key: schedule.name.clone() };
             let entry = match earlier.remove(&name) {
-                Some(entry) if entry.when == *when => entry,
-                entry => Entry::new(
-                    when.clone(),
-                    Moment { wall: now.wall, ..entry.map_or(now, |entry| entry.last) },
-                ),
+                Some(entry) if entry.schedule == *schedule => entry,
+                Some(mut entry) => {
+                    entry.schedule = schedule.clone();
+                    entry.pending = schedule.catch_up.then_some(Occasion::Changed);
+                    entry.count_from(Moment { wall: now.wall, ..entry.last });
+                    entry
+                }
+                None => {
+                    let cron = cron_of(schedule).filter(|_| schedule.catch_up).and_then(Result::ok);
+                    let pending =
+                        cron.and_then(|cron| cron.latest_until(now.wall)).map(Occasion::MaybeMissed);
+                    let mut entry =
+                        Entry { schedule: schedule.clone(), last: now, due: None, pending, last_run: None };
+                    entry.count_from(now);
+                    entry
+                }
             };
             self.entries.insert(name, entry);
         }
     }
 
-    pub fn until_next(&self, now: Time) -> Option<Duration> {
-        let now = self.moment(now);
-        self.entries.values().map(|entry| entry.time_left(now)).min()
+    /// Makes due each schedule that waits for a command, if `has_loaded` holds for its plugin and its glob.
+    pub fn note_commands(&mut self, has_loaded: impl Fn(&str, &Glob) -> bool) {
+        for (name, entry) in &mut self.entries {
+            if let When::CommandLoaded(glob) = &entry.schedule.when
+                && has_loaded(&name.plugin, &Glob::new(glob))
+            {
+                entry.due = Some(Duration::ZERO);
+            }
+        }
     }
 
-    pub fn take_due(&mut self, now: Time) -> Vec<JobName> {
-        let (now, mut due) = (self.moment(now), Vec::new());
-        for (name, entry) in self.entries.iter_mut().filter(|(_, entry)| entry.time_left(now).is_zero()) {
-            entry.advance(now);
-            due.push(name.clone());
-        }
-        due
+    pub fn until_next(&self, now: Time) -> Option<Duration> {
+        let now = self.moment(now);
+        let time_left = |entry: &Entry| entry.pending.map(|_| Duration::ZERO).or(entry.time_left(now));
+        self.entries.values().filter_map(time_left).min()
+    }
+
+    pub fn take_due(&mut self, now: Time) -> Vec<(JobName, Occasion)> {
+        let now = self.moment(now);
+        let due = self.entries.iter_mut().filter_map(|(name, entry)| Some((name, entry.take_occasion(now)?)));
+        due.map(|(name, occasion)| (name.clone(), occasion)).collect()
     }
 }
 
@@ -144,7 +202,7 @@ mod tests {
     }
 
     fn declare(timetable: &mut Timetable, when: When, seconds: u64) {
-        timetable.replace(&"ci".into(), &[Schedule { name: "check".into(), when }], at(seconds));
+        timetable.replace(&"ci".into(), &[Schedule::new("check", when)], at(seconds));
     }
 
     #[test]
@@ -174,13 +232,17 @@ mod tests {
 
     #[test]
     fn what_could_never_run_is_refused() {
+        let problem = |when| problem_with(&Schedule::new("check", when));
         let patterns =
             ["", "every day", "0 0 30 2 *", "61 * * * *", "*/0 * * * *"].map(|text| When::Cron(text.into()));
         assert!(
-            patterns.iter().chain(&[0, u64::MAX].map(When::EveryMs)).all(|when| problem_with(when).is_some())
+            patterns
+                .iter()
+                .chain(&[0, u64::MAX].map(When::EveryMs))
+                .all(|when| problem(when.clone()).is_some())
         );
         assert_eq!(
-            ["@daily", "*/5 9-17 * * mon-FRI"].map(|text| problem_with(&When::Cron(text.into()))),
+            ["@daily", "*/5 9-17 * * mon-FRI"].map(|text| problem(When::Cron(text.into()))),
             [None, None]
         );
     }

@@ -68,7 +68,7 @@ impl Code {
             progress: Some(json!({})),
             grant: (name == "shared").then(|| GRANT.into()),
         };
-        let schedule = Schedule { name: "check".into(), when: When::EveryMs(PERIOD_MS) };
+        let schedule = Schedule::new("check", When::EveryMs(PERIOD_MS));
         Manifest {
             commands: COMMANDS.into_iter().map(command).chain(contested).collect(),
             events: ["noted", "stored"]

@@ -75,6 +75,7 @@ impl World {
             pid: 2,
             parent_pid: 1,
             private: seed % 6 == 5,
+            is_test: false,
             caller: Caller::new(None, "/work".into(), false),
             data_dir: String::new(),
             listeners: Vec::new(),

@@ -196,6 +196,15 @@ pub async fn delete(context: Context, OrBare(task): OrBare<DeleteTask>) -> Resul
     order(&context, Some(task.task_id), Order::Delete).await
 }
 
+pub async fn release(context: Context, TaskRef { task_id }: TaskRef) -> Result<()> {
+    let record = access::load_task(&context, &task_id).await?;
+    if record.status.is_active() {
+        Ok(())
+    } else {
+        events::release(&context.as_caller(record.creator), &task_id).await
+    }
+}
+
 pub async fn tell(context: Context, News { task_id, text }: News) -> Result<()> {
     order(&context, Some(task_id), Order::Tell(text)).await.map(drop)
 }

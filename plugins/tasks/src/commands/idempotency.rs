@@ -25,18 +25,25 @@ fn name_of(value: &impl Serialize) -> Result<String> {
     Ok(uuid::Builder::from_custom_bytes(hash[..16].try_into()?).into_uuid().to_string())
 }
 
+/// A key belongs to one token, or to the host's user, in one directory.
+fn task_id_for(context: &Context, key: &str) -> Result<String> {
+    name_of(&(context.caller().token(), context.caller().directory_str(), key))
+}
+
+pub async fn find(context: Context, key: String) -> Result<Option<String>> {
+    Ok(Record::load(&context, &task_id_for(&context, &key)?).await?.map(|record| record.id))
+}
+
 impl Claim {
-    /// A key belongs to one token, or to the host's user, in one directory.
     pub fn of(context: &Context, task: &StartNewTask, choices: &Choices) -> Result<Option<Self>> {
         let Some(key) = &task.idempotency_key else { return Ok(None) };
         if !(1..=LONGEST_KEY).contains(&key.len()) {
             return Err(Error::invalid(FIELD, format_args!("it must have 1 to {LONGEST_KEY} bytes")));
         }
-        let caller = context.caller();
         let images = task.images.as_deref().unwrap_or_default();
         let worktree = task.configuration.as_ref().and_then(|all| all.get("worktree"));
         Ok(Some(Self {
-            task_id: name_of(&(caller.token(), caller.directory_str(), key))?,
+            task_id: task_id_for(context, key)?,
             digest: name_of(&(&task.text, images, &choices.runner, &choices.given.plain, worktree))?,
         }))
     }

@@ -2,7 +2,7 @@
 
 pub mod bare_strings;
 pub mod changing;
-mod idempotency;
+pub mod idempotency;
 pub mod import;
 pub mod listing;
 pub mod locators;

@@ -24,14 +24,19 @@ pub async fn wait(
     OrBare(WaitTask { task_id, or_ask }): OrBare<WaitTask>,
 ) -> Result<TaskOutcome> {
     let id = current::resolve(&context, task_id).await?;
-    let mut changes = context.subscribe(&[STATUS_CHANGED]).await?;
+    let mut changes = context.subscribe_about(&[STATUS_CHANGED], &id).await?;
     loop {
         let task = reading::get(context.clone(), OrBare(GetTask { task_id: Some(id.clone()) })).await?;
         match task.status {
             TaskStatus::Completed => {
                 // Otherwise it has been continued between the two reads.
                 if let Some(result) = last_result(&context, &task).await? {
-                    return Ok(TaskOutcome { task, result });
+                    let output = result
+                        .as_deref()
+                        .filter(|_| task.has_output)
+                        .map(serde_json::from_str)
+                        .transpose()?;
+                    return Ok(TaskOutcome { task, result, output });
                 }
             }
             TaskStatus::Running => {}
@@ -39,12 +44,10 @@ pub async fn wait(
             _ => {
                 let answer = context.store().get::<PartialAnswer>(&record::partial_answer_key(&id)).await?;
                 let result = answer.filter(|answer| answer.turn == task.turns).map(|answer| answer.text);
-                return Ok(TaskOutcome { task, result });
+                return Ok(TaskOutcome { task, result, output: None });
             }
         }
-        let has_changed =
-            async { while changes.next().await.is_ok_and(|event| event.subject.as_ref() != Some(&id)) {} };
-        let _ = tokio::time::timeout(BETWEEN_LOOKS, has_changed).await;
+        let _ = tokio::time::timeout(BETWEEN_LOOKS, changes.next()).await;
     }
 }
 
@@ -85,7 +88,7 @@ pub async fn run_subtask(context: Context, request: RunSubtask) -> Result<Subtas
     let parent = context.job(JOB, own_task(&context)?);
     let id: String = parent.request(&Order::Delegate(request)).await?;
     let waited = wait(context.clone(), OrBare(WaitTask { task_id: Some(id.clone()), or_ask: false })).await;
-    let outcome = waited.and_then(|TaskOutcome { task, result }| match (task.status, task.error) {
+    let outcome = waited.and_then(|TaskOutcome { task, result, .. }| match (task.status, task.error) {
         (TaskStatus::Completed, _) => Ok(result.unwrap_or_default()),
         (_, Some(cause)) => Err(Error::failed(format_args!("the sub-task {id} failed: {cause}"))),
         (status, None) => Err(Error::failed(format_args!("the sub-task {id} was {status}"))),

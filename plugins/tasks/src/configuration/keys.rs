@@ -9,7 +9,7 @@ use hotplate_runner::ModelInfo;
 use hotplate_sdk::SandboxMode;
 use hotplate_sdk::prelude::*;
 use hotplate_standard::provider::{PROVIDERS, holds_credentials};
-use hotplate_standard::task::Configuration;
+use hotplate_standard::task::{Configuration, OUTPUT_SCHEMA};
 use serde::de::DeserializeOwned;
 
 pub const SANDBOX: &str = "sandbox";
@@ -61,7 +61,8 @@ pub(super) fn known_keys() -> impl Iterator<Item = (&'static str, Reader)> {
     );
     let switches =
         APPROVAL_SWITCHES.into_iter().chain(["enableReasoningEffort", "mcpEnabled", "enableCheckpoints"]);
-    let others: [(_, Reader); 9] = [
+    let others: [(_, Reader); 10] = [
+        (OUTPUT_SCHEMA, super::output_schema::read),
         ("checkpointTimeout", read_cap),
         (SANDBOX, read::<SandboxMode>),
         ("commandTimeoutAllowlist", read::<Vec<String>>),
@@ -193,6 +194,10 @@ impl Effective<'_> {
 
     pub fn text(&self, key: &str) -> Option<&str> {
         self.get(key)?.as_str()
+    }
+
+    pub fn output_schema(&self) -> Option<Value> {
+        self.get(OUTPUT_SCHEMA).filter(|schema| **schema != false).cloned()
     }
 
     pub fn parsed<T: DeserializeOwned>(&self, key: &str) -> Option<T> {

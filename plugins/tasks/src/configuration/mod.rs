@@ -2,6 +2,7 @@
 
 mod keys;
 mod model;
+pub mod output_schema;
 mod unhonoured;
 
 #[cfg(test)]

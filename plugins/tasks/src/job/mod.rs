@@ -11,6 +11,7 @@ mod runner;
 mod stored;
 mod subtasks;
 mod turn;
+mod typed_result;
 pub mod worktree;
 
 use std::time::Duration;

@@ -9,6 +9,7 @@ use hotplate_sdk::{Answer, Caller, grant};
 use hotplate_standard::task::{AskOutcome, AskQuestion, MessageKind};
 
 use super::stored::Stored;
+use super::typed_result::TypedResult;
 use crate::configuration::choose_model;
 use crate::job::approval::{Disk, policy_of};
 use crate::job::history;
@@ -47,10 +48,11 @@ pub struct Questions {
     pub declined: Option<Reached>,
     /// The task's news that has gone into a brief.
     pub told: Vec<String>,
+    pub typed_result: Option<TypedResult>,
 }
 
 impl Questions {
-    pub fn new(context: Context, prompt: String) -> Self {
+    pub fn new(context: Context, prompt: String, output_schema: Option<Value>) -> Self {
         Self {
             context,
             prompt,
@@ -59,6 +61,7 @@ impl Questions {
             unseen: VecDeque::new(),
             declined: None,
             told: Vec::new(),
+            typed_result: output_schema.map(TypedResult::new),
         }
     }
 
@@ -76,10 +79,31 @@ impl Questions {
             }
             Ok(Question::Approve(tool)) => self.unseen.push_back((Ask::Leave(tool), answer)),
             Ok(Question::MayRequest) => self.unseen.push_back((Ask::Request(None), answer)),
+            Ok(Question::Submit(value)) if let Some(typed) = &mut self.typed_result => {
+                let outcome = typed.submit(value).await;
+                self.end_if_last_try(task, outcome.as_ref().err());
+                answer.send(outcome.map_err(|problem| Error::new(ErrorCode::InvalidData, problem)));
+            }
+            Ok(Question::ReviewAnswer(text)) if let Some(typed) = &mut self.typed_result => {
+                let problem = typed.conclude(&text).await.err();
+                self.end_if_last_try(task, problem.as_ref());
+                // Without an answer the runner fails, and does not prompt its agent again.
+                if task.lifecycle().record.turn_open {
+                    answer.send(Ok(problem));
+                }
+            }
             // From a newer runner. Dropping the answer tells it so.
             _ => {}
         }
         self.settle(task).await
+    }
+
+    fn end_if_last_try(&self, task: &mut Stored, problem: Option<&String>) {
+        let Some((typed, problem)) = self.typed_result.as_ref().zip(problem) else { return };
+        match typed.give_up_on(problem) {
+            Some(cause) => task.lifecycle().fail(&cause),
+            None => task.lifecycle().notice(&format!("The agent is told that {problem}.")),
+        }
     }
 
     pub fn add_question(&mut self, question: AskQuestion, answer: Answer) {
@@ -228,6 +252,7 @@ impl Questions {
         let mut brief = self.brief(task).await?.clone();
         self.told.clone_from(&task.lifecycle().record.news);
         brief.news.clone_from(&self.told);
+        brief.output_schema = self.typed_result.as_ref().map(|typed| typed.schema.clone());
         task.with_settings(|settings| {
             let Allowance { requests, cost } = Allowance::of(settings);
             let custom = settings.text("customInstructions").unwrap_or_default();

@@ -2,7 +2,7 @@
 
 use hotplate_runner::{BRIEF, Brief, BriefRequest, DEFAULT_MODE, Mode};
 use hotplate_sdk::prelude::*;
-use hotplate_standard::task::{RunSubtask, TaskStatus};
+use hotplate_standard::task::{OUTPUT_SCHEMA, RunSubtask, TaskStatus};
 
 use super::stored::Stored;
 use crate::mail::{Choices, Inherited, JOB, Order, Prompt};
@@ -38,6 +38,8 @@ pub async fn start(
     let mut choices =
         Choices { runner: lifecycle.record.runner.clone(), given: lifecycle.given(), notices: Vec::new() };
     choices.given.plain.extend(mode.map(|mode| ("mode".to_owned(), mode.into())));
+    // The schema is for the whole task's result, even where it is the host's default.
+    choices.given.plain.insert(OUTPUT_SCHEMA.to_owned(), false.into());
     let inherited = Inherited {
         parent: Parent { id: lifecycle.record.id.clone(), depth },
         must_ask: lifecycle.record.must_ask,

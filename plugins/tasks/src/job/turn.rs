@@ -121,7 +121,7 @@ async fn begin(task: &mut Stored, context: &Context, message: &QueuedMessage) ->
     (turn.task_id, turn.number, turn.resume) = (record.id.clone(), record.turns, record.resume.clone());
     (turn.prompt, turn.images, turn.depth) = (message.text.clone(), message.images.clone(), record.depth());
     let call = context.begin(&format!("{PREFIX}{runner}"), &turn).await?;
-    Ok((call, Questions::new(context, turn.prompt)))
+    Ok((call, Questions::new(context, turn.prompt, task.with_settings(|settings| settings.output_schema())?)))
 }
 
 async fn confine(task: &mut Stored, context: &Context) -> Result<Context> {
@@ -285,6 +285,18 @@ async fn take_step(task: &mut Stored, state: &mut TurnState, step: Result<Step>)
             }
         }
         Ok(Step::Done(outcome)) => match outcome.parse::<Outcome>() {
+            Ok(Outcome { answer, .. }) if let Some(typed) = &mut questions.typed_result => {
+                match typed.conclude(&answer).await {
+                    Ok(result) => {
+                        task.lifecycle().record.has_output = true;
+                        task.lifecycle().complete(&result);
+                    }
+                    Err(problem) => {
+                        task.lifecycle().partial_answer = Some(answer);
+                        task.lifecycle().fail(&format!("{problem} (outputSchema)"));
+                    }
+                }
+            }
             Ok(outcome) => task.lifecycle().complete(&outcome.answer),
             Err(error) => task.lifecycle().fail(&format!("the runner gave an {error}")),
         },

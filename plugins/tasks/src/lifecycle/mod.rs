@@ -142,7 +142,7 @@ impl Lifecycle {
         self.signal(&[events::STARTED]);
         (self.record.turns, self.record.turn_open, self.record.error) = (self.record.turns + 1, true, None);
         self.set_status(TaskStatus::Running);
-        (self.record.crashed, self.record.cap) = (false, None);
+        (self.record.crashed, self.record.cap, self.record.has_output) = (false, None, false);
         self.record.connection = prompt.sender.client().map(Into::into);
         (self.starting, self.turn_came_from_queue) = (Some(prompt), false);
     }

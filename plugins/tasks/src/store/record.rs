@@ -66,6 +66,9 @@ pub struct Record {
     pub error: Option<String>,
     #[serde(default)]
     pub crashed: bool,
+    /// The answer of its last turn is checked JSON.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_output: bool,
     /// The cap at which its last turn ended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cap: Option<String>,
@@ -205,6 +208,7 @@ impl Record {
             tool_usage: ToolUsage::default(),
             error: None,
             crashed: false,
+            has_output: false,
             cap: None,
             counted_from: (0, 0.0),
             is_owed_usage: false,
@@ -326,6 +330,7 @@ impl Record {
             tool_usage: self.tool_usage,
             error: self.error,
             crashed: self.crashed,
+            has_output: self.has_output,
             cap: self.cap,
             held_by: self.held_by,
             sandbox: self.sandbox,

@@ -1,6 +1,6 @@
 //! Writing a task's progress to standard output, each part once however often it is offered.
 
-use std::io::IsTerminal;
+use std::io::{IsTerminal, Write};
 
 use anyhow::Result;
 use hotplate_client::Event;
@@ -28,6 +28,8 @@ pub struct Printer {
     /// The kind of message that this turn last printed.
     printed: Option<MessageKind>,
     mid_line: bool,
+    /// Output that has gone to standard error instead has not ended its line.
+    has_open_aside: bool,
     answer: Option<String>,
 }
 
@@ -41,6 +43,7 @@ impl Printer {
             seen,
             printed: None,
             mid_line: false,
+            has_open_aside: false,
             answer: None,
         }
     }
@@ -124,10 +127,17 @@ impl Printer {
     }
 
     pub async fn end_line(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.has_open_aside) {
+            let _ = writeln!(std::io::stderr());
+        }
         if self.mid_line { self.write("\n").await } else { Ok(()) }
     }
 
     async fn print(&mut self, kind: &MessageKind, text: &str) -> Result<()> {
+        if self.format == OutputFormat::Result && kind.said() != Some("completion_result") {
+            self.has_open_aside = !text.ends_with('\n') && (self.has_open_aside || !text.is_empty());
+            let _ = write!(std::io::stderr(), "{}", output::plain(text));
+        }
         if self.format != OutputFormat::Text || text.is_empty() {
             return Ok(());
         }
@@ -140,7 +150,15 @@ impl Printer {
     pub async fn outcome(&mut self, task: &Task, partial_answer: Option<String>) -> Result<()> {
         let mut outcome = json!(task);
         outcome["result"] = json!(self.answer.clone().or(partial_answer));
+        let typed = self.answer.clone().filter(|_| task.has_output);
+        if let Some(typed) = &typed {
+            outcome["output"] = serde_json::from_str(typed)?;
+        }
         match self.format {
+            OutputFormat::Result => {
+                self.end_line().await?;
+                self.write(&typed.map(|typed| typed + "\n").unwrap_or_default()).await
+            }
             OutputFormat::Json => self.write(&format!("{outcome}\n")).await,
             OutputFormat::StreamJson => self.stream_line("result", outcome).await,
             // A command's output is left exactly as it was, for a pipe.

@@ -1,11 +1,14 @@
 //! From `run`'s flags, and the usual key variables, to Roo Code's `configuration`.
 
-use anyhow::{Result, anyhow};
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow};
 use hotplate_client::Client;
 use hotplate_client::host::Status;
 use hotplate_standard::provider::{ListKeyVariables, PROVIDERS, Provider};
-use hotplate_standard::task::Configuration;
+use hotplate_standard::task::{Configuration, OUTPUT_SCHEMA};
 use hotplate_subcommand::{Global, output};
+use serde_json::{Value, json};
 
 use crate::args::Choices;
 
@@ -33,11 +36,24 @@ pub fn configuration(choices: &Choices) -> Result<Configuration> {
     ];
     let caps = caps.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?.into())));
     let checkpoints = choices.checkpoints.map(|wanted| ("enableCheckpoints".to_owned(), wanted.into()));
+    let schema = choices.output_schema.as_deref().map(read_schema).transpose()?;
     Ok(texts
+        .chain(schema.map(|schema| (OUTPUT_SCHEMA.to_owned(), schema)))
         .chain(caps)
         .chain(checkpoints)
         .chain((!tools.is_empty()).then(|| ("tools".to_owned(), tools.clone().into())))
         .collect())
+}
+
+fn read_schema(path: &Path) -> Result<Value> {
+    let read = || {
+        anyhow::Ok(hotplate_protocol::decode(
+            std::fs::read_to_string(path)?.trim_start_matches('\u{feff}').as_bytes(),
+        )?)
+    };
+    let schema: Value = read().with_context(|| format!("cannot read the schema from {}", path.display()))?;
+    // Both allow any value, but an empty setting counts as one that is not set.
+    Ok(if schema == json!({}) { true.into() } else { schema })
 }
 
 /// Adds the key that the turn needs from this process's environment, and never more than one. It goes under its

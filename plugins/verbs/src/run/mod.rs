@@ -95,8 +95,10 @@ async fn attend_in<S: Session>(
             code = interrupts.next() => return Ok(code),
         }
     }
-    let format =
-        turn.output_format.unwrap_or(if global.json { OutputFormat::Json } else { OutputFormat::Text });
+    let format = match turn.output_format.or(global.json.then_some(OutputFormat::Json)) {
+        None | Some(OutputFormat::Text) if turn.choices.output_schema.is_some() => OutputFormat::Result,
+        chosen => chosen.unwrap_or(OutputFormat::Text),
+    };
     // An interrupted opening is given time too: the task may exist, and only its reply names it.
     let mut interrupted = None;
     let (mut follower, must_look) = {

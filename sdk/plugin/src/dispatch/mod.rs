@@ -5,6 +5,7 @@ mod intake;
 mod jobs;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use hotplate_protocol::ErrorCode;
 use hotplate_protocol::link::{self, Consumed, Credit, Kind, Lane, MailHead, Message, Request};
@@ -86,6 +87,7 @@ impl Dispatcher {
             }
             Kind::JobDrop => self.with_job(message.id, |job| job.doomed.cancel()),
             Kind::Ping => self.host.signal(Kind::Pong, message.id),
+            Kind::Clock => _ = self.host.clock_ahead.send_replace(Duration::from_millis(message.id)),
             Kind::Credit => match message.parse_head()? {
                 Credit { lane: Lane::Sends, bytes } => self.host.sends.credit(bytes),
                 Credit { lane: Lane::Progress, bytes } => {

@@ -1,7 +1,6 @@
 //! Declaring jobs and schedules.
 
 use std::any::type_name_of_val;
-use std::time::Duration;
 
 use hotplate_protocol::host::output_schema;
 use hotplate_protocol::link::{self, LostJob, SCHEDULED, Schedule, When};
@@ -14,6 +13,7 @@ use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::host_link::encode;
 use crate::job::Mailbox;
+use crate::schedule::{Cron, Every};
 use crate::streaming::{FailedJob, JobKind, Reporter};
 
 impl Plugin {
@@ -119,20 +119,41 @@ impl Plugin {
     /// The host keeps the time, so a reload neither doubles nor drops a run, and each is in the newest generation. A run
     /// that falls due during another waits for it. A failure is logged. A run is a job of the kind `every`, whose key is the
     /// name of the handler's function: that name is what carries a schedule across a reload.
-    pub fn every<F>(self, period: Duration, handler: impl Fn(Context) -> F + Send + Sync + 'static) -> Self
+    pub fn every<F>(
+        self,
+        period: impl Into<Every>,
+        handler: impl Fn(Context) -> F + Send + Sync + 'static,
+    ) -> Self
     where
         F: Future<Output = Result<()>> + Send + 'static,
     {
-        let when = When::EveryMs(period.as_millis().try_into().unwrap_or(u64::MAX));
-        self.__schedule(type_name_of_val(&handler), when, handler)
+        self.__schedule(type_name_of_val(&handler), period.into().0, handler)
     }
 
-    /// Like [`Plugin::every`], at the times in UTC that a cron pattern names, such as `"0 3 * * MON-FRI"`.
-    pub fn cron<F>(self, pattern: &str, handler: impl Fn(Context) -> F + Send + Sync + 'static) -> Self
+    /// Like [`Plugin::every`], at the times that a cron pattern names, such as `"0 3 * * MON-FRI"`.
+    pub fn cron<F>(
+        self,
+        pattern: impl Into<Cron>,
+        handler: impl Fn(Context) -> F + Send + Sync + 'static,
+    ) -> Self
     where
         F: Future<Output = Result<()>> + Send + 'static,
     {
-        self.__schedule(type_name_of_val(&handler), When::Cron(pattern.to_owned()), handler)
+        self.__schedule(type_name_of_val(&handler), pattern.into().0, handler)
+    }
+
+    /// Like [`Plugin::every`], whenever a plugin has loaded that has a command whose name matches `glob`, and when this one
+    /// loads after it. So a plugin that runs [on demand](Plugin::on_demand) can start work only where others need it.
+    pub fn on_command_loaded<F>(
+        self,
+        glob: &str,
+        handler: impl Fn(Context) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        let schedule = Schedule::new("", When::CommandLoaded(glob.to_owned()));
+        self.__schedule(type_name_of_val(&handler), schedule, handler)
     }
 
     /// Public for the host's bridge to scripts, and not part of the SDK.
@@ -140,7 +161,7 @@ impl Plugin {
     pub fn __schedule<F>(
         mut self,
         function: &str,
-        when: When,
+        schedule: Schedule,
         handler: impl Fn(Context) -> F + Send + Sync + 'static,
     ) -> Self
     where
@@ -155,7 +176,7 @@ impl Plugin {
             self.manifest.jobs.push(JobKind::new(SCHEDULED).0);
         }
         self.handlers.schedules.insert(name.clone(), run);
-        self.manifest.schedules.push(Schedule { name, when });
+        self.manifest.schedules.push(Schedule { name, ..schedule });
         self
     }
 

@@ -9,7 +9,8 @@ use futures_util::future::BoxFuture;
 use hotplate_protocol::decode;
 use hotplate_protocol::host::EventInfo;
 use hotplate_protocol::link::{
-    Attempt, HostHello, LostJob, Manifest, Ruling, SKIP_SCHEMAS, hook_command, locator_command,
+    Attempt, HostHello, LostJob, Manifest, Ruling, SKIP_SCHEMAS, WebhookRequest, hook_command,
+    locator_command, webhook_command,
 };
 use hotplate_protocol::server::Event;
 use rustc_hash::FxHashMap;
@@ -25,9 +26,9 @@ use crate::error::{Error, Result};
 use crate::forms::Changes;
 use crate::host_link::{Declared, States, encode};
 use crate::job::Inbox;
-use crate::panics;
 use crate::streaming::FailedJob;
 use crate::watchdog::Watchdog;
+use crate::{panics, secret};
 
 pub(crate) type Handler<Input, Output = ()> =
     Arc<dyn Fn(Context, Input) -> BoxFuture<'static, Result<Output>> + Send + Sync>;
@@ -125,7 +126,12 @@ impl Plugin {
                 Err(Error::invalid(key, format_args!("this plugin has no settings of its own{hint}")))
             }
             _ => Ok((
-                Declared { manifest: self.manifest, states: self.states, changes: self.changes },
+                Declared {
+                    manifest: self.manifest,
+                    states: self.states,
+                    changes: self.changes,
+                    secrets: secret::take_read(),
+                },
                 self.handlers,
             )),
         }
@@ -255,6 +261,21 @@ impl Plugin {
     {
         self.answer(locator_command(command), format!("`locate` of `{command}`"), handler);
         self.manifest.locators.push(command.to_owned());
+        self
+    }
+
+    /// Gives `handler` whatever anyone posts, unchecked. For `hotplate-workflow` and the bridge to scripts, which check it.
+    #[doc(hidden)]
+    pub fn __webhook<F>(
+        mut self,
+        name: &str,
+        handler: impl Fn(Context, WebhookRequest) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<Value>> + Send + 'static,
+    {
+        self.answer(webhook_command(name), format!("the webhook `{name}`"), handler);
+        self.manifest.webhooks.push(name.to_owned());
         self
     }
 

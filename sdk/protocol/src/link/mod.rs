@@ -7,11 +7,13 @@
 mod heads;
 mod hook;
 mod storage;
+mod webhook;
 
 pub use heads::*;
 pub use hook::*;
 use serde::{Deserialize, Serialize};
 pub use storage::*;
+pub use webhook::*;
 
 use crate::buffer::ReadBuffer;
 use crate::error::{Error, ErrorCode};
@@ -127,6 +129,8 @@ kinds! {
     Preparing = 30,
     /// The generation cannot go on, and is to be ended. The head is an [`Error`] that completes "the plugin …".
     Crashed = 31,
+    /// A test has moved the host's clock. The id is how many milliseconds it is now ahead of the system's.
+    Clock = 32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

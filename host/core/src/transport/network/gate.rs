@@ -1,12 +1,13 @@
-//! Checking a token, and slowing down whoever keeps presenting wrong ones.
+//! Slowing down an address that keeps presenting wrong tokens, or posting to webhooks.
 
 use std::collections::HashMap;
 use std::net::{IpAddr, Ipv6Addr};
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use hotplate_protocol::{Error, ErrorCode};
-use hotplate_router::{Fault, Permit};
+use hotplate_router::{Fault, Limits, Permit};
 use parking_lot::Mutex;
 
 use crate::shared_router::SharedRouter;
@@ -28,20 +29,38 @@ fn owner_of(address: IpAddr) -> IpAddr {
 }
 
 impl Gate {
+    /// An address that is over its limit is refused even with a good token, or guessing could simply go on.
     pub fn admit(&self, router: &SharedRouter, address: IpAddr, token: &str) -> Result<Arc<Permit>, Fault> {
-        let allowed = u32::try_from(router.limits().auth_failures.get()).unwrap_or(u32::MAX);
-        self.attempt(address, allowed, Instant::now(), || router.read(|router| router.find_token(token)))
+        let check = || router.read(|router| router.find_token(token));
+        let permit = self.attempt(address, router.limits().auth_failures, Instant::now(), check).map_err(|wait| {
+            let problem = format!(
+                "{address} has presented too many wrong tokens (limits.auth_failures); try again in {wait} s"
+            );
+            ("rate_limited", Error::new(ErrorCode::Overloaded, problem))
+        })?;
+        permit.ok_or_else(|| {
+            let problem = format!("the token from {address} is not valid; `hotplate token create` makes one");
+            ("bad_token", Error::new(ErrorCode::Unauthenticated, problem))
+        })
     }
 
-    /// An address that is over its limit is refused even with a good token, or guessing could simply go on.
+    pub fn count_delivery(&self, limits: &Limits, address: IpAddr) -> Result<(), Error> {
+        self.attempt(address, limits.webhook_rate, Instant::now(), || None::<()>).map(drop).map_err(|wait| {
+            let problem =
+                format!("{address} has posted too often (limits.webhook_rate); try again in {wait} s");
+            Error::new(ErrorCode::Overloaded, problem)
+        })
+    }
+
+    /// Counts against the address unless `check` gives something. Past `allowed` a minute, it gives the seconds to wait.
     fn attempt<T>(
         &self,
         address: IpAddr,
-        allowed: u32,
+        allowed: NonZeroUsize,
         now: Instant,
         check: impl FnOnce() -> Option<T>,
-    ) -> Result<T, Fault> {
-        let (mut debts, cost) = (self.0.lock(), PERIOD / allowed);
+    ) -> Result<Option<T>, u64> {
+        let (mut debts, cost) = (self.0.lock(), PERIOD / u32::try_from(allowed.get()).unwrap_or(u32::MAX));
         if debts.len() >= MOST_ADDRESSES {
             debts.retain(|_, forgiven| *forgiven > now);
         }
@@ -49,17 +68,13 @@ impl Gate {
             .filter(|owner| debts.len() < MOST_ADDRESSES || debts.contains_key(&Some(*owner)));
         let debt = debts.get(&key).map_or(Duration::ZERO, |forgiven| forgiven.saturating_duration_since(now));
         if debt + cost > PERIOD {
-            let wait = (debt + cost - PERIOD).as_secs() + 1;
-            let problem = format!(
-                "{address} has presented too many wrong tokens (limits.auth_failures); try again in {wait} s"
-            );
-            return Err(("rate_limited", Error::new(ErrorCode::Overloaded, problem)));
+            return Err((debt + cost - PERIOD).as_secs() + 1);
         }
-        check().ok_or_else(|| {
+        let found = check();
+        if found.is_none() {
             debts.insert(key, now + debt + cost);
-            let problem = format!("the token from {address} is not valid; `hotplate token create` makes one");
-            ("bad_token", Error::new(ErrorCode::Unauthenticated, problem))
-        })
+        }
+        Ok(found)
     }
 }
 
@@ -68,8 +83,9 @@ fn failures_use_up_an_allowance_that_comes_back_with_time() {
     let (gate, start) = (Gate::default(), Instant::now());
     let attempt = |address: &str, seconds, is_right: bool| {
         let now = start + Duration::from_secs(seconds);
-        gate.attempt(address.parse().unwrap(), 3, now, || is_right.then_some(()))
-            .map_err(|(reason, _)| reason)
+        let outcome =
+            gate.attempt(address.parse().unwrap(), 3.try_into().unwrap(), now, || is_right.then_some(()));
+        outcome.map_err(|_| "rate_limited")?.ok_or("bad_token")
     };
     (0..3).for_each(|_| assert_eq!(attempt("2001:db8::1", 0, false), Err("bad_token")));
     assert_eq!(attempt("2001:db8::2", 19, true), Err("rate_limited"));

@@ -65,6 +65,7 @@ impl Network {
             router: router.clone(),
             tokens: tokens.clone(),
             gate: Gate::default(),
+            webhook_gate: Gate::default(),
             tickets: Tickets::default(),
             mcp_sessions: Default::default(),
             connections: connections.clone(),

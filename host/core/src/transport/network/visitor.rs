@@ -39,6 +39,7 @@ pub struct Shared {
     pub router: SharedRouter,
     pub tokens: Arc<TokenSync>,
     pub gate: Gate,
+    pub webhook_gate: Gate,
     pub tickets: Tickets,
     pub mcp_sessions: hotplate_mcp::Sessions,
     pub connections: TaskTracker,

@@ -47,15 +47,18 @@ pub async fn guard(
     let is_preflight = request.method() == Method::OPTIONS && origin.as_ref().is_ok_and(Option::is_some);
     // Only an authenticated client may keep its connection.
     let closing = [(header::CONNECTION, "close")];
+    let is_webhook = request.uri().path().starts_with(super::webhooks::PREFIX);
     let permit = match &origin {
         Ok(_) if is_preflight => Ok(None),
+        Ok(_) if is_webhook => Ok(Some(Permit::for_webhooks())),
         Ok(_) => authenticate(&connection, request.headers(), request.uri()).await.map(Some),
         Err(fault) => Err(fault.clone()),
     };
     let mut response = match permit {
         Ok(Some(permit)) => {
             request.extensions_mut().insert(Visit { connection, permit });
-            next.run(request).await
+            let response = next.run(request).await;
+            if is_webhook { (closing, response).into_response() } else { response }
         }
         Ok(None) => (StatusCode::NO_CONTENT, closing, PREFLIGHT).into_response(),
         Err(fault) => {

@@ -12,6 +12,7 @@ mod response;
 mod routes;
 mod tickets;
 mod visit;
+mod webhooks;
 mod websocket;
 
 pub use connection::serve;

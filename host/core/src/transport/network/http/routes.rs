@@ -10,7 +10,7 @@ use hyper_util::service::TowerToHyperService;
 
 use super::response::{Failure, json};
 use super::visit::Visit;
-use super::{commands, events, guard, mcp, metrics, openapi, tickets, websocket};
+use super::{commands, events, guard, mcp, metrics, openapi, tickets, webhooks, websocket};
 
 pub static ROUTES: LazyLock<TowerToHyperService<Router>> = LazyLock::new(|| {
     let routes = Router::new()
@@ -21,6 +21,7 @@ pub static ROUTES: LazyLock<TowerToHyperService<Router>> = LazyLock::new(|| {
         .route("/metrics", get(metrics::report))
         .route("/openapi.json", get(openapi::document))
         .route("/tickets", post(tickets::issue))
+        .route("/webhooks/{name}", post(webhooks::receive))
         .route(websocket::PATH, get(websocket::upgrade))
         .fallback(no_route)
         .method_not_allowed_fallback(wrong_method);
@@ -42,7 +43,7 @@ async fn no_route() -> Failure {
 async fn wrong_method() -> Failure {
     let error = Error::new(
         ErrorCode::BadFrame,
-        "this route does not take that method; commands and tickets take POST",
+        "this route does not take that method; commands, tickets and webhooks take POST",
     );
     Failure::with_status(405, error)
 }
