@@ -9,7 +9,7 @@ use walkdir::WalkDir;
 const FILES: [&str; 4] = ["Cargo.toml", "Cargo.lock", "LICENSE-APACHE", "LICENSE-MIT"];
 /// No plugin builds against these.
 const CLIENTS: [&str; 3] = ["plugins/verbs", "sdk/client", "sdk/subcommand"];
-const EXAMPLE_SCRIPTS: [&str; 1] = ["plugins/transcribe.plugin.py"];
+const EXAMPLE_SCRIPTS: [&str; 2] = ["plugins/fix.plugin.py", "plugins/transcribe.plugin.py"];
 const CONSOLE_FILES: [&str; 6] = [
     "package.json",
     "package-lock.json",

@@ -17,7 +17,7 @@ import { Model } from "./model.js";
 import { until } from "./network.js";
 import { Reader } from "./reader.js";
 
-const GUIDES = ["README.md", "docs/team.md", "docs/unattended.md", "docs/shipping.md"];
+const GUIDES = ["README.md", "docs/team.md", "docs/unattended.md", "docs/workflows.md", "docs/shipping.md"];
 const PAGES = ["README.md", ...fs.readdirSync(`${root}/docs`).flatMap((name) => (name.endsWith(".md") ? `docs/${name}` : []))];
 
 const NOT_RUN = {

@@ -71,6 +71,8 @@ mod terminals;
 mod tokens;
 mod transports;
 mod trials;
+mod typed_results;
 mod usage;
 mod values;
+mod workflows;
 mod worktrees;

@@ -253,7 +253,7 @@ fn revoking_closes_every_kind_of_connection_on_every_host_and_stops_what_was_que
     stream.next_event();
     let ticket = http.request("POST /tickets", r#"{"scope":"event"}"#).json();
     let request = http.send("POST /commands/Wait", 7, r#""never""#);
-    wait_until("the request has arrived", || stayer.status()["callsInFlight"] == 2);
+    wait_until("it has joined the task's job and turn", || stayer.status()["callsInFlight"] == 3);
 
     sandbox.run(&["token", "revoke", "leaver"]).succeeded();
     for peer in &mut peers {

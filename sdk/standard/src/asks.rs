@@ -1,5 +1,7 @@
 //! A task's ask in words.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use crate::task::{CAP_REACHED, Message, MessageKind};
@@ -28,13 +30,8 @@ pub fn describe(ask: &Message) -> Option<(String, String)> {
     if ask.kind != MessageKind::ask("tool") {
         return None;
     }
-    let paths = tool["paths"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(Value::as_str)
-        .collect::<Vec<_>>()
-        .join(", ");
+    let paths = tool["paths"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    let paths = Vec::from_iter(BTreeSet::from_iter(paths)).join(", ");
     let (what, details) = match text("tool") {
         "readFile" => (format!("read {paths}"), ""),
         "searchFiles" => (format!("search for {} {paths}", text("title")), ""),

@@ -15,10 +15,12 @@ mod scripts;
 mod speed;
 mod stage;
 mod tasks;
+mod workflows;
 
 use anyhow::{Result, bail};
 
-const PARTS: [&str; 8] = ["speed", "tasks", "scale", "checkpoints", "edit", "scripts", "mcp", "fleet"];
+const PARTS: [&str; 9] =
+    ["speed", "tasks", "scale", "checkpoints", "edit", "scripts", "mcp", "fleet", "workflows"];
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
@@ -41,6 +43,7 @@ async fn main() -> Result<()> {
             "scripts" => scripts::measure().await?,
             "mcp" => mcp::measure().await?,
             "fleet" => fleet::measure().await?,
+            "workflows" => workflows::measure().await?,
             "compare" => compare::measure().await?,
             _ => bail!("there is no benchmark `{part}`; choose from {}, compare", PARTS.join(", ")),
         }

@@ -42,7 +42,7 @@ fn tool(name: &str) -> PathBuf {
 
 impl Sandbox {
     /// Its PATH has Node, and a Python without packages.
-    fn for_scripts(libraries: &[&str]) -> Self {
+    pub fn for_scripts(libraries: &[&str]) -> Self {
         let sandbox = Self::new(libraries);
         let node = Finished::of(Command::new("node").args(["-p", "process.execPath"])).succeeded();
         sandbox.provide("node", Path::new(node.trim_end()));
@@ -50,7 +50,7 @@ impl Sandbox {
         sandbox
     }
 
-    fn provide(&self, name: &str, program: &Path) {
+    pub fn provide(&self, name: &str, program: &Path) {
         std::os::unix::fs::symlink(program, Path::new(&self.directory("bin")).join(name)).unwrap();
     }
 }

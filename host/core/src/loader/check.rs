@@ -51,7 +51,8 @@ pub async fn check_plugins(
     }
     let mut problems = stray_names(&settings, &Vec::from_iter(found.keys().map(String::as_str)));
     let mut manifests = Vec::new();
-    let (identity, settings) = (identify(&settings.config, Vec::new(), identity::Purpose::Serve)?, Arc::new(settings));
+    let (identity, settings) =
+        (identify(&settings.config, Vec::new(), identity::Purpose::Serve)?, Arc::new(settings));
     for (plugin, sources) in found.iter().filter(|(plugin, _)| is_enabled(&settings, plugin)) {
         let Some(source) = sources.first() else { continue };
         let recipe = Arc::new(Recipe::new(plugin, source.clone(), settings.clone()));

@@ -44,7 +44,13 @@ pub enum WorkflowVerb {
     /// List runs, newest first
     List(RunFilter),
     /// Show a run, its steps and what it asks
-    Show(RunId),
+    Show {
+        #[command(flatten)]
+        id: RunId,
+        /// First wait until it is waiting or has ended
+        #[arg(long)]
+        wait: bool,
+    },
     /// Approve what a run is waiting for
     Approve(Answer),
     /// Reject what a run is waiting for

@@ -30,8 +30,11 @@ async fn reach(session: &impl Session, RunId { run }: RunId) -> Result<(Workflow
 async fn carry_out(global: &Global, session: &impl Session, verb: WorkflowVerb) -> Result<()> {
     let (changed, what, client) = match verb {
         WorkflowVerb::List(filter) => return list(global, session.client(), filter).await,
-        WorkflowVerb::Show(RunId { run }) => {
-            let run = session.client().call(&GetWorkflowRun { run_id: run }).await?;
+        WorkflowVerb::Show { id: RunId { run: run_id }, wait } => {
+            let run = match wait {
+                true => session.client().call(&WaitWorkflowRun { run_id, or_waiting: true }).await?,
+                false => session.client().call(&GetWorkflowRun { run_id }).await?,
+            };
             return if global.json { output::json(&run) } else { show::whole(&run) };
         }
         WorkflowVerb::Prune { older_than, dry_run } => {

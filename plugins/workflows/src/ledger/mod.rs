@@ -1,6 +1,7 @@
 //! What a run does next. No I/O and no clock: each method is told the time, and notes what must be stored.
 
 mod orders;
+mod outcomes;
 mod secrets;
 mod steps;
 #[cfg(test)]
@@ -11,8 +12,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use hotplate_sdk::prelude::*;
 use hotplate_standard::workflow::{RunStatus, StepKind};
 use hotplate_workflow::wire::{Ending, Policy, Verdict, result_key};
+pub use outcomes::{Ruling, TaskEnding};
 use secrets::Secrets;
-pub use steps::{Ruling, TaskEnding};
 
 use crate::record::{Failure, Record, Setback, Step};
 

@@ -4,7 +4,7 @@ use hotplate_sdk::prelude::*;
 use hotplate_standard::workflow::{REJECTED, RunStatus, StepAsk, StepKind};
 use hotplate_workflow::wire::{Policy, StepRequest, Verdict, Work};
 
-use super::Ledger;
+use super::{Ledger, Ruling, TaskEnding};
 use crate::record::{Failure, Step, TaskProgress};
 
 const MOST_STEPS: usize = 10_000;
@@ -15,26 +15,6 @@ const FIRST_BACKOFF_MS: u64 = 1000;
 const LONGEST_BACKOFF_MS: u64 = 60 * 60 * 1000;
 /// Keeps every time within what JavaScript's dates hold.
 const LONGEST_WAIT_MS: u64 = 100 * 365 * 24 * 60 * 60 * 1000;
-
-#[derive(Debug, PartialEq)]
-pub enum Ruling {
-    Tell(Verdict),
-    /// Follow the task of the step with this number, and ask again later.
-    Follow(usize),
-    /// Ask again later.
-    Wait,
-}
-
-/// How a follower has ended.
-pub enum TaskEnding {
-    Done(Value),
-    Failed {
-        error: Failure,
-        is_final: bool,
-    },
-    /// It is unsafe to repeat, and was cut off.
-    Interrupted,
-}
 
 fn refuse(name: &str, code: ErrorCode, problem: impl std::fmt::Display) -> Ruling {
     let error = Failure::new(code, format_args!("the step `{name:.LONGEST_NAME$}` cannot begin: {problem}"));
