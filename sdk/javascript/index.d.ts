@@ -276,7 +276,7 @@ export interface AgentOptions<Value> extends TaskOptions {
   /** It works in a new git worktree, or in the one of this name. */
   worktree?: boolean | string;
   /** Continues the task of an earlier step. */
-  task?: AgentResult<unknown>;
+  task?: AgentResult<unknown> | string;
   runner?: string;
   model?: string;
   mode?: string;

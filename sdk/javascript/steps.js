@@ -9,6 +9,7 @@ import { toJson } from "./json.js";
 import { expect, milliseconds, refuseOptions } from "./options.js";
 import { registry } from "./registry.js";
 import { check, describe } from "./schemas.js";
+import { Turns } from "./turns.js";
 import { HotplateError } from "./values.js";
 
 /** @import * as api from "./index.js" */
@@ -16,17 +17,16 @@ import { HotplateError } from "./values.js";
 /** @typedef {(context: Context) => unknown} Work */
 
 export class StepFailed extends HotplateError {
-  /** @param {{ code: api.ErrorCode, message: string, path?: string }} failure @param {unknown} cause */
-  constructor({ code, message, path }, cause) {
+  /** @param {{ code: api.ErrorCode, message: string, path?: string }} failure */
+  constructor({ code, message, path }) {
     super(code, message);
     this.step = path;
-    if (cause !== undefined) this.cause = cause;
   }
 }
 
 export class Rejected extends StepFailed {}
 
-/** The pass whose step is running. @type {AsyncLocalStorage<Pass>} */
+/** The step that is running. @type {AsyncLocalStorage<{ pass: Pass, context: Context }>} */
 const inStep = new AsyncLocalStorage();
 /** No `catch` or `finally` runs for it. Each is new, so that it can be collected with those who wait for it. */
 const never = () => new Promise(() => {});
@@ -44,6 +44,8 @@ export class Pass {
   #sideBySide = new Set();
   #unsettled = new Set();
   #suspended = 0;
+  #hasSuspendedTask = false;
+  #turns;
   #sawNewerCode = false;
   /** What the function has come to, once it has. @type {object | undefined} */
   #ending;
@@ -51,11 +53,12 @@ export class Pass {
   /** @type {(ending: object) => void} */
   #end = () => {};
 
-  /** @param {Context} context @param {{ runId: string, results: Record<string, unknown> }} data */
-  constructor(context, { runId, results }) {
+  /** @param {Context} context @param {{ runId: string, results: Record<string, unknown>, order: string[] }} data */
+  constructor(context, { runId, results, order }) {
     this.context = context;
     this.id = runId;
     this.#results = results;
+    this.#turns = new Turns(order);
   }
 
   /** @param {() => unknown} workflow @returns {Promise<object>} */
@@ -82,15 +85,15 @@ export class Pass {
   #endIfIdle() {
     if (this.#unsettled.size > this.#suspended || !(this.#ending || this.#suspended)) return;
     this.#hasEnded = true;
-    // A function that has not waited for a step is not done while that waits.
-    const isDone = this.#ending && !("result" in this.#ending && this.#suspended);
+    // So is a task, in case an `await` is missing. An approval or a sleep that has lost a race is withdrawn.
+    const isDone = this.#ending && !("result" in this.#ending && this.#hasSuspendedTask);
     this.#end(isDone && this.#ending ? this.#ending : { ending: "suspended", again: this.#sawNewerCode });
   }
 
   /** @param {string} given */
   #count(given) {
     expect(typeof given === "string", 'run.step("announce", () => post(text)), with the name first');
-    if (inStep.getStore() === this) throw new Error(`the step \`${given}\` is inside another step`);
+    if (inStep.getStore()?.pass === this) throw new Error(`the step \`${given}\` is inside another step`);
     if (this.#unsettled.size > 0) for (const name of [...this.#unsettled, given]) this.#sideBySide.add(name);
     let count = this.#uses.get(given) ?? 0;
     if (count > 0 && this.#sideBySide.has(given))
@@ -113,8 +116,9 @@ export class Pass {
     this.#unsettled.add(given);
     let isSuspended = false;
     try {
-      const done = await this.#outcome(name, request, work);
+      const done = await this.#turns.inOrder(name, this.#outcome(name, request, work));
       isSuspended = !done;
+      this.#hasSuspendedTask ||= isSuspended && !["approve", "sleep"].includes(request.kind);
       if (done) return await this.#read(name, () => read(done.result));
     } finally {
       if (isSuspended) this.#suspended++;
@@ -154,12 +158,11 @@ export class Pass {
     const key = `${request.kind}:${name}`;
     if (key in this.#results) return { result: this.#results[key] };
     if (registry.isRetiring) return void (this.#sawNewerCode = true);
-    let cause;
     for (;;) {
       let answer = await this.ask({ begin: { name, ...request } });
-      if (answer.verdict === "run") [answer, cause] = await this.#attempt(name, request.timeoutMs, work);
+      if (answer.verdict === "run") answer = await this.#attempt(name, request.timeoutMs, work);
       if (answer.verdict === "done") return answer;
-      if (answer.verdict === "failed") throw new (answer.error.reason === "rejected" ? Rejected : StepFailed)(answer.error, cause);
+      if (answer.verdict === "failed") throw new (answer.error.reason === "rejected" ? Rejected : StepFailed)(answer.error);
       if (answer.verdict !== "again") return undefined;
     }
   }
@@ -176,11 +179,12 @@ export class Pass {
     });
     this.context.signal.addEventListener("abort", stop);
     try {
-      const result = await Promise.race([inStep.run(this, work, context), timedOut]);
+      const result = await Promise.race([inStep.run({ pass: this, context }, work, context), timedOut]);
       hasRun = true;
-      return [await this.ask({ finish: { name, result } })];
+      toJson(result ?? null);
+      return await this.ask({ finish: { name, result } });
     } catch (error) {
-      return [await this.ask({ finish: { name, error: failureOf(error, execution), isFinal: hasRun } }), error];
+      return await this.ask({ finish: { name, error: failureOf(error, execution), isFinal: hasRun } });
     } finally {
       clearTimeout(timer);
       this.context.signal.removeEventListener("abort", stop);
@@ -210,9 +214,13 @@ const withoutNulls = (fields) => Object.fromEntries(Object.entries(fields).filte
 export function runOf(pass) {
   return {
     id: pass.id,
-    context: pass.context,
-    async step(name, work, { returns, ...options } = {}) {
-      expect(typeof work === "function", `run.step("${name}", () => post(text))`);
+    get context() {
+      const step = inStep.getStore();
+      return step?.pass === pass ? step.context : pass.context;
+    },
+    async step(name, work, given = {}) {
+      expect(typeof work === "function" && typeof given === "object", `run.step("${name}", () => post(text))`);
+      const { returns, ...options } = given;
       return pass.take(name, requestOf("step", options), reading(returns), work);
     },
     async call(name, command, data = null, { returns, ...options } = {}) {
@@ -223,7 +231,7 @@ export function runOf(pass) {
       const request = taskRequestOf("agent", prompt, options, { runner, model, mode, tools, allowedMaxCost: maxCost, outputSchema });
       /** @param {{ value: unknown }} turn */
       const read = async ({ value, ...turn }) => ({ ...withoutNulls(turn), value: returns && (await check(returns, value)) });
-      return pass.take(name, { ...request, worktree, task: task?.taskId }, read);
+      return pass.take(name, { ...request, worktree, task: typeof task === "string" ? task : task?.taskId }, read);
     },
     async shell(name, command, { check, ...options } = {}) {
       return pass.take(name, { ...taskRequestOf("shell", command, options), check }, withoutNulls);

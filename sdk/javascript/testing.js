@@ -63,9 +63,9 @@ export class Host {
     if (agent) {
       this.#env.HOTPLATE_PLUGINS__ACP__ENABLED = "false";
       this.#standIns.set("runners.default", () => "scripted");
-      this.#standIns.set("runner.scripted", async ({ data: { prompt, taskId }, directory }) => {
+      this.#standIns.set("runner.scripted", async ({ data: { prompt, taskId, outputSchema }, directory }) => {
         const answer = await agent({ prompt, directory, taskId });
-        return { answer: typeof answer === "string" ? answer : toJson(answer ?? null) };
+        return { answer: typeof answer === "string" && !outputSchema ? answer : toJson(answer ?? null) };
       });
     }
     this.#listStandIns();

@@ -1,9 +1,15 @@
 //! Giving the memory of a busy spell back to the system.
 
+use std::time::Duration;
+
+use rustix::time::{ClockId, clock_gettime};
+
 use crate::upkeep::Chore;
 
-/// Five seconds, by when the store has let its cache go.
-const LONG_QUIET: u32 = 20;
+/// By when the store has let its cache go.
+const LONG_QUIET: u32 = 3;
+/// Of processor time, in one round of a worker.
+const LITTLE_WORK: Duration = Duration::from_millis(50);
 
 /// A chore that frees memory in the first round in which nothing has happened, and again after a long quiet.
 pub fn trim_when_quiet() -> Chore {
@@ -17,6 +23,20 @@ pub fn trim_when_quiet() -> Chore {
             trim();
         }
     })
+}
+
+/// For a worker, which has no router to ask: frees memory in a round of little work, if there has been work since it last did.
+pub fn trim_after_work() -> impl FnMut() {
+    let (mut at_last_round, mut at_last_trim) = (Duration::ZERO, Duration::ZERO);
+    move || {
+        let used = Duration::try_from(clock_gettime(ClockId::ProcessCPUTime)).unwrap_or_default();
+        if used < std::mem::replace(&mut at_last_round, used) + LITTLE_WORK
+            && used > at_last_trim + LITTLE_WORK
+        {
+            at_last_trim = used;
+            trim();
+        }
+    }
 }
 
 /// By itself, glibc gives back only the top of its heap.

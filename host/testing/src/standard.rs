@@ -26,7 +26,7 @@ pub struct Turn {
 }
 
 impl Host {
-    /// Makes `agent` the default runner of `tasks`. It returns a turn's answer as text, or any other value as a typed result.
+    /// Makes `agent` the default runner of `tasks`. It returns a turn's answer, or its typed result.
     pub fn script_agent<T: Serialize>(
         &self,
         agent: impl Fn(Turn) -> Result<T> + Send + Sync + 'static,
@@ -35,9 +35,10 @@ impl Host {
         self.stand_in("runners.default", async |_, (): ()| Ok("scripted"))?;
         self.stand_in("runner.scripted", move |context: Context, turn: Value| {
             let text = |key: &str| turn[key].as_str().unwrap_or_default().to_owned();
+            let is_typed = !turn["outputSchema"].is_null();
             let turn = Turn { prompt: text("prompt"), directory: context.caller().directory().into(), task_id: text("taskId") };
             let answer = agent(turn).and_then(|answer| Ok(serde_json::to_value(answer)?));
-            async move { answer.map(|answer| json!({ "answer": answer.as_str().map_or_else(|| answer.to_string(), Into::into) })) }
+            async move { answer.map(|answer| json!({ "answer": answer.as_str().filter(|_| !is_typed).map_or_else(|| answer.to_string(), Into::into) })) }
         })
     }
 

@@ -47,6 +47,8 @@ pub struct Record {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Setback {
     pub count: u32,
+    /// Those of them that ended in a crash of the workflow's plugin.
+    pub crashes: u32,
     pub problem: String,
     /// When the next is tried, unless it has been.
     pub until: Option<u64>,
@@ -108,6 +110,9 @@ pub struct Step {
     /// How many steps the run had when this one ended. If it has more, the workflow has gone on from here.
     #[serde(default)]
     pub steps_at_end: usize,
+    /// Rises with each step of the run that ends.
+    #[serde(default)]
+    pub ended_as: usize,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub task: Option<TaskProgress>,
 }
@@ -120,9 +125,15 @@ pub struct TaskProgress {
     pub directory: Option<String>,
     pub worktree: Option<String>,
     pub is_on_fleet: bool,
+    /// The task of an earlier step that it continues.
+    pub continues: Option<String>,
+    /// How often an edit has given it another place, and so another task.
+    pub moves: u32,
+    /// What the step's earlier tasks have cost.
+    pub cost_elsewhere: f64,
     /// The task's turns before this attempt's prompt. If it has more, the prompt has been sent.
     pub turns_before: Option<u64>,
-    /// What the task had cost before this step. In the fleet, what the step had before this attempt.
+    /// What the task had cost before this step.
     pub cost_before: Option<f64>,
     /// The `ts` of the task's ask that the step is showing.
     pub ask_ts: Option<u64>,
@@ -151,6 +162,7 @@ impl Step {
             once: false,
             needs_leave: false,
             steps_at_end: 0,
+            ended_as: 0,
             task: None,
         }
     }

@@ -101,15 +101,14 @@ impl Caller {
         Self { client: None, idempotency_key: None, ..self.clone() }
     }
 
-    /// The same place and directories, with these grants in place of the caller's own and its token. `source` completes
+    /// The same caller, with these grants in place of its own. `source` completes
     /// "… needs a grant, which is not among".
     #[must_use]
     pub fn with_grants(&self, grants: &[String], source: &str) -> Self {
         self.with_access(Arc::new(Access {
             grants: grants.to_vec(),
-            directories: self.directories().map(Into::into),
             source: Some(source.to_owned()),
-            ..Access::default()
+            ..self.access_spelt_out()
         }))
     }
 
@@ -169,6 +168,7 @@ impl Caller {
             None => "owner".to_owned(),
             Some(Access { token: Some(token), .. }) => format!("token {token}"),
             Some(Access { plugin: Some(plugin), .. }) => format!("plugin {plugin}"),
+            Some(Access { source: Some(source), .. }) => source.clone(),
             Some(_) => "anonymous".to_owned(),
         }
     }
@@ -195,11 +195,11 @@ impl Caller {
         }
         let remedy = match (self.token(), self.access().and_then(|access| access.plugin.as_ref())) {
             _ if self.agent_of().is_some() && grant == grant::AUTO_APPROVE => "no agent has".to_owned(),
-            _ if self.access().is_some_and(|access| access.narrowed) => {
-                format!("this connection has given up; `hotplate mcp --grant {grant}` keeps it")
-            }
             _ if let Some(source) = self.access().and_then(|access| access.source.as_ref()) => {
                 format!("is not among {source}")
+            }
+            _ if self.access().is_some_and(|access| access.narrowed) => {
+                format!("this connection has given up; `hotplate mcp --grant {grant}` keeps it")
             }
             (Some(token), _) => format!(
                 "the token `{token}` lacks; make one with `hotplate token create NAME --grant {grant}`"

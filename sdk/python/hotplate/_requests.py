@@ -3,6 +3,7 @@
 An errand is a generator that yields requests and is sent their answers.
 """
 
+import contextvars
 import functools
 import threading
 from collections.abc import Callable, Generator, Iterable, Mapping
@@ -19,6 +20,8 @@ Errand = Generator[dict[str, Any], Any, T]
 
 LONG_WAIT_SECONDS = 0.1
 _AGENT_OF = "agent of "
+# Set while a step of a workflow runs, for whichever context it uses.
+step_key = contextvars.ContextVar[str | None]("step_key", default=None)
 
 
 class Execution:
@@ -57,7 +60,11 @@ class Scope:
 
     def __init__(self, run: Execution, caller: dict[str, Any]) -> None:
         self._run = run
-        self._caller = caller
+        self._own_caller = caller
+
+    @property
+    def _caller(self) -> dict[str, Any]:
+        return {**self._own_caller, "idempotencyKey": key} if (key := step_key.get()) else self._own_caller
 
     @property
     def caller(self) -> Caller:

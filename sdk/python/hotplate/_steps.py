@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, TypeVar, ove
 from ._context import Context
 from ._encoding import encode
 from ._link import link
-from ._requests import ask
+from ._requests import ask, step_key
 from ._running import failure_of
 from ._shapes import shape_of
 from ._threads import Stopped, children_of, interrupt
-from ._values import Error, milliseconds
+from ._values import Error, milliseconds, seconds_in
 
 if TYPE_CHECKING:
     from datetime import timedelta
@@ -29,7 +29,7 @@ T = TypeVar("T")
 Sandbox = Literal["off", "workspace-write", "read-only"]
 
 _shape = functools.lru_cache(maxsize=1024)(shape_of)
-_place: contextvars.ContextVar[Literal["top", "branch", "step"]] = contextvars.ContextVar("place", default="top")
+_place = contextvars.ContextVar[Literal["top", "branch", "step"] | None]("place", default=None)
 # Also where the workflow has swallowed the signal.
 _is_suspended = contextvars.ContextVar("is_suspended", default=False)
 
@@ -78,7 +78,7 @@ class TaskOptions(StepOptions, total=False):
 class AgentOptions(TaskOptions, total=False):
     worktree: bool | str
     """It works in a new git worktree, or in the one of this name."""
-    task: "AgentResult[Any]"
+    task: "AgentResult[Any] | str"
     """Continues the task of an earlier step."""
     runner: str
     model: str
@@ -132,7 +132,7 @@ def _request(kind: str, options: Mapping[str, Any], known: type) -> dict[str, An
     request = {name: given[name] for name in given.keys() & {"retries", "once", "directory", "fleet", "worktree"}}
     request |= {f"{name}Ms": milliseconds(given[name]) for name in ("backoff", "timeout") if name in given}
     if "task" in given:
-        request["task"] = given["task"].task_id
+        request["task"] = getattr(given["task"], "task_id", given["task"])
     if known is not StepOptions:
         settings = {key: given[name] for name, key in _SETTINGS.items() if name in given}
         request["configuration"] = {**given.get("configuration", {}), **settings}
@@ -220,6 +220,10 @@ class Run:
         self._taken: set[str] = set()
         self._side_by_side: set[str] = set()
         self._saw_newer_code = False
+        self._working: set[threading.Thread] = set()
+        # The handler's thread has served other calls, which may have left children.
+        self._others_children = set(children_of(threading.current_thread()))
+        context._run.on_cancel = self._stop_steps
 
     def step(
         self,
@@ -240,7 +244,7 @@ class Run:
         # A type that cannot be read is refused before the function has run.
         _shape(as_type)
         request = _request("step", options, StepOptions)
-        result: T = _read(*self._take(name, request, lambda _: finished(function(*arguments))), as_type)
+        result: T = _read(*self._take(name, request, lambda: finished(function(*arguments))), as_type)
         return result
 
     def call(
@@ -249,7 +253,7 @@ class Run:
         """Calls a command, as a step. A workflow that it starts is started only once, even if the step is repeated."""
         _shape(returns)
         request = _request("call", options, StepOptions)
-        return _read(*self._take(name, request, lambda context: context.call(command, data)), returns)
+        return _read(*self._take(name, request, lambda: self.context.call(command, data)), returns)
 
     @overload
     def agent(self, name: str, prompt: str, **options: "Unpack[AgentOptions]") -> AgentResult[None]: ...
@@ -294,7 +298,7 @@ class Run:
 
     def sleep(self, name: str, time: "float | timedelta") -> None:
         """Waits for so many seconds, also across restarts."""
-        seconds = time if isinstance(time, (int, float)) else time.total_seconds()
+        seconds = seconds_in(time)
         self._take(name, {"kind": "sleep", "durationMs": milliseconds(seconds) if seconds > 0 else 0})
 
     def parallel(self, *branches: Callable[[], T]) -> list[T]:
@@ -322,6 +326,8 @@ class Run:
             raise TypeError("a step's first argument is its name")
         if _place.get() == "step":
             raise RuntimeError(f"the step `{given}` is inside another step")
+        if _place.get() is None:
+            raise RuntimeError(f"the step `{given}` is on a thread of its own; use `run.parallel`")
         with self._naming:
             if _place.get() == "branch":
                 self._side_by_side.add(given)
@@ -343,9 +349,7 @@ class Run:
                 self._suspend()
             raise
 
-    def _take(
-        self, given: str, request: dict[str, Any], function: Callable[[Context], Any] = lambda _: None
-    ) -> tuple[str, Any]:
+    def _take(self, given: str, request: dict[str, Any], function: Callable[[], Any] = lambda: None) -> tuple[str, Any]:
         """Returns the step's name with its counter, and its result."""
         if _is_suspended.get():
             self._suspend()
@@ -355,32 +359,49 @@ class Run:
         if link.is_retiring:
             self._saw_newer_code = True
             self._suspend()
-        verdict, cause = {"verdict": "again"}, None
+        verdict: Any = {"verdict": "again"}
         while verdict["verdict"] in ("again", "run"):
             if verdict["verdict"] == "again":
                 verdict = self._ask({"begin": {"name": name, **request}})
             else:
-                verdict, cause = self._attempt(name, request.get("timeoutMs"), function)
+                verdict = self._attempt(name, request.get("timeoutMs"), function)
         if verdict["verdict"] == "suspend":
             self._suspend()
         if verdict["verdict"] == "failed":
             failure: Any = verdict["error"]
-            raise (Rejected if failure.get("reason") == "rejected" else StepFailed)(failure) from cause
+            raise (Rejected if failure.get("reason") == "rejected" else StepFailed)(failure)
         return name, verdict["result"]
 
-    def _attempt(
-        self, name: str, timeout_ms: int | None, function: Callable[[Context], Any]
-    ) -> tuple[Any, BaseException | None]:
-        context = Context(self.context._run, {**self.context._caller, "idempotencyKey": f"{self.id}/{name}"})
-        outside, has_run = _place.set("step"), False
+    def _attempt(self, name: str, timeout_ms: int | None, function: Callable[[], Any]) -> Any:
+        outside, no_key, has_run = _place.set("step"), step_key.set(f"{self.id}/{name}"), False
         try:
-            result = _within(timeout_ms, lambda: function(context))
+            result = _within(timeout_ms, lambda: self._work(function))
             has_run = True
-            return self._ask({"finish": {"name": name, "result": result}}), None
+            encode(result)
+            outcome = {"result": result}
         except (Exception, SystemExit) as error:
-            return self._ask({"finish": {"name": name, "error": failure_of(error), "isFinal": has_run}}), error
+            outcome = {"error": failure_of(error), "isFinal": has_run}
         finally:
             _place.reset(outside)
+            step_key.reset(no_key)
+        return self._ask({"finish": {"name": name, **outcome}})
+
+    def _work(self, function: Callable[[], Any]) -> Any:
+        self._working.add(threading.current_thread())
+        try:
+            return None if self.context.is_cancelled else function()
+        finally:
+            self._working.discard(threading.current_thread())
+
+    def _stop_steps(self) -> None:
+        """A retry, or the next pass, must not find them still running."""
+        for thread in list(self._working):
+            children = set(children_of(thread)) - self._others_children
+            if thread is self.context._run.thread:
+                self.context._run.interrupt()
+            else:
+                interrupt(thread)
+            link.send("kill", value=children)
 
 
 def make_pass(context: Context, data: Any, rights: list[str] | None, workflow: Callable[[Run], Any]) -> dict[str, Any]:
@@ -389,6 +410,7 @@ def make_pass(context: Context, data: Any, rights: list[str] | None, workflow: C
     variables = contextvars.copy_context()
 
     def attempt() -> Any:
+        _place.set("top")
         declaration = {"declare": {"rights": rights, "secrets": link.secrets}}
         if (rights != data["rights"] or link.secrets) and run._ask(declaration)["verdict"] != "run":
             run._suspend()

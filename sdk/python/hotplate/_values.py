@@ -25,8 +25,16 @@ ErrorCode = Literal[
 ]
 
 
+def seconds_in(span: "float | timedelta") -> float:
+    if isinstance(span, (int, float)):
+        return span
+    if not hasattr(span, "total_seconds"):
+        raise TypeError(f"a time is a number of seconds or a timedelta, and not {span!r}")
+    return span.total_seconds()
+
+
 def milliseconds(span: "float | timedelta") -> int:
-    seconds = span if isinstance(span, (int, float)) else span.total_seconds()
+    seconds = seconds_in(span)
     if not seconds > 0:
         raise ValueError(f"a time must be more than 0 seconds, and not {span}")
     return max(1, round(seconds * 1000))

@@ -114,8 +114,9 @@ def webhook(name: str, /, *, secret: Secret | str) -> Callable[[F], F]:
         handler = Handler(function).take(lambda it: Delivery(it["id"], it["headers"], base64.b64decode(it["body"])))
 
         def handle(run: Run, delivery: Any) -> Any:
+            context = run.context
             return run._take(
-                "handle", {"kind": "step"}, lambda keyed: finished(handler.begin(keyed._run, keyed._caller, delivery))
+                "handle", {"kind": "step"}, lambda: finished(handler.begin(context._run, context._caller, delivery))
             )[1]
 
         registry.add("webhook", None, name=name, secret=text)

@@ -56,7 +56,7 @@ class Host:
     Args:
         config: TOML, such as the plugin's own table.
         timeout: How many seconds to wait for any one answer or event.
-        agent: Replaces the real agents. It returns a turn's answer as text, or any other value as a typed result.
+        agent: Replaces the real agents. It returns a turn's answer, or its typed result.
     """
 
     def __init__(
@@ -184,7 +184,7 @@ class Host:
             pass
 
     def advance(self, seconds: float | timedelta) -> None:
-        """Moves the host's clock on, for schedules and for the sleeps of workflows.
+        """Moves the host's clock on, for schedules and for the sleeps that workflows have begun.
 
         Each scheduled run that falls due on the way is made in turn, and has ended when this returns.
         """
@@ -248,4 +248,5 @@ class Host:
 
 def _take_turn(agent: Callable[[Turn], Any], call: Any) -> Any:
     answer = agent(Turn(call["data"]["prompt"], Path(call["directory"]), call["data"]["taskId"]))
-    return {"answer": answer if isinstance(answer, str) else encode(answer).decode()}
+    is_text = isinstance(answer, str) and call["data"].get("outputSchema") is None
+    return {"answer": answer if is_text else encode(answer).decode()}

@@ -4,6 +4,7 @@
 
 pub mod asks;
 pub mod checkpoint;
+mod depth;
 pub mod fleet;
 mod lists;
 pub mod provider;
@@ -17,3 +18,5 @@ pub mod worktree;
 pub fn now() -> u64 {
     std::time::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis().try_into().unwrap_or(u64::MAX))
 }
+
+pub use depth::refuse_deep;

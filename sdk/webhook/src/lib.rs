@@ -78,7 +78,8 @@ async fn store(
     let id = signature::verify(&secret, &request.headers, &body, UNIX_EPOCH.elapsed()?.as_secs());
     let id = id.map_err(|problem| Error::new(ErrorCode::Unauthenticated, problem))?.to_owned();
     // GitHub does not sign its id, so that alone must not decide which delivery this is.
-    let key = format!("{}/{id}", hex::encode(Sha256::digest(&body)));
+    let is_unique = request.headers.contains_key(signature::STANDARD) && !id.is_empty();
+    let key = format!("{}/{id}", if is_unique { String::new() } else { hex::encode(Sha256::digest(&body)) });
     let host = context.as_host();
     let host = host.as_caller(host.caller().with_idempotency_key(Some(&key)));
     let delivery = Delivery { id, headers: request.headers, body };

@@ -7,7 +7,7 @@ use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 
 const GITHUB: &str = "x-hub-signature-256";
-const STANDARD: &str = "webhook-signature";
+pub const STANDARD: &str = "webhook-signature";
 /// How far the time of a Standard Webhooks delivery may be from now, in seconds. Its own libraries allow as much.
 const TOLERANCE: u64 = 5 * 60;
 

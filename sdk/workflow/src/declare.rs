@@ -166,7 +166,7 @@ where
             {
                 return Ok(Ending::Suspended { again: false });
             }
-            let run = Run::new(context, pass.run_id, pass.results);
+            let run = Run::new(context, pass.run_id, pass.results, pass.order);
             let outdated =
                 |error| Error::failed(format_args!("the run's input no longer fits the workflow: {error}"));
             let input = read(&pass.input).map_err(outdated);

@@ -15,7 +15,8 @@ use crate::pass::Branches;
 use crate::wire::{Ending, Finish, Question, StepRequest, Verdict, Work, result_key};
 
 tokio::task_local! {
-    static IN_STEP: ();
+    /// With the step's idempotency key.
+    static IN_STEP: Context;
 }
 
 struct Shared {
@@ -45,12 +46,17 @@ impl Drop for Unfinished<'_> {
 }
 
 impl Run {
-    pub(crate) fn new(context: Context, id: String, results: BTreeMap<String, Value>) -> Self {
+    pub(crate) fn new(
+        context: Context,
+        id: String,
+        results: BTreeMap<String, Value>,
+        order: Vec<String>,
+    ) -> Self {
         Self(Arc::new(Shared {
             context,
             id,
             results,
-            branches: Branches::default(),
+            branches: Branches::new(order),
             saw_newer_code: false.into(),
         }))
     }
@@ -77,8 +83,8 @@ impl Run {
     }
 
     /// With the run's rights, in its directory. Whatever is done with it outside a step is done in every pass.
-    pub fn context(&self) -> &Context {
-        &self.0.context
+    pub fn context(&self) -> Context {
+        IN_STEP.try_with(Context::clone).unwrap_or_else(|_| self.0.context.clone())
     }
 
     /// Runs `work` and stores its result. If that is interrupted it runs again, unless it is [`Step::once`].
@@ -138,12 +144,13 @@ impl Run {
         work: Work,
         mut function: impl FnMut(Context) -> F,
     ) -> Result<T> {
-        if IN_STEP.try_with(|()| ()).is_ok() {
+        if IN_STEP.try_with(|_| ()).is_ok() {
             return Err(Error::failed(format_args!("the step `{given_name}` is inside another step")));
         }
-        let (context, entered) = (self.context(), self.0.branches.enter(&given_name)?);
+        let (context, entered) = (&self.0.context, self.0.branches.enter(&given_name)?);
         let name = entered.name.clone();
         if let Some(result) = self.0.results.get(&result_key(kind, &name)) {
+            entered.take_turn().await;
             return read(&name, result);
         }
         if context.retiring().now_or_never().is_some() {
@@ -161,8 +168,12 @@ impl Run {
                 Verdict::Run => {
                     let key = format!("{}/{name}", self.id());
                     let keyed = context.as_caller(context.caller().with_idempotency_key(Some(&key)));
-                    let finish =
-                        attempt(&name, timeout, IN_STEP.scope((), async { function(keyed).await })).await;
+                    let finish = attempt(
+                        &name,
+                        timeout,
+                        IN_STEP.scope(keyed.clone(), async { function(keyed).await }),
+                    )
+                    .await;
                     context.ask(&Question::Finish(finish)).await?
                 }
                 Verdict::Done { result } => break Some(read(&name, &result)),
@@ -172,7 +183,7 @@ impl Run {
         };
         unfinished.1 = None;
         match outcome {
-            Some(outcome) => outcome,
+            Some(outcome) => entered.take_turn().map(|()| outcome).await,
             None => entered.suspend().await,
         }
     }

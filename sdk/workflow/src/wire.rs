@@ -38,6 +38,9 @@ pub struct Pass {
     pub rights: Option<Vec<String>>,
     /// Of the steps that need not be asked about, by [`result_key`].
     pub results: BTreeMap<String, Value>,
+    /// The steps that have an outcome, in the order in which they got it. Where the function can see that order, as in a
+    /// race, it must see the same one in each pass.
+    pub order: Vec<String>,
 }
 
 pub fn result_key(kind: StepKind, name: &str) -> String {

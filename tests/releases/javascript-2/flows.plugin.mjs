@@ -4,7 +4,7 @@ import { randomUUID } from "node:crypto";
 import { appendFileSync, existsSync, readFileSync } from "node:fs";
 import { setTimeout as pause } from "node:timers/promises";
 
-import { HotplateError, Rejected, cron, settings, webhook, workflow } from "hotplate";
+import { HotplateError, Rejected, command, cron, settings, webhook, workflow } from "hotplate";
 
 const schemaOf = (fits, json) => ({
   "~standard": {
@@ -84,6 +84,14 @@ workflow("Work", async ({ study, again }, run) => {
   return [finding.value.plan, (await run.agent("again", again, { task: finding })).text];
 });
 
+workflow("Spawner", (_, run) => run.step("start", async () => [await run.context.call("Nap", { ms: 0 }), await hold(run.context, "gate")]));
+
+workflow("Race", async ({ ms }, run) => {
+  const winner = await Promise.race([run.sleep("timer", ms).then(() => "timer"), run.approve("ask", "Now?").then(() => "person")]);
+  await run.sleep("later", 2000);
+  return winner;
+});
+
 workflow("Execute", async ({ line, fleet }, run) => {
   const { ok, output } = await run.shell("line", line, { fleet });
   return [ok, output];
@@ -124,6 +132,8 @@ workflow("Chain", async ({ name }, run) => {
   await run.sleep("nap", 50);
   return [...links, await link(2), await link(3)];
 });
+
+command("Whose", (_, { caller }) => caller.task);
 
 webhook("push", { secret: key }, async ({ id, headers, body }, context) => {
   await context.call("Nap", { ms: 0 });

@@ -4,7 +4,20 @@ import time
 import uuid
 from dataclasses import dataclass
 
-from hotplate import Context, Delivery, Error, Rejected, Run, Secret, StepFailed, cron, settings, webhook, workflow
+from hotplate import (
+    Context,
+    Delivery,
+    Error,
+    Rejected,
+    Run,
+    Secret,
+    StepFailed,
+    command,
+    cron,
+    settings,
+    webhook,
+    workflow,
+)
 
 
 @dataclass
@@ -103,6 +116,11 @@ def work(run: Run, study: str, again: str) -> list[str]:
 
 
 @workflow
+def spawner(run: Run) -> None:
+    run.step("start", lambda: [run.context.call("Nap", {"ms": 0}), hold(run.context, "gate")])
+
+
+@workflow
 def execute(run: Run, line: str, fleet: bool = False) -> list[object]:
     end = run.shell("line", line, fleet=fleet)
     return [end.ok, end.output]
@@ -146,6 +164,11 @@ def chain(run: Run, name: str) -> list[str]:
     links.append(run.step("link", link, 1))
     run.sleep("nap", 0.05)
     return [*links, run.step("link", link, 2), run.step("link", link, 3)]
+
+
+@command
+def whose(context: Context) -> str | None:
+    return context.caller.task
 
 
 @webhook("push", secret=SETTINGS.key)

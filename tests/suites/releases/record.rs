@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use hotplate_sdk::__export::{Port, open};
 use hotplate_sdk::prelude::*;
-use hotplate_sdk::{Attempt, Batch, Output, Process, Reporter, Ruling, SandboxMode, Scan, Step};
+use hotplate_sdk::{Attempt, Batch, Cron, Output, Process, Reporter, Ruling, SandboxMode, Scan, Step};
 
 use super::stage::{LONG, Stage, read_message, to_json};
 use crate::support::{self, Peer, wait_until};
@@ -39,7 +39,7 @@ async fn words(context: Context, (): ()) -> Result<usize> {
 }
 
 async fn events(context: Context, (): ()) -> Result<Value> {
-    let mut subscription = context.subscribe(&["no*"]).await?;
+    let mut subscription = context.subscribe_about(&["no*"], "a subject").await?;
     context.emit(Publication::new("noted", &"for all").about("a subject")).await?;
     let heard = subscription.next().await?.payload;
     context.emit(Publication::new("noted", &"for the caller").to_caller()).await?;
@@ -161,7 +161,9 @@ fn setup(plugin: Plugin) -> Result<Plugin> {
         .new_form("formed", |length: usize| "?".repeat(length), |text| text.len())
         .streaming_job("streaming", streaming)
         .every(std::time::Duration::from_secs(3600), async |_| Ok(()))
-        .cron("0 0 29 2 *", async |_| Ok(()))
+        .cron(Cron::new("0 0 29 2 *").tz("Europe/Berlin").catch_up().shared(), async |_| Ok(()))
+        .on_command_loaded("Never*", async |_| Ok(()))
+        .__webhook("hook", async |_, _| Ok(Value::Null))
         .locate("Hooked", async |_, _: String| Ok("/elsewhere".into()))
         .hook(hook)
         .default_event::<String>("noted")

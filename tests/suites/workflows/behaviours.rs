@@ -27,8 +27,10 @@ in_every_language! {
     a_rejection_raises_and_a_retry_asks_again,
     a_step_is_retried_or_times_out_and_a_retry_goes_on_from_it,
     a_sleep_outlasts_the_host_and_a_run_can_start_another,
+    a_run_that_an_interrupted_step_has_started_is_not_started_again,
     steps_run_side_by_side,
     an_agent_gives_a_typed_result_and_is_continued_after_a_kill,
+    a_command_can_tell_which_task_called_it,
     a_run_has_its_starters_rights_or_its_own,
     secrets_stay_out_of_the_store,
     a_result_that_no_longer_fits_fails_the_run_until_that_is_fixed,
@@ -141,6 +143,45 @@ fn a_sleep_outlasts_the_host_and_a_run_can_start_another(mut stage: Stage) {
     assert_eq!(stage.peer.run_to_end("Parent", json!({})), 2);
 }
 
+fn a_run_that_an_interrupted_step_has_started_is_not_started_again(mut stage: Stage) {
+    let run = stage.peer.ok("Spawner", json!({}));
+    stage.until_marked("gate", 1);
+    stage.restart(Signal::KILL);
+    stage.sandbox.write("work/gate", "");
+    stage.peer.result_of(&run);
+    assert_eq!(stage.peer.runs(json!({ "workflow": "Nap" })).len(), 1);
+}
+
+/// Python has no race.
+fn a_race_keeps_its_winner_and_its_loser_holds_nothing_up(mut stage: Stage) {
+    let [hasty, patient, unanswered] =
+        [1500, 86_400_000, 1].map(|ms| stage.peer.ok("Race", json!({ "ms": ms })));
+    for run in [&hasty, &patient] {
+        wait_until("it is answered or over", || {
+            stage.peer.call("AnswerWorkflowRun", answer(run, true))["error"].is_null()
+                || stage.peer.ok("GetWorkflowRun", run.clone())["status"] == "completed"
+        });
+    }
+    let winner = stage.peer.result_of(&hasty);
+    let steps = stage.peer.ok("GetWorkflowRun", hasty)["steps"].take();
+    // On a busy machine the timer may have been first after all.
+    let was_in_time =
+        steps[1]["ask"]["answer"]["at"].as_u64().is_some_and(|at| Some(at) < steps[0]["endedAt"].as_u64());
+    assert_eq!(winner, if was_in_time { "person" } else { "timer" });
+    assert_eq!([stage.peer.result_of(&patient), stage.peer.result_of(&unanswered)], ["person", "timer"]);
+}
+
+#[test]
+fn a_race_in_rust() {
+    a_race_keeps_its_winner_and_its_loser_holds_nothing_up(Stage::new(RUST));
+}
+
+#[test]
+#[ignore = "run by `tests/run workflows`"]
+fn a_race_in_javascript() {
+    a_race_keeps_its_winner_and_its_loser_holds_nothing_up(Stage::new(JAVASCRIPT));
+}
+
 fn steps_run_side_by_side(mut stage: Stage) {
     let run = stage.peer.ok("Together", json!({}));
     stage.peer.answer_run(&run, true);
@@ -161,6 +202,12 @@ fn an_agent_gives_a_typed_result_and_is_continued_after_a_kill(mut stage: Stage)
     assert_eq!((&tasks[0], stage.peer.task_count()), (&tasks[1], 1));
     assert_eq!(stage.sandbox.agent_received("session/new").len(), 1);
     wait_until("no agent is left", || stage.sandbox.agents_running() == 0);
+}
+
+fn a_command_can_tell_which_task_called_it(mut stage: Stage) {
+    let id = stage.peer.start_task(&using("Whose", json!({})), trusted_with(&["Whose"]));
+    assert_contains(stage.peer.ending(&id).unwrap(), &id);
+    assert_eq!(stage.peer.ok("Whose", json!({})), Value::Null);
 }
 
 fn a_run_has_its_starters_rights_or_its_own(mut stage: Stage) {

@@ -3,6 +3,7 @@
 mod behaviours;
 mod chaos;
 mod hosts;
+mod mistakes;
 mod rights;
 mod tasks;
 mod testing;

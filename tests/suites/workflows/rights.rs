@@ -52,3 +52,36 @@ fn no_agent_can_answer_a_run() {
     assert!(said.contains("GetWorkflowRun") && !said.split('[').next().unwrap().contains("Answer"), "{said}");
     assert_eq!(stage.peer.ok("GetWorkflowRun", run)["steps"][1]["ask"]["answer"], Value::Null);
 }
+
+#[test]
+fn a_workflows_own_rights_neither_hide_an_agent_nor_outlast_a_token() {
+    let mut stage = Stage::new(RUST);
+    let (review, deploy) =
+        (stage.peer.ok("Review", json!({})), stage.connect_as(&["gone"]).ok("Deploy", json!({})));
+    stage.peer.ask_of(&review);
+    let input = json!({ "name": review["runId"] });
+    stage.peer.run_task(&using("Answerer", input.clone()), trusted_with(&["Answerer"])).unwrap();
+    let by_agent = json!({ "runId": stage.peer.runs(json!({ "workflow": "Answerer" }))[0] });
+    assert_contains(stage.peer.error_of(&by_agent, "forbidden"), "agent");
+    stage.connect_as(&["lead"]).run_to_end("Answerer", input);
+    assert_eq!(stage.peer.result_of(&review), "token lead");
+
+    stage.peer.ask_of(&deploy);
+    stage.sandbox.run(&["token", "revoke", "gone"]).succeeded();
+    stage.peer.answer_run(&deploy, true);
+    stage.peer.error_of(&deploy, "unauthenticated");
+}
+
+#[test]
+fn a_retry_needs_the_starters_grants() {
+    let mut stage = Stage::new(RUST);
+    let mut starter = stage.connect_as(&["starter", "--grant", "shell"]);
+    let runs = [starter.ok("Review", json!({})), stage.peer.ok("Review", json!({}))];
+    runs.iter().for_each(|run| _ = stage.peer.ok("CancelWorkflowRun", run.clone()));
+    assert_contains(
+        stage.connect_as(&["weak"]).fails("RetryWorkflowRun", runs[0].clone(), "forbidden"),
+        "shell",
+    );
+    assert_contains(starter.fails("RetryWorkflowRun", runs[1].clone(), "forbidden"), "admin");
+    starter.ok("RetryWorkflowRun", runs[0].clone());
+}

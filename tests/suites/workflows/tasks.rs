@@ -50,6 +50,32 @@ fn what_an_agent_asks_is_asked_by_its_run_and_each_step_has_its_own_cost() {
 }
 
 #[test]
+fn a_step_that_is_unsafe_to_repeat_and_had_not_begun_runs_once_unasked() {
+    let mut stage = Stage::serve(sandbox_with(RUST, "plugins.tasks.max_running = 1"));
+    stage.sandbox.directory("work/edition-1");
+    stage.peer.shell(&until_exists("never"));
+    let run = stage.peer.ok("Placed", json!({ "line": "echo ran >> ../marks" }));
+    wait_until("it waits for a slot", || {
+        stage.peer.ok("ListTasks", json!({})).to_string().contains("heldBy")
+    });
+    stage.restart(Signal::TERM);
+    stage.peer.run_when(&run, "completed");
+    assert_eq!(stage.marks(), "ran");
+}
+
+#[test]
+fn a_fix_to_a_steps_directory_reaches_a_failed_run() {
+    let mut stage = Stage::new(RUST);
+    stage.sandbox.directory("work/edition-1");
+    stage.sandbox.write("work/edition-2/file", "found");
+    let run = stage.peer.ok("Placed", json!({ "line": "cat file" }));
+    assert_contains(stage.peer.error_of(&run, "failed"), "No such file");
+    stage.edit(2);
+    stage.peer.ok("RetryWorkflowRun", run.clone());
+    assert_eq!(stage.peer.result_of(&run), "found");
+}
+
+#[test]
 fn a_step_for_the_fleet_fails_outside_one() {
     let mut stage = Stage::new(RUST);
     let run = stage.peer.ok("Execute", json!({ "line": "true", "fleet": true }));

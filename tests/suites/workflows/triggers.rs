@@ -53,10 +53,11 @@ pub fn a_schedule_is_listed_and_run(mut stage: Stage) {
     assert_eq!(listed(&stage)["last"]["outcome"], "completed");
     stage.sandbox.run(&["schedule", "run", "leap"]).failed_with(&["once is enough"]);
     stage.sandbox.run(&["schedule", "run", "lep"]).failed_with(&["no schedule `lep`", "leap"]);
+    assert_eq!(listed(&stage)["last"]["error"], "once is enough");
     stage.restart(Signal::TERM);
     let table = stage.sandbox.run(&["schedule", "list"]).succeeded();
     assert_contains(&table, "30 2 29 2 * Asia/Tokyo, catches up, shared");
-    assert_contains(&table, "failed: once is enough");
+    assert!(table.ends_with(" failed\n"), "{table}");
     assert_eq!(stage.marks(), "leap, leap");
 }
 

@@ -20,6 +20,7 @@ use crate::polling::Poller;
 const PARTING: Duration = Duration::from_millis(500);
 /// By then most plugins have started.
 const START: Timespec = Timespec { tv_sec: 0, tv_nsec: 500_000_000 };
+const BETWEEN_TRIMS: Timespec = Timespec { tv_sec: 5, tv_nsec: 0 };
 const LARGEST_READ: usize = 64 * 1024;
 
 /// Runs the plugin that `load` finds. Standard input is the socket to the host.
@@ -97,7 +98,10 @@ fn exit_after(lifeline: &UnixStream) {
     if wait(Some(&START)) == Ok(0) {
         crate::allocator::trim();
     }
-    while wait(None) == Err(rustix::io::Errno::INTR) {}
+    let mut trim = crate::allocator::trim_after_work();
+    while matches!(wait(Some(&BETWEEN_TRIMS)), Ok(0) | Err(rustix::io::Errno::INTR)) {
+        trim();
+    }
     std::thread::sleep(PARTING);
     exit()
 }

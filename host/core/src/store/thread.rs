@@ -30,7 +30,8 @@ const FORGETTING: Duration = Duration::from_secs(1);
 /// How long a host that is stopping spends on giving space back.
 const LAST_SHRINKING: Duration = Duration::from_secs(2);
 /// SQLite's cache is emptied after this long without work. The system still has the pages.
-const UNUSED_CACHE: Duration = Duration::from_secs(3);
+/// Shorter than a second, or a plugin that looks every second would keep the cache full.
+const UNUSED_CACHE: Duration = Duration::from_millis(500);
 
 type Request = (StoreId, StoreWork);
 type Results = Vec<(StoreId, Result<Stored, Error>)>;

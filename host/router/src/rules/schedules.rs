@@ -176,6 +176,8 @@ impl Router {
             error: error.map(|error| format!("{:.LONGEST_ERROR$}", error.message)),
         };
         self.timetable.note_run(name, run.clone());
+        // Its words are the plugin's, and may hold a secret.
+        let run = ScheduledRun { error: None, ..run };
         if is_stored && let Ok(value) = json::to_raw(&StoredRun { format: 1, run }) {
             let batch = Batch { writes: vec![Write::Put(key_of(LAST, name), value)], ..Batch::default() };
             self.ask_schedules_store(Operation::Commit(to_json(&batch)), StorePurpose::Nothing);

@@ -22,6 +22,7 @@ impl TypedResult {
     /// An error says what is wrong. A later result replaces an earlier one, even if it does not fit.
     pub async fn submit(&mut self, value: Value) -> Result<(), String> {
         let checked = match value.to_string().len() {
+            _ if let Err(problem) = hotplate_standard::refuse_deep(&value) => Err(format!("it {problem}")),
             ..=LONGEST_RESULT => check(&self.schema, &value).await,
             _ => Err(format!("it may have {} KiB", LONGEST_RESULT / 1024)),
         };

@@ -22,6 +22,8 @@ pub async fn start(
     if input.to_string().len() > LONGEST_INPUT {
         return Err(Error::new(ErrorCode::TooLarge, "a run's input may have 8 MiB"));
     }
+    hotplate_standard::refuse_deep(&input)
+        .map_err(|problem| Error::new(ErrorCode::TooLarge, format_args!("a run's input {problem}")))?;
     let (caller, now) = (context.caller(), clock::now(&context));
     // Runs are found by this, so what goes into it must keep its form.
     let start_key = caller.idempotency_key().map(|key| {

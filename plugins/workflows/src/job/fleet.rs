@@ -28,7 +28,7 @@ pub async fn follow(assignment: &Assignment, reporter: &Reporter) -> TaskEnding 
         Err(ending) => return ending,
     };
     let progress = assignment.progress();
-    let cost = progress.cost_before.unwrap_or_default() + token_usage.total_cost;
+    let cost = progress.cost_elsewhere + token_usage.total_cost;
     reporter.tell(News::Progress { task_id: task_id.clone(), progress, cost }).await;
     match status {
         OutcomeStatus::Completed | OutcomeStatus::Failed => {

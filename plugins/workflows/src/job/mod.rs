@@ -13,11 +13,11 @@ use assignment::{Assignment, News, failure_of, may_pass};
 use followers::Followers;
 use futures_util::FutureExt;
 use futures_util::future::OptionFuture;
-use hotplate_protocol::Command as _;
+use hotplate_protocol::{Command as _, decode};
 use hotplate_sdk::prelude::*;
 use hotplate_sdk::{Answer, Batch, Call, Caller, Mail, Step};
 use hotplate_standard::task::AnswerAsk;
-use hotplate_workflow::wire::{Ending, Finish, PREFIX, Pass, Question, StepRequest, Verdict};
+use hotplate_workflow::wire::{Ending, Finish, PREFIX, Pass, Policy, Question, StepRequest, Verdict, Work};
 
 use crate::dispatch::BETWEEN_LOOKS_MS;
 use crate::ledger::{Ledger, Ruling};
@@ -70,6 +70,14 @@ pub async fn run(context: Context, mut mailbox: Mailbox<Order>) -> Result<()> {
         context.job(RUN, &id).send(&Order::GoOn).await.ok();
     }
     outcome
+}
+
+/// Reads a step's request in its parts, which unlike the whole can say which field is wrong.
+fn wrong_argument(question: &Value) -> Option<Error> {
+    let (request, name) = (question["begin"].to_string(), question["begin"]["name"].as_str()?);
+    let error =
+        decode::<Policy>(request.as_bytes()).and_then(|_| decode::<Work>(request.as_bytes())).err()?;
+    Some(Error::failed(format_args!("the step `{name:.200}` was given a wrong argument: {error}")))
 }
 
 struct Job {
@@ -175,8 +183,13 @@ impl Job {
         self.stop_abandoned_tasks().await;
         if let Some(results) = results {
             let Record { id, workflow, rights, .. } = &self.ledger.record;
-            let pass =
-                Pass { run_id: id.clone(), input: self.input.clone(), rights: rights.clone(), results };
+            let pass = Pass {
+                run_id: id.clone(),
+                input: self.input.clone(),
+                rights: rights.clone(),
+                order: self.ledger.order(),
+                results,
+            };
             self.pass = Some(self.as_run().begin(&format!("{PREFIX}{workflow}"), &pass).await?);
         }
         Ok(())
@@ -238,9 +251,9 @@ impl Job {
             Ok(Step::Question(question, answer)) => match question.parse() {
                 Ok(question) => return self.hear_question(question, answer),
                 Err(error) => {
-                    return answer.send::<()>(Err(Error::failed(format_args!(
-                        "a step was given a wrong argument: {error}"
-                    ))));
+                    return answer.send::<()>(Err(
+                        wrong_argument(&question.parse().unwrap_or_default()).unwrap_or(error)
+                    ));
                 }
             },
             Ok(Step::Done(ending)) => ending.parse(),
@@ -262,6 +275,9 @@ impl Job {
                     Some(BETWEEN_LOOKS_MS),
                 );
                 mail::look_for_workflows(self.context.clone()).await.ok();
+            }
+            Err(error) if error.code() == ErrorCode::PluginCrashed => {
+                self.ledger.note_crash(now, &error.to_string())
             }
             Err(error) if may_pass(&error) => self.ledger.set_back(now, &error.to_string(), None),
             Err(error) => self.ledger.end_pass(now, Ending::Failed { error: failure_of(&error), step: None }),

@@ -8,21 +8,20 @@ use hotplate_standard::asks;
 use hotplate_standard::task::*;
 
 use super::assignment::{Assignment, News, Reporter, Tries, Turn, failed};
-use crate::ledger::TaskEnding;
+use crate::ledger::{MOST_CRASHES, TaskEnding};
 use crate::record::{Step, TaskProgress};
 
 /// Another host's task has its events there.
 const BETWEEN_LOOKS: Duration = Duration::from_secs(1);
-const MOST_CRASHES: u32 = 5;
 const GO_ON: &str = "Your work was interrupted. Check how far you got, and finish this:";
 
 async fn call<C: Command + Sync>(context: &Context, command: &C) -> Result<C::Output> {
     context.call(C::NAME, command).await
 }
 
-/// A step has one task, whatever its attempt.
-fn key_of(run_id: &str, number: usize) -> String {
-    format!("workflow/{run_id}/{number}")
+/// A step has one task in each place, whatever its attempt.
+fn key_of(run_id: &str, number: usize, progress: &TaskProgress) -> String {
+    format!("workflow/{run_id}/{number}/{}", progress.moves)
 }
 
 async fn enter(context: &Context, progress: &TaskProgress) -> Result<Context> {
@@ -37,7 +36,9 @@ pub async fn stop(context: &Context, run_id: &str, number: usize, step: &Step) {
     let Some(progress) = step.task.as_ref().filter(|progress| !progress.is_on_fleet) else { return };
     let stopping = async {
         let task_id = match step.shown.task_id.clone() {
-            None => enter(context, progress).await?.call(FIND_TASK, &key_of(run_id, number)).await?,
+            None => {
+                enter(context, progress).await?.call(FIND_TASK, &key_of(run_id, number, progress)).await?
+            }
             known => known,
         };
         // The run's own rights may have been revoked.
@@ -84,8 +85,9 @@ struct Follower<'a> {
 }
 
 impl Follower<'_> {
+    /// `cost` is the step's share of what this task has cost.
     async fn note(&mut self, task_id: Option<String>, progress: TaskProgress, cost: f64) {
-        let step = &mut self.assignment.step;
+        let (step, cost) = (&mut self.assignment.step, progress.cost_elsewhere + cost);
         (step.shown.task_id, step.task, step.shown.cost) = (task_id.clone(), Some(progress.clone()), cost);
         self.reporter.tell(News::Progress { task_id, progress, cost }).await;
     }
@@ -124,20 +126,10 @@ impl Follower<'_> {
         self.crashes += u32::from(task.crashed);
         let was_cut_off =
             task.status == TaskStatus::Interrupted || (task.crashed && self.crashes <= MOST_CRASHES);
+        if was_cut_off {
+            return self.go_on(&id, prompt).await;
+        }
         Ok(Some(match task.status {
-            _ if was_cut_off && (self.assignment.step.once || self.assignment.request.policy.once) => {
-                TaskEnding::Interrupted
-            }
-            _ if was_cut_off => {
-                // A prompt that was still waiting for its turn is in the task's queue.
-                self.resume(&id, None).await?;
-                if call(&context, &GetTask { task_id: Some(id.clone()) }).await?.turns == task.turns {
-                    let text =
-                        if self.assignment.is_shell() { prompt } else { format!("{GO_ON}\n\n{prompt}") };
-                    self.resume(&id, Some(text)).await?;
-                }
-                return Ok(None);
-            }
             TaskStatus::Cancelled => failed(ErrorCode::Cancelled, "its task was cancelled", true),
             _ => self.assignment.ending(Turn {
                 task_id: id,
@@ -148,9 +140,24 @@ impl Follower<'_> {
         }))
     }
 
+    async fn go_on(&self, id: &str, prompt: String) -> Result<Option<TaskEnding>> {
+        let Assignment { context, step, request, .. } = &self.assignment;
+        let queue = call(context, &GetTask { task_id: Some(id.to_owned()) }).await?.queued_messages;
+        // Then it was still waiting for its turn, and has done nothing.
+        let text = if queue.iter().flatten().any(|message| message.text.ends_with(&prompt)) {
+            None
+        } else if step.once || request.policy.once {
+            return Ok(Some(TaskEnding::Interrupted));
+        } else {
+            Some(if self.assignment.is_shell() { prompt } else { format!("{GO_ON}\n\n{prompt}") })
+        };
+        self.resume(id, text).await.map(|()| None)
+    }
+
     async fn start(&mut self) -> Result<()> {
         let Assignment { context, run_id, number, request, step } = &self.assignment;
-        let (mut progress, key) = (self.assignment.progress(), key_of(run_id, *number));
+        let mut progress = self.assignment.progress();
+        let key = key_of(run_id, *number, &progress);
         let context = enter(context, &progress).await?;
         // The prompt may have been edited since, and `StartNewTask` would then refuse the key.
         let found: Option<String> =
@@ -180,9 +187,6 @@ impl Follower<'_> {
 
     /// Without text, it runs what is queued.
     async fn resume(&self, id: &str, text: Option<String>) -> Result<()> {
-        if text.as_ref().is_some_and(|text| text.trim().is_empty()) {
-            return Err(Error::invalid("text", "the prompt is empty"));
-        }
         let (task_id, configuration) = (Some(id.to_owned()), Some(self.assignment.configuration()));
         call(
             &self.assignment.context,

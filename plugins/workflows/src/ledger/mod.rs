@@ -10,6 +10,7 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use hotplate_sdk::prelude::*;
+use hotplate_standard::refuse_deep;
 use hotplate_standard::workflow::{RunStatus, StepKind};
 use hotplate_workflow::wire::{Ending, Policy, Verdict, result_key};
 pub use outcomes::{Ruling, TaskEnding};
@@ -19,6 +20,8 @@ use crate::record::{Failure, Record, Setback, Step};
 
 const LONGEST_RESULT: usize = 1024 * 1024;
 const LONGEST_ERROR: usize = 4000;
+/// In a row. A step that has been cut off so often is probably the cause.
+pub const MOST_CRASHES: u32 = 5;
 const FIRST_SETBACK_MS: u64 = 50;
 const LONGEST_SETBACK_MS: u64 = 30_000;
 
@@ -29,6 +32,8 @@ pub struct Ledger {
     numbers: HashMap<String, usize>,
     /// Of its steps' names, results, errors and asks.
     stored_bytes: usize,
+    /// The highest `ended_as`.
+    endings: usize,
     secrets: Secrets,
     /// The steps that a pass or a follower is working on now.
     under_way: BTreeMap<usize, Policy>,
@@ -56,6 +61,7 @@ impl Ledger {
                 .map(|(number, step)| (step.shown.name.clone(), number))
                 .collect(),
             stored_bytes: steps.iter().map(size_of).sum(),
+            endings: steps.iter().map(|step| step.ended_as).max().unwrap_or_default(),
             needs_pass: record.is_active || record.setback.is_some(),
             record,
             steps,
@@ -88,6 +94,8 @@ impl Ledger {
     }
 
     fn fit_result(&self, result: Value) -> Result<Value, Failure> {
+        refuse_deep(&result)
+            .map_err(|problem| Failure::new(ErrorCode::TooLarge, format_args!("its result {problem}")))?;
         let result = self.secrets.mask_value(result);
         match result.to_string().len() {
             ..=LONGEST_RESULT => Ok(result),
@@ -111,6 +119,15 @@ impl Ledger {
         let shown = self.steps.iter().map(|step| &step.shown);
         let done = shown.filter(|step| step.status == RunStatus::Completed && step.kind != StepKind::Approve);
         done.map(|step| (result_key(step.kind, &step.name), step.result.clone())).collect()
+    }
+
+    /// The names of the steps that have an outcome, in the order in which they got it.
+    pub fn order(&self) -> Vec<String> {
+        let has_outcome =
+            |step: &&Step| matches!(step.shown.status, RunStatus::Completed | RunStatus::Failed);
+        let ended =
+            self.steps.iter().filter(has_outcome).map(|step| (step.ended_as, step.shown.name.clone()));
+        BTreeMap::from_iter(ended).into_values().collect()
     }
 
     /// While this holds, a step that must wait does not end the pass.
@@ -177,21 +194,38 @@ impl Ledger {
         }
     }
 
+    pub fn note_crash(&mut self, now: u64, problem: &str) {
+        let running = self.under_way.keys().map(|&number| &self.steps[number]).find(|step| step.is_local());
+        let place = running.map(|step| format!(", in the step `{}`", step.shown.name)).unwrap_or_default();
+        self.set_back(now, problem, None);
+        let Some(setback) = &mut self.record.setback else { return };
+        setback.crashes += 1;
+        if setback.crashes >= MOST_CRASHES {
+            let problem = format_args!("its plugin crashed {MOST_CRASHES} times in a row{place}: {problem}");
+            self.end_pass(
+                now,
+                Ending::Failed { error: Failure::new(ErrorCode::PluginCrashed, problem), step: None },
+            );
+        }
+    }
+
     /// The pass has been cut off, or could not begin. Without a `pause`, each in a row waits twice as long as the last.
     pub fn set_back(&mut self, now: u64, problem: &str, pause: Option<u64>) {
         self.close_pass();
-        let count = self.record.setback.as_ref().map_or(0, |setback| setback.count);
+        let (count, crashes) =
+            self.record.setback.as_ref().map_or((0, 0), |setback| (setback.count, setback.crashes));
         let doubled = (count > 0).then(|| (FIRST_SETBACK_MS << count.min(16)).min(LONGEST_SETBACK_MS));
         let problem = format!("{:.LONGEST_ERROR$}", self.secrets.mask(problem));
         let until = pause.or(doubled).map(|pause| now + pause);
         let count = count + u32::from(pause.is_none());
-        (self.record.setback, self.needs_pass) = (Some(Setback { count, problem, until }), true);
+        (self.record.setback, self.needs_pass) = (Some(Setback { count, crashes, problem, until }), true);
     }
 
     fn end_step(&mut self, now: u64, number: usize, status: RunStatus) {
-        let count = self.steps.len();
+        self.endings += 1;
+        let place = (self.steps.len(), self.endings);
         self.change(number, |step| {
-            step.steps_at_end = count;
+            (step.steps_at_end, step.ended_as) = place;
             (step.shown.status, step.shown.ended_at, step.shown.wake_at) = (status, Some(now), None);
             step.task.iter_mut().for_each(|task| task.ask_ts = None);
         });

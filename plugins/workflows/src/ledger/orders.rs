@@ -108,6 +108,14 @@ impl Ledger {
     pub fn retry(&mut self, now: u64, caller: &Caller) -> Result<()> {
         require_person(caller, "retry")?;
         self.require_grant(caller)?;
+        // Otherwise anyone could bring back what its starter has cancelled, with the starter's rights.
+        if self.record.status.has_ended() && self.record.rights.is_none() && self.record.grant.is_none() {
+            let owners = [hotplate_sdk::grant::ADMIN.to_owned()];
+            let grants = self.record.starter.access().map_or(&owners[..], |access| &access.grants);
+            grants
+                .iter()
+                .try_for_each(|grant| caller.require(grant, "retrying a run whose starter has it"))?;
+        }
         match self.record.status {
             RunStatus::Completed => return conflict("the run has completed; start another"),
             RunStatus::Running => return conflict("the run is running"),
@@ -134,12 +142,12 @@ impl Ledger {
         {
             self.record.starter = caller.in_place_of(&self.record.starter);
         }
+        let cause = self.record.failed_step.as_ref().and_then(|name| self.numbers.get(name));
+        let last = cause.copied().unwrap_or(self.steps.len().saturating_sub(1));
         for number in 0..self.steps.len() {
             let step = &self.steps[number];
-            let is_the_cause = self.record.failed_step.as_ref() == Some(&step.shown.name);
-            if step.shown.status == RunStatus::Failed
-                && (is_the_cause || step.steps_at_end == self.steps.len())
-            {
+            // It is that one, or has failed since that began.
+            if step.shown.status == RunStatus::Failed && step.steps_at_end > last {
                 self.change(number, |step: &mut Step| {
                     (step.shown.status, step.failures) = (RunStatus::Cancelled, 0)
                 });

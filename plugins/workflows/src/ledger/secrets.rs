@@ -10,7 +10,11 @@ pub struct Secrets(Vec<String>);
 
 impl Secrets {
     pub fn add(&mut self, secrets: Vec<String>) {
-        self.0.extend(secrets.into_iter().filter(|secret| secret.len() >= SHORTEST));
+        for secret in secrets.into_iter().filter(|secret| secret.len() >= SHORTEST) {
+            // As it stands in a text that holds JSON.
+            let quoted = json!(secret).to_string();
+            self.0.extend([quoted[1..quoted.len() - 1].to_owned(), secret]);
+        }
         // One may hold another.
         self.0.sort_by(|a, b| (b.len(), b).cmp(&(a.len(), a)));
         self.0.dedup();

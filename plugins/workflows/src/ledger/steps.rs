@@ -80,6 +80,9 @@ impl Ledger {
         Err(match () {
             () if name.trim().is_empty() || name.len() > LONGEST_NAME => "a name has 1 to 200 bytes",
             () if self.secrets.are_in(name) => "its name holds a secret setting",
+            () if (is_task || kind == StepKind::Approve) && work.text.trim().is_empty() => {
+                "its prompt, command or question is empty"
+            }
             () if is_task && self.secrets.are_in(&work.text) => {
                 "its text holds a secret setting, which its task would store; give that to the runner in its `env`"
             }
@@ -185,13 +188,12 @@ impl Ledger {
         let (is_local, must_save) = (step.is_local(), self.must_save);
         let task = (!is_local).then(|| self.progress_for_attempt(number, request));
         self.change(number, |step| {
-            step.shown.task_id.take_if(|_| step.task.as_ref().is_some_and(|earlier| earlier.is_on_fleet));
+            if step.task.as_ref().map(|earlier| earlier.moves) != task.as_ref().map(|task| task.moves) {
+                step.shown.task_id.clone_from(&request.work.task);
+            }
             (step.is_open, step.once, step.task) = (true, policy.once, task);
             (step.shown.status, step.shown.ended_at) = (RunStatus::Running, None);
             step.shown.attempts += 1;
-            if request.work.task.is_some() {
-                step.shown.task_id.clone_from(&request.work.task);
-            }
         });
         self.under_way.insert(number, policy.clone());
         if !is_local {
@@ -207,11 +209,6 @@ impl Ledger {
         number: usize,
         StepRequest { name, work, .. }: &StepRequest,
     ) -> TaskProgress {
-        let step = &self.steps[number];
-        let has_task = step.shown.task_id.is_some() && !work.fleet;
-        if let Some(earlier) = step.task.clone().filter(|earlier| has_task && !earlier.is_on_fleet) {
-            return TaskProgress { turns_before: None, ..earlier };
-        }
         let worktree = match &work.worktree {
             Value::String(name) => Some(name.clone()),
             Value::Bool(true) => Some(self.worktree_name(number, name)),
@@ -221,14 +218,23 @@ impl Ledger {
                 .filter(|other| work.task.is_some() && other.shown.task_id == work.task)
                 .find_map(|other| other.task.as_ref()?.worktree.clone()),
         };
-        // In the fleet each attempt is a task of its own, so the step's cost adds up.
-        let cost_before = work.fleet.then_some(step.shown.cost);
-        TaskProgress {
+        let step = &self.steps[number];
+        let progress = TaskProgress {
             directory: work.directory.clone(),
             worktree,
             is_on_fleet: work.fleet,
-            cost_before,
+            continues: work.task.clone(),
+            moves: step.task.as_ref().map_or(0, |earlier| earlier.moves + 1),
+            cost_elsewhere: step.shown.cost,
             ..TaskProgress::default()
+        };
+        let place = |it: &TaskProgress| {
+            (it.directory.clone(), it.worktree.clone(), it.continues.clone(), it.is_on_fleet)
+        };
+        // In the fleet each attempt is a task of its own.
+        match step.task.clone().filter(|earlier| !work.fleet && place(earlier) == place(&progress)) {
+            Some(earlier) => TaskProgress { turns_before: None, ..earlier },
+            None => progress,
         }
     }
 

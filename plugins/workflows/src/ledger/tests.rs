@@ -15,7 +15,7 @@ fn begun() -> Ledger {
 }
 
 fn request(name: &str, kind: &str, mut options: Value) -> StepRequest {
-    (options["name"], options["kind"]) = (name.into(), kind.into());
+    (options["name"], options["kind"], options["text"]) = (name.into(), kind.into(), "Well?".into());
     serde_json::from_value(options).unwrap()
 }
 
@@ -96,6 +96,20 @@ fn a_retry_leaves_a_failure_that_the_workflow_has_gone_on_from() {
     ledger.begin_pass();
     refusal(ledger.reach(1, &request("caught", "step", json!({}))));
     assert_eq!(ledger.reach(1, &request("fatal", "step", json!({}))), RUN);
+}
+
+#[test]
+fn one_retry_reopens_all_the_branches_that_failed_and_a_secret_is_masked_inside_json() {
+    let (mut ledger, names) = (begun(), ["left", "right"]);
+    ledger.declare(None, vec!["a \"quoted\" secret".into()]);
+    names.iter().for_each(|name| _ = ledger.reach(0, &request(name, "step", json!({}))));
+    names.iter().for_each(|name| _ = ledger.finish(0, name, failure(), false));
+    ledger.reach(0, &request("finally", "step", json!({})));
+    let verdict = ledger.finish(0, "finally", Ok(json!(["a \"quoted\" secret"]).to_string().into()), false);
+    assert_eq!(verdict, Verdict::Done { result: r#"["[redacted]"]"#.into() });
+    ledger.end_pass(0, Ending::Failed { error: failure().unwrap_err(), step: Some("left".into()) });
+    ledger.retry(1, &ledger.record.starter.clone()).unwrap();
+    assert_eq!(names.map(|name| ledger.reach(1, &request(name, "step", json!({})))), [RUN, RUN]);
 }
 
 #[test]
