@@ -149,7 +149,8 @@ def _read(name: str, result: Any, as_type: Any) -> Any:
 def _result_type(function: Callable[..., Any]) -> Any:
     if inspect.isclass(function):
         return function
-    return typing.get_type_hints(function).get("return", Any) if inspect.isroutine(function) else Any
+    hint = getattr(function, "__annotations__", {}).get("return", Any) if inspect.isroutine(function) else Any
+    return hint if hint is Any or isinstance(hint, type) else typing.get_type_hints(function)["return"]
 
 
 def _outcome_of(function: Callable[[], Any]) -> Callable[[], Any]:

@@ -17,7 +17,8 @@ const PYTHON: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../target/dbos/bin
 /// How many runs are started at once, and the steps of each.
 const SHAPES: [(usize, usize); 2] = [(1, 500), (100, 5)];
 const WAITING: usize = 10_000;
-const SETTLING: Duration = Duration::from_secs(17);
+/// Python's idle threads end after 30 s.
+const SETTLING: Duration = Duration::from_secs(40);
 
 const OURS: &str = "from hotplate import Run, workflow
 def add(total: int) -> int:
