@@ -11,7 +11,7 @@ use crate::args::ScheduleVerb;
 use crate::session;
 
 pub async fn run(global: &Global, verb: ScheduleVerb) -> Result<()> {
-    let client = session::any_running_host(global).await?;
+    let client = session::running_host(global).await?;
     if let ScheduleVerb::Run { name, plugin } = verb {
         let request = RunPluginSchedule { name, plugin: plugin.map(|name| name.replace('-', "_")) };
         client.call(&request).await?;

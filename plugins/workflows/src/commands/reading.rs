@@ -80,7 +80,8 @@ pub async fn wait(
     let mut changes = context.subscribe_about(&[RUN_CHANGED], &id).await?;
     loop {
         let record = store::load(&context, context.caller(), &id).await?;
-        if is_awaited(record.status) || or_waiting {
+        // Its steps are read only once it has come to rest.
+        if is_awaited(Reader { context: &context, loaded: None }.summary(&record).await?.status) {
             let run = whole(&context, &id).await?;
             if is_awaited(run.status) {
                 return Ok(run);
