@@ -3,14 +3,22 @@
 use super::*;
 
 const PYTHON_TEST: &str = r#"
+import base64, hmac, json, time
 from datetime import timedelta
+from urllib.request import Request, urlopen
 from hotplate import Error
 from hotplate.testing import Host
 
 def agent(turn):
     return {"plan": turn.prompt.upper()} if turn.prompt == "study" else "mended"
 
-with Host("flows.plugin.py", config="plugins.flows.key = 'not a real key'", agent=agent) as host:
+def deliver(host, id, body):
+    now = str(int(time.time()))
+    signature = base64.b64encode(hmac.digest(b"a key", f"{id}.{now}.{body}".encode(), "sha256")).decode()
+    headers = {"webhook-id": id, "webhook-timestamp": now, "webhook-signature": f"v1,{signature}", "x-github-event": "none"}
+    return json.load(urlopen(Request(f"{host.url}/webhooks/push", body.encode(), headers)))
+
+with Host("flows.plugin.py", config="plugins.flows.key = 'whsec_YSBrZXk='", agent=agent) as host:
     assert host.wait(host.call("Work", {"study": "study", "again": "again"}))["result"] == ["STUDY", "mended"]
     review, nap = host.with_token(commands=["Review"]).call("Review", {}), host.call("Nap", {"ms": 86_400_000})
     assert host.wait(nap)["status"] == "waiting"
@@ -26,6 +34,10 @@ with Host("flows.plugin.py", config="plugins.flows.key = 'not a real key'", agen
     host.restart(downtime=timedelta(days=3 * 1461))
     host.advance(1)
     assert leaps() == 2
+
+    (host.workspace / "gate").touch()
+    assert deliver(host, "one", "first") == deliver(host, "one", "second") != deliver(host, "two", "first")
+    assert host.wait(deliver(host, "one", "third"))["result"] == ["one", "none", "first"]
 
     host.stand_in("Double", lambda number: number * 2)
     assert host.in_directory("other").call("Double", 4) == 8
