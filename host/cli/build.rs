@@ -42,7 +42,8 @@ fn write_list(name: &str, root: &Path, files: Vec<PathBuf>) -> Result<(), Box<dy
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let root = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("../..").canonicalize()?;
-    let host = ["host/core", "host/mcp", "host/router", "host/testing"].map(|path| root.join(path));
+    let host =
+        ["host/core", "host/mcp", "host/router", "host/sandbox", "host/testing"].map(|path| root.join(path));
     let below = |top| WalkDir::new(root.join(top)).max_depth(1).sort_by_file_name().into_iter().flatten();
     let crates =
         Vec::from_iter(below("sdk").chain(below("plugins")).map(|entry| entry.into_path()).chain(host));

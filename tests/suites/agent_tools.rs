@@ -49,8 +49,16 @@ fn only_what_the_globs_name_is_offered_and_never_the_hosts_own_commands() {
             "no command `Build` is offered",
         );
     }
-    let run =
-        sandbox.run(&["run", "--yes", "--tool", "Build", "--tool", "Biuld*", &using("Build", json!({}))]);
+    let run = sandbox.run(&[
+        "run",
+        "--yes",
+        "--sandbox=off",
+        "--tool",
+        "Build",
+        "--tool",
+        "Biuld*",
+        &using("Build", json!({})),
+    ]);
     assert_contains(&run.stderr, "matches `Biuld*`");
     assert_eq!(run.succeeded(), "[first]\n");
 }

@@ -195,6 +195,7 @@ fn with_no_terminal_run_rejects_and_names_yes() {
             .run(&[
                 "run",
                 "--yes",
+                "--sandbox=off",
                 "--mode",
                 "careful",
                 "--model",

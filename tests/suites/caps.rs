@@ -71,7 +71,7 @@ fn at_a_cap_on_requests_or_cost_a_client_is_asked_whether_to_go_on() {
         assert_eq!((cap_of(&task), &task["queuedMessages"][0]["text"]), (["failed", key], &json!("kept")));
         peer.next_turn("continued").unwrap();
     }
-    let run = sandbox.run(&["run", "--yes", "--max-requests=2", "--json", &prompt]);
+    let run = sandbox.run(&["run", "--yes", "--sandbox=off", "--max-requests=2", "--json", &prompt]);
     let task: Value = serde_json::from_str(&run.stdout).unwrap();
     assert_eq!((run.code, cap_of(&task)), (Some(3), ["failed", "allowedMaxRequests"]));
 }

@@ -53,7 +53,7 @@ fn run_asks_at_a_terminal_and_without_one_says_that_it_cannot() {
     terminal.types("2");
     terminal.until("[443]");
     assert!(run.wait().unwrap().success());
-    let unattended = sandbox.run(&["run", "--yes", "--tool", "AskQuestion", &prompt]);
+    let unattended = sandbox.run(&["run", "--yes", "--sandbox=off", "--tool", "AskQuestion", &prompt]);
     assert_contains(&unattended.stderr, "not answered, because there is no terminal");
     assert_contains(unattended.succeeded(), "gave no answer");
 }

@@ -102,7 +102,7 @@ fn depth_number_and_mode_are_limited() {
 #[test]
 fn run_answers_for_the_subtask_and_ends_with_its_own_task() {
     let (sandbox, prompt) = (Sandbox::with_agent(&[], ""), delegating(&asking(command_call("ls"))));
-    let answer = sandbox.run(&["run", "--yes", "--tool", "RunSubtask", &prompt]).json();
+    let answer = sandbox.run(&["run", "--yes", "--sandbox=off", "--tool", "RunSubtask", &prompt]).json();
     assert_eq!(answer[0]["result"], "[allow_once]");
     let (mut terminal, mut run) = Terminal::run(&sandbox, &["--tool", "RunSubtask", &prompt]);
     for (asked, typed) in [("sub-task", "y"), ("The agent of a sub-task wants to run: ls", "n")] {

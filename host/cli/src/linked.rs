@@ -45,10 +45,6 @@ pub fn run_if_helper() -> Option<ExitCode> {
         open_script: Some(|entry, sink| {
             hotplate_scripts::open(entry, hotplate_core::config::cache_dir(), sink)
         }),
-        #[cfg(feature = "verbs")]
-        written_with: Some(hotplate_verbs::git_dirs_of),
-        #[cfg(not(feature = "verbs"))]
-        written_with: None,
     };
     let code = hotplate_core::run_if_helper(&helpers);
     #[cfg(feature = "verbs")]

@@ -15,7 +15,7 @@ use crate::effects::Performer;
 use crate::error::StartError;
 use crate::files::{Presence, Resolver, TokenSync};
 use crate::loader::{Launcher, LoaderQueue};
-use crate::sandbox::Fence;
+use crate::sandbox::fence_of;
 use crate::shared_router::SharedRouter;
 use crate::store::Store;
 use crate::upkeep::{Chore, Upkeep};
@@ -82,7 +82,7 @@ impl Engine {
         let (links, relays) = (TaskTracker::new(), TaskTracker::new());
         let performer = Performer {
             launcher: Launcher::new(&router, &links),
-            children: Relays::new(&router, &relays, Fence::of(settings)),
+            children: Relays::new(&router, &relays, fence_of(settings)),
             resolver: Resolver::new(&router),
             tokens: tokens.clone(),
             router: router.clone(),

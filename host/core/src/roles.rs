@@ -8,7 +8,6 @@ use hotplate_abi::Port;
 use crate::executable::{KEEPER, WORKER};
 use crate::link::{load_library, run_worker};
 use crate::loader::{Builtin, is_script_name};
-use crate::sandbox::WrittenWith;
 
 /// Starts a generation of the script whose file this is.
 pub type OpenScript = fn(&Path, Port) -> Port;
@@ -18,12 +17,11 @@ pub type OpenScript = fn(&Path, Port) -> Port;
 pub struct Helpers {
     pub builtins: &'static [Builtin],
     pub open_script: Option<OpenScript>,
-    pub written_with: Option<WrittenWith>,
 }
 
 /// Call this first in `main`: if the host started this process as a helper, it does that job and
 /// returns the code to exit with.
-pub fn run_if_helper(&Helpers { builtins, open_script, written_with }: &Helpers) -> Option<ExitCode> {
+pub fn run_if_helper(&Helpers { builtins, open_script }: &Helpers) -> Option<ExitCode> {
     let mut args = std::env::args_os().skip(1);
     let outcome = match args.next()?.to_str()? {
         WORKER => {
@@ -34,7 +32,7 @@ pub fn run_if_helper(&Helpers { builtins, open_script, written_with }: &Helpers)
         KEEPER => {
             // Not "hotplate", so that `pkill -9 hotplate` leaves it alive to clean up.
             set_process_name("hp-keeper");
-            crate::children::run_keeper(written_with)
+            crate::children::run_keeper()
         }
         _ => return None,
     };

@@ -17,6 +17,7 @@ use crate::meter::{self, Meter};
 use crate::opencode::Additions;
 use crate::options::{Options, Setting};
 use crate::pool::Pool;
+use crate::relay::Relay;
 use crate::shell_gate::ShellGate;
 use crate::tool_link::ToolLink;
 use crate::wire::{self, AuthMethod, InitializeResponse, McpServer, Meta, ProtocolVersion};
@@ -37,6 +38,7 @@ pub struct Agent {
     /// If its task has tools.
     pub tool_link: Option<ToolLink>,
     pub meter: Option<Meter>,
+    pub relay: Option<Relay>,
     pub shell_gate: Option<ShellGate>,
     /// For Claude, until its session is open.
     server_file: Option<ServerFile>,
@@ -68,7 +70,8 @@ impl Agent {
         let additions =
             additions.map(|(meter, gate)| Additions { plugin: meter.directory(), shell: &gate.stand_in });
         let link_secrets = tool_link.as_ref().map_or(&[][..], |link| &link.server.secrets);
-        let (process, secrets) = launch.process(choice, link_secrets, additions);
+        let relay = launch.open_relay().await?;
+        let (process, secrets) = launch.process(choice, relay.as_ref(), link_secrets, additions);
         let directories = [
             tool_link.as_ref().map(|link| &*link.directory),
             meter.as_ref().map(Meter::directory),
@@ -92,6 +95,7 @@ impl Agent {
             last_turn: 0,
             tool_link,
             meter,
+            relay,
             shell_gate,
             server_file,
             depth,
@@ -151,6 +155,7 @@ impl Agent {
         match incoming {
             Incoming::Update(update) => self.options.take_update(*update),
             Incoming::Permission(id, _) => self.connection.choose(&id, None),
+            Incoming::WantsHost(host) => self.connection.refuse_host(host),
             Incoming::OtherRequest(id) => self.connection.refuse(&id, wire::Error::method_not_found()),
             _ => {}
         }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use hotplate_protocol::frame;
 use hotplate_sdk::prelude::*;
-use hotplate_sdk::{Child, Output, Process};
+use hotplate_sdk::{Child, HostPattern, Output, Process};
 use tokio::sync::mpsc;
 
 use crate::redact::Secrets;
@@ -21,6 +21,9 @@ pub enum Incoming {
     /// Too many agents are running, so this one has not started.
     Waiting,
     Admitted,
+    /// By its sandbox, with an explanation.
+    Refused(String),
+    WantsHost(String),
     Response {
         id: u64,
         outcome: Result<Value, wire::Error>,
@@ -77,7 +80,7 @@ pub struct Connection {
 
 impl Connection {
     pub async fn open(context: &Context, name: &str, process: Process, secrets: Secrets) -> Self {
-        let child = context.spawn(process.piped_input()).await;
+        let child = context.spawn(process.piped_input().ask_for_hosts()).await;
         let (input, (outbound, mut queued)) = (child.input(), mpsc::channel::<String>(MOST_UNWRITTEN));
         // Apart from the reader: an agent may not read while its own output is waiting.
         tokio::spawn(async move {
@@ -100,6 +103,22 @@ impl Connection {
     /// Ends the agent, and waits until its commands have gone too.
     pub async fn end(&mut self) {
         self.child.end().await;
+    }
+
+    pub fn ask_for_host(&self, context: &Context, host: String) {
+        hotplate_runner::ask_for_host(context, &self.child, host);
+    }
+
+    /// If the agent then fails, the error says so.
+    pub fn refuse_host(&mut self, host: String) {
+        self.note_refusal(&HostPattern::refusal_of(&host));
+        let child = self.child.input();
+        tokio::spawn(async move { child.answer_for_host(host, false).await });
+    }
+
+    fn note_refusal(&mut self, explanation: &str) {
+        debug!(agent = self.name, "{}", self.secrets.mask(explanation));
+        self.noise.add(format!("{explanation}\n").as_bytes());
     }
 
     fn send(&self, mut message: Value) {
@@ -143,6 +162,11 @@ impl Connection {
             match self.child.next().await? {
                 Output::Waiting => return Ok(Incoming::Waiting),
                 Output::Admitted => return Ok(Incoming::Admitted),
+                Output::WantsHost(host) => return Ok(Incoming::WantsHost(host)),
+                Output::Refused(explanation) => {
+                    self.note_refusal(&explanation);
+                    return Ok(Incoming::Refused(explanation));
+                }
                 Output::Stdout(bytes) => self.take_output(&bytes)?,
                 Output::Stderr(bytes) => self.noise.add(&bytes),
                 Output::Exit(exit) => {

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use futures_util::future::{BoxFuture, OptionFuture};
 use hotplate_runner::{ToolKind, Update, Verdict, approve, may_request};
+use hotplate_sdk::HostPattern;
 use hotplate_sdk::prelude::*;
 use tokio::time::{Instant, sleep_until, timeout};
 
@@ -13,6 +14,7 @@ use crate::agent::{Agent, Agents};
 use crate::connection::Incoming;
 use crate::meter::{HeldRequest, Meter, Reading};
 use crate::permission::Permission;
+use crate::relay::{Admission, News};
 use crate::report::Reporter;
 use crate::shell_gate::HeldLine;
 use crate::tool_link::ToolLink;
@@ -76,6 +78,10 @@ impl<'a> Conversation<'a> {
         self.agent.shell_gate.iter_mut().for_each(|gate| gate.socket.clear());
         self.reporter.requests = Requests::default();
         self.count_request().await?;
+        match &mut self.agent.relay {
+            Some(relay) => relay.admit(if self.is_capped { Admission::Held } else { Admission::AtOnce }),
+            None => self.reporter.token.totals.is_priced = false,
+        }
         let sent = self
             .agent
             .connection
@@ -108,6 +114,9 @@ impl<'a> Conversation<'a> {
     }
 
     async fn count_the_rest(&mut self, counts: Option<&wire::Usage>) -> Result<()> {
+        if !self.reporter.requests.is_metered && self.reporter.requests.relayed_with_usage > 0 {
+            return self.reporter.close_relayed_count().await;
+        }
         if !self.reporter.requests.is_metered {
             return self.reporter.take_tokens(counts, self.agent.meter.is_some()).await;
         }
@@ -122,7 +131,40 @@ impl<'a> Conversation<'a> {
         Ok(())
     }
 
+    async fn take_from_relay(&mut self, news: News) -> Result<()> {
+        let requests = &mut self.reporter.requests;
+        match news {
+            News::Used(used) => return self.reporter.take_relayed(used).await,
+            News::Failed(failure) => requests.failure = Some(failure),
+            News::Request(leave) => {
+                match requests.failure.take() {
+                    // A meter tells of that sooner.
+                    Some(_) if requests.is_metered => {}
+                    Some(failure) => self.reporter.note_retry(&failure).await?,
+                    None => {
+                        requests.relayed += 1;
+                        // The first was counted with the prompt.
+                        if requests.relayed > 1 {
+                            self.count_request().await?;
+                        }
+                    }
+                }
+                leave.into_iter().for_each(|leave| _ = leave.send(()));
+            }
+        }
+        Ok(())
+    }
+
+    /// What the agent or its meter says of a request must come after what the relay has said.
+    async fn catch_up_with_relay(&mut self) -> Result<()> {
+        while let Some(news) = self.agent.relay.as_mut().and_then(|relay| relay.news.try_recv().ok()) {
+            self.take_from_relay(news).await?;
+        }
+        Ok(())
+    }
+
     async fn take_reading(&mut self, mut reading: Reading) -> Result<()> {
+        self.catch_up_with_relay().await?;
         let request = reading.request.take();
         // An agent that cannot say what it has used is followed as one without a meter.
         if reading.session != self.agent.session || (request.is_some() && reading.tokens().is_none()) {
@@ -141,7 +183,7 @@ impl<'a> Conversation<'a> {
         let Some((request, _)) = self.held.take() else { return Ok(()) };
         let requests = &mut self.reporter.requests;
         let is_first = !std::mem::replace(&mut requests.is_metered, true);
-        if !std::mem::take(&mut requests.is_retrying) && !is_first {
+        if !std::mem::take(&mut requests.is_retrying) && !is_first && requests.relayed == 0 {
             self.count_request().await?;
         }
         self.reporter.requests.is_owed_reading = true;
@@ -200,6 +242,9 @@ impl<'a> Conversation<'a> {
                     notice_due = notice_due.filter(|_| reading.failure.is_none());
                     self.take_reading(reading).await?;
                 }
+                Some(Some(news)) = OptionFuture::from(self.agent.relay.as_mut().map(|relay| relay.news.recv())) => {
+                    self.take_from_relay(news).await?;
+                }
                 Some(Some(line)) = OptionFuture::from(self.agent.shell_gate.as_mut().map(|gate| gate.socket.messages.recv())) => {
                     self.take_line(line);
                 }
@@ -218,6 +263,7 @@ impl<'a> Conversation<'a> {
                 }
                 incoming = self.agent.connection.next() => match incoming? {
                     Incoming::Response { id, outcome } if id == sent => {
+                        self.catch_up_with_relay().await?;
                         self.end_prompt();
                         if let Some(asking) = asking {
                             self.withdraw(asking).await?;
@@ -251,8 +297,29 @@ impl<'a> Conversation<'a> {
                     "The agent asked leave for a tool in a form that cannot be read, and was refused.";
                 self.reporter.send(Update::Notice(notice.to_owned())).await?;
             }
+            // Agents look for updates and the like, and do as well without. But their own login may need a host.
+            Incoming::WantsHost(host)
+                if self.reporter.calls.is_empty() && self.reporter.requests.relayed > 0 =>
+            {
+                self.reporter.send(Update::Notice(HostPattern::refusal_of(&host))).await?;
+                self.agent.connection.refuse_host(host);
+            }
+            Incoming::WantsHost(host) => self.agent.connection.ask_for_host(self.context, host),
+            Incoming::Refused(explanation) => {
+                let explanation = self.agent.connection.secrets.mask(&explanation);
+                self.reporter.send(Update::Notice(explanation)).await?;
+            }
             incoming => {
                 if let Incoming::Update(update) = &incoming {
+                    if matches!(
+                        **update,
+                        wire::Update::Usage { .. }
+                            | wire::Update::AgentMessageChunk(_)
+                            | wire::Update::AgentThoughtChunk(_)
+                            | wire::Update::ToolCall(_)
+                    ) {
+                        self.catch_up_with_relay().await?;
+                    }
                     self.reporter.take(update).await?;
                 }
                 self.agent.pass_over(incoming);
@@ -341,8 +408,8 @@ impl<'a> Conversation<'a> {
         call.learn(&permission.tool_call);
         call.shown = Some(tool.clone());
         self.reporter.end_stream().await?;
-        // Without a meter, this is the last place at which the next request can be held back.
-        let (context, is_last_chance) = (self.context, self.is_capped && !self.reporter.requests.is_metered);
+        // Without a relay or a meter, this is the last place at which the next request can be held back.
+        let (context, is_last_chance) = (self.context, self.is_capped && !self.reporter.requests.are_seen());
         Ok(Some(Box::pin(async move {
             if is_last_chance {
                 may_request(context).await?;
@@ -397,6 +464,7 @@ impl<'a> Conversation<'a> {
 
     fn end_prompt(&mut self) {
         (self.prompt, self.held) = (None, None);
+        self.agent.relay.iter_mut().for_each(|relay| relay.admit(Admission::Refused));
         self.reporter.calls.clear();
         self.permissions.drain(..).for_each(|permission| permission.cancel(self.agent));
         self.approved_lines.clear();

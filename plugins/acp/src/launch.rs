@@ -1,16 +1,18 @@
-//! How an agent is started for a choice of model. Keys travel only in its environment.
+//! How an agent is started for a choice of model. It gets stand-ins for keys, and only in its environment.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use hotplate_runner::{Brief, Mode, ModelChoice};
 use hotplate_sdk::prelude::*;
-use hotplate_sdk::{Caller, Process, SandboxMode};
+use hotplate_sdk::{Caller, Network, Process, SandboxMode};
 use hotplate_standard::provider::{Provider, holds_credentials};
 
 use crate::mcp_servers::{self, Server};
-use crate::presets::{NO_KEY, base_url_variable};
+use crate::providers::{self, base_url_variable};
 use crate::redact::Secrets;
+use crate::relay::{Relay, Route};
+use crate::sandbox::{Allowances, host_of};
 use crate::settings::Profile;
 use crate::{claude, codex, opencode};
 
@@ -34,9 +36,11 @@ pub struct Launch {
     /// The name of its preset.
     pub preset: Option<&'static str>,
     /// An agent that is running stays in the one that it started in.
-    sandbox: SandboxMode,
-    /// Where it keeps its own files, if it is in a sandbox.
-    writable: Vec<PathBuf>,
+    sandbox: (SandboxMode, Network),
+    /// What it needs there.
+    allowances: Allowances,
+    /// Of its relay.
+    routes: Vec<Route>,
     /// What goes with each session that it opens.
     pub session_meta: Option<Value>,
     /// What the agent puts before the ids of the chosen provider's models.
@@ -136,8 +140,9 @@ impl Launch {
             opencode_prefix: profile.preset.and_then(|preset| preset.opencode_prefix),
             shell: None,
             preset: profile.preset.map(|preset| preset.name),
-            sandbox: caller.sandbox(),
-            writable: Vec::new(),
+            sandbox: (caller.sandbox(), caller.network()),
+            allowances: Allowances::default(),
+            routes: Vec::new(),
             session_meta: None,
             model_prefix: String::new(),
             servers: Vec::new(),
@@ -151,25 +156,11 @@ impl Launch {
         // With no provider chosen, the agent's own choice holds, and our key is not meant for that server.
         let keeps_own =
             provider.is_none() && claude_settings.as_ref().is_some_and(claude::UserSettings::choose_provider);
-        for variable in profile.providers().filter(|_| !keeps_own).map(|provider| provider.key_variable) {
-            launch
-                .environment
-                .extend(choice.keys.get_key_value(variable).map(|(name, key)| (name.clone(), key.clone())));
-        }
-        if let Some((provider, url)) = provider.zip(choice.base_url.as_ref()) {
-            // Agents fill in `${…}` and `{file:…}`, which would let a URL carry the host's secrets away.
-            if !(url.starts_with("http://") || url.starts_with("https://")) || url.contains('{') {
-                return Err(Error::failed(format_args!(
-                    "`{}` must be a plain http:// or https:// URL",
-                    provider.base_url
-                )));
-            }
-            let key = choice.keys.get(provider.key_variable).map_or(NO_KEY, String::as_str);
-            launch.environment.extend([
-                (provider.key_variable.to_owned(), key.to_owned()),
-                (base_url_variable(&provider), url.clone()),
-            ]);
-        }
+        let routes = match keeps_own {
+            true => Vec::new(),
+            false => providers::route(&mut launch.environment, profile, provider.as_ref(), choice)?,
+        };
+        launch.routes.extend(routes.iter().map(|(_, route)| route.clone()));
         if let Some(settings) = claude_settings {
             claude::set_variables(&mut launch.environment);
             launch.session_meta = Some(claude::session_options(&settings, profile.project_config, directory));
@@ -180,10 +171,8 @@ impl Launch {
                 launch.environment.entry(base_url_variable(provider)).or_default();
             }
         }
-        if let Some(preset) = profile.preset.filter(|_| !launch.sandbox.is_off()) {
-            launch.writable = preset.prepare_own_files(&launch.environment).map_err(|error| {
-                Error::failed(format_args!("cannot make the directories of {}: {error}", preset.name))
-            })?;
+        if !caller.sandbox().is_off() {
+            launch.allow_own_things(profile, provider.as_ref(), choice)?;
         }
         if let Some(prefix) = launch.opencode_prefix {
             launch.shell = Some(find_shell(profile, &launch.environment));
@@ -192,16 +181,66 @@ impl Launch {
                 prefix,
                 profile,
                 provider.as_ref(),
+                &routes,
                 brief,
                 directory,
             )?;
-        } else if brief.max_cost.is_some() && profile.preset.is_some() {
+        } else if brief.max_cost.is_some()
+            && profile.preset.is_some()
+            && (routes.is_empty() || choice.prices.is_none())
+        {
+            let remedy = if routes.is_empty() { "" } else { "give the model's prices in modelPrices, or " };
             return Err(Error::failed(format_args!(
-                "allowedMaxCost cannot be kept, because {} reports no cost as it works; use allowedMaxRequests or turnTimeout",
+                "allowedMaxCost cannot be kept, because {} reports no cost as it works; {remedy}use allowedMaxRequests or turnTimeout",
                 profile.name
             )));
         }
         Ok(launch)
+    }
+
+    fn allow_own_things(
+        &mut self,
+        profile: &Profile,
+        chosen: Option<&Provider>,
+        choice: &ModelChoice,
+    ) -> Result<()> {
+        // It may use its own login, unless it has only one provider or one was chosen, and Hotplate supplies that.
+        let may_log_in = self.routes.is_empty() || (chosen.is_none() && profile.providers().count() > 1);
+        if let Some(preset) = profile.preset {
+            self.allowances = Allowances::of(preset, &self.environment).map_err(|error| {
+                Error::failed(format_args!("cannot make the directories of {}: {error}", preset.name))
+            })?;
+            if may_log_in {
+                self.allowances.add_own_servers(preset, &self.environment);
+            }
+        }
+        let maker = choice.model.as_deref().and_then(|model| model.split_once('/')).map(|(maker, _)| maker);
+        for provider in
+            profile.providers().filter(|it| self.routes.iter().all(|route| route.variable != it.key_variable))
+        {
+            let is_named = chosen.map_or(
+                maker == Some(provider.name) || self.environment.contains_key(provider.key_variable),
+                |chosen| chosen == provider,
+            );
+            let own = self
+                .environment
+                .get(&base_url_variable(provider))
+                .filter(|url| !url.is_empty())
+                .map(String::as_str);
+            let url = own.or(is_named.then(|| providers::usual_url(provider, true)));
+            self.allowances.hosts.extend(url.filter(|_| may_log_in).and_then(host_of));
+        }
+        Ok(())
+    }
+
+    /// If Hotplate supplies a key or a server.
+    pub async fn open_relay(&self) -> Result<Option<Relay>> {
+        if self.routes.is_empty() {
+            return Ok(None);
+        }
+        let mut environment = self.environment.clone();
+        keep_loopback_from_proxies(&mut environment);
+        Relay::open(self.routes.clone(), &environment).await.map(Some)
     }
 
     /// Adds the user's MCP servers that `mode` allows. Returns a notice for each that cannot be had.
@@ -234,6 +273,11 @@ impl Launch {
                 };
                 *program = found.display().to_string();
             }
+            // A repository's own servers need leave like any other host.
+            let is_users = profile.mcp_servers.iter().any(|own| own.address == server.address);
+            self.allowances
+                .hosts
+                .extend(server.address.first().filter(|_| is_users).and_then(|url| host_of(url)));
             self.servers.push(server);
         }
         Ok(notices)
@@ -243,11 +287,13 @@ impl Launch {
     pub fn process(
         &self,
         choice: &ModelChoice,
+        relay: Option<&Relay>,
         more_secrets: &[String],
         additions: Option<opencode::Additions<'_>>,
     ) -> (Process, Secrets) {
         let mut environment = self.environment.clone();
         keep_loopback_from_proxies(&mut environment);
+        relay.iter().for_each(|relay| relay.fill_in(&mut environment));
         if let Some(prefix) = self.opencode_prefix {
             // It locks the side port that the agent opens.
             environment
@@ -269,6 +315,7 @@ impl Launch {
         let secrets = Secrets::new(
             variables
                 .chain(headers)
+                .chain(choice.keys.values())
                 .chain(choice.base_url.iter().filter(|url| holds_credentials(url)))
                 .chain(self.servers.iter().flat_map(|server| &server.secrets))
                 .chain(more_secrets),
@@ -278,7 +325,8 @@ impl Launch {
             .args(command)
             .raw_envs_of(&self.inherited)
             .envs(environment);
-        (process.writable(self.writable.iter().map(|path| path.to_string_lossy())), secrets)
+        let to_relay = relay.and_then(|relay| relay.address.to_string().parse().ok());
+        (self.allowances.grant_to(process).reachable(to_relay), secrets)
     }
 
     /// The same program and environment with other arguments in place of `acp`.

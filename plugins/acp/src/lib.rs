@@ -18,9 +18,12 @@ mod pool;
 mod presets;
 mod private_dir;
 mod private_socket;
+mod providers;
 mod redact;
+mod relay;
 mod report;
 mod result_tool;
+mod sandbox;
 mod settings;
 mod shell_gate;
 #[cfg(test)]

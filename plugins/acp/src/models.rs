@@ -49,7 +49,8 @@ async fn from_session(context: &Context, name: &str, launch: Launch, choice: &Mo
 
 /// opencode's own listing also has sizes and prices.
 async fn from_command(context: &Context, name: &str, launch: Launch, choice: &ModelChoice) -> Result<Models> {
-    let (process, secrets) = launch.process(choice, &[], None);
+    let relay = launch.open_relay().await?;
+    let (process, secrets) = launch.process(choice, relay.as_ref(), &[], None);
     // opencode 1 may exit with a lock still held there, for which the next agent would wait a minute.
     let state = private_dir::create("hotplate-listing-")?;
     let process = process.envs([("XDG_STATE_HOME", state.path().to_string_lossy())]);

@@ -7,7 +7,7 @@ use hotplate_runner::{Brief, Mode, ModelChoice, ModelInfo, Models};
 use hotplate_sdk::prelude::*;
 use hotplate_standard::provider::Provider;
 
-use crate::presets::{NO_KEY, base_url_variable};
+use crate::relay::Route;
 use crate::settings::Profile;
 use crate::wire::items;
 
@@ -23,6 +23,7 @@ pub fn configure(
     prefix: &str,
     profile: &Profile,
     provider: Option<&Provider>,
+    routes: &[(&Provider, Route)],
     brief: &Brief,
     directory: &Path,
 ) -> Result<String> {
@@ -47,14 +48,14 @@ pub fn configure(
     }
     let mut model_prefix = String::new();
     if let Some(provider) = provider {
-        let (id, entry) = provider_entry(provider, choice, environment.get(&base_url_variable(provider)))?;
+        let (id, entry) = provider_entry(provider, choice, routes.first().map(|(_, route)| route))?;
         let is_unpriced = |model: &Value| model["cost"]["input"] == 0.0 && model["cost"]["output"] == 0.0;
         if brief.max_cost.is_some()
+            && choice.prices.is_none()
             && choice.model.as_ref().is_some_and(|model| is_unpriced(&entry["models"][model]))
         {
             return Err(Error::failed(
-                "allowedMaxCost cannot be kept, because the model's prices are not known; with the provider `openai`, give \
-                 them in openAiCustomModelInfo",
+                "allowedMaxCost cannot be kept, because the model's prices are not known; give them in modelPrices",
             ));
         }
         model_prefix = format!("{id}/");
@@ -63,6 +64,10 @@ pub fn configure(
             ours["model"] = format!("{model_prefix}{model}").into();
             ours["small_model"] = ours["model"].clone();
         }
+    }
+    for (provider, route) in routes.iter().filter(|_| provider.is_none()) {
+        let (own_id, _, version) = known_as(provider);
+        ours["provider"][own_id.unwrap_or("ollama-cloud")]["options"] = options_for(route, version);
     }
     if has_substitution(&ours) {
         return Err(Error::failed(
@@ -198,40 +203,36 @@ fn behaviour(profile: &Profile, mode: Option<&Mode>) -> Value {
     })
 }
 
-/// The agent's id for a provider, and its entry under that id. `hosts_url` is one that the agent's `env` names.
-fn provider_entry(
-    provider: &Provider,
-    choice: &ModelChoice,
-    hosts_url: Option<&String>,
-) -> Result<(String, Value)> {
-    // The agent's own id, its package, and the path that Roo Code leaves out of the base URL.
-    let (own_id, package, version) = match provider.name {
+/// The agent's own id for a provider, its package, and the path that Roo Code leaves out of the base URL.
+fn known_as(provider: &Provider) -> (Option<&'static str>, &'static str, &'static str) {
+    match provider.name {
         "anthropic" => (Some("anthropic"), "@ai-sdk/anthropic", "/v1"),
         "openai-native" => (Some("openai"), "@ai-sdk/openai", "/v1"),
         "gemini" => (Some("google"), "@ai-sdk/google", "/v1beta"),
         "openrouter" => (Some("openrouter"), "@openrouter/ai-sdk-provider", ""),
         "ollama" => (None, "@ai-sdk/openai-compatible", "/v1"),
         _ => (None, "@ai-sdk/openai-compatible", ""),
-    };
-    let key = choice.keys.get(provider.key_variable).map(String::as_str);
-    let usual_url = match provider.name {
-        "anthropic" => "https://api.anthropic.com/v1",
-        "gemini" => "https://generativelanguage.googleapis.com/v1beta",
-        "openrouter" => "https://openrouter.ai/api/v1",
-        "ollama" => "http://localhost:11434",
-        _ => "https://api.openai.com/v1",
-    };
-    let url = match (choice.base_url.as_deref(), own_id) {
-        (None, Some(id)) => {
-            // With its URL, or the key would go to any that the user's own file names for this provider.
-            let url = hosts_url.map_or(usual_url, String::as_str);
-            let entry = key.map_or(json!({}), |key| json!({ "options": { "apiKey": key, "baseURL": url } }));
-            return Ok((id.to_owned(), entry));
-        }
-        (url, _) => url.unwrap_or(usual_url).trim_end_matches('/'),
-    };
-    let url = format!("{}{version}", url.strip_suffix(version).unwrap_or(url));
-    let mut entry = json!({ "npm": package, "options": { "baseURL": url, "apiKey": key.unwrap_or(NO_KEY), "headers": choice.headers } });
+    }
+}
+
+/// With the URL, or the key would go to any that the user's own file names for this provider.
+fn options_for(route: &Route, version: &str) -> Value {
+    let url = route.planned_url();
+    json!({ "baseURL": format!("{}{version}", url.strip_suffix(version).unwrap_or(&url)), "apiKey": route.planned_key() })
+}
+
+/// The agent's id for a provider, and its entry under that id. With no `route`, it uses its own login.
+fn provider_entry(
+    provider: &Provider,
+    choice: &ModelChoice,
+    route: Option<&Route>,
+) -> Result<(String, Value)> {
+    let (own_id, package, version) = known_as(provider);
+    let mut entry = route.map_or(json!({}), |route| json!({ "options": options_for(route, version) }));
+    if let Some(id) = own_id.filter(|_| choice.base_url.is_none()) {
+        return Ok((id.to_owned(), entry));
+    }
+    entry["npm"] = package.into();
     // Under its own id the agent knows prices, but for the others it would also send its own login.
     if provider.name == "openrouter" {
         entry["models"] = choice.model.iter().map(|model| (model.clone(), json!({}))).collect();

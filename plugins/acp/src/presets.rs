@@ -3,8 +3,6 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use hotplate_standard::provider::Provider;
-
 pub struct Preset {
     pub name: &'static str,
     pub command: &'static [&'static str],
@@ -23,7 +21,10 @@ pub struct Preset {
 }
 
 /// The directory that a variable names, or else its place below the home directory.
-fn locate(environment: &BTreeMap<String, String>, (variable, below_home): (&str, &str)) -> Option<PathBuf> {
+pub fn locate(
+    environment: &BTreeMap<String, String>,
+    (variable, below_home): (&str, &str),
+) -> Option<PathBuf> {
     let named = |variable: &str| environment.get(variable).map(Path::new).filter(|path| path.is_absolute());
     named(variable).map(Path::to_owned).or_else(|| Some(named("HOME")?.join(below_home)))
 }
@@ -31,28 +32,6 @@ fn locate(environment: &BTreeMap<String, String>, (variable, below_home): (&str,
 impl Preset {
     pub fn own_home(&self, environment: &BTreeMap<String, String>) -> Option<PathBuf> {
         locate(environment, self.home?)
-    }
-
-    /// Creates the directories that the agent cannot start without, and returns those that it writes in.
-    pub fn prepare_own_files(&self, environment: &BTreeMap<String, String>) -> std::io::Result<Vec<PathBuf>> {
-        let xdg =
-            |place| self.opencode_prefix.and(locate(environment, place)).map(|base| base.join(self.name));
-        let kept_by_opencode = [
-            ("XDG_DATA_HOME", ".local/share"),
-            ("XDG_STATE_HOME", ".local/state"),
-            ("XDG_CACHE_HOME", ".cache"),
-        ];
-        let kilos_policy = xdg(kept_by_opencode[1])
-            .filter(|_| self.name == "kilo")
-            .map(|state| state.with_file_name("kilo-sandbox-policy"));
-        let written: Vec<_> = kept_by_opencode
-            .into_iter()
-            .filter_map(xdg)
-            .chain(kilos_policy)
-            .chain(self.own_home(environment))
-            .collect();
-        written.iter().chain(&xdg(("XDG_CONFIG_HOME", ".config"))).try_for_each(std::fs::create_dir_all)?;
-        Ok(written)
     }
 }
 
@@ -111,13 +90,3 @@ pub const PRESETS: [Preset; 5] = [
         opencode_prefix: None,
     },
 ];
-
-/// Sent to a client's server in place of a key, so that the agent does not reach for a login of its own.
-pub const NO_KEY: &str = "none";
-
-pub fn base_url_variable(provider: &Provider) -> String {
-    match provider.name {
-        "gemini" => "GOOGLE_GEMINI_BASE_URL".to_owned(),
-        _ => provider.key_variable.replace("API_KEY", "BASE_URL"),
-    }
-}

@@ -8,6 +8,7 @@ use hotplate_sdk::prelude::*;
 use crate::mcp_servers::ToolNames;
 use crate::meter::Reading;
 use crate::redact::Secrets;
+use crate::relay::Used;
 use crate::toolbox::shortened;
 use crate::tools::{ToolCall, blocks_in, output_in};
 use crate::usage::{Requests, Totals};
@@ -139,10 +140,10 @@ impl Reporter {
         }
     }
 
-    /// Without a meter, this is the only sign of a further request.
+    /// Without a relay or a meter, this is the only sign of a further request.
     pub async fn note_work_of_model(&mut self) -> Result<()> {
         self.requests.has_answer = true;
-        if std::mem::take(&mut self.requests.is_between) && !self.requests.is_metered {
+        if std::mem::take(&mut self.requests.is_between) && !self.requests.are_seen() {
             self.requests.has_made_several = true;
             self.send(Update::Request).await?;
         }
@@ -261,11 +262,26 @@ impl Reporter {
         self.context.progress(&Update::Usage(usage)).await
     }
 
+    pub async fn note_retry(&mut self, failure: &str) -> Result<()> {
+        self.send(Update::Retrying(format!("{:.LONGEST_TOOL_ERROR$}", self.secrets.mask(failure)))).await
+    }
+
+    pub async fn take_relayed(&mut self, used: Used) -> Result<()> {
+        let usage = self.token.totals.take_relayed(used);
+        self.requests.relayed_with_usage += 1;
+        self.requests.has_cost |= used.cost.is_some();
+        self.requests.is_owed_reading &= used.cost.is_none();
+        self.save_token().await?;
+        self.context.progress(&Update::Usage(usage)).await
+    }
+
     pub async fn take_reading(&mut self, reading: &Reading) -> Result<()> {
         if let Some(failure) = &reading.failure {
             self.requests.is_retrying = true;
-            self.send(Update::Retrying(format!("{:.LONGEST_TOOL_ERROR$}", self.secrets.mask(failure))))
-                .await?;
+            self.note_retry(failure).await?;
+        }
+        if self.requests.relayed > 0 && self.requests.relayed_with_usage >= self.requests.relayed {
+            self.requests.is_owed_reading &= !self.token.totals.is_level_with(reading);
         }
         if let Some(usage) = self.token.totals.take_reading(reading) {
             self.requests.is_owed_reading = false;
@@ -273,6 +289,13 @@ impl Reporter {
             self.context.progress(&Update::Usage(usage)).await?;
         }
         Ok(())
+    }
+
+    /// At the end of a prompt whose tokens the relay has counted.
+    pub async fn close_relayed_count(&mut self) -> Result<()> {
+        let mut usage = hotplate_runner::Usage::default();
+        usage.partial = !self.requests.has_cost || self.requests.relayed_with_usage < self.requests.relayed;
+        self.send(Update::Usage(usage)).await
     }
 
     /// Takes the `usage` of a prompt's result, which from some agents `is_of_last_request` only.

@@ -36,7 +36,7 @@ async fn run(context: Context, line: Arc<CommandLine>, mut turn: Turn) -> Result
         context.progress(&Update::Notice(notice.to_owned())).await?;
     }
     // A process whose plugin has crashed may still be cleaning up, and must not overlap the next.
-    let process = line.process(&turn.prompt)?.at_most(1, &turn.task_id);
+    let process = line.process(&turn.prompt)?.at_most(1, &turn.task_id).ask_for_hosts();
     let stop = hotplate_runner::stop_signal(&context).await;
     let (mut child, mut answer) = (context.spawn(process).await, Tail::default());
     let input = child.input();
@@ -75,6 +75,14 @@ async fn relay(context: &Context, child: &mut Child, prompt: &str, answer: &mut 
             Output::Started => {
                 // Even a silent program has begun the turn, which `tasks` must then never run again.
                 context.progress(&Update::Running(vec![format!("{prompt:.1000}")])).await?;
+                continue;
+            }
+            Output::Refused(explanation) => {
+                context.progress(&Update::Notice(explanation)).await?;
+                continue;
+            }
+            Output::WantsHost(host) => {
+                hotplate_runner::ask_for_host(context, child, host);
                 continue;
             }
             _ => continue,

@@ -43,6 +43,12 @@ pub async fn explain_if_missing(context: &Context, runner: &str) -> Option<Strin
     is_missing.then(|| format!("there is no runner `{runner:.128}`; {}{hint}", on_offer(&names)))
 }
 
+/// Only an agent has models.
+pub async fn is_agent(context: &Context, runner: &str) -> Result<bool> {
+    let all = context.call::<Description>("Describe", &Describe {}).await?;
+    Ok(all.commands.iter().any(|command| command.info.name.strip_prefix(MODELS_PREFIX) == Some(runner)))
+}
+
 async fn names(context: &Context) -> Vec<String> {
     let commands = context
         .call::<Description>("Describe", &Describe {})

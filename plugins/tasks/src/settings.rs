@@ -21,6 +21,9 @@ pub struct Settings {
     pub defaults: Given,
     /// The least that any task has.
     pub sandbox: SandboxMode,
+    /// How long a connection to a host that is not allowed waits for an answer.
+    #[serde(with = "humantime_serde")]
+    pub host_timeout: Option<Duration>,
     /// Bytes of one turn's output that are stored.
     pub max_output: Option<ByteSize>,
     pub max_running: Option<NonZeroUsize>,

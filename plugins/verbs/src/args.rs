@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand, ValueEnum};
+use hotplate_protocol::HostPattern;
 
 #[derive(Args)]
 pub struct Run {
@@ -90,9 +91,15 @@ pub struct Choices {
     /// Record the directory around each turn, for `task diff` and `task undo` [default: only for an agent]
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     pub checkpoints: Option<bool>,
-    /// Confine the task's processes
+    /// Confine the task's processes [default: workspace-write for an agent with --yes, and else off]
     #[arg(long, value_name = "MODE", value_parser = ["workspace-write", "read-only", "off"])]
     pub sandbox: Option<String>,
+    /// Let the sandbox reach this, such as pypi.org, '*.example.com' or localhost:5432; may be repeated
+    #[arg(long = "allow-host", value_name = "HOST", value_delimiter = ',')]
+    pub allowed_hosts: Vec<HostPattern>,
+    /// Whether the sandbox limits the network [default: the configured one, or closed]
+    #[arg(long, value_name = "MODE", value_parser = ["closed", "open"])]
+    pub network: Option<String>,
     /// End a turn after this long; 0 lifts this and each other cap
     #[arg(long, value_name = "SECONDS", value_parser = cap)]
     pub turn_timeout: Option<f64>,

@@ -1,5 +1,5 @@
 //! The verbs of the standard plugins. They are plain clients of those, and no plugin themselves.
-//! What else the executable does for those plugins is here too: it stands in for an agent's shell, and lets a sandbox commit.
+//! What else the executable does for those plugins is here too: it stands in for an agent's shell.
 
 #![forbid(unsafe_code)]
 
@@ -7,7 +7,6 @@ mod args;
 mod closing;
 mod fleet;
 mod follow;
-mod git_dirs;
 mod owner;
 mod run;
 mod shell_gate;
@@ -18,7 +17,6 @@ mod worktree;
 use std::process::ExitCode;
 
 pub use closing::task_is_closed;
-pub use git_dirs::git_dirs_of;
 use hotplate_subcommand::{Global, Session};
 pub use shell_gate::run_if_shell;
 

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use hotplate_protocol::SandboxMode;
-use hotplate_protocol::link::{Exit, Kind, Request, Spawn, TerminalSize};
+use hotplate_protocol::link::{Exit, Kind, Request, SandboxNews, Spawn, TerminalSize};
+use hotplate_protocol::{HostPattern, SandboxMode};
 
 use crate::context::Context;
 use crate::error::{Error, Result};
@@ -119,10 +119,39 @@ impl Process {
         self
     }
 
-    /// Lets it write at these absolute paths even in a [sandbox](Context::sandboxed). Those that do not exist are left out.
+    /// Lets it write at these absolute paths even in a [sandbox](Context::sandboxed). The last part of one may have a `*`.
+    /// It may also connect to the sockets that are directly in them.
     #[must_use]
     pub fn writable(mut self, paths: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.0.writable.extend(paths.into_iter().map(Into::into));
+        self
+    }
+
+    /// In a sandbox, lets it make files in these directories, and change no others there. They go when it does.
+    #[must_use]
+    pub fn scratch(mut self, directories: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.0.scratch.extend(directories.into_iter().map(Into::into));
+        self
+    }
+
+    /// In a sandbox, lets it read its own login at or below these paths, where other programs' would be hidden.
+    #[must_use]
+    pub fn readable(mut self, paths: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.0.readable.extend(paths.into_iter().map(Into::into));
+        self
+    }
+
+    /// In a sandbox, lets it reach these hosts too.
+    #[must_use]
+    pub fn reachable(mut self, hosts: impl IntoIterator<Item = HostPattern>) -> Self {
+        self.0.network.hosts.extend(hosts);
+        self
+    }
+
+    /// In a sandbox, has a host that is not allowed come as [`Output::WantsHost`], and not be refused at once.
+    #[must_use]
+    pub fn ask_for_hosts(mut self) -> Self {
+        self.0.asks_for_hosts = true;
         self
     }
 
@@ -149,7 +178,9 @@ impl Context {
     /// Starts a process in the caller's directory. If it cannot start, [`Child::next`] says why.
     pub async fn spawn(&self, process: Process) -> Child {
         let (directory, sandbox) = (self.caller.directory_str().to_owned(), self.caller.sandbox());
-        let spawn = Spawn { directory, sandbox, ..process.0 };
+        let mut network = self.caller.network();
+        network.hosts.extend_from_slice(&process.0.network.hosts);
+        let spawn = Spawn { directory, sandbox, network, ..process.0 };
         let exchange = self.exchange(Kind::Request, &Request::Spawn(spawn), b"").await;
         Child { exchange, lines: Lines::default() }
     }
@@ -175,6 +206,10 @@ pub enum Output {
     Stdout(Vec<u8>),
     /// Bytes from standard error, cut anywhere.
     Stderr(Vec<u8>),
+    /// Its sandbox has refused something. This tells a person what, and how to allow it.
+    Refused(String),
+    /// It waits to connect to this host and port until [`ChildInput::answer_for_host`] is called.
+    WantsHost(String),
     /// It has ended, and all its output has been returned.
     Exit(Exit),
 }
@@ -190,6 +225,12 @@ impl Child {
                 Kind::ChildStarted => Output::Started,
                 Kind::Progress => Output::Stdout(incoming.body),
                 Kind::ErrorOutput => Output::Stderr(incoming.body),
+                Kind::ChildSandbox => match serde_json::from_slice(&incoming.body) {
+                    Ok(SandboxNews::Refused(explanation)) => Output::Refused(explanation),
+                    Ok(SandboxNews::WantsHost(host)) => Output::WantsHost(host),
+                    // From a newer host.
+                    Err(_) => continue,
+                },
                 Kind::Reply => Output::Exit(serde_json::from_slice(&incoming.body)?),
                 _ => continue,
             });
@@ -210,7 +251,7 @@ impl Child {
                 Output::Stdout(bytes) => self.lines.add_output(&bytes),
                 Output::Stderr(bytes) => self.lines.add_error_output(&bytes),
                 Output::Exit(exit) => self.lines.end(exit),
-                Output::Waiting | Output::Admitted | Output::Started => {}
+                _ => {}
             }
         }
     }
@@ -252,6 +293,11 @@ impl ChildInput {
     pub async fn resize(&self, columns: u16, rows: u16) -> Result<()> {
         request(&self.host, Request::Resize { child: self.child, size: TerminalSize { columns, rows } }, b"")
             .await
+    }
+
+    /// Answers [`Output::WantsHost`]. A host that is allowed stays so while the child runs.
+    pub async fn answer_for_host(&self, host: String, allowed: bool) -> Result<()> {
+        request(&self.host, Request::AllowHost { child: self.child, host, allowed }, b"").await
     }
 
     /// Ends the child's input. A terminal's child is not told: type Ctrl-D for that.

@@ -55,7 +55,7 @@ pub use events::{Publication, Subscription};
 pub use hotplate_protocol::access::grant;
 pub use hotplate_protocol::link::{Attempt, Entry, Exit, JobOwner, LostJob, Page, Ruling};
 pub use hotplate_protocol::server::Event;
-pub use hotplate_protocol::{Caller, ErrorCode, SandboxMode, reason};
+pub use hotplate_protocol::{Caller, ErrorCode, HostPattern, Network, NetworkMode, SandboxMode, reason};
 pub use job::{Job, Mail, Mailbox};
 pub use plugin::{IntoPlugin, Plugin};
 pub use schedule::{Cron, Every};

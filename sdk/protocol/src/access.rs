@@ -20,8 +20,10 @@ pub mod grant {
     pub const SHELL: &str = "shell";
     /// Terminals.
     pub const TERMINAL: &str = "terminal";
+    /// Letting a sandboxed task reach more than the host allows.
+    pub const NETWORK: &str = "network";
     /// All of the above.
-    pub const STANDARD: &[&str] = &[ADMIN, AUTO_APPROVE, SHELL, TERMINAL];
+    pub const STANDARD: &[&str] = &[ADMIN, AUTO_APPROVE, NETWORK, SHELL, TERMINAL];
 }
 
 /// The variable in which a client finds its token, and in which a host is given one that is not stored.

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::access::grant;
 use crate::error::{Error, ErrorCode};
+use crate::hosts::Network;
 use crate::sandbox::SandboxMode;
 
 /// What `Access::plugin` starts with for a task's agent. It is stored in this form, and compiled plugins read it so.
@@ -64,13 +65,23 @@ pub struct Caller {
     #[serde(default, skip_serializing_if = "SandboxMode::is_off")]
     sandbox: SandboxMode,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    network: Option<Arc<Network>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     idempotency_key: Option<Arc<str>>,
 }
 
 impl Caller {
     #[doc(hidden)]
     pub fn new(client: Option<Arc<str>>, directory: Arc<str>, accidental: bool) -> Self {
-        Self { client, directory, accidental, access: None, sandbox: SandboxMode::Off, idempotency_key: None }
+        Self {
+            client,
+            directory,
+            accidental,
+            access: None,
+            sandbox: SandboxMode::Off,
+            network: None,
+            idempotency_key: None,
+        }
     }
 
     /// The same caller in another directory, which the host must already have resolved.
@@ -92,7 +103,13 @@ impl Caller {
 
     #[doc(hidden)]
     pub fn with_sandbox(&self, sandbox: SandboxMode) -> Self {
-        Self { sandbox, ..self.clone() }
+        Self { sandbox, network: self.network.clone().filter(|_| !sandbox.is_off()), ..self.clone() }
+    }
+
+    /// The same caller, whose sandbox has this network in the place of its own.
+    #[must_use]
+    pub fn with_network(&self, network: Network) -> Self {
+        Self { network: (!network.is_empty()).then(|| Arc::new(network)), ..self.clone() }
     }
 
     /// The same rights and place, for work that has nothing more to do with this call or its connection.
@@ -135,6 +152,11 @@ impl Caller {
         self.sandbox
     }
 
+    /// What its sandbox may reach, over what the host allows every one.
+    pub fn network(&self) -> Network {
+        self.network.as_deref().cloned().unwrap_or_default()
+    }
+
     fn access_spelt_out(&self) -> Access {
         let of_owner = || Access { grants: vec![grant::ADMIN.to_owned()], ..Access::default() };
         self.access().cloned().unwrap_or_else(of_owner)
@@ -148,7 +170,7 @@ impl Caller {
     #[doc(hidden)]
     pub fn for_agent_of(&self, task: &str) -> Self {
         let access = Access { plugin: Some(format!("{AGENT_OF}{task}")), ..self.access_spelt_out() };
-        Self { sandbox: SandboxMode::Off, ..self.detached().with_access(Arc::new(access)) }
+        self.detached().with_access(Arc::new(access)).with_sandbox(SandboxMode::Off)
     }
 
     /// The id of the task whose agent is calling, through its tools. It has the rights of that task's caller, except the

@@ -11,6 +11,7 @@ mod decode;
 mod error;
 pub mod frame;
 pub mod host;
+mod hosts;
 pub mod job;
 pub mod json;
 pub mod link;
@@ -26,6 +27,7 @@ pub use caller::{Access, Caller};
 pub use command::Command;
 pub use decode::{check_exact, decode, did_you_mean, nearest};
 pub use error::{Error, ErrorCode, PROGRAM, reason};
+pub use hosts::{HostPattern, Network, NetworkMode};
 pub use sandbox::SandboxMode;
 
 /// `path`, with the home directory in place of a leading `~`.

@@ -38,9 +38,10 @@ mod tool;
 use hotplate_sdk::Command;
 pub use hotplate_standard::task::PlanStep;
 pub use mode::{BUILT_IN_MODES, Brief, BriefRequest, DEFAULT_MODE, Group, Mode};
-pub use model::{ModelChoice, ModelInfo, Models, ModelsRequest};
+pub use model::{ModelChoice, ModelInfo, Models, ModelsRequest, Prices};
 pub use question::{
-    Question, Verdict, approve, brief, checkpoint, history, may_request, review_answer, stop_signal, submit,
+    Question, Verdict, approve, ask_for_host, brief, checkpoint, history, may_request, review_answer,
+    stop_signal, submit,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

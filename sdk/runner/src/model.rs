@@ -24,6 +24,24 @@ pub struct ModelChoice {
     pub reasoning_effort: Option<String>,
     /// What the client knows of a model on an OpenAI-compatible server.
     pub info: Option<ModelInfo>,
+    /// If the settings give them.
+    pub prices: Option<Prices>,
+}
+
+/// In US dollars for a million tokens.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Prices {
+    /// For tokens that are sent.
+    pub input: f64,
+    /// For those that the model produces.
+    pub output: f64,
+    /// For those that are read from its cache. By default, the same as `input`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cache_read: Option<f64>,
+    /// For those that are written to it, likewise.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cache_write: Option<f64>,
 }
 
 /// What Roo Code's clients are told of a model.
@@ -47,6 +65,12 @@ pub struct ModelInfo {
     /// For a million tokens.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output_price: Option<f64>,
+    /// For a million tokens.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cache_reads_price: Option<f64>,
+    /// For a million tokens.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cache_writes_price: Option<f64>,
     /// Its name, for people.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub description: Option<String>,

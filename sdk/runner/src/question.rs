@@ -1,4 +1,4 @@
-use hotplate_sdk::{Context, Result};
+use hotplate_sdk::{Child, Context, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -6,7 +6,7 @@ use crate::mode::Brief;
 use crate::tool::Tool;
 
 /// What a runner asks of `tasks` during a turn. Use [`brief`], [`history`], [`approve`], [`may_request`],
-/// [`checkpoint`], [`submit`], [`review_answer`] and [`stop_signal`].
+/// [`ask_for_host`], [`checkpoint`], [`submit`], [`review_answer`] and [`stop_signal`].
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -29,6 +29,8 @@ pub enum Question {
     Submit(Value),
     /// Answered with text, or with nothing.
     ReviewAnswer(String),
+    /// Answered with whether this host and port may be reached.
+    AllowHost(String),
 }
 
 /// The answer to [`approve`].
@@ -60,6 +62,16 @@ pub async fn history(context: &Context) -> Result<String> {
 /// Asks leave to use a tool. Unless the task's settings decide, this waits for a client.
 pub async fn approve(context: &Context, tool: Tool) -> Result<Verdict> {
     context.ask(&Question::Approve(tool)).await
+}
+
+/// Takes an [`Output::WantsHost`](hotplate_sdk::Output::WantsHost), and in the background asks a client and answers the child.
+pub fn ask_for_host(context: &Context, child: &Child, host: String) {
+    let (context, child) = (context.clone(), child.input());
+    tokio::spawn(async move {
+        let is_allowed = context.ask(&Question::AllowHost(host.clone())).await.unwrap_or(false);
+        // It may have ended meanwhile.
+        let _ = child.answer_for_host(host, is_allowed).await;
+    });
 }
 
 /// Returns once the task's caps allow one more request to the model, which may wait for a client. Ask only if the [`Brief`]

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::task::{CAP_REACHED, Message, MessageKind};
 
@@ -30,6 +30,9 @@ pub fn describe(ask: &Message) -> Option<(String, String)> {
     if ask.kind != MessageKind::ask("tool") {
         return None;
     }
+    if let Some(host) = host_in(ask) {
+        return Some((format!("connect to {host}"), String::new()));
+    }
     let paths = tool["paths"].as_array().into_iter().flatten().filter_map(Value::as_str);
     let paths = Vec::from_iter(BTreeSet::from_iter(paths)).join(", ");
     let (what, details) = match text("tool") {
@@ -42,6 +45,19 @@ pub fn describe(ask: &Message) -> Option<(String, String)> {
     };
     let warning = if tool["isOutsideWorkspace"] == true { " (outside the workspace)" } else { "" };
     Some((format!("{}{warning}", what.trim_end()), details.to_owned()))
+}
+
+/// The text of an `ask:tool` for a connection out of the sandbox. A client that does not know of `host` shows the title.
+pub fn for_host(host: &str) -> String {
+    let content = format!("The sandbox does not allow this host. --allow-host {host} would.");
+    json!({ "tool": "customTool", "title": format!("a connection to {host}"), "host": host, "path": "", "paths": [], "content": content }).to_string()
+}
+
+/// The host and port that an ask is about, if it is one of those.
+pub fn host_in(ask: &Message) -> Option<String> {
+    let body: Value =
+        serde_json::from_str(&ask.text).ok().filter(|_| ask.kind == MessageKind::ask("tool"))?;
+    body["host"].as_str().map(Into::into)
 }
 
 /// A question, and the answers that it suggests.

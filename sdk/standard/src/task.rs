@@ -56,7 +56,11 @@ pub const CAP_REACHED: &str = "auto_approval_max_req_reached";
 /// What a `say:text` starts with when it is Hotplate, and not the user or the agent, that speaks.
 pub const NOTICE: &str = "[Hotplate] ";
 
-/// Roo Code's settings, plus `runner`, `model`, `tools`, `sandbox`, `outputSchema`, `turnTimeout`, `workingDirectory` and
+/// The setting for the sandbox of a task whose runner is an agent, if `sandbox` is not set.
+pub const AGENT_SANDBOX: &str = "agentSandbox";
+
+/// Roo Code's settings, plus `runner`, `model`, `tools`, `sandbox`, `network`, `allowedHosts`, `agentSandbox`, `modelPrices`,
+/// `outputSchema`, `turnTimeout`, `workingDirectory` and
 /// `worktree`. Keys that are not known are accepted.
 pub type Configuration = Map<String, Value>;
 

@@ -26,9 +26,11 @@ struct Stage {
 
 fn configure(sandbox: &Sandbox, toml: &str) {
     let listeners = "listeners.tcp.address = 0\nlisteners.http.address = 0";
+    // So that these tests need no particular kernel.
+    let unconfined = "plugins.tasks.defaults.sandbox = 'off'";
     sandbox.configure_agent(
         &["--resume"],
-        &format!("{listeners}\nlimits.shutdown = '1s'\nplugins.flows.key = {KEY:?}\n{toml}"),
+        &format!("{listeners}\n{unconfined}\nlimits.shutdown = '1s'\nplugins.flows.key = {KEY:?}\n{toml}"),
     );
 }
 

@@ -108,3 +108,21 @@ mod fleet {
         );
     }
 }
+
+#[test]
+#[ignore = "needs Landlock; run by `tests/run workflows`"]
+fn an_agents_step_is_sandboxed_by_default_and_a_shells_is_not() {
+    let sandbox = sandbox_with(RUST, "");
+    sandbox.configure_agent(&["--resume"], &format!("plugins.flows.key = {KEY:?}"));
+    let mut stage = Stage::serve(sandbox);
+    let touching = json!(["shell", "touch inside ../by-agent"]);
+    let study = script(json!([touching, submitting(json!({ "plan": "mend" }))]));
+    let run = stage.peer.ok("Work", json!({ "study": study, "again": script(json!([touching])) }));
+    stage.peer.result_of(&run);
+    let run = stage.peer.ok("Execute", json!({ "line": "touch ../by-shell" }));
+    stage.peer.result_of(&run);
+    assert_eq!(
+        ["work/inside", "by-agent", "by-shell"].map(|name| stage.sandbox.path(name).exists()),
+        [true, false, true]
+    );
+}

@@ -20,7 +20,7 @@ pub struct NewToken {
     /// Give it every grant, and the host's administrative commands
     #[arg(long)]
     pub admin: bool,
-    /// shell, terminal, auto-approve, or one that a plugin asks for; may be repeated
+    /// shell, terminal, auto-approve, network, or one that a plugin asks for; may be repeated
     #[arg(long = "grant", value_name = "NAME", value_delimiter = ',')]
     pub grants: Vec<String>,
     /// Let it call only the commands that match; may be repeated

@@ -11,18 +11,17 @@ use std::time::Duration;
 
 use hotplate_protocol::link::{Exit, Spawn};
 use hotplate_protocol::{Error, ErrorCode};
-use hotplate_router::to_json;
+use hotplate_sandbox::{Confinement, Fence, Sandbox};
 use rustix::io::FdFlags;
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 use rustix::process::{Pid, Signal, WaitOptions};
-use tempfile::TempDir;
-use tokio::io::{AsyncReadExt, Interest};
+use tokio::io::{AsyncBufReadExt, Interest};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::timeout;
 
 use super::descendants;
-use super::spawn::{NOT_STARTED, STARTED, cannot_start};
-use crate::sandbox::{Confinement, Fence, WrittenWith};
+use super::spawn::{NOT_STARTED, STARTED, cannot_start, line};
+use crate::sandbox::mark;
 
 /// Time to finish unasked: for a child whose input has just closed, or for what an exited one left running.
 const BEFORE_TERM: Duration = Duration::from_millis(300);
@@ -32,7 +31,7 @@ const BETWEEN_KILLS: Duration = Duration::from_millis(20);
 /// Then give up: one that belongs to another user, or is stuck in the kernel, cannot be killed.
 const MOST_KILLS: usize = 500;
 
-pub fn run_keeper(written_with: Option<WrittenWith>) -> io::Result<()> {
+pub fn run_keeper() -> io::Result<()> {
     // Out of the host's session, so that what kills the host's process group leaves this to clean up.
     rustix::process::setsid()?;
     #[cfg(target_os = "linux")]
@@ -40,14 +39,15 @@ pub fn run_keeper(written_with: Option<WrittenWith>) -> io::Result<()> {
     let mailbox = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     mailbox.set_nonblocking(true)?;
     hide_descriptors_from_child();
-    tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?
-        .block_on(keep_each(mailbox, written_with))
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(keep_each(mailbox));
+    // A sandbox's proxy may still be looking up a name.
+    runtime.shutdown_background();
+    outcome
 }
 
 /// One child after another, for as long as each leaves nothing behind.
-async fn keep_each(mailbox: UnixStream, written_with: Option<WrittenWith>) -> io::Result<()> {
+async fn keep_each(mailbox: UnixStream) -> io::Result<()> {
     let mailbox = tokio::net::UnixStream::from_std(mailbox)?;
     let mut terminated = signal(SignalKind::terminate())?;
     restore_signals_for_child()?;
@@ -60,10 +60,9 @@ async fn keep_each(mailbox: UnixStream, written_with: Option<WrittenWith>) -> io
             },
             _ = terminated.recv() => return Ok(()),
         };
-        let (mut lifeline, mut line) = (UnixStream::from(lifeline), String::new());
-        BufReader::new(&lifeline).read_line(&mut line)?;
-        let (spawn, mut fence): (Spawn, Option<Fence>) = serde_json::from_str(&line)?;
-        fence.iter_mut().for_each(|fence| fence.written_with = written_with);
+        let (mut lifeline, mut request) = (UnixStream::from(lifeline), String::new());
+        BufReader::new(&lifeline).read_line(&mut request)?;
+        let (spawn, fence): (Spawn, Option<Fence>) = serde_json::from_str(&request)?;
         let outcome = keep(&spawn, fence, streams, lifeline.try_clone()?, &mut terminated).await;
         // Before the report, so that the host cannot hand over another meanwhile.
         if !matches!(outcome, Ok((_, true))) {
@@ -73,7 +72,7 @@ async fn keep_each(mailbox: UnixStream, written_with: Option<WrittenWith>) -> io
         std::env::set_current_dir(&home).or_else(|_| std::env::set_current_dir("/"))?;
         let coded =
             |error: io::Error| error.downcast().unwrap_or_else(|error| Error::new(ErrorCode::Failed, error));
-        lifeline.write_all(&to_json(&outcome.map(|(exit, _)| exit).map_err(coded)))?;
+        lifeline.write_all(&line(&outcome.map(|(exit, _)| exit).map_err(coded)))?;
     }
 }
 
@@ -123,13 +122,29 @@ async fn keep(
     let started = start(spawn, fence, streams);
     // If the host has gone, the child must still be ended.
     let _ = lifeline.write_all(&[if started.is_ok() { STARTED } else { NOT_STARTED }]);
-    let (child, temporary_directory) = started?;
-    let mut family = Family { child, exit: None, exits };
+    let (child, mut sandbox) = started?;
+    let to_host = lifeline.try_clone()?;
+    // If this fails, the child dies with the keeper, having been able to change nothing.
+    let gate = sandbox
+        .as_mut()
+        .map(|sandbox| sandbox.supervise(child, move |news| _ = (&to_host).write_all(&line(&news))));
+    let gate = gate.transpose().map_err(|error| not_confined(&spawn.program, &error))?;
+    let mut family = Family { child, exit: None, exits, sandbox };
     lifeline.set_nonblocking(true)?;
-    let mut lifeline = tokio::net::UnixStream::from_std(lifeline)?;
+    let mut answers =
+        tokio::io::BufReader::with_capacity(1024, tokio::net::UnixStream::from_std(lifeline)?).lines();
+    let until_unwanted = async {
+        while let Ok(Some(answer)) = answers.next_line().await {
+            if let Some((gate, (host, is_allowed))) =
+                gate.as_ref().zip(serde_json::from_str::<(String, bool)>(&answer).ok())
+            {
+                gate.answer(&host, is_allowed);
+            }
+        }
+    };
     let may_finish_unasked = tokio::select! {
         () = family.reap_until(|family, _| family.exit.is_some()) => true,
-        _ = lifeline.read_u8() => spawn.stdin || spawn.terminal.is_some(),
+        () = until_unwanted => spawn.stdin || spawn.terminal.is_some(),
         _ = terminated.recv() => false,
     };
     let mut is_clean = family.exit.is_some();
@@ -146,21 +161,16 @@ async fn keep(
     if !cfg!(target_os = "linux") {
         descendants::signal_all(family.child, Signal::KILL);
     }
-    temporary_directory.iter().for_each(|directory| let_be_emptied(directory.path()));
     family.exit.map(|exit| (exit, is_clean)).ok_or_else(|| io::Error::other("the child could not be ended"))
 }
 
-/// Nothing can be deleted from a directory that is read-only, as those of Go's module cache are.
-fn let_be_emptied(directory: &std::path::Path) {
-    let _ = rustix::fs::chmod(directory, rustix::fs::Mode::RWXU);
-    let entries = directory.read_dir().into_iter().flatten().flatten();
-    entries
-        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
-        .for_each(|entry| let_be_emptied(&entry.path()));
+fn not_confined(program: &str, error: &io::Error) -> io::Error {
+    let problem =
+        format!("cannot start `{program}` in a sandbox: {error}. To do without one, pass --sandbox off");
+    io::Error::other(Error::new(ErrorCode::Failed, problem).of_program())
 }
 
-/// Also returns a sandboxed child's temporary directory.
-fn start(spawn: &Spawn, fence: Option<Fence>, streams: [OwnedFd; 3]) -> io::Result<(Pid, Option<TempDir>)> {
+fn start(spawn: &Spawn, fence: Option<Fence>, streams: [OwnedFd; 3]) -> io::Result<(Pid, Option<Sandbox>)> {
     let Spawn { program, directory, .. } = spawn;
     // Entered first, because a failed spawn does not say whether the program or the directory is missing.
     std::env::set_current_dir(directory)
@@ -168,20 +178,21 @@ fn start(spawn: &Spawn, fence: Option<Fence>, streams: [OwnedFd; 3]) -> io::Resu
     let mut command = Command::new(program);
     let raw_env = spawn.raw_env.iter().map(|(name, value)| (name, std::ffi::OsStr::from_bytes(value)));
     command.args(&spawn.args).env_clear().envs(raw_env).envs(&spawn.env);
-    let prepared = fence.map(|fence| Confinement::prepare(spawn, &fence)).transpose();
-    let (mut confinement, temporary) = prepared
-        .map_err(|error| {
-            let problem = format!("cannot start `{program}` in a sandbox: {error}");
-            io::Error::other(Error::new(ErrorCode::Failed, problem).of_program())
-        })?
-        .unzip();
-    command.envs(temporary.iter().map(|directory| ("TMPDIR", directory.path())));
+    let prepared = fence.map(|fence| {
+        let prepared = Sandbox::prepare(spawn, &fence, &mut command)?;
+        mark::set(&fence.runtime_dir).map(|()| prepared)
+    });
+    let (sandbox, mut confinement) =
+        prepared.transpose().map_err(|error| not_confined(program, &error))?.unzip();
+    let is_confined = sandbox.is_some();
     let has_terminal = spawn.terminal.is_some();
     let prepare = move || {
         // Either way it leads a process group.
         if has_terminal {
             rustix::process::setsid()?;
             rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?;
+        } else if is_confined {
+            rustix::process::setsid()?;
         } else {
             rustix::process::setpgid(None, None)?;
         }
@@ -189,7 +200,13 @@ fn start(spawn: &Spawn, fence: Option<Fence>, streams: [OwnedFd; 3]) -> io::Resu
         rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
         io::Result::Ok(())
     };
-    let not_started = |error| io::Error::other(cannot_start(program, &error));
+    let not_started = |error: io::Error| match error.kind() {
+        io::ErrorKind::Unsupported if is_confined => not_confined(
+            program,
+            &io::Error::other("that needs seccomp notifications from Linux 5.19, or else ptrace on x86-64"),
+        ),
+        _ => io::Error::other(cannot_start(program, &error)),
+    };
     let [stdin, stdout, stderr] = streams;
     #[allow(unsafe_code)]
     // SAFETY: this process has one thread, so its fork holds no lock that the closure could need.
@@ -198,13 +215,14 @@ fn start(spawn: &Spawn, fence: Option<Fence>, streams: [OwnedFd; 3]) -> io::Resu
             .pre_exec(move || prepare().and_then(|()| confinement.take().map_or(Ok(()), Confinement::enter)));
     }
     let child = command.stdin(stdin).stdout(stdout).stderr(stderr).spawn().map_err(not_started)?;
-    Ok((Pid::from_child(&child), temporary))
+    Ok((Pid::from_child(&child), sandbox))
 }
 
 struct Family {
     child: Pid,
     exit: Option<Exit>,
     exits: tokio::signal::unix::Signal,
+    sandbox: Option<Sandbox>,
 }
 
 impl Family {
@@ -212,6 +230,11 @@ impl Family {
     async fn reap_until(&mut self, done: impl Fn(&Self, bool) -> bool) {
         loop {
             match rustix::process::wait(WaitOptions::NOHANG) {
+                Ok(Some((thread, status))) if status.stopped() => {
+                    self.sandbox.iter_mut().for_each(|sandbox| sandbox.take_stop(thread, status));
+                    // Stops may never let up, and the lifeline must still be heard.
+                    tokio::task::consume_budget().await;
+                }
                 Ok(Some((pid, status))) if pid == self.child => {
                     self.exit = status
                         .exit_status()
@@ -220,7 +243,13 @@ impl Family {
                 }
                 Ok(Some(_)) => {}
                 waited if done(self, waited.is_err()) => return,
-                _ => self.exits.recv().await.unwrap_or_default(),
+                _ => match &mut self.sandbox {
+                    Some(sandbox) => tokio::select! {
+                        _ = self.exits.recv() => {}
+                        () = sandbox.finish_slow_call() => {}
+                    },
+                    None => self.exits.recv().await.unwrap_or_default(),
+                },
             }
         }
     }

@@ -1,11 +1,12 @@
 //! Carrying each child's bytes to and from the router.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use hotplate_protocol::link::{Exit, Spawn};
+use hotplate_protocol::link::{Exit, SandboxNews, Spawn};
 use hotplate_protocol::{Error, ErrorCode};
 use hotplate_router::{ChildAction, ChildNews, Input, PluginRequest};
+use hotplate_sandbox::Fence;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc};
 use tokio_util::sync::CancellationToken;
@@ -14,7 +15,6 @@ use tokio_util::task::TaskTracker;
 use super::pool::Pool;
 use super::spawn::Kept;
 use super::streams::Stream;
-use crate::sandbox::Fence;
 use crate::shared_router::SharedRouter;
 
 /// A pipe's default capacity.
@@ -28,6 +28,7 @@ struct Relay {
     /// Apart, because a resize must not wait for the child to read its input.
     writes: mpsc::UnboundedSender<ChildAction>,
     resizes: mpsc::UnboundedSender<ChildAction>,
+    answers: mpsc::UnboundedSender<(String, bool)>,
     resumed: Notify,
     unwanted: CancellationToken,
 }
@@ -36,20 +37,14 @@ pub struct Relays {
     router: SharedRouter,
     tasks: TaskTracker,
     pool: Pool,
-    fence: Arc<Fence>,
+    fence: Fence,
     relays: Arc<Mutex<HashMap<PluginRequest, Arc<Relay>>>>,
 }
 
 impl Relays {
     pub fn new(router: &SharedRouter, tasks: &TaskTracker, fence: Fence) -> Self {
         let pool = Pool::new(tasks, router.stopping());
-        Self {
-            router: router.clone(),
-            tasks: tasks.clone(),
-            pool,
-            fence: Arc::new(fence),
-            relays: Arc::default(),
-        }
+        Self { router: router.clone(), tasks: tasks.clone(), pool, fence, relays: Arc::default() }
     }
 
     pub fn perform(&self, child: PluginRequest, action: ChildAction) {
@@ -58,6 +53,12 @@ impl Relays {
             (ChildAction::Spawn(spawn), _) => self.spawn(child, spawn),
             (write @ ChildAction::Write(..), Some(relay)) => drop(relay.writes.send(write)),
             (resize @ ChildAction::Resize(..), Some(relay)) => drop(relay.resizes.send(resize)),
+            (ChildAction::AnswerForHost(id, host, is_allowed), Some(relay)) => {
+                // The router is not to be entered from one of its own effects.
+                self.tasks.spawn(async move {
+                    relay.report(ChildNews::InputDone(id, relay.answers.send((host, is_allowed)).is_ok()));
+                });
+            }
             (ChildAction::ResumeOutput, Some(relay)) => relay.resumed.notify_waiters(),
             (ChildAction::End, Some(relay)) => relay.unwanted.cancel(),
             // It has just ended, and the router has answered what was left.
@@ -67,14 +68,21 @@ impl Relays {
 
     fn spawn(&self, child: PluginRequest, spawn: Box<Spawn>) {
         let ((writes, written), (resizes, resized)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
+        let (answers, answered) = mpsc::unbounded_channel();
         let (router, resumed, unwanted) = (self.router.clone(), Notify::new(), CancellationToken::new());
-        let (relay, relays) =
-            (Arc::new(Relay { router, child, writes, resizes, resumed, unwanted }), self.relays.clone());
+        let (relay, relays) = (
+            Arc::new(Relay { router, child, writes, resizes, answers, resumed, unwanted }),
+            self.relays.clone(),
+        );
         relays.lock().insert(child, relay.clone());
-        let fence = (!spawn.sandbox.is_off()).then(|| self.fence.clone());
+        let mut fence = (!spawn.sandbox.is_off()).then(|| self.fence.clone());
         let pool = self.pool.clone();
         self.tasks.spawn(async move {
-            let outcome = relay.run(&pool, &spawn, fence.as_deref(), written, resized).await;
+            // An edit may have named more since the host started.
+            for fence in fence.iter_mut() {
+                relay.router.read(|router| fence.unreadable.extend_from_slice(router.secret_files()));
+            }
+            let outcome = relay.run(&pool, &spawn, fence.as_ref(), written, resized, answered).await;
             relays.lock().remove(&child);
             relay.report(ChildNews::Ended(outcome));
         });
@@ -94,6 +102,7 @@ impl Relay {
         fence: Option<&Fence>,
         writes: Actions,
         resizes: Actions,
+        answers: mpsc::UnboundedReceiver<(String, bool)>,
     ) -> Result<Exit, Error> {
         let cancelled = || Err(Error::new(ErrorCode::Failed, "the child was cancelled"));
         if self.unwanted.is_cancelled() {
@@ -102,17 +111,24 @@ impl Relay {
         let ((mut kept, pipes), gone) = (Kept::start(pool, spawn, fence).await?, CancellationToken::new());
         self.report(ChildNews::Started);
         let ending = async {
-            let outcome = kept.outcome().await;
+            let outcome = kept.outcome(|news| self.report(ChildNews::Sandbox(&news)), answers).await;
             gone.cancel();
             outcome
+        };
+        let explained = Mutex::new(HashSet::new());
+        let explain = |output: &[u8]| {
+            let refusals = fence.into_iter().flat_map(|fence| fence.explain_refused_reads(spawn, output));
+            for refusal in refusals.filter(|refusal| explained.lock().insert(refusal.clone())) {
+                self.report(ChildNews::Sandbox(&SandboxNews::Refused(refusal)));
+            }
         };
         let relaying = async {
             let (outcome, ..) = tokio::join!(
                 ending,
                 gone.run_until_cancelled(self.relay_input(pipes.stdin, writes)),
                 gone.run_until_cancelled(self.relay_input(pipes.control, resizes)),
-                self.relay_output(Some(pipes.stdout), |bytes| ChildNews::Stdout(bytes), &gone),
-                self.relay_output(pipes.stderr, |bytes| ChildNews::Stderr(bytes), &gone),
+                self.relay_output(Some(pipes.stdout), |bytes| ChildNews::Stdout(bytes), &explain, &gone),
+                self.relay_output(pipes.stderr, |bytes| ChildNews::Stderr(bytes), &explain, &gone),
             );
             outcome
         };
@@ -143,6 +159,7 @@ impl Relay {
         &self,
         pipe: Option<Stream>,
         news: fn(&[u8]) -> ChildNews<'_>,
+        explain: &impl Fn(&[u8]),
         gone: &CancellationToken,
     ) {
         let Some(pipe) = pipe else { return };
@@ -156,7 +173,10 @@ impl Relay {
             // Once the keeper has gone only what the pipe holds is wanted: a stranger may keep it open.
             let read = gone.run_until_cancelled(pipe.read(&mut buffer)).await;
             match read.unwrap_or_else(|| pipe.read_now(&mut buffer)) {
-                Ok(length @ 1..) => self.report(news(&buffer[..length])),
+                Ok(length @ 1..) => {
+                    self.report(news(&buffer[..length]));
+                    explain(&buffer[..length]);
+                }
                 _ => return,
             }
         }

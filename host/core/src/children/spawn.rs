@@ -1,21 +1,23 @@
 //! The host's side of a keeper.
 //!
 //! A keeper is handed the child's three standard streams and a socket: the lifeline. Down that goes the [`Spawn`] and its
-//! [`Fence`] as a line of JSON. Back comes one byte that says whether the child started, and then how it ended.
+//! [`Fence`] as a line of JSON. Back comes one byte that says whether the child started, a line for each piece of news from
+//! its sandbox, and a line that says how it ended. Further lines down answer for the hosts that the sandbox asks about.
 
 use std::io;
 use std::os::fd::AsFd;
 
-use hotplate_protocol::link::{Exit, Spawn};
+use hotplate_protocol::link::{Exit, SandboxNews, Spawn};
 use hotplate_protocol::{Error, ErrorCode};
 use hotplate_router::to_json;
+use hotplate_sandbox::Fence;
 use rustix::io::Errno;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
+use tokio::sync::mpsc;
 
 use super::pool::{Keeper, Pool};
 use super::streams::Streams;
-use crate::sandbox::Fence;
 
 pub const STARTED: u8 = b'+';
 pub const NOT_STARTED: u8 = b'-';
@@ -28,6 +30,10 @@ pub fn cannot_start(program: &str, error: &io::Error) -> Error {
     );
     let code = if is_shortage { ErrorCode::Overloaded } else { ErrorCode::Failed };
     Error::new(code, format_args!("cannot start `{program}`: {error}")).of_program()
+}
+
+pub fn line(message: &impl serde::Serialize) -> Vec<u8> {
+    [&to_json(message)[..], b"\n"].concat()
 }
 
 fn keeper_killed() -> Error {
@@ -47,7 +53,8 @@ impl Kept {
         if kept.lifeline.read_u8().await.is_ok_and(|byte| byte == STARTED) {
             return Ok((kept, streams));
         }
-        let problem = kept.outcome().await.err().unwrap_or_else(keeper_killed);
+        let problem =
+            kept.outcome(drop, mpsc::unbounded_channel().1).await.err().unwrap_or_else(keeper_killed);
         kept.end().await;
         Err(problem)
     }
@@ -60,15 +67,30 @@ impl Kept {
         drop((theirs, their_lifeline));
         lifeline.set_nonblocking(true)?;
         let mut lifeline = UnixStream::from_std(lifeline)?;
-        lifeline.write_all(&[&to_json(&(spawn, fence))[..], b"\n"].concat()).await?;
+        lifeline.write_all(&line(&(spawn, fence))).await?;
         Ok((Self { keeper, lifeline }, ours))
     }
 
-    /// Waits until the child and all its descendants have gone.
-    pub async fn outcome(&mut self) -> Result<Exit, Error> {
-        let mut report = Vec::new();
-        let _ = self.lifeline.read_to_end(&mut report).await;
-        serde_json::from_slice(&report).unwrap_or_else(|_| Err(keeper_killed()))
+    /// Waits until the child and all its descendants have gone. Meanwhile it passes on its sandbox's news, and the `answers`.
+    pub async fn outcome(
+        &mut self,
+        take_news: impl Fn(SandboxNews),
+        mut answers: mpsc::UnboundedReceiver<(String, bool)>,
+    ) -> Result<Exit, Error> {
+        let (from_keeper, mut to_keeper) = self.lifeline.split();
+        let mut reports = BufReader::with_capacity(1024, from_keeper).lines();
+        loop {
+            tokio::select! {
+                Some(answer) = answers.recv() => drop(to_keeper.write_all(&line(&answer)).await),
+                report = reports.next_line() => {
+                    let report = report.ok().flatten().unwrap_or_default();
+                    match serde_json::from_str(&report) {
+                        Ok(news) => take_news(news),
+                        Err(_) => return serde_json::from_str(&report).unwrap_or_else(|_| Err(keeper_killed())),
+                    }
+                }
+            }
+        }
     }
 
     /// Returns once the child and all its descendants have gone.

@@ -2,7 +2,6 @@
 //! sending each other the values.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
 
 use hotplate_protocol::host::SettingDigests;
 use hotplate_router::to_json;
@@ -10,7 +9,9 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::schema::Config;
+use hotplate_sandbox::real_path;
+
+use super::schema::{Config, Sandbox};
 use crate::lock_file::hex;
 
 /// These say where a host is, and how it is reached and observed.
@@ -50,20 +51,12 @@ fn digests_of(table: impl Serialize) -> SettingDigests {
     flatten(table).into_iter().filter(|(key, _)| is_compared(key)).map(digest).collect()
 }
 
-/// The same for every way of naming a path, even one that does not exist yet.
-pub fn real_path(path: &Path) -> PathBuf {
-    let resolve = |above: &Path| {
-        let below = path.strip_prefix(above).ok()?;
-        Some(above.canonicalize().ok()?.components().chain(below.components()).collect())
-    };
-    path.ancestors().find_map(resolve).unwrap_or_else(|| path.to_owned())
-}
-
 impl Config {
     pub(crate) fn digests(&self) -> SettingDigests {
         let mut config = self.clone();
         let paths = config.plugin_dirs.iter_mut().chain(&mut config.lock_file);
-        paths.chain(&mut config.sandbox.writable).for_each(|path| *path = real_path(path));
+        let Sandbox { writable, unreadable, readable, .. } = &mut config.sandbox;
+        paths.chain(writable).chain(unreadable).chain(readable).for_each(|path| *path = real_path(path));
         digests_of(config)
     }
 

@@ -416,7 +416,10 @@ impl Layer {
             match key.as_str() {
                 "listeners" | "client" => anchor_tls_files(value, base),
                 "sandbox" if let Value::Dict(_, table) = value => {
-                    table.values_mut().for_each(|paths| anchor(paths, base));
+                    let of_paths = table
+                        .iter_mut()
+                        .filter(|(key, _)| ["writable", "unreadable", "readable"].contains(&key.as_str()));
+                    of_paths.for_each(|(_, paths)| anchor(paths, base));
                 }
                 key if PATH_KEYS.contains(&key) => anchor(value, base),
                 _ => {}

@@ -7,9 +7,9 @@ mod paths;
 mod schema;
 mod secrets;
 
-pub use digests::real_path;
 pub use hotplate_protocol::link::Level;
 pub use hotplate_router::{HookSettings, Limits};
+pub use hotplate_sandbox::real_path;
 pub use layers::{ConfigError, Flags, Provenance, Settings};
 pub use listeners::{Auth, Listener, Protocol};
 pub use paths::{

@@ -73,6 +73,10 @@ impl Builtins {
 #[serde(deny_unknown_fields)]
 pub struct Sandbox {
     pub writable: Vec<PathBuf>,
+    pub unreadable: Vec<PathBuf>,
+    pub readable: Vec<PathBuf>,
+    pub network: hotplate_protocol::NetworkMode,
+    pub hosts: Vec<hotplate_protocol::HostPattern>,
 }
 
 /// For the command line's `--connect`. The host does not use it.

@@ -1,7 +1,8 @@
-//! Which environment variables the configuration names as secrets. Plugins look the values up themselves,
+//! Which environment variables and files the configuration names as secrets. Plugins look the values up themselves,
 //! because only a plugin knows which of its settings are secrets.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use serde_json::Value;
 
@@ -11,6 +12,15 @@ impl Config {
     /// The `NAME` of each `{ env = "NAME" }` in the tables of the `chosen` plugins.
     pub(crate) fn secret_variables(&self, chosen: impl Fn(&str) -> bool) -> BTreeSet<String> {
         self.references(chosen).filter_map(|reference| Some(reference["env"].as_str()?.to_owned())).collect()
+    }
+
+    /// The path of each `{ file = … }` in the plugins' tables.
+    pub(crate) fn secret_files(&self) -> Vec<PathBuf> {
+        let named = self.references(|_| true).filter_map(|reference| reference["file"].as_str());
+        named
+            .map(|path| hotplate_protocol::from_home(path.as_ref()))
+            .filter(|path| path.is_absolute())
+            .collect()
     }
 
     /// Whatever has the form of a reference in those tables.

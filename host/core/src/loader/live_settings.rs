@@ -63,7 +63,7 @@ impl LiveSettings {
             let keys = current.keys_in(file).filter(|key| digests.contains_key(*key));
             (real_path(file).display().to_string(), keys.cloned().collect())
         });
-        HostSettings { files: files.collect(), digests }
+        HostSettings { files: files.collect(), digests, secret_files: current.config.secret_files() }
     }
 }
 

@@ -17,11 +17,9 @@ const USED: &str = "sandbox-used";
 static IS_OWN: LazyLock<bool> =
     LazyLock::new(|| rustix::process::getrlimit(Resource::Locks).maximum == Some(0));
 
-pub(super) fn set() -> io::Result<()> {
-    Ok(rustix::process::setrlimit(Resource::Locks, Rlimit { current: Some(0), maximum: Some(0) })?)
-}
-
-pub(super) fn announce_use(runtime_dir: &Path) -> io::Result<()> {
+/// On the keeper, which connects on its child's behalf, and so on that child too.
+pub fn set(runtime_dir: &Path) -> io::Result<()> {
+    rustix::process::setrlimit(Resource::Locks, Rlimit { current: Some(0), maximum: Some(0) })?;
     let file = runtime_dir.join(USED);
     let created = create_private_dir(runtime_dir)
         .and_then(|()| std::fs::File::options().append(true).create(true).open(&file));

@@ -1,18 +1,18 @@
-//! Confining a child and all its descendants. docs/security.md says what that does and does not stop.
+//! The host's part in a sandbox: saying what it keeps from every one, and knowing a process that is in one.
 
-#[cfg(target_os = "linux")]
-mod confinement;
-#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 mod fence;
 #[cfg(target_os = "linux")]
-mod files;
-#[cfg(target_os = "linux")]
 pub mod mark;
-#[cfg(not(target_os = "linux"))]
-mod unsupported;
 
-#[cfg(target_os = "linux")]
-pub use confinement::Confinement;
-pub use fence::{Fence, WrittenWith};
+pub use fence::fence_of;
+
 #[cfg(not(target_os = "linux"))]
-pub use unsupported::{Confinement, mark};
+pub mod mark {
+    pub fn set(_: &std::path::Path) -> std::io::Result<()> {
+        Ok(())
+    }
+
+    pub fn may_be_on(_: i32) -> bool {
+        false
+    }
+}

@@ -145,6 +145,8 @@ pub enum ChildAction {
     /// An empty write closes the child's stdin.
     Write(ExchangeId, Vec<u8>),
     Resize(ExchangeId, TerminalSize),
+    /// Whether its sandbox may let it reach this host.
+    AnswerForHost(ExchangeId, String, bool),
     /// `Router::wants_output_of` is true again.
     ResumeOutput,
     End,

@@ -93,7 +93,8 @@ pub enum ChildNews<'a> {
     Started,
     Stdout(&'a [u8]),
     Stderr(&'a [u8]),
-    /// A write or a resize is over, and whether it worked.
+    Sandbox(&'a hotplate_protocol::link::SandboxNews),
+    /// A write, a resize or an answer is over, and whether it worked.
     InputDone(ExchangeId, bool),
     /// It and all its descendants have gone, or it never started.
     Ended(Result<Exit, Error>),

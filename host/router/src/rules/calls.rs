@@ -79,7 +79,11 @@ impl Router {
         let limit = self.identity.limits.plugin_queue;
         let state = match taker.filter(|(_, generation)| generation.has_credit_for_calls()) {
             Some((_, server)) if !caller.sandbox().is_off() && !server.keeps_to_sandbox() => {
-                let problem = format!("`{}` cannot run in a sandbox: its plugin is a script", route.command);
+                let problem = format!(
+                    "`{}` cannot run in a sandbox, because its plugin is a script, whose processes are not confined; pass --sandbox off, \
+                     or run its program as a runner in plugins.process.runners",
+                    route.command
+                );
                 return Err(Error::new(ErrorCode::Forbidden, problem));
             }
             Some((generation, server)) => {

@@ -53,6 +53,7 @@ impl Router {
             ChildNews::Started => _ = self.tell_owner(child, Kind::ChildStarted, b""),
             ChildNews::Stdout(bytes) => self.relay_output(child, Kind::Progress, bytes),
             ChildNews::Stderr(bytes) => self.relay_output(child, Kind::ErrorOutput, bytes),
+            ChildNews::Sandbox(news) => self.relay_output(child, Kind::ChildSandbox, &to_json(news)),
             ChildNews::InputDone(id, worked) if self.children.finish_input(child, id) => {
                 let outcome = if worked { Ok(to_json(&())) } else { Err(input_closed()) };
                 self.answer(PluginRequest { id, ..child }, outcome.as_deref());

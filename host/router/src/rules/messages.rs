@@ -151,6 +151,11 @@ impl Router {
             Request::Resize { child, size } => {
                 self.send_to_child(asker, child_of(child), ChildAction::Resize(asker.id, size))
             }
+            Request::AllowHost { child, host, allowed } => self.send_to_child(
+                asker,
+                child_of(child),
+                ChildAction::AnswerForHost(asker.id, host, allowed),
+            ),
             Request::Enter { path, caller } => self.enter_for_plugin(asker, &caller, path),
             Request::Subscribe(subscribe) => self.subscribe_plugin(asker, subscribe),
             Request::Ask { call } => self.forward_question(asker, call.into(), body),

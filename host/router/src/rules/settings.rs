@@ -7,6 +7,10 @@ use hotplate_protocol::{Caller, Error};
 use super::router::Router;
 
 impl Router {
+    pub fn secret_files(&self) -> &[std::path::PathBuf] {
+        &self.settings.secret_files
+    }
+
     pub(super) fn compare_settings(
         &self,
         expected: &SettingDigests,

@@ -46,7 +46,7 @@ pub async fn enter_working_directory(context: Context, task: &StartNewTask) -> R
 pub async fn start(context: Context, task: StartNewTask) -> Result<TaskRef> {
     let prompt = prompt(Some(task.text.clone()), task.images.clone())?;
     let mut choices = Choices::read(&context, task.configuration.as_ref())?;
-    access::check_settings(context.caller(), &mut choices.given)?;
+    access::check_settings(&context, &mut choices.given)?;
     access::check_runner(&context, choices.runner.as_deref()).await?;
     let context = enter_working_directory(context, &task).await?;
     if context.caller().directory_is_accidental() {
@@ -132,7 +132,7 @@ async fn replace_own_task(context: &Context) -> Result<()> {
 
 pub async fn resume(context: Context, OrBare(task): OrBare<ResumeTask>) -> Result<TaskRef> {
     let mut choices = Choices::read(&context, task.configuration.as_ref())?;
-    access::check_settings(context.caller(), &mut choices.given)?;
+    access::check_settings(&context, &mut choices.given)?;
     let (prompt, run_queued) = (prompt(task.text, None).ok(), task.run_queued);
     order(&context, task.task_id, Order::Resume { prompt, choices, run_queued }).await
 }

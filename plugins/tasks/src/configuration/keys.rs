@@ -5,14 +5,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use hotplate_approval::APPROVAL_SWITCHES;
-use hotplate_runner::ModelInfo;
-use hotplate_sdk::SandboxMode;
+use hotplate_runner::{ModelInfo, Prices};
 use hotplate_sdk::prelude::*;
+use hotplate_sdk::{HostPattern, NetworkMode, SandboxMode};
 use hotplate_standard::provider::{PROVIDERS, holds_credentials};
-use hotplate_standard::task::{Configuration, OUTPUT_SCHEMA};
+use hotplate_standard::task::{AGENT_SANDBOX, Configuration, OUTPUT_SCHEMA};
 use serde::de::DeserializeOwned;
 
 pub const SANDBOX: &str = "sandbox";
+pub const NETWORK: &str = "network";
+pub const ALLOWED_HOSTS: &str = "allowedHosts";
 pub const TURN_TIMEOUT: &str = "turnTimeout";
 pub const COMMAND_TIMEOUT: &str = "commandExecutionTimeout";
 pub const MAX_REQUESTS: &str = "allowedMaxRequests";
@@ -20,6 +22,7 @@ pub const MAX_COST: &str = "allowedMaxCost";
 pub const CAPS: [&str; 4] = [TURN_TIMEOUT, COMMAND_TIMEOUT, MAX_REQUESTS, MAX_COST];
 
 pub const HEADERS: &str = "openAiHeaders";
+pub const PRICES: &str = "modelPrices";
 pub const MODEL_INFO: &str = "openAiCustomModelInfo";
 
 /// Checks that a value has a key's type, and returns it without any fields that are not ours.
@@ -34,10 +37,24 @@ fn read_globs(value: &Value) -> Result<Value, hotplate_protocol::Error> {
     if value.as_array().is_some_and(|globs| globs.len() > 256 || value.to_string().len() > 32 * 1024) {
         return Err(hotplate_protocol::Error::new(
             ErrorCode::InvalidData,
-            "it may have 256 globs, and 32 KiB",
+            "it may have 256 entries, and 32 KiB",
         ));
     }
     read::<Vec<String>>(value)
+}
+
+fn read_hosts(value: &Value) -> Result<Value, hotplate_protocol::Error> {
+    read_globs(value).and_then(|_| read::<Vec<HostPattern>>(value))
+}
+
+fn read_prices(value: &Value) -> Result<Value, hotplate_protocol::Error> {
+    if value
+        .as_object()
+        .is_some_and(|prices| prices.values().filter_map(Value::as_f64).any(|price| price < 0.0))
+    {
+        return Err(hotplate_protocol::Error::new(ErrorCode::InvalidData, "a price cannot be below 0"));
+    }
+    read::<Prices>(value)
 }
 
 fn read_cap(value: &Value) -> Result<Value, hotplate_protocol::Error> {
@@ -61,10 +78,14 @@ pub(super) fn known_keys() -> impl Iterator<Item = (&'static str, Reader)> {
     );
     let switches =
         APPROVAL_SWITCHES.into_iter().chain(["enableReasoningEffort", "mcpEnabled", "enableCheckpoints"]);
-    let others: [(_, Reader); 10] = [
+    let others: [(_, Reader); 14] = [
         (OUTPUT_SCHEMA, super::output_schema::read),
         ("checkpointTimeout", read_cap),
         (SANDBOX, read::<SandboxMode>),
+        (AGENT_SANDBOX, read::<SandboxMode>),
+        (NETWORK, read::<NetworkMode>),
+        (ALLOWED_HOSTS, read_hosts),
+        (PRICES, read_prices),
         ("commandTimeoutAllowlist", read::<Vec<String>>),
         ("tools", read_globs),
         ("allowedCommands", read::<Vec<String>>),

@@ -7,6 +7,8 @@ mod unhonoured;
 
 #[cfg(test)]
 pub use keys::tests::given;
-pub use keys::{COMMAND_TIMEOUT, Effective, Given, MAX_COST, MAX_REQUESTS, SANDBOX, TURN_TIMEOUT};
+pub use keys::{
+    ALLOWED_HOSTS, COMMAND_TIMEOUT, Effective, Given, MAX_COST, MAX_REQUESTS, NETWORK, SANDBOX, TURN_TIMEOUT,
+};
 pub use model::choose_model;
 pub use unhonoured::{Unhonoured, notices_on};

@@ -1,10 +1,10 @@
 //! Which model a turn uses, and whose key goes where.
 
-use hotplate_runner::ModelChoice;
+use hotplate_runner::{ModelChoice, ModelInfo, Prices};
 use hotplate_sdk::prelude::*;
 use hotplate_standard::provider::{PROVIDERS, Provider};
 
-use super::keys::{Effective, HEADERS, MODEL_INFO};
+use super::keys::{Effective, HEADERS, MODEL_INFO, PRICES};
 
 /// `variable` reads the host's environment.
 pub fn choose_model(
@@ -23,6 +23,7 @@ pub fn choose_model(
         given.map(Into::into).or_else(|| variable(provider.key_variable).filter(|_| may_use_hosts))
     };
     let mut choice = ModelChoice::default();
+    choice.prices = settings.parsed(PRICES);
     choice.reasoning_effort = settings
         .parsed("reasoningEffort")
         .filter(|_| settings.parsed("enableReasoningEffort") != Some(false));
@@ -78,8 +79,21 @@ pub fn choose_model(
         choice.headers =
             headers.and_then(|headers| serde_json::from_value(headers.clone()).ok()).unwrap_or_default();
         choice.info = settings.parsed(MODEL_INFO);
+        choice.prices = choice.prices.or(choice.info.as_ref().and_then(prices_in));
     }
     Ok(choice)
+}
+
+/// Roo Code's form has 0 for a price that nobody has filled in.
+fn prices_in(info: &ModelInfo) -> Option<Prices> {
+    let given = |price: Option<f64>| price.filter(|price| *price > 0.0);
+    let (input, output) = (given(info.input_price), given(info.output_price));
+    input.or(output).map(|_| Prices {
+        input: input.unwrap_or_default(),
+        output: output.unwrap_or_default(),
+        cache_read: given(info.cache_reads_price),
+        cache_write: given(info.cache_writes_price),
+    })
 }
 
 #[cfg(test)]

@@ -8,6 +8,7 @@ mod history;
 mod orders;
 mod questions;
 mod runner;
+mod sandbox;
 mod stored;
 mod subtasks;
 mod turn;

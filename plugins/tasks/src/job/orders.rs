@@ -1,7 +1,7 @@
 //! Carrying out an order on a task that exists.
 
 use hotplate_sdk::prelude::*;
-use hotplate_sdk::{Caller, Mail};
+use hotplate_sdk::{Caller, Mail, grant};
 use hotplate_standard::task::TaskStatus;
 
 use super::runner::{self, Runner};
@@ -86,7 +86,12 @@ async fn apply(task: &mut Stored, order: Order, caller: &Caller) -> Result<()> {
         }
         Order::Send(prompt) => lifecycle.send(prompt.sent_by(caller))?,
         Order::Queue(prompt) => lifecycle.enqueue(prompt.sent_by(caller))?,
-        Order::Answer { ts, approve, text } => lifecycle.answer(ts, approve, text, Vec::new())?,
+        Order::Answer { ts, approve, text } => {
+            if approve && lifecycle.is_asking_about_host() {
+                caller.require(grant::NETWORK, "allowing a host")?;
+            }
+            lifecycle.answer(ts, approve, text, Vec::new())?;
+        }
         Order::Cancel => lifecycle.stop(TaskStatus::Cancelled),
         Order::Replace if lifecycle.record.connection.as_deref() != caller.client() => {}
         Order::Replace => lifecycle.close(),

@@ -1,12 +1,14 @@
 //! What a runner asks during a turn, and the approvals and questions that wait for a client.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
+use std::time::Duration;
 
 use hotplate_approval::{Action, Decision, ignored_path};
 use hotplate_runner::{BRIEF, Brief, BriefRequest, DEFAULT_MODE, Mode, Question, Tool, ToolKind, Verdict};
 use hotplate_sdk::prelude::*;
-use hotplate_sdk::{Answer, Caller, grant};
+use hotplate_sdk::{Answer, Caller, HostPattern, grant};
 use hotplate_standard::task::{AskOutcome, AskQuestion, MessageKind};
+use tokio::time::Instant;
 
 use super::stored::Stored;
 use super::typed_result::TypedResult;
@@ -17,6 +19,9 @@ use crate::lifecycle::allowance::{Allowance, Reached};
 use crate::settings::Settings;
 
 const MOST_NOTICES: usize = 16;
+const DEFAULT_HOST_TIMEOUT: Duration = Duration::from_secs(60);
+/// A turn that names more is refused the rest unasked.
+const MOST_HOSTS: usize = 64;
 
 enum Ask {
     /// Answered with a [`Verdict`].
@@ -25,6 +30,8 @@ enum Ask {
     Question(AskQuestion),
     /// For one more request, with the cap that it would pass once that is known. Answered with nothing, unless the turn ends.
     Request(Option<Reached>),
+    /// For a connection to this host and port, with the time at which it is refused once it is shown. Answered with a boolean.
+    Host(String, Option<Instant>),
 }
 
 fn answer_in_words(AskQuestion { suggestions, .. }: AskQuestion, verdict: Verdict) -> String {
@@ -44,6 +51,8 @@ pub struct Questions {
     asked: Option<(Ask, Answer)>,
     /// Those that wait their turn, because a task shows one ask at a time.
     unseen: VecDeque<(Ask, Answer)>,
+    /// What has been answered for each host in this turn.
+    hosts: HashMap<String, bool>,
     /// A cap past which a client has chosen not to go.
     pub declined: Option<Reached>,
     /// The task's news that has gone into a brief.
@@ -59,6 +68,7 @@ impl Questions {
             brief: None,
             asked: None,
             unseen: VecDeque::new(),
+            hosts: HashMap::new(),
             declined: None,
             told: Vec::new(),
             typed_result: output_schema.map(TypedResult::new),
@@ -79,6 +89,7 @@ impl Questions {
             }
             Ok(Question::Approve(tool)) => self.unseen.push_back((Ask::Leave(tool), answer)),
             Ok(Question::MayRequest) => self.unseen.push_back((Ask::Request(None), answer)),
+            Ok(Question::AllowHost(host)) => self.unseen.push_back((Ask::Host(host, None), answer)),
             Ok(Question::Submit(value)) if let Some(typed) = &mut self.typed_result => {
                 let outcome = typed.submit(value).await;
                 self.end_if_last_try(task, outcome.as_ref().err());
@@ -110,6 +121,36 @@ impl Questions {
         self.unseen.push_back((Ask::Question(question), answer));
     }
 
+    pub fn host_deadline(&self) -> Option<Instant> {
+        if let Some((Ask::Host(_, deadline), _)) = self.asked { deadline } else { None }
+    }
+
+    pub async fn give_up_on_host(&mut self, task: &mut Stored) -> Result<()> {
+        if let Some((Ask::Host(host, _), answer)) =
+            self.asked.take_if(|(ask, _)| matches!(ask, Ask::Host(..)))
+        {
+            task.lifecycle().withdraw_ask();
+            self.answer_for_host(task, host, false, answer).await?;
+        }
+        self.settle(task).await
+    }
+
+    async fn answer_for_host(
+        &mut self,
+        task: &mut Stored,
+        host: String,
+        is_allowed: bool,
+        answer: Answer,
+    ) -> Result<()> {
+        if !is_allowed {
+            task.lifecycle().notice(&HostPattern::refusal_of(&host));
+            task.commit().await?;
+        }
+        self.hosts.insert(host, is_allowed);
+        answer.send(Ok(is_allowed));
+        Ok(())
+    }
+
     /// Passes on a verdict that has been stored, and then decides or shows the next asks.
     pub async fn settle(&mut self, task: &mut Stored) -> Result<()> {
         if let Some((verdict, (ask, answer))) =
@@ -120,6 +161,7 @@ impl Questions {
             match ask {
                 Ask::Leave(_) => answer.send(Ok(verdict)),
                 Ask::Question(question) => answer.send(Ok(answer_in_words(question, verdict))),
+                Ask::Host(host, _) => self.answer_for_host(task, host, verdict.approved, answer).await?,
                 Ask::Request(_) if verdict.approved => {
                     task.lifecycle().renew_allowance();
                     answer.send(Ok(()));
@@ -139,6 +181,17 @@ impl Questions {
                 Ask::Question(question) => {
                     task.lifecycle().ask_question(question);
                     self.asked = Some((ask, answer));
+                    return task.commit().await;
+                }
+                Ask::Host(host, _) if self.hosts.contains_key(host) || self.hosts.len() >= MOST_HOSTS => {
+                    answer.send(Ok(self.hosts.get(host) == Some(&true)));
+                    continue;
+                }
+                Ask::Host(host, _) => {
+                    let timeout =
+                        self.context.state::<Settings>()?.host_timeout.unwrap_or(DEFAULT_HOST_TIMEOUT);
+                    task.lifecycle().ask_about_host(host);
+                    self.asked = Some((Ask::Host(host.clone(), Instant::now().checked_add(timeout)), answer));
                     return task.commit().await;
                 }
                 Ask::Request(_) => {
@@ -201,7 +254,7 @@ impl Questions {
         let is_withdrawn = |(ask, _): &(Ask, Answer)| match ask {
             Ask::Leave(tool) => number.is_none() || tool.number == number,
             Ask::Request(_) => number.is_none(),
-            Ask::Question(_) => false,
+            Ask::Question(_) | Ask::Host(..) => false,
         };
         let mut withdrawn: VecDeque<_>;
         (withdrawn, self.unseen) = self.unseen.drain(..).partition(is_withdrawn);

@@ -13,15 +13,14 @@ use super::orders::obey;
 use super::questions::Questions;
 use super::runner::{self, Runner};
 use super::stored::Stored;
-use super::subtasks;
-use crate::configuration::SANDBOX;
+use super::{sandbox, subtasks};
 use crate::job::worktree;
 use crate::lifecycle::allowance::{Allowance, Clocks, Reached};
 use crate::lifecycle::output_limit::OutputBudget;
 use crate::mail::Order;
+use crate::runners;
 use crate::settings::Settings;
 use crate::store::record::{self, Queued};
-use crate::{events, runners};
 
 /// Each update repeats a message's whole text, so there are at most 20 a second.
 const BETWEEN_UPDATES: Duration = Duration::from_millis(50);
@@ -113,7 +112,7 @@ async fn begin(task: &mut Stored, context: &Context, message: &QueuedMessage) ->
         None => runners::default(context).await?,
     };
     task.lifecycle().use_runner(runner.clone());
-    let context = confine(task, context).await?;
+    let context = sandbox::confine(task, context, &runner).await?;
     let most = context.state::<Settings>()?.max_output.unwrap_or(bytesize::ByteSize::mib(64));
     task.lifecycle().output = Some(OutputBudget::of(most.as_u64()));
     let record = &task.lifecycle().record;
@@ -122,27 +121,6 @@ async fn begin(task: &mut Stored, context: &Context, message: &QueuedMessage) ->
     (turn.prompt, turn.images, turn.depth) = (message.text.clone(), message.images.clone(), record.depth());
     let call = context.begin(&format!("{PREFIX}{runner}"), &turn).await?;
     Ok((call, Questions::new(context, turn.prompt, task.with_settings(|settings| settings.output_schema())?)))
-}
-
-async fn confine(task: &mut Stored, context: &Context) -> Result<Context> {
-    let floor = context.state::<Settings>()?.sandbox;
-    let (asked, wanted) =
-        task.with_settings(|settings| (settings.task.get(SANDBOX).is_some(), settings.parsed(SANDBOX)))?;
-    let context = context.sandboxed(floor.max(wanted.unwrap_or_default()))?;
-    let (sandbox, lifecycle) = (context.caller().sandbox(), task.lifecycle());
-    if std::mem::replace(&mut lifecycle.record.sandbox, sandbox) != sandbox {
-        if asked && wanted < Some(floor) {
-            lifecycle.notice(&format!(
-                "The sandbox is `{floor}`, the least that this host allows (plugins.tasks.sandbox)."
-            ));
-        }
-        // What a runner has kept warm is confined as the last turn was.
-        if lifecycle.record.turns > 1 {
-            lifecycle.signal(&[events::RELEASED]);
-        }
-        task.commit().await?;
-    }
-    Ok(context)
 }
 
 /// What a turn remembers between the runner's steps.
@@ -181,6 +159,9 @@ async fn follow(
                 None => task.lifecycle().stop(TaskStatus::Interrupted),
             },
             reached = state.clocks.run_out() => stop_at_cap(task, state.unspent.take(), &reached),
+            Some(()) = OptionFuture::from(state.questions.host_deadline().map(tokio::time::sleep_until)) => {
+                state.questions.give_up_on_host(task).await?;
+            }
             () = tokio::time::sleep_until(next_update), if has_unshown => {
                 task.lifecycle().transcript.show();
                 task.commit().await?;

@@ -118,6 +118,15 @@ impl Lifecycle {
         self.wait_for_client(MessageKind::ask("followup"), &text);
     }
 
+    pub fn ask_about_host(&mut self, host: &str) {
+        self.wait_for_client(MessageKind::ask("tool"), &hotplate_standard::asks::for_host(host));
+        self.ask_about_host = self.record.pending_ask;
+    }
+
+    pub fn is_asking_about_host(&self) -> bool {
+        self.ask_about_host.is_some() && self.ask_about_host == self.record.pending_ask
+    }
+
     pub(super) fn set_plan(&mut self, mut steps: Vec<PlanStep>) {
         steps.truncate(MOST_STEPS);
         for PlanStep { content, status } in &mut steps {

@@ -50,6 +50,8 @@ pub struct Lifecycle {
     pub orphans: Vec<String>,
     /// The ask that is waiting is whether to go on past a cap.
     pub is_asking_about_cap: bool,
+    /// The `ts` of the latest ask about a host.
+    ask_about_host: Option<u64>,
     /// That of the open turn.
     pub output: Option<OutputBudget>,
     /// The result of a turn that does not complete, until that is stored.
@@ -71,6 +73,7 @@ impl Lifecycle {
             secrets: Configuration::new(),
             orphans: Vec::new(),
             is_asking_about_cap: false,
+            ask_about_host: None,
             output: None,
             partial_answer: None,
             request: None,

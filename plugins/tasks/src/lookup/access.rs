@@ -5,8 +5,9 @@ use hotplate_protocol::host::{Describe, Description};
 use hotplate_runner::PREFIX;
 use hotplate_sdk::prelude::*;
 use hotplate_sdk::{Caller, grant};
+use hotplate_standard::provider::PROVIDERS;
 
-use crate::configuration::Given;
+use crate::configuration::{ALLOWED_HOSTS, Given, NETWORK};
 use crate::mail::Order;
 use crate::settings::Settings;
 use crate::store::record::{self, Record};
@@ -25,9 +26,25 @@ fn asks_for_auto_approval(given: &Given) -> bool {
     given.get("autoApprovalEnabled") == Some(&Value::Bool(true))
 }
 
+/// A base URL widens a sandbox too, since the task can send requests there. Where none is required, that gains it nothing.
+fn check_network(context: &Context, given: &Given) -> Result<()> {
+    let settings: &Settings = context.state()?;
+    let is_own = |key: &&str| {
+        given.get(key).is_some_and(|value| *value != json!([]) && Some(value) != settings.defaults.get(key))
+    };
+    let urls = PROVIDERS.iter().map(|provider| provider.base_url).filter(|_| !settings.sandbox.is_off());
+    let opens = (given.text(NETWORK) == Some("open")).then_some(NETWORK);
+    let widening = urls.chain(opens).chain([ALLOWED_HOSTS]).find(is_own);
+    Ok(widening.map_or(Ok(()), |key| {
+        context.caller().require(grant::NETWORK, format_args!("`configuration.{key}`"))
+    })?)
+}
+
 /// Refuses a caller that asks for auto-approval without the grant. Clients always send the other approval settings,
 /// so those are dropped instead: they would apply to other callers' turns.
-pub fn check_settings(caller: &Caller, given: &mut Given) -> Result<()> {
+pub fn check_settings(context: &Context, given: &mut Given) -> Result<()> {
+    check_network(context, given)?;
+    let caller = context.caller();
     if asks_for_auto_approval(given) {
         caller.require(grant::AUTO_APPROVE, "`configuration.autoApprovalEnabled`")?;
     }

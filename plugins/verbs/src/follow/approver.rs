@@ -2,6 +2,7 @@
 
 use std::io::{IsTerminal, Write};
 
+use hotplate_standard::asks::host_in;
 use hotplate_standard::task::{AnswerAsk, CAP_REACHED, Message, MessageKind};
 use hotplate_subcommand::output;
 use tokio::sync::mpsc;
@@ -79,6 +80,10 @@ impl Approver {
         let (what, details) = describe(ask).unwrap_or_else(|| (ask.text.clone(), String::new()));
         // `--yes` is for tools. A cap is there for when nobody is watching.
         if ask.kind == MessageKind::ask(CAP_REACHED) && self.manner != Manner::AskAtTerminal {
+            return answer(false);
+        }
+        // Nor is it for hosts. The transcript says how to allow one that is refused.
+        if host_in(ask).is_some() && self.manner != Manner::AskAtTerminal {
             return answer(false);
         }
         match self.manner {

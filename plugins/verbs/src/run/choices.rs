@@ -6,19 +6,20 @@ use anyhow::{Context, Result, anyhow};
 use hotplate_client::Client;
 use hotplate_client::host::Status;
 use hotplate_standard::provider::{ListKeyVariables, PROVIDERS, Provider};
-use hotplate_standard::task::{Configuration, OUTPUT_SCHEMA};
+use hotplate_standard::task::{AGENT_SANDBOX, Configuration, OUTPUT_SCHEMA};
 use hotplate_subcommand::{Global, output};
 use serde_json::{Value, json};
 
-use crate::args::Choices;
+use crate::args::{Choices, Turn};
 
-pub fn configuration(choices: &Choices) -> Result<Configuration> {
+pub fn configuration(Turn { choices, yes, .. }: &Turn) -> Result<Configuration> {
     let Choices { runner, mode, provider, model, base_url, reasoning_effort, tools, sandbox, .. } = choices;
     let chosen = provider.as_deref().map(Provider::named).transpose().map_err(|problem| anyhow!(problem))?;
     let flags = [
         ("runner", runner),
         ("mode", mode),
         ("sandbox", sandbox),
+        ("network", &choices.network),
         ("apiProvider", provider),
         ("model", model),
         ("reasoningEffort", reasoning_effort),
@@ -40,7 +41,13 @@ pub fn configuration(choices: &Choices) -> Result<Configuration> {
     Ok(texts
         .chain(schema.map(|schema| (OUTPUT_SCHEMA.to_owned(), schema)))
         .chain(caps)
+        .chain(
+            Some(&choices.allowed_hosts)
+                .filter(|hosts| !hosts.is_empty())
+                .map(|hosts| ("allowedHosts".to_owned(), json!(hosts))),
+        )
         .chain(checkpoints)
+        .chain(yes.then(|| (AGENT_SANDBOX.to_owned(), "workspace-write".into())))
         .chain((!tools.is_empty()).then(|| ("tools".to_owned(), tools.clone().into())))
         .collect())
 }

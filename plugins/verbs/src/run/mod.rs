@@ -38,7 +38,7 @@ pub async fn start<S: Session>(global: &Global, run: Run) -> Result<ExitCode> {
         }
         None => read_prompt(Path::new("-"))?,
     };
-    let mut configuration = configuration(&run.turn.choices)?;
+    let mut configuration = configuration(&run.turn)?;
     configuration
         .extend(run.worktree.map(|name| ("worktree".to_owned(), name.map_or(true.into(), Into::into))));
     let task = StartNewTask { text, configuration: Some(configuration), ..StartNewTask::default() };
@@ -53,7 +53,7 @@ pub async fn resume<S: Session>(global: &Global, resume: Resume) -> Result<ExitC
     let task = ResumeTask {
         task_id: Some(resume.id.task),
         text,
-        configuration: Some(configuration(&resume.turn.choices)?),
+        configuration: Some(configuration(&resume.turn)?),
         run_queued: false,
     };
     attend::<S>(global, &resume.turn, Opening::Resume(task)).await

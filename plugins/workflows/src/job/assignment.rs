@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use hotplate_sdk::prelude::*;
-use hotplate_standard::task::{Configuration, OUTPUT_SCHEMA};
+use hotplate_standard::task::{AGENT_SANDBOX, Configuration, OUTPUT_SCHEMA};
 use hotplate_standard::workflow::StepKind;
 use hotplate_workflow::wire::StepRequest;
 use tokio::sync::{mpsc, oneshot};
@@ -122,6 +122,8 @@ impl Assignment {
         let mut configuration = self.request.work.configuration.clone();
         if self.is_shell() {
             configuration.entry("runner").or_insert("shell".into());
+        } else {
+            configuration.entry(AGENT_SANDBOX).or_insert("workspace-write".into());
         }
         match configuration.entry(OUTPUT_SCHEMA).or_insert(false.into()) {
             // Both allow any value, but an empty setting counts as one that is not set.

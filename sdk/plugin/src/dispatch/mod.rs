@@ -129,6 +129,7 @@ impl Dispatcher {
             | Kind::ChildWaiting
             | Kind::ChildAdmitted
             | Kind::ChildStarted
+            | Kind::ChildSandbox
             | Kind::Event
             | Kind::Gap => {
                 self.host.exchanges.deliver(message.id, message);

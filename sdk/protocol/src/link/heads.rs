@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::storage::{Scan, Space};
 use crate::caller::Caller;
 use crate::error::Error;
+use crate::hosts::Network;
 use crate::manifest::Manifest;
 use crate::sandbox::SandboxMode;
 use crate::server::Subscribe;
@@ -114,6 +115,8 @@ pub enum Request {
     Input { child: u64 },
     /// For a child on a terminal.
     Resize { child: u64, size: TerminalSize },
+    /// Answers a child's [`SandboxNews::WantsHost`].
+    AllowHost { child: u64, host: String, allowed: bool },
     /// Answered with the caller, moved to `path`.
     Enter { path: String, caller: Caller },
     /// Events follow until it is cancelled, after one progress message that holds the reply to `Subscribe`.
@@ -234,6 +237,27 @@ pub struct Spawn {
     /// Absolute paths at which it may write even in a sandbox.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub writable: Vec<String>,
+    /// Directories in which it may make files of its own, which go when it does.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub scratch: Vec<String>,
+    /// Its own among the usual homes of credentials.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub readable: Vec<String>,
+    #[serde(skip_serializing_if = "Network::is_empty")]
+    pub network: Network,
+    /// Its plugin answers [`SandboxNews::WantsHost`]. Otherwise such a host is refused.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub asks_for_hosts: bool,
+}
+
+/// From a child's sandbox.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum SandboxNews {
+    /// What was refused and how to allow it, for a person.
+    Refused(String),
+    /// A connection to this host and port waits for [`Request::AllowHost`].
+    WantsHost(String),
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]

@@ -131,6 +131,8 @@ kinds! {
     Crashed = 31,
     /// A test has moved the host's clock. The id is how many milliseconds it is now ahead of the system's.
     Clock = 32,
+    /// [`SandboxNews`] of a child, as the body.
+    ChildSandbox = 33,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

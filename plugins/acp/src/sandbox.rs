@@ -1,0 +1,165 @@
+//! What an agent needs in a sandbox: its conversations and its login, and none of its settings or cached code.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use hotplate_sdk::{HostPattern, Process};
+use reqwest::Url;
+
+use crate::presets::{Preset, locate};
+
+const DATA: (&str, &str) = ("XDG_DATA_HOME", ".local/share");
+const STATE: (&str, &str) = ("XDG_STATE_HOME", ".local/state");
+const CACHE: (&str, &str) = ("XDG_CACHE_HOME", ".cache");
+const CONFIG: (&str, &str) = ("XDG_CONFIG_HOME", ".config");
+const LARGEST_SETTINGS: u64 = 1024 * 1024;
+
+/// The names in one of an agent's directories, each list with spaces between.
+struct Use {
+    written: &'static str,
+    /// Directories that it needs, and may not write.
+    needed: &'static str,
+    /// Directories of code that it makes for one session, and that another would run.
+    scratch: &'static str,
+}
+
+const fn written(written: &'static str) -> Use {
+    Use { written, needed: "", scratch: "" }
+}
+
+fn use_of_home(preset: &str) -> Use {
+    match preset {
+        "claude" => Use {
+            written: "projects todos tasks plans sessions file-history debug statsig telemetry backups history.jsonl .credentials.json* \
+                .oauth_refresh.lock",
+            needed: "",
+            scratch: "shell-snapshots session-env",
+        },
+        "codex" => Use {
+            written: "sessions archived_sessions log *.sqlite* *.jsonl auth.json .credentials.json installation_id models_cache.json \
+                version.json thread-writer-locks",
+            needed: "",
+            scratch: "shell_snapshots tmp/arg0",
+        },
+        _ => written(
+            "tmp history projects.json* installation_id oauth_creds.json google_accounts.json gemini-credentials.json",
+        ),
+    }
+}
+
+fn uses_of_opencode() -> [((&'static str, &'static str), Use); 4] {
+    [
+        (
+            DATA,
+            Use {
+                needed: "repos",
+                ..written("*.db* storage log tool-output plans shell auth.json* mcp-auth.json")
+            },
+        ),
+        (STATE, written("locks")),
+        (CACHE, Use { needed: "bin", ..written("") }),
+        (CONFIG, written("")),
+    ]
+}
+
+/// Where its own login takes it, and the files in which its user may have named another server.
+fn own_servers(preset: &str) -> (&'static str, &'static str) {
+    match preset {
+        "claude" => ("api.anthropic.com platform.claude.com", "settings.json"),
+        "codex" => ("chatgpt.com api.openai.com auth.openai.com", "config.toml"),
+        "gemini" => {
+            ("cloudcode-pa.googleapis.com oauth2.googleapis.com generativelanguage.googleapis.com", "")
+        }
+        "kilo" => ("api.kilo.ai", "kilo.json kilo.jsonc"),
+        _ => ("opencode.ai", "opencode.json opencode.jsonc"),
+    }
+}
+
+pub fn host_of(url: &str) -> Option<HostPattern> {
+    let url = Url::parse(url).ok()?;
+    format!("{}:{}", url.host_str()?, url.port_or_known_default()?).parse().ok()
+}
+
+/// In JSON with or without comments, or in TOML: the quoted text after each key that ends in `baseURL` or `base_url`.
+fn base_urls_in(settings: &str) -> impl Iterator<Item = &str> {
+    let pieces = settings
+        .split(['"', '\''])
+        .map(|piece| piece.trim_matches([' ', '\t', '\r', '\n', ':', '=']))
+        .filter(|piece| !piece.is_empty());
+    let is_key = |piece: &str| piece.to_lowercase().replace('_', "").ends_with("baseurl");
+    pieces.clone().zip(pieces.skip(1)).filter(move |(key, _)| is_key(key)).map(|(_, url)| url)
+}
+
+#[derive(Clone, Default, PartialEq)]
+pub struct Allowances {
+    writable: Vec<PathBuf>,
+    scratch: Vec<PathBuf>,
+    readable: Vec<PathBuf>,
+    pub hosts: Vec<HostPattern>,
+}
+
+impl Allowances {
+    /// Creates the directories that the agent cannot start without.
+    pub fn of(preset: &Preset, environment: &BTreeMap<String, String>) -> std::io::Result<Self> {
+        let of_opencode = uses_of_opencode().into_iter().filter(|_| preset.opencode_prefix.is_some());
+        let of_opencode = of_opencode
+            .filter_map(|(place, used)| Some((locate(environment, place)?.join(preset.name), used)));
+        let mut own = Self::default();
+        for (directory, used) in
+            of_opencode.chain(preset.own_home(environment).map(|home| (home, use_of_home(preset.name))))
+        {
+            let below = |names: &'static str| names.split_whitespace().map(|name| directory.join(name));
+            below(used.needed)
+                .chain(below(used.scratch))
+                .chain([directory.clone()])
+                .try_for_each(std::fs::create_dir_all)?;
+            own.writable.extend(below(used.written));
+            own.scratch.extend(below(used.scratch));
+            own.readable.push(directory);
+        }
+        match preset.name {
+            "claude" => own.readable.extend(locate(environment, ("", ".claude.json"))),
+            "kilo" => {
+                let policy = locate(environment, STATE).map(|state| state.join("kilo-sandbox-policy"));
+                policy.iter().try_for_each(std::fs::create_dir_all)?;
+                own.scratch.extend(policy);
+            }
+            _ => {}
+        }
+        Ok(own)
+    }
+
+    /// For an agent whose model Hotplate does not supply.
+    pub fn add_own_servers(&mut self, preset: &Preset, environment: &BTreeMap<String, String>) {
+        let (hosts, files) = own_servers(preset.name);
+        self.hosts.extend(hosts.split(' ').filter_map(|host| host.parse().ok()));
+        let home =
+            preset.own_home(environment).or_else(|| Some(locate(environment, CONFIG)?.join(preset.name)));
+        let read = |file: &Path| {
+            file.metadata().ok().filter(|found| found.is_file() && found.len() <= LARGEST_SETTINGS)?;
+            std::fs::read_to_string(file).ok()
+        };
+        for settings in files.split_whitespace().filter_map(|name| read(&home.as_ref()?.join(name))) {
+            self.hosts.extend(base_urls_in(&settings).filter_map(host_of));
+        }
+    }
+
+    pub fn grant_to(&self, process: Process) -> Process {
+        let texts =
+            |paths: &[PathBuf]| Vec::from_iter(paths.iter().map(|path| path.to_string_lossy().into_owned()));
+        process
+            .writable(texts(&self.writable))
+            .scratch(texts(&self.scratch))
+            .readable(texts(&self.readable))
+            .reachable(self.hosts.clone())
+    }
+}
+
+#[test]
+fn a_server_is_found_in_each_agents_settings() {
+    let settings = r#"{ "$schema": "https://no.example", "options": { "baseURL" : "https://a.example/v1" },
+        "ANTHROPIC_BASE_URL": "http://localhost:4000" }
+        mock = { name = "mock", base_url = 'https://b.example:8443' }"#;
+    let hosts = base_urls_in(settings).filter_map(host_of).map(String::from);
+    assert_eq!(Vec::from_iter(hosts), ["a.example:443", "localhost:4000", "b.example:8443"]);
+}

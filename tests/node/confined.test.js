@@ -1,0 +1,93 @@
+// A real coding agent and what it must not get: secrets, the model's key, other hosts, and its own settings.
+
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import fs from "node:fs";
+import http from "node:http";
+import { test } from "node:test";
+
+import { EVALS_SETTINGS } from "@roo-code/types";
+
+import { AGENT, ENDS, FILE, KEY, completion, nextAsk, setUp, shell } from "./agent-setup.js";
+import { texts } from "./harness.js";
+import { Model } from "./model.js";
+import { until } from "./network.js";
+
+const CONFINED = { ...EVALS_SETTINGS, sandbox: "workspace-write", alwaysAllowReadOnlyOutsideWorkspace: true };
+const notices = (events) => texts(events, "say:text").filter((text) => text.startsWith("[Hotplate]"));
+
+test("neither its commands nor its own tool read a secret, or change its settings and cached code", async (t) => {
+  const { sandbox, model, provider, client } = await setUp(t);
+  const [secrets, notes] = [["home/.ssh/id", "home/.codex/auth.json"], "home/notes"];
+  const own = [`.config/${AGENT}/plugin/a.js`, `.cache/${AGENT}/bin/rg`, `.local/share/${AGENT}/bin/a`].map((name) => `home/${name}`);
+  for (const name of [...secrets, notes]) sandbox.write(name, `inside ${name}`);
+  const reading = (name) => [{ tool: ["read", { [FILE]: sandbox.path(name) }] }, shell(`cat ${sandbox.path(name)}`)];
+  const planting = (name) => `mkdir -p "$(dirname ${sandbox.path(name)})"; touch ${sandbox.path(name)}`;
+  const planted = [...own, `work/${AGENT}.json`];
+  model.script(...[...secrets, notes].flatMap(reading), shell(planted.map(planting).join("; ")), { text: ["Done."] });
+  client.send("StartNewTask", { configuration: { ...CONFINED, ...provider }, text: "Go" });
+  assert.match(notices(await completion(client)).join("\n"), /\.ssh secret\. .* sandbox\.readable/);
+  assert.deepEqual(JSON.stringify(model.requests.at(-1).messages).match(/inside home[\w./]+/g), [`inside ${notes}`, `inside ${notes}`]);
+  assert.deepEqual(planted.filter((name) => fs.existsSync(sandbox.path(name))), []);
+});
+
+test("ordinary work is refused nothing, goes on in a new process, and an unknown host is asked about", async (t) => {
+  const { model, provider, write, client } = await setUp(t);
+  const server = http.createServer((_, response) => response.end("hello")).listen(0, "127.0.0.1");
+  t.after(() => server.close());
+  await once(server, "listening");
+  const host = `localhost:${server.address().port}`;
+  model.script(write("a.txt"), shell("cat a.txt"), { text: ["Done."] }, shell(`curl -s --noproxy '' http://${host}`), { text: ["Done."] });
+  client.send("StartNewTask", { configuration: { ...CONFINED, ...provider }, text: "The first prompt" });
+  assert.deepEqual(notices(await completion(client)), []);
+
+  // An agent that is running keeps its hosts, so this starts another.
+  client.send("ResumeTask", { configuration: { allowedHosts: ["a.test"] }, text: "Fetch it" });
+  await client.take("taskStarted");
+  assert.equal(JSON.parse((await nextAsk(client)).text).host, host);
+  client.send("PressPrimaryButton");
+  const events = await completion(client);
+  assert.deepEqual([texts(events, "say:command_output"), notices(events)], [["hello"], []]);
+  assert.doesNotMatch(JSON.stringify(model.requests.at(-1).messages), /<transcript>/);
+});
+
+test("with no sandbox either, it has only a stand-in for the key, which is counted and dies with the task", async (t) => {
+  const { sandbox, model, provider, client } = await setUp(t, "", { ANTHROPIC_API_KEY: `${KEY}-other` });
+  const request = `curl -s -H "Authorization: Bearer $OPENAI_API_KEY" -d '{"tools": [1]}' $OPENAI_BASE_URL/chat/completions`;
+  model.script(shell(`env > seen; ${request} >> seen; ${request} >> seen`), { status: 401, error: `${KEY} is wrong` });
+  client.send("StartNewTask", { configuration: { ...EVALS_SETTINGS, ...provider, allowedMaxRequests: 2 }, text: "Go" });
+  assert.deepEqual([JSON.parse((await nextAsk(client)).text).type, model.requests.length], ["requests", 2]);
+  const seen = fs.readFileSync(sandbox.path("work/seen"), "utf8");
+  assert.ok(seen.includes("[redacted] is wrong") && !seen.includes(KEY), seen);
+
+  const [url, standIn] = ["BASE_URL", "API_KEY"].map((name) => seen.match(new RegExp(`^OPENAI_${name}=(.*)`, "m"))[1]);
+  const status = (path, key) => fetch(new URL(path, url), { headers: { authorization: `Bearer ${key}` } }).then((it) => it.status, () => "closed");
+  assert.deepEqual([await status("/v1/models", standIn), await status("/admin", standIn), await status("/v1/models", KEY)], [404, 403, 401]);
+  client.send("CloseTask");
+  await client.take(...ENDS);
+  await until(async () => (await status("/v1/models", standIn)) === "closed");
+});
+
+test("in a sandbox it reaches the server that its own settings name", async (t) => {
+  const { sandbox, model, client } = await setUp(t);
+  const mine = { npm: "@ai-sdk/openai-compatible", options: { baseURL: model.url, apiKey: "own-key" }, models: { m1: { tool_call: true } } };
+  sandbox.write(`home/.config/${AGENT}/${AGENT}.json`, JSON.stringify({ model: "mine/m1", provider: { mine } }));
+  model.script(shell("true"), { text: ["Done."] });
+  client.send("StartNewTask", { configuration: { ...CONFINED, apiProvider: undefined, model: "mine/m1" }, text: "Go" });
+  await completion(client);
+  const { requests, totalTokensOut } = (await client.call("GetTask")).result.tokenUsage;
+  assert.deepEqual([model.requests[1].headers.authorization, requests, totalTokensOut > 0], ["Bearer own-key", 2, true]);
+});
+
+test("a key from the host's environment goes through the relay when no provider is chosen", async (t) => {
+  const model = await Model.start();
+  t.after(() => model.close());
+  const { sandbox, client } = await setUp(t, `plugins.acp.env.ANTHROPIC_BASE_URL = "${model.url}"`, { ANTHROPIC_API_KEY: KEY });
+  sandbox.write(`home/.config/${AGENT}/${AGENT}.json`, JSON.stringify({ provider: { anthropic: { models: { m2: { tool_call: true } } } } }));
+  model.script(shell("env > seen"), { text: ["Done."] });
+  client.send("StartNewTask", { configuration: { ...CONFINED, apiProvider: undefined, model: "anthropic/m2" }, text: "Go" });
+  await completion(client);
+  assert.deepEqual(model.requests.map(({ headers }) => headers["x-api-key"]), [KEY, KEY]);
+  assert.ok(!fs.readFileSync(sandbox.path("work/seen"), "utf8").includes(KEY));
+  assert.equal((await client.call("GetTask")).result.tokenUsage.requests, 2);
+});
