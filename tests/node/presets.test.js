@@ -36,7 +36,7 @@ const PRESETS = {
 };
 
 async function setUp(t, runner, { config = "", moreFiles = () => ({}), env = {} } = {}) {
-  const sandbox = new Sandbox(t, ["tasks", "acp", "catalog", "echo"], `plugins.acp.env.CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC = "1"\n${config}`);
+  const sandbox = new Sandbox(t, ["tasks", "acp", "catalog", "echo"], `log.level = "debug"\nplugins.acp.env.CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC = "1"\n${config}`);
   const [model, elsewhere] = await Promise.all([Model.start(), Model.start()]);
   sandbox.defer(() => [model, elsewhere].forEach((server) => server.close()));
   const [origin, otherOrigin] = [model, elsewhere].map(({ url }) => new URL(url).origin);
@@ -76,6 +76,48 @@ for (const [runner, { provider, run, files }] of Object.entries(PRESETS)) {
       assert.deepEqual(["approved", "rejected", "hooked"].filter((name) => fs.existsSync(sandbox.path("work", name))), ["approved"]);
     });
   }
+}
+
+for (const [runner, { provider, run }] of Object.entries(PRESETS)) {
+  test(`${runner} keeps its conversation in a sandbox, and cannot change its own settings`, async (t) => {
+    const { sandbox, model, origin, client } = await setUp(t, runner);
+    const own = ["settings.json", "hooks.json", "AGENTS.md", "notify.sh"].map((name) => `home/.${runner}/${name}`);
+    const approving = { autoApprovalEnabled: true, alwaysAllowExecute: true, allowedCommands: ["*"] };
+    model.script({ text: ["Hello."] }, { tool: run(`env | tee seen; touch ${own.map((name) => sandbox.path(name)).join(" ")}`) }, { text: ["Done."] });
+    client.send("StartNewTask", { configuration: { runner, sandbox: "workspace-write", ...approving, ...provider(origin) }, text: "The first prompt" });
+    const said = (await turnOf(client)).filter((text) => text.includes("refused a change"));
+    assert.deepEqual(said, []);
+    // Gemini cannot load a session with only a key.
+    if (runner === "gemini") return;
+    // This starts another process.
+    client.send("ResumeTask", { configuration: { allowedHosts: ["a.test"] }, text: "Again" });
+    await client.take("taskStarted");
+    assert.match((await turnOf(client)).join("\n"), /refused a change to .*settings\.json/);
+    assert.match(JSON.stringify(model.requests.at(-1)), /The first prompt/);
+    assert.doesNotMatch(JSON.stringify(model.requests.at(-1)) + fs.readFileSync(sandbox.path("work/seen")), /<transcript>/);
+    assert.ok(!fs.readFileSync(sandbox.path("work/seen"), "utf8").includes("key-for-"));
+    assert.deepEqual(own.filter((name) => fs.existsSync(sandbox.path(name))), []);
+  });
+}
+
+async function turnOf(client) {
+  const events = await client.take("taskInteractive", ...ENDS);
+  assert.deepEqual([label(events.at(-1)), texts(events, "say:error")], ["taskIdle", []], JSON.stringify(events.at(-2)));
+  return texts(events, "say:text");
+}
+
+for (const runner of ["claude", "gemini"]) {
+  test(`no request of ${runner} goes out past a cap on cost`, async (t) => {
+    const { model, origin, client } = await setUp(t, runner);
+    const { provider, run } = PRESETS[runner];
+    model.script(...["a", "b", "c", "d"].map((name) => ({ tool: run(`touch ${name}`) })));
+    const settings = { autoApprovalEnabled: true, alwaysAllowExecute: true, allowedCommands: ["*"], allowedMaxCost: 1.5 };
+    const modelPrices = { input: 1e6 / TOKENS_IN, output: 0 };
+    client.send("StartNewTask", { configuration: { runner, ...settings, modelPrices, ...provider(origin) }, text: "Go" });
+    assert.equal(JSON.parse((await nextAsk(client)).text).type, "cost");
+    const { requests, totalCost } = (await client.call("GetTask")).result.tokenUsage;
+    assert.deepEqual([requests, Math.round(totalCost), model.requests.length <= 2], [2, 2, true]);
+  });
 }
 
 const SECRET = "planted-5d1c7e90";

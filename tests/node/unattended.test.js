@@ -104,12 +104,12 @@ test("behind a proxy the agent starts, and sends it nothing that is meant for lo
   assert.deepEqual(asked.filter((line) => /127\.0\.0\.1|localhost/.test(line)), []);
 });
 
-test("without its meter the agent's tokens are said to be partial", { skip: IS_OPENCODE_2 }, async (t) => {
+test("without the agent's plugins, the relay still counts every request", { skip: IS_OPENCODE_2 }, async (t) => {
   const { model, provider, client } = await setUp(t, "", { [`${AGENT.toUpperCase()}_PURE`]: "1" });
   model.script(shell("true"), { text: ["Done."] });
   client.send("StartNewTask", { configuration: { ...EVALS_SETTINGS, ...provider, ...PRICED }, text: "Go" });
   await completion(client);
-  assert.deepEqual(await usage(client), { requests: 2, paid: 2, tokens: [1, 1], partial: true });
+  assert.deepEqual(await usage(client), { requests: 2, paid: 2, tokens: [2, 2], partial: false });
 });
 
 test("opencode 2 cannot move its session, and a command for the background runs within the turn", { skip: !IS_OPENCODE_2 }, async (t) => {

@@ -305,7 +305,8 @@ impl<'a> Conversation<'a> {
                 self.agent.connection.refuse_host(host);
             }
             Incoming::WantsHost(host) => self.agent.connection.ask_for_host(self.context, host),
-            Incoming::Refused(explanation) => {
+            // The agent itself tries to save settings and the like. That is told only if it then fails.
+            Incoming::Refused(explanation) if !self.reporter.calls.is_empty() => {
                 let explanation = self.agent.connection.secrets.mask(&explanation);
                 self.reporter.send(Update::Notice(explanation)).await?;
             }

@@ -1,6 +1,7 @@
 //! What an agent needs in a sandbox: its conversations and its login, and none of its settings or cached code.
 
 use std::collections::BTreeMap;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use hotplate_sdk::{HostPattern, Process};
@@ -39,7 +40,7 @@ fn use_of_home(preset: &str) -> Use {
             written: "sessions archived_sessions log *.sqlite* *.jsonl auth.json .credentials.json installation_id models_cache.json \
                 version.json thread-writer-locks",
             needed: "",
-            scratch: "shell_snapshots tmp/arg0",
+            scratch: "shell_snapshots tmp/arg0 tmp/arg0-linux",
         },
         _ => written(
             "tmp history projects.json* installation_id oauth_creds.json google_accounts.json gemini-credentials.json",
@@ -53,10 +54,10 @@ fn uses_of_opencode() -> [((&'static str, &'static str), Use); 4] {
             DATA,
             Use {
                 needed: "repos",
-                ..written("*.db* storage log tool-output plans shell auth.json* mcp-auth.json")
+                ..written("*.db* storage log tool-output plans shell auth.json* mcp-auth.json telemetry-id")
             },
         ),
-        (STATE, written("locks")),
+        (STATE, written("locks .kilo-write-*")),
         (CACHE, Use { needed: "bin", ..written("") }),
         (CONFIG, written("")),
     ]
@@ -73,6 +74,10 @@ fn own_servers(preset: &str) -> (&'static str, &'static str) {
         "kilo" => ("api.kilo.ai", "kilo.json kilo.jsonc"),
         _ => ("opencode.ai", "opencode.json opencode.jsonc"),
     }
+}
+
+fn create(directory: impl AsRef<Path>) -> std::io::Result<()> {
+    std::fs::DirBuilder::new().recursive(true).mode(0o700).create(directory)
 }
 
 pub fn host_of(url: &str) -> Option<HostPattern> {
@@ -109,10 +114,7 @@ impl Allowances {
             of_opencode.chain(preset.own_home(environment).map(|home| (home, use_of_home(preset.name))))
         {
             let below = |names: &'static str| names.split_whitespace().map(|name| directory.join(name));
-            below(used.needed)
-                .chain(below(used.scratch))
-                .chain([directory.clone()])
-                .try_for_each(std::fs::create_dir_all)?;
+            below(used.needed).chain(below(used.scratch)).chain([directory.clone()]).try_for_each(create)?;
             own.writable.extend(below(used.written));
             own.scratch.extend(below(used.scratch));
             own.readable.push(directory);
@@ -121,7 +123,7 @@ impl Allowances {
             "claude" => own.readable.extend(locate(environment, ("", ".claude.json"))),
             "kilo" => {
                 let policy = locate(environment, STATE).map(|state| state.join("kilo-sandbox-policy"));
-                policy.iter().try_for_each(std::fs::create_dir_all)?;
+                policy.iter().try_for_each(create)?;
                 own.scratch.extend(policy);
             }
             _ => {}

@@ -103,7 +103,7 @@ fn a_refusal_names_the_path_and_the_setting() {
     sandbox.write("home/.ssh/id", "a dummy value");
     let host = sandbox.configure("sandbox.writable = ['~/absent']").serve();
     let mut peer = host.connect();
-    let id = peer.start_task("touch ~/new ~/other; cat ~/.ssh/id", confined("workspace-write"));
+    let id = peer.start_task("touch ~/new ~/new; cat ~/.ssh/id", confined("workspace-write"));
     let said = notices(&mut peer, &id).replace(&sandbox.directory("home"), "~");
     assert_contains(&said, "leaves out ~/absent, which sandbox.writable names: No such file");
     assert_contains(&said, "a change to ~/new. To allow it, add that or its directory to sandbox.writable");

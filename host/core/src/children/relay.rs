@@ -174,8 +174,8 @@ impl Relay {
             let read = gone.run_until_cancelled(pipe.read(&mut buffer)).await;
             match read.unwrap_or_else(|| pipe.read_now(&mut buffer)) {
                 Ok(length @ 1..) => {
-                    self.report(news(&buffer[..length]));
                     explain(&buffer[..length]);
+                    self.report(news(&buffer[..length]));
                 }
                 _ => return,
             }

@@ -1,28 +1,42 @@
-//! Telling the child's plugin what was refused.
+//! Telling the child's plugin what was refused, without flooding it: a program that is refused often tries again.
 
-use std::collections::HashSet;
+use std::time::{Duration, Instant};
 
 use hotplate_protocol::link::SandboxNews;
 use parking_lot::Mutex;
 
-const MOST_REFUSALS: usize = 64;
+/// An agent runs for many turns, so what has been told is forgotten after this.
+const REMEMBERED: Duration = Duration::from_secs(60);
+const MOST_IN_ALL: usize = 32;
+const MOST_OF_A_SUBJECT: usize = 4;
+
+struct Told {
+    at: Instant,
+    subject: String,
+    explanation: String,
+}
 
 pub struct Reporter {
     send: Box<dyn Fn(SandboxNews) + Send + Sync>,
-    subjects: Mutex<HashSet<String>>,
+    told: Mutex<Vec<Told>>,
 }
 
 impl Reporter {
     pub fn new(send: impl Fn(SandboxNews) + Send + Sync + 'static) -> Self {
-        Self { send: Box::new(send), subjects: Mutex::default() }
+        Self { send: Box::new(send), told: Mutex::default() }
     }
 
-    /// Only once for each subject, since a program that is refused often tries again.
+    /// The subject is a host, or a directory.
     pub fn refused(&self, subject: impl ToString, explanation: String) {
-        let mut subjects = self.subjects.lock();
-        if subjects.len() < MOST_REFUSALS && subjects.insert(subject.to_string()) {
+        let (subject, mut told) = (subject.to_string(), self.told.lock());
+        told.retain(|told| told.at.elapsed() < REMEMBERED);
+        if told.len() < MOST_IN_ALL
+            && told.iter().filter(|told| told.subject == subject).count() < MOST_OF_A_SUBJECT
+            && told.iter().all(|told| told.explanation != explanation)
+        {
             // The child chose the path or the name in it.
             (self.send)(SandboxNews::Refused(explanation.replace(char::is_control, "\u{fffd}")));
+            told.push(Told { at: Instant::now(), subject, explanation });
         }
     }
 

@@ -36,6 +36,11 @@ pub fn set(files: &Files<'_>, subject: Subject, attribute: Attribute) -> Outcome
     let (thread, file) = (files.thread, open(files.thread, subject)?);
     let (path, handle, found) = (path_of(&file)?, handle_of(&file), rustix::fs::fstat(&file)?);
     let kind = FileType::from_raw_mode(found.st_mode);
+    if matches!(attribute, Attribute::Mode(mode) if Mode::from_raw_mode(mode) == Mode::from_raw_mode(found.st_mode))
+    {
+        // Programs make sure of the mode of their own directories.
+        return Ok(Reply::Done);
+    }
     // A pipe or a deleted file is nobody else's.
     let is_nameless =
         path.is_relative() || (found.st_nlink == 0 && !matches!(attribute, Attribute::Length(_)));
