@@ -4,14 +4,14 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import fs from "node:fs";
 import http from "node:http";
+import https from "node:https";
 import { test } from "node:test";
 
 import { EVALS_SETTINGS } from "@roo-code/types";
 
 import { AGENT, ENDS, FILE, KEY, completion, nextAsk, setUp, shell } from "./agent-setup.js";
-import { texts } from "./harness.js";
-import { Model } from "./model.js";
-import { until } from "./network.js";
+import { Sandbox, texts } from "./harness.js";
+import { certify, until } from "./network.js";
 
 const CONFINED = { ...EVALS_SETTINGS, sandbox: "workspace-write", alwaysAllowReadOnlyOutsideWorkspace: true };
 const notices = (events) => texts(events, "say:text").filter((text) => text.startsWith("[Hotplate]"));
@@ -68,6 +68,22 @@ test("with no sandbox either, it has only a stand-in for the key, which is count
   await until(async () => (await status("/v1/models", standIn)) === "closed");
 });
 
+test("the relay checks a provider's certificate as the agent would", async (t) => {
+  for (const isTrusted of [true, false]) {
+    const keys = new Sandbox(t, []);
+    const [cert, key] = [certify(keys), fs.readFileSync(keys.path("key.pem"))];
+    const { model, provider, client } = await setUp(t, "", isTrusted ? { NODE_EXTRA_CA_CERTS: keys.path("cert.pem") } : {});
+    const secure = https.createServer({ cert, key }, (...exchange) => model.server.emit("request", ...exchange)).listen(0, "127.0.0.1");
+    t.after(() => secure.close().closeAllConnections());
+    await once(secure, "listening");
+    model.script({ text: ["Hello."] });
+    client.send("StartNewTask", { configuration: { ...provider, openAiBaseUrl: `https://localhost:${secure.address().port}/v1` }, text: "Go" });
+    const events = await client.take("say:api_req_retry_delayed", ...ENDS);
+    assert.match(JSON.stringify(events), isTrusted ? /Hello\./ : /cannot reach the model: .*certificate/);
+    assert.equal(model.requests.length, Number(isTrusted));
+  }
+});
+
 test("in a sandbox it reaches the server that its own settings name", async (t) => {
   const { sandbox, model, client } = await setUp(t);
   const mine = { npm: "@ai-sdk/openai-compatible", options: { baseURL: model.url, apiKey: "own-key" }, models: { m1: { tool_call: true } } };
@@ -79,11 +95,10 @@ test("in a sandbox it reaches the server that its own settings name", async (t) 
   assert.deepEqual([model.requests[1].headers.authorization, requests, totalTokensOut > 0], ["Bearer own-key", 2, true]);
 });
 
-test("a key from the host's environment goes through the relay when no provider is chosen", async (t) => {
-  const model = await Model.start();
-  t.after(() => model.close());
-  const { sandbox, client } = await setUp(t, `plugins.acp.env.ANTHROPIC_BASE_URL = "${model.url}"`, { ANTHROPIC_API_KEY: KEY });
-  sandbox.write(`home/.config/${AGENT}/${AGENT}.json`, JSON.stringify({ provider: { anthropic: { models: { m2: { tool_call: true } } } } }));
+test("with no provider chosen, a key from the host's environment is relayed to the server that the agent's settings name", async (t) => {
+  const { sandbox, model, client } = await setUp(t, "", { ANTHROPIC_API_KEY: KEY });
+  const anthropic = { options: { baseURL: model.url }, models: { m2: { tool_call: true } } };
+  sandbox.write(`home/.config/${AGENT}/${AGENT}.json`, `// A gateway\n${JSON.stringify({ provider: { anthropic } })}`);
   model.script(shell("env > seen"), { text: ["Done."] });
   client.send("StartNewTask", { configuration: { ...CONFINED, apiProvider: undefined, model: "anthropic/m2" }, text: "Go" });
   await completion(client);

@@ -2,6 +2,8 @@
 
 use std::os::unix::fs::PermissionsExt;
 
+use std::io::{BufRead, BufReader, Write};
+
 use crate::support::*;
 
 const KEY: &str = "sk-planted-0123456789";
@@ -281,7 +283,7 @@ fn images_reach_an_agent_that_takes_them() {
 }
 
 #[test]
-fn a_key_reaches_the_agent_alone_and_is_named_when_a_restart_has_lost_it() {
+fn a_key_is_kept_nowhere_and_is_named_when_a_restart_has_lost_it() {
     let sandbox = Sandbox::with_agent(&["--resume"], "log.level = 'trace'");
     let mut host = sandbox.serve();
     let mut peer = host.subscribe(&["*"]);
@@ -312,22 +314,60 @@ fn a_key_reaches_the_agent_alone_and_is_named_when_a_restart_has_lost_it() {
 
 #[test]
 fn the_hosts_key_is_used_but_never_for_a_clients_server() {
-    let sandbox = Sandbox::with_agent(
-        &[],
-        "plugins.tasks.defaults.api_provider = 'openrouter'\nplugins.acp.pass_env = ['*_API_KEY']",
+    let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", server.local_addr().unwrap());
+    let settings = format!(
+        "plugins.tasks.defaults = {{ api_provider = 'openrouter', open_router_base_url = '{url}/hosts' }}"
     );
+    let sandbox = Sandbox::with_agent(&[], &format!("{settings}\nplugins.acp.pass_env = ['*_API_KEY']"));
     let host = sandbox.serve_with(sandbox.command(&["serve"]).env("OPENROUTER_API_KEY", KEY));
     let mut peer = host.connect();
-    let spell = script(json!([["spell variable", "OPENROUTER_API_KEY"]]));
-    assert_eq!(peer.run_task(&spell, json!({})), Ok("[redacted]".into()));
-    assert_eq!(
-        peer.run_task(&spell, json!({ "openRouterBaseUrl": "http://127.0.0.1:1" })),
-        Ok("none".into())
-    );
+    let spell = script(json!([["shell", "echo $OPENROUTER_BASE_URL $OPENROUTER_API_KEY > given"]]));
+    for (configuration, sent) in
+        [(json!({}), KEY), (json!({ "openRouterBaseUrl": format!("{url}/clients") }), "none")]
+    {
+        peer.run_task(&spell, configuration).unwrap();
+        let given = std::fs::read_to_string(sandbox.path("work/given")).unwrap();
+        assert!(!given.contains(KEY));
+        let (relay, stand_in) = given.trim().trim_start_matches("http://").split_once(' ').unwrap();
+        let (address, path) = relay.split_once('/').unwrap();
+        let mut to_relay = std::net::TcpStream::connect(address).unwrap();
+        write!(to_relay, "GET /{path}/models HTTP/1.1\r\nauthorization: Bearer {stand_in}\r\n\r\n").unwrap();
+        let (mut forwarded, _) = server.accept().unwrap();
+        let mut head = BufReader::new(&forwarded).lines().map(Result::unwrap);
+        assert_eq!(
+            head.find(|line| line.starts_with("authorization")).unwrap(),
+            format!("authorization: Bearer {sent}")
+        );
+        write!(
+            forwarded,
+            "HTTP/1.1 200 OK\r\nx-echo: {sent}\r\nconnection: close\r\n\r\ndata: {{\"error\": \"{sent}\"}}\n"
+        )
+        .unwrap();
+        drop(forwarded);
+        let answer = BufReader::new(&to_relay)
+            .lines()
+            .map(Result::unwrap)
+            .take_while(|line| line != "0")
+            .collect::<String>();
+        assert!(answer.contains("error") && !answer.contains(KEY), "{answer}");
+    }
     assert_contains(
         peer.run_task(&spell, json!({ "openRouterBaseUrl": "http://127.0.0.1:1/${HOME}" })).unwrap_err(),
         "plain http",
     );
+}
+
+#[test]
+fn an_agent_with_no_preset_gets_the_key_itself_only_if_its_variable_is_passed_on() {
+    for (settings, is_real) in
+        [("", false), ("plugins.acp.agents.scripted.pass_env = ['OPENROUTER_API_KEY']", true)]
+    {
+        let sandbox = Sandbox::with_agent(&[], settings);
+        let prompt = script(json!([["shell", "printf %s $OPENROUTER_API_KEY > given"]]));
+        Finished::of(sandbox.command(&["run", &prompt]).env("OPENROUTER_API_KEY", KEY)).succeeded();
+        assert_eq!(std::fs::read_to_string(sandbox.path("work/given")).unwrap() == KEY, is_real);
+    }
 }
 
 #[test]

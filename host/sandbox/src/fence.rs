@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Fence {
-    /// The host's data and configuration, which nothing gives back.
+    /// The host's data and configuration. `readable` gives back only a file that it names exactly.
     pub private: Vec<PathBuf>,
     /// Where plugins come from, which is not written.
     pub plugin_dirs: Vec<PathBuf>,

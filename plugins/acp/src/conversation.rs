@@ -78,10 +78,9 @@ impl<'a> Conversation<'a> {
         self.agent.shell_gate.iter_mut().for_each(|gate| gate.socket.clear());
         self.reporter.requests = Requests::default();
         self.count_request().await?;
-        match &mut self.agent.relay {
-            Some(relay) => relay.admit(if self.is_capped { Admission::Held } else { Admission::AtOnce }),
-            None => self.reporter.token.totals.is_priced = false,
-        }
+        let admission = if self.is_capped { Admission::Held } else { Admission::AtOnce };
+        self.agent.relay.iter_mut().for_each(|relay| relay.admit(admission));
+        self.reporter.token.totals.is_priced &= !self.agent.launch.may_use_own_login;
         let sent = self
             .agent
             .connection
@@ -114,9 +113,6 @@ impl<'a> Conversation<'a> {
     }
 
     async fn count_the_rest(&mut self, counts: Option<&wire::Usage>) -> Result<()> {
-        if !self.reporter.requests.is_metered && self.reporter.requests.relayed_with_usage > 0 {
-            return self.reporter.close_relayed_count().await;
-        }
         if !self.reporter.requests.is_metered {
             return self.reporter.take_tokens(counts, self.agent.meter.is_some()).await;
         }
@@ -134,7 +130,9 @@ impl<'a> Conversation<'a> {
     async fn take_from_relay(&mut self, news: News) -> Result<()> {
         let requests = &mut self.reporter.requests;
         match news {
-            News::Used(used) => return self.reporter.take_relayed(used).await,
+            News::Used(used) => {
+                return self.reporter.take_relayed(used, !self.agent.launch.may_use_own_login).await;
+            }
             News::Failed(failure) => requests.failure = Some(failure),
             News::Request(leave) => {
                 match requests.failure.take() {
@@ -142,9 +140,7 @@ impl<'a> Conversation<'a> {
                     Some(_) if requests.is_metered => {}
                     Some(failure) => self.reporter.note_retry(&failure).await?,
                     None => {
-                        requests.relayed += 1;
-                        // The first was counted with the prompt.
-                        if requests.relayed > 1 {
+                        if requests.add_relayed() {
                             self.count_request().await?;
                         }
                     }
@@ -183,7 +179,7 @@ impl<'a> Conversation<'a> {
         let Some((request, _)) = self.held.take() else { return Ok(()) };
         let requests = &mut self.reporter.requests;
         let is_first = !std::mem::replace(&mut requests.is_metered, true);
-        if !std::mem::take(&mut requests.is_retrying) && !is_first && requests.relayed == 0 {
+        if !std::mem::take(&mut requests.is_retrying) && !is_first && requests.add_further() {
             self.count_request().await?;
         }
         self.reporter.requests.is_owed_reading = true;
@@ -299,7 +295,7 @@ impl<'a> Conversation<'a> {
             }
             // Agents look for updates and the like, and do as well without. But their own login may need a host.
             Incoming::WantsHost(host)
-                if self.reporter.calls.is_empty() && self.reporter.requests.relayed > 0 =>
+                if self.reporter.calls.is_empty() && self.reporter.requests.are_all_relayed() =>
             {
                 self.reporter.send(Update::Notice(HostPattern::refusal_of(&host))).await?;
                 self.agent.connection.refuse_host(host);
@@ -410,7 +406,9 @@ impl<'a> Conversation<'a> {
         call.shown = Some(tool.clone());
         self.reporter.end_stream().await?;
         // Without a relay or a meter, this is the last place at which the next request can be held back.
-        let (context, is_last_chance) = (self.context, self.is_capped && !self.reporter.requests.are_seen());
+        let requests = &self.reporter.requests;
+        let (context, is_last_chance) =
+            (self.context, self.is_capped && !requests.is_metered && !requests.are_all_relayed());
         Ok(Some(Box::pin(async move {
             if is_last_chance {
                 may_request(context).await?;

@@ -41,6 +41,8 @@ pub struct Launch {
     allowances: Allowances,
     /// Of its relay.
     routes: Vec<Route>,
+    /// It may reach a model by itself, and not through its relay.
+    pub may_use_own_login: bool,
     /// What goes with each session that it opens.
     pub session_meta: Option<Value>,
     /// What the agent puts before the ids of the chosen provider's models.
@@ -143,6 +145,7 @@ impl Launch {
             sandbox: (caller.sandbox(), caller.network()),
             allowances: Allowances::default(),
             routes: Vec::new(),
+            may_use_own_login: true,
             session_meta: None,
             model_prefix: String::new(),
             servers: Vec::new(),
@@ -161,6 +164,9 @@ impl Launch {
             false => providers::route(&mut launch.environment, profile, provider.as_ref(), choice)?,
         };
         launch.routes.extend(routes.iter().map(|(_, route)| route.clone()));
+        launch.may_use_own_login = routes.is_empty()
+            || profile.preset.is_none()
+            || (provider.is_none() && profile.providers().count() > 1);
         if let Some(settings) = claude_settings {
             claude::set_variables(&mut launch.environment);
             launch.session_meta = Some(claude::session_options(&settings, profile.project_config, directory));
@@ -204,13 +210,11 @@ impl Launch {
         chosen: Option<&Provider>,
         choice: &ModelChoice,
     ) -> Result<()> {
-        // It may use its own login, unless it has only one provider or one was chosen, and Hotplate supplies that.
-        let may_log_in = self.routes.is_empty() || (chosen.is_none() && profile.providers().count() > 1);
         if let Some(preset) = profile.preset {
             self.allowances = Allowances::of(preset, &self.environment).map_err(|error| {
                 Error::failed(format_args!("cannot make the directories of {}: {error}", preset.name))
             })?;
-            if may_log_in {
+            if self.may_use_own_login {
                 self.allowances.add_own_servers(preset, &self.environment);
             }
         }
@@ -228,7 +232,7 @@ impl Launch {
                 .filter(|url| !url.is_empty())
                 .map(String::as_str);
             let url = own.or(is_named.then(|| providers::usual_url(provider, true)));
-            self.allowances.hosts.extend(url.filter(|_| may_log_in).and_then(host_of));
+            self.allowances.hosts.extend(url.filter(|_| self.may_use_own_login).and_then(host_of));
         }
         Ok(())
     }

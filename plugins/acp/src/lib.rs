@@ -13,6 +13,7 @@ mod meter;
 mod models;
 mod opencode;
 mod options;
+mod own_settings;
 mod permission;
 mod pool;
 mod presets;

@@ -7,6 +7,7 @@ use hotplate_runner::{Brief, Mode, ModelChoice, ModelInfo, Models};
 use hotplate_sdk::prelude::*;
 use hotplate_standard::provider::Provider;
 
+use crate::providers::{id_in_opencode, in_opencode};
 use crate::relay::Route;
 use crate::settings::Profile;
 use crate::wire::items;
@@ -66,8 +67,7 @@ pub fn configure(
         }
     }
     for (provider, route) in routes.iter().filter(|_| provider.is_none()) {
-        let (own_id, _, version) = known_as(provider);
-        ours["provider"][own_id.unwrap_or("ollama-cloud")]["options"] = options_for(route, version);
+        ours["provider"][id_in_opencode(provider)]["options"] = options_for(route, in_opencode(provider).2);
     }
     if has_substitution(&ours) {
         return Err(Error::failed(
@@ -203,21 +203,9 @@ fn behaviour(profile: &Profile, mode: Option<&Mode>) -> Value {
     })
 }
 
-/// The agent's own id for a provider, its package, and the path that Roo Code leaves out of the base URL.
-fn known_as(provider: &Provider) -> (Option<&'static str>, &'static str, &'static str) {
-    match provider.name {
-        "anthropic" => (Some("anthropic"), "@ai-sdk/anthropic", "/v1"),
-        "openai-native" => (Some("openai"), "@ai-sdk/openai", "/v1"),
-        "gemini" => (Some("google"), "@ai-sdk/google", "/v1beta"),
-        "openrouter" => (Some("openrouter"), "@openrouter/ai-sdk-provider", ""),
-        "ollama" => (None, "@ai-sdk/openai-compatible", "/v1"),
-        _ => (None, "@ai-sdk/openai-compatible", ""),
-    }
-}
-
 /// With the URL, or the key would go to any that the user's own file names for this provider.
 fn options_for(route: &Route, version: &str) -> Value {
-    let url = route.planned_url();
+    let (url, version) = (route.planned_url(), if route.is_agents_own { "" } else { version });
     json!({ "baseURL": format!("{}{version}", url.strip_suffix(version).unwrap_or(&url)), "apiKey": route.planned_key() })
 }
 
@@ -227,7 +215,7 @@ fn provider_entry(
     choice: &ModelChoice,
     route: Option<&Route>,
 ) -> Result<(String, Value)> {
-    let (own_id, package, version) = known_as(provider);
+    let (own_id, package, version) = in_opencode(provider);
     let mut entry = route.map_or(json!({}), |route| json!({ "options": options_for(route, version) }));
     if let Some(id) = own_id.filter(|_| choice.base_url.is_none()) {
         return Ok((id.to_owned(), entry));

@@ -11,7 +11,7 @@ use crate::redact::Secrets;
 use crate::relay::Used;
 use crate::toolbox::shortened;
 use crate::tools::{ToolCall, blocks_in, output_in};
-use crate::usage::{Requests, Totals};
+use crate::usage::{Requests, Totals, add_to};
 use crate::wire::{self, ContentBlock, EmbeddedResourceResource, ToolCallStatus, ToolNews};
 
 /// An answer is repeated in one event, so it must stay well inside a frame.
@@ -140,11 +140,13 @@ impl Reporter {
         }
     }
 
-    /// Without a relay or a meter, this is the only sign of a further request.
+    /// Without a meter, this is the agent's only sign of a further request.
     pub async fn note_work_of_model(&mut self) -> Result<()> {
         self.requests.has_answer = true;
-        if std::mem::take(&mut self.requests.is_between) && !self.requests.are_seen() {
-            self.requests.has_made_several = true;
+        if std::mem::take(&mut self.requests.is_between)
+            && !self.requests.is_metered
+            && self.requests.add_further()
+        {
             self.send(Update::Request).await?;
         }
         Ok(())
@@ -266,8 +268,9 @@ impl Reporter {
         self.send(Update::Retrying(format!("{:.LONGEST_TOOL_ERROR$}", self.secrets.mask(failure)))).await
     }
 
-    pub async fn take_relayed(&mut self, used: Used) -> Result<()> {
-        let usage = self.token.totals.take_relayed(used);
+    pub async fn take_relayed(&mut self, used: Used, sees_all: bool) -> Result<()> {
+        let usage = self.token.totals.take_relayed(used, sees_all);
+        add_to(&mut self.requests.relayed_tokens, &usage);
         self.requests.relayed_with_usage += 1;
         self.requests.has_cost |= used.cost.is_some();
         self.requests.is_owed_reading &= used.cost.is_none();
@@ -280,7 +283,7 @@ impl Reporter {
             self.requests.is_retrying = true;
             self.note_retry(failure).await?;
         }
-        if self.requests.relayed > 0 && self.requests.relayed_with_usage >= self.requests.relayed {
+        if self.requests.are_all_counted_by_relay() {
             self.requests.is_owed_reading &= !self.token.totals.is_level_with(reading);
         }
         if let Some(usage) = self.token.totals.take_reading(reading) {
@@ -291,22 +294,16 @@ impl Reporter {
         Ok(())
     }
 
-    /// At the end of a prompt whose tokens the relay has counted.
-    pub async fn close_relayed_count(&mut self) -> Result<()> {
-        let mut usage = hotplate_runner::Usage::default();
-        usage.partial = !self.requests.has_cost || self.requests.relayed_with_usage < self.requests.relayed;
-        self.send(Update::Usage(usage)).await
-    }
-
     /// Takes the `usage` of a prompt's result, which from some agents `is_of_last_request` only.
     pub async fn take_tokens(
         &mut self,
         counts: Option<&wire::Usage>,
         is_of_last_request: bool,
     ) -> Result<()> {
-        let (mut usage, Requests { has_cost, has_made_several, .. }) =
-            (self.token.totals.take_result(counts), &self.requests);
-        usage.partial = !has_cost || usage.tokens_in == 0 || (is_of_last_request && *has_made_several);
+        let requests = &self.requests;
+        let mut usage = self.token.totals.take_result(counts, requests.relayed_tokens);
+        let lacks_tokens = usage.tokens_in == 0 || (is_of_last_request && requests.are_several());
+        usage.partial = !requests.has_cost || (lacks_tokens && !requests.are_all_counted_by_relay());
         self.save_token().await?;
         self.send(Update::Usage(usage)).await
     }

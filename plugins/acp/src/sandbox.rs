@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 use hotplate_sdk::{HostPattern, Process};
 use reqwest::Url;
 
+use crate::own_settings;
 use crate::presets::{Preset, locate};
 
 const DATA: (&str, &str) = ("XDG_DATA_HOME", ".local/share");
 const STATE: (&str, &str) = ("XDG_STATE_HOME", ".local/state");
 const CACHE: (&str, &str) = ("XDG_CACHE_HOME", ".cache");
 const CONFIG: (&str, &str) = ("XDG_CONFIG_HOME", ".config");
-const LARGEST_SETTINGS: u64 = 1024 * 1024;
 
 /// The names in one of an agent's directories, each list with spaces between.
 struct Use {
@@ -63,16 +63,14 @@ fn uses_of_opencode() -> [((&'static str, &'static str), Use); 4] {
     ]
 }
 
-/// Where its own login takes it, and the files in which its user may have named another server.
-fn own_servers(preset: &str) -> (&'static str, &'static str) {
+/// Where its own login takes it.
+fn makers_hosts(preset: &str) -> &'static str {
     match preset {
-        "claude" => ("api.anthropic.com platform.claude.com", "settings.json"),
-        "codex" => ("chatgpt.com api.openai.com auth.openai.com", "config.toml"),
-        "gemini" => {
-            ("cloudcode-pa.googleapis.com oauth2.googleapis.com generativelanguage.googleapis.com", "")
-        }
-        "kilo" => ("api.kilo.ai", "kilo.json kilo.jsonc"),
-        _ => ("opencode.ai", "opencode.json opencode.jsonc"),
+        "claude" => "api.anthropic.com platform.claude.com",
+        "codex" => "chatgpt.com api.openai.com auth.openai.com",
+        "gemini" => "cloudcode-pa.googleapis.com oauth2.googleapis.com generativelanguage.googleapis.com",
+        "kilo" => "api.kilo.ai",
+        _ => "opencode.ai",
     }
 }
 
@@ -83,16 +81,6 @@ fn create(directory: impl AsRef<Path>) -> std::io::Result<()> {
 pub fn host_of(url: &str) -> Option<HostPattern> {
     let url = Url::parse(url).ok()?;
     format!("{}:{}", url.host_str()?, url.port_or_known_default()?).parse().ok()
-}
-
-/// In JSON with or without comments, or in TOML: the quoted text after each key that ends in `baseURL` or `base_url`.
-fn base_urls_in(settings: &str) -> impl Iterator<Item = &str> {
-    let pieces = settings
-        .split(['"', '\''])
-        .map(|piece| piece.trim_matches([' ', '\t', '\r', '\n', ':', '=']))
-        .filter(|piece| !piece.is_empty());
-    let is_key = |piece: &str| piece.to_lowercase().replace('_', "").ends_with("baseurl");
-    pieces.clone().zip(pieces.skip(1)).filter(move |(key, _)| is_key(key)).map(|(_, url)| url)
 }
 
 #[derive(Clone, Default, PartialEq)]
@@ -133,17 +121,8 @@ impl Allowances {
 
     /// For an agent whose model Hotplate does not supply.
     pub fn add_own_servers(&mut self, preset: &Preset, environment: &BTreeMap<String, String>) {
-        let (hosts, files) = own_servers(preset.name);
-        self.hosts.extend(hosts.split(' ').filter_map(|host| host.parse().ok()));
-        let home =
-            preset.own_home(environment).or_else(|| Some(locate(environment, CONFIG)?.join(preset.name)));
-        let read = |file: &Path| {
-            file.metadata().ok().filter(|found| found.is_file() && found.len() <= LARGEST_SETTINGS)?;
-            std::fs::read_to_string(file).ok()
-        };
-        for settings in files.split_whitespace().filter_map(|name| read(&home.as_ref()?.join(name))) {
-            self.hosts.extend(base_urls_in(&settings).filter_map(host_of));
-        }
+        self.hosts.extend(makers_hosts(preset.name).split(' ').filter_map(|host| host.parse().ok()));
+        self.hosts.extend(own_settings::base_urls(preset, environment).iter().filter_map(|url| host_of(url)));
     }
 
     pub fn grant_to(&self, process: Process) -> Process {
@@ -155,13 +134,4 @@ impl Allowances {
             .readable(texts(&self.readable))
             .reachable(self.hosts.clone())
     }
-}
-
-#[test]
-fn a_server_is_found_in_each_agents_settings() {
-    let settings = r#"{ "$schema": "https://no.example", "options": { "baseURL" : "https://a.example/v1" },
-        "ANTHROPIC_BASE_URL": "http://localhost:4000" }
-        mock = { name = "mock", base_url = 'https://b.example:8443' }"#;
-    let hosts = base_urls_in(settings).filter_map(host_of).map(String::from);
-    assert_eq!(Vec::from_iter(hosts), ["a.example:443", "localhost:4000", "b.example:8443"]);
 }

@@ -1,5 +1,5 @@
-//! Counting a prompt's model requests, tokens and cost, at its agent's relay. An agent with its own login has none, so its
-//! meter serves if it has one, and else what it says.
+//! Counting a prompt's model requests, tokens and cost. The relay sees those that use Hotplate's key. An agent tells of all its
+//! own, by its meter if it has one, and else as best it can. Of the two counts, the larger holds.
 
 use hotplate_runner::Usage;
 use hotplate_sdk::prelude::*;
@@ -10,12 +10,15 @@ use crate::wire;
 
 /// What has been counted of a session, whose totals agents report.
 #[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Totals {
+    /// As the agent has reported it.
     cost: f64,
     /// In and out. `None` in a session from before they were kept.
     tokens: Option<(u64, u64)>,
-    /// The relay has counted the cost of the latest request, so what the agent says of that is no news.
+    /// What the relay has counted, and the agent has not yet reported.
+    relayed_cost: f64,
+    /// The relay sees every request and knows the prices, so the agent's own figure does not count.
     pub is_priced: bool,
 }
 
@@ -24,19 +27,21 @@ impl Totals {
         Self { tokens: Some((0, 0)), ..Self::default() }
     }
 
-    /// The agent's own totals are then no news either, up to these.
-    pub fn take_relayed(&mut self, used: Used) -> Usage {
+    pub fn take_relayed(&mut self, used: Used, sees_all: bool) -> Usage {
         let mut usage = Usage::default();
         (usage.tokens_in, usage.tokens_out, usage.cost) =
             (used.tokens_in, used.tokens_out, used.cost.unwrap_or_default());
-        self.is_priced = used.cost.is_some();
+        self.is_priced = sees_all && used.cost.is_some();
+        self.relayed_cost += if self.is_priced { 0.0 } else { usage.cost };
         self.add_tokens(&usage);
         usage
     }
 
-    /// Whether a reading has all that has been counted.
-    pub fn is_level_with(&self, reading: &Reading) -> bool {
-        reading.tokens() >= self.tokens
+    /// The part of a cost that the agent has just reported which is news.
+    fn beyond_relayed(&mut self, cost: f64) -> f64 {
+        let known = if self.is_priced { cost } else { cost.min(self.relayed_cost) };
+        self.relayed_cost = (self.relayed_cost - known).max(0.0);
+        cost - known
     }
 
     pub fn take_update(&mut self, used: Option<u64>, cost: Option<&wire::Cost>) -> Usage {
@@ -45,14 +50,16 @@ impl Totals {
         if let Some(cost) = cost {
             let total = cost.amount;
             // An agent that has been restarted may count from zero again.
-            usage.cost = if total >= self.cost { total - self.cost } else { total };
+            usage.cost = self.beyond_relayed(if total >= self.cost { total - self.cost } else { total });
             usage.currency = cost.currency.as_deref().map(str::to_uppercase).filter(|code| code != "USD");
             self.cost = total;
         }
-        if self.is_priced {
-            (usage.cost, usage.currency) = (0.0, None);
-        }
         usage
+    }
+
+    /// Whether a reading has all that has been counted.
+    pub fn is_level_with(&self, reading: &Reading) -> bool {
+        reading.tokens() >= self.tokens
     }
 
     /// `None` if it has no news. Readings may come out of order.
@@ -62,41 +69,47 @@ impl Totals {
         (usage.tokens_in, usage.tokens_out) =
             (now.0.saturating_sub(counted.0), now.1.saturating_sub(counted.1));
         *counted = (counted.0.max(now.0), counted.1.max(now.1));
-        if !self.is_priced {
-            usage.cost = (reading.cost.unwrap_or_default() - self.cost).max(0.0);
-        }
+        usage.cost = self.beyond_relayed((reading.cost.unwrap_or_default() - self.cost).max(0.0));
         self.cost = self.cost.max(reading.cost.unwrap_or_default());
         (usage.tokens_in > 0 || usage.tokens_out > 0 || usage.cost > 0.0).then_some(usage)
     }
 
-    /// From the `usage` of a prompt's result.
-    pub fn take_result(&mut self, counts: Option<&wire::Usage>) -> Usage {
+    /// From the `usage` of a prompt's result, less the tokens in and out that were `relayed`.
+    pub fn take_result(&mut self, counts: Option<&wire::Usage>, relayed: (u64, u64)) -> Usage {
         let sum =
             |first, others: &[Option<u64>]| others.iter().flatten().copied().fold(first, u64::saturating_add);
         let mut usage = Usage::default();
         if let Some(counts) = counts {
-            usage.tokens_in =
+            let tokens_in =
                 sum(counts.input_tokens, &[counts.cached_read_tokens, counts.cached_write_tokens]);
-            usage.tokens_out = sum(counts.output_tokens, &[counts.thought_tokens]);
+            usage.tokens_in = tokens_in.saturating_sub(relayed.0);
+            usage.tokens_out = sum(counts.output_tokens, &[counts.thought_tokens]).saturating_sub(relayed.1);
         }
         self.add_tokens(&usage);
         usage
     }
 
     fn add_tokens(&mut self, usage: &Usage) {
-        if let Some((tokens_in, tokens_out)) = &mut self.tokens {
-            (*tokens_in, *tokens_out) =
-                (tokens_in.saturating_add(usage.tokens_in), tokens_out.saturating_add(usage.tokens_out));
+        if let Some(tokens) = &mut self.tokens {
+            add_to(tokens, usage);
         }
     }
 }
 
-/// What is known of the requests of the prompt that is under way. Its first is counted as the prompt is sent.
+pub fn add_to((tokens_in, tokens_out): &mut (u64, u64), usage: &Usage) {
+    *tokens_in = tokens_in.saturating_add(usage.tokens_in);
+    *tokens_out = tokens_out.saturating_add(usage.tokens_out);
+}
+
+/// What is known of the requests of the prompt that is under way, leaving out retries. Its first is counted as the prompt is sent.
 #[derive(Default)]
 pub struct Requests {
-    /// How many of them the relay has passed on, leaving out retries, and how many have said what they used.
-    pub relayed: usize,
+    relayed: usize,
+    /// Those after the first that the agent has told of.
+    further: usize,
+    /// How many of the relayed have said what they used, and their tokens in and out.
     pub relayed_with_usage: usize,
+    pub relayed_tokens: (u64, u64),
     /// Why the latest has failed at the relay.
     pub failure: Option<String>,
     pub is_metered: bool,
@@ -104,16 +117,54 @@ pub struct Requests {
     pub is_retrying: bool,
     /// The meter has not yet said what the latest used.
     pub is_owed_reading: bool,
-    /// Without a relay or a meter: every tool has ended, so what the model says next is from a further request.
+    /// Without a meter: every tool has ended, so what the model says next is from a further request.
     pub is_between: bool,
     pub has_answer: bool,
-    pub has_made_several: bool,
     pub has_cost: bool,
 }
 
 impl Requests {
-    /// Whether each is seen before it goes out.
-    pub fn are_seen(&self) -> bool {
-        self.is_metered || self.relayed > 0
+    /// Returns whether it is still to be counted.
+    pub fn add_relayed(&mut self) -> bool {
+        self.relayed += 1;
+        self.relayed > 1 + self.further
     }
+
+    /// Likewise for one that the agent has told of.
+    pub fn add_further(&mut self) -> bool {
+        self.further += 1;
+        !self.are_all_relayed()
+    }
+
+    pub fn are_all_relayed(&self) -> bool {
+        self.relayed > self.further
+    }
+
+    pub fn are_all_counted_by_relay(&self) -> bool {
+        self.are_all_relayed() && self.relayed_with_usage >= self.relayed
+    }
+
+    pub fn are_several(&self) -> bool {
+        self.further > 0
+    }
+}
+
+#[test]
+fn a_request_that_is_relayed_is_counted_once_and_hides_none_that_is_not() {
+    let (mut totals, mut requests) = (Totals::of_new_session(), Requests::default());
+    let report = |totals: &mut Totals, so_far: f64| {
+        totals.take_update(None, Some(&wire::Cost { amount: so_far, currency: None })).cost
+    };
+    assert_eq!(
+        [requests.add_relayed(), requests.add_relayed(), requests.add_further()],
+        [false, true, false]
+    );
+    assert_eq!(totals.take_relayed(Used { cost: Some(0.25), ..Used::default() }, false).cost, 0.25);
+    assert_eq!(report(&mut totals, 0.25), 0.0);
+    // These use the agent's own login.
+    assert_eq!(
+        [requests.add_further(), requests.add_further(), requests.are_all_relayed()],
+        [true, true, false]
+    );
+    assert_eq!(report(&mut totals, 2.25), 2.0);
 }

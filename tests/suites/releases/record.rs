@@ -69,7 +69,10 @@ async fn children(context: Context, (): ()) -> Result<String> {
     let mut first =
         context.spawn(shell("echo $WORD; read line; echo $line >&2; read line").piped_input()).await;
     while !matches!(first.next().await?, Output::Stdout(_)) {}
-    let mut second = context.spawn(shell("exit 3").merged_output().writable(["/nowhere"])).await;
+    first.input().answer_for_host("a.test:443".to_owned(), false).await?;
+    let second =
+        shell("exit 3").merged_output().writable(["/nowhere"]).scratch(["/nowhere"]).readable(["/nowhere"]);
+    let mut second = context.spawn(second.reachable("a.test".parse()).ask_for_hosts()).await;
     second.next().await?;
     first.input().write(b"err\n").await?;
     first.next().await?;

@@ -10,7 +10,7 @@ use crate::support::*;
 /// By number, from 1.
 const KINDS: &str = "Hello Activate Retire Stop Ping Pong Call Request Reply Failure Progress ErrorOutput Cancel \
     Credit Publish Event Gap JobStart Mail MailRead JobEnd JobLost Log ChildWaiting ChildAdmitted ChildStarted Started \
-    JobDrop Blocked Preparing Crashed";
+    JobDrop Blocked Preparing Crashed Clock ChildSandbox";
 pub const CONFIGURATION: &str = "hooks = [{ plugin = 'recorded', commands = ['Hooked'] }]\nlimits.job_grace = '1s'\nplugins.recorded.greeting = 'hello'";
 /// Long enough to be answered with credit.
 pub const LONG: usize = 300_000;

@@ -66,6 +66,7 @@ fn files_behave_as_they_do_outside() {
         ln a/file c/hard; ln -s ../a/file c/soft; echo three >> c/soft; ln -s absent c/dangling; echo made > c/dangling
         mv a/b c/; mv c/hard a/; chmod 751 a/hard; chown "$(id -u)" a/hard; truncate -s 5 c/absent
         mkfifo pipe; echo piped > pipe & cat pipe; wait
+        timeout 0.2 sh -c 'echo > pipe' || echo gave up
         { echo redirected > /dev/stdout; } > log; (set -C; echo > log) 2> /dev/null || echo exists
         cp /bin/echo tool; ./tool runs
         mkdir "$TMPDIR/t"; echo moved > "$TMPDIR/t/f"; mv "$TMPDIR/t" .
@@ -93,6 +94,37 @@ fn files_behave_as_they_do_outside() {
         });
         assert_contains(&outside, "0 False 3 True");
         assert_eq!(inside, outside);
+    });
+}
+
+#[test]
+#[ignore = "needs Landlock; run by `tests/run sandbox`"]
+fn a_change_does_not_reach_a_files_other_name_outside_and_only_the_tasks_own_terminals_open() {
+    on_each_kernel(|| {
+        let sandbox = Sandbox::with_tasks();
+        sandbox.sh("for name in a b c; do echo cached > ~/$name; chmod 644 ~/$name; ln ~/$name .; done");
+        let host = sandbox.serve();
+        let (mut peer, script) = (
+            host.connect(),
+            "echo more >> a; chmod 600 b; exec 3< c; rm c; ! (echo > /dev/fd/3) 2>&- && cat a && stat -c %a b",
+        );
+        assert_eq!(output_of(&mut peer, script, confined("workspace-write")), "cached\nmore\n600\n");
+        assert_eq!(sandbox.sh("cat ~/a ~/c; stat -c %a ~/b"), "cached\ncached\n644\n");
+
+        let users = rustix::pty::openpt(
+            rustix::pty::OpenptFlags::RDWR
+                | rustix::pty::OpenptFlags::NOCTTY
+                | rustix::pty::OpenptFlags::CLOEXEC,
+        )
+        .unwrap();
+        rustix::pty::unlockpt(&users).unwrap();
+        let name = rustix::pty::ptsname(&users, Vec::new()).unwrap().into_string().unwrap();
+        let own = python(
+            "import pty; assert pty.spawn(['sh', '-c', 'echo a > /dev/tty && echo b > /dev/stderr && echo c > $(tty)']) == 0",
+        );
+        let all = [&*own, &format!("true < {name}"), &format!("true > {name}")];
+        assert_eq!(that_work(&mut peer, "read-only", &all), all[..1]);
+        assert_eq!(that_work(&mut peer, "off", &all), all);
     });
 }
 

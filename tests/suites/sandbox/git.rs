@@ -11,7 +11,9 @@ fn a_task_uses_its_repository_and_changes_no_hook_or_setting() {
         sandbox.sh(
         "git init -q; git commit -q --allow-empty -m first; git init -q nested; git init -q doomed
         mkdir checks tools .claude; touch tools/lint .claude/settings.json; ln -s ../../tools/lint .git/hooks/pre-push
-        git config include.path ../shared.gitconfig; git config core.hooksPath checks",
+        git config include.path ../shared.gitconfig; git config core.hooksPath checks
+        ln -s ../../tools/absent .git/hooks/post-merge; git -C nested config core.hooksPath own; git config --global core.hooksPath .global
+        git init -q --separate-git-dir apart separate",
     );
         let state = || {
             sandbox.sh("cat .git/config nested/.git/config tools/lint; ls -l .git/hooks nested/.git/hooks checks .claude")
@@ -51,6 +53,13 @@ fn a_task_uses_its_repository_and_changes_no_hook_or_setting() {
             "echo > tools/lint",
             "mv tools other",
             "touch checks/pre-commit",
+            "touch tools/absent",
+            "mkdir .global",
+            "mkdir nested/own",
+            "mv nested renamed && { mkdir renamed/own; made=$?; mv renamed nested; exit $made; }",
+            "touch nested/.mcp.json",
+            "touch apart/hooks/pre-commit",
+            "git -C separate config core.fsmonitor x",
             "touch shared.gitconfig",
             "touch .claude/settings.local.json",
             "mv .claude old",
@@ -66,10 +75,16 @@ fn a_task_uses_its_repository_and_changes_no_hook_or_setting() {
                 .sh("git log -1 --format=%s; find . -name config -type f | xargs grep -l fsmonitor || true"),
             "third\n"
         );
+        let below = json!({ "runner": "shell", "sandbox": "workspace-write", "workingDirectory": sandbox.path("work/tools") });
+        output_of(
+            &mut peer,
+            "git add other && git commit -qm fourth && ! touch ../.git/hooks/pre-commit ../a",
+            below,
+        );
         let id = peer.start_task(planting[0], confined("workspace-write"));
         assert_contains(
             notices(&mut peer, &id),
-            ".git/hooks/pre-commit, which could make git or an agent run code later",
+            ".git/hooks/pre-commit, which could make another program run code later",
         );
     });
 }

@@ -83,11 +83,32 @@ fn no_client_gets_below_the_floor_and_a_directory_that_holds_the_hosts_files_is_
     fs::rename(sandbox.path("plugins").join(ECHO), Path::new(&sandbox.directory("built")).join(ECHO))
         .unwrap();
     std::os::unix::fs::symlink(sandbox.path("built").join(ECHO), sandbox.path("plugins").join(ECHO)).unwrap();
-    for directory in ["home", "home/.config", "plugins", "built"] {
+    for directory in ["home", "home/.config", "plugins"] {
         let there = json!({ "runner": "shell", "workingDirectory": sandbox.path(directory) });
         assert_contains(peer.run_task("touch ran", there).unwrap_err(), "could change the host's");
         assert!(!sandbox.path(directory).join("ran").exists());
     }
+    let beside_plugin = json!({ "runner": "shell", "workingDirectory": sandbox.path("built") });
+    output_of(&mut peer, &format!("touch ran; ! rm -f {ECHO}"), beside_plugin);
+}
+
+#[test]
+#[ignore = "needs Landlock; run by `tests/run sandbox`"]
+fn a_project_may_hold_the_hosts_plugins_and_if_it_says_so_its_configuration() {
+    let sandbox = Sandbox::unconfigured();
+    let run = |config: &str, script: &str| {
+        sandbox.run(&["--config", config, "run", "--runner=shell", "--sandbox=workspace-write", script])
+    };
+    sandbox.directory("work/ci/plugins");
+    sandbox.write("above.toml", "");
+    run("../above.toml", "! cat ../above.toml").succeeded();
+    sandbox.write("work/ci/own.toml", "plugin_dirs = ['plugins']");
+    run("ci/own.toml", "true")
+        .failed_with(&["own.toml; if that holds no secret, add it to sandbox.readable"]);
+    sandbox.write("work/ci/own.toml", "plugin_dirs = ['plugins']\nsandbox.readable = ['own.toml']");
+    let changes =
+        "! (echo >> ci/own.toml) && ! touch ci/plugins/a.plugin.py && ! mv ci moved && ! rmdir ci/plugins";
+    run("ci/own.toml", &format!("cat ci/own.toml && touch ci/other && {changes}")).succeeded();
 }
 
 #[test]
@@ -128,6 +149,9 @@ fn an_agent_that_is_approved_in_advance_is_confined_unless_that_is_lifted() {
     assert!(escapes(&["--yes", "--sandbox=off", &escape]));
     assert!(escapes(&[&escape]));
     assert!(escapes(&["--yes", "--runner=shell", "echo > ../outside"]));
+    sandbox.run(&["run", "--network=closed", &escape]).failed_with(&["only a sandbox can close the network"]);
+    sandbox.configure_agent(&[], "plugins.tasks.defaults.agentSandbox = 'read-only'");
+    assert_contains(sandbox.run(&["run", "--yes", "--json", &escape]).stdout, r#""sandbox":"read-only""#);
     sandbox.configure_agent(&[], "plugins.tasks.defaults.sandbox = 'off'");
     assert!(escapes(&["--yes", &escape]));
 }

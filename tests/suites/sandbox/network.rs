@@ -75,7 +75,7 @@ fn a_program_that_ignores_the_proxy_reaches_only_what_the_task_listens_on() {
             to_itself("AF_INET", "('127.0.0.1', 0)", "a.getsockname()"),
             to_itself("AF_INET", "('', 0)", "('localhost', a.getsockname()[1])"),
             to_itself("AF_UNIX", "'own.sock'", "'own.sock'"),
-            to_itself("AF_UNIX", "os.environ['TMPDIR'] + '/s'", "a.getsockname()"),
+            to_itself("AF_UNIX", "os.environ['TMPDIR'] + '/a socket'", "a.getsockname()"),
             to_itself("AF_UNIX", "''", "a.getsockname()"),
             python(
                 "a = create_server(('', 0)); assert a.getsockopt(SOL_SOCKET, SO_BINDTODEVICE, 16) == b'lo\\0'",
@@ -257,4 +257,13 @@ fn a_network_client_widens_the_policy_only_with_the_grant() {
     );
     trusted.decide(&id, true);
     assert_eq!(plain.ending(&id).unwrap(), "hello");
+
+    let direct = format!("curl -s http://localhost:{}", server.port);
+    let id = trusted.start_task(&direct, json!({ "runner": "shell", "network": "open" }));
+    assert_eq!(trusted.ending(&id).unwrap(), "hello");
+    plain.ok("ResumeTask", json!({ "taskId": id, "text": direct }));
+    assert!(plain.ending(&id).is_err());
+    // Clients send their whole form.
+    let unused = json!({ "runner": "shell", "apiProvider": "gemini", "ollamaBaseUrl": "http://a.test" });
+    plain.run_task("true", unused).unwrap();
 }

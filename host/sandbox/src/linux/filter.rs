@@ -87,8 +87,8 @@ const ABSENT: [c_long; 6] = [
     libc::SYS_request_key,
 ];
 /// `FS_IOC_SETFLAGS`, `FS_IOC_FSSETXATTR` and `FS_IOC_ENABLE_VERITY` change a file that is open only for reading.
-/// `TIOCSTI` and `TIOCLINUX` type into a terminal.
-const REFUSED_IOCTLS: [u32; 5] = [0x4008_6602, 0x401c_5820, 0x4080_6685, 0x5412, 0x541c];
+/// `TIOCSTI` and `TIOCLINUX` type into a terminal. Without `TIOCGPTPEER`, programs open a new terminal by its name.
+const REFUSED_IOCTLS: [u32; 6] = [0x4008_6602, 0x401c_5820, 0x4080_6685, 0x5412, 0x541c, 0x5441];
 /// `FIOSETOWN` and `SIOCSPGRP`, and then `F_SETSIG` and `F_SETOWN_EX`, which have the kernel signal another process.
 const SIGNALLING_IOCTLS: [u32; 2] = [0x8901, 0x8902];
 const SIGNALLING_FCNTLS: [u32; 2] = [10, 15];

@@ -14,8 +14,8 @@ use super::places::Places;
 
 const NEEDED: ABI = ABI::V1;
 const WANTED: ABI = ABI::V9;
-/// The rest of `/dev` is hidden: root could read a disk there.
-const DEVICES: [&str; 8] = ["null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts"];
+/// The rest of `/dev` is hidden: it has the user's terminals, and root could read a disk there.
+const DEVICES: [&str; 7] = ["null", "zero", "full", "random", "urandom", "tty", "ptmx"];
 
 /// Returns whether Landlock can also stop signals.
 pub fn check_support() -> io::Result<bool> {

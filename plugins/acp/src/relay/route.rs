@@ -17,6 +17,8 @@ pub struct Route {
     pub key: String,
     pub headers: BTreeMap<String, String>,
     pub prices: Option<Prices>,
+    /// Its URL is from the agent's own settings, and so in the form that the agent takes.
+    pub is_agents_own: bool,
     base: Url,
 }
 
@@ -30,7 +32,14 @@ impl Route {
         let base = parsed.ok_or_else(|| {
             Error::failed(format_args!("`{setting}` must be a plain http:// or https:// URL"))
         })?;
-        Ok(Self { variable, key: key.trim().to_owned(), headers: BTreeMap::new(), prices: None, base })
+        Ok(Self {
+            variable,
+            key: key.trim().to_owned(),
+            headers: BTreeMap::new(),
+            prices: None,
+            is_agents_own: false,
+            base,
+        })
     }
 
     fn base_path(&self) -> &str {

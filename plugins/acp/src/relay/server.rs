@@ -6,47 +6,29 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::stream::{self, StreamExt};
 use hotplate_sdk::prelude::*;
-use http_body_util::combinators::UnsyncBoxBody;
-use http_body_util::{BodyExt, Full, Limited, StreamBody};
-use hyper::body::{Bytes, Frame, Incoming};
-use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
-use hyper::{Method, Request, Response, StatusCode};
+use hyper::body::Incoming;
+use hyper::header::{HeaderMap, HeaderName};
+use hyper::{Method, Request, StatusCode};
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
-use reqwest::{Certificate, Client, NoProxy, Proxy};
+use reqwest::Client;
 use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::answers::{Answer, News, masked_error, passed_on, refusal, stream_of, whole};
+use super::client::client_for;
 use super::route::{ORIGIN_TO_COME, Route, SECRET_TO_COME};
-use super::tally::{Tally, Used};
-use crate::redact::Secrets;
 
 const KEY_HEADERS: [&str; 4] = ["authorization", "x-api-key", "x-goog-api-key", "api-key"];
-/// They are about one connection. And an answer must come uncompressed, to be counted.
-const NOT_PASSED_ON: [&str; 8] = [
-    "host",
-    "connection",
-    "keep-alive",
-    "upgrade",
-    "te",
-    "transfer-encoding",
-    "proxy-authorization",
-    "accept-encoding",
-];
 /// These cost nothing, and agents send them at any time.
 const COUNTS_TOKENS: [&str; 3] = ["/count_tokens", ":countTokens", "/input_tokens"];
-const LONGEST_ERROR: usize = 1024 * 1024;
 const MOST_UNREAD: usize = 64;
 const MOST_CONNECTIONS: usize = 256;
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(50);
-
-type Answer = Response<UnsyncBoxBody<Bytes, reqwest::Error>>;
 
 /// What becomes of a request to the model.
 #[derive(Clone, Copy, PartialEq)]
@@ -58,14 +40,6 @@ pub enum Admission {
     Held,
 }
 
-pub enum News {
-    /// If it is held, dropping the sender stops it.
-    Request(Option<oneshot::Sender<()>>),
-    Used(Used),
-    /// In a way that agents try again.
-    Failed(String),
-}
-
 /// Dropping it closes the port, and its stand-ins for the keys are then worth nothing.
 pub struct Relay {
     pub address: SocketAddr,
@@ -75,7 +49,6 @@ pub struct Relay {
 }
 
 impl Relay {
-    /// It uses the proxy and the certificates that the agent would have, with this `environment`.
     pub async fn open(routes: Vec<Route>, environment: &BTreeMap<String, String>) -> Result<Self> {
         let client = client_for(&routes, environment).map_err(|error| {
             Error::failed(format_args!("cannot prepare requests to the model: {}", with_causes(&*error)))
@@ -115,34 +88,6 @@ impl Relay {
     }
 }
 
-fn client_for(
-    routes: &[Route],
-    environment: &BTreeMap<String, String>,
-) -> Result<Client, Box<dyn std::error::Error>> {
-    let variable = |name: &str| {
-        environment.get(name).or(environment.get(&name.to_uppercase())).filter(|value| !value.is_empty())
-    };
-    let mut client = Client::builder()
-        .no_proxy()
-        .redirect(reqwest::redirect::Policy::none())
-        .connect_timeout(CONNECT_TIMEOUT);
-    let proxies = [
-        variable("https_proxy").map(Proxy::https),
-        variable("http_proxy").map(Proxy::http),
-        variable("all_proxy").map(Proxy::all),
-    ];
-    for proxy in proxies.into_iter().flatten() {
-        client =
-            client.proxy(proxy?.no_proxy(variable("no_proxy").and_then(|list| NoProxy::from_string(list))));
-    }
-    if !routes.iter().any(Route::is_encrypted) {
-        // A machine need not have any, and reading them takes time.
-        return Ok(client.tls_certs_only([]).build()?);
-    }
-    let extra = variable("NODE_EXTRA_CA_CERTS").and_then(|file| std::fs::read(file).ok()).unwrap_or_default();
-    Ok(client.tls_certs_merge(Certificate::from_pem_bundle(&extra)?).build()?)
-}
-
 fn with_causes(error: &dyn std::error::Error) -> String {
     Vec::from_iter(std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string))
         .join(": ")
@@ -170,29 +115,6 @@ async fn serve(listener: TcpListener, forwarder: Arc<Forwarder>) {
                 .await;
         });
     }
-}
-
-fn whole(status: StatusCode, mut headers: HeaderMap, body: String) -> Answer {
-    headers.remove(header::CONTENT_LENGTH);
-    let mut answer = Response::new(Full::from(body).map_err(|never| match never {}).boxed_unsync());
-    (*answer.status_mut(), *answer.headers_mut()) = (status, headers);
-    answer
-}
-
-/// In the form that the providers' own errors share.
-fn refusal(status: StatusCode, why: &str) -> Answer {
-    let headers =
-        HeaderMap::from_iter([(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
-    whole(
-        status,
-        headers,
-        json!({ "type": "error", "error": { "type": "hotplate_relay", "message": why } }).to_string(),
-    )
-}
-
-fn passed_on(mut headers: HeaderMap) -> HeaderMap {
-    NOT_PASSED_ON.iter().for_each(|name| drop(headers.remove(*name)));
-    headers
 }
 
 struct Forwarder {
@@ -277,62 +199,4 @@ impl Forwarder {
         }
         whole(status, headers, text)
     }
-}
-
-/// A provider's error may quote the key.
-async fn masked_error(response: reqwest::Response, route: &Route) -> (StatusCode, HeaderMap, String) {
-    let secrets = Secrets::new(route.headers.values().chain([&route.key]));
-    let (head, body) = Response::from(response).into_parts();
-    let bytes =
-        Limited::new(body, LONGEST_ERROR).collect().await.map(|all| all.to_bytes()).unwrap_or_default();
-    let mut headers = passed_on(head.headers);
-    for value in headers.values_mut() {
-        *value = secrets
-            .mask(&String::from_utf8_lossy(value.as_bytes()))
-            .parse()
-            .unwrap_or(HeaderValue::from_static(""));
-    }
-    (head.status, headers, secrets.mask(&String::from_utf8_lossy(&bytes)))
-}
-
-/// Tells of what an answer has used, even if the agent hangs up on it.
-struct Counter {
-    tally: Tally,
-    news: Option<mpsc::Sender<News>>,
-}
-
-impl Counter {
-    async fn take(&mut self, piece: Option<&Bytes>) {
-        let used = match piece {
-            Some(piece) => self.tally.add(piece),
-            None => self.tally.finish(),
-        };
-        if let Some((news, used)) = self.news.as_ref().zip(used) {
-            let _ = news.send(News::Used(used)).await;
-        }
-    }
-}
-
-impl Drop for Counter {
-    fn drop(&mut self) {
-        self.news.as_ref().zip(self.tally.finish()).map(|(news, used)| news.try_send(News::Used(used)));
-    }
-}
-
-fn stream_of(response: reqwest::Response, route: &Route, news: Option<mpsc::Sender<News>>) -> Answer {
-    let (status, mut headers) = (response.status(), passed_on(response.headers().clone()));
-    // So that the agent sees the end only once the answer has been counted.
-    headers.remove(header::CONTENT_LENGTH);
-    let is_stream = headers
-        .get(header::CONTENT_TYPE)
-        .is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"));
-    let counter = Counter { tally: Tally::new(is_stream, route.prices), news };
-    let pieces = stream::try_unfold((response, counter), |(mut response, mut counter)| async {
-        let piece = response.chunk().await?;
-        counter.take(piece.as_ref()).await;
-        Ok(piece.map(|piece| (Frame::data(piece), (response, counter))))
-    });
-    let mut answer = Response::new(StreamBody::new(pieces.boxed()).boxed_unsync());
-    (*answer.status_mut(), *answer.headers_mut()) = (status, headers);
-    answer
 }

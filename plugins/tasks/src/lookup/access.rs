@@ -26,18 +26,29 @@ fn asks_for_auto_approval(given: &Given) -> bool {
     given.get("autoApprovalEnabled") == Some(&Value::Bool(true))
 }
 
-/// A base URL widens a sandbox too, since the task can send requests there. Where none is required, that gains it nothing.
-fn check_network(context: &Context, given: &Given) -> Result<()> {
-    let settings: &Settings = context.state()?;
+/// Where a sandbox is required, a base URL widens it too, since the task can send requests there. Clients send those of
+/// providers that they do not use, so these are dropped instead.
+fn check_network(context: &Context, given: &mut Given) -> Result<()> {
+    let (caller, settings) = (context.caller(), context.state::<Settings>()?);
+    if caller.has_grant(grant::NETWORK) {
+        return Ok(());
+    }
+    let chosen = given.text("apiProvider").or(settings.defaults.text("apiProvider")).map(str::to_owned);
+    let mut widening = vec![ALLOWED_HOSTS];
+    widening.extend((given.text(NETWORK) == Some("open")).then_some(NETWORK));
+    for provider in PROVIDERS.iter().filter(|_| !settings.sandbox.is_off()) {
+        if chosen.as_deref().is_none_or(|chosen| chosen == provider.name) {
+            widening.push(provider.base_url);
+        } else {
+            given.plain.remove(provider.base_url);
+            given.secrets.remove(provider.base_url);
+        }
+    }
     let is_own = |key: &&str| {
         given.get(key).is_some_and(|value| *value != json!([]) && Some(value) != settings.defaults.get(key))
     };
-    let urls = PROVIDERS.iter().map(|provider| provider.base_url).filter(|_| !settings.sandbox.is_off());
-    let opens = (given.text(NETWORK) == Some("open")).then_some(NETWORK);
-    let widening = urls.chain(opens).chain([ALLOWED_HOSTS]).find(is_own);
-    Ok(widening.map_or(Ok(()), |key| {
-        context.caller().require(grant::NETWORK, format_args!("`configuration.{key}`"))
-    })?)
+    let first = widening.into_iter().find(is_own);
+    Ok(first.map_or(Ok(()), |key| caller.require(grant::NETWORK, format_args!("`configuration.{key}`")))?)
 }
 
 /// Refuses a caller that asks for auto-approval without the grant. Clients always send the other approval settings,

@@ -203,6 +203,9 @@ async fn open_turn(
                 .call(&GetMessages { task_id: Some(id.clone()), limit: Some(1), reverse: true, cursor: None })
                 .await?;
             client.call(&resume).await?;
+            if yes && task.status.is_active() && task.sandbox.is_off() {
+                output::note("the turn that is running began with no sandbox, and cannot be given one");
+            }
             if resume.text.is_none() && !task.status.is_active() {
                 output::note("no TEXT was given, so the task is reopened and nothing runs");
             }

@@ -130,6 +130,14 @@ fn target_of(request: &Request<Incoming>) -> Option<(String, u16)> {
         .then_some((host, port))
 }
 
+/// Whether it is this machine, or may be an address in another spelling, which the user's proxy would take for an allowed name.
+fn needs_screening_here(host: &str) -> bool {
+    let last = host.rsplit('.').next().unwrap_or_default();
+    let is_odd_name = || last == "localhost" || last.starts_with(|first: char| first.is_ascii_digit());
+    host.parse()
+        .map_or_else(|_| is_odd_name(), |address: std::net::IpAddr| address.to_canonical().is_loopback())
+}
+
 struct Forwarder {
     users_own: Matcher,
     gate: Arc<Gate>,
@@ -155,9 +163,7 @@ impl Forwarder {
             Uri::builder().scheme(if is_tunnel { "https" } else { "http" }).authority(authority.clone());
         let url = url.path_and_query(&*path).build().map_err(|_| malformed())?;
 
-        let is_local =
-            host == "localhost" || host.parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback());
-        let users_own = self.users_own.intercept(&url).filter(|_| !is_local);
+        let users_own = self.users_own.intercept(&url).filter(|_| !needs_screening_here(&host));
         let stream = match &users_own {
             Some(proxy) => connect_to_proxy(proxy.uri()).await?,
             None => self.connect(&host, port).await?,

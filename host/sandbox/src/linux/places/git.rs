@@ -1,23 +1,10 @@
 //! What of a repository a child may change: enough to commit, and nothing that makes git run code later.
 
 use std::ffi::OsStr;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::change::{Change, Kind};
 
-/// What commits change in the repository of a linked worktree.
-const SHARED_WITH_WORKTREES: [&str; 10] = [
-    "objects",
-    "refs",
-    "logs",
-    "reftable",
-    "lfs",
-    "rr-cache",
-    "packed-refs*",
-    "shallow*",
-    "gc.*",
-    "config.lock",
-];
 /// Below these, a name is a branch's or an object's.
 const DATA: [&str; 3] = ["objects", "refs", "logs"];
 /// The configuration, and what says where that is.
@@ -31,7 +18,7 @@ const HARMLESS_SETTINGS: [(&str, &str); 6] = [
     ("extensions", "objectformat refstorage"),
     ("user", "name email"),
     ("branch", "remote merge"),
-    ("remote", "url fetch tagopt"),
+    ("remote", "url fetch tagopt promisor partialclonefilter"),
     ("advice", "detachedhead"),
 ];
 pub const LARGEST_CONFIG: u64 = 1024 * 1024;
@@ -50,10 +37,6 @@ pub enum Owner {
 /// A file system may ignore case, and Windows' has short names.
 pub fn is_git_dir_name(name: &OsStr) -> bool {
     name.eq_ignore_ascii_case(".git") || name.eq_ignore_ascii_case("git~1")
-}
-
-pub fn is_git_dir(directory: &Path) -> bool {
-    directory.join("HEAD").is_file() && directory.join("objects").is_dir()
 }
 
 /// `inside` is a path within a git directory, or empty for that itself.
@@ -99,46 +82,6 @@ pub fn is_harmless(config: &str) -> bool {
             |(key, _): (&str, &str)| keys.split_whitespace().any(|known| known.eq_ignore_ascii_case(key));
         is_plain && !line.contains("::") && line.split_once(" = ").is_some_and(is_known)
     })
-}
-
-fn read_small(file: &Path) -> Option<String> {
-    // Reading a pipe would wait for ever.
-    file.symlink_metadata().ok().filter(|found| found.is_file() && found.len() <= LARGEST_CONFIG)?;
-    std::fs::read_to_string(file).ok()
-}
-
-/// For a directory in a linked worktree: its repository's git directory, and what git writes there. The worktree's `.git`
-/// counts only if the repository points back.
-pub fn of_linked_worktree(directory: &Path) -> Option<(PathBuf, Vec<PathBuf>)> {
-    let followed = |file: &Path, lead: &str| {
-        file.parent()?.join(read_small(file)?.strip_prefix(lead)?.trim_end()).canonicalize().ok()
-    };
-    let pointer = directory.ancestors().map(|top| top.join(".git")).find(|pointer| pointer.exists())?;
-    let own =
-        followed(&pointer, "gitdir: ").filter(|own| followed(&own.join("gitdir"), "") == Some(pointer))?;
-    let common = own.parent().filter(|parent| parent.ends_with("worktrees"))?.parent()?;
-    let shared = SHARED_WITH_WORKTREES.iter().map(|name| common.join(name));
-    is_git_dir(common).then(|| (common.to_owned(), shared.chain([own.clone()]).collect()))
-}
-
-/// Where the hooks and the configuration of the repository that is checked out at `top` may lead out of `git_dir`.
-pub fn linked_places(git_dir: &Path, top: &Path) -> Vec<PathBuf> {
-    let named = |line: &str| {
-        let (key, value) = line.split_once('=')?;
-        let value = Some(value.trim().trim_matches('"')).filter(|value| !value.is_empty())?;
-        match &*key.trim().to_lowercase() {
-            // Husky writes that one anew at every `npm install`.
-            "hookspath" if value.ends_with("/_") => None,
-            "hookspath" => Some(top.join(value)),
-            "fsmonitor" if value.contains('/') => Some(top.join(value)),
-            "path" => Some(git_dir.join(value)),
-            _ => None,
-        }
-    };
-    let hooks = git_dir.join("hooks").read_dir().into_iter().flatten().flatten().map(|hook| hook.path());
-    let links =
-        hooks.chain(["hooks", "config"].map(|name| git_dir.join(name))).filter(|path| path.is_symlink());
-    links.chain(read_small(&git_dir.join("config")).unwrap_or_default().lines().filter_map(named)).collect()
 }
 
 #[test]

@@ -7,13 +7,10 @@ use hotplate_protocol::SandboxMode;
 use hotplate_protocol::link::Spawn;
 use wildmatch::WildMatchPattern;
 
-use super::git;
+use super::checkout::{self, User};
 use crate::fence::Fence;
 use crate::real_path::real_path;
 
-/// At the top of a project. Each can make an agent run code, or stop asking.
-const AGENTS_SETTINGS: &str = ".claude .mcp.json .codex .gemini .opencode opencode.json opencode.jsonc \
-    .kilo .kilocode kilo.json kilo.jsonc .roo/mcp.json .cursor/mcp.json .cursor/hooks.json";
 /// Python's process pools keep their locks here.
 const SHARED_MEMORY: &str = "/dev/shm";
 
@@ -73,12 +70,13 @@ pub struct Places {
     /// Where a tool tries to write, and does as well without.
     pub quiet: Vec<PathBuf>,
     pub warnings: Vec<String>,
+    pub user: User,
 }
 
 impl Places {
     pub fn find(spawn: &Spawn, fence: &Fence) -> io::Result<Self> {
         let directory = Path::new(&spawn.directory).canonicalize()?;
-        let mut places = Self::default();
+        let mut places = Self { user: User::of(&spawn.env), ..Self::default() };
         if spawn.sandbox == SandboxMode::WorkspaceWrite {
             places.add_project(&directory);
         }
@@ -109,47 +107,78 @@ impl Places {
     }
 
     fn add_project(&mut self, directory: &Path) {
-        let zone =
-            if git::is_git_dir(directory) { Zone::Repository(directory.to_owned()) } else { Zone::Project };
+        let zone = if checkout::is_git_dir(directory) {
+            Zone::Repository(directory.to_owned())
+        } else {
+            Zone::Project
+        };
         self.roots.push(Root::new(directory.to_owned(), zone));
-        let (git_dir, shared) =
-            git::of_linked_worktree(directory).unwrap_or_else(|| (directory.join(".git"), Vec::new()));
-        self.roots
-            .extend(shared.into_iter().map(|path| Root::with_glob(path, Zone::Repository(git_dir.clone()))));
-        let settings = AGENTS_SETTINGS.split_whitespace().map(|name| directory.join(name));
-        for path in settings.chain(git::linked_places(&git_dir, directory)) {
-            self.protected.extend([real_path(&path), path]);
+        let above = self.user.top_above(directory);
+        if let Some((git_dir, written)) = above.and_then(checkout::written_by_commits) {
+            self.roots.extend(
+                written.into_iter().map(|path| Root::with_glob(path, Zone::Repository(git_dir.clone()))),
+            );
         }
+        let tops = above.filter(|top| *top != directory).into_iter().chain([directory]);
+        self.protected.extend(tops.flat_map(|top| checkout::protected_places(top, &self.user)));
         self.protected.retain(|path| path.starts_with(directory) && path != directory);
     }
 
-    /// Landlock cannot take a part out of what it allows, so it is an error if the child's places hold any.
+    /// The host's plugins may lie in the project, where they are protected. But Landlock cannot take a part out of what it
+    /// lets the child read, so its data cannot, and a configuration file only if that is said to be readable.
     fn hide_hosts_files(&mut self, fence: &Fence, directory: &Path) -> io::Result<()> {
-        let linked_plugins =
-            fence.plugin_dirs.iter().flat_map(|directory| directory.read_dir()).flatten().flatten();
-        let guarded = [&fence.private, &fence.plugin_dirs, &fence.guarded].into_iter().flatten().cloned();
-        for own in guarded.chain(fence.cache_dir.clone()).chain(linked_plugins.map(|entry| entry.path())) {
-            // Each ancestor too, since it may be a symlink that could be pointed elsewhere.
-            let ways: Vec<_> = own.ancestors().map(real_path).collect();
-            let overlaps = |root: &&Root| {
-                ways.iter().any(|way| root.top_of(way).is_some())
-                    || ways.first().is_some_and(|own| root.path.starts_with(own))
-            };
-            if let Some(root) = self.roots.iter().find(overlaps) {
-                let (root, own) = (root.path.display(), own.display());
-                return Err(io::Error::other(format!(
-                    "it would write in {root}, and so could change the host's {own}"
-                )));
+        let is_given_back = |own: &&PathBuf| {
+            own.is_file() && fence.readable.iter().any(|given| real_path(given) == real_path(own))
+        };
+        let (given_back, private): (Vec<_>, Vec<_>) = fence.private.iter().partition(is_given_back);
+        for own in &private {
+            if let Some(root) = self.roots_around(own).next() {
+                let remedy =
+                    if own.is_file() { "; if that holds no secret, add it to sandbox.readable" } else { "" };
+                return Err(could_change(root, own, remedy));
             }
         }
+        let linked_plugins =
+            fence.plugin_dirs.iter().flat_map(|directory| directory.read_dir()).flatten().flatten();
+        let guarded =
+            fence.plugin_dirs.iter().chain(&fence.guarded).chain(&fence.cache_dir).chain(given_back).cloned();
+        for own in guarded.chain(linked_plugins.map(|entry| entry.path())) {
+            let real = real_path(&own);
+            let is_link_in_project = |way: &Path| {
+                way.is_symlink() && way.parent().is_some_and(|above| real_path(above).starts_with(directory))
+            };
+            let can_protect = |root: &Root| {
+                root.zone == Zone::Project
+                    && !root.path.starts_with(&real)
+                    && !own.ancestors().any(is_link_in_project)
+            };
+            if let Some(root) = self.roots_around(&own).find(|root| !can_protect(root)) {
+                return Err(could_change(root, &own, ""));
+            }
+            self.protected.extend(real.starts_with(directory).then_some(real));
+        }
         // One that is not there yet must stay hidden once it is.
-        self.hidden.extend(fence.private.iter().map(|path| real_path(path)));
+        self.hidden.extend(private.iter().map(|path| real_path(path)));
         match self.hidden.iter().find(|hidden| directory.starts_with(hidden)) {
             Some(hidden) => {
                 Err(io::Error::other(format!("its directory is in the host's {}", hidden.display())))
             }
             None => Ok(()),
         }
+    }
+
+    /// Those that overlap `path`, or hold a directory on the way to it, which could be made to lead elsewhere.
+    fn roots_around(&self, path: &Path) -> impl Iterator<Item = &Root> {
+        let is_left_again = |way: &Path| path.strip_prefix(way).is_ok_and(|rest| rest.starts_with(".."));
+        let first_step_up = path.ancestors().filter(|way| is_left_again(way)).last();
+        // What comes before a first `..` is the directory in which the path was given.
+        let is_passed_through =
+            |way: &&Path| !is_left_again(way) && first_step_up.is_none_or(|start| !start.starts_with(way));
+        let ways: Vec<_> = path.ancestors().filter(is_passed_through).map(real_path).collect();
+        self.roots.iter().filter(move |root| {
+            ways.iter().any(|way| root.top_of(way).is_some())
+                || ways.first().is_some_and(|own| root.path.starts_with(own))
+        })
     }
 
     fn hide_secrets(&mut self, spawn: &Spawn, fence: &Fence, directory: &Path) -> io::Result<()> {
@@ -174,6 +203,11 @@ impl Places {
         self.hidden.extend(secrets);
         Ok(())
     }
+}
+
+fn could_change(root: &Root, own: &Path, remedy: &str) -> io::Error {
+    let (root, own) = (root.path.display(), own.display());
+    io::Error::other(format!("it would write in {root}, and so could change the host's {own}{remedy}"))
 }
 
 /// A directory of keys often holds only links into a repository of dot files.

@@ -1,6 +1,7 @@
 //! Where a child may read and write.
 
 mod change;
+mod checkout;
 mod git;
 mod layout;
 mod private_dirs;

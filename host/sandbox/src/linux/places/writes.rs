@@ -1,11 +1,13 @@
 //! Whether a child may make a change. Every path here has its symlinks resolved, except in its last part.
 
-use std::collections::HashSet;
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::change::{Change, Kind, Refusal};
+use super::checkout;
 use super::git::{self, Owner};
 use super::layout::{Places, Root, Zone};
 use super::removal::remove_all;
@@ -16,6 +18,10 @@ pub struct Writes {
     scratch_files: HashSet<PathBuf>,
     /// The git directories that it has made, by device and inode, since it may move what holds them.
     own_repositories: HashSet<(u64, u64)>,
+    /// The files to which it has given a second name, likewise.
+    own_links: HashSet<(u64, u64)>,
+    /// What is protected in each checkout further down in the project, by its top. It is found when first needed.
+    of_nested: RefCell<HashMap<PathBuf, Vec<PathBuf>>>,
 }
 
 fn identity(path: &Path) -> Option<(u64, u64)> {
@@ -33,7 +39,13 @@ impl Writes {
     pub const LARGEST_CONFIG: u64 = git::LARGEST_CONFIG;
 
     pub fn new(places: Places) -> Self {
-        Self { places, scratch_files: HashSet::new(), own_repositories: HashSet::new() }
+        Self {
+            places,
+            scratch_files: HashSet::new(),
+            own_repositories: HashSet::new(),
+            own_links: HashSet::new(),
+            of_nested: RefCell::default(),
+        }
     }
 
     fn root_of<'a>(&self, path: &'a Path) -> Option<(&Root, &'a Path)> {
@@ -48,20 +60,45 @@ impl Writes {
             Zone::Repository(git_dir) => return Some((Owner::Project, path.strip_prefix(git_dir).ok()?)),
             Zone::Project => {
                 let below_top = path.ancestors().take_while(|above| *above != top);
-                below_top.filter(|above| above.file_name().is_some_and(git::is_git_dir_name)).last()?
+                let is_git_dir = |above: &&Path| {
+                    above.file_name().is_some_and(git::is_git_dir_name) || above.join("HEAD").is_file()
+                };
+                below_top.filter(is_git_dir).last()?
             }
             Zone::Free | Zone::Scratch => return None,
         };
-        let owner = if !self.own_repositories.is_empty()
-            && identity(git_dir).is_some_and(|it| self.own_repositories.contains(&it))
-        {
+        let owner = if self.is_own_repository(git_dir) {
             Owner::Child
-        } else if git_dir.parent() == Some(top) {
+        } else if git_dir == top.join(".git") {
             Owner::Project
         } else {
             Owner::Nested
         };
         Some((owner, path.strip_prefix(git_dir).ok()?))
+    }
+
+    fn is_own_repository(&self, git_dir: &Path) -> bool {
+        identity(git_dir).is_some_and(|found| self.own_repositories.contains(&found))
+    }
+
+    /// Whether `fits` holds for a protected place of a checkout between the project's `top` and `path`.
+    fn nested_protects(&self, top: &Path, path: &Path, fits: impl Fn(&PathBuf) -> bool) -> bool {
+        let is_checkout = |above: &&Path| {
+            identity(&above.join(".git")).is_some_and(|it| !self.own_repositories.contains(&it))
+        };
+        let mut nested = path
+            .ancestors()
+            .skip(1)
+            .take_while(|above| above.starts_with(top) && *above != top)
+            .filter(is_checkout);
+        let mut known = self.of_nested.borrow_mut();
+        nested.any(|above| {
+            known
+                .entry(above.to_owned())
+                .or_insert_with(|| checkout::protected_places(above, &self.places.user))
+                .iter()
+                .any(&fits)
+        })
     }
 
     pub fn check(&self, path: &Path, change: Change) -> Result<(), Refusal> {
@@ -87,6 +124,7 @@ impl Writes {
                         || (takes_it_along && is_within(place, path) && (may_redirect || path.is_symlink()))
                 };
                 self.places.protected.iter().any(covers)
+                    || (change != Change::Remove && self.nested_protects(top, path, covers))
                     || match self.repository_of(path) {
                         Some((owner, inside)) => !git::allows(owner, inside, change),
                         None => git::would_make_repository(path, change),
@@ -118,7 +156,9 @@ impl Writes {
 
     /// Whether a refusal there is no news.
     pub fn is_quiet(&self, path: &Path) -> bool {
-        let is_of_system = ["/dev", "/proc", "/sys"].iter().any(|system| path.starts_with(system));
+        let is_of_system = ["/dev/", "/proc/", "/sys/", "/memfd:"]
+            .iter()
+            .any(|start| path.as_os_str().as_bytes().starts_with(start.as_bytes()));
         is_of_system
             || path.iter().any(|name| name == "__pycache__")
             || self.places.quiet.iter().any(|quiet| path.starts_with(quiet))
@@ -135,6 +175,23 @@ impl Writes {
                 None => self.scratch_files.remove(path),
             };
         }
+    }
+
+    /// Whether the file at `path` may have another name outside, as those do that uv and pnpm link from their caches.
+    pub fn may_be_shared(&self, path: &Path) -> bool {
+        let is_linked = |found: std::fs::Metadata| {
+            found.is_file() && found.nlink() > 1 && !self.own_links.contains(&(found.dev(), found.ino()))
+        };
+        path.symlink_metadata().is_ok_and(is_linked)
+    }
+
+    /// After a file that was not shared has been given a further name.
+    pub fn note_link(&mut self, path: &Path) {
+        self.own_links.extend(identity(path));
+    }
+
+    pub fn note_moved_directory(&mut self) {
+        self.of_nested.get_mut().clear();
     }
 
     pub fn note_new_directory(&mut self, path: &Path) {

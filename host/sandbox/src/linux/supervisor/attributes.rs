@@ -8,6 +8,7 @@ use rustix::io::Errno;
 use super::entries::Files;
 use super::reply::{Outcome, Reply};
 use super::requests::{Attribute, Subject};
+use super::special_files;
 use super::thread::{Thread, handle_of, path_of};
 use crate::linux::places::{Change, Kind};
 
@@ -34,7 +35,7 @@ fn extended_name(thread: Thread, address: u64) -> Result<Vec<u8>, Errno> {
 
 pub fn set(files: &Files<'_>, subject: Subject, attribute: Attribute) -> Outcome {
     let (thread, file) = (files.thread, open(files.thread, subject)?);
-    let (path, handle, found) = (path_of(&file)?, handle_of(&file), rustix::fs::fstat(&file)?);
+    let (path, found) = (path_of(&file)?, rustix::fs::fstat(&file)?);
     let kind = FileType::from_raw_mode(found.st_mode);
     if matches!(attribute, Attribute::Mode(mode) if Mode::from_raw_mode(mode) == Mode::from_raw_mode(found.st_mode))
     {
@@ -42,12 +43,22 @@ pub fn set(files: &Files<'_>, subject: Subject, attribute: Attribute) -> Outcome
         return Ok(Reply::Done);
     }
     // A pipe or a deleted file is nobody else's.
-    let is_nameless =
-        path.is_relative() || (found.st_nlink == 0 && !matches!(attribute, Attribute::Length(_)));
-    if !is_nameless {
-        let is_length = matches!(attribute, Attribute::Length(_));
+    let (is_nameless, is_length) =
+        (path.is_relative() || found.st_nlink == 0, matches!(attribute, Attribute::Length(_)));
+    if !is_nameless && !special_files::is_own_terminal(thread, &path) {
         files.check(&path, if is_length { Change::Write(Kind::File) } else { Change::Attributes })?;
     }
+    // Its names in the sandbox have gone, and it has another.
+    if !is_nameless && path.symlink_metadata().is_err() {
+        return Err(Errno::ACCESS);
+    }
+    let file = match found.st_nlink > 1 && files.writes.may_be_shared(&path) {
+        true => special_files::unshare(&path).and_then(|()| {
+            rustix::fs::open(&path, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())
+        })?,
+        false => file,
+    };
+    let handle = handle_of(&file);
     match attribute {
         Attribute::Length(_) if kind != FileType::RegularFile => Err(Errno::INVAL),
         Attribute::Length(length) => rustix::fs::ftruncate(

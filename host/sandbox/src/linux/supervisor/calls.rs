@@ -41,7 +41,7 @@ impl Supervisor {
             Request::Connect { socket, address, length } => {
                 self.sockets.connect(&files, socket, address, length)
             }
-            Request::Listen { socket, backlog } => Sockets::listen(thread, socket, backlog),
+            Request::Listen { socket, backlog } => self.sockets.listen(&files, socket, backlog),
             // Its target is a number, and not in memory.
             Request::Signal(target) => family::check_target(target).map(|()| Reply::Continue),
         }

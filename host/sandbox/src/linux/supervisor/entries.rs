@@ -9,6 +9,7 @@ use rustix::io::Errno;
 use walkdir::WalkDir;
 
 use super::reply::{Outcome, Reply, errno_of};
+use super::special_files;
 use super::thread::{Entry, Found, Named, Thread, handle_of, path_of};
 use crate::linux::places::{Change, Kind, Refusal, Writes};
 use crate::linux::reporter::Reporter;
@@ -40,7 +41,7 @@ impl Files<'_> {
             Refusal::Protected => self.reporter.refused(
                 &shown,
                 format!(
-                    "The sandbox refused a change to {shown}, which could make git or an agent run code later. To allow it, add that \
+                    "The sandbox refused a change to {shown}, which could make another program run code later. To allow it, add that \
                      or its directory to sandbox.writable."
                 ),
             ),
@@ -65,41 +66,62 @@ impl Files<'_> {
         let (entry, follows) = match found {
             Found::Entry(entry) => (entry, OFlags::NOFOLLOW),
             Found::Descriptor(file) => {
-                let kind = Some(FileType::from_raw_mode(rustix::fs::fstat(&file)?.st_mode));
+                let found = rustix::fs::fstat(&file)?;
+                if found.st_nlink > 0 && path_of(&file)?.symlink_metadata().is_err() {
+                    // It is a pipe, or the name that it was opened by has gone and it has another.
+                    return otherwise;
+                }
+                let kind = Some(FileType::from_raw_mode(found.st_mode));
                 (
                     Entry { name: handle_of(&file).into(), path: path_of(&file)?, parent: file, kind },
                     OFlags::empty(),
                 )
             }
         };
+        let is_terminal = entry.kind == Some(FileType::CharacterDevice)
+            && special_files::is_own_terminal(self.thread, &entry.path);
         // libgit2 starts a repository with an empty one, and fills that in as git does.
-        let is_new_config = entry.kind.is_none() && self.writes.may_configure(&entry.path, "");
+        let is_new_config =
+            entry.kind.is_none() && !is_exclusive && self.writes.may_configure(&entry.path, "");
         let flags = if is_new_config { flags - OFlags::ACCMODE } else { flags };
-        let changes_nothing = match entry.kind {
-            None => !flags.contains(OFlags::CREATE),
+        let changes = match entry.kind {
+            None => flags.contains(OFlags::CREATE),
             Some(FileType::RegularFile | FileType::Fifo) => {
-                is_exclusive || !(writes || flags.contains(OFlags::TRUNC))
+                !is_exclusive && (writes || flags.contains(OFlags::TRUNC))
             }
-            Some(_) => true,
+            Some(_) => false,
         };
-        if changes_nothing
-            || flags.contains(OFlags::PATH)
-            || !(is_new_config || self.check(&entry.path, Change::Write(Kind::File)).is_ok())
-        {
+        let is_allowed = || {
+            is_terminal
+                || is_new_config
+                || (changes && self.check(&entry.path, Change::Write(Kind::File)).is_ok())
+        };
+        if flags.contains(OFlags::PATH) || !is_allowed() {
             return otherwise;
         }
-        let Entry { parent, name, path, kind } = entry;
-        let open = move || {
-            let ours = follows | OFlags::CLOEXEC | OFlags::NOCTTY;
-            let file = rustix::fs::openat(&parent, &name, flags | ours, Mode::from_bits_truncate(mode))?;
-            Ok(Reply::Opened { file, closes_on_exec: flags.contains(OFlags::CLOEXEC) })
+        let (thread, Entry { parent, name, path, kind }) = (self.thread, entry);
+        let open = move |flags| {
+            rustix::fs::openat(
+                &parent,
+                &name,
+                flags | follows | OFlags::CLOEXEC | OFlags::NOCTTY,
+                Mode::from_bits_truncate(mode),
+            )
         };
+        let opened = move |file| Reply::Opened { file, closes_on_exec: flags.contains(OFlags::CLOEXEC) };
+        let is_shared = kind == Some(FileType::RegularFile) && self.writes.may_be_shared(&path);
         match kind {
-            Some(FileType::Fifo) => Ok(Reply::Slow(Box::new(open))),
-            Some(_) => open(),
-            None => {
-                self.thread.adopt_umask().and_then(|()| open()).inspect(|_| self.writes.note_change(&path))
+            Some(FileType::Fifo) => {
+                Ok(Reply::Slow(Box::new(move || special_files::open_pipe(thread, flags, open).map(opened))))
             }
+            Some(_) if is_shared && follows.is_empty() => Err(Errno::ACCESS),
+            Some(_) if is_shared => special_files::unshare(&path).and_then(|()| open(flags)).map(opened),
+            Some(_) => open(flags).map(opened),
+            None => thread
+                .adopt_umask()
+                .and_then(|()| open(flags))
+                .map(opened)
+                .inspect(|_| self.writes.note_change(&path)),
         }
     }
 
@@ -140,12 +162,16 @@ impl Files<'_> {
 
     pub fn link(&mut self, from: Named, to: Named, flags: i32) -> Outcome {
         let file = self.thread.find(from, flags & libc::AT_SYMLINK_FOLLOW != 0)?.into_file()?;
+        let (old, found) = (path_of(&file)?, rustix::fs::fstat(&file)?);
         // Its new name would let it be written. With this error, programs copy it.
-        self.writes.check(&path_of(&file)?, Change::Rename).map_err(|_| Errno::XDEV)?;
-        let kind = kind_of(FileType::from_raw_mode(rustix::fs::fstat(&file)?.st_mode));
-        self.make(to, kind, |new| {
+        self.writes.check(&old, Change::Rename).map_err(|_| Errno::XDEV)?;
+        let linked = self.make(to, kind_of(FileType::from_raw_mode(found.st_mode)), |new| {
             rustix::fs::linkat(CWD, handle_of(&file), &new.parent, &new.name, AtFlags::SYMLINK_FOLLOW)
-        })
+        })?;
+        if found.st_nlink == 1 {
+            self.writes.note_link(&old);
+        }
+        Ok(linked)
     }
 
     pub fn remove(&mut self, named: Named, flags: i32) -> Outcome {
@@ -176,6 +202,9 @@ impl Files<'_> {
             self.check(&to.path, Change::Remove)?;
         }
         rustix::fs::renameat_with(&from.parent, &from.name, &to.parent, &to.name, flags)?;
+        if from.kind == Some(FileType::Directory) {
+            self.writes.note_moved_directory();
+        }
         [from, to].iter().for_each(|entry| self.writes.note_change(&entry.path));
         Ok(Reply::Done)
     }

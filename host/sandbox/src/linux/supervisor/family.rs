@@ -1,6 +1,6 @@
 //! Which processes are the sandbox's: those below the keeper, to which every orphan among them goes.
 
-use procfs::process::{FDTarget, Process, all_processes};
+use procfs::process::{FDInfo, FDTarget, Process, all_processes};
 use rustix::io::Errno;
 
 fn is_ours(pid: i32) -> bool {
@@ -23,9 +23,23 @@ pub fn check_target(target: i32) -> Result<(), Errno> {
     is_ours(member.ok_or(Errno::SRCH)?).then_some(()).ok_or(Errno::PERM)
 }
 
+fn descriptors() -> impl Iterator<Item = (i32, FDInfo)> {
+    let ours = all_processes().into_iter().flatten().flatten().filter(|process| is_ours(process.pid));
+    ours.flat_map(|process| process.fd().into_iter().flatten().flatten().map(move |open| (process.pid, open)))
+}
+
 /// The inodes of the sockets that they have open.
 pub fn sockets() -> impl Iterator<Item = u64> {
-    let ours = all_processes().into_iter().flatten().flatten().filter(|process| is_ours(process.pid));
-    let descriptors = ours.flat_map(|process| process.fd()).flatten().flatten();
-    descriptors.filter_map(|open| if let FDTarget::Socket(inode) = open.target { Some(inode) } else { None })
+    descriptors()
+        .filter_map(|(_, open)| if let FDTarget::Socket(inode) = open.target { Some(inode) } else { None })
+}
+
+/// Whether one of them holds the other end of `/dev/pts/NUMBER`.
+pub fn has_made_terminal(number: u32) -> bool {
+    let wanted = format!("tty-index:\t{number}");
+    let masters = descriptors()
+        .filter(|(_, open)| matches!(&open.target, FDTarget::Path(path) if path.ends_with("ptmx")));
+    let mut details =
+        masters.flat_map(|(pid, open)| std::fs::read_to_string(format!("/proc/{pid}/fdinfo/{}", open.fd)));
+    details.any(|details| details.lines().any(|line| line == wanted))
 }

@@ -12,6 +12,7 @@ mod notifications;
 mod reply;
 mod requests;
 mod sockets;
+mod special_files;
 mod start;
 mod thread;
 #[cfg(target_arch = "x86_64")]

@@ -7,7 +7,7 @@ use std::io::{BufRead, BufReader};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -18,7 +18,7 @@ use socket2::{Domain, SockAddr, Socket};
 use super::entries::Files;
 use super::family;
 use super::reply::{Outcome, Reply, errno_of};
-use super::thread::{Thread, handle_of, path_of};
+use super::thread::{handle_of, path_of};
 use crate::linux::network::Gate;
 use crate::linux::network::proxy::Proxy;
 use crate::linux::places::Change;
@@ -28,6 +28,14 @@ const LOOPBACK: &[u8] = b"lo";
 /// In `/proc/net/tcp`.
 const LISTENING: &str = "0A";
 
+/// A file's device and inode, and since those are used again, when it was made.
+type Identity = (u64, u64, Option<SystemTime>);
+
+fn identity(file: &OwnedFd) -> Result<Identity, Errno> {
+    let found = std::fs::metadata(handle_of(file)).map_err(errno_of)?;
+    Ok((found.dev(), found.ino(), found.created().ok()))
+}
+
 pub struct Sockets {
     gate: Arc<Gate>,
     proxy: Option<Proxy>,
@@ -35,17 +43,31 @@ pub struct Sockets {
     started_at: Option<SystemTime>,
     /// The inodes of its sockets, when they were last looked for.
     known: HashSet<u64>,
+    /// The files of those that it has listened on.
+    files: HashSet<Identity>,
 }
 
 impl Sockets {
     pub fn new(gate: Arc<Gate>, proxy: Option<Proxy>, started_at: Option<SystemTime>) -> Self {
-        Self { gate, proxy, started_at, known: HashSet::new() }
+        Self { gate, proxy, started_at, known: HashSet::new(), files: HashSet::new() }
     }
 
-    pub(super) fn listen(thread: Thread, descriptor: i32, backlog: i32) -> Outcome {
-        let socket = Socket::from(thread.borrow(descriptor)?);
+    pub(super) fn listen(&mut self, files: &Files<'_>, descriptor: i32, backlog: i32) -> Outcome {
+        let socket = Socket::from(files.thread.borrow(descriptor)?);
         keep_on_loopback(&socket)?;
-        socket.listen(backlog).map(|()| Reply::Done).map_err(errno_of)
+        socket.listen(backlog).map_err(errno_of)?;
+        self.files.extend(self.own_file_of(files, &socket));
+        Ok(Reply::Done)
+    }
+
+    /// The kernel gives only the name that a socket was bound to, which may lead to another program's by now.
+    fn own_file_of(&self, files: &Files<'_>, socket: &Socket) -> Option<Identity> {
+        let name = socket.local_addr().ok()?.as_pathname()?.as_os_str().as_bytes().to_vec();
+        let file = files.thread.find_text(libc::AT_FDCWD, name, false).ok()?.into_file().ok()?;
+        files.writes.check(&path_of(&file).ok()?, Change::Attributes).ok()?;
+        identity(&file).ok().filter(|(.., created)| {
+            created.zip(self.started_at).is_none_or(|(created, started)| created >= started)
+        })
     }
 
     pub(super) fn connect(
@@ -127,14 +149,14 @@ impl Sockets {
         if let [0, rest @ ..] = name {
             let listed: Vec<_> =
                 b"@".iter().chain(rest).map(|&byte| if byte == 0 { b'@' } else { byte }).collect();
-            let is_own = self.are_own(&unix_sockets(|bound| bound.as_os_str().as_bytes() == listed));
+            let is_own = self.are_own(&abstract_listeners(&listed));
             let address = SockAddr::unix(OsStr::from_bytes(name)).map_err(errno_of)?;
             return is_own.then_some((address, None)).ok_or(Errno::CONNREFUSED);
         }
         let name = name.split(|byte| *byte == 0).next().unwrap_or_default();
         let file = files.thread.find_text(libc::AT_FDCWD, name.to_vec(), true)?.into_file()?;
         let (path, handle) = (path_of(&file)?, handle_of(&file));
-        if !files.writes.is_given_socket(&path) && !self.is_own_file(files, &path, &handle) {
+        if !files.writes.is_given_socket(&path) && !self.files.contains(&identity(&file)?) {
             // The C library tries these before it reads /etc.
             if !path.starts_with("/run/nscd") && !path.starts_with("/run/systemd") {
                 let shown = path.display();
@@ -146,25 +168,6 @@ impl Sockets {
             return Err(Errno::ACCESS);
         }
         Ok((SockAddr::unix(handle).map_err(errno_of)?, Some(file)))
-    }
-
-    /// The kernel lists a socket by the name that it was bound to, which may be relative, or have been moved since.
-    fn is_own_file(&mut self, files: &Files<'_>, path: &Path, handle: &str) -> bool {
-        let created = std::fs::metadata(handle).and_then(|found| found.created()).ok();
-        if created.zip(self.started_at).is_some_and(|(created, started)| created < started)
-            || files.writes.check(path, Change::Attributes).is_err()
-        {
-            return false;
-        }
-        let is_at = |bound: &Path| match bound.is_absolute() {
-            true => bound.canonicalize().is_ok_and(|bound| bound == path),
-            false => bound.file_name() == path.file_name(),
-        };
-        let bound = unix_sockets(|bound| bound.file_name() == path.file_name() && is_at(bound));
-        bound.iter().any(|inode| self.known.contains(inode)) || {
-            self.known = family::sockets().collect();
-            bound.iter().any(|inode| self.known.contains(inode))
-        }
     }
 }
 
@@ -201,9 +204,11 @@ fn listeners_on(port: u16) -> Vec<u64> {
     ["/proc/net/tcp", "/proc/net/tcp6"].into_iter().flat_map(File::open).flat_map(of_table).collect()
 }
 
-/// The inodes of those that listen, and whose names fit.
-fn unix_sockets(fits: impl Fn(&Path) -> bool) -> Vec<u64> {
+/// Their inodes. `listed` is the name as `/proc/net/unix` has it.
+fn abstract_listeners(listed: &[u8]) -> Vec<u64> {
     let all = procfs::net::unix().unwrap_or_default().into_iter();
     let listening = all.filter(|socket| socket.state == procfs::net::UnixState::UNCONNECTED);
-    listening.filter(|socket| socket.path.as_deref().is_some_and(&fits)).map(|socket| socket.inode).collect()
+    let named = listening
+        .filter(|socket| socket.path.as_ref().is_some_and(|name| name.as_os_str().as_bytes() == listed));
+    named.map(|socket| socket.inode).collect()
 }

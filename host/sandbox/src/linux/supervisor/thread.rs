@@ -6,12 +6,15 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
 
+use procfs::process::Process;
 use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags};
 
 use super::reply::errno_of;
 
+/// Their devices' major number.
+const PSEUDO_TERMINALS: i32 = 136;
 const MOST_SYMLINKS: usize = 40;
 /// A read must not run into the next page, which may not be mapped.
 const SMALLEST_PAGE: u64 = 4096;
@@ -96,6 +99,24 @@ impl Thread {
 
     pub fn process(self) -> Result<Pid, Errno> {
         Pid::from_raw(self.status("Tgid:", 10)?.cast_signed()).ok_or(Errno::SRCH)
+    }
+
+    /// Whether it has gone, or a signal waits for it that is meant to end a wait.
+    pub fn is_told_to_stop(self) -> bool {
+        let signals =
+            [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGKILL, libc::SIGALRM, libc::SIGTERM];
+        let stopping: u64 = signals.iter().map(|signal| 1 << (signal - 1)).sum();
+        Process::new(self.0.as_raw_pid()).and_then(|thread| thread.status()).map_or(true, |status| {
+            status.state.starts_with('Z')
+                || (status.sigpnd | status.shdpnd) & !status.sigblk & !status.sigign & stopping != 0
+        })
+    }
+
+    /// The number in `/dev/pts` of the terminal that controls it.
+    pub fn terminal(self) -> Option<u32> {
+        let (major, minor) =
+            Process::new(self.0.as_raw_pid()).and_then(|thread| thread.stat()).ok()?.tty_nr();
+        (major == PSEUDO_TERMINALS).then_some(minor.cast_unsigned())
     }
 
     /// Makes the keeper create files as the thread would.
