@@ -1,12 +1,10 @@
 //! What a host says of every sandbox. A keeper gets this, having no settings or environment of its own.
 
 use std::collections::BTreeMap;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use hotplate_protocol::link::Spawn;
 use hotplate_protocol::{HostPattern, NetworkMode};
-use memchr::memmem;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -37,24 +35,5 @@ impl Fence {
     pub(crate) fn secrets_for<'a>(&'a self, spawn: &'a Spawn) -> impl Iterator<Item = &'a PathBuf> {
         let is_own = |secret: &Path| spawn.readable.iter().any(|own| secret.starts_with(own));
         self.credentials.iter().filter(move |secret| !is_own(secret)).chain(&self.unreadable)
-    }
-
-    /// The kernel refuses a read without telling the host, so this goes by what the child has printed.
-    pub fn explain_refused_reads(&self, spawn: &Spawn, output: &[u8]) -> Vec<String> {
-        let holds = |text: &[u8]| memmem::find(output, text).is_some();
-        if !holds(b"enied") && !holds(b"EACCES") {
-            return Vec::new();
-        }
-        let is_named = |secret: &&PathBuf| {
-            holds(secret.as_os_str().as_bytes())
-                && !self.readable.iter().any(|given| secret.starts_with(given))
-        };
-        let explain = |secret: &PathBuf| {
-            format!(
-                "The sandbox keeps {} secret. To allow reading there, add it to sandbox.readable.",
-                secret.display()
-            )
-        };
-        self.secrets_for(spawn).filter(is_named).map(explain).collect()
     }
 }

@@ -5,6 +5,7 @@ mod fence;
 #[cfg(target_os = "linux")]
 mod linux;
 mod real_path;
+mod refused_reads;
 #[cfg(not(target_os = "linux"))]
 mod unsupported;
 
@@ -13,5 +14,6 @@ pub use fence::Fence;
 #[cfg(target_os = "linux")]
 pub use linux::{Confinement, Gate, Sandbox};
 pub use real_path::real_path;
+pub use refused_reads::RefusedReads;
 #[cfg(not(target_os = "linux"))]
 pub use unsupported::{Confinement, Gate, Sandbox};

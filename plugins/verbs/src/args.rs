@@ -46,7 +46,7 @@ pub struct Turn {
     /// Hold the task until another client has connected, so that it sees every event
     #[arg(long)]
     pub wait_for_client: bool,
-    /// Approve every tool that the agent asks for, except what its mode or deniedCommands refuses. Its
+    /// Put the agent in a sandbox, and approve every tool that it asks for, except what its mode or deniedCommands refuses. Its
     /// questions go unanswered unless there is a terminal, and it does not go past a cap
     #[arg(long, short)]
     pub yes: bool,

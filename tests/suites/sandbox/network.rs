@@ -222,6 +222,11 @@ fn an_unknown_host_is_asked_about_once_and_refused_if_nobody_answers() {
     run(&[]).failed_with(&[&flag]);
     assert_eq!(server.heard(), [""; 0]);
     assert_eq!(run(&["--allow-host", &named]).succeeded().trim(), "hellohello");
+    let (mut terminal, child) =
+        Terminal::run(&sandbox, &["--yes", "--runner=shell", "--sandbox=read-only", &twice]);
+    assert_contains(terminal.until("Allow it?"), &format!("connect to {named}"));
+    terminal.types("y");
+    Finished::wait(child).succeeded();
     assert_contains(run(&["--allow-host", "https://a.test"]).stderr, "is a URL");
 
     let impatient = Sandbox::with_tasks();

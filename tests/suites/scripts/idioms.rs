@@ -149,3 +149,14 @@ fn a_script_can_tell_that_its_host_is_private() {
         sandbox.run(&["task", "list"]).failed_with(&["private: false"]);
     }
 }
+
+#[test]
+#[ignore = "needs Python; run by `tests/run scripts`"]
+fn a_script_is_refused_sandboxed_work_and_its_user_is_told_what_to_do() {
+    let sandbox = Sandbox::for_scripts(&[TASKS]);
+    let runner = "from hotplate import command\n@command('runner.mine')\ndef mine(taskId, number, prompt, images, resume, depth):\n    return {'answer': 'done'}\n";
+    sandbox.install_bytes(runner.as_bytes(), "mine.plugin.py");
+    let run = |mode| sandbox.run(&["run", "--runner=mine", "--sandbox", mode, "Go"]);
+    run("read-only").failed_with(&["its plugin is a script", "pass --sandbox off"]);
+    run("off").succeeded();
+}

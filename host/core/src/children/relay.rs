@@ -1,12 +1,12 @@
 //! Carrying each child's bytes to and from the router.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use hotplate_protocol::link::{Exit, SandboxNews, Spawn};
 use hotplate_protocol::{Error, ErrorCode};
 use hotplate_router::{ChildAction, ChildNews, Input, PluginRequest};
-use hotplate_sandbox::Fence;
+use hotplate_sandbox::{Fence, RefusedReads};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc};
 use tokio_util::sync::CancellationToken;
@@ -115,20 +115,19 @@ impl Relay {
             gone.cancel();
             outcome
         };
-        let explained = Mutex::new(HashSet::new());
-        let explain = |output: &[u8]| {
-            let refusals = fence.into_iter().flat_map(|fence| fence.explain_refused_reads(spawn, output));
-            for refusal in refusals.filter(|refusal| explained.lock().insert(refusal.clone())) {
-                self.report(ChildNews::Sandbox(&SandboxNews::Refused(refusal)));
-            }
-        };
+        let refused_reads = || fence.map(|fence| RefusedReads::new(fence, spawn));
         let relaying = async {
             let (outcome, ..) = tokio::join!(
                 ending,
                 gone.run_until_cancelled(self.relay_input(pipes.stdin, writes)),
                 gone.run_until_cancelled(self.relay_input(pipes.control, resizes)),
-                self.relay_output(Some(pipes.stdout), |bytes| ChildNews::Stdout(bytes), &explain, &gone),
-                self.relay_output(pipes.stderr, |bytes| ChildNews::Stderr(bytes), &explain, &gone),
+                self.relay_output(
+                    Some(pipes.stdout),
+                    |bytes| ChildNews::Stdout(bytes),
+                    refused_reads(),
+                    &gone
+                ),
+                self.relay_output(pipes.stderr, |bytes| ChildNews::Stderr(bytes), refused_reads(), &gone),
             );
             outcome
         };
@@ -159,7 +158,7 @@ impl Relay {
         &self,
         pipe: Option<Stream>,
         news: fn(&[u8]) -> ChildNews<'_>,
-        explain: &impl Fn(&[u8]),
+        mut refused_reads: Option<RefusedReads<'_>>,
         gone: &CancellationToken,
     ) {
         let Some(pipe) = pipe else { return };
@@ -174,7 +173,10 @@ impl Relay {
             let read = gone.run_until_cancelled(pipe.read(&mut buffer)).await;
             match read.unwrap_or_else(|| pipe.read_now(&mut buffer)) {
                 Ok(length @ 1..) => {
-                    explain(&buffer[..length]);
+                    for refusal in refused_reads.iter_mut().flat_map(|reads| reads.explain(&buffer[..length]))
+                    {
+                        self.report(ChildNews::Sandbox(&SandboxNews::Refused(refusal)));
+                    }
                     self.report(news(&buffer[..length]));
                 }
                 _ => return,

@@ -255,10 +255,8 @@ pub fn install(needs: Needs, delivery: Delivery) -> Result<Option<OwnedFd>, Errn
     match unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &raw const header) }
     {
         -1 => Err(Errno::from_io_error(&std::io::Error::last_os_error()).unwrap_or(Errno::IO)),
+        _ if delivery == Delivery::Trace => Ok(None),
         // SAFETY: with those flags the result is a new descriptor.
-        listener => {
-            Ok((delivery == Delivery::Notification)
-                .then(|| unsafe { OwnedFd::from_raw_fd(listener as c_int) }))
-        }
+        listener => Ok(Some(unsafe { OwnedFd::from_raw_fd(listener as c_int) })),
     }
 }

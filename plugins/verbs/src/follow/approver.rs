@@ -83,10 +83,12 @@ impl Approver {
             return answer(false);
         }
         // Nor is it for hosts. The transcript says how to allow one that is refused.
-        if host_in(ask).is_some() && self.manner != Manner::AskAtTerminal {
-            return answer(false);
-        }
-        match self.manner {
+        let manner = match host_in(ask) {
+            Some(_) if has_terminal() => Manner::AskAtTerminal,
+            Some(_) => return answer(false),
+            None => self.manner,
+        };
+        match manner {
             Manner::ApproveAll => output::note(format_args!("approved by --yes: {what}")),
             Manner::RejectAll => {
                 output::note(format_args!("rejected, because there is no terminal to ask at: {what}"))
