@@ -1,6 +1,7 @@
 // A real coding agent and what it must not get: secrets, the model's key, other hosts, and its own settings.
 
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import fs from "node:fs";
 import http from "node:http";
@@ -32,7 +33,9 @@ test("neither its commands nor its own tool read a secret, or change its setting
 });
 
 test("ordinary work is refused nothing, goes on in a new process, and an unknown host is asked about", async (t) => {
-  const { model, provider, write, client } = await setUp(t);
+  const { sandbox, model, provider, write, client } = await setUp(t);
+  const commit = "git -c user.name=Test -c user.email=test@example.invalid commit -q --allow-empty -m first";
+  execFileSync("sh", ["-ec", `git init -q; ${commit}`], { cwd: sandbox.path("work"), env: sandbox.env });
   const server = http.createServer((_, response) => response.end("hello")).listen(0, "127.0.0.1");
   t.after(() => server.close());
   await once(server, "listening");

@@ -133,9 +133,13 @@ fn the_hosts_provider_key_can_be_a_reference() {
         &[],
         "[plugins.tasks.defaults]\napiProvider = 'openrouter'\nopenRouterApiKey = { file = '~/key' }",
     );
-    sandbox.write("home/key", "short\n");
-    let spell = script(json!([["spell variable", "OPENROUTER_API_KEY"]]));
-    assert_eq!(sandbox.serve().connect().run_task(&spell, json!({})), Ok("short".into()));
+    sandbox.write("home/key", "from-the-file\n");
+    // Only the key is masked.
+    let repeat = script(json!([["say", "from-the-file, from-elsewhere"]]));
+    assert_eq!(
+        sandbox.serve().connect().run_task(&repeat, json!({})),
+        Ok("[redacted], from-elsewhere".into())
+    );
     let from_a_client = json!({ "text": "hi", "configuration": { "openRouterApiKey": { "file": "~/key" } } });
     sandbox.serve().connect().fails("StartNewTask", from_a_client, "invalid_data");
 }

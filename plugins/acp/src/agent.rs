@@ -223,11 +223,10 @@ impl Agent {
     /// An error that the agent answered a prompt with.
     pub fn explain(&self, error: &wire::Error) -> Error {
         if error.code != wire::ErrorCode::AuthRequired {
-            return Error::failed(self.connection.secrets.mask(&format!(
-                "{} failed: {}",
-                self.connection.name,
-                describe(error)
-            )));
+            let Connection { name, secrets, last_refusal, .. } = &self.connection;
+            let refusal =
+                last_refusal.as_ref().map(|refusal| format!("\nBefore that: {refusal}")).unwrap_or_default();
+            return Error::failed(secrets.mask(&format!("{name} failed: {}{refusal}", describe(error))));
         }
         let way = |method: &AuthMethod| format!("\n  - {}", method.description().unwrap_or(method.name()));
         let ways: String = self.introduction.auth_methods.iter().map(way).collect();

@@ -76,6 +76,8 @@ pub struct Connection {
     unfinished_line: Vec<u8>,
     parsed: VecDeque<Incoming>,
     noise: Noise,
+    /// By its sandbox, during this prompt.
+    pub last_refusal: Option<String>,
 }
 
 impl Connection {
@@ -97,6 +99,7 @@ impl Connection {
             unfinished_line: Vec::new(),
             parsed: VecDeque::new(),
             noise: Noise::default(),
+            last_refusal: None,
         }
     }
 
@@ -118,6 +121,7 @@ impl Connection {
 
     fn note_refusal(&mut self, explanation: &str) {
         debug!(agent = self.name, "{}", self.secrets.mask(explanation));
+        self.last_refusal = Some(explanation.to_owned());
         self.noise.add(format!("{explanation}\n").as_bytes());
     }
 

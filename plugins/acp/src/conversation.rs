@@ -77,6 +77,7 @@ impl<'a> Conversation<'a> {
         self.agent.meter.iter_mut().for_each(Meter::clear);
         self.agent.shell_gate.iter_mut().for_each(|gate| gate.socket.clear());
         self.reporter.requests = Requests::default();
+        self.agent.connection.last_refusal = None;
         self.count_request().await?;
         let admission = if self.is_capped { Admission::Held } else { Admission::AtOnce };
         self.agent.relay.iter_mut().for_each(|relay| relay.admit(admission));

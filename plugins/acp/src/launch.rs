@@ -189,7 +189,7 @@ impl Launch {
                 provider.as_ref(),
                 &routes,
                 brief,
-                directory,
+                caller,
             )?;
         } else if brief.max_cost.is_some()
             && profile.preset.is_some()

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use hotplate_runner::{Brief, Mode, ModelChoice, ModelInfo, Models};
+use hotplate_sdk::Caller;
 use hotplate_sdk::prelude::*;
 use hotplate_standard::provider::Provider;
 
@@ -26,9 +27,9 @@ pub fn configure(
     provider: Option<&Provider>,
     routes: &[(&Provider, Route)],
     brief: &Brief,
-    directory: &Path,
+    caller: &Caller,
 ) -> Result<String> {
-    let choice = &brief.model;
+    let (choice, directory) = (&brief.model, caller.directory());
     let variable = format!("{prefix}_CONFIG_CONTENT");
     let mut document = match environment.get(&variable) {
         Some(own) => serde_json::from_str(own)
@@ -42,6 +43,10 @@ pub fn configure(
         let own = document["instructions"].as_array().into_iter().flatten();
         let guide = json!(directory.join("AGENTS.md"));
         ours["instructions"] = own.chain([&guide]).filter(|path| !has_substitution(path)).cloned().collect();
+    }
+    if !caller.sandbox().is_off() {
+        // They are repositories whose configuration the task could then change. Hotplate has its own checkpoints.
+        ours["snapshot"] = false.into();
     }
     if !brief.tools.is_empty() {
         // A question may wait for hours. This is the longest that JavaScript can, about 24 days.

@@ -89,13 +89,15 @@ fn a_slow_install_says_so_and_holds_up_nothing_else() {
     let gate = until_exists(sandbox.path("gate").to_str().unwrap());
     sandbox.write_program("bin/uv", &format!("{gate}; exec {:?} \"$@\"", tool("uv")));
     sandbox.write("plugins/greet.plugin.py", with_header("'words'", WORDS));
-    // The host starts without it only after longer than this.
-    let host = sandbox.configure("limits.plugin_start = '2s'").serve();
+    let host = sandbox.configure("limits.plugin_start = '15s'").serve();
     let mut peer = host.connect();
     assert_eq!(peer.ok("Echo", json!({ "text": "up" }))["text"], "up");
     assert_eq!(peer.plugin("greet")["state"], "starting");
     assert_contains(peer.fails("Greet", json!({}), "unknown_command"), "`greet` is still loading");
     assert_contains(host.log(), "installing its dependencies with uv");
+    // Once a later plugin has run out of time, the install has taken longer than a start may.
+    sandbox.save("plugins/stuck.plugin.py", "import time\ntime.sleep(600)\n");
+    peer.await_error("stuck", "did not start in 15s");
     sandbox.write("gate", "");
     peer.await_greeting("version 2");
 
