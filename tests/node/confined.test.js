@@ -17,6 +17,12 @@ import { certify, until } from "./network.js";
 const CONFINED = { ...EVALS_SETTINGS, sandbox: "workspace-write", alwaysAllowReadOnlyOutsideWorkspace: true };
 const notices = (events) => texts(events, "say:text").filter((text) => text.startsWith("[Hotplate]"));
 
+function writeOwnSettings(sandbox, text) {
+  sandbox.write(`home/.config/${AGENT}/${AGENT}.json`, text);
+  // Kilo leaves this at its first start, when it rewrites settings that have no rule for its shell.
+  if (AGENT === "kilo") sandbox.write("home/.config/kilo/.bash-permission-migrated");
+}
+
 test("neither its commands nor its own tool read a secret, or change its settings and cached code", async (t) => {
   const { sandbox, model, provider, client } = await setUp(t);
   const [secrets, notes] = [["home/.ssh/id", "home/.codex/auth.json"], "home/notes"];
@@ -90,7 +96,7 @@ test("the relay checks a provider's certificate as the agent would", async (t) =
 test("in a sandbox it reaches the server that its own settings name", async (t) => {
   const { sandbox, model, client } = await setUp(t);
   const mine = { npm: "@ai-sdk/openai-compatible", options: { baseURL: model.url, apiKey: "own-key" }, models: { m1: { tool_call: true } } };
-  sandbox.write(`home/.config/${AGENT}/${AGENT}.json`, JSON.stringify({ model: "mine/m1", provider: { mine } }));
+  writeOwnSettings(sandbox, JSON.stringify({ model: "mine/m1", provider: { mine } }));
   model.script(shell("true"), { text: ["Done."] });
   client.send("StartNewTask", { configuration: { ...CONFINED, apiProvider: undefined, model: "mine/m1" }, text: "Go" });
   await completion(client);
@@ -101,7 +107,7 @@ test("in a sandbox it reaches the server that its own settings name", async (t) 
 test("with no provider chosen, a key from the host's environment is relayed to the server that the agent's settings name", async (t) => {
   const { sandbox, model, client } = await setUp(t, "", { ANTHROPIC_API_KEY: KEY });
   const anthropic = { options: { baseURL: model.url }, models: { m2: { tool_call: true } } };
-  sandbox.write(`home/.config/${AGENT}/${AGENT}.json`, `// A gateway\n${JSON.stringify({ provider: { anthropic } })}`);
+  writeOwnSettings(sandbox, `// A gateway\n${JSON.stringify({ provider: { anthropic } })}`);
   model.script(shell("env > seen"), { text: ["Done."] });
   client.send("StartNewTask", { configuration: { ...CONFINED, apiProvider: undefined, model: "anthropic/m2" }, text: "Go" });
   await completion(client);
