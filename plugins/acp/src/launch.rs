@@ -159,12 +159,11 @@ impl Launch {
         // With no provider chosen, the agent's own choice holds, and our key is not meant for that server.
         let keeps_own =
             provider.is_none() && claude_settings.as_ref().is_some_and(claude::UserSettings::choose_provider);
-        let routes = match keeps_own {
-            true => Vec::new(),
-            false => providers::route(&mut launch.environment, profile, provider.as_ref(), choice)?,
-        };
-        launch.routes.extend(routes.iter().map(|(_, route)| route.clone()));
-        launch.may_use_own_login = routes.is_empty()
+        if !keeps_own {
+            launch.routes = providers::route(&mut launch.environment, profile, provider.as_ref(), choice)?;
+        }
+        let is_relayed = !launch.routes.is_empty();
+        launch.may_use_own_login = !is_relayed
             || profile.preset.is_none()
             || (provider.is_none() && profile.providers().count() > 1);
         if let Some(settings) = claude_settings {
@@ -187,15 +186,15 @@ impl Launch {
                 prefix,
                 profile,
                 provider.as_ref(),
-                &routes,
+                &launch.routes,
                 brief,
                 caller,
             )?;
         } else if brief.max_cost.is_some()
             && profile.preset.is_some()
-            && (routes.is_empty() || choice.prices.is_none())
+            && (!is_relayed || choice.prices.is_none())
         {
-            let remedy = if routes.is_empty() { "" } else { "give the model's prices in modelPrices, or " };
+            let remedy = if is_relayed { "give the model's prices in modelPrices, or " } else { "" };
             return Err(Error::failed(format_args!(
                 "allowedMaxCost cannot be kept, because {} reports no cost as it works; {remedy}use allowedMaxRequests or turnTimeout",
                 profile.name
@@ -214,13 +213,17 @@ impl Launch {
             self.allowances = Allowances::of(preset, &self.environment).map_err(|error| {
                 Error::failed(format_args!("cannot make the directories of {}: {error}", preset.name))
             })?;
-            if self.may_use_own_login {
-                self.allowances.add_own_servers(preset, &self.environment);
-            }
+        }
+        if !self.may_use_own_login {
+            return Ok(());
+        }
+        if let Some(preset) = profile.preset {
+            self.allowances.add_own_servers(preset, &self.environment);
         }
         let maker = choice.model.as_deref().and_then(|model| model.split_once('/')).map(|(maker, _)| maker);
-        for provider in
-            profile.providers().filter(|it| self.routes.iter().all(|route| route.variable != it.key_variable))
+        for provider in profile
+            .providers()
+            .filter(|it| self.routes.iter().all(|route| route.provider.key_variable != it.key_variable))
         {
             let is_named = chosen.map_or(
                 maker == Some(provider.name) || self.environment.contains_key(provider.key_variable),
@@ -232,7 +235,7 @@ impl Launch {
                 .filter(|url| !url.is_empty())
                 .map(String::as_str);
             let url = own.or(is_named.then(|| providers::usual_url(provider, true)));
-            self.allowances.hosts.extend(url.filter(|_| self.may_use_own_login).and_then(host_of));
+            self.allowances.hosts.extend(url.and_then(host_of));
         }
         Ok(())
     }

@@ -25,7 +25,7 @@ pub fn configure(
     prefix: &str,
     profile: &Profile,
     provider: Option<&Provider>,
-    routes: &[(&Provider, Route)],
+    routes: &[Route],
     brief: &Brief,
     caller: &Caller,
 ) -> Result<String> {
@@ -54,7 +54,7 @@ pub fn configure(
     }
     let mut model_prefix = String::new();
     if let Some(provider) = provider {
-        let (id, entry) = provider_entry(provider, choice, routes.first().map(|(_, route)| route))?;
+        let (id, entry) = provider_entry(provider, choice, routes.first())?;
         let is_unpriced = |model: &Value| model["cost"]["input"] == 0.0 && model["cost"]["output"] == 0.0;
         if brief.max_cost.is_some()
             && choice.prices.is_none()
@@ -71,8 +71,8 @@ pub fn configure(
             ours["small_model"] = ours["model"].clone();
         }
     }
-    for (provider, route) in routes.iter().filter(|_| provider.is_none()) {
-        ours["provider"][id_in_opencode(provider)]["options"] = options_for(route, in_opencode(provider).2);
+    for route in routes.iter().filter(|_| provider.is_none()) {
+        ours["provider"][id_in_opencode(route.provider)]["options"] = options_for(route);
     }
     if has_substitution(&ours) {
         return Err(Error::failed(
@@ -209,7 +209,8 @@ fn behaviour(profile: &Profile, mode: Option<&Mode>) -> Value {
 }
 
 /// With the URL, or the key would go to any that the user's own file names for this provider.
-fn options_for(route: &Route, version: &str) -> Value {
+fn options_for(route: &Route) -> Value {
+    let (.., version) = in_opencode(route.provider);
     let (url, version) = (route.planned_url(), if route.is_agents_own { "" } else { version });
     json!({ "baseURL": format!("{}{version}", url.strip_suffix(version).unwrap_or(&url)), "apiKey": route.planned_key() })
 }
@@ -220,8 +221,8 @@ fn provider_entry(
     choice: &ModelChoice,
     route: Option<&Route>,
 ) -> Result<(String, Value)> {
-    let (own_id, package, version) = in_opencode(provider);
-    let mut entry = route.map_or(json!({}), |route| json!({ "options": options_for(route, version) }));
+    let (own_id, package, _) = in_opencode(provider);
+    let mut entry = route.map_or(json!({}), |route| json!({ "options": options_for(route) }));
     if let Some(id) = own_id.filter(|_| choice.base_url.is_none()) {
         return Ok((id.to_owned(), entry));
     }

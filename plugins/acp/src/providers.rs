@@ -55,7 +55,7 @@ pub fn route(
     profile: &Profile,
     chosen: Option<&Provider>,
     choice: &ModelChoice,
-) -> Result<Vec<(&'static Provider, Route)>> {
+) -> Result<Vec<Route>> {
     let opencode = profile.preset.filter(|preset| preset.opencode_prefix.is_some());
     let mut routes = Vec::new();
     // `openai` is any server with that protocol, and shares its variable with `openai-native`.
@@ -86,14 +86,14 @@ pub fn route(
             (None, Some(url)) => (&**url, if of_files.is_some() { "baseURL" } else { &*variable }),
             (None, None) => (usual_url(provider, chosen.is_some()), provider.base_url),
         };
-        let mut route = Route::new(provider.key_variable, key.map_or(NO_KEY, String::as_str), url, setting)?;
+        let mut route = Route::new(provider, key.map_or(NO_KEY, String::as_str), url, setting)?;
         route.is_agents_own = setting != provider.base_url;
         (route.headers, route.prices) = (choice.headers.clone(), choice.prices);
         environment.extend([
             (provider.key_variable.to_owned(), route.planned_key()),
             (variable, route.planned_url()),
         ]);
-        routes.push((provider, route));
+        routes.push(route);
     }
     Ok(routes)
 }

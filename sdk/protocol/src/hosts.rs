@@ -64,6 +64,15 @@ pub struct HostPattern {
 }
 
 impl HostPattern {
+    /// Whether `text` is one plain name, with no wildcard or port.
+    pub fn is_name(text: &str) -> bool {
+        let is_label = |label: &str| {
+            !label.is_empty()
+                && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+        };
+        text.len() <= 253 && text.split('.').all(is_label)
+    }
+
     fn has_port(&self, port: u16) -> bool {
         match self.ports {
             Ports::Web => port == 80 || port == 443,
@@ -114,16 +123,12 @@ fn addresses(text: &str) -> Option<Hosts> {
 }
 
 fn names(text: &str) -> Option<Hosts> {
-    let is_label = |label: &str| {
-        !label.is_empty() && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
-    };
-    let is_name = |name: &str| name.len() <= 253 && name.split('.').all(is_label);
     match text.strip_suffix('.').unwrap_or(text) {
         "*" => Some(Hosts::All),
         "localhost" => Some(Hosts::Localhost),
         name => match name.strip_prefix("*.") {
-            Some(parent) => is_name(parent).then(|| Hosts::Below(format!(".{parent}"))),
-            None => is_name(name).then(|| Hosts::Name(name.to_owned())),
+            Some(parent) => HostPattern::is_name(parent).then(|| Hosts::Below(format!(".{parent}"))),
+            None => HostPattern::is_name(name).then(|| Hosts::Name(name.to_owned())),
         },
     }
 }

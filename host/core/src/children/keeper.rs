@@ -10,6 +10,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use hotplate_protocol::link::{Exit, Spawn};
+use hotplate_protocol::tool_link::line;
 use hotplate_protocol::{Error, ErrorCode};
 use hotplate_sandbox::{Confinement, Fence, Sandbox};
 use rustix::io::FdFlags;
@@ -20,7 +21,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::timeout;
 
 use super::descendants;
-use super::spawn::{NOT_STARTED, STARTED, cannot_start, line};
+use super::spawn::{NOT_STARTED, STARTED, cannot_start};
 use crate::sandbox::mark;
 
 /// Time to finish unasked: for a child whose input has just closed, or for what an exited one left running.
@@ -123,11 +124,11 @@ async fn keep(
     // If the host has gone, the child must still be ended.
     let _ = lifeline.write_all(&[if started.is_ok() { STARTED } else { NOT_STARTED }]);
     let (child, mut sandbox) = started?;
-    let to_host = lifeline.try_clone()?;
     // If this fails, the child dies with the keeper, having been able to change nothing.
-    let gate = sandbox
-        .as_mut()
-        .map(|sandbox| sandbox.supervise(child, move |news| _ = (&to_host).write_all(&line(&news))));
+    let gate = sandbox.as_mut().map(|sandbox| {
+        let to_host = lifeline.try_clone()?;
+        sandbox.supervise(child, move |news| _ = (&to_host).write_all(&line(&news)))
+    });
     let gate = gate.transpose().map_err(|error| not_confined(&spawn.program, &error))?;
     let mut family = Family { child, exit: None, exits, sandbox };
     lifeline.set_nonblocking(true)?;

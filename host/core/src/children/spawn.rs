@@ -8,8 +8,8 @@ use std::io;
 use std::os::fd::AsFd;
 
 use hotplate_protocol::link::{Exit, SandboxNews, Spawn};
+use hotplate_protocol::tool_link::line;
 use hotplate_protocol::{Error, ErrorCode};
-use hotplate_router::to_json;
 use hotplate_sandbox::Fence;
 use rustix::io::Errno;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
@@ -30,10 +30,6 @@ pub fn cannot_start(program: &str, error: &io::Error) -> Error {
     );
     let code = if is_shortage { ErrorCode::Overloaded } else { ErrorCode::Failed };
     Error::new(code, format_args!("cannot start `{program}`: {error}")).of_program()
-}
-
-pub fn line(message: &impl serde::Serialize) -> Vec<u8> {
-    [&to_json(message)[..], b"\n"].concat()
 }
 
 fn keeper_killed() -> Error {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use hotplate_sdk::Result;
 use reqwest::{Certificate, Client, NoProxy, Proxy};
 
 use super::route::Route;
@@ -10,10 +11,7 @@ use super::route::Route;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// It uses the proxy and the certificates that the agent would have, with this `environment`.
-pub fn client_for(
-    routes: &[Route],
-    environment: &BTreeMap<String, String>,
-) -> Result<Client, Box<dyn std::error::Error>> {
+pub fn client_for(routes: &[Route], environment: &BTreeMap<String, String>) -> Result<Client> {
     let variable = |name: &str| {
         environment.get(name).or(environment.get(&name.to_uppercase())).filter(|value| !value.is_empty())
     };

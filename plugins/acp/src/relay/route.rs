@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use hotplate_runner::Prices;
 use hotplate_sdk::prelude::*;
+use hotplate_standard::provider::Provider;
 use reqwest::Url;
 
 /// An agent's variables are planned with these, before its relay has a port and a secret.
@@ -12,8 +13,7 @@ pub const SECRET_TO_COME: &str = "hotplate-relay-secret";
 
 #[derive(Clone, PartialEq)]
 pub struct Route {
-    /// The variable that usually holds the key.
-    pub variable: &'static str,
+    pub provider: &'static Provider,
     pub key: String,
     pub headers: BTreeMap<String, String>,
     pub prices: Option<Prices>,
@@ -24,7 +24,7 @@ pub struct Route {
 
 impl Route {
     /// `setting` names where `base` came from.
-    pub fn new(variable: &'static str, key: &str, base: &str, setting: &str) -> Result<Self> {
+    pub fn new(provider: &'static Provider, key: &str, base: &str, setting: &str) -> Result<Self> {
         // Agents fill in `${…}` and `{file:…}`, which would let a URL carry the host's secrets away.
         let parsed = Url::parse(base)
             .ok()
@@ -33,7 +33,7 @@ impl Route {
             Error::failed(format_args!("`{setting}` must be a plain http:// or https:// URL"))
         })?;
         Ok(Self {
-            variable,
+            provider,
             key: key.trim().to_owned(),
             headers: BTreeMap::new(),
             prices: None,
@@ -55,7 +55,7 @@ impl Route {
     }
 
     pub(super) fn stand_in(&self, secret: &str) -> String {
-        format!("{secret}-{}", self.variable.to_lowercase())
+        format!("{secret}-{}", self.provider.key_variable.to_lowercase())
     }
 
     pub(super) fn is_encrypted(&self) -> bool {
@@ -82,7 +82,13 @@ impl Route {
 
 #[test]
 fn a_request_goes_only_below_the_base_url() {
-    let route = Route::new("KEY", "k", "https://a.example/team/v1/?version=2", "url").unwrap();
+    let route = Route::new(
+        &hotplate_standard::provider::PROVIDERS[0],
+        "k",
+        "https://a.example/team/v1/?version=2",
+        "url",
+    )
+    .unwrap();
     assert_eq!(route.planned_url(), "http://hotplate-relay.invalid/team/v1");
     let url = route.url_of("/team/v1/chat", Some("beta=true")).unwrap();
     assert_eq!(url.as_str(), "https://a.example/team/v1/chat?version=2&beta=true");

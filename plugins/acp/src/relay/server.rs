@@ -50,9 +50,8 @@ pub struct Relay {
 
 impl Relay {
     pub async fn open(routes: Vec<Route>, environment: &BTreeMap<String, String>) -> Result<Self> {
-        let client = client_for(&routes, environment).map_err(|error| {
-            Error::failed(format_args!("cannot prepare requests to the model: {}", with_causes(&*error)))
-        })?;
+        let client = client_for(&routes, environment)
+            .map_err(|error| Error::failed(format_args!("cannot prepare requests to the model: {error}")))?;
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let (sender, news) = mpsc::channel(MOST_UNREAD);
         let secret = format!("hotplate-{}", uuid::Uuid::new_v4().simple());
@@ -86,11 +85,6 @@ impl Relay {
         *self.forwarder.admission.lock() = admission;
         while self.news.try_recv().is_ok() {}
     }
-}
-
-fn with_causes(error: &dyn std::error::Error) -> String {
-    Vec::from_iter(std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string))
-        .join(": ")
 }
 
 async fn serve(listener: TcpListener, forwarder: Arc<Forwarder>) {
@@ -189,7 +183,7 @@ impl Forwarder {
             }
             Ok(response) => masked_error(response, route).await,
             Err(error) => {
-                let why = format!("cannot reach the model: {}", with_causes(&error.without_url()));
+                let why = format!("cannot reach the model: {}", Error::from(error.without_url()));
                 let _ = self.news.send(News::Failed(why.clone())).await;
                 return refusal(StatusCode::BAD_GATEWAY, &why);
             }

@@ -7,6 +7,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use hotplate_protocol::HostPattern;
 use http_body_util::{Either, Empty, Full};
 use hyper::body::{Body, Bytes, Incoming};
 use hyper::header::{CONNECTION, HOST, HeaderValue, PROXY_AUTHORIZATION};
@@ -25,7 +26,6 @@ use super::policy::LOCALHOST;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(50);
 const TUNNEL_BUFFER: usize = 256 * 1024;
-const LONGEST_NAME: usize = 253;
 
 type Answer = Response<Either<Incoming, Full<Bytes>>>;
 /// A status, and a text for whoever reads the program's output.
@@ -123,11 +123,7 @@ fn target_of(request: &Request<Incoming>) -> Option<(String, u16)> {
     };
     let host = uri.host()?.trim_matches(['[', ']']).trim_end_matches('.').to_lowercase();
     // Anything else could mean more than one host to a person who is asked about it, or to the policy afterwards.
-    let is_name = host.split('.').all(|label| {
-        !label.is_empty() && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
-    });
-    ((is_name && host.len() <= LONGEST_NAME) || host.parse::<std::net::IpAddr>().is_ok())
-        .then_some((host, port))
+    (HostPattern::is_name(&host) || host.parse::<std::net::IpAddr>().is_ok()).then_some((host, port))
 }
 
 /// Whether it is this machine, or may be an address in another spelling, which the user's proxy would take for an allowed name.

@@ -66,16 +66,13 @@ impl Files<'_> {
         let (entry, follows) = match found {
             Found::Entry(entry) => (entry, OFlags::NOFOLLOW),
             Found::Descriptor(file) => {
-                let found = rustix::fs::fstat(&file)?;
-                if found.st_nlink > 0 && path_of(&file)?.symlink_metadata().is_err() {
+                let (path, found) = (path_of(&file)?, rustix::fs::fstat(&file)?);
+                if found.st_nlink > 0 && path.symlink_metadata().is_err() {
                     // It is a pipe, or the name that it was opened by has gone and it has another.
                     return otherwise;
                 }
                 let kind = Some(FileType::from_raw_mode(found.st_mode));
-                (
-                    Entry { name: handle_of(&file).into(), path: path_of(&file)?, parent: file, kind },
-                    OFlags::empty(),
-                )
+                (Entry { name: handle_of(&file).into(), path, parent: file, kind }, OFlags::empty())
             }
         };
         let is_terminal = entry.kind == Some(FileType::CharacterDevice)
