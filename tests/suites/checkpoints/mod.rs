@@ -382,12 +382,13 @@ fn tasks_share_a_store_and_deleting_one_frees_only_what_it_alone_needs() {
     let large = stage.run("head -c 4000000 /dev/urandom > large");
     stage.sh("rm large");
     let small = stage.run("rm shared");
-    assert!((4800..5800).contains(&stage.kibibytes_kept()), "{}", stage.kibibytes_kept());
+    // While a file is being packed, it is there twice.
+    wait_until("each file is kept once", || (4800..5800).contains(&stage.kibibytes_kept()));
     stage.peer.ok("DeleteTask", json!({ "taskId": large }));
     wait_until("the large file has gone", || stage.kibibytes_kept() < 1800);
     assert_eq!(stage.undo(&small)["files"], json!(["shared"]));
     stage.sandbox.run(&["task", "prune", "--older-than", "0s"]).succeeded();
-    assert!(stage.kibibytes_kept() < 100);
+    wait_until("nothing is kept", || stage.kibibytes_kept() < 100);
     let again = stage.run("rm shared");
     assert_eq!(stage.changed(json!({ "taskId": again })), "deleted shared");
 }
