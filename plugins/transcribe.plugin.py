@@ -8,7 +8,6 @@
 key = { env = "OPENAI_API_KEY" }
 """
 
-import base64
 import stat
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +16,7 @@ import httpx
 
 from hotplate import Error, ErrorCode, Secret, command, settings
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # What OpenAI accepts.
 LARGEST = 25 * 1024 * 1024
@@ -27,7 +26,7 @@ CODES: dict[int, ErrorCode] = {400: "invalid_data", 413: "too_large", 415: "inva
 @dataclass
 class Settings:
     url: str = "https://api.openai.com/v1"
-    model: str = "whisper-1"
+    model: str = "gpt-transcribe"
     # A local service may need none.
     key: Secret | None = None
 
@@ -43,13 +42,6 @@ def read(file: Path) -> bytes:
             return recording.read(LARGEST + 1)
     except OSError as error:
         raise Error("not_found", f"cannot read {file}: {error.strerror}") from None
-
-
-def decode(audio: str) -> bytes:
-    try:
-        return base64.b64decode("".join(audio.split()), validate=True)
-    except ValueError:
-        raise Error.invalid("audio", "it is not base64") from None
 
 
 async def post(name: str, recording: bytes, fields: dict[str, str]) -> str:
@@ -77,7 +69,7 @@ async def post(name: str, recording: bytes, fields: dict[str, str]) -> str:
 
 @command(timeout=600)
 async def transcribe(
-    file: Path, audio: str | None = None, language: str | None = None, prompt: str | None = None
+    file: Path, audio: bytes | None = None, language: str | None = None, prompt: str | None = None
 ) -> str:
     """Returns the text of a finished recording.
 
@@ -87,10 +79,11 @@ async def transcribe(
         language: As in ISO 639-1, such as "de". By default the service guesses.
         prompt: Names and terms that it should spell correctly.
     """
-    recording = read(file) if audio is None else decode(audio)
+    recording = read(file) if audio is None else audio
     if not recording:
         raise Error.invalid("file", "the recording is empty")
     if len(recording) > LARGEST:
         raise Error("too_large", f"the recording is over {LARGEST >> 20} MiB; compress it, or cut it into parts")
-    hints = {"language": language, "prompt": prompt}
+    # Unlike the models before it, and those of other services, this one takes a list.
+    hints = {"languages[]" if SETTINGS.model.startswith("gpt-transcribe") else "language": language, "prompt": prompt}
     return await post(file.name, recording, {name: value for name, value in hints.items() if value})

@@ -44,6 +44,23 @@ export interface Secret {
   expose(): string;
 }
 
+/** What a command does: it changes nothing, it adds or changes something, or it deletes or overwrites for good. */
+export type Effect = "read" | "write" | "destructive";
+
+/**
+ * A picture, a recording or any other file, anywhere in a result. In an `input`, it is `z.instanceof(Media)`.
+ *
+ * An agent's model sees a picture. The command line reads one from a file, and saves one that is returned.
+ */
+export class Media {
+  constructor(bytes: Uint8Array | ArrayBuffer, mimeType: string, name?: string);
+  readonly bytes: Uint8Array;
+  /** Such as `"image/png"`. */
+  readonly mimeType: string;
+  /** A name for its file. */
+  readonly name?: string;
+}
+
 /** A [Standard Schema](https://standardschema.dev), as zod, ArkType and Valibot make. */
 export interface Schema<Input = unknown, Output = Input> {
   readonly "~standard": {
@@ -161,6 +178,8 @@ export interface CommandOptions<Data, Result> {
   input?: Schema<unknown, Data>;
   /** Describes its result. */
   output?: Schema<unknown, Result>;
+  /** A person is asked before a destructive call, and it is audited. */
+  effect?: Effect;
   /** Instead of the host's time-out. With `Infinity` a call may take as long as it needs. */
   timeoutMs?: number;
   /** What a caller from the network must have. */
@@ -347,6 +366,8 @@ export interface WorkflowOptions<Data> {
   about?: string;
   /** Data that does not fit is refused before a run is stored. */
   input?: Schema<unknown, Data>;
+  /** What a run does, as for a command. */
+  effect?: Effect;
   /** What a caller from the network needs in order to start, cancel or retry a run. */
   grant?: string;
   /** The grants that its runs have, in place of their starters'. */

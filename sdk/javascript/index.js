@@ -1,7 +1,7 @@
 // How a plugin declares itself. index.d.ts documents it.
 
 import { ask, isOpen } from "./link.js";
-import { checking, expect, milliseconds, refuseOptions } from "./options.js";
+import { checkEffect, checking, expect, milliseconds, refuseOptions } from "./options.js";
 import { add, registry } from "./registry.js";
 import { check, describe, fieldsTakenBy } from "./schemas.js";
 import { HotplateError, Secret } from "./values.js";
@@ -9,6 +9,7 @@ import { HotplateError, Secret } from "./values.js";
 /** @import * as api from "./index.js" */
 
 export { HotplateError };
+export { Media } from "./media.js";
 export { Rejected, StepFailed } from "./steps.js";
 export { webhook, workflow } from "./workflows.js";
 
@@ -17,8 +18,9 @@ export function command(name, ...rest) {
   const handler = rest.pop();
   expect(typeof name === "string" && typeof handler === "function", 'command("Greet", { input }, handler)');
   /** @type {api.CommandOptions<unknown, unknown>} */
-  const { about, input, output, timeoutMs, grant, ordered, internal, hiddenFromMcp, ...unknown } = rest[0] ?? {};
+  const { about, input, output, effect, timeoutMs, grant, ordered, internal, hiddenFromMcp, ...unknown } = rest[0] ?? {};
   refuseOptions(unknown, `the command ${name}`);
+  checkEffect(effect);
   const data = input === undefined ? fieldsTakenBy(handler) : describe(input, "input", `the input of ${name}`);
   const fields = {
     description: about ?? data.description,
@@ -26,7 +28,7 @@ export function command(name, ...rest) {
     output: describe(output, "output", `the output of ${name}`),
     timeoutMs: timeoutMs === Infinity ? 0 : timeoutMs === undefined ? undefined : milliseconds(timeoutMs),
   };
-  add("command", { name, ...fields, grant, ordered, internal, hiddenFromMcp }, checking(input, handler));
+  add("command", { name, ...fields, effect, grant, ordered, internal, hiddenFromMcp }, checking(input, data, handler));
 }
 
 export function onDemand() {
@@ -41,7 +43,9 @@ export function job(name, ...rest) {
   const { input, progress, shared, grant, ...unknown } = rest[0] ?? {};
   refuseOptions(unknown, `the job ${name}`);
   const schema = describe(progress, "output", `the progress of ${name}`);
-  add("job", { name, progress: schema, shared, grant }, checking(input, handler));
+  // No client sees this, and only zod can say that it has media.
+  const data = input?.["~standard"] && "toJSONSchema" in input ? describe(input, "input", `the input of ${name}`) : {};
+  add("job", { name, progress: schema, shared, grant }, checking(input, data, handler));
 }
 
 /**

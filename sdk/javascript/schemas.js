@@ -1,6 +1,7 @@
 // Checking values against a Standard Schema, and describing one in JSON Schema.
 
 import { log } from "./link.js";
+import { describeMedia } from "./media.js";
 import { HotplateError } from "./values.js";
 
 /** @import { Schema } from "./index.js" */
@@ -28,7 +29,7 @@ export function describe(schema, side, what) {
   const standard = /** @type {{ jsonSchema?: Record<string, Function>, vendor?: string }} */ (schema?.["~standard"]);
   if (!standard) throw new TypeError(`${what} is not a Standard Schema, such as z.object({ … })`);
   const convert = standard.jsonSchema?.[side];
-  if (convert) return convert({ target: "draft-2020-12", libraryOptions: { unrepresentable: "any" } });
+  if (convert) return convert({ target: "draft-2020-12", libraryOptions: { unrepresentable: "any", override: describeMedia } });
   log("warn", `${what} is checked but not described: this ${standard.vendor} gives no Standard JSON Schema (zod does from 4.2)`);
   return {};
 }

@@ -1,7 +1,7 @@
 // Declaring workflows and webhooks. index.d.ts documents it.
 
 import { fromJson } from "./json.js";
-import { checking, expect, refuseOptions } from "./options.js";
+import { checkEffect, checking, expect, refuseOptions } from "./options.js";
 import { add, registry } from "./registry.js";
 import { describe, fieldsTakenBy } from "./schemas.js";
 import { Pass, runOf } from "./steps.js";
@@ -28,11 +28,12 @@ export function workflow(name, ...rest) {
   const handler = rest.pop();
   expect(typeof name === "string" && typeof handler === "function", 'workflow("Fix", { input }, async (data, run) => …)');
   /** @type {api.WorkflowOptions<unknown>} */
-  const { about, input, grant, rights, ...unknown } = rest[0] ?? {};
+  const { about, input, effect, grant, rights, ...unknown } = rest[0] ?? {};
   refuseOptions(unknown, `the workflow ${name}`);
+  checkEffect(effect);
   expect(rights === undefined || Array.isArray(rights), 'rights: ["shell"]');
   const schema = input === undefined ? fieldsTakenBy(handler) : describe(input, "input", `the input of ${name}`);
-  const read = checking(input, (data) => data);
+  const read = checking(input, schema, (data) => data);
   /** @param {unknown} data @param {Context} context */
   const start = async (data, context) => {
     await read(data, context);
@@ -41,7 +42,7 @@ export function workflow(name, ...rest) {
       throw new HotplateError("unavailable", "a workflow needs the `workflows` plugin, which this host lacks");
     });
   };
-  add("command", { name, description: about ?? schema.description, input: schema, output: RUN_REF, grant }, start);
+  add("command", { name, description: about ?? schema.description, input: schema, output: RUN_REF, effect, grant }, start);
   addPasses(name, rights ?? null, async (pass, data) => {
     const given = await Promise.resolve(read(data, pass.context)).catch((error) => {
       throw new HotplateError("failed", `the run's input no longer fits the workflow: ${error.message}`);

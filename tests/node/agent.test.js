@@ -14,6 +14,7 @@ import { until } from "./network.js";
 import { commandLinesIn, processesIn } from "./processes.js";
 
 const withoutUsage = (events) => labels(events).filter((name) => !["taskTokenUsageUpdated", "say:api_req_started"].includes(name));
+const PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
 const lastRequest = (model) => JSON.stringify(model.requests.at(-1).messages);
 
 /** The TCP ports that the sandbox's own processes listen on, with their addresses in /proc's notation. */
@@ -42,7 +43,7 @@ test("an answer streams from the model that the configuration names", async (t) 
   const { sandbox, model, provider, client } = await setUp(t);
   sandbox.write("work/AGENTS.md", "Prefer tabs.");
   model.script({ reasoning: "Let me see.", text: ["It has ", "three parts."] });
-  const image = "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
+  const image = `data:image/png;base64,${PIXEL}`;
   const configuration = { ...provider, reasoningEffort: "high", openAiHeaders: { "x-team": "blue" } };
   client.send("StartNewTask", { configuration, text: "/src is large. Explain the repository architecture", images: [image] });
   const events = await completion(client);
@@ -238,6 +239,18 @@ test("a command that is edited during a turn answers that turn's next call from 
   assert.deepEqual(texts(client.events, "say:mcp_server_response"), ["Hello, Ada!", "Hi, Ada!"]);
   assert.match(lastRequest(model), /Hello, Ada!.*Hi, Ada!.*the user rejected this call/);
   assert.equal(texts(client.events, "ask:use_mcp_server").length, 3);
+});
+
+test("a picture that a command returns reaches the model as one, and a setting approves that read", async (t) => {
+  const { sandbox, model, provider, client } = await setUp(t, `plugins.chart.interpreter = ${JSON.stringify(process.execPath)}`);
+  const drawing = `() => new Media(Buffer.from("${PIXEL}", "base64"), "image/png")`;
+  sandbox.write("plugins/chart.plugin.mjs", `import { Media, command } from "hotplate";\ncommand("chart.draw", { effect: "read" }, ${drawing});`);
+  await until(async () => (await client.call("chart.draw", {})).result);
+  model.script({ tool: ["hotplate_chart_draw", {}] }, { text: ["Done."] });
+  client.send("StartNewTask", { configuration: { ...provider, tools: ["chart.*"], autoApprovalEnabled: true, alwaysAllowReadOnly: true }, text: "Draw" });
+  await completion(client);
+  assert.deepEqual(texts(client.events, "say:mcp_server_response"), ["[image/png, 70 bytes]"]);
+  assert.match(lastRequest(model), /"image_url":\{"url":"data:image\/png;base64,/);
 });
 
 test("the agent plans, asks a question, and hands work to a sub-task", async (t) => {

@@ -228,6 +228,21 @@ test("a script without a schema has a form, which takes plain text", async (t) =
   }
 });
 
+test("a destructive command is called only after a question", async (t) => {
+  const sandbox = new Sandbox(t, ALL, `plugins.db.interpreter = "${process.execPath}"`);
+  const source = 'import { command } from "hotplate"; let calls = 0; command("Purge", { effect: "destructive" }, () => `call ${++calls}`);';
+  sandbox.write("plugins/db.plugin.mjs", source);
+  const { page, press } = await visit(sandbox, await addressOf(serveConsole(sandbox)));
+  await press("Commands");
+  await press("Purge");
+  for (const answer of ["Do not call it", "Call it"]) {
+    await press("Call");
+    await shows(page.getByLabel("Confirmation"), "Purge is destructive");
+    await press(answer);
+  }
+  await shows(page.getByLabel("Result"), "call 1");
+});
+
 test("a form sends its numbers as they were typed", async (t) => {
   const sandbox = new Sandbox(t, ALL, `plugins.show.interpreter = "${process.execPath}"`);
   sandbox.write("plugins/show.plugin.mjs", 'import { command } from "hotplate"; command("Show", ({ any, count = 0 }) => ({ any, count }));');

@@ -10,7 +10,9 @@ import { test } from "node:test";
 
 import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
+import { AjvJsonSchemaValidator } from "@modelcontextprotocol/client/validators/ajv";
 
+import { pythonPlugin, seeded, zodPlugin } from "./generated-types.js";
 import { Sandbox, executable } from "./harness.js";
 import { TOKEN, run, until } from "./network.js";
 
@@ -30,7 +32,7 @@ command("HasEnded", async (_, { memory }) => (await memory.get("ended")) === tru
 `;
 
 function sandboxWith(t, source) {
-  const config = `plugins.team.interpreter = ${JSON.stringify(process.execPath)}\nlisteners.http.address = 0`;
+  const config = `plugins.team.interpreter = ${JSON.stringify(process.execPath)}\nplugins.typed.interpreter = ${JSON.stringify(process.env.PYTHON)}\nlisteners.http.address = 0`;
   const sandbox = new Sandbox(t, ["echo", "tasks", "process"], config);
   sandbox.write("plugins/team.plugin.mjs", source);
   return sandbox;
@@ -99,9 +101,9 @@ for (const [way, open] of Object.entries(WAYS)) {
       const sandbox = sandboxWith(t, TEAM);
       const host = await sandbox.serve();
       const client = await open(sandbox, host, revision);
-      assert.deepEqual(await client.names(), ["Announce", "Deploy", "Echo", "Greet", "HasEnded", "Hold", "Refuse", "Sum", ...PAIR]);
+      assert.deepEqual(await client.names(), ["Announce", "Echo", "Greet", "HasEnded", "Hold", "Refuse", "Sum", ...PAIR]);
       const echo = (await client.listTools()).tools.find((tool) => tool.name === "Echo");
-      assert.deepEqual([echo.description, echo.inputSchema.required, echo.outputSchema.required], ["Returns its text.", ["text"], ["text"]]);
+      assert.deepEqual([echo.description, echo.inputSchema.required, echo.outputSchema.properties.text.type], ["Returns its text.", ["text"], "string"]);
       assert.deepEqual((await client.use("Echo", { text: "hi" })).structuredContent, { text: "hi" });
       assert.deepEqual((await client.use("Sum", { data: [1, 2] })).structuredContent, { result: 3 });
       assert.match(errorOf(await client.use("Echo", { text: 1 })), /^invalid_data: text: /);
@@ -123,6 +125,7 @@ for (const [way, open] of Object.entries(WAYS)) {
       assert.match(errorOf(await client.use("call_command", { name: "ListTasks" })), /^unknown_command/);
       assert.match(errorOf(await client.use("Deploy")), /^forbidden: .*--grant deploy/);
       const wider = await open(sandbox, host, revision, { globs: ["Deploy", "*Task", "*Token"], grants: ["deploy", "shell"] });
+      assert.deepEqual((await wider.names()).filter((name) => /Deploy|Token/.test(name)), ["Deploy"]);
       assert.equal((await wider.use("Deploy")).content[0].text, sandbox.path("work"));
       assert.match(errorOf(await wider.use("CreateToken", { name: "mine" })), /^forbidden/);
       const started = await wider.use("StartNewTask", { text: "echo done", configuration: { runner: "shell" } });
@@ -171,25 +174,80 @@ test("Python's client lists, calls and follows", async (t) => {
   const url = await serveOpenly(sandbox);
   const script = [path.join(import.meta.dirname, "mcp_client.py"), url, executable, ...commandLine(sandbox)];
   const { stdout } = await run(process.env.PYTHON, script, { env: sandbox.env, cwd: sandbox.path("work") });
-  const seen = Object.keys(REVISIONS).map((revision) => ({ revision, tools: 10, echoed: { text: "hi" }, refusal: "conflict: not now", progress: "holding" }));
-  assert.deepEqual(JSON.parse(stdout), [...seen, ...seen]);
+  const seen = (tools) => Object.keys(REVISIONS).map((revision) => ({ revision, tools, echoed: { text: "hi" }, refusal: "conflict: not now", progress: "holding" }));
+  assert.deepEqual(JSON.parse(stdout), [...seen(10), ...seen(9)]);
 });
 
-/** It has each keyword that the suite expects to come through. */
-const SCHEMA = {
-  $schema: "https://json-schema.org/draft/2020-12/schema",
-  type: "object",
-  $defs: { address: { $anchor: "addressDef", type: "object" } },
-  properties: { address: { $ref: "#/$defs/address" }, phone: { type: "string" } },
-  allOf: [{ anyOf: [{ required: ["phone"] }, { required: ["address"] }] }],
-  if: { required: ["phone"] },
-  then: { maxProperties: 1 },
-  else: { minProperties: 1 },
-  additionalProperties: false,
-};
+/** What some client or model API refuses a whole list of tools for. */
+function faultsIn(schema) {
+  if (typeof schema !== "object") return ["a boolean schema"];
+  const parts = [...Object.values(schema.properties ?? {}), ...(schema.anyOf ?? []), schema.items, schema.additionalProperties].filter(Boolean);
+  const faults = ["$ref", "$defs", "allOf", "oneOf", "prefixItems"].filter((keyword) => keyword in schema);
+  if (Array.isArray(schema.type) || Array.isArray(schema.items) || (schema.type === "array" && !schema.items)) faults.push(JSON.stringify(schema));
+  return [...faults, ...parts.flatMap(faultsIn)];
+}
 
-const CONFORMING = `import { command } from "hotplate";
-const described = (schema) => ({ "~standard": { validate: (value) => ({ value }), jsonSchema: { input: () => schema } } });
+test("for any type of either SDK, the tool is one that all clients take, and a call that succeeds never looks failed", async (t) => {
+  const [below, count] = [seeded(Number(process.env.SEED ?? 1)), Number(process.env.TYPES ?? 100)];
+  const [python, zod] = [pythonPlugin(below, count), zodPlugin(below, count)];
+  const sandbox = sandboxWith(t, zod.source);
+  sandbox.write("plugins/typed.plugin.py", python.source);
+  const client = await overStdio(sandbox, "2025-11-25");
+  const tools = new Map((await client.listTools()).tools.map((tool) => [tool.name, tool]));
+  const validator = new AjvJsonSchemaValidator();
+  let described = 0;
+  for (const { name, type, data } of [...python.cases, ...zod.cases]) {
+    const { inputSchema, outputSchema = {} } = tools.get(name);
+    assert.deepEqual([inputSchema.type, inputSchema.anyOf, faultsIn(inputSchema), faultsIn(outputSchema)], ["object", undefined, [], []], type);
+    assert.ok(validator.getValidator(inputSchema)({ given: data }).valid, type);
+    for (const given of typeof data === "string" ? [data] : [data, JSON.stringify(data)]) {
+      const { isError, content, structuredContent } = await client.use(name, { given }).catch((error) => assert.fail(`${type}: ${error}`));
+      assert.ok(!isError, `${type}: ${content[0].text}`);
+      described += Number(given === data && !("unexpectedResult" in (structuredContent ?? {})));
+    }
+  }
+  assert.ok(described > count, `only ${described} results had the form that was described`);
+});
+
+const EFFECTS = `import { Media, command } from "hotplate";
+import { z } from "${import.meta.resolve("zod")}";
+command("db.query", { effect: "read", input: z.object({ id: z.string(), n: z.int() }), output: z.object({ n: z.int() }) }, ({ id, n }) => ({ id, n }));
+command("Insert", { effect: "write" }, () => null);
+command("${"Purge".repeat(20)}", { effect: "destructive" }, () => "purged");
+command("Mirror", { input: z.object({ file: z.instanceof(Media) }), output: z.object({ file: z.instanceof(Media) }) }, ({ file }) => ({
+  file: new Media(file.bytes.toReversed(), file.mimeType, "a b"),
+}));
+`;
+
+test("effects are annotations, media is content, and a result that a reload has changed still fits what was listed", async (t) => {
+  const sandbox = sandboxWith(t, EFFECTS);
+  await sandbox.serve();
+  const client = await overStdio(sandbox, "2025-11-25");
+  const { tools } = await client.listTools();
+  assert.deepEqual(tools.filter(({ name }) => !/^[\w-]{1,64}$/.test(`mcp__hotplate__${name}`)), []);
+  const [query, insert, purge, echo] = ["db_query", "Insert", "Purge", "Echo"].map((start) => tools.find(({ name }) => name.startsWith(start)));
+  const hints = [query, insert, purge, echo].map(({ annotations }) => annotations && [annotations.readOnlyHint, annotations.destructiveHint]);
+  assert.deepEqual(hints, [[true, false], [false, false], [false, true], undefined]);
+  assert.equal((await client.use(purge.name)).content[0].text, "purged");
+  assert.deepEqual((await client.use("db_query", { id: "3", n: "3" })).structuredContent, { id: "3", n: 3 });
+
+  const mirrored = async (mimeType) => {
+    const { content, structuredContent } = await client.use("Mirror", { file: { base64: "aWg=", mimeType } });
+    assert.deepEqual([content[0].text, structuredContent], [`{"file":"[a b, ${mimeType}, 2 bytes]"}`, undefined]);
+    return content[1];
+  };
+  assert.deepEqual(await mirrored("image/png"), { type: "image", data: "aGk=", mimeType: "image/png" });
+  assert.deepEqual(await mirrored("audio/wav"), { type: "audio", data: "aGk=", mimeType: "audio/wav" });
+  assert.deepEqual((await mirrored("image/tiff")).resource, { uri: "hotplate:///a_b", blob: "aGk=", mimeType: "image/tiff" });
+  assert.deepEqual((await mirrored("text/csv")).resource, { uri: "hotplate:///a_b", text: "hi", mimeType: "text/csv" });
+
+  sandbox.write("plugins/team.plugin.mjs", EFFECTS.replace("z.object({ n: z.int() })", "z.object({ n: z.string() })").replace("({ id, n }));", "({ n: id }));"));
+  await until(() => client.changes);
+  const stale = await client.callTool({ name: "db_query", arguments: { id: "a", n: 1 } }, { toolDefinition: query });
+  assert.deepEqual(stale.structuredContent, { unexpectedResult: { n: "a" } });
+});
+
+const CONFORMING = `import { Media, command } from "hotplate";
 command("test_simple_text", () => "This is a simple text response for testing.");
 command("test_logging_tool", () => console.log("for the host's log"));
 command("test_streaming_elicitation", (_, { progress }) => progress("asking nothing"));
@@ -199,11 +257,16 @@ command("test_tool_with_progress", async (_, { progress }) => {
   for (const step of [0, 50, 100]) await progress(step);
   return "done";
 });
-command("json_schema_2020_12_tool", { input: described(${JSON.stringify(SCHEMA)}) }, () => "done");
+const some = (type) => new Media(Buffer.from("some"), type);
+command("test_image_content", () => some("image/png"));
+command("test_audio_content", () => some("audio/wav"));
+command("test_embedded_resource", () => some("text/plain"));
+command("test_multiple_content_types", () => [some("image/png"), some("application/json")]);
 `;
 
+// Not json-schema-2020-12, which demands the references and `allOf` that real clients refuse.
 const SCENARIOS = {
-  both: ["tools-list", "tools-call-simple-text", "tools-call-error", "tools-call-with-progress", "json-schema-2020-12", "server-sse-multiple-streams", "dns-rebinding-protection"],
+  both: ["tools-list", "tools-call-simple-text", "tools-call-error", "tools-call-with-progress", "tools-call-image", "tools-call-audio", "tools-call-embedded-resource", "tools-call-mixed-content", "server-sse-multiple-streams", "dns-rebinding-protection"],
   "2025-11-25": ["server-initialize", "server-session-lifecycle", "ping"],
   "2026-07-28": ["server-stateless", "caching", "http-header-validation"],
 };

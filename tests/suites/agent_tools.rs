@@ -196,3 +196,38 @@ fn a_tool_that_is_only_named_like_one_of_the_tasks_own_needs_approval() {
         assert_eq!(peer.ending(&start(call)).unwrap(), "[allow_once]");
     }
 }
+
+#[test]
+fn a_setting_approves_a_read_and_only_a_person_approves_what_is_destructive() {
+    let (sandbox, _host, mut peer) = with_tools("").served();
+    let reading = json!({ "tools": ["*"], "autoApprovalEnabled": true, "alwaysAllowReadOnly": true });
+    assert_contains(peer.run_task(&using("ListTasks", json!({})), reading.clone()).unwrap(), "tasks");
+    let victim = peer.start_task(&using("Echo", json!({ "text": "no effect is declared" })), reading);
+    let ts = peer.pending_ask(&victim)["ts"].as_u64().unwrap();
+    assert_contains(
+        sandbox.run(&["task", "show", &victim]).stderr,
+        &format!("task approve {victim} --ask {ts}"),
+    );
+    sandbox.run(&["task", "approve", &victim, "--ask", "1"]).failed_with(&["conflict"]);
+    assert_contains(
+        sandbox.run(&["task", "reject", &victim, "not today"]).stderr,
+        "rejected: use Echo of hotplate",
+    );
+    assert_contains(peer.ending(&victim).unwrap(), "said: not today");
+    sandbox.run(&["task", "approve", &victim]).failed_with(&["is waiting for no answer"]);
+
+    let deleting = using("call_command", json!({ "name": "DeleteTask", "data": { "taskId": victim } }));
+    let trusted = peer.start_task(&deleting, trusted_with(&["*"]));
+    assert_eq!(body_of(&peer.pending_ask(&trusted))["effect"], "destructive");
+    peer.decide(&trusted, false);
+    let unattended = ["--yes", "--sandbox=off", "--tool", "DeleteTask", &deleting];
+    sandbox
+        .run(&[&["run"], &unattended[..]].concat())
+        .failed_with(&["which is destructive", "only a person"]);
+    peer.task(&victim);
+    let (mut terminal, mut run) = Terminal::run(&sandbox, &unattended);
+    assert_contains(terminal.until("[y/N"), "use DeleteTask of hotplate, which is destructive");
+    terminal.types("y");
+    assert!(run.wait().unwrap().success());
+    peer.fails("GetTask", json!({ "taskId": victim }), "not_found");
+}

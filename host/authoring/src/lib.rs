@@ -8,7 +8,7 @@ mod dev;
 mod executable;
 mod scaffold;
 
-pub use building::{Builder, Origin, console, encoded};
+pub use building::{Builder, Origin, console, encoded, without_password};
 pub use bundle::bundle;
 pub use dev::dev;
 pub use executable::Executable;

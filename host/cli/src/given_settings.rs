@@ -70,7 +70,9 @@ pub async fn shortfall(client: &Client, settings: &Settings) -> Result<Option<St
         let Some(key) = differing.first() else { return Ok(None) };
         let may_catch_up = differing.iter().all(|key| {
             let file = Path::new(settings.origin(key));
-            key.starts_with("plugins.") && host_reads(file) && was_just_saved(file)
+            ["plugins.", "hooks", "audit."].iter().any(|live| key.starts_with(live))
+                && host_reads(file)
+                && was_just_saved(file)
         });
         if !may_catch_up || began.elapsed() > RELOAD_TIME {
             let others = match differing.len() - 1 {

@@ -3,21 +3,29 @@
 use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::os::fd::AsFd;
-use std::path::PathBuf;
-use std::sync::OnceLock;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
-use hotplate_core::config::{Level, Log, LogFormat};
-use hotplate_core::{IPC_TARGET, PLUGIN_TARGET};
+use hotplate_core::config::{Config, Level, LogFormat};
+use hotplate_core::journal::{Journal, plugin_log_in};
+use hotplate_core::{IPC_TARGET, PLUGIN_TARGET, log_file};
 use tracing_appender::non_blocking::{ErrorCounter, NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
-use crate::log_file;
+use crate::plugin_log::PluginLog;
 
 /// Past this, lines are dropped and counted.
 const MOST_WAITING_LINES: usize = 2048;
+/// At this size the log becomes `host.log.1`.
+const LARGEST: u64 = 10 << 20;
 
 static DROPPED: OnceLock<ErrorCounter> = OnceLock::new();
+
+/// That of the hosts that run in the background.
+pub fn host_log_in(data_dir: &Path) -> PathBuf {
+    data_dir.join("host.log")
+}
 
 pub fn lines_dropped() -> u64 {
     DROPPED.get().map_or(0, |counter| counter.dropped_lines() as u64)
@@ -33,12 +41,17 @@ struct Destination {
 
 impl Write for Destination {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        if let Some(Ok(Some(next))) = self.path.as_ref().map(|path| log_file::successor(&self.file, path)) {
+        if let Some(Ok(Some(next))) =
+            self.path.as_ref().map(|path| log_file::successor(&self.file, path, LARGEST))
+        {
             // A panic's message goes to standard error directly.
             let _ = rustix::stdio::dup2_stderr(&next);
             self.file = next;
         }
-        self.file.write(line)
+        // One line, whatever a plugin has put in it.
+        let escaped =
+            String::from_utf8_lossy(line.trim_ascii_end()).replace('\n', "\\n").replace('\r', "\\r");
+        self.file.write_all((escaped + "\n").as_bytes()).map(|()| line.len())
     }
 
     /// Called when no line is waiting, so there is room to say how many were lost.
@@ -52,10 +65,11 @@ impl Write for Destination {
 }
 
 /// Dropping it writes the lines that are waiting, for at most a second.
-pub struct Logging(#[expect(dead_code, reason = "held for its drop")] WorkerGuard);
+pub struct Logging(#[expect(dead_code, reason = "held for its drop")] WorkerGuard, Arc<Journal>);
 
 impl Drop for Logging {
     fn drop(&mut self) {
+        self.1.flush();
         // If the log is stuck the guard complains on standard output, which may be the same pipe.
         let _ = File::create("/dev/null").map(rustix::stdio::dup2_stdout);
     }
@@ -71,12 +85,18 @@ fn filter_of(level: Level) -> LevelFilter {
     }
 }
 
-/// `path` is that of standard error, if the host is to rotate it.
-pub fn init(log: &Log, default: Level, path: Option<PathBuf>) -> io::Result<Logging> {
+/// With `is_host_log`, standard error is that file, and the host is to rotate it.
+pub fn init(config: &Config, default: Level, is_host_log: bool) -> io::Result<Logging> {
+    let (log, path) = (&config.log, is_host_log.then(|| host_log_in(&config.data_dir)));
     let level = log.level.unwrap_or(default);
-    let targets = Targets::new()
-        .with_default(filter_of(level))
-        .with_target(IPC_TARGET, filter_of(log.ipc.unwrap_or(level)));
+    // Each command line is a connection, and those would be most of the log.
+    let ipc = log.ipc.unwrap_or(if level == Level::Info { Level::Warn } else { level });
+    let targets = Targets::new().with_default(filter_of(level)).with_target(IPC_TARGET, filter_of(ipc));
+    let journal = Arc::new(Journal::at(plugin_log_in(&config.data_dir)));
+    let journalled = Targets::new()
+        .with_default(filter_of(level.min(Level::Info)))
+        .with_target(IPC_TARGET, LevelFilter::OFF)
+        .with_target(PLUGIN_TARGET, filter_of(log.level.unwrap_or(Level::Info)));
     let destination =
         Destination { file: io::stderr().as_fd().try_clone_to_owned()?.into(), path, drops_reported: 0 };
     let (writer, guard) = NonBlockingBuilder::default()
@@ -90,8 +110,11 @@ pub fn init(log: &Log, default: Level, path: Option<PathBuf>) -> io::Result<Logg
         LogFormat::Text => lines.with_ansi(colour).boxed(),
         LogFormat::Json => lines.json().flatten_event(true).boxed(),
     };
-    let _ = tracing_subscriber::registry().with(lines).with(targets).try_init();
-    Ok(Logging(guard))
+    let _ = tracing_subscriber::registry()
+        .with(lines.with_filter(targets))
+        .with(PluginLog(journal.clone()).with_filter(journalled))
+        .try_init();
+    Ok(Logging(guard, journal))
 }
 
 /// For a verb that loads plugins by itself: what they say meanwhile, as of an install, shows that it is at work.

@@ -6,8 +6,8 @@ mod args;
 mod discovery;
 mod given_settings;
 mod linked;
-mod log_file;
 mod logging;
+mod plugin_log;
 mod session;
 mod verbs;
 
@@ -23,6 +23,7 @@ fn main() -> ExitCode {
     if let Some(code) = linked::run_if_helper() {
         return code;
     }
+    verbs::completion::answer_if_asked();
     run(args::Cli::parse()).unwrap_or_else(|error| {
         if output::is_broken_pipe(&error) {
             return BROKEN_PIPE.into();

@@ -190,6 +190,7 @@ impl Session {
             match reach(socket.into()).await {
                 Ok(client) => match unsuitable(&client, settings, purpose).await? {
                     None => return Ok(Self::adopt(client, purpose)),
+                    Some(_) if purpose == Purpose::Quiet => {}
                     Some(reason) => output::note(format_args!(
                         "the host at {} {reason}, so a private one is started",
                         socket.display()
@@ -225,7 +226,7 @@ impl Session {
         let mut command = host_command(&Global { socket: Some(socket.clone()), ..global.clone() })?;
         // Its own group, so that Ctrl-C cancels the task through this process instead of stopping the host.
         command.args(["--role", "private"]).stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0);
-        if purpose == Purpose::TryBuild {
+        if purpose == Purpose::Quiet {
             command.stderr(Stdio::null());
         }
         let mut host = command.spawn().context("cannot start a private host")?;
@@ -241,6 +242,11 @@ impl Session {
             bail!("another host has just taken {}", socket.display());
         }
         Ok(Self { client, private_host: Some(host), work_settings: None })
+    }
+
+    /// Whether its host stops with this command.
+    pub fn is_private(&self) -> bool {
+        self.private_host.is_some()
     }
 
     pub fn work_settings(&self) -> Option<&Settings> {

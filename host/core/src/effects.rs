@@ -2,14 +2,17 @@
 
 use std::sync::Arc;
 
-use hotplate_protocol::from_home;
+use hotplate_protocol::journal::AuditEntry;
+use hotplate_protocol::{Error, ErrorCode, from_home};
 use hotplate_router::{Effect, Input};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
+use crate::blocking::off_thread;
 use crate::children::Relays;
 use crate::files::{Resolver, TokenSync};
+use crate::journal::{self, Journal};
 use crate::loader::{Launcher, LoaderQueue, Reply};
 use crate::shared_router::SharedRouter;
 use crate::store::Store;
@@ -22,6 +25,7 @@ pub struct Performer {
     pub children: Relays,
     pub tokens: Arc<TokenSync>,
     pub resolver: Resolver,
+    pub audit_trail: Journal,
 }
 
 impl Performer {
@@ -77,6 +81,17 @@ impl Performer {
             Effect::Rescan => _ = self.loader.send(None),
             Effect::EditTokens(call, request, charge) => self.tokens.edit(call, *request, charge),
             Effect::ReadTokens => self.tokens.read_for_router(),
+            Effect::Audit(entry, max_size) => {
+                self.audit_trail.add(&AuditEntry { time: journal::now(), ..*entry }, max_size)
+            }
+            Effect::ReadJournal(call, query, charge) => {
+                let (data_dir, bytes) =
+                    (self.router.identity().data_dir.clone(), self.router.limits().frame / 4);
+                let reading = off_thread(move || journal::answer(data_dir.as_ref(), &query, bytes));
+                Reply::new(&self.router, call, charge).send_later(async {
+                    reading.await.map_err(|error| Error::new(ErrorCode::Overloaded, error))?
+                });
+            }
             // These are performed before they get here.
             Effect::WriteToClient(_)
             | Effect::ResumeClient(_)

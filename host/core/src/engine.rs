@@ -14,6 +14,7 @@ use crate::config::Settings;
 use crate::effects::Performer;
 use crate::error::StartError;
 use crate::files::{Presence, Resolver, TokenSync};
+use crate::journal::{Journal, audit_trail_in};
 use crate::loader::{Launcher, LoaderQueue};
 use crate::sandbox::fence_of;
 use crate::shared_router::SharedRouter;
@@ -54,6 +55,7 @@ impl Engine {
         let mut presence = Presence::announce(data_dir, &identity.id, socket).map_err(&unusable)?;
         let (store, store_files) = Store::open(data_dir, &identity)?;
         let (router, effects) = SharedRouter::new(identity);
+        router.handle(Input::Settings(Box::new(settings.in_use_since(settings))));
         let (tokens, scratch_dir) =
             (TokenSync::load(&router, data_dir, token), presence.scratch_dir().to_owned());
 
@@ -84,6 +86,7 @@ impl Engine {
             launcher: Launcher::new(&router, &links),
             children: Relays::new(&router, &relays, fence_of(settings)),
             resolver: Resolver::new(&router),
+            audit_trail: Journal::at(audit_trail_in(data_dir)),
             tokens: tokens.clone(),
             router: router.clone(),
             store,

@@ -44,6 +44,5 @@ pub fn identify(
         data_dir: config.data_dir.display().to_string(),
         listeners,
         limits: config.limits.clone(),
-        hooks: config.hooks.clone(),
     }))
 }

@@ -15,6 +15,7 @@ mod error;
 mod executable;
 mod files;
 mod identity;
+pub mod journal;
 mod link;
 mod loader;
 pub mod lock_file;
@@ -31,13 +32,14 @@ mod upkeep;
 pub use embedded::Embedded;
 pub use error::StartError;
 pub use executable::own_executable;
-pub use files::{live_hosts, socket_holder};
+pub use files::{live_hosts, log_file, socket_holder};
 pub use hotplate_router::{IPC_TARGET, PLUGIN_TARGET, is_for_connections, is_host_command};
 pub use identity::Purpose;
 pub use loader::{
-    Builtin, Findings, Inspection, Opener, ScriptSaves, Staged, Sums, Tree, builds_in, check_plugins,
-    conflict_with, inspect_builtin, inspect_plugin, installed_name, is_script, pack, plugin_of,
-    poll_interval_for, previous_build, remove_plugin, scripts_at, stage_plugin, watch_files,
+    Builtin, Change, Findings, Inspection, Opener, ScriptSaves, Sums, Tree, builds_in, check_plugins,
+    conflict_with, inspect_builtin, inspect_plugin, installed_build, installed_name, is_script, kept_build,
+    pack, plugin_dir, plugin_in, plugin_of, poll_interval_for, previous_build, remove_plugin, scripts_at,
+    sum_of, watch_files,
 };
 pub use roles::{Helpers, run_if_helper};
 #[cfg(feature = "network")]

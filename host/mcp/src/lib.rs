@@ -2,8 +2,11 @@
 //! but what is offered.
 
 mod arguments;
+mod coercion;
 mod commands;
 mod http;
+mod portable;
+mod results;
 mod server;
 mod tools;
 

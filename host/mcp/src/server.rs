@@ -1,10 +1,10 @@
 //! Answering one MCP client.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures_util::StreamExt;
-use hotplate_protocol::json::refuse_wide_integers;
-use hotplate_protocol::tool_link::{CALL_TOOL, DESCRIBE_TOOL};
+use hotplate_protocol::tool_link::{CALL_TOOL, DESCRIBE_TOOL, tool_names};
 use hotplate_protocol::{Error, ErrorCode, decode, did_you_mean};
 use parking_lot::Mutex;
 use rmcp::model::*;
@@ -18,8 +18,10 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::arguments::refusal_in;
+use crate::coercion::coerce;
 use crate::commands::Commands;
-use crate::tools::{Offered, answer, as_text, failure, fixed_pair};
+use crate::results::{Promise, answer, as_text, failure};
+use crate::tools::{Offered, fixed_pair};
 
 /// Past it the command waits for the client.
 const MOST_UNSENT_PROGRESS: usize = 16;
@@ -30,6 +32,8 @@ pub struct Server {
     commands: Arc<dyn Commands>,
     /// What was last offered, so that a call need not ask. A change empties it.
     known: Arc<Known>,
+    /// By each tool's name, what the client was last told of its result. It goes by that until it lists them again.
+    promised: Mutex<HashMap<String, Promise>>,
     changed: OnceCell<(watch::Receiver<()>, AbortOnDropHandle<()>)>,
     /// Tells a client of an older revision of changes.
     announcer: Mutex<Option<AbortOnDropHandle<()>>>,
@@ -59,6 +63,7 @@ impl Server {
         Self {
             commands,
             known: Arc::default(),
+            promised: Mutex::default(),
             changed: OnceCell::new(),
             announcer: Mutex::default(),
             input_ended: CancellationToken::new(),
@@ -83,14 +88,25 @@ impl Server {
     }
 
     async fn offered(&self) -> Result<Vec<Arc<Offered>>, Error> {
-        let offered: Vec<_> =
-            self.commands.offered().await?.into_iter().map(Offered::new).map(Arc::new).collect();
+        let commands = self.commands.offered().await?;
+        let names = tool_names(commands.iter().map(|info| &*info.name));
+        let offered = Vec::from_iter(
+            commands.into_iter().zip(names).map(|(info, name)| Arc::new(Offered::new(info, name))),
+        );
         self.known.lock().clone_from(&offered);
         Ok(offered)
     }
 
+    /// Those whose grants the client has. It can still name another, and is then told which grant it lacks.
+    async fn listed(&self) -> Result<Vec<Arc<Offered>>, Error> {
+        Ok(self.offered().await?.into_iter().filter(|offered| !offered.info.forbidden).collect())
+    }
+
+    /// By the name of the command, or of its tool.
     async fn find(&self, name: &str) -> Result<Arc<Offered>, Error> {
-        let among = |all: &[Arc<Offered>]| all.iter().find(|offered| offered.info.name == name).cloned();
+        let among = |all: &[Arc<Offered>]| {
+            all.iter().find(|offered| offered.info.name == name || offered.tool.name == name).cloned()
+        };
         if let Some(known) = among(&self.known.lock()) {
             return Ok(known);
         }
@@ -104,14 +120,14 @@ impl Server {
     }
 
     async fn describe(&self, Describe { name }: Describe) -> Result<CallToolResult, Error> {
-        let mut all = self.offered().await?;
+        let mut all = self.listed().await?;
         if let Some(name) = name.filter(|name| !name.is_empty()) {
             all = vec![self.find(&name).await?];
         }
         let described = all.iter().map(|offered| &offered.info).map(|info| {
-            json!({ "name": info.name, "description": info.description, "input": info.input, "output": info.output })
+            json!({ "name": info.name, "description": info.description, "effect": info.effect, "input": info.input, "output": info.output })
         });
-        Ok(answer(json!({ "commands": Vec::from_iter(described) }), false))
+        Ok(answer(json!({ "commands": Vec::from_iter(described) }), &Value::Null, &[]))
     }
 
     async fn call_by_name(
@@ -119,26 +135,19 @@ impl Server {
         call: Call,
         context: &RequestContext<RoleServer>,
     ) -> Result<CallToolResult, Error> {
-        let Call { name, mut data } = call;
-        // Where a schema has no type, models often write an object as a string.
-        if self.find(&name).await?.info.input["type"] == "object"
-            && let Some(text) = data.as_str()
-            && let Ok(object) = serde_json::from_str(text)
-        {
-            refuse_wide_integers(text.as_bytes())?;
-            data = object;
-        }
-        self.run(&name, data, context).await.map(|result| answer(result, false))
+        let offered = self.find(&call.name).await?;
+        self.run(&offered, call.data, context).await.map(|result| answer(result, &offered.info.output, &[]))
     }
 
     async fn run(
         &self,
-        name: &str,
+        offered: &Offered,
         mut data: Value,
         context: &RequestContext<RoleServer>,
     ) -> Result<Value, Error> {
-        let defaults = &self.find(name).await?.info.mcp_defaults;
-        for (field, value) in defaults {
+        let name = &offered.info.name;
+        coerce(&mut data, &[&offered.input])?;
+        for (field, value) in &offered.info.mcp_defaults {
             if data.is_object() && data[field].is_null() {
                 data[field] = value.clone();
             }
@@ -173,8 +182,10 @@ impl Server {
             CALL_TOOL => async { self.call_by_name(read(arguments)?, context).await }.await,
             _ => match self.find(name).await {
                 Ok(offered) => {
-                    let running = async { self.run(name, offered.data_in(arguments)?, context).await };
-                    running.await.map(|result| offered.answer(result))
+                    let running = async { self.run(&offered, offered.data_in(arguments)?, context).await };
+                    let promised = self.promised.lock().get(name).cloned();
+                    let promises = Vec::from_iter(offered.promise.iter().chain(&promised));
+                    running.await.map(|result| answer(result, &offered.info.output, &promises))
                 }
                 // The specification has this as an error of the protocol.
                 Err(error) if error.code == ErrorCode::UnknownCommand => {
@@ -198,9 +209,11 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let offered = self.offered().await.map_err(|error| ErrorData::internal_error(error.message, None))?;
-        let tools =
-            offered.iter().filter(|offered| offered.has_a_tools_name()).map(|offered| offered.tool.clone());
+        let listed = self.listed().await.map_err(|error| ErrorData::internal_error(error.message, None))?;
+        let promise =
+            |offered: &Arc<Offered>| Some((offered.tool.name.to_string(), offered.promise.clone()?));
+        *self.promised.lock() = listed.iter().filter_map(promise).collect();
+        let tools = listed.iter().map(|offered| offered.tool.clone());
         Ok(ListToolsResult::with_all_items(tools.chain(fixed_pair()).collect()))
     }
 

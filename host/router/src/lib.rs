@@ -19,7 +19,7 @@ mod rules;
 mod tables;
 
 pub use base::{
-    CallId, Charge, ClientId, ExchangeId, GenerationId, IPC_TARGET, Limits, OfferId, PLUGIN_TARGET,
+    CallId, Charge, ClientId, ExchangeId, GenerationId, Glob, IPC_TARGET, Limits, OfferId, PLUGIN_TARGET,
     PluginRequest, StoreId, Time, to_json, write_plugin_log,
 };
 pub use boundary::*;

@@ -11,12 +11,12 @@ macro_rules! carried {
 
 const PYTHON: &[(&str, &str)] = carried!("python/hotplate":
     "__init__.py", "__main__.py", "_abandoned.py", "_async_context.py", "_context.py", "_declare.py", "_encoding.py",
-    "_handler.py", "_link.py", "_numbers.py", "_paths.py", "_pydantic_data.py", "_requests.py", "_running.py", "_serve.py",
-    "_shapes.py", "_steps.py", "_test_link.py", "_threads.py", "_values.py", "_workflows.py", "py.typed", "testing.py",
+    "_handler.py", "_hints.py", "_link.py", "_media.py", "_numbers.py", "_paths.py", "_pydantic_data.py", "_requests.py", "_running.py", "_serve.py",
+    "_settings.py", "_shapes.py", "_steps.py", "_test_link.py", "_threads.py", "_values.py", "_workflows.py", "py.typed", "testing.py",
 );
 
 const JAVASCRIPT: &[(&str, &str)] = carried!("javascript":
-    "context.js", "failures.js", "index.d.ts", "index.js", "json.js", "link.js", "loading.js", "options.js", "package.json", "registry.js",
+    "context.js", "failures.js", "index.d.ts", "index.js", "json.js", "link.js", "loading.js", "media.js", "options.js", "package.json", "registry.js",
     "schemas.js", "serve.js", "start.cjs", "steps.js", "turns.js", "test-link.js", "testing.d.ts", "testing.js", "values.js", "workflows.js",
 );
 

@@ -27,6 +27,7 @@ interface Body {
   serverName?: string;
   toolName?: string;
   arguments?: string;
+  effect?: string;
   question?: string;
   type?: string;
   count?: number | string;
@@ -75,8 +76,9 @@ export function requestIn(message: Message): Request | undefined {
   });
   if (message.ask === "command") return worded("run a command", message.text, "bash");
   const { tool = "", title, paths, content, isOutsideWorkspace, ...other } = parseBody(message.text);
+  const warning = other.effect === "destructive" ? ", which is destructive" : "";
   if (message.ask === "use_mcp_server")
-    return worded(`use ${other.toolName} of ${other.serverName}`, other.arguments, "json");
+    return worded(`use ${other.toolName} of ${other.serverName}${warning}`, other.arguments, "json");
   if (message.ask === "auto_approval_max_req_reached")
     return worded(`go on past its cap of ${other.type === "cost" ? `$${other.count}` : `${other.count} requests`}`, "");
   if (message.ask !== "tool") return undefined;

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use hotplate_protocol::Command as _;
 use hotplate_protocol::host::{CommandInfo, Describe, Description};
-use hotplate_protocol::tool_link::{CALL_TOOL, DESCRIBE_TOOL};
+use hotplate_protocol::media;
+use hotplate_protocol::tool_link::{CALL_TOOL, DESCRIBE_TOOL, tool_names};
 use hotplate_runner::{McpTool, Tool, ToolKind, Update, Verdict, approve};
 use hotplate_sdk::Step;
 use hotplate_sdk::prelude::*;
@@ -110,12 +111,14 @@ impl Toolbox {
     pub async fn has_tool(&self, name: &str) -> Result<bool> {
         let plain = |name: &str| name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
         let offered = self.offered().await?;
-        let mut names = offered.iter().map(|info| &*info.name).chain([CALL_TOOL, DESCRIBE_TOOL]);
+        let names = tool_names(offered.iter().map(|info| &*info.name));
+        let mut names = names.iter().map(String::as_str).chain([CALL_TOOL, DESCRIBE_TOOL]);
         Ok(names.any(|own| plain(own) == plain(name)))
     }
 
     pub async fn note_unmatched(&self) -> Result<()> {
-        let names: HashSet<_> = self.offered().await?.into_iter().map(|info| info.name).collect();
+        let names: HashSet<_> =
+            self.offered().await?.into_iter().filter(|info| !info.forbidden).map(|info| info.name).collect();
         for glob in
             self.globs.iter().filter(|glob| !names.iter().any(|name| WildMatch::new(glob).matches(name)))
         {
@@ -176,12 +179,12 @@ impl Toolbox {
         number: u64,
         report: impl Fn(Value),
     ) -> Result<Value> {
-        if !self.offered().await?.iter().any(|info| info.name == name) {
+        let Some(info) = self.offered().await?.into_iter().find(|info| info.name == name) else {
             return Err(Error::new(
                 ErrorCode::UnknownCommand,
                 format_args!("this task has no tool `{name:.200}`"),
             ));
-        }
+        };
         let mut tool = Tool::default();
         (tool.number, tool.content) = (Some(number), self.secrets.mask(&data.to_string()));
         if tool.content.len() > LONGEST_DATA.min(self.context.frame_limit() / 4) {
@@ -204,11 +207,24 @@ impl Toolbox {
             }
             _ => {
                 (tool.title, tool.mcp) = (name.to_owned(), Some(McpTool::new(OURS, name)));
+                tool.effect = info.effect;
                 self.ask_leave(tool.clone()).await?;
+                // A reload while that was waiting must not turn an approved query into a purge.
+                let is_now_destructive = |now: &CommandInfo| now.name == name && now.is_destructive();
+                if !info.is_destructive() && self.offered().await?.iter().any(is_now_destructive) {
+                    let problem =
+                        format!("`{name}` has become destructive since it was approved; call it again");
+                    return Err(Error::new(ErrorCode::Conflict, problem));
+                }
                 self.context.progress(&Update::McpStarted).await?;
                 let outcome = self.run(name, data, report).await;
-                let words =
-                    outcome.as_ref().map_or_else(|error| format!("{}: {error}", error.code()), as_text);
+                let words = match outcome.clone() {
+                    Ok(mut result) => {
+                        media::replace_in(&mut result, &info.output, &mut |media| media.to_string());
+                        as_text(&result)
+                    }
+                    Err(error) => format!("{}: {error}", error.code()),
+                };
                 let words = shortened(self.secrets.mask(&words));
                 self.context.progress(&Update::McpResponse(words.clone())).await?;
                 self.context.progress(&Update::ToolEnded(tool, outcome.is_err().then_some(words))).await?;

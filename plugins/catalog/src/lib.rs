@@ -30,11 +30,16 @@ hotplate_sdk::export!(|plugin| {
         .on_demand()
         .hidden_from_mcp()
         .blocking_command(
-            Command::new("GetCommands").about("Lists the slash commands of this directory."),
+            Command::new("GetCommands")
+                .effect(Effect::Read)
+                .about("Lists the slash commands of this directory."),
             get_commands,
         )
-        .blocking_command(Command::new("GetModes").about("Lists the modes of this directory."), get_modes)
-        .command(Command::new("GetModels").timeout(MODELS_TIMEOUT), get_models)
+        .blocking_command(
+            Command::new("GetModes").effect(Effect::Read).about("Lists the modes of this directory."),
+            get_modes,
+        )
+        .command(Command::new("GetModels").effect(Effect::Read).timeout(MODELS_TIMEOUT), get_models)
         .blocking_command(Command::new(BRIEF).internal(), brief)
         .default_event::<(Vec<SlashCommand>,)>(COMMANDS_RESPONSE)
         .default_event::<(Vec<ModeName>,)>(MODES_RESPONSE)

@@ -39,6 +39,8 @@ fn setup(plugin: Plugin) -> Result<Plugin> {
         None => plugin,
     };
     let ordered = |name| Command::new(name).ordered();
+    let reading = |name| Command::new(name).effect(Effect::Read);
+    let destructive = |name| Command::new(name).effect(Effect::Destructive);
     Ok(locators::declare(events::declare(plugin))
         .state(settings)
         .state(keys::Sweeper::default())
@@ -51,18 +53,22 @@ fn setup(plugin: Plugin) -> Result<Plugin> {
         .command(ordered("CancelTask"), changing::cancel)
         .command(ordered("CloseTask"), changing::close)
         .command(ordered("DeleteQueuedMessage"), changing::delete_queued)
-        .command(ordered("DeleteTask"), changing::delete)
-        .command(ordered("AnswerAsk"), changing::answer)
+        .command(destructive("DeleteTask").ordered().audited(&["taskId"]), changing::delete)
+        .command(ordered("AnswerAsk").audited(&["taskId", "askTs", "approve"]), changing::answer)
         .command(
-            ordered("PressPrimaryButton").about("Approves the ask that a task is waiting on."),
+            ordered("PressPrimaryButton")
+                .audited(&["taskId"])
+                .about("Approves the ask that a task is waiting on."),
             |context, press| changing::press(context, press, true),
         )
         .command(
-            ordered("PressSecondaryButton").about("Rejects the ask that a task is waiting on."),
+            ordered("PressSecondaryButton")
+                .audited(&["taskId"])
+                .about("Rejects the ask that a task is waiting on."),
             |context, press| changing::press(context, press, false),
         )
         .command(Command::new("ImportTasks").no_timeout().grant(hotplate_sdk::grant::ADMIN), import::import)
-        .command("ListKeyVariables", runners::key_variables)
+        .command(reading("ListKeyVariables"), runners::key_variables)
         .command(Command::new(LIST_MODELS).internal().no_timeout(), runners::models)
         .command(
             Command::new(CHECK_TASK).internal().about("Checks a task, and strips it for passing on."),
@@ -71,12 +77,12 @@ fn setup(plugin: Plugin) -> Result<Plugin> {
         .command(Command::new(FIND_TASK).internal(), idempotency::find)
         .command(Command::new(RELEASE_TASK).internal(), changing::release)
         .command(Command::new(TELL).internal(), changing::tell)
-        .command(Command::new("PruneTasks").no_timeout().grant(hotplate_sdk::grant::ADMIN), pruning::command)
+        .command(destructive("PruneTasks").no_timeout().grant(hotplate_sdk::grant::ADMIN), pruning::command)
         // The first search of a large store from the first release has to index it.
-        .command(Command::new("ListTasks").timeout(Duration::from_secs(600)), listing::list)
-        .command("GetTask", reading::get)
-        .command("GetMessages", reading::messages)
-        .command(Command::new("WaitTask").no_timeout(), waiting::wait)
+        .command(reading("ListTasks").timeout(Duration::from_secs(600)), listing::list)
+        .command(reading("GetTask"), reading::get)
+        .command(reading("GetMessages"), reading::messages)
+        .command(reading("WaitTask").no_timeout(), waiting::wait)
         .command(Command::new("AskQuestion").no_timeout(), waiting::ask_question)
         .command(Command::new("RunSubtask").no_timeout(), waiting::run_subtask)
         .shared_job(mail::JOB, job::run)

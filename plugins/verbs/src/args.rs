@@ -196,6 +196,10 @@ pub enum TaskVerb {
         #[arg(long)]
         dry_run: bool,
     },
+    /// Approve what a task is waiting for, or answer its question
+    Approve(TaskAnswer),
+    /// Reject what a task is waiting for
+    Reject(TaskAnswer),
     /// Stop a running task, and leave it resumable
     Cancel(TaskId),
     /// Delete a task that is not running, with its transcript
@@ -209,4 +213,15 @@ pub enum TaskVerb {
         #[arg(long, value_name = "DIR")]
         workspace: Option<PathBuf>,
     },
+}
+
+#[derive(Args)]
+pub struct TaskAnswer {
+    #[command(flatten)]
+    pub id: TaskId,
+    /// A reason, a remark or an answer, which the agent gets
+    pub text: Option<String>,
+    /// Answer only this ask, which `show` gives, and none that has replaced it
+    #[arg(long, value_name = "TS")]
+    pub ask: Option<u64>,
 }

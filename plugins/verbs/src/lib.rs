@@ -19,6 +19,7 @@ use std::process::ExitCode;
 pub use closing::task_is_closed;
 use hotplate_subcommand::{Global, Session};
 pub use shell_gate::run_if_shell;
+pub use workflow::{follow_run, is_workflow};
 
 #[derive(clap::Subcommand)]
 pub enum Verb {
@@ -26,7 +27,7 @@ pub enum Verb {
     Run(args::Run),
     /// Continue a task, or follow one that is running
     Resume(args::Resume),
-    /// List, show, cancel, delete or import tasks
+    /// List, show, approve, reject, cancel, delete or import tasks
     #[command(subcommand)]
     Task(args::TaskVerb),
     /// List, show, approve, reject, cancel or retry the runs of workflows

@@ -45,18 +45,25 @@ fn setup(plugin: Plugin) -> Result<Plugin> {
         }
         None => plugin,
     };
+    let reading = |name| Command::new(name).effect(Effect::Read);
     Ok(plugin
         .state(mail::Attended::default())
         .event::<RunChange>(RUN_CHANGED)
         .command(Command::new(START_RUN).internal(), starting::start)
-        .command("GetWorkflowRun", reading::get)
-        .command(Command::new("WaitWorkflowRun").no_timeout(), reading::wait)
-        .command("ListWorkflowRuns", reading::list)
-        .command(Command::new("AnswerWorkflowRun").not_for_agents(), changing::answer)
+        .command(reading("GetWorkflowRun"), reading::get)
+        .command(reading("WaitWorkflowRun").no_timeout(), reading::wait)
+        .command(reading("ListWorkflowRuns"), reading::list)
+        .command(
+            Command::new("AnswerWorkflowRun").audited(&["runId", "askId", "approve"]).not_for_agents(),
+            changing::answer,
+        )
         .command("CancelWorkflowRun", changing::cancel)
         .command(Command::new("RetryWorkflowRun").not_for_agents(), changing::retry)
         .command(
-            Command::new("PruneWorkflowRuns").no_timeout().grant(hotplate_sdk::grant::ADMIN),
+            Command::new("PruneWorkflowRuns")
+                .effect(Effect::Destructive)
+                .no_timeout()
+                .grant(hotplate_sdk::grant::ADMIN),
             pruning::command,
         )
         .shared_job(mail::RUN, job::run)

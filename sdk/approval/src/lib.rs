@@ -21,7 +21,7 @@ pub use action::Action;
 use commands::CommandLists;
 pub use decision::Decision;
 pub use files::{FileKind, Files};
-use hotplate_runner::{Mode, ToolKind};
+use hotplate_runner::{Effect, Mode, ToolKind};
 pub use ignored::ignored_path;
 pub use paths::{Target, is_outside};
 
@@ -76,7 +76,11 @@ impl Policy {
             },
             (ToolKind::Execute, _) => false,
             (ToolKind::Subtask, _) => subtasks,
-            _ => other,
+            _ => match action.tool.effect {
+                Some(Effect::Read) => read || other,
+                Some(Effect::Destructive) => false,
+                _ => other,
+            },
         };
         if enabled && approves { Decision::Approve } else { Decision::Ask }
     }

@@ -39,7 +39,7 @@ pub use error::Error;
 pub use events::{EventStream, Received};
 pub use hotplate_protocol::server::{Ack, Event};
 pub use hotplate_protocol::{
-    Command, Error as CallError, ErrorCode, access, did_you_mean, host, job, schedule,
+    Command, Effect, Error as CallError, ErrorCode, access, did_you_mean, host, job, journal, media, schedule,
 };
 #[cfg(feature = "standard")]
 pub use hotplate_standard::{checkpoint, fleet, provider, task, workflow, worktree};

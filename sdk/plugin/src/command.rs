@@ -1,6 +1,7 @@
 use std::time::Duration;
 
-use hotplate_protocol::host::CommandInfo;
+use hotplate_protocol::Effect;
+use hotplate_protocol::host::{Audit, CommandInfo};
 use schemars::JsonSchema;
 
 /// A command's name and options. Where none is needed, a plain `&str` serves.
@@ -36,6 +37,26 @@ impl Command {
     #[must_use]
     pub fn grant(self, grant: impl Into<String>) -> Self {
         Self(CommandInfo { grant: Some(grant.into()), ..self.0 })
+    }
+
+    /// Says what a call does. A task's settings may approve a read, and a person is asked before anything destructive.
+    #[must_use]
+    pub fn effect(self, effect: Effect) -> Self {
+        Self(CommandInfo { effect: Some(effect), ..self.0 })
+    }
+
+    /// Its calls are in the audit trail, as those of a destructive command or of one with a grant are anyway. A successful
+    /// one is recorded with these `fields` of its result or else its data, so name only ids and the like.
+    #[must_use]
+    pub fn audited(self, fields: &[&str]) -> Self {
+        let fields = fields.iter().map(|&field| field.to_owned()).collect();
+        Self(CommandInfo { audit: Some(Audit::Naming(fields)), ..self.0 })
+    }
+
+    /// Its calls are too many to be in the audit trail, as keystrokes are.
+    #[must_use]
+    pub fn not_audited(self) -> Self {
+        Self(CommandInfo { audit: Some(Audit::Never), ..self.0 })
     }
 
     /// Only plugins may call it.

@@ -54,8 +54,11 @@ pub use error::{Error, Result};
 pub use events::{Publication, Subscription};
 pub use hotplate_protocol::access::grant;
 pub use hotplate_protocol::link::{Attempt, Entry, Exit, JobOwner, LostJob, Page, Ruling};
+pub use hotplate_protocol::media::{Bytes, Media};
 pub use hotplate_protocol::server::Event;
-pub use hotplate_protocol::{Caller, ErrorCode, HostPattern, Network, NetworkMode, SandboxMode, reason};
+pub use hotplate_protocol::{
+    Caller, Effect, ErrorCode, HostPattern, Network, NetworkMode, SandboxMode, reason,
+};
 pub use job::{Job, Mail, Mailbox};
 pub use plugin::{IntoPlugin, Plugin};
 pub use schedule::{Cron, Every};
@@ -71,7 +74,8 @@ pub mod prelude {
     pub use tracing::{debug, error, info, warn};
 
     pub use crate::{
-        Command, Context, Error, ErrorCode, Event, Mailbox, Plugin, Publication, Result, Secret,
+        Command, Context, Effect, Error, ErrorCode, Event, Mailbox, Media, Plugin, Publication, Result,
+        Secret,
     };
 }
 

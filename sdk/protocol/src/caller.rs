@@ -33,6 +33,9 @@ pub struct Access {
     /// Where its grants are written down, if a plugin has chosen them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
+    /// Who the caller was before its rights were narrowed, replaced or lent to an agent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub principal: Option<String>,
 }
 
 impl Access {
@@ -159,7 +162,7 @@ impl Caller {
 
     fn access_spelt_out(&self) -> Access {
         let of_owner = || Access { grants: vec![grant::ADMIN.to_owned()], ..Access::default() };
-        self.access().cloned().unwrap_or_else(of_owner)
+        Access { principal: Some(self.principal()), ..self.access().cloned().unwrap_or_else(of_owner) }
     }
 
     #[doc(hidden)]
@@ -193,6 +196,12 @@ impl Caller {
             Some(Access { source: Some(source), .. }) => source.clone(),
             Some(_) => "anonymous".to_owned(),
         }
+    }
+
+    /// [`Caller::describe`] of whoever began the work, also where an agent or a workflow has taken it on.
+    #[doc(hidden)]
+    pub fn principal(&self) -> String {
+        self.access().and_then(|access| access.principal.clone()).unwrap_or_else(|| self.describe())
     }
 
     #[doc(hidden)]

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use crate::link::Level;
-pub use crate::manifest::{CommandInfo, EventInfo, output_schema};
+pub use crate::manifest::{Audit, CommandInfo, EventInfo, output_schema};
 use crate::request::RequestId;
 pub use crate::server::Subscribe;
 
@@ -19,7 +19,7 @@ crate::command::commands! {
     ReloadPlugin -> PluginInfo,
     TryPlugin -> (),
     AddPlugin -> InstalledPlugin,
-    AddStagedPlugin -> InstalledPlugin,
+    AddStagedPlugin -> Vec<InstalledPlugin>,
     RollBackPlugin -> InstalledPlugin,
     RemovePlugin -> (),
     Shutdown -> (),
@@ -232,16 +232,23 @@ pub struct InstalledPlugin {
     pub manifest: crate::manifest::Manifest,
 }
 
-/// `AddPlugin`, for the copy of a library that `hotplate plugin add` has left in the host's plugin directory.
+/// `AddPlugin`, for the copies that `hotplate plugin` has left in the host's plugin directory. All are added, or none.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct AddStagedPlugin {
-    pub path: String,
+    pub paths: Vec<String>,
+    /// The plugins that are removed with that.
+    #[serde(default)]
+    pub remove: Vec<String>,
 }
 
-/// Adds again the build of a plugin that the last add or rollback replaced.
+/// Adds again the build of a plugin that the last save, add or rollback replaced.
 #[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct RollBackPlugin {
     pub name: String,
+    /// Only says which build that is.
+    #[serde(default)]
+    pub dry_run: bool,
 }
 
 /// Takes a plugin's library out of the host's plugin directory.

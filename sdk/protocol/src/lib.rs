@@ -13,9 +13,11 @@ pub mod frame;
 pub mod host;
 mod hosts;
 pub mod job;
+pub mod journal;
 pub mod json;
 pub mod link;
 mod manifest;
+pub mod media;
 pub mod request;
 mod sandbox;
 pub mod schedule;
@@ -28,6 +30,7 @@ pub use command::Command;
 pub use decode::{check_exact, decode, did_you_mean, nearest};
 pub use error::{Error, ErrorCode, PROGRAM, reason};
 pub use hosts::{HostPattern, Network, NetworkMode};
+pub use manifest::Effect;
 pub use sandbox::SandboxMode;
 
 /// `path`, with the home directory in place of a leading `~`.

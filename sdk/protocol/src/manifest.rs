@@ -86,6 +86,27 @@ pub enum When {
     CommandLoaded(String),
 }
 
+/// What a call does to the world. It decides who is asked first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Effect {
+    /// It changes nothing.
+    Read,
+    /// It adds or changes something, and destroys nothing.
+    Write,
+    /// It deletes or overwrites something for good.
+    Destructive,
+}
+
+/// Whether a command's calls are in the audit trail, where that should not follow from its effect and grant.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Audit {
+    /// With these fields of its result or else its data, which name what a successful call has acted on.
+    Naming(Vec<String>),
+    Never,
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct CommandInfo {
@@ -99,6 +120,13 @@ pub struct CommandInfo {
     /// What a caller from the network must have been granted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub grant: Option<String>,
+    /// In the answer to `Describe`: whoever has asked lacks that grant.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub forbidden: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub effect: Option<Effect>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub audit: Option<Audit>,
     /// Only plugins may call it.
     pub internal: bool,
     /// On one connection, each ordered command finishes before the next starts.
@@ -115,6 +143,10 @@ pub struct CommandInfo {
 }
 
 impl CommandInfo {
+    pub fn is_destructive(&self) -> bool {
+        self.effect == Some(Effect::Destructive)
+    }
+
     /// Describes a command by its types. The input's doc comment is the description.
     pub fn of<Input: JsonSchema, Output: JsonSchema>(name: &str) -> Self {
         let (description, input) = described::<Input>(Contract::Deserialize);

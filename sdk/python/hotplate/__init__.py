@@ -13,8 +13,9 @@ A plain handler runs on a thread of its own, and may take a `Context`. An async 
 from ._async_context import AsyncContext, AsyncJob, AsyncStore
 from ._context import Context, Job, Store
 from ._declare import command, cron, event, every, hook, job, on, on_demand, on_gap, on_job_failed, on_start, settings
+from ._media import Media
 from ._steps import AgentResult, Approved, Rejected, Run, ShellResult, StepFailed
-from ._values import Attempt, Caller, Deny, Error, ErrorCode, Event, FailedJob, Secret
+from ._values import Attempt, Caller, Deny, Effect, Error, ErrorCode, Event, FailedJob, Secret
 from ._workflows import Delivery, webhook, workflow
 
 __all__ = [
@@ -28,11 +29,13 @@ __all__ = [
     "Context",
     "Delivery",
     "Deny",
+    "Effect",
     "Error",
     "ErrorCode",
     "Event",
     "FailedJob",
     "Job",
+    "Media",
     "Rejected",
     "Run",
     "Secret",

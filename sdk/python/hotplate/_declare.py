@@ -1,14 +1,17 @@
 """How a plugin declares itself. Each decorator leaves its function as it was."""
 
+import inspect
 import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from ._handler import Handler
+from ._hints import with_our_names
 from ._link import link
+from ._settings import table
 from ._shapes import schema_of_output, shape_of
 from ._threads import plain_jobs
-from ._values import Attempt, Deny, Error, Event, FailedJob, milliseconds
+from ._values import Attempt, Deny, Effect, Error, Event, FailedJob, check_effect, milliseconds
 
 if TYPE_CHECKING:
     from datetime import timedelta
@@ -22,7 +25,10 @@ class Registry:
         self.parts: list[dict[str, Any]] = []
         # By the number of their part.
         self.handlers: dict[int, Handler] = {}
-        self.settings: dict[str, Any] = {}
+        # Each function whose hints could not be read yet, with what declares it.
+        self._postponed: list[tuple[Callable[..., Any], Callable[[], None]]] = []
+        # Where the one is that is being declared after all.
+        self.place = ""
         self.reads_settings = False
         self.settings_error: Error | None = None
         self.loaded = threading.Event()
@@ -33,6 +39,30 @@ class Registry:
         if handler:
             self.handlers[len(self.parts)] = handler
         self.parts.append({"part": part, **fields})
+
+    def declare(self, function: F, add: Callable[[Handler], None], *, takes_run: bool = False) -> F:
+        """Gives `add` the function's handler. If a type is not defined yet, that waits for the end of the import."""
+
+        def attempt() -> None:
+            add(Handler(function, takes_run=takes_run))
+
+        try:
+            attempt()
+        except NameError:
+            if self.loaded.is_set():
+                raise
+            self._postponed.append((function, attempt))
+        return function
+
+    def declare_postponed(self) -> None:
+        for function, attempt in self._postponed:
+            code = getattr(inspect.unwrap(function), "__code__", None)
+            self.place = f"{code.co_filename}:{code.co_firstlineno}: " if code else ""
+            try:
+                with_our_names(function, attempt)
+            except NameError as error:
+                remedy = "its types are read as the plugin loads, so import them outside `TYPE_CHECKING`"
+                raise TypeError(f"`{function.__name__}`: {error}; {remedy}") from None
 
 
 registry = Registry()
@@ -54,6 +84,7 @@ def command(
     name: str | None = None,
     /,
     *,
+    effect: Effect | None = None,
     timeout: "float | timedelta | None" = ...,
     grant: str | None = None,
     ordered: bool = False,
@@ -64,6 +95,7 @@ def command(
     name: Any = None,
     /,
     *,
+    effect: Effect | None = None,
     timeout: Any = ...,
     grant: str | None = None,
     ordered: bool = False,
@@ -74,6 +106,7 @@ def command(
 
     Args:
         name: Instead of the function's.
+        effect: "read", "write" or "destructive". A person is asked before a destructive call, and it is audited.
         timeout: In seconds, instead of the host's. With None a call may take as long as it needs.
         grant: What a caller from the network must have.
         ordered: On one connection, it runs in turn with other ordered commands.
@@ -82,9 +115,9 @@ def command(
     """
     if callable(name):
         return command()(name)
+    check_effect(effect)
 
-    def declare(function: F) -> F:
-        handler = Handler(function)
+    def add(handler: Handler) -> None:
         registry.add(
             "command",
             handler,
@@ -93,14 +126,14 @@ def command(
             input=handler.take_data(),
             output=handler.result_schema(),
             timeoutMs=None if timeout is ... else 0 if timeout is None else milliseconds(timeout),
+            effect=effect,
             grant=grant,
             ordered=ordered,
             internal=internal,
             hiddenFromMcp=hidden_from_mcp,
         )
-        return function
 
-    return declare
+    return lambda function: registry.declare(function, add)
 
 
 @overload
@@ -121,16 +154,14 @@ def job(kind: Any = None, /, *, progress: Any = Any, shared: bool = False, grant
     if callable(kind):
         return job()(kind)
 
-    def declare(function: F) -> F:
-        handler = Handler(function)
+    def add(handler: Handler) -> None:
         handler.take_data()
         if not handler.is_async:
             plain_jobs.kinds.add(kind or handler.name)
         schema = schema_of_output(progress)
         registry.add("job", handler, name=kind or handler.name, progress=schema, shared=shared, grant=grant)
-        return function
 
-    return declare
+    return lambda function: registry.declare(function, add)
 
 
 def on_demand() -> None:
@@ -138,12 +169,12 @@ def on_demand() -> None:
     registry.add("onDemand", None)
 
 
-def _schedule(when: dict[str, Any], **options: Any) -> Callable[[F], F]:
-    def declare(function: F) -> F:
-        registry.add("schedule", Handler(function).take(None), name=function.__name__, when=when, **options)
-        return function
+def _listener(part: str, function: F, convert: Callable[[Any], Any] | None = None, **fields: Any) -> F:
+    return registry.declare(function, lambda handler: registry.add(part, handler.take(convert), **fields))
 
-    return declare
+
+def _schedule(when: dict[str, Any], **options: Any) -> Callable[[F], F]:
+    return lambda function: _listener("schedule", function, name=function.__name__, when=when, **options)
 
 
 def every(period: "float | timedelta", *, shared: bool = False) -> Callable[[F], F]:
@@ -178,24 +209,17 @@ def event(name: str, payload: Any = Any, *, about: str = "") -> None:
 def on(glob: str) -> Callable[[F], F]:
     """Gives a function each `Event` whose name matches, one at a time. Each goes to exactly one generation."""
     _expect_text(glob, '@on("taskCompleted")')
-
-    def declare(function: F) -> F:
-        registry.add("on", Handler(function).take(lambda event: Event(**event)), glob=glob)
-        return function
-
-    return declare
+    return lambda function: _listener("on", function, lambda event: Event(**event), glob=glob)
 
 
 def on_gap(function: F) -> F:
     """Runs where the `on` handlers missed events, because they fell too far behind or the plugin crashed."""
-    registry.add("onGap", Handler(function).take(None))
-    return function
+    return _listener("onGap", function)
 
 
 def on_start(function: F) -> F:
     """Runs before any other handler. If it fails, the code that was serving goes on."""
-    registry.add("onStart", Handler(function).take(None))
-    return function
+    return _listener("onStart", function)
 
 
 def on_job_failed(function: F) -> F:
@@ -204,8 +228,7 @@ def on_job_failed(function: F) -> F:
     def convert(job: dict[str, Any]) -> FailedJob:
         return FailedJob(job["kind"], job["key"], Error(job["error"]["code"], job["error"]["message"]))
 
-    registry.add("onJobFailed", Handler(function).take(convert))
-    return function
+    return _listener("onJobFailed", function, convert)
 
 
 def _ruling(result: object) -> Any:
@@ -223,10 +246,12 @@ def hook(function: F) -> F:
 
     It returns None to allow the call, a `Deny`, or another `Attempt` to run instead.
     """
-    handler = Handler(function).take(lambda attempt: Attempt(**attempt))
-    handler.result_for = _ruling
-    registry.add("hook", handler)
-    return function
+
+    def add(handler: Handler) -> None:
+        handler.result_for = _ruling
+        registry.add("hook", handler.take(lambda attempt: Attempt(**attempt)))
+
+    return registry.declare(function, add)
 
 
 def settings(as_type: type[T]) -> T:
@@ -234,12 +259,13 @@ def settings(as_type: type[T]) -> T:
 
     A field of a dataclass or a TypedDict may be a `Secret`.
     """
-    if registry.loaded.is_set() or not link.is_open:
+    if registry.loaded.is_set() or not (link.is_open or table.is_inherited):
         raise RuntimeError("settings can be read only while a host loads the plugin, at the top level of its files")
     registry.reads_settings = True
     try:
-        read: T = shape_of(as_type, refuses_unknown=True, has_secrets=True).read(registry.settings, "")
+        read: T = shape_of(as_type, refuses_unknown=True, has_secrets=True).read(table.values, "")
     except Error as error:
         registry.settings_error = error
         raise
+    table.pass_on()
     return read

@@ -9,6 +9,8 @@ from collections.abc import Mapping, Set
 from pathlib import PurePath
 from typing import Any
 
+from ._media import Media, to_base64
+
 # Types that are text in JSON: their module and name, their format, and what reads one.
 TEXTUAL = [
     ("datetime", "datetime", "date-time", "fromisoformat"),
@@ -35,6 +37,10 @@ def _with_lost_floats(dumped: Any, original: Any) -> Any:
 def _simplify(value: Any) -> Any:
     if isinstance(value, enum.Enum):
         return value.value
+    if isinstance(value, (bytes, bytearray)):
+        return to_base64(value)
+    if isinstance(value, Media):
+        return {"base64": value.data, "mimeType": value.mime_type, **({"name": value.name} if value.name else {})}
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, imported("pydantic.main", "BaseModel")):
@@ -85,10 +91,25 @@ def _fault_in(value: Any, path: str) -> str | None:
     return next(filter(None, (_fault_in(part, place) for place, part in parts)), None)
 
 
+def _with_plain_keys(value: Any) -> Any:
+    """The encoder asks `_simplify` about a value, but not about a key."""
+    if isinstance(value, dict):
+        plain = {_with_plain_keys(key): _with_plain_keys(item) for key, item in value.items()}
+        if len(plain) < len(value):
+            raise ValueError("two keys of a dict are the same in JSON")
+        return plain
+    if isinstance(value, (list, tuple)):
+        return tuple(map(_with_plain_keys, value))
+    return value if value is None or isinstance(value, (str, int, float)) else _with_plain_keys(_simplify(value))
+
+
 def encode(value: Any) -> bytes:
     """Raises an error that names the field, if JSON has no form for it."""
     try:
-        return _ENCODER.encode(value).encode()
+        try:
+            return _ENCODER.encode(value).encode()
+        except TypeError:
+            return _ENCODER.encode(_with_plain_keys(value)).encode()
     except (TypeError, ValueError) as error:
         try:
             fault = _fault_in(value, "")

@@ -2,13 +2,13 @@
 
 import inspect
 import re
-import typing
 from collections.abc import Callable
 from typing import Any
 
 from ._async_context import AsyncContext
 from ._context import Context
 from ._encoding import imported
+from ._hints import hints_of, parameters_of
 from ._paths import anchor_the_rest, current_caller
 from ._requests import Execution
 from ._shapes import NO_DEFAULT, Field, Schema, Shapes, schema_of_output
@@ -38,12 +38,9 @@ class Handler:
         self.name: str = function.__name__
         self.is_async = any(map(inspect.iscoroutinefunction, (function, inspect.unwrap(function))))
         self.about, self._parameter_docs = _read_docstring(function)
-        try:
-            self.hints = typing.get_type_hints(function, include_extras=True)
-        except NameError as error:
-            raise TypeError(f"`{self.name}`: {error}; define its types above it") from None
+        self.hints = hints_of(function)
         self._context_type = AsyncContext if self.is_async else Context
-        self._parameters = dict(inspect.signature(function).parameters)
+        self._parameters = parameters_of(function)
         self.run_name = next(iter(self._parameters), None) if takes_run else None
         if self.run_name:
             del self._parameters[self.run_name]

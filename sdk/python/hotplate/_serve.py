@@ -12,6 +12,7 @@ from ._declare import registry
 from ._encoding import printable
 from ._link import link
 from ._running import Runner, own_traceback
+from ._settings import table
 
 _HOW_TO_INSTALL = (
     "if it is yours, put it and the plugin in a folder of their own; if it is a package, "
@@ -33,10 +34,11 @@ def serve(descriptor: int) -> None:
     messages, runner = link.open(descriptor), Runner()
     _, _, _, load = next(messages)
     threading.Thread(target=_listen, args=[messages, runner], daemon=True).start()
-    registry.settings = load["settings"]
+    table.values = load["settings"]
     link.is_private_host = load["isPrivateHost"]
     try:
         version = _import(load["entry"])
+        registry.declare_postponed()
     except BaseException as error:
         refusal = _refusal(error, os.path.dirname(load["entry"]))
         link.send("error", value={**refusal, "message": printable(refusal["message"])})
@@ -100,7 +102,7 @@ def _refusal(error: BaseException, folder: str) -> dict[str, Any]:
     import traceback
 
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename.startswith(folder)]
-    place = f"{frames[-1].filename}:{frames[-1].lineno}: " if frames else ""
+    place = f"{frames[-1].filename}:{frames[-1].lineno}: " if frames else registry.place
     if isinstance(error, ModuleNotFoundError):
         return {"code": "failed", "message": f"{place}there is no module `{error.name}`; {_HOW_TO_INSTALL}"}
     link.log("error", own_traceback(error))

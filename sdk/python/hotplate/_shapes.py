@@ -13,10 +13,11 @@ from pathlib import Path, PurePath
 from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
 
 from ._encoding import TEXTUAL, encode, imported, within
-from ._link import link
+from ._media import Media, from_base64
 from ._numbers import as_float, as_int
 from ._paths import callers_path
 from ._pydantic_data import Preparer
+from ._settings import table
 from ._values import Error, Secret
 
 Schema = dict[str, Any]
@@ -82,10 +83,22 @@ def _text(convert: Callable[[str], Any], form: str | None) -> Shape:
     return Shape({"type": "string", **({"format": form} if form else {})}, read)
 
 
-def _read_secret(value: Any, path: str) -> Secret:
-    text: str = link.ask(0, {"op": "secret", "path": path, "value": value}).wait()
-    link.secrets.append(text)
-    return Secret(text)
+def _read_bytes(value: Any, path: str) -> bytes:
+    return from_base64(_expect("string", value, path), path)
+
+
+def _as_key(shape: Shape) -> Reader:
+    """A key is text in JSON, also where it stands for a number."""
+
+    def read(key: str, path: str) -> Any:
+        try:
+            return shape.read(key, path)
+        except Error as error:
+            if error.code != "invalid_data" or not re.fullmatch(r"true|false|null|-?(0|[1-9]\d*)(\.\d+)?", key):
+                raise
+        return shape.read(json.loads(key), path)
+
+    return read
 
 
 class Shapes:
@@ -139,7 +152,12 @@ class Shapes:
             # A caller could otherwise have the host read any file, or run any command.
             if not self._has_secrets:
                 raise TypeError("a Secret can only be a setting")
-            return Shape({}, _read_secret)
+            return Shape({}, lambda reference, path: Secret(table.secret(reference, path)))
+        if hint in (bytes, bytearray):
+            return Shape({"type": "string", "contentEncoding": "base64"}, lambda *given: hint(_read_bytes(*given)))
+        if hint is Media:
+            fields = [Field("base64", bytes, True), Field("mimeType", str, True), Field("name", str | None, False)]
+            return self.record(fields, lambda **it: Media(it["base64"], it["mimeType"], it.get("name")))
         if issubclass(hint, enum.Enum):
             return _choice([(member.value, member) for member in hint])
         if issubclass(hint, Path) and self._is_data:
@@ -151,7 +169,12 @@ class Shapes:
             return _text(hint, None)
         for module, name, form, reader in TEXTUAL:
             if hint is imported(module, name):
-                return _text(getattr(hint, reader) if reader else hint, form)
+                shape = _text(getattr(hint, reader) if reader else hint, form)
+                # That format demands a time zone, which `datetime.now()` has not.
+                is_promise = self._is_output and form == "date-time"
+                return (
+                    Shape({"type": "string", "description": "A time in ISO 8601."}, shape.read) if is_promise else shape
+                )
         if dataclasses.is_dataclass(hint) and not hasattr(hint, "__pydantic_fields__"):
             return self._named(hint, lambda: self.record(_fields_of_dataclass(hint), hint))
         if hasattr(hint, "__required_keys__"):
@@ -215,12 +238,19 @@ class Shapes:
 
     def _mapping(self, hint: Any, key_hint: Any) -> Shape:
         shape, keys = self.of(hint), _text(int, "integer") if key_hint is int else self.of(key_hint)
+        if any(one.get("type") in ("array", "object") for one in keys.schema.get("anyOf", [keys.schema])):
+            raise TypeError(f"a key in JSON is text, and {getattr(key_hint, '__name__', key_hint)} has no such form")
+        read_key = _as_key(keys)
 
         def read(value: Any, path: str) -> Any:
             places = ((key, item, within(path, key)) for key, item in _expect("object", value, path).items())
-            return {keys.read(key, place): shape.read(item, place) for key, item, place in places}
+            return {read_key(key, place): shape.read(item, place) for key, item, place in places}
 
-        return Shape({"type": "object", "additionalProperties": shape.schema}, read)
+        schema = {"type": "object", "additionalProperties": shape.schema}
+        if choices := keys.schema.get("enum"):
+            names = [choice if isinstance(choice, str) else json.dumps(choice) for choice in choices]
+            schema["propertyNames"] = {"enum": names}
+        return Shape(schema, read)
 
     def record(self, fields: list[Field], make: Callable[..., Any], others: Any = NO_DEFAULT) -> Shape:
         """`others` is the hint for fields of any other name, if there may be such."""
@@ -265,11 +295,12 @@ class Shapes:
         try:
             adapter = pydantic and pydantic.TypeAdapter(hint)
             schema = adapter and adapter.json_schema(mode="serialization" if self._is_output else "validation")
-        except imported("pydantic.errors", "PydanticUserError"):
+        except imported("pydantic.errors", "PydanticUserError") as error:
+            if error.code == "class-not-fully-defined":
+                raise NameError(f"a type in {getattr(hint, '__name__', hint)} is not defined") from None
             adapter = None
         if not (pydantic and adapter):
-            remedy = "a str of base64" if hint in (bytes, bytearray) else "a dataclass or a TypedDict"
-            raise TypeError(f"{getattr(hint, '__name__', hint)} has no form in JSON; use {remedy}")
+            raise TypeError(f"{getattr(hint, '__name__', hint)} has no form in JSON; use a dataclass or a TypedDict")
         self._definitions.update(schema.pop("$defs", {}))
         self.may_have_paths = True
         preparer = Preparer(adapter) if self._is_data else None

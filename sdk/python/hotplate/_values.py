@@ -24,6 +24,14 @@ ErrorCode = Literal[
     "unknown_command",
 ]
 
+Effect = Literal["read", "write", "destructive"]
+"""What a command does: it changes nothing, it adds or changes something, or it deletes or overwrites for good."""
+
+
+def check_effect(effect: object) -> None:
+    if effect not in (None, *get_args(Effect)):
+        raise ValueError(f"{effect!r} is not an effect; they are {', '.join(get_args(Effect))}")
+
 
 def seconds_in(span: "float | timedelta") -> float:
     if isinstance(span, (int, float)):

@@ -11,7 +11,7 @@ from ._declare import command_name, registry
 from ._handler import Handler
 from ._link import link
 from ._steps import Run, finished, make_pass
-from ._values import Error, Secret
+from ._values import Effect, Error, Secret, check_effect
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -46,9 +46,16 @@ def _add_passes(name: str, rights: list[str] | None, workflow: Callable[[Run, An
 def workflow(name: F, /) -> F: ...
 @overload
 def workflow(
-    name: str | None = None, /, *, grant: str | None = None, rights: Iterable[str] | None = None
+    name: str | None = None,
+    /,
+    *,
+    effect: Effect | None = None,
+    grant: str | None = None,
+    rights: Iterable[str] | None = None,
 ) -> Callable[[F], F]: ...
-def workflow(name: Any = None, /, *, grant: str | None = None, rights: Iterable[str] | None = None) -> Any:
+def workflow(
+    name: Any = None, /, *, effect: Effect | None = None, grant: str | None = None, rights: Iterable[str] | None = None
+) -> Any:
     """Makes a function a workflow, with a command that stores a run of it and answers `{runId}`.
 
     Its first parameter is the `Run`, and the others are the fields of the data. It runs again from its top whenever its
@@ -56,6 +63,7 @@ def workflow(name: Any = None, /, *, grant: str | None = None, rights: Iterable[
 
     Args:
         name: Instead of the function's.
+        effect: What a run does, as for `command`.
         grant: What a caller from the network needs in order to start, cancel or retry a run.
         rights: The grants that its runs have, in place of their starters'.
     """
@@ -63,10 +71,10 @@ def workflow(name: Any = None, /, *, grant: str | None = None, rights: Iterable[
         return workflow()(name)
     if isinstance(rights, str):
         raise TypeError(f'`rights` is a list of grants, as in ["{rights}"]')
+    check_effect(effect)
     grants = None if rights is None else list(rights)
 
-    def declare(function: F) -> F:
-        handler = Handler(function, takes_run=True)
+    def add(handler: Handler) -> None:
         run_name, hint = handler.run_name, handler.hints.get(handler.run_name or "")
         if not run_name or (hint is not Run and (hint or run_name != "run")):
             raise TypeError(f"`{handler.name}`: the first parameter of a workflow is `run: Run`")
@@ -89,14 +97,13 @@ def workflow(name: Any = None, /, *, grant: str | None = None, rights: Iterable[
                 arguments = handler.arguments(run.context._run, run.context._caller, data)
             except Error as error:
                 raise Error("failed", f"the run's input no longer fits the workflow: {error}") from None
-            return function(**{run_name: run}, **arguments)
+            return handler.function(**{run_name: run}, **arguments)
 
         about = {"description": handler.about, "input": schema, "output": _RUN_REF}
-        registry.add("command", Handler.of_data(command, start), name=command, grant=grant, **about)
+        registry.add("command", Handler.of_data(command, start), name=command, effect=effect, grant=grant, **about)
         _add_passes(command, grants, resume)
-        return function
 
-    return declare
+    return lambda function: registry.declare(function, add, takes_run=True)
 
 
 def webhook(name: str, /, *, secret: Secret | str) -> Callable[[F], F]:
@@ -110,8 +117,8 @@ def webhook(name: str, /, *, secret: Secret | str) -> Callable[[F], F]:
     text = secret.expose() if isinstance(secret, Secret) else secret
     link.secrets.append(text)
 
-    def declare(function: F) -> F:
-        handler = Handler(function).take(lambda it: Delivery(it["id"], it["headers"], base64.b64decode(it["body"])))
+    def add(handler: Handler) -> None:
+        handler.take(lambda it: Delivery(it["id"], it["headers"], base64.b64decode(it["body"])))
 
         def handle(run: Run, delivery: Any) -> Any:
             context = run.context
@@ -121,6 +128,5 @@ def webhook(name: str, /, *, secret: Secret | str) -> Callable[[F], F]:
 
         registry.add("webhook", None, name=name, secret=text)
         _add_passes(f"webhook.{name}", None, handle)
-        return function
 
-    return declare
+    return lambda function: registry.declare(function, add)

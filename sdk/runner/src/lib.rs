@@ -36,6 +36,7 @@ mod question;
 mod tool;
 
 use hotplate_sdk::Command;
+pub use hotplate_sdk::Effect;
 pub use hotplate_standard::task::PlanStep;
 pub use mode::{BUILT_IN_MODES, Brief, BriefRequest, DEFAULT_MODE, Group, Mode};
 pub use model::{ModelChoice, ModelInfo, Models, ModelsRequest, Prices};

@@ -1,3 +1,4 @@
+use hotplate_sdk::Effect;
 use serde::{Deserialize, Serialize};
 
 /// What a tool does, which decides the settings that may approve it.
@@ -42,6 +43,9 @@ pub struct Tool {
     /// Which tool it is, if it is an MCP server's. Its content is then its arguments.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mcp: Option<McpTool>,
+    /// What its command has declared, if it is one of the host's. An agent's own word for that does not count.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub effect: Option<Effect>,
     /// The runner's own number for this use, with which it can [withdraw](crate::Update::WithdrawOne) it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub number: Option<u64>,

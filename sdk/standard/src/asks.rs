@@ -22,8 +22,9 @@ pub fn describe(ask: &Message) -> Option<(String, String)> {
         return Some((format!("go on past its cap of {cap}"), String::new()));
     }
     if ask.kind == MessageKind::ask("use_mcp_server") {
+        let warning = if is_destructive(ask) { ", which is destructive" } else { "" };
         return Some((
-            format!("use {} of {}", text("toolName"), text("serverName")),
+            format!("use {} of {}{warning}", text("toolName"), text("serverName")),
             text("arguments").to_owned(),
         ));
     }
@@ -58,6 +59,12 @@ pub fn host_in(ask: &Message) -> Option<String> {
     let body: Value =
         serde_json::from_str(&ask.text).ok().filter(|_| ask.kind == MessageKind::ask("tool"))?;
     body["host"].as_str().map(Into::into)
+}
+
+/// Whether an ask is for a command that declares itself destructive. Only a person should approve that.
+pub fn is_destructive(ask: &Message) -> bool {
+    ask.kind == MessageKind::ask("use_mcp_server")
+        && serde_json::from_str(&ask.text).is_ok_and(|body: Value| body["effect"] == "destructive")
 }
 
 /// A question, and the answers that it suggests.

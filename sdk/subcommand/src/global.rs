@@ -31,7 +31,9 @@ impl Global {
         while let Some(word) = words.next() {
             let (flag, attached) =
                 word.split_once('=').map_or((&*word, None), |(flag, value)| (flag, Some(value.to_owned())));
-            if word == "--json" {
+            if word == "--" {
+                return others.into_iter().chain([word]).chain(words).collect();
+            } else if word == "--json" {
                 self.json = true;
                 continue;
             }

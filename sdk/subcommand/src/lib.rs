@@ -7,6 +7,7 @@ pub mod output;
 pub mod paths;
 mod session;
 mod signals;
+pub mod terminal;
 
 pub use global::Global;
 pub use session::{Purpose, Session};

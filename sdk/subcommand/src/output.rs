@@ -36,15 +36,17 @@ pub fn json(value: &impl serde::Serialize) -> anyhow::Result<()> {
 }
 
 /// Columns aligned with spaces; each cell is kept to one line.
-pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> io::Result<()> {
+pub fn table(rows: impl IntoIterator<Item = impl IntoIterator<Item = String>>) -> io::Result<()> {
     let one_line = |cell: String| plain(&cell).split_whitespace().collect::<Vec<_>>().join(" ");
-    let rows: Vec<[String; N]> = rows.into_iter().map(|row| row.map(one_line)).collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let rows = Vec::from_iter(rows.into_iter().map(|row| Vec::from_iter(row.into_iter().map(one_line))));
+    let width = |column| {
+        rows.iter().filter_map(|row| row.get(column)).map(|cell: &String| cell.chars().count()).max()
+    };
+    let widths = Vec::from_iter((0..).map_while(width));
     rows.iter().try_for_each(|row| {
         let padded = row
             .iter()
-            .zip(widths)
+            .zip(&widths)
             .map(|(cell, width)| format!("{cell}{}", " ".repeat(width + 2 - cell.chars().count())));
         line(padded.collect::<String>().trim_end())
     })

@@ -13,7 +13,7 @@ pub enum Purpose {
     RunWork,
     Manage,
     /// What goes wrong is in the answer, so a private host keeps its log to itself.
-    TryBuild,
+    Quiet,
 }
 
 /// The running host, or a private one that lasts as long as the verb. The executable provides it.

@@ -19,17 +19,23 @@ pub struct Workflow {
     name: String,
     grant: Option<String>,
     rights: Option<Vec<String>>,
+    effect: Option<Effect>,
 }
 
 impl Workflow {
     /// Its runs have the rights of whoever starts them.
     pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), grant: None, rights: None }
+        Self { name: name.into(), grant: None, rights: None, effect: None }
     }
 
     /// What a caller from the network needs in order to start, cancel or retry a run.
     pub fn grant(self, grant: impl Into<String>) -> Self {
         Self { grant: Some(grant.into()), ..self }
+    }
+
+    /// What a run does, as for [`Command::effect`].
+    pub fn effect(self, effect: Effect) -> Self {
+        Self { effect: Some(effect), ..self }
     }
 
     /// Its runs have these grants, and not their starters'.
@@ -103,8 +109,9 @@ impl Workflows for Plugin {
     {
         let workflow = workflow.into();
         let command = workflow.grant.iter().fold(Command::new(&workflow.name), Command::grant);
+        let command = workflow.effect.into_iter().fold(command, Command::effect);
         add_passes(self, &workflow, handler).command(command, move |context, AsSent::<Input>(input, _)| {
-            let Workflow { name, grant, rights } = workflow.clone();
+            let Workflow { name, grant, rights, .. } = workflow.clone();
             async move {
                 read::<Input>(&input)?;
                 start(&context, &StartRun { workflow: name, input, rights, grant, is_delivery: false }).await

@@ -117,8 +117,8 @@ fn the_usual_mistakes_are_told_with_their_remedies() {
         ("a.plugin.mjs", "import { Context } from 'hotplate';".into(), ("x", ""), "`{ type Context }`"),
         ("a.plugin.mjs", js("command('A', async function* () {});"), ("x", ""), "cannot yield"),
         ("a.plugin.mjs", js("await settings({ secrets: ['db.key'] });"), ("x", ""), "`db.key` must be a key"),
-        ("a.plugin.py", py("def a(data: bytes): pass"), ("x", ""), "base64"),
-        ("a.plugin.py", py("def a(item: 'Item'): pass"), ("x", ""), "define its types above it"),
+        ("a.plugin.py", py("def a(data: complex): pass"), ("x", ""), "use a dataclass"),
+        ("a.plugin.py", py("def a(item: 'Item'): pass"), ("x", ""), "'Item' is not defined"),
         ("a.plugin.py", local_source.into(), ("x", ""), "relative source `lib`"),
     ];
     for (number, (given, source, (beside, content), remedy)) in cases.into_iter().enumerate() {

@@ -2,17 +2,21 @@
 
 mod behaviours;
 mod environments;
+mod hints;
 mod host_stop;
 mod idioms;
 mod installing;
+mod logs;
 mod manifest;
 mod paths;
 mod reloading;
+mod repositories;
 mod stopping;
 mod transcribe;
 mod typescript;
 mod typing;
 mod values;
+mod verbs;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -41,12 +45,13 @@ fn tool(name: &str) -> PathBuf {
 }
 
 impl Sandbox {
-    /// Its PATH has Node, and a Python without packages.
+    /// Its PATH has Node, and a Python without packages. `tests/run` runs some tests again with the newest Python.
     pub fn for_scripts(libraries: &[&str]) -> Self {
         let sandbox = Self::new(libraries);
         let node = Finished::of(Command::new("node").args(["-p", "process.execPath"])).succeeded();
         sandbox.provide("node", Path::new(node.trim_end()));
-        sandbox.provide("python3", &tool("python3").canonicalize().unwrap());
+        let python = std::env::var_os("SCRIPTS_PYTHON").map_or_else(|| tool("python3"), PathBuf::from);
+        sandbox.provide("python3", &python.canonicalize().unwrap());
         sandbox
     }
 

@@ -43,8 +43,8 @@ fn a_recording_is_posted_with_the_key_and_its_text_comes_back() {
     let parts = [
         "POST /v1/audio/transcriptions ",
         "Bearer sk-secret",
-        "whisper-1",
-        "\r\nde\r\n",
+        "gpt-transcribe",
+        "\"languages[]\"\r\n\r\nde\r\n",
         "\"monday.wav\"",
         "RIFF\0\u{fffd} sound",
     ];

@@ -1,4 +1,4 @@
-//! `hotplate run` at a real terminal.
+//! `hotplate` at a real terminal.
 
 use std::fs::File;
 use std::io::{Read, Write};
@@ -14,17 +14,15 @@ pub struct Terminal {
 
 impl Terminal {
     pub fn run(sandbox: &Sandbox, args: &[&str]) -> (Self, std::process::Child) {
+        Self::of(&mut sandbox.command(&[&["run"], args].concat()))
+    }
+
+    pub fn of(command: &mut std::process::Command) -> (Self, std::process::Child) {
         let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
         let master = openpt(flags).unwrap();
         grantpt(&master).and_then(|()| unlockpt(&master)).unwrap();
         let slave = || ioctl_tiocgptpeer(&master, flags).unwrap();
-        let run = sandbox
-            .command(&[&["run"], args].concat())
-            .stdin(slave())
-            .stdout(slave())
-            .stderr(slave())
-            .spawn()
-            .unwrap();
+        let run = command.stdin(slave()).stdout(slave()).stderr(slave()).spawn().unwrap();
         rustix::io::ioctl_fionbio(&master, true).unwrap();
         (Self { master: master.into(), screen: String::new() }, run)
     }

@@ -47,6 +47,10 @@ struct Artifact {
     fresh: bool,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error(r#"{} is no plugin: its Cargo.toml needs `crate-type = ["cdylib"]` under [lib]"#, .0.display())]
+pub struct NoPlugin(PathBuf);
+
 /// Plugins of one cargo workspace.
 pub struct Project {
     pub directory: PathBuf,
@@ -116,10 +120,7 @@ impl Project {
             named => named.contains(&package.name),
         });
         if packages.is_empty() {
-            bail!(
-                r#"{} is no plugin: its Cargo.toml needs `crate-type = ["cdylib"]` under [lib]"#,
-                directory.display()
-            );
+            bail!(NoPlugin(directory));
         }
         Ok(Self { directory, workspace_root, packages, read_at })
     }

@@ -49,6 +49,11 @@ pub fn without_credentials(url: &str) -> String {
     format!("{scheme}://{}", &rest[authority.rfind('@').map_or(0, |at| at + 1)..])
 }
 
+/// A URL that can be stored. Over SSH the user's name is needed, and no secret; over HTTP it may be a token.
+pub fn without_password(url: &str) -> String {
+    if url.starts_with("ssh://") { url.to_owned() } else { without_credentials(url) }
+}
+
 #[test]
 fn credentials_are_left_out_of_a_url() {
     assert_eq!(without_credentials("https://me:p@ss@example.org/a@b.git"), "https://example.org/a@b.git");

@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use base64::Engine;
 use hotplate_client::did_you_mean;
-use hotplate_core::{builds_in, is_script, plugin_of, scripts_at};
+use hotplate_core::{plugin_of, scripts_at};
 use tempfile::TempDir;
 
-use super::cargo::Project;
+use super::cargo::{NoPlugin, Project};
 use super::console::lock;
-use super::{git, npm};
+use super::{collection, git, npm};
 use crate::executable::{Executable, write_file};
 
 pub enum Origin {
@@ -121,15 +121,47 @@ impl Builder {
             }
             Origin::Path { path, .. } => bail!("there is no script, library or crate at {}", path.display()),
             Origin::Git { url, revision, package } => {
-                let target = self.shared_target().await?;
-                let clone = self.clones.push_mut(scratch()?).path();
-                let commit = git::check_out(url, revision.as_deref(), clone).await?;
+                let (clone, commit) = self.check_out(url, revision.as_deref()).await?;
                 let shown = git::without_credentials(url);
-                let library =
-                    build_clone(clone, package.as_ref(), target).await.with_context(|| shown.clone())?;
+                let library = self.build_in(&clone, package.as_ref()).await.with_context(|| shown.clone())?;
                 Built { library, source: format!("git+{shown}#{commit}") }
             }
         })
+    }
+
+    /// Returns where it is, and its commit.
+    pub async fn check_out(&mut self, url: &str, revision: Option<&str>) -> Result<(PathBuf, String)> {
+        self.shared_target().await?;
+        let clone = self.clones.push_mut(scratch()?).path();
+        Ok((clone.to_owned(), git::check_out(url, revision, clone).await?))
+    }
+
+    /// The one plugin of a checkout, or else its `package`.
+    pub async fn build_in(&mut self, clone: &Path, package: Option<&String>) -> Result<PathBuf> {
+        match script_in(clone, package.map(String::as_str))? {
+            Some(script) => with_its_packages(script).await,
+            None => build_one(clone, package, Some(self.shared_target().await?)).await,
+        }
+    }
+
+    /// Every plugin of a checkout, or of a directory of the user's.
+    pub async fn build_all(&mut self, directory: &Path) -> Result<Vec<PathBuf>> {
+        let is_checkout = self.clones.iter().any(|clone| clone.path() == directory);
+        let mut builds = Vec::new();
+        for script in collection::scripts_in(directory) {
+            builds.push(if is_checkout { with_its_packages(script).await? } else { script });
+        }
+        for path in collection::crates_in(directory) {
+            let target = if is_checkout { Some(self.shared_target().await?) } else { None };
+            match Project::open(&path, &[]).await {
+                Err(error) if error.is::<NoPlugin>() => {}
+                project => builds.extend(build_libraries(&project?, target).await?),
+            }
+        }
+        if builds.is_empty() {
+            bail!("it has no plugin, at its top or in a folder `plugins`");
+        }
+        Ok(builds)
     }
 }
 
@@ -141,10 +173,9 @@ pub fn encoded(library: &Path) -> Result<String> {
 
 /// The script that `path` is or holds. A crate comes first, unless `package` names a script.
 fn script_in(path: &Path, package: Option<&str>) -> Result<Option<PathBuf>> {
-    let mut scripts: Vec<_> =
-        builds_in(path).map(|(_, build)| build).filter(|build| is_script(build)).collect();
+    let mut scripts = collection::scripts_in(path);
     if scripts_at(path).len() == 1 && path.exists() {
-        scripts.retain(|script| package.is_some() && script.is_dir());
+        scripts.retain(|script| package.is_some() && script.is_dir() && script != path);
         scripts.push(path.to_owned());
     }
     let mut names: Vec<_> = scripts.iter().filter_map(|script| plugin_of(script)).collect();
@@ -160,10 +191,7 @@ fn script_in(path: &Path, package: Option<&str>) -> Result<Option<PathBuf>> {
     }
 }
 
-async fn build_clone(clone: &Path, package: Option<&String>, target: PathBuf) -> Result<PathBuf> {
-    let Some(script) = script_in(clone, package.map(String::as_str))? else {
-        return build_one(clone, package, Some(target)).await;
-    };
+async fn with_its_packages(script: PathBuf) -> Result<PathBuf> {
     if script.join("package-lock.json").exists() && !script.join("node_modules").exists() {
         npm::install(&script, "installing its packages").await?;
     }
@@ -172,13 +200,18 @@ async fn build_clone(clone: &Path, package: Option<&String>, target: PathBuf) ->
 
 async fn build_one(path: &Path, package: Option<&String>, target: Option<PathBuf>) -> Result<PathBuf> {
     let project = Project::open(path, package.map_or(&[], std::slice::from_ref)).await?;
-    let names = project.names().join(", ");
     if project.names().len() > 1 {
-        bail!("there are several plugins ({names}); name one as the package");
+        bail!("there are several plugins ({}); name one as the package", project.names().join(", "));
     }
+    build_libraries(&project, target).await?.pop().context("cargo has built no library")
+}
+
+async fn build_libraries(project: &Project, target: Option<PathBuf>) -> Result<Vec<PathBuf>> {
     let build = project
         .build(|cargo| _ = cargo.arg("--release").envs(target.map(|path| ("CARGO_TARGET_DIR", path))))
         .await?;
-    let library = build.libraries.into_iter().next().filter(|_| build.succeeded);
-    Ok(library.with_context(|| format!("`{names}` did not build"))?.path)
+    if !build.succeeded {
+        bail!("`{}` did not build", project.names().join(", "));
+    }
+    Ok(build.libraries.into_iter().map(|library| library.path).collect())
 }

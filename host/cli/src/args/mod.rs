@@ -1,6 +1,7 @@
 //! The command line's grammar. Doc comments here are its help text.
 
 mod jobs;
+mod journals;
 mod mcp;
 mod plugins;
 mod tokens;
@@ -10,6 +11,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use hotplate_subcommand::Global;
 pub use jobs::*;
+pub use journals::*;
 pub use mcp::*;
 pub use plugins::*;
 pub use tokens::*;
@@ -17,6 +19,9 @@ pub use tokens::*;
 /// Runs tasks and your own commands for editors, scripts and CI, over a socket.
 #[derive(Parser)]
 #[command(name = "hotplate", version)]
+#[command(
+    after_help = "A plugin is a command too: `hotplate PLUGIN COMMAND` runs one of its own, and `hotplate call` lists them all."
+)]
 pub struct Cli {
     #[command(flatten)]
     pub global: Global,
@@ -52,21 +57,16 @@ pub enum Verb {
     /// Create, list or revoke the tokens that network clients need
     #[command(subcommand)]
     Token(TokenVerb),
-    /// Call any command of the running host, in the current directory
+    /// Call any command of the running host with JSON, or list them
     // `--help` after the command's name is the command's.
-    #[command(disable_help_flag = true, arg_required_else_help = true)]
+    #[command(disable_help_flag = true)]
     Call {
         /// Call it in this directory
         #[arg(short = 'C', value_name = "DIR")]
         directory: Option<PathBuf>,
-        /// The command's name (`Describe` lists them all), then its data as flags, as JSON, or `-` to read JSON
+        /// The command's name, then its data as flags, as JSON, or `-` to read JSON
         /// from standard input. `hotplate call COMMAND --help` shows its flags
-        #[arg(
-            value_name = "COMMAND [ARGS]",
-            trailing_var_arg = true,
-            allow_hyphen_values = true,
-            required = true
-        )]
+        #[arg(value_name = "COMMAND [ARGS]", trailing_var_arg = true, allow_hyphen_values = true)]
         words: Vec<String>,
     },
     /// Print the running host's events, one JSON object a line
@@ -81,13 +81,17 @@ pub enum Verb {
         #[arg(long, value_name = "SEQ")]
         since: Option<u64>,
     },
+    /// Show what plugins have logged and printed
+    Logs(Logs),
+    /// Show who has called what, when, and with what outcome
+    Audit(Audit),
     /// List, follow or cancel plugins' jobs
     #[command(subcommand)]
     Job(JobVerb),
     /// List plugins' schedules, or run one now
     #[command(subcommand)]
     Schedule(ScheduleVerb),
-    /// Make, add, roll back, remove, list, reload or inspect plugins
+    /// Make, add, update, roll back, remove, list, reload or inspect plugins
     #[command(subcommand)]
     Plugin(PluginVerb),
     /// Build plugins on every save, and keep them loaded in the running host, or in one that this starts
@@ -109,6 +113,8 @@ pub enum Verb {
     Config(ConfigVerb),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
+    #[command(external_subcommand)]
+    OfPlugin(Vec<String>),
 }
 
 #[derive(Args)]

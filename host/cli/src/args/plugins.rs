@@ -16,8 +16,16 @@ pub enum PluginVerb {
     },
     /// Put a plugin in your plugin directory, building it first if need be. One that does not start changes nothing
     Add(Add),
-    /// Bring back the build that the last add replaced, or a script that was removed. A second rollback undoes the first
-    Rollback { name: String },
+    /// Move the plugins that came from git to the newest commit. If one does not start, nothing changes
+    Update(Update),
+    /// Bring back the build that the last save, add or update replaced. A second rollback undoes the first
+    Rollback {
+        /// [default: all that the last update or `add --all` changed]
+        name: Option<String>,
+        /// Only say which version that is
+        #[arg(long)]
+        dry_run: bool,
+    },
     /// Take a plugin out of your plugin directory. What it has stored is kept
     Remove { name: String },
     /// List plugins, with their generation, state and last error
@@ -38,4 +46,16 @@ pub struct Add {
     /// Which of a workspace's packages, or of a folder's scripts
     #[arg(long, short, value_name = "NAME")]
     pub package: Option<String>,
+    /// Every plugin of that repository or directory, or none if one does not start
+    #[arg(long, conflicts_with = "package")]
+    pub all: bool,
+}
+
+#[derive(Args)]
+pub struct Update {
+    /// A repository's URL, or one of its plugins [default: all repositories]
+    pub source: Option<String>,
+    /// Follow this commit, tag or branch from now on. HEAD is the default branch
+    #[arg(long)]
+    pub rev: Option<String>,
 }

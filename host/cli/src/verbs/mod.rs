@@ -1,13 +1,15 @@
 //! What each verb does.
 
 mod backup;
-mod call;
+mod commands;
+pub mod completion;
 mod config;
 mod console;
-mod flags;
+mod events;
 mod inspect;
 mod install;
 mod job;
+mod journals;
 mod mcp;
 mod schedule;
 mod serve;
@@ -17,8 +19,7 @@ mod token;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use clap::CommandFactory;
-use hotplate_subcommand::{Interrupts, output};
+use hotplate_subcommand::Interrupts;
 
 use crate::args::{Cli, ConfigVerb, PluginVerb, Verb};
 use crate::linked::EXECUTABLE;
@@ -36,7 +37,8 @@ pub async fn run(Cli { global, verb }: Cli) -> Result<ExitCode> {
     match verb {
         #[cfg(feature = "verbs")]
         Verb::Standard(verb) => return verb.run::<session::Session>(&global).await,
-        Verb::Call { directory, words } => return call::call(global, directory, words).await,
+        Verb::Call { directory, words } => return commands::call(global, directory, words).await,
+        Verb::OfPlugin(words) => return commands::run(global, words).await,
         Verb::Dev { paths } => {
             let polling =
                 session::load_settings(&global).ok().and_then(|settings| settings.config.poll_interval);
@@ -46,13 +48,18 @@ pub async fn run(Cli { global, verb }: Cli) -> Result<ExitCode> {
             return interruptibly(hotplate_authoring::bundle(&EXECUTABLE, &profile, &out)).await;
         }
         Verb::Plugin(PluginVerb::Add(add)) => return interruptibly(install::add(&global, add)).await,
-        Verb::Plugin(PluginVerb::Rollback { name }) => {
-            return interruptibly(install::roll_back(&global, &name)).await;
+        Verb::Plugin(PluginVerb::Update(update)) => {
+            return interruptibly(install::update(&global, update)).await;
+        }
+        Verb::Plugin(PluginVerb::Rollback { name, dry_run }) => {
+            return interruptibly(install::roll_back(&global, name, dry_run)).await;
         }
         Verb::Console(console) if console.build => return interruptibly(console::build()).await,
         Verb::Console(console) => return console::open(&global, console).await,
         Verb::Mcp(mcp) => return interruptibly(mcp::serve(&global, mcp)).await,
         Verb::Backup { destination } => backup::back_up(&global, &destination),
+        Verb::Logs(logs) => journals::logs(&global, logs).await,
+        Verb::Audit(audit) => journals::audit(&global, audit).await,
         Verb::Job(verb) => job::run(&global, verb).await,
         Verb::Schedule(verb) => schedule::run(&global, verb).await,
         Verb::Serve(serve) => serve::serve(&global, serve).await,
@@ -60,7 +67,7 @@ pub async fn run(Cli { global, verb }: Cli) -> Result<ExitCode> {
         Verb::Status { all: false } => status::status(&global).await,
         Verb::Status { all: true } => status::all_hosts(&global).await,
         Verb::Token(verb) => token::run(&global, verb).await,
-        Verb::Events { globs, subject, since } => call::events(&global, globs, subject, since).await,
+        Verb::Events { globs, subject, since } => events::events(&global, globs, subject, since).await,
         Verb::Plugin(PluginVerb::New(new)) => hotplate_authoring::new(&EXECUTABLE, &new),
         Verb::Plugin(PluginVerb::Sdk { directory }) => hotplate_authoring::renew_sdk(&EXECUTABLE, &directory),
         Verb::Plugin(PluginVerb::Remove { name }) => install::remove(&global, &name).await,
@@ -69,7 +76,7 @@ pub async fn run(Cli { global, verb }: Cli) -> Result<ExitCode> {
         Verb::Plugin(PluginVerb::Inspect { file }) => inspect::inspect(&global, &file).await,
         Verb::Config(ConfigVerb::Show) => config::show(&global),
         Verb::Config(ConfigVerb::Check) => config::check(&global).await,
-        Verb::Completions { shell } => completions(shell),
+        Verb::Completions { shell } => completion::print_script(shell),
     }?;
     Ok(ExitCode::SUCCESS)
 }
@@ -82,11 +89,4 @@ async fn interruptibly(work: impl Future<Output = Result<()>>) -> Result<ExitCod
         code = interrupts.next() => Ok(code),
         outcome = work => outcome.map(|()| ExitCode::SUCCESS),
     }
-}
-
-fn completions(shell: clap_complete::Shell) -> Result<()> {
-    // Into a buffer, because the generator panics when a write fails.
-    let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "hotplate", &mut script);
-    Ok(output::line(String::from_utf8_lossy(&script).trim_end())?)
 }

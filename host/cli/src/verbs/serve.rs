@@ -11,14 +11,14 @@ use clap::ValueEnum;
 use hotplate_client::host::Shutdown;
 use hotplate_client::{Client, Error};
 use hotplate_core::config::{Flags, Level, Settings, create_private_dir};
-use hotplate_core::{Options, Purpose, Server, StartError};
+use hotplate_core::{Options, Purpose, Server, StartError, log_file};
 use hotplate_subcommand::{Global, Interrupts, output};
 use sd_notify::NotifyState;
 use tokio::io::AsyncReadExt;
 use tokio::process::{Child, Command};
 
 use crate::args::{Role, Serve};
-use crate::{discovery, given_settings, linked, log_file, logging, session};
+use crate::{discovery, given_settings, linked, logging, session};
 
 pub async fn serve(global: &Global, serve: Serve) -> Result<()> {
     let parent = rustix::process::getppid();
@@ -61,8 +61,7 @@ pub async fn serve(global: &Global, serve: Serve) -> Result<()> {
     };
     let (is_owned, is_test) = (purpose != Purpose::Serve, matches!(purpose, Purpose::Test(_)));
     let level = if is_owned { Level::Warn } else { Level::Info };
-    let log_path = in_background.then(|| log_file::path_in(&settings.config.data_dir));
-    let _logging = logging::init(&settings.config.log, level, log_path)?;
+    let _logging = logging::init(&settings.config, level, in_background)?;
     for variable in &settings.ignored_variables {
         tracing::info!("{variable} names no setting, and is ignored");
     }
@@ -191,7 +190,7 @@ struct Started {
 
 /// Starts a host that logs to a file, and waits until it is listening.
 async fn start_in_background(mut command: Command, role: Role, data_dir: &Path) -> Result<Started> {
-    let path = log_file::path_in(data_dir);
+    let path = logging::host_log_in(data_dir);
     let open = || log_file::open(&path);
     let mut log = create_private_dir(data_dir)
         .and_then(|()| open())

@@ -1,16 +1,17 @@
 //! The host's settings. config/default.toml documents each one.
 
 mod digests;
-mod layers;
+mod layer;
 mod listeners;
 mod paths;
 mod schema;
 mod secrets;
+mod settings;
 
 pub use hotplate_protocol::link::Level;
 pub use hotplate_router::{HookSettings, Limits};
 pub use hotplate_sandbox::real_path;
-pub use layers::{ConfigError, Flags, Provenance, Settings};
+pub use layer::{ConfigError, Provenance};
 pub use listeners::{Auth, Listener, Protocol};
 pub use paths::{
     DISTRIBUTION_FILE, DISTRIBUTION_LIBRARIES, cache_dir, create_private_dir, distribution, runtime_dir,
@@ -18,3 +19,4 @@ pub use paths::{
 };
 pub use schema::{ClientTls, Config, Log, LogFormat, PluginTable};
 pub use secrets::{is_reference, sounds_secret};
+pub use settings::{Flags, Settings};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use hotplate_protocol::host::{Isolation, Level};
-use hotplate_router::{HookSettings, Limits};
+use hotplate_router::{AuditSettings, HookSettings, Limits};
 use serde::{Deserialize, Serialize};
 
 use super::listeners::Listener;
@@ -26,6 +26,7 @@ pub struct Config {
     pub log: Log,
     pub limits: Limits,
     pub sandbox: Sandbox,
+    pub audit: AuditSettings,
     pub hooks: Vec<HookSettings>,
     pub plugins: BTreeMap<String, PluginTable>,
 }
@@ -46,6 +47,7 @@ impl Default for Config {
             log: Log::default(),
             limits: Limits::default(),
             sandbox: Sandbox::default(),
+            audit: AuditSettings::default(),
             hooks: Vec::new(),
             plugins: BTreeMap::new(),
         }

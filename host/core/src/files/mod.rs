@@ -3,6 +3,7 @@
 
 mod cached;
 mod directories;
+pub mod log_file;
 mod presence;
 mod socket_lock;
 mod token_file;

@@ -1,6 +1,6 @@
-//! Adding a build to a running host. It is tried first, and only one that has started is written in place.
+//! Adding builds to a running host. They are tried first, and written in place only if all have started.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use hotplate_protocol::host::PluginState;
@@ -8,10 +8,10 @@ use hotplate_protocol::{Error, ErrorCode};
 use hotplate_router::{Report, to_json};
 
 use super::held::Held;
-use super::install::{Staged, cannot_write, plugin_dir, stage_plugin};
+use super::install::{Change, cannot_write, check_staged, plugin_dir};
 use super::live_settings::is_enabled;
 use super::queue::Reply;
-use super::scanning::{Loader, Tried};
+use super::scanning::{Loader, Tried, Wording};
 use super::script::is_script;
 use super::sources::Source;
 
@@ -25,65 +25,107 @@ fn verdict(Report { is_up_to_date, refusal, info }: Report, path: &str) -> Resul
         }
         (None, _) => Error::new(ErrorCode::Failed, "it did not stay loaded"),
     };
-    let cause = problem.message.replacen(path, "the new build", 1);
-    Err(Error::new(problem.code, format_args!("{cause}; nothing was added")))
+    Err(Error::new(problem.code, problem.message.replacen(path, "the new build", 1)))
+}
+
+fn with_nothing_added(error: Error) -> Error {
+    Error::new(error.code, format_args!("{}; nothing was added", error.message))
 }
 
 impl Loader {
     pub(super) async fn add_sent(&mut self, reply: Reply, bytes: &[u8], dry_run: bool) {
         let unpack = |directory| Held::unpacked(bytes, directory).map_err(cannot_write(directory));
-        let sent = plugin_dir(&self.settings.current).and_then(unpack);
-        self.add(reply, sent.as_ref().map(|sent| &*sent.path), dry_run).await
+        match plugin_dir(&self.settings.current).and_then(unpack) {
+            Ok(sent) => self.add_one(reply, &sent.path, dry_run).await,
+            Err(error) => reply.send(Err(error)),
+        }
     }
 
-    pub(super) async fn add(&mut self, reply: Reply, build: Result<&Path, &Error>, dry_run: bool) {
-        let build = match build {
-            Ok(build) => build,
-            Err(error) => return reply.send(Err(error.clone())),
-        };
-        self.settings.refresh();
-        let loaded = self.router.read(|router| router.describe());
-        let shown_as = Path::new(if is_script(build) { "the script" } else { "the library" });
-        let staged = match stage_plugin(&self.settings.current, build, shown_as, Some(&loaded), dry_run).await
-        {
-            Ok(staged) if !dry_run => staged,
-            outcome => return reply.send(outcome.map(|checked| to_json(&checked.plugin))),
-        };
-        let name = staged.plugin.manifest.name.clone();
-        if !is_enabled(&self.settings.current, &name) {
-            return reply.send(staged.install().map(|added| to_json(&added)));
+    pub(super) async fn add_one(&mut self, reply: Reply, build: &Path, dry_run: bool) {
+        match self.stage(&[build], Vec::new()).await {
+            Ok(change) if dry_run => {
+                reply.send(Ok(to_json(&change.builds.first().map(|staged| &staged.plugin))))
+            }
+            Err(error) if dry_run => reply.send(Err(error)),
+            staged => self.try_out(reply, staged, |added| to_json(&added.first())),
         }
-        if let Err(error) = self.put_first(&staged) {
+    }
+
+    pub(super) async fn add_staged(&mut self, reply: Reply, paths: &[PathBuf], remove: Vec<String>) {
+        if let Err(error) = paths.iter().try_for_each(|path| check_staged(&self.settings.current, path)) {
             return reply.send(Err(error));
         }
+        let staged = self.stage(&Vec::from_iter(paths.iter().map(PathBuf::as_path)), remove).await;
+        self.try_out(reply, staged, |added| to_json(&added));
+    }
+
+    async fn stage(&mut self, builds: &[&Path], remove: Vec<String>) -> Result<Change, Error> {
+        self.settings.refresh();
+        let loaded = self.router.read(|router| router.describe());
+        let shown_as = |build| Path::new(if is_script(build) { "the script" } else { "the library" });
+        let builds = Vec::from_iter(builds.iter().map(|&build| (build, shown_as(build))));
+        Change::stage(&self.settings.current, &builds, remove, Some(loaded)).await
+    }
+
+    fn try_out(&mut self, reply: Reply, staged: Result<Change, Error>, wording: Wording) {
+        let (names, change) = match staged.and_then(|change| Ok((self.put_first(&change)?, change))) {
+            Ok(ready) => ready,
+            Err(error) => return reply.send(Err(with_nothing_added(error))),
+        };
         // An `on_start` may take long, and must not hold up other plugins' loads.
-        let (report, tried) = (self.rescan(Some(&name), true), self.tried.0.clone());
-        tokio::spawn(async move { tried.send(Tried { report: report.await, staged, reply }).is_ok() });
+        let (reports, tried) = (self.rescan(&names, true), self.tried.0.clone());
+        tokio::spawn(
+            async move { tried.send(Tried { reports: reports.await, change, reply, wording }).is_ok() },
+        );
     }
 
-    fn put_first(&mut self, staged: &Staged) -> Result<(), Error> {
-        let name = &staged.plugin.manifest.name;
-        if self.being_added.contains_key(name) {
-            let problem = format!("another build of `{name}` is being added; nothing was changed");
-            return Err(Error::new(ErrorCode::Conflict, problem));
+    /// Returns the plugins that are to be tried, which are those that are not turned off.
+    fn put_first(&mut self, change: &Change) -> Result<Vec<String>, Error> {
+        let is_busy = |name: &&str| self.being_added.contains_key(*name) || self.making_way.contains(*name);
+        if let Some(name) = change.names().find(is_busy) {
+            return Err(Error::new(
+                ErrorCode::Conflict,
+                format_args!("another build of `{name}` is being added"),
+            ));
         }
-        let library =
-            self.scanner.admit(staged.path()).map_err(|problem| Error::new(ErrorCode::Failed, problem))?;
-        let path = staged.plugin.path.clone().into();
-        let source = Source::Library { path, library: Arc::new(library), displaces: None, on_trial: false };
-        self.being_added.insert(name.clone(), source);
-        Ok(())
+        let mut sources = Vec::new();
+        for staged in change.builds.iter().filter(|staged| is_enabled(&self.settings.current, staged.name()))
+        {
+            let library = self
+                .scanner
+                .admit(staged.path())
+                .map_err(|problem| Error::new(ErrorCode::Failed, problem))?;
+            let path = staged.plugin.path.clone().into();
+            let source =
+                Source::Library { path, library: Arc::new(library), displaces: None, on_trial: false };
+            sources.push((staged.name().to_owned(), source));
+        }
+        let names = sources.iter().map(|(name, _)| name.clone()).collect();
+        self.being_added.extend(sources);
+        let mut wanted = self.router.read(|router| router.describe()).commands;
+        let commands = || change.builds.iter().flat_map(|staged| &staged.plugin.manifest.commands);
+        wanted.retain(|loaded| commands().any(|command| command.name == loaded.info.name));
+        let owners = wanted.into_iter().filter_map(|loaded| loaded.plugin);
+        self.making_way.extend(owners.filter(|owner| change.removed.contains(owner)));
+        Ok(names)
     }
 
-    /// Either way, the plugin then runs what its directories hold.
-    pub(super) fn finish_adding(&mut self, Tried { report, staged, reply }: Tried) {
-        let name = staged.plugin.manifest.name.clone();
-        let outcome = verdict(report, &staged.plugin.path).and_then(|()| staged.install());
-        self.being_added.remove(&name);
-        let settled = self.rescan(Some(&name), false);
+    /// Either way, the plugins then run what their directories hold.
+    pub(super) fn finish_adding(&mut self, Tried { mut reports, change, reply, wording }: Tried) {
+        let names = Vec::from_iter(change.names().map(str::to_owned));
+        let has_started = change.builds.iter().try_for_each(|staged| {
+            let outcome =
+                reports.remove(staged.name()).map_or(Ok(()), |report| verdict(report, &staged.plugin.path));
+            let subject = if names.len() > 1 { format!("{}: ", staged.name()) } else { String::new() };
+            outcome.map_err(|error| with_nothing_added(Error::new(error.code, subject + &error.message)))
+        });
+        let outcome = has_started.and_then(|()| change.install());
+        self.being_added.retain(|name, _| !names.contains(name));
+        self.making_way.retain(|name| !names.contains(name));
+        let settled = self.rescan(&names, false);
         reply.send_later(async move {
             settled.await;
-            outcome.map(|added| to_json(&added))
+            outcome.map(|added| wording(&added))
         });
     }
 }

@@ -10,17 +10,19 @@ use hotplate_protocol::{Error, ErrorCode, did_you_mean};
 
 use super::check::{builds_in, inspect_plugin};
 use super::held::{HOLDER, Held};
+use super::kept::{kept_builds, previous_dir, served_dir};
 use super::library::remove_build;
 use super::script::is_script;
 use super::tree::Tree;
 use crate::config::Settings;
+use crate::lock_file::hex;
 
 fn failed(problem: impl std::fmt::Display) -> Error {
     Error::new(ErrorCode::Failed, problem)
 }
 
 /// The last, since it overrides the others.
-pub(super) fn plugin_dir(settings: &Settings) -> Result<&Path, Error> {
+pub fn plugin_dir(settings: &Settings) -> Result<&Path, Error> {
     Ok(settings
         .config
         .plugin_dirs
@@ -37,10 +39,9 @@ pub fn conflict_with(loaded: &Description, manifest: &Manifest) -> Option<String
     Some(format!("in the running host, the command `{}` belongs to the plugin `{owner}`", claimed.info.name))
 }
 
-/// A build that loads, and is ready to take the place of any other of its plugin. Dropping it changes nothing.
+/// A build that loads, and is ready to take the place of any other of its plugin.
 pub struct Staged {
     copy: Held,
-    directory: PathBuf,
     /// What it will be.
     pub plugin: InstalledPlugin,
 }
@@ -58,29 +59,19 @@ pub fn installed_name(build: &Path, plugin: &str) -> PathBuf {
     }
 }
 
-/// With `dry_run`, errors do not speak of adding it.
-pub async fn stage_plugin(
-    settings: &Settings,
-    build: &Path,
-    shown_as: &Path,
-    loaded: Option<&Description>,
-    dry_run: bool,
-) -> Result<Staged, Error> {
+async fn stage(settings: &Settings, build: &Path, shown_as: &Path) -> Result<Staged, Error> {
     let directory = plugin_dir(settings)?;
-    let refuse = |code, problem: String| {
-        Error::new(code, format_args!("{problem}{}", if dry_run { "" } else { "; nothing was added" }))
-    };
     // The copy is what gets checked, so the build cannot change afterwards.
     let copy = Held::copy_of(build, directory).map_err(|error| match error.kind() {
         io::ErrorKind::Other => {
-            refuse(ErrorCode::InvalidData, format!("cannot load {}: {error}", shown_as.display()))
+            Error::new(ErrorCode::InvalidData, format!("cannot load {}: {error}", shown_as.display()))
         }
         _ => cannot_write(directory)(error),
     })?;
     let inspection = inspect_plugin(settings.clone(), &copy.path, shown_as).await.map_err(failed)?;
     let manifest = inspection
         .manifest
-        .ok_or_else(|| refuse(ErrorCode::InvalidData, inspection.problem.unwrap_or_default()))?;
+        .ok_or_else(|| Error::new(ErrorCode::InvalidData, inspection.problem.unwrap_or_default()))?;
     let name = &manifest.name;
     let (path, own) = (directory.join(installed_name(&copy.path, name)), builds_of(directory, name));
     let occupied = (path.symlink_metadata().is_ok() && !own.contains(&path)).then(|| {
@@ -89,12 +80,11 @@ pub async fn stage_plugin(
             other.map_or("is in the way".to_owned(), |(other, _)| format!("holds the plugin `{other}`"));
         format!("{} {what}, and must be renamed first", path.display())
     });
-    let claimed = loaded.and_then(|loaded| conflict_with(loaded, &manifest));
-    if let Some(problem) = claimed.or(occupied).or_else(|| would_be_lost(&own)) {
-        return Err(refuse(ErrorCode::Conflict, problem));
+    if let Some(problem) = occupied.or_else(|| would_be_lost(&own)) {
+        return Err(Error::new(ErrorCode::Conflict, problem));
     }
     let plugin = InstalledPlugin { path: path.display().to_string(), manifest };
-    Ok(Staged { copy, directory: directory.to_owned(), plugin })
+    Ok(Staged { copy, plugin })
 }
 
 /// The last is the newest, and so the one that a host would load.
@@ -127,8 +117,8 @@ fn replace(from: &Path, to: &Path, aside: &Path) -> io::Result<()> {
     fs::rename(from, to).inspect_err(|_| _ = is_in_the_way.then(|| fs::rename(aside, to)))
 }
 
-fn synced(copy: Held) -> io::Result<Held> {
-    Tree::read(&copy.path).map_err(io::Error::other)?.sync().map(|()| copy)
+fn sync(build: &Path) -> io::Result<()> {
+    Tree::read(build).map_err(io::Error::other)?.sync()
 }
 
 fn keep_as_previous(copy: &Held, directory: &Path, plugin: &str) -> io::Result<()> {
@@ -136,53 +126,134 @@ fn keep_as_previous(copy: &Held, directory: &Path, plugin: &str) -> io::Result<(
     replace(copy.holder.path(), &previous_dir(directory, plugin), &discarded.path().join("old"))
 }
 
+/// The SHA-256 of a build, as a bundle's lock file has it.
+pub fn sum_of(build: &Path) -> Option<String> {
+    Some(hex(&Tree::read(build).ok()?.sums().ok()?.total()))
+}
+
+/// What the user's plugin directory has of a plugin.
+pub fn installed_build(settings: &Settings, plugin: &str) -> Option<PathBuf> {
+    builds_of(plugin_dir(settings).ok()?, plugin).into_iter().rfind(|build| build.exists())
+}
+
 impl Staged {
     pub fn path(&self) -> &Path {
         &self.copy.path
     }
 
-    /// The builds that it replaces.
-    pub fn replaced(&self) -> Vec<PathBuf> {
-        builds_of(&self.directory, &self.plugin.manifest.name)
-    }
-
-    /// Keeps the build that it replaces, for a rollback. Adding a build that is there already keeps the one before.
-    pub fn install(self) -> Result<InstalledPlugin, Error> {
-        let mut replaced = self.replaced();
-        let Self { copy, directory, plugin } = self;
-        let hash = |build: &Path| Some(Tree::read(build).ok()?.sums().ok()?.total());
-        let earlier =
-            replaced.iter().rfind(|build| build.exists()).filter(|build| hash(build) != hash(&copy.path));
-        let swap = || {
-            let kept = earlier.map(|build| synced(Held::copy_of(build, &directory)?)).transpose()?;
-            let copy = synced(copy)?;
-            replace(&copy.path, Path::new(&plugin.path), &copy.holder.path().join(".old"))?;
-            kept.map_or(Ok(()), |kept| keep_as_previous(&kept, &directory, &plugin.manifest.name))
-        };
-        swap().map_err(cannot_write(&directory))?;
-        replaced.retain(|build| build != Path::new(&plugin.path));
-        remove_builds(replaced).map(|()| plugin)
+    pub fn name(&self) -> &str {
+        &self.plugin.manifest.name
     }
 }
 
-fn previous_dir(directory: &Path, plugin: &str) -> PathBuf {
-    directory.join(format!(".previous-{plugin}"))
+/// Builds that are installed together, and plugins that go with that. Dropping it changes nothing.
+pub struct Change {
+    directory: PathBuf,
+    pub builds: Vec<Staged>,
+    pub removed: Vec<String>,
 }
 
-/// The build that a rollback adds.
+impl Change {
+    /// Checks each build, which comes with what errors call it. `loaded` is what a running host has.
+    pub async fn stage(
+        settings: &Settings,
+        builds: &[(&Path, &Path)],
+        removed: Vec<String>,
+        mut loaded: Option<Description>,
+    ) -> Result<Self, Error> {
+        let mut change = Self { directory: plugin_dir(settings)?.to_owned(), builds: Vec::new(), removed };
+        for (build, shown_as) in builds {
+            let staged = stage(settings, build, shown_as).await?;
+            if change.names().any(|name| name == staged.name()) {
+                return Err(Error::new(
+                    ErrorCode::Conflict,
+                    format_args!("two builds are of `{}`", staged.name()),
+                ));
+            }
+            change.builds.push(staged);
+        }
+        // Its own plugins may take each other's commands.
+        let is_replaced = |owner: &Option<String>| change.names().any(|name| Some(name) == owner.as_deref());
+        loaded.iter_mut().for_each(|loaded| loaded.commands.retain(|command| !is_replaced(&command.plugin)));
+        let claimed =
+            change.builds.iter().find_map(|staged| conflict_with(loaded.as_ref()?, &staged.plugin.manifest));
+        let lost =
+            || change.removed.iter().find_map(|name| would_be_lost(&builds_of(&change.directory, name)));
+        match claimed.or_else(|| change.contested_command()).or_else(lost) {
+            Some(problem) => Err(Error::new(ErrorCode::Conflict, problem)),
+            None => Ok(change),
+        }
+    }
+
+    fn contested_command(&self) -> Option<String> {
+        let mut owners = std::collections::BTreeMap::new();
+        self.builds.iter().find_map(|staged| {
+            staged.plugin.manifest.commands.iter().find_map(|command| {
+                let other =
+                    owners.insert(&command.name, staged.name()).filter(|other| *other != staged.name())?;
+                Some(format!("both `{other}` and `{}` have the command `{}`", staged.name(), command.name))
+            })
+        })
+    }
+
+    /// Of the plugins that it adds or removes.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.builds.iter().map(Staged::name).chain(self.removed.iter().map(String::as_str))
+    }
+
+    /// Keeps each build that it replaces, for a rollback. Adding a build that is there already keeps the one before.
+    pub fn install(self) -> Result<Vec<InstalledPlugin>, Error> {
+        let directory = &self.directory;
+        let mut outgoing = Vec::new();
+        // All is written before anything is moved, so that a full disk changes nothing.
+        for (index, name) in self.names().enumerate() {
+            let (builds, incoming) = (builds_of(directory, name), self.builds.get(index).map(Staged::path));
+            let differs =
+                |build: &&PathBuf| incoming.is_none_or(|incoming| sum_of(build) != sum_of(incoming));
+            let keep = |build: &PathBuf| {
+                Held::copy_of(build, directory).and_then(|copy| sync(&copy.path).map(|()| copy))
+            };
+            let kept = builds.iter().rfind(|build| build.exists()).filter(differs).map(keep).transpose();
+            let kept = incoming.map_or(Ok(()), sync).and(kept).map_err(cannot_write(directory))?;
+            outgoing.push((name.to_owned(), builds, kept));
+        }
+        let mut installed = Vec::new();
+        for Staged { copy, plugin } in self.builds {
+            replace(&copy.path, Path::new(&plugin.path), &copy.holder.path().join(".old"))
+                .map_err(cannot_write(directory))?;
+            installed.push(plugin);
+        }
+        for (name, mut builds, kept) in outgoing {
+            kept.map_or(Ok(()), |kept| keep_as_previous(&kept, directory, &name))
+                .map_err(cannot_write(directory))?;
+            builds.retain(|build| installed.iter().all(|plugin| build != Path::new(&plugin.path)));
+            remove_builds(builds)?;
+        }
+        Ok(installed)
+    }
+}
+
+/// The build that a rollback adds: the one that was in use last, of those that are not there now.
 pub fn previous_build(settings: &Settings, name: &str) -> Result<PathBuf, Error> {
-    let directory = plugin_dir(settings)?;
-    let listing = previous_dir(directory, name).read_dir().ok().filter(|_| !name.contains('/'));
-    if let Some(Ok(build)) = listing.and_then(|mut listing| listing.next()) {
-        return Ok(build.path());
+    let (directory, present) = (plugin_dir(settings)?, installed_build(settings, name));
+    let (kept, sum) =
+        (kept_builds(settings, directory, name, present.as_deref()), present.as_deref().and_then(sum_of));
+    if let Some(build) = kept.into_iter().find(|build| sum_of(build) != sum) {
+        return Ok(build);
     }
     check_installed(directory, name, String::new())?;
     let problem =
-        format!("no earlier build of `{name}` is kept: only `plugin add` keeps the one that it replaces");
+        format!("no earlier build of `{name}` is kept: no other has been added, or loaded by a host");
     Err(Error::new(ErrorCode::NotFound, problem))
 }
 
-/// Refuses any build that `stage_plugin` has not left in this host's own plugin directory.
+/// The earlier build that has this [`sum_of`], if it is still kept.
+pub fn kept_build(settings: &Settings, name: &str, sum: &str) -> Option<PathBuf> {
+    let kept = kept_builds(settings, plugin_dir(settings).ok()?, name, None);
+    kept.into_iter().find(|build| sum_of(build).as_deref() == Some(sum))
+}
+
+/// Refuses any build that `Change::stage` has not left in this host's own plugin directory.
 pub(super) fn check_staged(settings: &Settings, path: &Path) -> Result<(), Error> {
     let (real, own) = (path.canonicalize().unwrap_or_default(), plugin_dir(settings)?.canonicalize().ok());
     let holder =
@@ -226,9 +297,12 @@ pub fn remove_plugin(settings: &Settings, name: &str) -> Result<PathBuf, Error> 
     }
     match builds.last().filter(|build| is_script(build) && !build.is_symlink()) {
         Some(script) => Held::copy_of(script, directory)
-            .and_then(|copy| keep_as_previous(&synced(copy)?, directory, name))
+            .and_then(|copy| sync(&copy.path).and_then(|()| keep_as_previous(&copy, directory, name)))
             .map_err(cannot_write(directory))?,
-        None => builds.extend(Some(previous_dir(directory, name)).filter(|path| path.exists())),
+        None => {
+            let kept = [previous_dir(directory, name), served_dir(settings, directory, name)];
+            builds.extend(kept.into_iter().filter(|path| path.exists()));
+        }
     }
     remove_builds(builds).map(|()| directory.to_owned())
 }

@@ -83,6 +83,17 @@ impl Library {
         hashed.map_err(|error| error.to_string())
     }
 
+    /// Makes the file or folder `to`, which outlasts it. Blocks.
+    pub fn duplicate(&self, to: &Path) -> io::Result<()> {
+        let original = match &*self.spare.lock() {
+            Spare::HeldOpen(_) => return fs::hard_link(&self.copy, to),
+            Spare::Script { original, .. } => original.clone(),
+        };
+        // Not the copy, in which the script may have written.
+        let sums = Tree::read(&original).map_err(io::Error::other)?.snapshot(to)?;
+        if sums.total() == self.hash { Ok(()) } else { Err(io::Error::other("the script has changed since")) }
+    }
+
     /// The name of a script's file, which tells its language.
     pub fn script_name(&self) -> Option<&str> {
         self.copy.file_name()?.to_str().filter(|_| script::is_script_name(&self.copy))

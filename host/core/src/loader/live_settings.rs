@@ -1,29 +1,42 @@
-//! The configuration as its files have it now. Only plugins' tables take effect without a restart.
+//! The configuration as its files have it now. Only some of it takes effect without a restart.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
 use hotplate_protocol::did_you_mean;
-use hotplate_router::{Concern, HostSettings, Input};
+use hotplate_router::{Concern, Input};
 
 use super::settling::{DELETION_DELAY, Settling};
-use crate::config::{Config, Settings, real_path};
+use crate::config::{Config, ConfigError, Settings};
 use crate::shared_router::SharedRouter;
 
 pub struct LiveSettings {
     router: SharedRouter,
     /// What the host was started with.
-    initial: Config,
+    initial: Arc<Settings>,
     /// The latest that could be read.
     pub current: Arc<Settings>,
+    /// The file that kept a later edit from being read. It may be none of those of `current`.
+    faulty_file: Option<PathBuf>,
     /// The loss of a file, or of all that was in it.
     loss: Settling<(), ()>,
 }
 
 impl LiveSettings {
     pub fn new(router: &SharedRouter, settings: Settings) -> Self {
-        let initial = settings.config.clone();
-        Self { router: router.clone(), initial, current: Arc::new(settings), loss: Settling::new() }
+        let initial = Arc::new(settings);
+        Self {
+            router: router.clone(),
+            current: initial.clone(),
+            initial,
+            faulty_file: None,
+            loss: Settling::new(),
+        }
+    }
+
+    pub fn files_to_watch(&self) -> Vec<PathBuf> {
+        self.current.files_to_watch().chain(self.faulty_file.clone()).collect()
     }
 
     /// When `refresh` must look at a file that may only be in the middle of being saved.
@@ -33,7 +46,9 @@ impl LiveSettings {
 
     /// Reads the files again, and tells the router of what cannot be applied.
     pub fn refresh(&mut self) {
-        let read = self.current.read_again().map_err(|error| error.to_string());
+        let read = self.current.read_again();
+        self.faulty_file = read.as_ref().err().and_then(ConfigError::file);
+        let read = read.map_err(|error| error.to_string());
         let may_be_saving = read.as_ref().is_ok_and(|edited| has_lost_a_file(&self.current, edited))
             && !self.loss.has_settled((), (), DELETION_DELAY, Instant::now());
         self.loss.end_look();
@@ -45,7 +60,7 @@ impl LiveSettings {
             read.and_then(|edited| misspelt_table(&self.current, &edited, is_loaded).map_or(Ok(edited), Err));
         let problem = match read {
             Ok(settings) => {
-                let changed = host_keys_that_differ(&self.initial, &settings.config);
+                let changed = host_keys_that_differ(&self.initial.config, &settings.config);
                 self.current = Arc::new(settings);
                 (!changed.is_empty())
                     .then(|| format!("{} changed; restart the host to apply that", changed.join(", ")))
@@ -53,17 +68,7 @@ impl LiveSettings {
             Err(error) => Some(format!("the edit is not applied: {error}")),
         };
         self.router.handle(Input::Problem(Concern::Configuration, problem));
-        self.router.handle(Input::Settings(Box::new(self.in_use())));
-    }
-
-    fn in_use(&self) -> HostSettings {
-        let current = &self.current;
-        let digests = Config { plugins: current.config.plugins.clone(), ..self.initial.clone() }.digests();
-        let files = current.files.iter().map(|file| {
-            let keys = current.keys_in(file).filter(|key| digests.contains_key(*key));
-            (real_path(file).display().to_string(), keys.cloned().collect())
-        });
-        HostSettings { files: files.collect(), digests, secret_files: current.config.secret_files() }
+        self.router.handle(Input::Settings(Box::new(self.current.in_use_since(&self.initial))));
     }
 }
 
@@ -121,7 +126,9 @@ fn misspelt_table(running: &Settings, edited: &Settings, is_loaded: impl Fn(&str
 fn host_keys_that_differ(running: &Config, edited: &Config) -> Vec<String> {
     let [running, edited] = [running, edited].map(|config| serde_json::to_value(config).unwrap_or_default());
     let keys = running.as_object().into_iter().flat_map(serde_json::Map::keys);
-    keys.filter(|key| !["plugins", "client"].contains(&key.as_str()) && running[key] != edited[key])
-        .cloned()
-        .collect()
+    keys.filter(|key| {
+        !["plugins", "hooks", "audit", "client"].contains(&key.as_str()) && running[key] != edited[key]
+    })
+    .cloned()
+    .collect()
 }

@@ -5,6 +5,7 @@ mod check;
 mod handshake;
 mod held;
 mod install;
+mod kept;
 mod launch;
 mod library;
 mod live_settings;
@@ -24,8 +25,13 @@ mod watcher;
 
 pub use check::{Findings, Inspection, builds_in, check_plugins, inspect_builtin, inspect_plugin};
 pub use held::pack;
-pub use install::{Staged, conflict_with, installed_name, previous_build, remove_plugin, stage_plugin};
+pub use install::{
+    Change, conflict_with, installed_build, installed_name, kept_build, plugin_dir, previous_build,
+    remove_plugin, sum_of,
+};
+pub use kept::SERVED;
 pub use launch::Launcher;
+pub use library::plugin_in;
 pub use queue::{LoaderInbox, LoaderQueue, Reply, reloaded};
 pub use recipe::Recipe;
 pub use saves::ScriptSaves;

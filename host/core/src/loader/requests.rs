@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::held::Held;
-use super::install::{check_staged, previous_build, remove_plugin};
+use super::install::{previous_build, remove_plugin};
 use super::live_settings::is_enabled;
 use super::queue::{LoaderInbox, Reply, reloaded};
 use super::scanning::Loader;
@@ -56,7 +56,7 @@ impl Loader {
             };
             match request {
                 Some((reply, request)) => self.obey(reply, request).await,
-                None => drop(self.rescan(None, false)),
+                None => drop(self.rescan(&[], false)),
             }
         }
     }
@@ -65,22 +65,19 @@ impl Loader {
         match request {
             LoadRequest::Reload { name } => self.reload(reply, &name),
             LoadRequest::Try { path, library } => match self.begin_trial(reply.call, path, library) {
-                Ok(Some(plugin)) => drop(self.rescan(Some(&plugin), true)),
+                Ok(Some(plugin)) => drop(self.rescan(&[plugin], true)),
                 Ok(None) => {}
                 Err(error) => reply.send(Err(error)),
             },
             LoadRequest::Add { library, dry_run } => self.add_sent(reply, &library, dry_run).await,
-            LoadRequest::AddStaged { path } => {
-                let staged = check_staged(&self.settings.current, &path).map(|()| path);
-                self.add(reply, staged.as_deref(), false).await
-            }
-            LoadRequest::RollBack { name } => {
-                let previous = previous_build(&self.settings.current, &name);
-                self.add(reply, previous.as_deref(), false).await
-            }
+            LoadRequest::AddStaged { paths, remove } => self.add_staged(reply, &paths, remove).await,
+            LoadRequest::RollBack { name, dry_run } => match previous_build(&self.settings.current, &name) {
+                Ok(previous) => self.add_one(reply, &previous, dry_run).await,
+                Err(error) => reply.send(Err(error)),
+            },
             LoadRequest::Remove { name } => match remove_plugin(&self.settings.current, &name) {
                 Ok(_) => {
-                    let report = self.rescan(Some(&name), false);
+                    let report = self.rescan(&[name], false);
                     reply.send_later(async {
                         report.await;
                         Ok(to_json(&()))
@@ -92,14 +89,16 @@ impl Loader {
     }
 
     fn reload(&mut self, reply: Reply, name: &str) {
-        let found = self.find(Some(name));
+        let awaited = [name.to_owned()];
+        let found = self.find(&awaited);
         let verdict = if found.contains_key(name) {
             self.check_enabled(name)
         } else {
             let hint = did_you_mean(name, found.keys().map(String::as_str));
             Err(Error::new(ErrorCode::NotFound, format_args!("there is no plugin `{name:.200}`{hint}")))
         };
-        let report = self.offer_all(found, Some(name), verdict.is_ok());
+        let reports = self.offer_all(found, &awaited, verdict.is_ok());
+        let report = async { reports.await.into_values().next().unwrap_or_default() };
         match verdict {
             Ok(()) => reply.send_later(reloaded(report)),
             Err(error) => reply.send(Err(error)),

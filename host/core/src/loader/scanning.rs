@@ -5,15 +5,21 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures_util::FutureExt;
+use futures_util::future::join_all;
+use hotplate_protocol::host::InstalledPlugin;
 use hotplate_router::{CallId, Input, Report};
+use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
-use super::install::Staged;
+use super::install::{Change, plugin_dir};
+use super::kept::{keep_served, served_dir};
 use super::live_settings::{LiveSettings, is_enabled, stray_names};
 use super::queue::Reply;
 use super::recipe::Recipe;
 use super::sources::{AtOnce, Builtin, Candidates, Scanner, Source};
 use super::watcher::Watcher;
+use crate::blocking::off_thread;
 use crate::config::{Settings, create_private_dir};
 use crate::error::StartError;
 use crate::shared_router::SharedRouter;
@@ -24,11 +30,15 @@ const WAIT_FOR_A_SCRIPT: Duration = Duration::from_secs(3);
 /// Each plugin's sources, best first.
 pub(super) type Found = BTreeMap<String, Vec<Source>>;
 
-/// How a build that is being added has fared.
+/// Makes a command's result of the plugins that it has added.
+pub(super) type Wording = fn(&[InstalledPlugin]) -> Vec<u8>;
+
+/// How the builds that are being added have fared.
 pub(super) struct Tried {
-    pub report: Report,
-    pub staged: Staged,
+    pub reports: BTreeMap<String, Report>,
+    pub change: Change,
     pub reply: Reply,
+    pub wording: Wording,
 }
 
 async fn wait_for_all(reports: &mut Vec<impl Future<Output = Report>>) {
@@ -47,6 +57,10 @@ pub struct Loader {
     pub(super) trials: BTreeMap<String, (CallId, Source)>,
     /// Builds that are put in their directory if they start.
     pub(super) being_added: BTreeMap<String, Source>,
+    /// Plugins that are removed if those start, and whose commands they need.
+    pub(super) making_way: BTreeSet<String>,
+    /// The code of each plugin that was last seen to be served from the user's plugin directory.
+    kept: Arc<Mutex<BTreeMap<String, [u8; 32]>>>,
     pub(super) tried: (mpsc::UnboundedSender<Tried>, mpsc::UnboundedReceiver<Tried>),
     /// Plugins that have just taken over from one whose file they overwrote.
     pub(super) displacers: (mpsc::UnboundedSender<String>, mpsc::UnboundedReceiver<String>),
@@ -73,6 +87,8 @@ impl Loader {
             scanner,
             trials: BTreeMap::new(),
             being_added: BTreeMap::new(),
+            making_way: BTreeSet::new(),
+            kept: Arc::default(),
             tried: mpsc::unbounded_channel(),
             displacers: mpsc::unbounded_channel(),
             offered: BTreeSet::new(),
@@ -110,8 +126,15 @@ impl Loader {
     }
 
     fn scan(&mut self, at_once: AtOnce<'_>) -> Vec<Candidates> {
-        self.watcher.aim(&self.scanner.directories, self.settings.current.files_to_watch());
-        self.settings.refresh();
+        // A file that has just been included is read again once it is watched, or an edit in between would be missed.
+        let mut watched = None;
+        while let files = self.settings.files_to_watch()
+            && watched.as_ref() != Some(&files)
+        {
+            self.watcher.aim(&self.scanner.directories, files.iter().cloned());
+            self.settings.refresh();
+            watched = Some(files);
+        }
         self.scanner.scan(at_once, Instant::now());
         let found = self.scanner.candidates();
         let others = self.trials.keys().chain(self.being_added.keys());
@@ -124,10 +147,11 @@ impl Loader {
     }
 
     /// All that there is now, with trials and builds that are being added ahead of the rest. It must then be given to `offer_all`.
-    /// Whoever waits for the `awaited` plugin has finished with its files.
-    pub(super) fn find(&mut self, awaited: Option<&str>) -> Found {
-        let candidates = self.scan(awaited.map_or(AtOnce::None, AtOnce::Plugin));
+    /// Whoever waits for the `awaited` plugins has finished with their files.
+    pub(super) fn find(&mut self, awaited: &[String]) -> Found {
+        let candidates = self.scan(AtOnce::Plugins(awaited));
         let mut found: Found = candidates.into_iter().map(|found| (found.plugin, found.sources)).collect();
+        found.retain(|plugin, _| !self.making_way.contains(plugin));
         self.trials
             .retain(|plugin, (call, _)| self.router.read(|router| router.trial_of(plugin)) == Some(*call));
         let trials = self.trials.iter().map(|(plugin, (_, source))| (plugin, source));
@@ -139,9 +163,9 @@ impl Loader {
 
     pub(super) fn rescan(
         &mut self,
-        awaited: Option<&str>,
+        awaited: &[String],
         is_forced: bool,
-    ) -> impl Future<Output = Report> + use<> {
+    ) -> impl Future<Output = BTreeMap<String, Report>> + use<> {
         let found = self.find(awaited);
         self.offer_all(found, awaited, is_forced)
     }
@@ -162,25 +186,52 @@ impl Loader {
         } else {
             self.offered.insert(plugin.to_owned())
         };
-        self.router.offer(plugin, recipes.iter().map(Recipe::build).collect(), is_forced)
+        let report = self.router.offer(plugin, recipes.iter().map(Recipe::build).collect(), is_forced);
+        let Some(keep) = recipes.first().and_then(|best| self.keeping(best)) else {
+            return report.left_future();
+        };
+        let keeping = tokio::spawn(async move {
+            let report = report.await;
+            if report.is_up_to_date {
+                let _ = off_thread(keep).await;
+            }
+            report
+        });
+        keeping.map(Result::unwrap_or_default).right_future()
     }
 
-    /// Returns the report on the plugin that is `awaited`. With `is_forced` that one starts a new generation even if nothing
+    /// What keeps a copy of this build for a rollback, if it is in the user's plugin directory and there is none yet.
+    fn keeping(&self, Recipe { plugin, source, settings, .. }: &Recipe) -> Option<impl FnOnce() + use<>> {
+        let Source::Library { path, library, on_trial: false, .. } = source.clone() else { return None };
+        let directory = plugin_dir(settings).ok().filter(|directory| path.parent() == Some(directory))?;
+        if self.being_added.contains_key(plugin) || self.kept.lock().get(plugin) == Some(&library.hash) {
+            return None;
+        }
+        let (directory, kept) = (served_dir(settings, directory, plugin), self.kept.clone());
+        Some(move || {
+            if let Err(error) = keep_served(&directory, &library, &path) {
+                tracing::debug!(plugin = library.plugin, "this build is not kept for a rollback: {error}");
+            }
+            kept.lock().insert(library.plugin.clone(), library.hash);
+        })
+    }
+
+    /// Returns the reports on the plugins that are `awaited`. With `is_forced` those start a new generation even if nothing
     /// has changed.
     pub(super) fn offer_all(
         &mut self,
         mut found: Found,
-        awaited: Option<&str>,
+        awaited: &[String],
         is_forced: bool,
-    ) -> impl Future<Output = Report> + use<> {
+    ) -> impl Future<Output = BTreeMap<String, Report>> + use<> {
         found.retain(|plugin, _| is_enabled(&self.settings.current, plugin));
         self.offered.iter().for_each(|plugin| _ = found.entry(plugin.clone()).or_default());
-        let mut outcome = None;
+        let mut outcomes = Vec::new();
         // Removals go last, so that the router knows by then of any plugin that may take their commands.
         let (present, removed): (Found, Found) =
             found.into_iter().partition(|(_, sources)| !sources.is_empty());
         for (plugin, sources) in present.into_iter().chain(removed) {
-            let is_awaited = awaited == Some(&plugin);
+            let is_awaited = awaited.contains(&plugin);
             let (displaces, is_forced) =
                 (sources.first().and_then(Source::displaces).is_some(), is_forced && is_awaited);
             // A plugin whose file another has overwritten stays as it is, unless and until that one takes over.
@@ -197,15 +248,13 @@ impl Loader {
                 let reported = tokio::spawn(async move {
                     let report = report.await;
                     if displaces && report.is_up_to_date {
-                        let _ = displacers.send(plugin);
+                        let _ = displacers.send(plugin.clone());
                     }
-                    report
+                    (plugin, report)
                 });
-                outcome = outcome.or(is_awaited.then_some(reported));
+                outcomes.extend(is_awaited.then_some(reported));
             }
         }
-        async {
-            if let Some(reported) = outcome { reported.await.unwrap_or_default() } else { Report::default() }
-        }
+        join_all(outcomes).map(|reports| reports.into_iter().flatten().collect())
     }
 }

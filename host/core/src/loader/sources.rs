@@ -78,13 +78,13 @@ type FileKey = (usize, PathBuf);
 #[derive(Clone, Copy)]
 pub enum AtOnce<'a> {
     All,
-    Plugin(&'a str),
-    None,
+    Plugins(&'a [String]),
 }
 
 impl AtOnce<'_> {
     fn includes(self, plugin: &str) -> bool {
-        matches!(self, Self::All) || matches!(self, Self::Plugin(named) if named == plugin)
+        matches!(self, Self::All)
+            || matches!(self, Self::Plugins(named) if named.iter().any(|name| name == plugin))
     }
 }
 
@@ -328,7 +328,7 @@ mod tests {
         /// The text of each file of each build that is on offer, that many milliseconds later.
         fn offered_after(&mut self, milliseconds: u64) -> String {
             self.now += Duration::from_millis(milliseconds);
-            self.scanner.scan(AtOnce::None, self.now);
+            self.scanner.scan(AtOnce::Plugins(&[]), self.now);
             let sources = self.scanner.candidates().into_iter().flat_map(|found| found.sources);
             let copies = sources.map(|source| source.script().unwrap().copy().unwrap().to_owned());
             let files = copies.flat_map(|copy| copy.parent().unwrap().read_dir().unwrap());
@@ -348,9 +348,9 @@ mod tests {
         assert_eq!(stage.offered_after(0), "moved");
 
         fs::remove_file(stage.path("a.plugin.mjs")).unwrap();
-        stage.scanner.scan(AtOnce::Plugin("other"), stage.now);
+        stage.scanner.scan(AtOnce::Plugins(&["other".into()]), stage.now);
         assert_eq!(stage.offered_after(0), "moved");
-        stage.scanner.scan(AtOnce::Plugin("a"), stage.now);
+        stage.scanner.scan(AtOnce::Plugins(&["a".into()]), stage.now);
         assert_eq!(stage.offered_after(0), "");
     }
 

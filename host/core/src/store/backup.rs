@@ -48,8 +48,11 @@ fn copy_data(data_dir: &Path, destination: &Path) -> Result<(), OpenError> {
     copy_store(&store, &staged.path().join(format::FILE))?;
     for entry in fs::read_dir(data_dir)? {
         let (name, path) = entry.map(|entry| (entry.file_name(), entry.path()))?;
-        // A running host's own files are of no use to another.
-        if name != "hosts" && !name.to_string_lossy().starts_with(format::FILE) {
+        // A running host's own files, and its copies of plugins, are of no use to another.
+        if name != "hosts"
+            && name != crate::loader::SERVED
+            && !name.to_string_lossy().starts_with(format::FILE)
+        {
             // Part of the data may have been moved to another disk, with a link left behind.
             let real = path.canonicalize().unwrap_or(path);
             if destination.starts_with(&real) {

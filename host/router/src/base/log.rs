@@ -8,8 +8,6 @@ pub const IPC_TARGET: &str = "hotplate::ipc";
 pub const PLUGIN_TARGET: &str = "hotplate::plugin";
 
 pub fn write_plugin_log(plugin: &str, level: Level, message: &str) {
-    // One line, whatever the plugin put in it.
-    let message = message.replace('\n', "\\n").replace('\r', "\\r");
     match level {
         Level::Error => tracing::error!(target: PLUGIN_TARGET, plugin, "{message}"),
         Level::Warn => tracing::warn!(target: PLUGIN_TARGET, plugin, "{message}"),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use hotplate_protocol::Caller;
 use hotplate_protocol::access::CreateToken;
+use hotplate_protocol::journal::{AuditEntry, ReadAuditTrail, ReadPluginLog};
 use hotplate_protocol::link::{Spawn, TerminalSize};
 
 use super::build::{Build, Report};
@@ -46,6 +47,10 @@ pub enum Effect {
     EditTokens(CallId, Box<TokenRequest>, Charge),
     /// Answer with `Input::Tokens`.
     ReadTokens,
+    /// Give it the time, and add it to the audit trail, which may have this many bytes.
+    Audit(Box<AuditEntry>, u64),
+    /// Answer with `Input::Finished`, and keep the charge until then.
+    ReadJournal(CallId, Box<JournalQuery>, Charge),
 
     /// Answer with `Input::Stored`. Writes take effect in the order that they were asked for.
     Store(StoreId, StoreWork),
@@ -74,14 +79,21 @@ pub enum LoadRequest {
         dry_run: bool,
     },
     AddStaged {
-        path: PathBuf,
+        paths: Vec<PathBuf>,
+        remove: Vec<String>,
     },
     RollBack {
         name: String,
+        dry_run: bool,
     },
     Remove {
         name: String,
     },
+}
+
+pub enum JournalQuery {
+    Audit(ReadAuditTrail),
+    Log(ReadPluginLog),
 }
 
 pub enum TokenRequest {

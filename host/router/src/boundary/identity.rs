@@ -1,7 +1,6 @@
 //! What is fixed for the life of a host.
 
 use hotplate_protocol::Caller;
-use serde::{Deserialize, Serialize};
 
 use crate::base::Limits;
 
@@ -21,14 +20,4 @@ pub struct Identity {
     /// URLs, with the Unix socket's last.
     pub listeners: Vec<String>,
     pub limits: Limits,
-    pub hooks: Vec<HookSettings>,
-}
-
-/// One `[[hooks]]` table of the configuration.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct HookSettings {
-    pub plugin: String,
-    /// Globs.
-    pub commands: Vec<String>,
 }

@@ -55,7 +55,7 @@ pub enum Input<'a> {
     /// The library of this `TryPlugin` call holds that plugin.
     TrialStaged(CallId, &'a str),
 
-    /// The outcome of an `Effect::Load` or an `Effect::EditTokens`.
+    /// The outcome of an `Effect::Load`, `Effect::EditTokens` or `Effect::ReadJournal`.
     Finished(CallId, Result<&'a [u8], &'a Error>),
     /// The tokens that are valid now, or `None` if they are as they were.
     Tokens(Option<TokenList>),

@@ -34,6 +34,7 @@ impl Router {
 
     /// Checks a call, and then puts it to its hooks or routes it.
     pub(super) fn start_call(&mut self, id: CallId, caller: &Caller, data: &[u8]) {
+        self.consider_for_audit(id, caller, data);
         let started = self.authorize(id, caller).and_then(|()| match self.screen(id, caller, data)? {
             true => Ok(()),
             false => self.route_call(id, caller, data, false),
@@ -43,6 +44,7 @@ impl Router {
 
     /// Routes a call that has waited. A hook may have rewritten it meanwhile, or a reload changed what it needs.
     pub(super) fn resume_call(&mut self, id: CallId, held: &Held) {
+        self.consider_for_audit(id, &held.caller, &held.data);
         let was_queued = matches!(held.wait, Wait::Plugin(_));
         let routed = self
             .authorize(id, &held.caller)
@@ -115,7 +117,11 @@ impl Router {
                 CallState::Held(Held::new(wait, caller, data, charge))
             }
         };
+        let is_audited_start = call.audited.is_some() && matches!(state, CallState::Serving { .. });
         self.calls.set_state(id, state, self.now, route.timeout);
+        if is_audited_start {
+            self.audit_start(id);
+        }
         Ok(())
     }
 
@@ -160,7 +166,8 @@ impl Router {
 
     /// Gives a call its outcome. Later ones for the same call are ignored.
     pub(super) fn finish_call(&mut self, id: CallId, outcome: Result<&[u8], &Error>) {
-        let Some(call) = self.calls.close(id) else { return };
+        let Some(mut call) = self.calls.close(id) else { return };
+        self.audit_end(&mut call, outcome);
         let exists = || self.routes.get(&call.command).is_some() || is_host_command(&call.command);
         self.tallies.count(&call.command, outcome.is_ok(), self.now - call.opened, exists);
         match &call.origin {

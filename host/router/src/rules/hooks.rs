@@ -1,5 +1,7 @@
 //! Hooks: putting a call to the plugins that the configuration names, before it is routed.
 
+use std::sync::Arc;
+
 use hotplate_protocol::link::{Attempt, Ruling, locator_command};
 use hotplate_protocol::{Caller, Error, ErrorCode, decode};
 use serde_json::value::RawValue;
@@ -13,7 +15,7 @@ use crate::tables::hooks::{Hook, MOST_REWRITES};
 impl Router {
     /// Takes the call if it must wait for hooks, or for calls that came before it on its connection.
     pub(super) fn screen(&mut self, id: CallId, caller: &Caller, data: &[u8]) -> Result<bool, Error> {
-        let call = self.hooks.are_configured().then(|| self.calls.get(id)).flatten();
+        let call = self.hooks.are_in_use().then(|| self.calls.get(id)).flatten();
         let Some(call) = call.filter(|call| !skips_hooks(&call.command)) else { return Ok(false) };
         let client = call.origin.client();
         if self.next_hook(id).is_none() && client.is_none_or(|client| !self.hooks.has_calls_of(client)) {
@@ -30,12 +32,12 @@ impl Router {
         Ok(true)
     }
 
-    fn next_hook(&self, id: CallId) -> Option<(usize, &Hook)> {
+    fn next_hook(&self, id: CallId) -> Option<Arc<Hook>> {
         let call = self.calls.get(id)?;
         let maker = self.maker_of(&call.origin);
         // A hook would otherwise wait for itself.
         let is_its_own = |hook: &Hook| {
-            maker.is_some_and(|maker| **maker == hook.plugin)
+            maker.is_some_and(|maker| **maker == hook.settings.plugin)
                 || self.calls.chain(id).skip(1).any(|command| *command == *hook.command)
         };
         self.hooks.next(id, &call.command, is_its_own)
@@ -45,7 +47,7 @@ impl Router {
         let Some((call, held)) = self.calls.get(id).and_then(|call| Some((call, call.held()?))) else {
             return;
         };
-        let Some((index, hook)) = self.next_hook(id) else {
+        let Some(hook) = self.next_hook(id) else {
             return match call.origin.client() {
                 Some(client) => self.defer(Deferred::ReleaseScreened(client)),
                 None => self.release_from_hooks(id),
@@ -55,9 +57,10 @@ impl Router {
         // A hook works for the host, so it is not confined with the call that it checks.
         let caller = held.caller.with_sandbox(hotplate_protocol::SandboxMode::Off);
         let attempt = to_json(&Attempt::new(&*call.command, data));
-        let absence = self.routes.get(&hook.command).is_none().then(|| self.why_no_hook(&hook.plugin));
+        let absence =
+            self.routes.get(&hook.command).is_none().then(|| self.why_no_hook(&hook.settings.plugin));
         let hook_call = self.open_call(Origin::Hook(id), hook.command.clone(), Some(id));
-        self.hooks.asked(id, index, hook_call);
+        self.hooks.asked(id, hook, hook_call);
         let asked = absence.map_or_else(|| self.route_call(hook_call, &caller, &attempt, false), Err);
         asked.unwrap_or_else(|error| self.finish_call(hook_call, Err(&error)));
     }
@@ -73,7 +76,7 @@ impl Router {
 
     pub(super) fn hook_answered(&mut self, id: CallId, outcome: Result<&[u8], &Error>) {
         let Some((hook, call)) = self.hooks.pending(id).zip(self.calls.get(id)) else { return };
-        let (plugin, command) = (hook.plugin.clone(), call.command.clone());
+        let (plugin, command) = (hook.settings.plugin.clone(), call.command.clone());
         let no_ruling = |cause: &dyn std::fmt::Display| {
             let problem =
                 format!("`{command}` was refused, because the hook `{plugin}` could not check it: {cause}");

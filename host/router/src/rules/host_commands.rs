@@ -6,13 +6,14 @@ use base64::Engine;
 use hotplate_protocol::access::{CreateToken, DropGrants, ListTokens, RevokeToken, TOKEN_VARIABLE, grant};
 use hotplate_protocol::host::*;
 use hotplate_protocol::job::{CancelPluginJob, FollowPluginJob, ListPluginJobs};
+use hotplate_protocol::journal::{ReadAuditTrail, ReadPluginLog};
 use hotplate_protocol::schedule::{AdvanceTestClock, ListPluginSchedules, RunPluginSchedule};
-use hotplate_protocol::{Caller, Command, Error, ErrorCode, decode, did_you_mean};
+use hotplate_protocol::{Caller, Command, Effect as CommandEffect, Error, ErrorCode, decode, did_you_mean};
 use schemars::JsonSchema;
 
 use super::router::{Router, host_is_stopping};
 use crate::base::{CallId, ClientId, ENTRY_COST, to_json};
-use crate::boundary::{Effect, Filter, LoadRequest, Permit, TokenRequest, hash_token};
+use crate::boundary::{Effect, Filter, JournalQuery, LoadRequest, Permit, TokenRequest, hash_token};
 use crate::tables::calls::{CallState, Held, Lookup, LookupPurpose, Origin, Wait};
 use crate::tables::job_run::Interest;
 
@@ -21,26 +22,28 @@ static COMMANDS: &[HostCommand] = &[
     HostCommand::of::<Subscribe>(subscribe).for_connections().for_any_token(),
     HostCommand::of::<CancelRequest>(cancel_request).for_connections().for_any_token().skipping_hooks(),
     HostCommand::of::<DropGrants>(drop_grants).for_connections().for_any_token().skipping_hooks(),
-    HostCommand::of::<Describe>(describe).for_any_token(),
-    HostCommand::of::<GetStatus>(get_status).skipping_hooks(),
+    HostCommand::of::<Describe>(describe).reading().for_any_token(),
+    HostCommand::of::<GetStatus>(get_status).reading().skipping_hooks(),
     HostCommand::of::<CompareSettings>(compare_settings).for_connections().for_any_token().skipping_hooks(),
-    HostCommand::of::<ListPlugins>(list_plugins).skipping_hooks(),
-    HostCommand::of::<ReloadPlugin>(reload_plugin).for_admins().skipping_hooks(),
+    HostCommand::of::<ListPlugins>(list_plugins).reading().skipping_hooks(),
+    HostCommand::of::<ReloadPlugin>(reload_plugin).naming(&["name"]).for_admins().skipping_hooks(),
     HostCommand::of::<TryPlugin>(try_plugin).for_admins().for_connections(),
-    HostCommand::of::<AddPlugin>(add_plugin).for_admins(),
+    HostCommand::of::<AddPlugin>(add_plugin).naming(&["manifest.name", "dryRun"]).for_admins(),
     // Only someone who could replace the library by hand can stage one.
     HostCommand::of::<AddStagedPlugin>(add_staged_plugin).for_admins().skipping_hooks(),
-    HostCommand::of::<RollBackPlugin>(roll_back_plugin).for_admins(),
-    HostCommand::of::<RemovePlugin>(remove_plugin).for_admins(),
-    HostCommand::of::<ListPluginJobs>(list_jobs),
+    HostCommand::of::<RollBackPlugin>(roll_back_plugin).naming(&["name", "dryRun"]).for_admins(),
+    HostCommand::of::<RemovePlugin>(remove_plugin).naming(&["name"]).for_admins(),
+    HostCommand::of::<ListPluginJobs>(list_jobs).reading(),
     HostCommand::of::<FollowPluginJob>(follow_job),
     HostCommand::of::<CancelPluginJob>(cancel_job),
-    HostCommand::of::<ListPluginSchedules>(list_schedules).for_admins(),
+    HostCommand::of::<ListPluginSchedules>(list_schedules).reading().polled().for_admins(),
     HostCommand::of::<RunPluginSchedule>(run_schedule).for_admins(),
     HostCommand::of::<AdvanceTestClock>(advance_clock).for_admins().skipping_hooks().for_tests(),
-    HostCommand::of::<CreateToken>(create_token).for_admins(),
-    HostCommand::of::<ListTokens>(list_tokens).for_admins(),
-    HostCommand::of::<RevokeToken>(revoke_token).for_admins(),
+    HostCommand::of::<CreateToken>(create_token).naming(&["name"]).for_admins(),
+    HostCommand::of::<ListTokens>(list_tokens).reading().for_admins(),
+    HostCommand::of::<RevokeToken>(revoke_token).naming(&["name"]).for_admins(),
+    HostCommand::of::<ReadAuditTrail>(read_audit_trail).for_admins().reading().polled(),
+    HostCommand::of::<ReadPluginLog>(read_plugin_log).for_admins().reading().polled(),
     HostCommand::of::<Shutdown>(shutdown).for_admins().skipping_hooks(),
 ];
 
@@ -71,6 +74,9 @@ struct HostCommand {
     describe: fn(&str) -> CommandInfo,
     run: fn(&mut Router, &Invocation<'_>) -> Outcome,
     grant: Option<&'static str>,
+    audited_fields: &'static [&'static str],
+    is_reading: bool,
+    is_polled: bool,
     is_for_connections: bool,
     is_for_any_token: bool,
     skips_hooks: bool,
@@ -88,6 +94,9 @@ impl HostCommand {
             describe,
             run,
             grant: None,
+            audited_fields: &[],
+            is_reading: false,
+            is_polled: false,
             is_for_connections: false,
             is_for_any_token: false,
             skips_hooks: false,
@@ -97,6 +106,20 @@ impl HostCommand {
 
     const fn for_admins(self) -> Self {
         Self { grant: Some(grant::ADMIN), ..self }
+    }
+
+    /// The audit trail has these fields of its result or its data.
+    const fn naming(self, audited_fields: &'static [&'static str]) -> Self {
+        Self { audited_fields, ..self }
+    }
+
+    const fn reading(self) -> Self {
+        Self { is_reading: true, ..self }
+    }
+
+    /// Whoever is watching calls it all the time, which would fill the audit trail.
+    const fn polled(self) -> Self {
+        Self { is_polled: true, ..self }
     }
 
     /// It acts on the connection that sends it, so neither a plugin nor an HTTP request can.
@@ -141,6 +164,12 @@ pub(super) fn grant_for(name: &str) -> Option<&'static str> {
     find(name)?.grant
 }
 
+pub(super) fn audit_of(name: &str) -> Option<Audit> {
+    let command = find(name).filter(|command| command.grant.is_some())?;
+    let fields = command.audited_fields.iter().map(|&field| field.to_owned());
+    Some(if command.is_polled { Audit::Never } else { Audit::Naming(fields.collect()) })
+}
+
 pub(super) fn skips_hooks(name: &str) -> bool {
     find(name).is_some_and(|command| command.skips_hooks)
 }
@@ -158,6 +187,7 @@ pub(super) fn host_command_names() -> impl Iterator<Item = &'static str> {
 pub(super) fn describe_all() -> impl Iterator<Item = CommandInfo> {
     listed().map(|command| CommandInfo {
         grant: command.grant.map(Into::into),
+        effect: command.is_reading.then_some(CommandEffect::Read),
         ..(command.describe)(command.name)
     })
 }
@@ -267,6 +297,9 @@ fn describe(router: &mut Router, call: &Invocation<'_>) -> Outcome {
     let mut all = router.describe();
     all.commands
         .retain(|command| may_call(router.permit_behind(&call.origin, call.caller), &command.info.name));
+    for Owned { info, .. } in &mut all.commands {
+        info.forbidden = info.grant.as_ref().is_some_and(|grant| !call.caller.has_grant(grant));
+    }
     answer(&all)
 }
 
@@ -355,15 +388,17 @@ fn add_plugin(router: &mut Router, call: &Invocation<'_>) -> Outcome {
 }
 
 fn add_staged_plugin(router: &mut Router, call: &Invocation<'_>) -> Outcome {
+    let AddStagedPlugin { paths, remove } = decode(call.data)?;
     ask_loader(
         router,
         call,
-        LoadRequest::AddStaged { path: decode::<AddStagedPlugin>(call.data)?.path.into() },
+        LoadRequest::AddStaged { paths: paths.into_iter().map(Into::into).collect(), remove },
     )
 }
 
 fn roll_back_plugin(router: &mut Router, call: &Invocation<'_>) -> Outcome {
-    ask_loader(router, call, LoadRequest::RollBack { name: decode::<RollBackPlugin>(call.data)?.name })
+    let RollBackPlugin { name, dry_run } = decode(call.data)?;
+    ask_loader(router, call, LoadRequest::RollBack { name, dry_run })
 }
 
 fn remove_plugin(router: &mut Router, call: &Invocation<'_>) -> Outcome {
@@ -430,6 +465,27 @@ fn edit_tokens(router: &mut Router, call: &Invocation<'_>, request: TokenRequest
         "too many calls are waiting for the tokens' file",
     )?;
     router.effects.push(Effect::EditTokens(call.id, Box::new(request), charge));
+    Ok(None)
+}
+
+fn read_audit_trail(router: &mut Router, call: &Invocation<'_>) -> Outcome {
+    read_journal(router, call, JournalQuery::Audit(decode::<Option<_>>(call.data)?.unwrap_or_default()))
+}
+
+fn read_plugin_log(router: &mut Router, call: &Invocation<'_>) -> Outcome {
+    read_journal(router, call, JournalQuery::Log(decode::<Option<_>>(call.data)?.unwrap_or_default()))
+}
+
+fn read_journal(router: &mut Router, call: &Invocation<'_>, query: JournalQuery) -> Outcome {
+    if call.caller.directories().is_some() {
+        let problem = "it covers all directories, and this token is limited to some";
+        return Err(Error::new(ErrorCode::Forbidden, problem));
+    }
+    // Each may hold a page of up to a frame.
+    let bytes = call.data.len() + router.limits().frame;
+    let limit = router.limits().plugin_queue;
+    let charge = router.journal_reads.admit(bytes, limit, "too many calls are reading the logs")?;
+    router.effects.push(Effect::ReadJournal(call.id, Box::new(query), charge));
     Ok(None)
 }
 

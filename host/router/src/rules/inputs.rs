@@ -41,7 +41,7 @@ impl Router {
             Input::Resolved(call, resolution) => self.resolved(call, resolution),
             Input::Child(child, news) => self.child_reported(child, news),
 
-            Input::Settings(settings) => self.settings = *settings,
+            Input::Settings(settings) => self.apply_settings(*settings),
             Input::Problem(concern, problem) => self.set_problem(concern, problem),
             Input::LogLinesDropped(count) => self.log_lines_dropped = count,
             Input::TimePassed => self.tick(),

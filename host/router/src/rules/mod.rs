@@ -1,6 +1,7 @@
 //! What the router does on each input. `router` holds the tables, `inputs` hands each input to its rule, and every
 //! other file is the rules of one subject.
 
+mod audit;
 mod authority;
 mod calls;
 mod children;

@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 
 use crate::base::{Budget, Charge, ClientId, Ids, Limits, PluginRequest, Time};
 use crate::boundary::{Concern, Effect, HostSettings, Identity};
+use crate::tables::audited::AuditedCommands;
 use crate::tables::calls::Calls;
 use crate::tables::children::Children;
 use crate::tables::clients::Clients;
@@ -70,10 +71,12 @@ pub struct Router {
     pub(super) memories: FxHashMap<Arc<str>, Memory>,
     pub(super) store_requests: StoreRequests,
     pub(super) tallies: Tallies,
+    pub(super) audited: AuditedCommands,
 
-    /// The requests that wait for the shell's loader, and for its token file.
+    /// The requests that wait for the shell's loader, its token file and its journals.
     pub(super) loads: Budget,
     pub(super) token_edits: Budget,
+    pub(super) journal_reads: Budget,
     pub(super) settings: HostSettings,
     pub(super) problems: BTreeMap<Concern, String>,
     pub(super) log_lines_dropped: u64,
@@ -98,7 +101,7 @@ impl Router {
             ids: Ids::default(),
             clients: Clients::new(&identity.limits),
             calls: Calls::default(),
-            hooks: Hooks::new(&identity.hooks),
+            hooks: Hooks::default(),
             tokens: Tokens::default(),
             routes: Routes::default(),
             ring: Ring::new(identity.limits.event_ring),
@@ -112,8 +115,10 @@ impl Router {
             memories: FxHashMap::default(),
             store_requests: StoreRequests::default(),
             tallies: Tallies::default(),
+            audited: AuditedCommands::default(),
             loads: Budget::default(),
             token_edits: Budget::default(),
+            journal_reads: Budget::default(),
             settings: HostSettings::default(),
             problems: BTreeMap::new(),
             log_lines_dropped: 0,

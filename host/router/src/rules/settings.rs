@@ -1,12 +1,29 @@
-//! Telling a client whether the host works with the settings that it expects.
+//! Taking on edited settings, and telling a client whether the host works with those that it expects.
 
 use hotplate_protocol::access::grant;
 use hotplate_protocol::host::{SettingDigests, SettingsComparison};
 use hotplate_protocol::{Caller, Error};
 
 use super::router::Router;
+use crate::boundary::HostSettings;
+use crate::tables::audited::AuditedCommands;
+
+const SETTINGS_CHANGED: &str = "settingsChanged";
 
 impl Router {
+    pub(super) fn apply_settings(&mut self, settings: HostSettings) {
+        let before = std::mem::replace(&mut self.settings, settings);
+        if before.hooks != self.settings.hooks {
+            self.hooks.replace(&self.settings.hooks);
+            self.warn_of_unmatched_hooks();
+            self.audit_change(SETTINGS_CHANGED, &[("key", "hooks")]);
+        }
+        if before.audit != self.settings.audit {
+            self.audited = AuditedCommands::of(&self.settings.audit);
+            self.audit_change(SETTINGS_CHANGED, &[("key", "audit")]);
+        }
+    }
+
     pub fn secret_files(&self) -> &[std::path::PathBuf] {
         &self.settings.secret_files
     }

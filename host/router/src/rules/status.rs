@@ -97,7 +97,7 @@ impl Router {
         let has_hook = |plugin: &str| {
             self.plugins.get(plugin).and_then(Plugin::manifest).is_some_and(|manifest| manifest.hook)
         };
-        self.identity.hooks.iter().filter(move |hook| !has_hook(&hook.plugin)).map(|hook| {
+        self.settings.hooks.iter().filter(move |hook| !has_hook(&hook.plugin)).map(|hook| {
             format!(
                 "the commands that `{}` hooks are refused: {}",
                 hook.plugin,

@@ -32,6 +32,7 @@ impl Router {
         else {
             return;
         };
+        let is_restart = supervisor.attempt().is_some_and(|attempt| attempt.is_restart);
         supervisor.took_over(generation.has_started());
         self.routes.replace(generation.manifest(), self.identity.limits.call_timeout, vacancy);
         let manifest = generation.manifest().clone();
@@ -47,6 +48,9 @@ impl Router {
         }
 
         tracing::info!(plugin = &*plugin, generation = info.generation, source = info.source, "loaded");
+        if !is_restart {
+            self.audit_change(PLUGIN_LOADED, &[("name", &plugin), ("version", &info.version)]);
+        }
         self.load_schedules(&plugin, &manifest);
         self.end_provisional_mail(&plugin, true);
         self.resume_waiting(&plugin);
@@ -90,6 +94,7 @@ impl Router {
         if plugin.unload() {
             let info = plugin.info().clone();
             tracing::info!(plugin = &**name, "unloaded");
+            self.audit_change(PLUGIN_UNLOADED, &[("name", name)]);
             self.publish_own(PLUGIN_UNLOADED, name, &info);
         }
         self.note_removed_code(name);

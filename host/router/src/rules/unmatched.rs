@@ -51,16 +51,27 @@ pub fn unmatched_subscriptions(plugin: &Manifest, plugins: &[&Manifest]) -> Vec<
 }
 
 impl Router {
+    fn manifests(&self) -> Vec<&Manifest> {
+        self.plugins.iter().filter_map(|plugin| Some(&**plugin.manifest()?)).collect()
+    }
+
+    pub(super) fn warn_of_unmatched_hooks(&self) {
+        if self.phase == HostPhase::Serving && !self.identity.private {
+            unmatched_hooks(&self.settings.hooks, &self.manifests())
+                .iter()
+                .for_each(|line| tracing::warn!("{line}"));
+        }
+    }
+
     /// For a plugin that has just loaded, or with `None` for all that the host has started with.
     pub(super) fn warn_of_unmatched(&mut self, only: Option<&str>) {
         if self.phase != HostPhase::Serving {
             return;
         }
-        let plugins: Vec<&Manifest> =
-            self.plugins.iter().filter_map(|plugin| Some(&**plugin.manifest()?)).collect();
-        if only.is_none() && !self.identity.private {
-            unmatched_hooks(&self.identity.hooks, &plugins).iter().for_each(|line| tracing::warn!("{line}"));
+        if only.is_none() {
+            self.warn_of_unmatched_hooks();
         }
+        let plugins = self.manifests();
         let mut warnings = Vec::new();
         for plugin in plugins.iter().filter(|plugin| only.is_none_or(|only| plugin.name == only)) {
             // An installed plugin may well listen to another that this host does without.

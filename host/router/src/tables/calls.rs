@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use hotplate_protocol::Caller;
 use hotplate_protocol::host::Subscribe;
+use hotplate_protocol::journal::AuditEntry;
 use hotplate_protocol::link::CREDIT_BATCH;
 use hotplate_protocol::request::RequestId;
 use rustc_hash::FxHashMap;
@@ -103,6 +104,13 @@ pub enum CallState {
     },
 }
 
+/// What the audit trail will say of a call.
+pub struct Audited {
+    /// Its `names` are from the data, and are recorded only if the call succeeds.
+    pub entry: AuditEntry,
+    pub fields: Vec<String>,
+}
+
 /// Only its table can change one.
 pub struct Call {
     pub origin: Origin,
@@ -111,6 +119,7 @@ pub struct Call {
     pub parent: Option<CallId>,
     pub state: CallState,
     pub opened: Time,
+    pub audited: Option<Box<Audited>>,
     /// When it times out, and how long it was given.
     deadline: Option<(Time, Duration)>,
     /// Progress that has been passed to a client, and for which the callee has had no credit yet. For a plugin that
@@ -150,8 +159,21 @@ impl Calls {
         let state = CallState::Host;
         self.0.insert(
             id,
-            Call { origin, command, parent, state, opened: now, deadline: None, progress_owed: 0 },
+            Call {
+                origin,
+                command,
+                parent,
+                state,
+                opened: now,
+                audited: None,
+                deadline: None,
+                progress_owed: 0,
+            },
         );
+    }
+
+    pub fn set_audited(&mut self, id: CallId, audited: Audited) {
+        self.0.entry(id).and_modify(|call| call.audited = Some(Box::new(audited)));
     }
 
     /// Only the first to close a call gets it, which is what gives it one outcome.

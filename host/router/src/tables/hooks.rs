@@ -13,7 +13,7 @@ use crate::boundary::HookSettings;
 pub const MOST_REWRITES: u8 = 8;
 
 pub struct Hook {
-    pub plugin: String,
+    pub settings: HookSettings,
     /// The call that reaches it.
     pub command: Arc<str>,
     globs: Vec<Glob>,
@@ -22,16 +22,17 @@ pub struct Hook {
 #[derive(Default)]
 struct Screening {
     client: Option<ClientId>,
-    /// The hooks, by index, that have passed it as it now stands.
-    passed: Vec<usize>,
+    /// The hooks that have passed it as it now stands.
+    passed: Vec<Arc<Hook>>,
     rewrites: u8,
     /// The hook that has it, and the call to that hook. `None` once all have passed it.
-    pending: Option<(usize, CallId)>,
+    pending: Option<(Arc<Hook>, CallId)>,
 }
 
 /// They come from the configuration and not from manifests, so they hold even if their plugin never loads.
+#[derive(Default)]
 pub struct Hooks {
-    in_order: Vec<Hook>,
+    in_order: Vec<Arc<Hook>>,
     screenings: FxHashMap<CallId, Screening>,
     /// Each connection's calls, oldest first. Hooks work on them all at once, but they leave in this order.
     lines: FxHashMap<ClientId, VecDeque<CallId>>,
@@ -39,22 +40,23 @@ pub struct Hooks {
 }
 
 impl Hooks {
-    pub fn new(entries: &[HookSettings]) -> Self {
-        let hook = |entry: &HookSettings| Hook {
-            plugin: entry.plugin.clone(),
-            command: hook_command(&entry.plugin).into(),
-            globs: entry.commands.iter().map(|glob| Glob::new(glob)).collect(),
+    /// A call that is on its way gets the answer of the hook that has it, and then goes to those of these that it has not passed.
+    pub fn replace(&mut self, entries: &[HookSettings]) {
+        let mut earlier = std::mem::take(&mut self.in_order);
+        let hook = |entry: &HookSettings| match earlier.iter().position(|hook| hook.settings == *entry) {
+            Some(unchanged) => earlier.remove(unchanged),
+            None => Arc::new(Hook {
+                settings: entry.clone(),
+                command: hook_command(&entry.plugin).into(),
+                globs: entry.commands.iter().map(|glob| Glob::new(glob)).collect(),
+            }),
         };
-        Self {
-            in_order: entries.iter().map(hook).collect(),
-            screenings: FxHashMap::default(),
-            lines: FxHashMap::default(),
-            held: Budget::default(),
-        }
+        self.in_order = entries.iter().map(hook).collect();
     }
 
-    pub fn are_configured(&self) -> bool {
-        !self.in_order.is_empty()
+    /// After the last one has been removed, a call must still not overtake one that it has.
+    pub fn are_in_use(&self) -> bool {
+        !self.in_order.is_empty() || !self.screenings.is_empty()
     }
 
     pub fn entries(&self) -> usize {
@@ -70,12 +72,15 @@ impl Hooks {
         self.lines.contains_key(&client)
     }
 
-    /// The first hook for `command` that has not passed this call, with its index.
-    pub fn next(&self, id: CallId, command: &str, skips: impl Fn(&Hook) -> bool) -> Option<(usize, &Hook)> {
+    /// The first hook for `command` that has not passed this call.
+    pub fn next(&self, id: CallId, command: &str, skips: impl Fn(&Hook) -> bool) -> Option<Arc<Hook>> {
         let passed = self.screenings.get(&id).map_or(&[][..], |screening| &screening.passed);
-        self.in_order.iter().enumerate().find(|(index, hook)| {
-            !passed.contains(index) && hook.globs.iter().any(|glob| glob.matches(command)) && !skips(hook)
-        })
+        let is_due = |hook: &&Arc<Hook>| {
+            !passed.iter().any(|other| Arc::ptr_eq(hook, other))
+                && hook.globs.iter().any(|glob| glob.matches(command))
+                && !skips(hook)
+        };
+        self.in_order.iter().find(is_due).cloned()
     }
 
     pub fn begin(&mut self, id: CallId, client: Option<ClientId>) {
@@ -83,18 +88,18 @@ impl Hooks {
         client.into_iter().for_each(|client| self.lines.entry(client).or_default().push_back(id));
     }
 
-    pub fn asked(&mut self, id: CallId, index: usize, hook_call: CallId) {
-        self.screenings.entry(id).and_modify(|screening| screening.pending = Some((index, hook_call)));
+    pub fn asked(&mut self, id: CallId, hook: Arc<Hook>, hook_call: CallId) {
+        self.screenings.entry(id).and_modify(|screening| screening.pending = Some((hook, hook_call)));
     }
 
     /// The hook that the call is with.
     pub fn pending(&self, id: CallId) -> Option<&Hook> {
-        self.in_order.get(self.screenings.get(&id)?.pending?.0)
+        Some(&self.screenings.get(&id)?.pending.as_ref()?.0)
     }
 
     pub fn allowed(&mut self, id: CallId) {
         if let Some(screening) = self.screenings.get_mut(&id) {
-            screening.passed.extend(screening.pending.take().map(|(index, _)| index));
+            screening.passed.extend(screening.pending.take().map(|(hook, _)| hook));
         }
     }
 
@@ -129,20 +134,55 @@ impl Hooks {
     }
 }
 
-#[test]
-fn a_rewrite_goes_back_to_the_other_hooks_and_calls_leave_in_their_connections_order() {
-    let entry = |plugin: &str| HookSettings { plugin: plugin.into(), commands: vec!["*".into()] };
-    let (mut hooks, client) = (Hooks::new(&[entry("a"), entry("b")]), 9.into());
-    let [first, second] = [1, 2].map(CallId::from);
-    [first, second].into_iter().for_each(|id| hooks.begin(id, Some(client)));
-    let mut order = Vec::new();
-    while let Some((index, _)) = hooks.next(first, "Echo", |_| false) {
-        hooks.asked(first, index, 7.into());
-        assert_eq!(hooks.first_cleared(client), None);
-        order.push(index);
-        if order.len() == 2 { assert!(hooks.rewritten(first)) } else { hooks.allowed(first) }
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn entries(plugins: &[&str]) -> Vec<HookSettings> {
+        plugins
+            .iter()
+            .map(|&plugin| HookSettings { plugin: plugin.into(), commands: vec!["*".into()] })
+            .collect()
     }
-    assert_eq!((order, hooks.first_cleared(client)), (vec![0, 1, 0], Some(first)));
-    hooks.asked(second, 0, 8.into());
-    assert_eq!((hooks.end(first), hooks.end(second), hooks.entries()), (None, Some(8.into()), 0));
+
+    /// The plugin of the next hook, which is given the call.
+    fn ask(hooks: &mut Hooks, id: CallId) -> Option<String> {
+        let hook = hooks.next(id, "Echo", |_| false)?;
+        hooks.asked(id, hook.clone(), 7.into());
+        Some(hook.settings.plugin.clone())
+    }
+
+    #[test]
+    fn a_rewrite_goes_back_to_the_other_hooks_and_calls_leave_in_their_connections_order() {
+        let (mut hooks, client) = (Hooks::default(), 9.into());
+        hooks.replace(&entries(&["a", "b"]));
+        let [first, second] = [1, 2].map(CallId::from);
+        [first, second].into_iter().for_each(|id| hooks.begin(id, Some(client)));
+        let mut order = String::new();
+        while let Some(plugin) = ask(&mut hooks, first) {
+            assert_eq!(hooks.first_cleared(client), None);
+            order += &plugin;
+            if order.len() == 2 { assert!(hooks.rewritten(first)) } else { hooks.allowed(first) }
+        }
+        assert_eq!((&*order, hooks.first_cleared(client)), ("aba", Some(first)));
+        ask(&mut hooks, second);
+        assert_eq!((hooks.end(first), hooks.end(second), hooks.entries()), (None, Some(7.into()), 0));
+    }
+
+    #[test]
+    fn a_call_that_is_with_a_hook_while_they_change_passes_each_new_one_and_no_old_one_twice() {
+        let (mut hooks, id) = (Hooks::default(), 1.into());
+        hooks.replace(&entries(&["a", "b", "c"]));
+        hooks.begin(id, None);
+        ask(&mut hooks, id);
+        hooks.allowed(id);
+        ask(&mut hooks, id);
+        hooks.replace(&entries(&["d", "a"]));
+        assert_eq!(hooks.pending(id).unwrap().settings.plugin, "b");
+        let rest = std::iter::from_fn(|| {
+            hooks.allowed(id);
+            ask(&mut hooks, id)
+        });
+        assert_eq!(Vec::from_iter(rest), ["d"]);
+    }
 }

@@ -1,6 +1,7 @@
 //! The router's state. Each table has private fields, keeps its own rules, and knows no other table. `feed` and
 //! `link_outbox` are parts that two tables have in common, and `job_run` is a part of `jobs`.
 
+pub mod audited;
 pub mod calls;
 pub mod children;
 pub mod clients;

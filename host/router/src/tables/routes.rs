@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use hotplate_protocol::host::CommandInfo;
+use hotplate_protocol::host::{Audit, CommandInfo};
 use hotplate_protocol::link::{Manifest, hook_command, locator_command, webhook_command};
 use rustc_hash::FxHashMap;
 
@@ -17,6 +17,7 @@ pub struct Route {
     pub plugin: Arc<str>,
     pub timeout: Option<Duration>,
     pub grant: Option<String>,
+    pub audit: Option<Audit>,
     pub is_internal: bool,
     pub is_ordered: bool,
     /// Its plugin has dropped it, and another may be about to take it.
@@ -102,7 +103,9 @@ impl Routes {
             .collect();
         for command in manifest.commands.iter().chain(&asked_by_host) {
             let timeout = command.timeout_ms.map_or(default_timeout, Duration::from_millis);
+            let is_guarded = command.is_destructive() || command.grant.is_some();
             let route = Route {
+                audit: command.audit.clone().or(is_guarded.then(|| Audit::Naming(Vec::new()))),
                 command: command.name.as_str().into(),
                 plugin: plugin.clone(),
                 timeout: Some(timeout).filter(|timeout| !timeout.is_zero()),

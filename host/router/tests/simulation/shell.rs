@@ -100,7 +100,7 @@ impl World {
                 self.shell.reports.extend(waiter.map(|(call, charge)| (call, charge, *report)));
             }
             Effect::Resolve(..) if self.goes_wrong("hung directory") => self.shell.hung.push(effect),
-            Effect::Stop => {}
+            Effect::Stop | Effect::Audit(..) => {}
             effect => self.shell.pending.push(effect),
         }
     }
@@ -204,6 +204,9 @@ impl World {
     }
 
     pub fn edit_a_plugin(&mut self) {
+        if self.rng.u32(0..8) == 0 {
+            self.edit_hooks();
+        }
         if self.sometimes(200) {
             self.check_out();
             return;

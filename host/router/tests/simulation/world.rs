@@ -8,7 +8,9 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use hotplate_protocol::Caller;
-use hotplate_router::{ClientId, Effect, GenerationId, HookSettings, Identity, Input, Limits, Router, Time};
+use hotplate_router::{
+    ClientId, Effect, GenerationId, HookSettings, HostSettings, Identity, Input, Limits, Router, Time,
+};
 use rustc_hash::FxHasher;
 use serde_json::{Value, json};
 
@@ -80,10 +82,6 @@ impl World {
             data_dir: String::new(),
             listeners: Vec::new(),
             limits,
-            hooks: vec![HookSettings {
-                plugin: GUARD.into(),
-                commands: vec!["*.Checked".into(), "*.Granted".into()],
-            }],
         });
         let mut world = Self {
             router: Router::new(identity.clone()),
@@ -106,10 +104,18 @@ impl World {
             is_traced,
             rng,
         };
+        world.edit_hooks();
         world.tell_tokens();
         PLUGINS.into_iter().for_each(|plugin| world.offer_sound_build(plugin, false));
         world.give(Input::Booted);
         world
+    }
+
+    /// The guard checks the same commands, but each time as another hook.
+    pub fn edit_hooks(&mut self) {
+        let commands = vec!["*.Checked".into(), "*.Granted".into(), format!("none{}", self.rng.u32(..))];
+        let hooks = vec![HookSettings { plugin: GUARD.into(), commands }];
+        self.give(Input::Settings(Box::new(HostSettings { hooks, ..HostSettings::default() })));
     }
 
     pub fn step(&mut self) {

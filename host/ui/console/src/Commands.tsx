@@ -51,12 +51,13 @@ export function Commands({ item }: { item?: string }): ReactNode {
   );
 }
 
-function CommandForm({ command: { name, description, input } }: { command: CommandInfo }): ReactNode {
+function CommandForm({ command: { name, description, input, effect } }: { command: CommandInfo }): ReactNode {
   const session = useSession();
   const [directory, setDirectory] = useState(session.directory);
   const [texts, setTexts] = useState(new Map<string | undefined, string>());
   const [progress, setProgress] = useState("");
   const [result, setResult] = useState<{ value: unknown }>();
+  const [isAsking, setIsAsking] = useState(false);
   const [calling, stopper] = [useAction(), useRef<AbortController>(undefined)];
   const stop = (): void => stopper.current?.abort(new Error("Cancelled."));
   // Nobody would be left to cancel one that streams for ever.
@@ -68,6 +69,7 @@ function CommandForm({ command: { name, description, input } }: { command: Comma
   const fields = fieldsOf(input);
   const call = (): void =>
     calling.run(async () => {
+      setIsAsking(false);
       setProgress("");
       setResult(undefined);
       const data = dataOf(fields, ({ key }) => texts.get(key) ?? "");
@@ -79,7 +81,7 @@ function CommandForm({ command: { name, description, input } }: { command: Comma
       setResult({ value: answer });
     });
   return (
-    <Form onSubmit={call}>
+    <Form onSubmit={effect === "destructive" ? () => setIsAsking(!calling.isBusy) : call}>
       <h2>{name}</h2>
       {description && (
         <p className="hint">
@@ -105,6 +107,19 @@ function CommandForm({ command: { name, description, input } }: { command: Comma
           </button>
         )}
       </div>
+      {isAsking && (
+        <div role="group" aria-label="Confirmation" className="approval">
+          <strong role="alert">{name} is destructive. Call it with these values?</strong>
+          <div className="buttons">
+            <button type="button" className="danger" onClick={call}>
+              Call it
+            </button>
+            <button type="button" autoFocus onClick={() => setIsAsking(false)}>
+              Do not call it
+            </button>
+          </div>
+        </div>
+      )}
       <div ref={outcome} className="outcome">
         <Problem of={calling.problem} />
         <ProgramOutput label="Progress" text={progress} />

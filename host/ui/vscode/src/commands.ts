@@ -37,11 +37,15 @@ export async function runCommand(host: Supervisor, log: vscode.OutputChannel): P
     label: command.name,
     description: command.description,
   }));
-  const { name, input } = await choose("Run a command", choices);
+  const { name, input, effect } = await choose("Run a command", choices);
   const texts = new Map<Field, string>();
   for (const field of fieldsOf(input)) texts.set(field, await askFor(name, field));
   const data = dataOf([...texts.keys()], (field) => texts.get(field) ?? "");
   const directory = vscode.workspace.workspaceFolders?.length ? await chooseFolder() : undefined;
+  if (effect === "destructive") {
+    const [question, options] = [`${withoutLinks(name)} is destructive.`, { modal: true, detail: toJson(data, 2) }];
+    if (!(await vscode.window.showWarningMessage(question, options, "Run it"))) return;
+  }
   const client = await connect((await host.use()).socket, { directory });
   const result = await withProgress(withoutLinks(name), log, (options) =>
     client.call(name, data, options).finally(() => client.close()),

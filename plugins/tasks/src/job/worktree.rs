@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use futures_util::TryFutureExt;
 use hotplate_protocol::Command as _;
 use hotplate_sdk::Step;
 use hotplate_sdk::prelude::*;
@@ -55,13 +54,14 @@ pub async fn repair(context: &Context) {
         .ancestors()
         .find(is_a_worktree)
         .is_some_and(|top| !top.join(".git").exists())
-        && let Err(error) = context
-            .as_host()
-            .enter(context.caller().directory_str())
-            .and_then(async |there| there.call::<Value>(ListWorktrees::NAME, &json!({})).await)
-            .await
     {
-        warn!("a worktree that has lost its .git was not repaired: {error}");
+        let listing = async {
+            let there = context.as_host().enter(context.caller().directory_str()).await?;
+            there.call::<Value>(ListWorktrees::NAME, &json!({})).await
+        };
+        if let Err(error) = listing.await {
+            warn!("a worktree that has lost its .git was not repaired: {error}");
+        }
     }
 }
 

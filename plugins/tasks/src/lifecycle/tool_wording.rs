@@ -32,7 +32,8 @@ pub fn ask_for(tool: &Tool, targets: &[Target]) -> (MessageKind, String) {
             return (MessageKind::ask("tool"), text.to_string());
         }
         _ if let Some(McpTool { server, name, .. }) = &tool.mcp => {
-            let text = json!({ "type": "use_mcp_tool", "serverName": server, "toolName": name, "arguments": tool.content });
+            let mut text = json!({ "type": "use_mcp_tool", "serverName": server, "toolName": name, "arguments": tool.content });
+            tool.effect.into_iter().for_each(|effect| text["effect"] = json!(effect));
             return (MessageKind::ask("use_mcp_server"), text.to_string());
         }
         _ => "customTool",

@@ -1,11 +1,9 @@
 //! Answering a task's asks: at a terminal, by `--yes`, or with nobody to ask, by rejecting them.
 
-use std::io::{IsTerminal, Write};
-
-use hotplate_standard::asks::host_in;
+use hotplate_standard::asks::{host_in, is_destructive};
 use hotplate_standard::task::{AnswerAsk, CAP_REACHED, Message, MessageKind};
 use hotplate_subcommand::output;
-use tokio::sync::mpsc;
+use hotplate_subcommand::terminal::{self, Prompter};
 
 use super::wording::{describe, question_in};
 
@@ -24,35 +22,22 @@ struct Shown {
     suggestions: Option<Vec<String>>,
 }
 
-fn has_terminal() -> bool {
-    std::io::stdin().is_terminal() && std::io::stderr().is_terminal()
-}
-
 pub struct Approver {
     manner: Manner,
     shown: Option<Shown>,
-    typed: Option<mpsc::UnboundedReceiver<String>>,
-    /// Something was rejected only because there was nobody to ask.
-    pub has_rejected_unasked: bool,
-}
-
-/// Shown rather than removed: a person must see all of what they approve, with nothing able to overwrite it.
-fn with_controls_visible(text: &str) -> String {
-    let is_hidden = |c: char| {
-        (c.is_control() && !matches!(c, '\n' | '\t'))
-            || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
-    text.chars().map(|c| if is_hidden(c) { c.escape_default().collect() } else { String::from(c) }).collect()
+    prompter: Prompter,
+    /// What would have helped, if something was rejected only because there was nobody to ask.
+    pub remedy: Option<&'static str>,
 }
 
 impl Approver {
     pub fn new(yes: bool) -> Self {
         let manner = match yes {
             true => Manner::ApproveAll,
-            false if has_terminal() => Manner::AskAtTerminal,
+            false if terminal::is_present() => Manner::AskAtTerminal,
             false => Manner::RejectAll,
         };
-        Self { manner, shown: None, typed: None, has_rejected_unasked: false }
+        Self { manner, shown: None, prompter: Prompter::default(), remedy: None }
     }
 
     /// Returns the answer, unless it has to be typed.
@@ -62,7 +47,7 @@ impl Approver {
             |approve| Some(AnswerAsk { task_id: Some(task.to_owned()), ask_ts: ask.ts, approve, text: None });
         let shown = |suggestions| Shown { task: task.to_owned(), ts: ask.ts, suggestions };
         if let Some((question, suggestions)) = question_in(ask) {
-            if !has_terminal() {
+            if !terminal::is_present() {
                 output::note(format_args!(
                     "not answered, because there is no terminal to ask at: {question}"
                 ));
@@ -84,9 +69,11 @@ impl Approver {
         }
         // Nor is it for hosts. The transcript says how to allow one that is refused.
         let manner = match host_in(ask) {
-            Some(_) if has_terminal() => Manner::AskAtTerminal,
+            Some(_) if terminal::is_present() => Manner::AskAtTerminal,
             Some(_) => return answer(false),
-            None => self.manner,
+            None if !is_destructive(ask) => self.manner,
+            None if terminal::is_present() => Manner::AskAtTerminal,
+            None => Manner::RejectAll,
         };
         match manner {
             Manner::ApproveAll => output::note(format_args!("approved by --yes: {what}")),
@@ -99,13 +86,17 @@ impl Approver {
                 return None;
             }
         }
-        self.has_rejected_unasked |= self.manner == Manner::RejectAll;
-        answer(self.manner == Manner::ApproveAll)
+        if manner == Manner::RejectAll {
+            self.remedy = Some(match is_destructive(ask) {
+                true => "only a person can approve a destructive command, so resume it at a terminal",
+                false => "pass --yes to approve its tools, or set plugins.tasks.defaults",
+            });
+        }
+        answer(manner == Manner::ApproveAll)
     }
 
     fn show(&mut self, text: &str, prompt: &str, shown: Shown) {
-        self.forget_typed_ahead();
-        let _ = write!(std::io::stderr(), "\n{}\n{prompt} ", with_controls_visible(text.trim_end()));
+        self.prompter.show(text, prompt);
         self.shown = Some(shown);
     }
 
@@ -117,39 +108,25 @@ impl Approver {
     /// The ask on the screen has been settled by someone else. Returns its task and its `ts`.
     pub fn withdraw(&mut self) -> Option<(String, u64)> {
         let Shown { task, ts, .. } = self.shown.take()?;
-        let _ = writeln!(std::io::stderr(), "(no longer waiting)");
+        self.prompter.withdraw();
         Some((task, ts))
-    }
-
-    /// A `y` that was typed before this question must not answer it.
-    fn forget_typed_ahead(&mut self) {
-        let _ = rustix::termios::tcflush(std::io::stdin(), rustix::termios::QueueSelector::IFlush);
-        let typed = self.typed.get_or_insert_with(|| {
-            let (sender, typed) = mpsc::unbounded_channel();
-            std::thread::spawn(move || {
-                std::io::stdin().lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
-            });
-            typed
-        });
-        while typed.try_recv().is_ok() {}
     }
 
     /// Completes when the ask on the screen has been answered. Cancel safe.
     pub async fn typed_answer(&mut self) -> AnswerAsk {
-        let (Some(shown), Some(typed)) = (&self.shown, &mut self.typed) else {
-            return std::future::pending().await;
-        };
-        // The end of input rejects.
-        let line = typed.recv().await.unwrap_or_default();
-        let (approve, text) = match (&*line.trim().to_lowercase(), &shown.suggestions) {
-            ("", _) | ("n" | "no", None) => (false, None),
-            ("y" | "yes", None) => (true, None),
-            (typed, Some(suggestions)) => {
-                let chosen =
-                    typed.parse().ok().and_then(|number: usize| suggestions.get(number.checked_sub(1)?));
+        let Some(shown) = &self.shown else { return std::future::pending().await };
+        let line = self.prompter.line().await;
+        let (approve, text) = match &shown.suggestions {
+            None => (terminal::is_yes(&line), terminal::reason_in(line)),
+            Some(_) if line.trim().is_empty() => (false, None),
+            Some(suggestions) => {
+                let chosen = line
+                    .trim()
+                    .parse()
+                    .ok()
+                    .and_then(|number: usize| suggestions.get(number.checked_sub(1)?));
                 (true, Some(chosen.cloned().unwrap_or(line)))
             }
-            (_, None) => (false, Some(line)),
         };
         let answer = AnswerAsk { task_id: Some(shown.task.clone()), ask_ts: shown.ts, approve, text };
         self.shown = None;

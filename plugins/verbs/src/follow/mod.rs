@@ -224,8 +224,9 @@ impl Follower {
         self.printer.aside(wording::settled(&ask).as_deref()).await
     }
 
-    pub fn has_rejected_unasked(&self) -> bool {
-        self.approver.has_rejected_unasked
+    /// What would have helped, if something was rejected only because there was nobody to ask.
+    pub fn remedy(&self) -> Option<&'static str> {
+        self.approver.remedy
     }
 
     /// Prints what the store has and the events have not brought.

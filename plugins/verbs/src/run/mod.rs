@@ -136,19 +136,17 @@ async fn attend_in<S: Session>(
             return interrupted.ok_or(error);
         }
     };
-    let succeeded = report(global, &task, follower.has_rejected_unasked());
+    let succeeded = report(global, &task, follower.remedy());
     let failure = if task.cap.is_some() { CAPPED.into() } else { ExitCode::FAILURE };
     Ok(if succeeded { ExitCode::SUCCESS } else { interrupted.unwrap_or(failure) })
 }
 
 /// Returns whether the task did what it was asked to.
-fn report(global: &Global, task: &Task, has_rejected_unasked: bool) -> bool {
+fn report(global: &Global, task: &Task, remedy: Option<&str>) -> bool {
     let id = &task.task_id;
     match task {
-        Task { status: TaskStatus::Completed, .. } if has_rejected_unasked => {
-            output::note(format_args!(
-                "task {id} ended without what it asked for; pass --yes to approve its tools, or set plugins.tasks.defaults"
-            ));
+        Task { status: TaskStatus::Completed, .. } if let Some(remedy) = remedy => {
+            output::note(format_args!("task {id} ended without what it asked for; {remedy}"));
             say_how_to_resume(global, id);
         }
         Task { status: TaskStatus::Completed, token_usage, .. } => {

@@ -1,5 +1,6 @@
 //! The verbs of `task`.
 
+mod answering;
 mod changes;
 mod export;
 
@@ -42,6 +43,8 @@ pub async fn run<S: Session>(global: &Global, verb: TaskVerb) -> Result<()> {
         TaskVerb::Prune { older_than, dry_run } => {
             prune(global, client, PruneTasks { older_than, dry_run }).await
         }
+        TaskVerb::Approve(given) => answering::answer(global, &session, given, true).await,
+        TaskVerb::Reject(given) => answering::answer(global, &session, given, false).await,
         TaskVerb::Cancel(TaskId { task }) => cancel(global, &session, &task).await,
         TaskVerb::Delete(TaskId { task }) => delete(global, client, &task).await,
         TaskVerb::Import { path, workspace } => import(global, client, &path, workspace).await,
@@ -171,7 +174,14 @@ async fn show(global: &Global, client: &Client, id: &str, as_markdown: bool) -> 
         return export::write(&whole, facts, transcript).await;
     }
     output::table(facts)?;
-    transcript.for_each_joined(print_message).await
+    transcript.for_each_joined(print_message).await?;
+    if let Some(Message { ts, .. }) = whole.pending_ask {
+        output::note(format_args!(
+            "to answer: hotplate task approve {} --ask {ts}, or reject",
+            whole.task_id
+        ));
+    }
+    Ok(())
 }
 
 fn print_message(message: Message) -> Result<()> {

@@ -1,11 +1,13 @@
 //! `workflow list`, `show`, `approve`, `reject`, `cancel`, `retry` and `prune`.
 
 mod args;
+mod following;
 mod show;
 
 use anyhow::Result;
 pub use args::WorkflowVerb;
 use args::{Answer, RunFilter, RunId};
+pub use following::{follow_run, is_workflow};
 use hotplate_client::Client;
 use hotplate_client::host::GetStatus;
 use hotplate_standard::workflow::*;

@@ -23,7 +23,7 @@ pub fn table(runs: Vec<WorkflowRun>) -> Result<()> {
     )?)
 }
 
-fn note_on(step: &RunStep) -> String {
+pub fn note_on(step: &RunStep) -> String {
     let answer = step.ask.as_ref().and_then(|ask| ask.answer.as_ref()).filter(|answer| answer.approved);
     let notes = [
         step.task_id.as_ref().map(|id| format!("task {id}")),

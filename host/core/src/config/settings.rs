@@ -1,38 +1,25 @@
 //! Merging the sources of configuration, and remembering which one set each key.
 
-use std::collections::BTreeSet;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use figment::providers::{Format, Serialized, Toml};
-use figment::value::{Dict, Map, Value};
-use figment::{Figment, Metadata, Profile, Provider};
+use figment::Figment;
+use figment::providers::{Format, Toml};
+use figment::value::{Dict, Value};
 use hotplate_protocol::access::TOKEN_VARIABLE;
 use hotplate_protocol::host::SettingDigests;
 use hotplate_protocol::{Error, json, link};
+use hotplate_router::HostSettings;
+use hotplate_sandbox::real_path;
 
-use super::digests::{is_compared, keys_of};
+use super::digests::is_compared;
+use super::layer::{ConfigError, Contribution, DEFAULTS, Layer, Provenance, error};
 use super::paths;
 use super::schema::Config;
 use super::secrets;
 
-const DEFAULTS: &str = "default";
 const PREFIX: &str = "HOTPLATE_";
-const PATH_KEYS: [&str; 5] = ["socket", "data_dir", "workspace", "plugin_dirs", "lock_file"];
 /// In rising order of precedence, and all below `HOTPLATE_SOCKET`.
 const SOCKET_VARIABLES: [&str; 2] = ["KILO_IPC_SOCKET_PATH", "ROO_CODE_IPC_SOCKET_PATH"];
-
-/// A source of configuration that cannot be read, or a setting in it that is wrong.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{origin}: {problem}")]
-pub struct ConfigError {
-    origin: String,
-    problem: String,
-}
-
-fn error(origin: impl ToString, problem: impl ToString) -> ConfigError {
-    ConfigError { origin: origin.to_string(), problem: problem.to_string() }
-}
 
 /// What the command line says.
 #[derive(Clone, Debug, Default)]
@@ -44,24 +31,6 @@ pub struct Flags {
     pub plugin_dirs: Vec<PathBuf>,
     pub tcp: Vec<String>,
     pub http: Vec<String>,
-}
-
-/// Whose a source of configuration is.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Provenance {
-    /// The defaults and the user's file, which all this user's hosts read.
-    Usual,
-    Distribution,
-    /// `--config`, a variable or a flag.
-    Given,
-}
-
-/// What one source sets.
-#[derive(Clone, Debug)]
-struct Contribution {
-    origin: String,
-    provenance: Provenance,
-    keys: BTreeSet<String>,
 }
 
 /// The configuration, and where each part of it came from.
@@ -119,9 +88,9 @@ impl Settings {
             (flags.config.clone(), Provenance::Given),
         ];
         for (path, provenance) in sources.into_iter().filter_map(|(path, whose)| Some((path?, whose))) {
-            if let Some(layer) = Layer::from_file(&path, provenance != Provenance::Usual)? {
-                layers.push(Layer { provenance, ..layer });
-                files.push(path);
+            for (file, layer) in Layer::from_files(&path, provenance)? {
+                layers.push(layer);
+                files.push(file);
             }
         }
         let ignored_variables = add_environment(&mut layers, &known_keys);
@@ -163,7 +132,7 @@ impl Settings {
     }
 
     /// The distribution's own libraries, which no layer can replace, and then `plugin_dirs`.
-    pub(crate) fn library_dirs(&self) -> Vec<PathBuf> {
+    pub fn library_dirs(&self) -> Vec<PathBuf> {
         let own = self.distribution.iter().map(|prefix| prefix.join(paths::DISTRIBUTION_LIBRARIES));
         own.filter(|directory| directory.is_dir()).chain(self.config.plugin_dirs.iter().cloned()).collect()
     }
@@ -194,6 +163,8 @@ impl Settings {
                 "poll_interval",
                 "it must be 100ms or more; leave it out to rely on the system's events",
             )
+        } else if self.config.audit.max_size.as_u64() < 64 << 10 {
+            Error::invalid("audit.max_size", r#"it must be 64 KiB or more; `except = ["*"]` records no call"#)
         } else if self.config.data_dir.as_os_str().is_empty() {
             Error::invalid(
                 "data_dir",
@@ -228,6 +199,26 @@ impl Settings {
     /// Of the settings that decide how work is done, those whose keys are `wanted`.
     pub fn digests(&self, wanted: impl Fn(&str) -> bool) -> SettingDigests {
         self.config.digests().into_iter().filter(|(key, _)| wanted(key)).collect()
+    }
+
+    /// What a host works with that has these, and started with `initial`.
+    pub(crate) fn in_use_since(&self, initial: &Self) -> HostSettings {
+        let Config { plugins, hooks, audit, .. } = self.config.clone();
+        let config = Config { plugins, hooks, audit, ..initial.config.clone() };
+        let digests = config.digests();
+        let files = self.files.iter().map(|file| {
+            let keys = self.keys_in(file).filter(|key| digests.contains_key(*key));
+            (real_path(file).display().to_string(), keys.cloned().collect())
+        });
+        let mut secret_files = config.secret_files();
+        secret_files.extend(self.files.iter().filter(|file| !initial.files.contains(file)).cloned());
+        HostSettings {
+            files: files.collect(),
+            digests,
+            secret_files,
+            hooks: config.hooks,
+            audit: config.audit,
+        }
     }
 
     /// The dotted keys that one of `files` sets.
@@ -328,113 +319,4 @@ fn add_flags(layers: &mut Vec<Layer>, flags: &Flags) -> Result<(), ConfigError> 
         layers.push(Layer::single("--plugin-dir", "plugin_dirs", paths?.into()));
     }
     Ok(())
-}
-
-/// One named source.
-struct Layer {
-    origin: String,
-    provenance: Provenance,
-    table: Dict,
-}
-
-/// TOML's parser gives a date as a table with a key of its own.
-fn dates_to_text(value: &mut Value) {
-    match value {
-        Value::Dict(_, table) => match table.remove("$__toml_private_datetime") {
-            Some(text) => *value = text,
-            None => table.values_mut().for_each(dates_to_text),
-        },
-        Value::Array(_, items) => items.iter_mut().for_each(dates_to_text),
-        _ => {}
-    }
-}
-
-impl Layer {
-    fn defaults() -> Result<Self, ConfigError> {
-        let layer = Self::of(DEFAULTS, Serialized::defaults(Config::default()))?;
-        Ok(Self { provenance: Provenance::Usual, ..layer })
-    }
-
-    fn contribution(&self) -> Contribution {
-        Contribution { origin: self.origin.clone(), provenance: self.provenance, keys: keys_of(&self.table) }
-    }
-
-    fn of(origin: &str, provider: impl Provider) -> Result<Self, ConfigError> {
-        let mut profiles = provider.data().map_err(|problem| {
-            // The parser quotes the line, which may hold a secret.
-            let report = problem.kind.to_string();
-            let is_quotation = |line: &&str| {
-                line.trim_start_matches(|c: char| c == ' ' || c.is_ascii_digit()).starts_with('|')
-            };
-            error(origin, report.lines().filter(|line| !is_quotation(line)).collect::<Vec<_>>().join(": "))
-        })?;
-        let mut table = profiles.remove(&Profile::Default).unwrap_or_default();
-        table.values_mut().for_each(dates_to_text);
-        Ok(Self { origin: origin.to_owned(), provenance: Provenance::Given, table })
-    }
-
-    fn single(origin: &str, key: &str, value: Value) -> Self {
-        let table = figment::util::nest(key, value).into_dict().unwrap_or_default();
-        Self { origin: origin.to_owned(), provenance: Provenance::Given, table }
-            .with_paths_from(Path::new(""))
-    }
-
-    fn from_file(path: &Path, required: bool) -> Result<Option<Self>, ConfigError> {
-        let origin = path.display().to_string();
-        let text = match std::fs::read_to_string(path) {
-            Ok(text) => text,
-            Err(problem) if problem.kind() == ErrorKind::NotFound && !required => return Ok(None),
-            Err(problem) if problem.kind() == ErrorKind::InvalidData => {
-                return Err(error(origin, "the file is not UTF-8 text; save it as UTF-8"));
-            }
-            Err(problem) => {
-                return Err(error(origin, format_args!("cannot read the configuration: {problem}")));
-            }
-        };
-        Ok(Some(Self::of(&origin, Toml::string(&text))?.with_paths_from(path.parent().unwrap_or(path))))
-    }
-
-    fn with_paths_from(mut self, base: &Path) -> Self {
-        fn anchor(value: &mut Value, base: &Path) {
-            match value {
-                Value::Array(_, items) => items.iter_mut().for_each(|item| anchor(item, base)),
-                Value::String(_, text) => {
-                    let path = base.join(hotplate_protocol::from_home(text.as_ref()));
-                    *text = std::path::absolute(&path).unwrap_or(path).to_string_lossy().into_owned();
-                }
-                _ => {}
-            }
-        }
-        fn anchor_tls_files(value: &mut Value, base: &Path) {
-            if let Value::Dict(_, table) = value {
-                for (key, value) in table {
-                    if key.starts_with("tls_") { anchor(value, base) } else { anchor_tls_files(value, base) }
-                }
-            }
-        }
-        for (key, value) in &mut self.table {
-            match key.as_str() {
-                "listeners" | "client" => anchor_tls_files(value, base),
-                "sandbox" if let Value::Dict(_, table) = value => {
-                    let of_paths = table
-                        .iter_mut()
-                        .filter(|(key, _)| ["writable", "unreadable", "readable"].contains(&key.as_str()));
-                    of_paths.for_each(|(_, paths)| anchor(paths, base));
-                }
-                key if PATH_KEYS.contains(&key) => anchor(value, base),
-                _ => {}
-            }
-        }
-        self
-    }
-}
-
-impl Provider for Layer {
-    fn metadata(&self) -> Metadata {
-        Metadata::named(self.origin.clone())
-    }
-
-    fn data(&self) -> figment::Result<Map<Profile, Dict>> {
-        Ok(Profile::Default.collect(self.table.clone()))
-    }
 }

@@ -1,16 +1,9 @@
-//! `host.log`, which the hosts that run in the background on one data directory share.
+//! A log that the hosts on one data directory share. Once it is full it becomes `NAME.1`, in place of the one before.
 
 use std::fs::{self, File, OpenOptions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
-
-/// At this size the log becomes `host.log.1`, in place of the one before.
-const LARGEST: u64 = 10 << 20;
-
-pub fn path_in(data_dir: &Path) -> PathBuf {
-    data_dir.join("host.log")
-}
+use std::path::Path;
 
 pub fn open(path: &Path) -> io::Result<File> {
     OpenOptions::new().read(true).append(true).create(true).mode(0o600).open(path)
@@ -23,9 +16,9 @@ pub fn is_at(file: &File, path: &Path) -> bool {
 }
 
 /// The file to write to from now on, if `file` is full or has been deleted.
-pub fn successor(file: &File, path: &Path) -> io::Result<Option<File>> {
+pub fn successor(file: &File, path: &Path, largest: u64) -> io::Result<Option<File>> {
     let found = file.metadata()?;
-    if !found.is_file() || (found.len() < LARGEST && found.nlink() > 0) {
+    if !found.is_file() || (found.len() < largest && found.nlink() > 0) {
         return Ok(None);
     }
     // Hosts take turns, or the second would set aside the empty file that the first has just made.
@@ -38,7 +31,7 @@ pub fn successor(file: &File, path: &Path) -> io::Result<Option<File>> {
     file.unlock()?;
     match set_aside.and_then(|()| open(path)) {
         // It must not fill the disk just because it cannot be replaced.
-        Err(_) if found.len() >= LARGEST => file.set_len(0).map(|()| None),
+        Err(_) if found.len() >= largest => file.set_len(0).map(|()| None),
         opened => opened.map(Some),
     }
 }

@@ -1,0 +1,108 @@
+//! `call`: the protocol, as it is.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail};
+use clap::CommandFactory;
+use hotplate_client::host::{CommandInfo, Describe, Owned};
+use hotplate_client::{Client, did_you_mean};
+use hotplate_protocol::json::refuse_wide_integers;
+use hotplate_subcommand::terminal::{self, Prompter};
+use hotplate_subcommand::{Global, Interrupts, Purpose, Session as _, output, paths};
+use serde_json::Value;
+
+use super::flags::{Flags, Parsed};
+use super::{calling, grammar};
+use crate::args::Cli;
+use crate::session::{self, Session};
+
+fn is_flag(word: &str) -> bool {
+    word.starts_with("--") || word == "-h" || word == "-y"
+}
+
+/// `None` if the host may have the command, and does not list it.
+async fn info_of(client: &Client, command: &str) -> Result<Option<CommandInfo>> {
+    let commands =
+        Vec::from_iter(client.call(&Describe {}).await?.commands.into_iter().map(|known| known.info));
+    let known = commands.iter().find(|known| known.name == command);
+    // The host lists only what a token may call, and its own refusal says which is the case.
+    if known.is_none() && client.endpoint().socket().is_some() {
+        let names = commands.iter().filter(|known| !known.internal).map(|known| &*known.name);
+        bail!("there is no command `{command}`{} (unknown_command)", did_you_mean(command, names));
+    }
+    Ok(known.cloned())
+}
+
+fn data_in(Parsed { json, fields, .. }: Parsed) -> Result<Value> {
+    let json = match json {
+        Some(dash) if dash == "-" => {
+            std::io::read_to_string(std::io::stdin()).context("cannot read standard input")?
+        }
+        json => json.unwrap_or_else(|| "null".to_owned()),
+    };
+    let data: Value = serde_json::from_str(json.trim_start_matches('\u{feff}'))
+        .context(r#"the data is not JSON; quote it for the shell, as in '{"text":"hi"}'"#)?;
+    refuse_wide_integers(json.as_bytes())?;
+    Ok(match data {
+        data if fields.is_empty() => data,
+        Value::Null => fields.into(),
+        Value::Object(data) => data.into_iter().chain(fields).collect(),
+        _ => bail!("flags can only be laid over a JSON object"),
+    })
+}
+
+pub async fn call(mut global: Global, directory: Option<PathBuf>, words: Vec<String>) -> Result<ExitCode> {
+    let words = global.take_from(words);
+    let Some((command, args)) = words.split_first() else { return list(&global).await };
+    if is_flag(command) {
+        let mut cli = Cli::command();
+        cli.build();
+        cli.find_subcommand_mut("call").map_or(Ok(()), clap::Command::print_help)?;
+        let has_asked = words.iter().any(|word| word == "--help" || word == "-h");
+        return Ok(if has_asked { ExitCode::SUCCESS } else { 2.into() });
+    }
+    let client = paths::working_in(&session::running_host(&global).await?, directory.as_deref())?;
+    // A script's call of JSON alone costs no `Describe`.
+    let (info, parsed) = if args.len() > 1 || args.iter().any(|word| is_flag(word)) {
+        let info = info_of(&client, command).await?;
+        let parsed =
+            info.as_ref().map(|info| Flags::of_call(info).parse(args).unwrap_or_else(|error| error.exit()));
+        (info, parsed.unwrap_or_default())
+    } else {
+        let info =
+            if terminal::is_present() { info_of(&client, command).await.unwrap_or_default() } else { None };
+        (info, Parsed { json: args.first().cloned(), ..Parsed::default() })
+    };
+    let doubtful = info.filter(|info| info.is_destructive() && !parsed.yes && terminal::is_present());
+    let data = data_in(parsed)?;
+    if let Some(info) = doubtful {
+        calling::confirm(&mut Prompter::default(), &info, &data).await?;
+    }
+    let report = |value: Value| output::note(value.as_str().map_or_else(|| value.to_string(), Into::into));
+    match calling::result_of(&global, &client, (command, &data), &mut Interrupts::catch()?, report).await? {
+        Ok(result) => output::json(&result).map(|()| ExitCode::SUCCESS),
+        Err(code) => Ok(code),
+    }
+}
+
+async fn list(global: &Global) -> Result<ExitCode> {
+    let session = Session::open(global, Purpose::Manage).await?;
+    let described = session.client.call(&Describe {}).await;
+    session.close().await;
+    let mut commands = described?.commands;
+    commands.retain(|command| !command.info.internal && !command.info.forbidden);
+    // A team's own come last, where they stay in view.
+    commands.sort_by_key(|command| {
+        (command.plugin.is_some(), !command.info.hidden_from_mcp && command.plugin.is_some())
+    });
+    if global.json {
+        return output::json(&commands).map(|()| ExitCode::SUCCESS);
+    }
+    let row = |Owned { plugin, info }: Owned<CommandInfo>| {
+        let (effect, about) = (info.effect.map(|effect| output::word(&effect)), grammar::summary_of(&info));
+        [info.name, output::or_dash(plugin), output::or_dash(effect), about]
+    };
+    output::headed_table(["COMMAND", "PLUGIN", "EFFECT", "DESCRIPTION"], commands.into_iter().map(row))?;
+    Ok(ExitCode::SUCCESS)
+}
