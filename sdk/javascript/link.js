@@ -50,9 +50,13 @@ export function ask(run, request) {
   });
 }
 
+/** @param {string} message */
+export function withoutSecrets(message) {
+  // A shorter one would match ordinary text.
+  return registry.secrets.reduce((text, secret) => (secret.length >= 8 ? text.replaceAll(secret, "[redacted]") : text), message);
+}
+
 /** @param {"error" | "warn"} level @param {string} message */
 export function log(level, message) {
-  // A shorter one would match ordinary text.
-  for (const secret of registry.secrets) if (secret.length >= 8) message = message.replaceAll(secret, "[redacted]");
-  send("log", 0, 0, { level, message });
+  send("log", 0, 0, { level, message: withoutSecrets(message) });
 }

@@ -6,6 +6,8 @@ export function seeded(seed) {
   return (count) => (seed = (seed * 48271) % 2147483647) % count;
 }
 
+const PICTURE = { base64: "/w==", mimeType: "image/png" };
+
 const PYTHON_LEAVES = [
   ["int", 3, "3"],
   ["float", 1.5, "2"],
@@ -21,6 +23,8 @@ const PYTHON_LEAVES = [
   ["Any", [1], "{1: None}"],
   ["Tree", { below: [{ below: [] }] }, "Tree([Tree([])])"],
   ["Model", { at: "2030-01-02T03:04:05Z", next: null }, "Model(at=datetime.now())"],
+  ["Media", PICTURE, "Media(b'\\xff', 'image/png')"],
+  ["Album", { cover: PICTURE }, "Album(cover=Media(b'\\xff', 'image/png'))"],
   ["int", 1, "'not a number'"],
   ["str", "[1]", "None"],
 ];
@@ -88,12 +92,14 @@ from decimal import Decimal
 from typing import Any, Literal, Optional, TypedDict
 from uuid import UUID
 from pydantic import BaseModel
-from hotplate import command
+from hotplate import Media, command
 class Size(enum.Enum):
     SMALL = 's'
 @dataclass
 class Tree:
     below: 'list[Tree]'
+class Album(BaseModel):
+    cover: Media
 class Model(BaseModel):
     at: datetime
     next: 'Model | None' = None`;

@@ -81,7 +81,7 @@ function openTerminal(sandbox, model) {
   const [cwd, PATH] = [sandbox.path("home/shop"), `${sandbox.path("bin")}:/usr/local/bin:/usr/bin:/bin:/usr/sbin`];
   const env = { ...agentEnvironment(model), HOME: sandbox.path("home"), XDG_RUNTIME_DIR: sandbox.path("run"), PATH, LANG: "C.UTF-8", TERM: "dumb" };
   sandbox.write("home/shop/cart.py", CART);
-  execFileSync("sh", ["-ec", "git init -q; git add .; git -c user.name=test -c user.email=test@localhost commit -qm cart"], { cwd, env });
+  execFileSync("sh", ["-ec", "git config --global user.name test; git config --global user.email test@localhost; git init -q; git add .; git commit -qm cart"], { cwd, env });
   sandbox.defer(() =>
     until(() => {
       const left = processesIn(sandbox);

@@ -34,10 +34,10 @@ fn it_says_who_has_done_what_is_guarded_and_never_with_what_data() {
     owner.ok("RevokeToken", json!({ "name": "ci" }));
     std::fs::remove_file(sandbox.path("plugins").join(ECHO)).unwrap();
     assert_eq!(
-        trail(&sandbox, &[], "pluginUnloaded"),
+        trail(&sandbox, &[], "pluginUnloaded")[3..],
         [
             r#"owner CreateToken ok {"name":"ci"}"#,
-            "token ci runner.shell ok",
+            &format!(r#"token ci runner.shell ok {{"taskId":"{task}"}}"#),
             "token ci Shutdown forbidden",
             &format!(r#"token ci DeleteTask ok {{"taskId":"{task}"}}"#),
             "owner RevokeToken not_found",
@@ -46,7 +46,7 @@ fn it_says_who_has_done_what_is_guarded_and_never_with_what_data() {
         ]
     );
     assert_eq!(entries(&sandbox, &["--token", "ci"]).len(), 3);
-    assert_eq!(entries(&sandbox, &["*Token", "-n", "1"])[0]["names"]["name"], "ci");
+    assert_eq!(entries(&sandbox, &["*-token", "-n", "1"])[0]["names"]["name"], "ci");
     assert_contains(sandbox.run(&["audit", "runner.*"]).succeeded(), "token ci via tasks  runner.shell  ok");
     let file = std::fs::read_to_string(sandbox.data_dir().join("audit.jsonl")).unwrap();
     assert!(!file.contains("private") && !file.contains(&token) && file.starts_with(r#"{"format":1,"#));
@@ -55,12 +55,22 @@ fn it_says_who_has_done_what_is_guarded_and_never_with_what_data() {
 #[test]
 fn a_call_that_its_host_does_not_outlive_is_there_as_started() {
     let (sandbox, mut host, mut peer) = Sandbox::with_tasks().served();
-    peer.shell("sleep 600");
+    let task = peer.shell("sleep 600");
     trail(&sandbox, &[], "started");
     host.stop_with(Signal::KILL);
-    assert_eq!(trail(&sandbox, &[], "started"), ["owner runner.shell started"]);
+    assert_eq!(
+        trail(&sandbox, &["--task", &task], ""),
+        [format!(r#"owner runner.shell started {{"taskId":"{task}"}}"#)]
+    );
     sandbox.run(&["plugin", "add", artifact(ECHO).to_str().unwrap()]).succeeded();
     trail(&sandbox, &[], r#"owner AddPlugin ok {"name":"echo""#);
+    // It has come while no host was running, which only the first to load it records.
+    sandbox.install(PROBE, PROBE);
+    (0..2).for_each(|_| drop(sandbox.run(&["call"]).succeeded()));
+    assert_eq!(
+        trail(&sandbox, &["plugin-loaded"], "").iter().filter(|line| line.contains("probe")).count(),
+        1
+    );
 }
 
 #[test]

@@ -245,7 +245,9 @@ fn a_detached_host_is_driven_by_the_other_verbs() {
     assert_eq!(sandbox.run(&["plugin", "reload", "echo", "--json"]).json()["generation"], 2);
     assert_contains(sandbox.run(&["plugin", "list"]).succeeded(), "2           active  worker");
     assert_contains(sandbox.run(&["status"]).succeeded(), "libhotplate_probe.so");
-    assert_contains(sandbox.run(&["completions", "bash"]).succeeded(), "--wait-for-client");
+    let completing = ["--", "hotplate", "run", "--wait"];
+    let completed = Finished::of(sandbox.command(&completing).env("_HOTPLATE_COMPLETE", "fish"));
+    assert_contains(completed.succeeded(), "--wait-for-client");
 
     sandbox.run(&["stop"]).succeeded();
     assert!(!sandbox.socket().exists());

@@ -137,7 +137,7 @@ fn only_a_file_that_was_staged_in_the_hosts_directory_gets_past_the_hooks() {
         .into_iter()
         .chain([artifact(PROBE)])
     {
-        host.connect().fails("AddStagedPlugin", json!({ "path": path }), "not_found");
+        host.connect().fails("AddStagedPlugin", json!({ "paths": [path] }), "not_found");
     }
 }
 

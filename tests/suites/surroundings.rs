@@ -14,7 +14,7 @@ use crate::support::*;
 #[test]
 fn a_log_that_nobody_reads_loses_counted_lines_and_stops_nothing() {
     let sandbox = Sandbox::with_probe();
-    let mut host = start(&mut sandbox.command(&["serve"]));
+    let mut host = start(&mut sandbox.configure("log.ipc = 'info'").command(&["serve"]));
     BufReader::new(host.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
     let mut peer = Peer::connect(&sandbox.socket());
     let flood = |peer: &mut Peer| {

@@ -11,7 +11,10 @@ pub fn coerce(value: &mut Value, schemas: &[&Value]) -> Result<(), Error> {
     let all = Vec::from_iter(
         schemas.iter().filter(|schema| ***schema != false).flat_map(|schema| alternatives(schema)),
     );
-    let takes = |value: &Value| all.iter().any(|schema| has_type(value, schema));
+    let is_choice = |value: &Value, schema: &Value| {
+        schema["enum"].as_array().is_none_or(|choices| choices.contains(value))
+    };
+    let takes = |value: &Value| all.iter().any(|schema| has_type(value, schema) && is_choice(value, schema));
     if let Some(text) = value.as_str().filter(|_| !takes(value))
         && let Some(meant) = serde_json::from_str(text).ok().filter(takes)
     {
@@ -49,6 +52,7 @@ mod tests {
         for (schema, given, wanted) in [
             (json!({ "type": "integer" }), json!("3"), json!(3)),
             (json!({ "type": ["boolean", "null"] }), json!("null"), json!(null)),
+            (json!({ "anyOf": [{ "enum": ["auto"] }, { "type": "integer" }] }), json!("5"), json!(5)),
             (numbers.clone(), json!(r#"[1, "2"]"#), json!([1, 2])),
             (with("number"), json!({ "a": "1.5", "b": "2" }), json!({ "a": 1.5, "b": "2" })),
         ] {

@@ -21,7 +21,10 @@ fn setup(mut plugin: Plugin) -> Result<Plugin> {
     for (name, line) in plugin.config::<Settings>()?.into_command_lines()? {
         let line = Arc::new(line);
         let command = runner(&name).about(format!("Runs {}.", line.program()));
-        let command = line.grant().into_iter().fold(command, Command::grant);
+        let command = line
+            .grant()
+            .into_iter()
+            .fold(command, |command, grant| command.grant(grant).audited(&["taskId"]));
         plugin = plugin.command(command, move |context, turn| run(context, line.clone(), turn));
     }
     Ok(plugin)

@@ -40,11 +40,14 @@ def _simplify(value: Any) -> Any:
     if isinstance(value, (bytes, bytearray)):
         return to_base64(value)
     if isinstance(value, Media):
-        return {"base64": value.data, "mimeType": value.mime_type, **({"name": value.name} if value.name else {})}
+        return value._as_json()
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, imported("pydantic.main", "BaseModel")):
-        dumped = value.model_dump(mode="json", by_alias=True)
+        try:
+            dumped = value.model_dump(mode="json", by_alias=True)
+        except UnicodeDecodeError:
+            raise TypeError("pydantic sends `bytes` as UTF-8; give the field the type `Media`") from None
         try:
             return _with_lost_floats(dumped, value.model_dump(by_alias=True))
         except TypeError:

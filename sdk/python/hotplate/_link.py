@@ -98,10 +98,13 @@ class Link:
             raise
         return answer
 
-    def log(self, level: str, message: str) -> None:
+    def fit_to_show(self, message: str) -> str:
         for secret in self.secrets:
             message = message.replace(secret, "[redacted]") if len(secret) >= SHORTEST_SECRET else message
-        self.send("log", value={"level": level, "message": printable(message)})
+        return printable(message)
+
+    def log(self, level: str, message: str) -> None:
+        self.send("log", value={"level": level, "message": self.fit_to_show(message)})
 
 
 link = Link()

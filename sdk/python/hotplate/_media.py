@@ -2,8 +2,10 @@
 
 import binascii
 import os
+import sys
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from ._values import Error
 
@@ -33,6 +35,36 @@ class Media:
         file = Path(path)
         kind, compression = mimetypes.guess_type(file.name)
         return Media(file.read_bytes(), kind if kind and not compression else "application/octet-stream", file.name)
+
+    def _as_json(self) -> dict[str, str]:
+        return {
+            "base64": to_base64(self.data),
+            "mimeType": self.mime_type,
+            **({"name": self.name} if self.name else {}),
+        }
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, *_: object) -> Any:
+        core: Any = sys.modules["pydantic_core"].core_schema
+
+        def read(value: Any) -> Media:
+            try:
+                return (
+                    value
+                    if isinstance(value, Media)
+                    else Media(from_base64(value["base64"], ""), value["mimeType"], value.get("name"))
+                )
+            except (Error, LookupError, TypeError, AttributeError):
+                raise ValueError("expected an object with `base64` and `mimeType`") from None
+
+        writer = core.plain_serializer_function_ser_schema(Media._as_json)
+        return core.no_info_plain_validator_function(read, serialization=writer)
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, *_: object) -> dict[str, Any]:
+        text = {"type": "string"}
+        properties = {"base64": {**text, "contentEncoding": "base64"}, "mimeType": text, "name": text}
+        return {"type": "object", "properties": properties, "required": ["base64", "mimeType"]}
 
 
 def to_base64(data: bytes | bytearray) -> str:

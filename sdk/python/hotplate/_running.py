@@ -8,7 +8,6 @@ import threading
 from typing import TYPE_CHECKING, Any
 
 from ._abandoned import Abandoned
-from ._encoding import printable
 from ._handler import Handler
 from ._link import link
 from ._requests import Execution
@@ -31,9 +30,9 @@ def own_traceback(error: BaseException) -> str:
 
 def failure_of(error: BaseException) -> dict[str, Any]:
     if isinstance(error, Error):
-        return {"code": error.code, "message": printable(str(error.message)), "path": error.path}
+        return {"code": error.code, "message": link.fit_to_show(str(error.message)), "path": error.path}
     link.log("error", own_traceback(error))
-    return {"code": "failed", "message": printable(f"{type(error).__name__}: {error}").removesuffix(": ")}
+    return {"code": "failed", "message": link.fit_to_show(f"{type(error).__name__}: {error}").removesuffix(": ")}
 
 
 class Runner:

@@ -9,7 +9,6 @@ from importlib.machinery import ModuleSpec
 from typing import Any
 
 from ._declare import registry
-from ._encoding import printable
 from ._link import link
 from ._running import Runner, own_traceback
 from ._settings import table
@@ -41,7 +40,7 @@ def serve(descriptor: int) -> None:
         registry.declare_postponed()
     except BaseException as error:
         refusal = _refusal(error, os.path.dirname(load["entry"]))
-        link.send("error", value={**refusal, "message": printable(refusal["message"])})
+        link.send("error", value={**refusal, "message": link.fit_to_show(refusal["message"])})
         os._exit(1)
     registry.loaded.set()
     # It takes as long to import as all the rest.

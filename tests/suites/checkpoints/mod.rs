@@ -93,7 +93,7 @@ impl Stage {
     fn kibibytes_kept(&self) -> u64 {
         let data = self.sandbox.data_dir();
         let counted = self.sh(&format!(
-            "du -sk --apparent-size --exclude='store.*' --exclude=hosts {data:?} 2>/dev/null || :"
+            "du -sk --apparent-size --exclude='store.*' --exclude=hosts --exclude=served --exclude='*.jsonl' {data:?} 2>/dev/null || :"
         ));
         counted.split('\t').next().unwrap().parse().unwrap()
     }

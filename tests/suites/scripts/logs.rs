@@ -39,3 +39,20 @@ fn a_plugins_log_has_readable_tracebacks_from_any_host_and_can_be_followed() {
     assert_contains(text(&remote("admin").json()["message"]), "dividing by 4");
     remote("shell").failed_with(&["needs the grant `admin`"]);
 }
+
+#[test]
+#[ignore = "needs Python and Node; run by `tests/run scripts`"]
+fn a_secret_in_a_failure_reaches_neither_the_log_nor_the_caller() {
+    let python = "from typing import TypedDict\nfrom hotplate import Secret, command, settings
+KEY = settings(TypedDict('Table', {'key': Secret}))['key']
+command('Leak')(lambda: int(KEY.expose()))";
+    let javascript = "import { command, settings } from 'hotplate';
+const { key } = await settings({ secrets: ['key'] });
+command('Leak', () => { throw new Error(key.expose()); });";
+    for (name, source) in [("plugins/leaky.plugin.py", python), ("plugins/leaky.plugin.mjs", javascript)] {
+        let sandbox = Sandbox::for_scripts(&[]);
+        sandbox.configure("plugins.leaky.key = 'open sesame'").save(name, source);
+        let said = sandbox.run(&["leaky", "leak"]).stderr + &sandbox.run(&["logs"]).succeeded();
+        assert!(said.matches("[redacted]").count() >= 2 && !said.contains("sesame"), "{said}");
+    }
+}

@@ -89,7 +89,11 @@ fn an_update_moves_all_of_a_repositorys_plugins_or_none_and_can_be_rolled_back()
     team.plugin("update a").succeeded();
     assert_eq!((versions(&mut peer), peer.plugin("c")["generation"].clone()), ("433".into(), generation));
     team.plugin("rollback a").succeeded();
+    team.plugin("update").succeeded();
     assert_eq!(versions(&mut peer), "233");
+    team.commit(&[("a.plugin.py", plugin(&["A"], "5"))]);
+    team.plugin("update").succeeded();
+    assert_eq!(versions(&mut peer), "533");
 }
 
 #[test]
@@ -101,11 +105,18 @@ fn an_update_keeps_to_a_pinned_revision_and_leaves_the_users_own_choices() {
     team.commit(&[("a.plugin.py", plugin(&["A"], "2")), ("c.plugin.py", plugin(&["C"], "2"))]);
     team.commit(&[("plugins/b/b.plugin.py", plugin(&["B"], "2"))]);
     assert_contains(team.plugin("update").stderr, "(v1)");
-    team.sandbox.write("work/a.plugin.py", plugin(&["A"], "9"));
-    team.plugin("add a.plugin.py").succeeded();
+    team.sandbox.save("plugins/a.plugin.py", plugin(&["A"], "8"));
+    team.sandbox.save("plugins/c.plugin.py", plugin(&["C"], "9"));
     team.plugin("remove b").succeeded();
-    team.plugin("update URL --rev HEAD").succeeded();
-    assert_eq!(versions(&mut team.sandbox.serve().connect()), "9-2");
+    let after = |words: &str| {
+        team.plugin(words).succeeded();
+        versions(&mut team.sandbox.serve().connect())
+    };
+    assert_eq!(after("update URL/ --rev HEAD"), "8-9");
+    assert_eq!(after("add URL --all"), "829");
+    assert_eq!(after("update a"), "229");
+    assert_contains(team.plugin("add URL --all").stderr, "no plugin has changed");
+    assert_eq!(after("rollback"), "829");
 }
 
 #[test]
@@ -146,4 +157,20 @@ fn a_rollback_takes_back_a_save_and_first_says_which_version_comes() {
     host.stop_with(Signal::TERM);
     sandbox.save("plugins/a.plugin.py", plugin(&["A"], "5"));
     ["2", "5"].into_iter().for_each(roll_back_to);
+}
+
+#[test]
+#[ignore = "needs Python and Node; run by `tests/run scripts`"]
+fn a_folder_that_is_rolled_back_keeps_what_is_no_part_of_its_build() {
+    let sandbox = Sandbox::for_scripts(&[]);
+    sandbox.directory("plugins/a/.git");
+    let others = ["plugins/a/.git/HEAD", "plugins/a/notes.log"];
+    others.iter().for_each(|name| sandbox.save(name, "mine"));
+    for version in ["1", "2"] {
+        sandbox.save("plugins/a/a.plugin.py", plugin(&["A"], version));
+        assert_eq!(sandbox.run(&["a", "a", "--json"]).json(), version);
+    }
+    sandbox.run(&["plugin", "rollback", "a"]).succeeded();
+    assert_eq!(sandbox.run(&["a", "a", "--json"]).json(), "1");
+    assert_eq!(others.map(|name| std::fs::read_to_string(sandbox.path(name)).unwrap()), ["mine"; 2]);
 }

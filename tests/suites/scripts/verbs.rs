@@ -40,6 +40,10 @@ def purge(context: Context, table: str) -> None:
     (context.caller.directory / table).write_text("")
 
 @command
+def tear_2_down(config: str = "live") -> str:
+    return config
+
+@command
 def refuse() -> None:
     raise Error("conflict", "not now")
 
@@ -92,6 +96,7 @@ fn a_command_is_a_verb_that_prints_for_a_person() {
         ops(&sandbox, "report").succeeded(),
         "owner  ops\n\nnotes:\none\ntwo\n\nrows:\nA  B\n1  -\n2  -\n"
     );
+    assert_eq!(ops(&sandbox, "tear_2_down --field-config staging").succeeded(), "staging\n");
     ops(&sandbox, "refuse").failed_with(&["not now (conflict)"]);
     assert_eq!(
         sandbox.run(&["call", "TailLog", "--file", "app.log", "--lines", "1"]).succeeded(),
@@ -104,7 +109,7 @@ fn a_command_is_a_verb_that_prints_for_a_person() {
     {
         assert_contains(&help, part);
     }
-    assert_contains(ops(&sandbox, "").succeeded(), "purge     Empties a table.");
+    assert_contains(ops(&sandbox, "").succeeded(), "purge       Empties a table.");
     let listing = sandbox.run(&["call"]).succeeded();
     assert!(
         listing.lines().any(|line| line.split_whitespace().take(3).eq(["Purge", "my_ops", "destructive"])),
@@ -114,6 +119,8 @@ fn a_command_is_a_verb_that_prints_for_a_person() {
         ("my-ops tail-log", "<FILE>"),
         ("my-ops tail-lgo", "did you mean `tail-log`"),
         ("my-ops tail-log a --lines many", "not a number"),
+        ("my-ops services lvie web", "possible values: staging, live"),
+        ("my-ops tear-2-down --config /dev/null", "write --field-config"),
         ("my-opz x", "did you mean `my-ops`"),
         ("stauts", "did you mean `status`"),
         ("TailLog", "`hotplate call TailLog`"),
@@ -166,6 +173,7 @@ fn files_are_read_and_saved_and_none_is_overwritten_unasked() {
     assert_eq!(ops(&sandbox, "mirror in.jpg --name ../.in.jpg").succeeded(), "in-2.jpg\n");
     assert_eq!(read("in.jpg"), b"\xff\0a");
     assert_eq!(ops(&sandbox, "mirror app.log -o in.jpg").succeeded(), "in.jpg\n");
+    assert_eq!(ops(&sandbox, "mirror app.log -o new/ --json").json(), "new/mirror.txt");
     assert_eq!(ops(&sandbox, "mirror in.jpg -o -").succeeded(), "a\nb\nc\n");
     assert_eq!(
         ops(&sandbox, "mirror app.log --json").json(),
@@ -230,7 +238,7 @@ const COMPLETERS: [(&str, &str); 3] = [
     (
         "zsh",
         r#"hotplate completions zsh > _hotplate; zmodload zsh/zpty; zpty shell zsh -f
-        zpty -w shell 'fpath=($PWD $fpath); autoload compinit; compinit -uD; bindkey -e; keep() { print ${${(z)BUFFER}[-1]} > word; BUFFER="echo DO""\"\"NE" }; zle -N keep; bindkey "^T" keep; echo RE""ADY'
+        zpty -w shell 'fpath=($PWD $fpath); autoload compinit; compinit -uD; bindkey -e; keep() { print -r -- ${${(z)BUFFER}[-1]} > word; BUFFER="echo DO""\"\"NE" }; zle -N keep; bindkey "^T" keep; echo RE""ADY'
         zpty -r shell seen '*READY*'; zpty -w shell "$LINE"$'\t\C-t'; zpty -r shell seen '*DONE*'; cat word"#,
     ),
     ("fish", "hotplate completions fish | source; complete -C $LINE | cut -f1"),
@@ -248,6 +256,8 @@ fn completion_has_plugins_commands_flags_and_choices_in_each_shell() {
     };
     assert_eq!(offered(COMPLETERS[0], "my"), "my-ops");
     assert_eq!(offered(COMPLETERS[0], "my-ops re"), "refuse release report");
+    sandbox.write("work/my file", "");
+    assert_eq!(offered(COMPLETERS[0], "my-ops tail-log my"), "file my\\");
     let _host = sandbox.serve();
     for completer in COMPLETERS {
         for (line, wanted) in [
@@ -257,6 +267,7 @@ fn completion_has_plugins_commands_flags_and_choices_in_each_shell() {
             ("my-ops services st", "staging"),
             ("call Services --stage l", "live"),
             ("task appr", "approve"),
+            ("plugin add app.l", "app.log"),
         ] {
             assert_eq!(offered(completer, line), wanted, "{line} in {}", completer.0);
         }

@@ -28,7 +28,7 @@ pub struct Audit {
     /// Only the calls of this token, and of its tasks
     #[arg(long, value_name = "NAME")]
     pub token: Option<String>,
-    /// Only the calls of this task's agent, and the answers to it
+    /// Only the calls of this task or run, and the answers to it
     #[arg(long, value_name = "ID")]
     pub task: Option<String>,
     #[command(flatten)]

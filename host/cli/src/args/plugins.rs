@@ -39,6 +39,7 @@ pub enum PluginVerb {
 #[derive(Args)]
 pub struct Add {
     /// A script or its folder, a library, a crate's directory, a git URL, or the name of a standard plugin such as `policy`
+    #[arg(value_hint = clap::ValueHint::AnyPath)]
     pub source: String,
     /// The commit, tag or branch of a git URL [default: its default branch]
     #[arg(long)]
@@ -53,7 +54,7 @@ pub struct Add {
 
 #[derive(Args)]
 pub struct Update {
-    /// A repository's URL, or one of its plugins [default: all repositories]
+    /// A repository's URL, or one of its plugins, which is then replaced even if you have changed it [default: all]
     pub source: Option<String>,
     /// Follow this commit, tag or branch from now on. HEAD is the default branch
     #[arg(long)]

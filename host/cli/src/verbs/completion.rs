@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::{Command, CommandFactory, FromArgMatches};
+use clap_complete::Shell;
 use clap_complete::env::{CompleteEnv, Shells};
 use hotplate_client::host::{Describe, Description};
 use hotplate_subcommand::{Global, Purpose, Session as _, output};
@@ -19,16 +20,34 @@ const NAME: &str = "hotplate";
 /// A host that hangs must not hang the shell.
 const TIMEOUT: Duration = Duration::from_secs(10);
 
-pub fn print_script(shell: clap_complete::Shell) -> Result<()> {
+/// clap's own function puts a candidate on the line unquoted, and offers no file where it has none.
+const BASH: &str = r#"_hotplate() {
+    local at
+    _clap_complete_hotplate "$@"
+    for at in "${!COMPREPLY[@]}"; do
+        [[ ${COMPREPLY[at]} =~ ^~[[:alnum:]/._-]*$ ]] || COMPREPLY[at]=$(printf %q "${COMPREPLY[at]}")
+    done
+}
+complete -o nospace -o bashdefault -o default -F _hotplate hotplate"#;
+
+/// From `fpath`, the script is first run when something is to be completed, as the function `_hotplate`.
+const ZSH: &str = r#"_hotplate_or_files() {
+    [[ $PREFIX == '~'* ]] || _clap_dynamic_completer_hotplate
+    (( compstate[nmatches] )) || _files
+}
+compdef _hotplate_or_files hotplate
+[[ $funcstack[1] != _hotplate ]] || _hotplate_or_files"#;
+
+pub fn print_script(shell: Shell) -> Result<()> {
     let (mut script, shells) = (Vec::new(), Shells::builtins());
     let completer = shells.completer(&shell.to_string()).context("that shell is not supported")?;
     completer.write_registration(VARIABLE, NAME, NAME, NAME, &mut script)?;
     output::line(String::from_utf8_lossy(&script).trim_end())?;
-    if shell == clap_complete::Shell::Zsh {
-        // From `fpath`, this script is first run when something is to be completed.
-        output::line(format_args!("[[ $funcstack[1] != _{NAME} ]] || _clap_dynamic_completer_{NAME}"))?;
-    }
-    Ok(())
+    Ok(match shell {
+        Shell::Bash => output::line(BASH),
+        Shell::Zsh => output::line(ZSH),
+        _ => Ok(()),
+    }?)
 }
 
 /// Exits, if a shell has started this process for that.
@@ -81,6 +100,12 @@ async fn grammar() -> Option<Command> {
             cli = cli.subcommands(
                 names.into_iter().map(|name| Command::new(output::plain(&name)).about("A plugin")),
             );
+        }
+        [logs, _] if logs == "logs" => {
+            let names = plugin_names(&global).await?;
+            cli = cli.mut_subcommand("logs", |logs| {
+                logs.mut_arg("plugin", |arg| arg.value_parser(Vec::from_iter(names)))
+            });
         }
         [call, ..] if call == "call" => {
             let all = describe(&global).await?;

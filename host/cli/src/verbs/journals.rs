@@ -79,7 +79,7 @@ pub async fn logs(global: &Global, Logs { plugin, tail }: Logs) -> Result<()> {
     };
     let query = |after| ReadPluginLog { plugin: plugin.clone(), limit: Some(tail.limit), after };
     let print = |entries: Vec<_>| entries.into_iter().try_for_each(print_one);
-    if !show(global, tail, query, journal::read_plugin_log, print).await? {
+    if !show(global, tail, query, journal::read_plugin_log, print).await? && tail.limit > 0 {
         output::note(format_args!(
             "the log has nothing{}",
             plugin.map(|name| format!(" of `{name}`")).unwrap_or_default()
@@ -107,7 +107,7 @@ pub async fn audit(global: &Global, Audit { command, token, task, tail }: Audit)
     let print =
         |entries: Vec<_>| output::table(heading.take().into_iter().chain(entries.into_iter().map(row_of)));
     let query = |after| ReadAuditTrail { after, ..filter.clone() };
-    if !show(global, tail, query, journal::read_audit_trail, print).await? {
+    if !show(global, tail, query, journal::read_audit_trail, print).await? && tail.limit > 0 {
         output::note("the audit trail has no such entry");
     }
     Ok(())

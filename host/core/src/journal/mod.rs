@@ -11,8 +11,8 @@ use hotplate_protocol::{Error, ErrorCode};
 use hotplate_router::{Glob, JournalQuery, to_json};
 pub use writing::Journal;
 
-/// Of each line.
-const FORMAT: u32 = 1;
+use crate::config::{Config, create_private_dir};
+
 const USUAL_LIMIT: usize = 100;
 
 pub fn audit_trail_in(data_dir: &Path) -> PathBuf {
@@ -26,6 +26,26 @@ pub fn plugin_log_in(data_dir: &Path) -> PathBuf {
 /// Milliseconds since 1970.
 pub fn now() -> u64 {
     UNIX_EPOCH.elapsed().map_or(0, |time| time.as_millis() as u64)
+}
+
+/// For a change of `plugin` that no router has seen being made. Blocks.
+pub fn audit_plugin(config: &Config, by: &str, change: &str, plugin: &str, version: Option<&str>) {
+    let names = [("name", Some(plugin)), ("version", version)];
+    let entry = AuditEntry {
+        time: now(),
+        command: change.to_owned(),
+        outcome: OK.to_owned(),
+        by: by.to_owned(),
+        names: names.into_iter().filter_map(|(key, name)| Some((key.to_owned(), name?.into()))).collect(),
+        ..AuditEntry::default()
+    };
+    let _ = create_private_dir(&config.data_dir);
+    Journal::at(audit_trail_in(&config.data_dir)).add(&entry, config.audit.max_size.as_u64());
+}
+
+/// A command is also known by its verb.
+fn letters(name: &str) -> String {
+    name.to_lowercase().replace(['-', '_'], "")
 }
 
 fn page_of<Entry: serde::de::DeserializeOwned>(
@@ -45,12 +65,14 @@ pub fn read_audit_trail(
     query: &ReadAuditTrail,
     bytes: usize,
 ) -> Result<JournalPage<AuditEntry>, Error> {
-    let (glob, by) =
-        (query.command.as_deref().map(Glob::new), query.token.as_ref().map(|name| format!("token {name}")));
+    let (glob, by) = (
+        query.command.as_deref().map(|glob| Glob::new(&letters(glob))),
+        query.token.as_ref().map(|name| format!("token {name}")),
+    );
     let is_wanted = |entry: &AuditEntry| {
-        let mut tasks =
-            entry.task.as_deref().into_iter().chain(entry.names.get("taskId").and_then(|id| id.as_str()));
-        glob.as_ref().is_none_or(|glob| glob.matches(&entry.command))
+        let named = ["taskId", "runId"].into_iter().filter_map(|key| entry.names.get(key)?.as_str());
+        let mut tasks = named.chain(entry.task.as_deref());
+        glob.as_ref().is_none_or(|glob| glob.matches(&letters(&entry.command)))
             && by.as_ref().is_none_or(|by| *by == entry.by)
             && query
                 .task

@@ -10,7 +10,7 @@ use hotplate_protocol::journal::JournalPage;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::FORMAT;
+use super::writing::FORMAT;
 
 /// The latest entries are mostly within this many bytes of the end.
 const TAIL: u64 = 256 << 10;

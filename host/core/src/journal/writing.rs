@@ -11,9 +11,10 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use serde::Serialize;
 use serde_json::json;
 
-use super::FORMAT;
 use crate::files::log_file;
 
+/// Of each line.
+pub const FORMAT: u32 = 1;
 /// Past this, lines are dropped and counted.
 const MOST_WAITING_BYTES: usize = 4 << 20;
 /// The thread ends after this long with nothing to write, so an idle host has none.

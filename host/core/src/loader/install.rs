@@ -14,7 +14,7 @@ use super::kept::{kept_builds, previous_dir, served_dir};
 use super::library::remove_build;
 use super::script::is_script;
 use super::tree::Tree;
-use crate::config::Settings;
+use crate::config::{Settings, create_private_dir};
 use crate::lock_file::hex;
 
 fn failed(problem: impl std::fmt::Display) -> Error {
@@ -80,7 +80,11 @@ async fn stage(settings: &Settings, build: &Path, shown_as: &Path) -> Result<Sta
             other.map_or("is in the way".to_owned(), |(other, _)| format!("holds the plugin `{other}`"));
         format!("{} {what}, and must be renamed first", path.display())
     });
-    if let Some(problem) = occupied.or_else(|| would_be_lost(&own)) {
+    // A folder that goes back to what it was keeps its hidden files, which are still its own.
+    let is_rollback = || sum_of(&copy.path).is_some_and(|sum| kept_build(settings, name, &sum).is_some());
+    let lost =
+        would_be_lost(&own).filter(|_| !(own == [path.clone()] && copy.path.is_dir() && is_rollback()));
+    if let Some(problem) = occupied.or(lost) {
         return Err(Error::new(ErrorCode::Conflict, problem));
     }
     let plugin = InstalledPlugin { path: path.display().to_string(), manifest };
@@ -115,6 +119,18 @@ fn replace(from: &Path, to: &Path, aside: &Path) -> io::Result<()> {
         fs::rename(to, aside)?;
     }
     fs::rename(from, to).inspect_err(|_| _ = is_in_the_way.then(|| fs::rename(aside, to)))
+}
+
+/// Moves what no copy of the folder `old` has, such as its logs, into the one that has taken its place.
+fn carry_over(old: &Path, new: &Path) -> io::Result<()> {
+    let are_folders = !old.is_symlink() && old.is_dir() && new.is_dir();
+    let omitted = if are_folders { Tree::outline(old).omitted } else { Vec::new() };
+    // One that is behind a symlink is not the folder's.
+    let is_own = |name: &&PathBuf| name.ancestors().skip(1).all(|parent| !old.join(parent).is_symlink());
+    omitted.iter().filter(is_own).try_for_each(|name| {
+        new.join(name).parent().map_or(Ok(()), create_private_dir)?;
+        fs::rename(old.join(name), new.join(name))
+    })
 }
 
 fn sync(build: &Path) -> io::Result<()> {
@@ -219,8 +235,15 @@ impl Change {
         }
         let mut installed = Vec::new();
         for Staged { copy, plugin } in self.builds {
-            replace(&copy.path, Path::new(&plugin.path), &copy.holder.path().join(".old"))
-                .map_err(cannot_write(directory))?;
+            let (path, old) = (Path::new(&plugin.path), copy.holder.path().join(".old"));
+            replace(&copy.path, path, &old).map_err(cannot_write(directory))?;
+            if let Err(error) = carry_over(&old, path) {
+                let _ = copy.holder.keep();
+                return Err(failed(format_args!(
+                    "the rest of the old folder is still in {}: {error}",
+                    old.display()
+                )));
+            }
             installed.push(plugin);
         }
         for (name, mut builds, kept) in outgoing {

@@ -47,18 +47,23 @@ fn served_in(directory: &Path) -> Vec<Served> {
     served
 }
 
-/// Notes that `library`, which is from `path`, is being served. Blocks.
-pub fn keep_served(directory: &Path, library: &Library, path: &Path) -> io::Result<()> {
+/// Notes that `library`, which is from `path`, is being served, and returns whether that is news. Blocks.
+pub fn keep_served(directory: &Path, library: &Library, path: &Path) -> io::Result<bool> {
     let (served, hash) = (served_in(directory), hex(&library.hash));
     if served.last().is_some_and(|latest| latest.hash == hash) {
-        return Ok(());
+        return Ok(false);
     }
     create_private_dir(directory)?;
     let holder = tempfile::tempdir_in(directory)?;
     library.duplicate(&holder.path().join(path.file_name().unwrap_or_default()))?;
     let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
     fs::rename(&holder, directory.join(format!("{now}-{hash}")))?;
-    served.iter().rev().skip(MOST_SERVED - 1).try_for_each(|old| fs::remove_dir_all(&old.holder))
+    served
+        .iter()
+        .rev()
+        .skip(MOST_SERVED - 1)
+        .try_for_each(|old| fs::remove_dir_all(&old.holder))
+        .map(|()| true)
 }
 
 /// The one that was in use last comes first. `present` is what the plugin directory has now.

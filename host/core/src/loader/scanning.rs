@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use futures_util::future::join_all;
-use hotplate_protocol::host::InstalledPlugin;
+use hotplate_protocol::host::{InstalledPlugin, PLUGIN_LOADED};
 use hotplate_router::{CallId, Input, Report};
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
@@ -22,6 +22,7 @@ use super::watcher::Watcher;
 use crate::blocking::off_thread;
 use crate::config::{Settings, create_private_dir};
 use crate::error::StartError;
+use crate::journal::audit_plugin;
 use crate::shared_router::SharedRouter;
 
 /// One that is installing its packages must not keep the host from starting.
@@ -68,6 +69,7 @@ pub struct Loader {
     offered: BTreeSet<String>,
     /// Tables and hooks that name no plugin, and have been logged.
     strays: Vec<String>,
+    is_booting: bool,
 }
 
 impl Loader {
@@ -93,6 +95,7 @@ impl Loader {
             displacers: mpsc::unbounded_channel(),
             offered: BTreeSet::new(),
             strays: Vec::new(),
+            is_booting: true,
         })
     }
 
@@ -121,6 +124,7 @@ impl Loader {
             }
         }
         wait_for_all(&mut loading).await;
+        self.is_booting = false;
         self.router.handle(Input::Booted);
         Ok(())
     }
@@ -193,7 +197,8 @@ impl Loader {
         let keeping = tokio::spawn(async move {
             let report = report.await;
             if report.is_up_to_date {
-                let _ = off_thread(keep).await;
+                let report = report.clone();
+                let _ = off_thread(|| keep(report)).await;
             }
             report
         });
@@ -201,16 +206,34 @@ impl Loader {
     }
 
     /// What keeps a copy of this build for a rollback, if it is in the user's plugin directory and there is none yet.
-    fn keeping(&self, Recipe { plugin, source, settings, .. }: &Recipe) -> Option<impl FnOnce() + use<>> {
+    fn keeping(
+        &self,
+        Recipe { plugin, source, settings, .. }: &Recipe,
+    ) -> Option<impl FnOnce(Report) + use<>> {
         let Source::Library { path, library, on_trial: false, .. } = source.clone() else { return None };
         let directory = plugin_dir(settings).ok().filter(|directory| path.parent() == Some(directory))?;
         if self.being_added.contains_key(plugin) || self.kept.lock().get(plugin) == Some(&library.hash) {
             return None;
         }
         let (directory, kept) = (served_dir(settings, directory, plugin), self.kept.clone());
-        Some(move || {
-            if let Err(error) = keep_served(&directory, &library, &path) {
-                tracing::debug!(plugin = library.plugin, "this build is not kept for a rollback: {error}");
+        let (settings, is_booting) = (settings.clone(), self.is_booting);
+        Some(move |report: Report| {
+            match keep_served(&directory, &library, &path) {
+                // It has changed while no host was running.
+                Ok(true) if is_booting => {
+                    let version = report.info.map(|info| info.version);
+                    audit_plugin(
+                        &settings.config,
+                        "host",
+                        PLUGIN_LOADED,
+                        &library.plugin,
+                        version.as_deref(),
+                    );
+                }
+                Ok(_) => {}
+                Err(error) => {
+                    tracing::debug!(plugin = library.plugin, "this build is not kept for a rollback: {error}")
+                }
             }
             kept.lock().insert(library.plugin.clone(), library.hash);
         })

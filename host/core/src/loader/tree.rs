@@ -93,6 +93,8 @@ pub struct Tree {
     pub links: Vec<PathBuf>,
     /// Something of the user's that a copy does not have.
     pub hidden: Option<PathBuf>,
+    /// All that a copy does not have.
+    pub omitted: Vec<PathBuf>,
 }
 
 impl Tree {
@@ -155,6 +157,7 @@ impl Tree {
             self.hidden.get_or_insert_with(|| name.clone());
         }
         if is_sdk || (packages.is_none() && (is_hidden(&path) || is_litter(&path))) {
+            self.omitted.push(name);
             return Ok(());
         }
         if packages.is_none() && path.is_symlink() {

@@ -23,6 +23,11 @@ fn names_in(json: &[u8], fields: &[String]) -> Map<String, Value> {
     fields.iter().filter_map(name).collect()
 }
 
+/// What a client gives for a name may be anything, such as a token's secret, until the call has succeeded.
+fn unconfirmed(entry: AuditEntry, outcome: String) -> AuditEntry {
+    AuditEntry { outcome, names: if entry.via.is_some() { entry.names } else { Map::new() }, ..entry }
+}
+
 impl Router {
     /// Marks a call that is to be recorded. It is looked at again after any wait, since a hook or a reload may change it.
     pub(super) fn consider_for_audit(&mut self, id: CallId, caller: &Caller, data: &[u8]) {
@@ -59,18 +64,19 @@ impl Router {
     /// So that a call is known of even if the host does not live to see its end.
     pub(super) fn audit_start(&mut self, id: CallId) {
         if let Some(Audited { entry, .. }) = self.calls.get(id).and_then(|call| call.audited.as_deref()) {
-            self.audit(AuditEntry { outcome: STARTED.to_owned(), names: Map::new(), ..entry.clone() });
+            self.audit(unconfirmed(entry.clone(), STARTED.to_owned()));
         }
     }
 
     pub(super) fn audit_end(&mut self, call: &mut Call, outcome: Result<&[u8], &Error>) {
         let Some(Audited { mut entry, fields }) = call.audited.take().map(|audited| *audited) else { return };
-        match outcome {
-            Ok(result) => entry.names.extend(names_in(result, &fields)),
-            // What was given for a name may be anything, such as a token's secret.
-            Err(_) => entry.names.clear(),
-        }
-        entry.outcome = outcome.map_or_else(|error| error.code.to_string(), |_| OK.to_owned());
+        let entry = match outcome {
+            Ok(result) => {
+                entry.names.extend(names_in(result, &fields));
+                AuditEntry { outcome: OK.to_owned(), ..entry }
+            }
+            Err(error) => unconfirmed(entry, error.code.to_string()),
+        };
         self.audit(entry);
     }
 

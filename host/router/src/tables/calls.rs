@@ -106,7 +106,7 @@ pub enum CallState {
 
 /// What the audit trail will say of a call.
 pub struct Audited {
-    /// Its `names` are from the data, and are recorded only if the call succeeds.
+    /// Its `names` are from the data.
     pub entry: AuditEntry,
     pub fields: Vec<String>,
 }

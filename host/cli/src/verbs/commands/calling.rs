@@ -12,7 +12,10 @@ use serde_json::{Value, json};
 
 pub async fn confirm(prompter: &mut Prompter, info: &CommandInfo, data: &Value) -> Result<()> {
     if !terminal::is_present() {
-        bail!("`{}` is destructive, and there is no terminal to ask at; pass --yes to run it", info.name);
+        bail!(
+            "`{}` is destructive, and there is no terminal to ask at; pass -y (--yes) to run it",
+            info.name
+        );
     }
     let mut data = data.clone();
     hotplate_client::media::replace_in(&mut data, &Value::Null, &mut |media| media.to_string());

@@ -64,16 +64,18 @@ fn save_new(path: &Path, bytes: &[u8]) -> io::Result<PathBuf> {
 
 /// Saves each file in `result`, and puts its path in its place. Returns whether standard output is still free for the rest.
 pub fn save_all(result: &mut Value, schema: &Value, verb: &str, wanted: Option<&Path>) -> Result<bool> {
-    let (mut count, mut is_free, mut is_misplaced) = (0, true, false);
+    let (mut count, mut printed, mut refuge) = (0, None, None);
     media::replace_in(result, schema, &mut |media| {
         let (name, bytes) = (file_name(&media, verb), &media.bytes.0);
         count += 1;
         let saved = match wanted {
             Some(dash) if dash == Path::new("-") && count == 1 && !io::stdout().is_terminal() => {
-                is_free = false;
-                io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()).map(|()| dash.to_owned())
+                printed = Some(io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()));
+                Ok(dash.to_owned())
             }
-            Some(directory) if directory.is_dir() => save_new(&directory.join(&name), bytes),
+            Some(folder) if folder.is_dir() || folder.as_os_str().as_encoded_bytes().ends_with(b"/") => {
+                fs::create_dir_all(folder).and_then(|()| save_new(&folder.join(&name), bytes))
+            }
             Some(file) if file != Path::new("-") && count == 1 => {
                 fs::write(file, bytes).map(|()| file.to_owned())
             }
@@ -82,15 +84,17 @@ pub fn save_all(result: &mut Value, schema: &Value, verb: &str, wanted: Option<&
         };
         // The command has run, and may not be run again.
         let saved = saved.or_else(|error| {
-            is_misplaced = true;
             output::note(format_args!("cannot write {}: {error}", wanted.unwrap_or(&name).display()));
-            save_new(&tempfile::Builder::new().prefix("hotplate-").tempdir()?.keep().join(&name), bytes)
+            let folder = refuge
+                .get_or_insert_with(|| tempfile::tempdir().map(tempfile::TempDir::keep).unwrap_or_default());
+            save_new(&folder.join(&name), bytes)
         });
         saved.map_or_else(|error| format!("{media} is lost: {error}"), |path| path.display().to_string())
     });
-    if is_misplaced {
+    if refuge.is_some() {
         bail!("the command has run, and its result is: {}", super::printing::on_one_line(result));
     }
+    let is_free = printed.transpose()?.is_none();
     if !is_free && !result.is_string() {
         output::note(super::printing::on_one_line(result));
     } else if count == 0 && wanted.is_some() {

@@ -2,20 +2,16 @@
 
 use std::path::PathBuf;
 
-use clap::{Arg, ArgAction, ArgMatches, Command, ValueHint};
-use clap_complete::{ArgValueCandidates, CompletionCandidate};
+use clap::{Arg, ArgAction, ArgMatches, Command};
 use heck::{ToKebabCase, ToShoutySnakeCase};
 use hotplate_client::host::CommandInfo;
-use hotplate_client::media::{Bytes, Media};
-use hotplate_protocol::json::{numbers_in, refuse_wide_integers};
 use hotplate_subcommand::output::plain;
-use serde_json::{Map, Number, Value, json};
+use serde_json::{Map, Value};
 
-use super::files;
+use super::schemas::{alternatives, listed};
+use super::values::{typed, typed_for_a_person};
 
-/// A schema may refer to itself.
-const DEEPEST_REFERENCE: usize = 8;
-/// These belong to `hotplate` itself, so fields with these names can only be given as JSON.
+/// These belong to `hotplate` itself, so a field of such a name has the flag `--field-NAME`.
 const TAKEN: [&str; 6] = ["config", "connect", "data-dir", "help", "json", "socket"];
 /// The ids of the arguments that are no field's.
 const JSON: &str = "<json>";
@@ -23,89 +19,6 @@ const WHOLE: &str = "<whole>";
 const YES: &str = "<yes>";
 const OUTPUT: &str = "<output>";
 const DETACH: &str = "<detach>";
-
-/// The schemas that a value may have to satisfy: itself, and those that it refers to or offers.
-pub fn alternatives<'a>(root: &'a Value, schema: &'a Value, depth: usize) -> Vec<&'a Value> {
-    let referred = schema["$ref"].as_str().and_then(|reference| root.pointer(reference.strip_prefix('#')?));
-    let offered = ["anyOf", "oneOf", "allOf"].into_iter().filter_map(|key| schema[key].as_array()).flatten();
-    let further = referred.into_iter().chain(offered).filter(|_| depth < DEEPEST_REFERENCE);
-    std::iter::once(schema).chain(further.flat_map(|schema| alternatives(root, schema, depth + 1))).collect()
-}
-
-pub fn listed<'a>(schemas: &[&'a Value], key: &str) -> Vec<&'a str> {
-    let one_or_many = |value: &'a Value| std::iter::once(value).chain(value.as_array().into_iter().flatten());
-    schemas.iter().flat_map(|schema| one_or_many(&schema[key])).filter_map(Value::as_str).collect()
-}
-
-fn json_value(text: &str) -> Result<Value, String> {
-    let value = serde_json::from_str(text).map_err(|error| format!("it is not JSON: {error}"))?;
-    refuse_wide_integers(text.as_bytes()).map_err(|error| error.message)?;
-    Ok(value)
-}
-
-fn number(text: &str) -> Result<Value, String> {
-    text.parse::<Number>().map_err(|_| "it is not a number".to_owned()).and_then(|_| json_value(text))
-}
-
-/// Whether a number is written back as it was typed, here and by JavaScript, which has no `1.0`.
-fn reads_back(literal: &str) -> bool {
-    literal.parse::<Number>().is_ok_and(|number| number.to_string() == literal) && !literal.ends_with(".0")
-}
-
-/// JSON if that changes none of its numbers, and otherwise text, as for the version `1.10`.
-fn json_or_text(text: &str) -> Value {
-    let json = json_value(text).ok().filter(|_| text.trim() == text && numbers_in(text).all(reads_back));
-    json.unwrap_or_else(|| text.into())
-}
-
-/// Makes `arg` read one value of `schema`.
-fn typed(arg: Arg, root: &Value, schema: &Value) -> Arg {
-    let schemas = alternatives(root, schema, 0);
-    let (types, choices) =
-        (listed(&schemas, "type"), [listed(&schemas, "enum"), listed(&schemas, "const")].concat());
-    let text = |text: &str| Ok::<_, String>(Value::from(text));
-    match types.iter().find(|kind| **kind != "null").copied() {
-        Some("string") if !choices.is_empty() => {
-            let choices = Vec::from_iter(choices.into_iter().map(plain));
-            let arg = arg.value_name(choices.join("|")).value_parser(text);
-            arg.add(ArgValueCandidates::new(move || choices.iter().map(CompletionCandidate::new).collect()))
-        }
-        Some("string") => arg.value_name("TEXT").value_hint(ValueHint::AnyPath).value_parser(text),
-        Some("integer" | "number") if types.contains(&"string") => {
-            let either = move |given: &str| if reads_back(given) { number(given) } else { text(given) };
-            arg.value_name("NUMBER|TEXT").allow_negative_numbers(true).value_parser(either)
-        }
-        Some("integer" | "number") => {
-            arg.value_name("NUMBER").allow_negative_numbers(true).value_parser(number)
-        }
-        Some("boolean") => {
-            let arg =
-                if arg.is_positional() { arg } else { arg.num_args(0..=1).default_missing_value("true") };
-            arg.value_name("true|false").value_parser(|text: &str| text.parse::<bool>().map(Value::from))
-        }
-        Some(_) => arg.value_name("JSON").value_parser(json_value),
-        None => arg
-            .value_name("VALUE")
-            .allow_negative_numbers(true)
-            .value_parser(|text: &str| Ok::<_, String>(json_or_text(text))),
-    }
-}
-
-/// As [`typed`], but bytes come from a file of at most `largest_file`, and a switch does not take the word after it.
-fn typed_for_a_person(arg: Arg, root: &Value, schema: &Value, largest_file: usize) -> Arg {
-    let schemas = alternatives(root, schema, 0);
-    let is_media = schemas.iter().any(|schema| Media::is_described_by(schema));
-    if is_media || schemas.iter().any(|schema| Bytes::is_described_by(schema)) {
-        let read = move |path: &str| {
-            files::read(path, largest_file)
-                .map(|media| if is_media { json!(media) } else { json!(media.bytes) })
-        };
-        return arg.value_name("FILE").value_hint(ValueHint::FilePath).value_parser(read);
-    }
-    let arg = typed(arg, root, schema);
-    let is_switch = arg.get_num_args().is_some_and(|count| count.min_values() == 0);
-    arg.require_equals(is_switch)
-}
 
 /// One of the data's fields.
 struct Field<'a> {
@@ -134,10 +47,9 @@ fn fields_of(root: &Value) -> Option<Vec<Field<'_>>> {
     let mut fields = Vec::new();
     for (name, schema) in object["properties"].as_object()? {
         let schemas = alternatives(root, schema, 0);
-        let items = schemas
-            .iter()
-            .map(|schema| &schema["items"])
-            .find(|items| items.is_object() || items.is_boolean());
+        // A tuple is given whole, as JSON.
+        let lists = schemas.iter().filter(|schema| schema.get("prefixItems").is_none());
+        let items = lists.map(|list| &list["items"]).find(|items| items.is_object() || **items == true);
         let default = Some(&schema["default"]).filter(|value| !value.is_null() && **value != false);
         let notes = [
             listed(&schemas, "description").first().map(|about| about.to_string()),
@@ -159,6 +71,23 @@ fn fields_of(root: &Value) -> Option<Vec<Field<'_>>> {
     Some(fields)
 }
 
+/// The fields of a verb. Data that may be one of several objects is given whole.
+fn fields_for_a_person(root: &Value) -> Option<Vec<Field<'_>>> {
+    let schemas = alternatives(root, root, 0);
+    fields_of(root).filter(|_| schemas.iter().filter(|schema| schema["properties"].is_object()).count() == 1)
+}
+
+/// One of our own flags among `args` that the user may have meant for a field. The command must not run without that.
+pub fn ambiguous_flag(info: &CommandInfo, args: &[String]) -> Option<String> {
+    let given = args
+        .iter()
+        .take_while(|word| *word != "--")
+        .filter_map(|word| word.strip_prefix("--")?.split('=').next());
+    let fields = fields_of(&info.input)?;
+    let mut ours = given.filter(|flag| *flag != "help" && TAKEN.contains(flag));
+    ours.find(|flag| fields.iter().any(|field| field.name.to_kebab_case() == *flag)).map(Into::into)
+}
+
 #[derive(Default)]
 pub struct Parsed {
     /// The data as JSON, which `call` lays the fields over.
@@ -174,7 +103,7 @@ pub struct Parsed {
 impl Parsed {
     /// For a plugin's verb.
     pub fn take_data(&mut self, info: &CommandInfo) -> Value {
-        let fields = || fields_of(&info.input).map(|_| std::mem::take(&mut self.fields).into());
+        let fields = || fields_for_a_person(&info.input).map(|_| std::mem::take(&mut self.fields).into());
         self.whole.take().or_else(fields).unwrap_or_default()
     }
 }
@@ -202,12 +131,13 @@ impl Flags {
 
     /// `name` as a flag, if it can be one and no other has that.
     fn free_flag(&self, name: &str) -> Option<String> {
-        let flag = name.to_kebab_case();
+        let mut flag = name.to_kebab_case();
+        if TAKEN.contains(&&*flag) {
+            flag.insert_str(0, "field-");
+        }
         let is_usable =
             flag.starts_with(char::is_alphanumeric) && flag.chars().all(|c| c.is_alphanumeric() || c == '-');
-        let is_taken =
-            TAKEN.contains(&&*flag) || self.grammar.get_arguments().any(|arg| arg.get_long() == Some(&flag));
-        (is_usable && !is_taken).then_some(flag)
+        (is_usable && self.grammar.get_arguments().all(|arg| arg.get_long() != Some(&flag))).then_some(flag)
     }
 
     /// One of ours. A field of the same name keeps the long form.
@@ -244,7 +174,7 @@ impl Flags {
         let (mut flags, root) = (Self::new(format!("hotplate {words}"), info), &info.input);
         let mut usage = format!("hotplate {words} [OPTIONS]");
         let typed = |arg, schema| typed_for_a_person(arg, root, schema, largest_file);
-        let fields = fields_of(root);
+        let fields = fields_for_a_person(root);
         if fields.is_none() && root["type"] != "null" {
             flags.add(typed(Arg::new(WHOLE).help("Its data"), root).value_name("DATA"));
             usage += " [DATA]";
@@ -265,7 +195,8 @@ impl Flags {
             let arg = typed(field.arg(format!("<{index}>")), field.schema);
             let (name, kind) =
                 (field.name.to_shouty_snake_case(), arg.get_value_names().unwrap_or_default().join(""));
-            let note = if kind == "TEXT" { String::new() } else { format!(" [{kind}]") };
+            let note =
+                if ["TEXT", "CHOICE"].contains(&&*kind) { String::new() } else { format!(" [{kind}]") };
             usage += &format!(" <{name}>{}", if field.is_list { "..." } else { "" });
             let mut arg = arg.value_name(name).help(format!("{}{note}", field.about).trim_start().to_owned());
             arg = arg
@@ -316,6 +247,8 @@ impl Flags {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     fn parse(args: &str) -> Result<Value, clap::Error> {
@@ -329,6 +262,9 @@ mod tests {
                 "nested": { "anyOf": [{ "$ref": "#" }, { "type": "null" }] },
                 "anything": true,
                 "release": { "type": ["number", "string"] },
+                "workers": { "anyOf": [{ "type": "string", "enum": ["auto"] }, { "type": "integer" }] },
+                "colour": { "type": ["boolean", "string"] },
+                "pair": { "type": "array", "prefixItems": [{}, {}], "items": false },
                 "help": { "type": "string" },
                 "odd name": { "type": "string" },
             },
@@ -372,6 +308,17 @@ mod tests {
             assert_eq!(parse(&format!("--anything {json}")).unwrap()["anything"].to_string(), json);
         }
         assert_eq!(parse("--release 2").unwrap()["release"], 2);
+    }
+
+    #[test]
+    fn each_member_of_a_union_and_each_field_can_be_given() {
+        for (args, data) in [
+            ("--workers auto --colour", json!({ "workers": "auto", "colour": true })),
+            ("--workers 5 --colour=red", json!({ "workers": 5, "colour": "red" })),
+            (r#"--pair ["a",1] --field-help me"#, json!({ "pair": ["a", 1], "help": "me" })),
+        ] {
+            assert_eq!(parse(args).unwrap(), data);
+        }
     }
 
     #[test]

@@ -12,11 +12,12 @@ pub fn spelling(plugin: &str) -> String {
     plugin.replace('_', "-")
 }
 
-/// The first sentence of its description.
+/// The first paragraph of its description, cut to a line.
 pub fn summary_of(info: &CommandInfo) -> String {
+    const LONGEST: usize = 100;
     let paragraph =
         output::plain(info.description.split("\n\n").next().unwrap_or_default()).replace('\n', " ");
-    paragraph.split_inclusive(". ").next().unwrap_or_default().trim().to_owned()
+    format!("{paragraph:.LONGEST$}{}", if paragraph.chars().count() > LONGEST { "…" } else { "" })
 }
 
 /// Those of `plugin` that a client may call, each with its verb. Commands that would have the same one keep their own names.

@@ -7,6 +7,8 @@ mod flags;
 mod grammar;
 mod of_plugin;
 mod printing;
+mod schemas;
+mod values;
 
 pub use call::call;
 pub use grammar::{commands_of, for_call, for_plugin, spelling};

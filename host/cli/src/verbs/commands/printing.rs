@@ -6,7 +6,7 @@ use heck::ToShoutySnakeCase;
 use hotplate_subcommand::output;
 use serde_json::{Map, Value};
 
-use super::flags::{alternatives, listed};
+use super::schemas::{alternatives, listed};
 
 /// As a line of progress, or a table's cell.
 pub fn on_one_line(value: &Value) -> String {
@@ -87,9 +87,9 @@ impl<'a> Printer<'a> {
         let cells = |row: &Map<String, Value>| {
             Vec::from_iter(keys.iter().map(|&key| on_one_line(row.get(key).unwrap_or(&Value::Null))))
         };
-        let heading = keys.iter().map(|&key| {
-            Some(key.to_shouty_snake_case()).filter(|name| !name.is_empty()).unwrap_or(key.into())
-        });
+        let is_name = |key: &str| key.chars().all(|c| c.is_alphanumeric() || c == '_');
+        let heading =
+            keys.iter().map(|&key| if is_name(key) { key.to_shouty_snake_case() } else { key.into() });
         output::table([heading.collect()].into_iter().chain(rows.iter().copied().map(cells)))
     }
 

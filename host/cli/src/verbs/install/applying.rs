@@ -4,11 +4,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 use hotplate_client::host::*;
-use hotplate_client::journal::{AuditEntry, OK};
-use hotplate_client::{Client, ErrorCode};
-use hotplate_core::config::{Settings, create_private_dir};
-use hotplate_core::journal::{self, Journal};
-use hotplate_core::{Change, Tree, installed_build};
+use hotplate_client::{Client, Command, ErrorCode};
+use hotplate_core::config::Settings;
+use hotplate_core::journal::audit_plugin;
+use hotplate_core::{Change, Tree, installed_build, plugin_dir};
 use hotplate_subcommand::{Global, Purpose, Session as _, output, paths};
 
 use crate::given_settings;
@@ -16,6 +15,11 @@ use crate::session::Session;
 
 pub fn note(done: &str, InstalledPlugin { manifest, path }: &InstalledPlugin) {
     output::note(format_args!("{done} {} {} as {path}", manifest.name, manifest.version));
+}
+
+pub fn announce(InstalledPlugin { manifest, .. }: &InstalledPlugin, dry_run: bool) {
+    let verb = if dry_run { "a rollback would install" } else { "installing" };
+    output::note(format_args!("{verb} {} {}", manifest.name, manifest.version));
 }
 
 pub fn check_trust(build: &Path) -> Result<()> {
@@ -44,20 +48,16 @@ pub async fn stage(settings: &Settings, builds: &[PathBuf], removed: Vec<String>
         .map_err(|error| anyhow!("{error}; nothing was added"))
 }
 
-/// For a change that this command has made by itself.
-pub fn audit_without_host(settings: &Settings, command: &str, name: &str, version: Option<&str>) {
-    let names = [("name", Some(name)), ("version", version)];
-    let entry = AuditEntry {
-        time: journal::now(),
-        command: command.to_owned(),
-        outcome: OK.to_owned(),
-        by: "owner".to_owned(),
-        names: names.into_iter().filter_map(|(key, name)| Some((key.to_owned(), name?.into()))).collect(),
-        ..AuditEntry::default()
-    };
-    let config = &settings.config;
-    let _ = create_private_dir(&config.data_dir);
-    Journal::at(journal::audit_trail_in(&config.data_dir)).add(&entry, config.audit.max_size.as_u64());
+pub fn note_removal(settings: &Settings, name: &str) {
+    output::note(format_args!(
+        "removed {name} from {}",
+        plugin_dir(settings).unwrap_or(Path::new("")).display()
+    ));
+    audit_plugin(&settings.config, "owner", RemovePlugin::NAME, name, None);
+    if settings.config.hooks.iter().any(|hook| hook.plugin == name) {
+        let origin = settings.origin("hooks");
+        output::note(format_args!("{origin} names it as a hook, whose commands are refused without it"));
+    }
 }
 
 pub async fn apply(global: &Global, settings: &Settings, change: Change, done: &str) -> Result<()> {
@@ -73,18 +73,11 @@ pub async fn apply(global: &Global, settings: &Settings, change: Change, done: &
     };
     let (was_tried, removed) = (tried.is_some(), change.removed.clone());
     let added = tried.map_or_else(|| change.install(), Ok)?;
-    for name in removed {
-        output::note(format_args!("removed {name}"));
-        if !was_tried {
-            audit_without_host(settings, "RemovePlugin", &name, None);
-        }
-    }
+    removed.iter().for_each(|name| note_removal(settings, name));
     for plugin in added {
         let name = &plugin.manifest.name;
         note(done, &plugin);
-        if !was_tried {
-            audit_without_host(settings, "AddPlugin", name, Some(&plugin.manifest.version));
-        }
+        audit_plugin(&settings.config, "owner", AddPlugin::NAME, name, Some(&plugin.manifest.version));
         match &client {
             _ if !is_enabled(name) => output::note(format_args!(
                 "it is turned off by plugins.{name}.enabled, so no host has run its on_start"

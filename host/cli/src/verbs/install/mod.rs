@@ -8,14 +8,14 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use applying::{apply, audit_without_host, check_trust, note, stage};
+use applying::{announce, apply, check_trust, note, note_removal, stage};
 use hotplate_authoring::{Builder, Origin, encoded};
 use hotplate_client::Client;
 use hotplate_client::host::*;
 use hotplate_core::config::{Settings, real_path};
 use hotplate_subcommand::{Global, output};
 pub use repositories::update;
-use sources::Sources;
+use sources::{Sources, installed_sum};
 
 use crate::args::Add;
 use crate::linked::EXECUTABLE;
@@ -72,13 +72,11 @@ pub async fn add(global: &Global, add: Add) -> Result<()> {
         }
         origin => vec![builder.build(&origin).await?.library],
     };
-    let change = stage(&settings, &builds, Vec::new()).await?;
-    let mut sources = Sources::open(&settings)?;
-    if all {
-        sources.remember(&settings, change.names());
+    if !all {
+        return apply(global, &settings, stage(&settings, &builds, Vec::new()).await?, "added").await;
     }
-    change.names().for_each(|name| sources.leave_alone(name));
-    apply(global, &settings, change, "added").await?;
+    let mut sources = Sources::open(&settings)?;
+    repositories::install(global, &settings, &mut sources, builds, Vec::new(), "added").await?;
     sources.save()
 }
 
@@ -97,12 +95,13 @@ pub async fn roll_back(global: &Global, name: Option<String>, dry_run: bool) -> 
     let settings = session::load_settings(global)?;
     let change = stage(&settings, &[hotplate_core::previous_build(&settings, &name)?], Vec::new()).await?;
     change.builds.iter().for_each(|staged| announce(&staged.plugin, dry_run));
-    if dry_run { Ok(()) } else { apply(global, &settings, change, "brought back").await }
-}
-
-fn announce(InstalledPlugin { manifest, .. }: &InstalledPlugin, dry_run: bool) {
-    let verb = if dry_run { "a rollback would install" } else { "installing" };
-    output::note(format_args!("{verb} {} {}", manifest.name, manifest.version));
+    if dry_run {
+        return Ok(());
+    }
+    let mut sources = Sources::open(&settings)?;
+    apply(global, &settings, change, "brought back").await?;
+    installed_sum(&settings, &name).into_iter().for_each(|sum| sources.note_rollback(&name, &sum));
+    sources.save()
 }
 
 pub async fn remove(global: &Global, name: &str) -> Result<()> {
@@ -114,14 +113,7 @@ pub async fn remove(global: &Global, name: &str) -> Result<()> {
     }
     let settings = session::load_settings(global)?;
     let directory = hotplate_core::remove_plugin(&settings, &name)?;
-    output::note(format_args!("removed {name} from {}", directory.display()));
-    audit_without_host(&settings, "RemovePlugin", &name, None);
-    if settings.config.hooks.iter().any(|hook| hook.plugin == name) {
-        output::note(format_args!(
-            "{} names it as a hook, whose commands are refused without it",
-            settings.origin("hooks")
-        ));
-    }
+    note_removal(&settings, &name);
     let Ok(client) = Client::connect(&settings.config.socket).await else { return Ok(()) };
     let is_removed_build = |plugin: &PluginInfo| {
         plugin.name == name

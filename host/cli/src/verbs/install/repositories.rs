@@ -1,52 +1,70 @@
 //! Plugins from git: adding them, moving them to a newer commit, and taking that back.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 use hotplate_authoring::{Builder, without_password};
 use hotplate_core::config::Settings;
-use hotplate_core::{Change, kept_build, plugin_in, sum_of};
+use hotplate_core::{kept_build, plugin_in, sum_of};
 use hotplate_subcommand::{Global, output};
 
-use super::announce;
-use super::applying::{apply, stage};
+use super::applying::{announce, apply, stage};
 use super::sources::{Before, Repository, Sources, installed_sum};
 use crate::args::Update;
 use crate::linked::EXECUTABLE;
 use crate::session;
 
-/// Each plugin's build, by its name.
-async fn build(
+/// Installs all or none, as something that one rollback takes back. Builds that are there already are not loaded again.
+pub async fn install(
+    global: &Global,
+    settings: &Settings,
+    sources: &mut Sources,
+    mut builds: Vec<PathBuf>,
+    removed: Vec<String>,
+    done: &str,
+) -> Result<()> {
+    builds.retain(|build| {
+        sum_of(build).is_none_or(|sum| installed_sum(settings, &plugin_in(build)) != Some(sum))
+    });
+    if builds.is_empty() && removed.is_empty() {
+        output::note("no plugin has changed");
+        return Ok(());
+    }
+    let change = stage(settings, &builds, removed).await?;
+    sources.remember(settings, change.names());
+    apply(global, settings, change, done).await
+}
+
+/// Gives `repository` the plugins of `checkout`, and returns the builds to install and the plugins to remove. `is_demanded` says
+/// of a plugin, and of whether one of its name is installed, that the user wants the repository's whatever they have done.
+async fn advance(
     builder: &mut Builder,
-    checkout: &std::path::Path,
-    repository: &Repository,
-) -> Result<BTreeMap<String, PathBuf>> {
-    let builds = match repository.all {
+    settings: &Settings,
+    (repository, checkout): (&mut Repository, &Path),
+    is_demanded: impl Fn(&str, bool) -> bool,
+) -> Result<(Vec<PathBuf>, Vec<String>)> {
+    let built = match repository.all {
         true => builder.build_all(checkout).await,
         false => builder.build_in(checkout, repository.package.as_ref()).await.map(|build| vec![build]),
     };
-    let mut named = BTreeMap::new();
-    for build in builds.with_context(|| repository.url.clone())? {
-        if let Some(other) = named.insert(plugin_in(&build), build) {
-            bail!("{} has two plugins called `{}`", repository.url, plugin_in(&other));
+    let (mut earlier, mut builds) = (std::mem::take(&mut repository.plugins), Vec::new());
+    for build in built.with_context(|| repository.url.clone())? {
+        let (name, sum) = (plugin_in(&build), sum_of(&build).unwrap_or_default());
+        let (installed, known) = (installed_sum(settings, &name), earlier.remove(&name));
+        if repository.plugins.contains_key(&name) {
+            bail!("{} has two plugins called `{name}`", repository.url);
+        } else if installed == known || is_demanded(&name, installed.is_some()) {
+            builds.push(build);
+        } else if installed.is_some_and(|own| own != sum) {
+            output::note(format_args!(
+                "{name} is left as you have it; `hotplate plugin update {name}` would replace it"
+            ));
         }
+        repository.plugins.insert(name, sum);
     }
-    Ok(named)
-}
-
-/// Builds that are there already are not loaded again.
-async fn stage_changes(
-    settings: &Settings,
-    builds: BTreeMap<String, PathBuf>,
-    removed: Vec<String>,
-) -> Result<Change> {
-    let changed = builds.into_iter().filter(|(name, build)| sum_of(build) != installed_sum(settings, name));
-    stage(settings, &Vec::from_iter(changed.map(|(_, build)| build)), removed).await
-}
-
-fn sums_of(builds: &BTreeMap<String, PathBuf>) -> impl Iterator<Item = (String, String)> {
-    builds.iter().filter_map(|(name, build)| Some((name.clone(), sum_of(build)?)))
+    earlier.retain(|name, sum| installed_sum(settings, name).as_ref() == Some(sum));
+    Ok((builds, earlier.into_keys().collect()))
 }
 
 pub async fn add(
@@ -57,25 +75,31 @@ pub async fn add(
     package: Option<String>,
     all: bool,
 ) -> Result<()> {
-    let mut builder = Builder::new(&EXECUTABLE);
+    let (mut builder, mut sources) = (Builder::new(&EXECUTABLE), Sources::open(settings)?);
     let (checkout, commit) = builder.check_out(url, revision.as_deref()).await?;
-    let (plugins, left_alone) = (BTreeMap::new(), BTreeSet::new());
     let mut repository =
-        Repository { url: without_password(url), revision, commit, all, package, plugins, left_alone };
-    let builds = build(&mut builder, &checkout, &repository).await?;
-    repository.plugins.extend(sums_of(&builds));
-    let change = stage(settings, &Vec::from_iter(builds.into_values()), Vec::new()).await?;
-    let mut sources = Sources::open(settings)?;
-    if all {
-        sources.remember(settings, change.names());
-        sources.record.repositories.retain(|known| known.url != repository.url);
+        Repository { url: without_password(url), revision, commit, all, package, plugins: BTreeMap::new() };
+    let known = &mut sources.record.repositories;
+    let replaced =
+        known.extract_if(.., |other| other.is(&repository) || (all && other.url == repository.url));
+    repository.plugins = replaced.flat_map(|other| other.plugins).collect();
+    let (builds, removed) =
+        advance(&mut builder, settings, (&mut repository, &checkout), |_, is_installed| {
+            !all || !is_installed
+        })
+        .await?;
+    // A plugin that was added by itself follows only where it has last come from.
+    known
+        .retain(|other| other.all || other.plugins.keys().all(|name| !repository.plugins.contains_key(name)));
+    let has_credentials = repository.url != url;
+    known.push(repository);
+    match all {
+        true => install(global, settings, &mut sources, builds, removed, "added").await?,
+        false => apply(global, settings, stage(settings, &builds, Vec::new()).await?, "added").await?,
     }
-    change.names().for_each(|name| sources.leave_alone(name));
-    apply(global, settings, change, "added").await?;
-    if repository.url != url {
+    if has_credentials {
         output::note("the URL's credentials are not kept, so `plugin update` needs a git credential helper");
     }
-    sources.record.repositories.push(repository);
     sources.save()
 }
 
@@ -91,57 +115,42 @@ fn local_settings(global: &Global) -> Result<Settings> {
 pub async fn update(global: &Global, Update { source, rev }: Update) -> Result<()> {
     let settings = local_settings(global)?;
     let (mut builder, mut sources) = (Builder::new(&EXECUTABLE), Sources::open(&settings)?);
+    let (url, plugin) = (source.as_deref().map(without_password), source.map(|name| name.replace('-', "_")));
+    let has_plugin =
+        |repository: &Repository| plugin.as_ref().is_some_and(|name| repository.plugins.contains_key(name));
     let is_meant = |repository: &&mut Repository| {
-        source.as_ref().is_none_or(|source| {
-            repository.url == without_password(source)
-                || repository.plugins.contains_key(&source.replace('-', "_"))
-        })
+        has_plugin(repository)
+            || url
+                .as_ref()
+                .is_none_or(|url| url.trim_end_matches('/') == repository.url.trim_end_matches('/'))
     };
     let chosen = Vec::from_iter(sources.record.repositories.iter_mut().filter(is_meant));
-    match (&chosen[..], &source) {
-        ([], Some(source)) => {
-            bail!("no plugin was added from `{}`, or from git under that name", without_password(source))
-        }
+    match (&chosen[..], &url) {
+        ([], Some(source)) => bail!("no plugin was added from `{source}`, or from git under that name"),
         ([], None) => bail!("no plugin was added from git; `hotplate plugin add URL --all` does that"),
         ([first, others @ ..], _) if rev.is_some() && others.iter().any(|other| other.url != first.url) => {
             bail!("--rev is for one repository; name it, or one of its plugins")
         }
         _ => {}
     }
-    let (mut builds, mut removed, mut moves) = (BTreeMap::new(), Vec::new(), Vec::new());
+    let (mut builds, mut removed, mut moves) = (Vec::new(), Vec::new(), Vec::new());
     for repository in chosen {
         repository.revision = rev.clone().or(repository.revision.take());
         let (checkout, commit) = builder.check_out(&repository.url, repository.revision.as_deref()).await?;
-        let is_as_installed =
-            |(name, sum): (&String, &String)| installed_sum(&settings, name).is_none_or(|now| now == *sum);
-        if commit == repository.commit && repository.plugins.iter().all(is_as_installed) {
-            let pin = repository.revision.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
+        let pin = repository.revision.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
+        if commit == repository.commit && !has_plugin(repository) {
             output::note(format_args!("{} is up to date at {commit:.10}{pin}", repository.url));
             continue;
         }
-        let mut newest = build(&mut builder, &checkout, repository).await?;
-        let (kept, gone): (BTreeMap<_, _>, BTreeMap<_, _>) = std::mem::take(&mut repository.plugins)
-            .into_iter()
-            .partition(|(name, _)| newest.contains_key(name));
-        removed.extend(gone.into_keys().filter(|name| installed_sum(&settings, name).is_some()));
-        // One that the user has removed stays away, and one of the user's own is not replaced.
-        newest.retain(|name, _| match (kept.contains_key(name), installed_sum(&settings, name).is_some()) {
-            _ if repository.left_alone.contains(name) => false,
-            (false, true) => {
-                output::note(format_args!("{name} is left alone: you have another plugin of that name"));
-                false
-            }
-            (was_added, is_there) => was_added == is_there,
-        });
-        repository.plugins = kept.into_iter().chain(sums_of(&newest)).collect();
-        moves.push(format!("{} has moved from {:.10} to {commit:.10}", repository.url, repository.commit));
+        moves.push(format!("{} is now at {commit:.10}{pin}", repository.url));
         repository.commit = commit;
+        let is_named = |name: &str, _| plugin.as_deref() == Some(name);
+        let (newest, gone) = advance(&mut builder, &settings, (repository, &checkout), is_named).await?;
         builds.extend(newest);
+        removed.extend(gone);
     }
     if !moves.is_empty() {
-        let change = stage_changes(&settings, builds, removed).await?;
-        sources.remember(&settings, change.names());
-        apply(global, &settings, change, "updated").await?;
+        install(global, &settings, &mut sources, builds, removed, "updated").await?;
     }
     moves.iter().for_each(output::note);
     sources.save()
@@ -151,7 +160,7 @@ pub async fn update(global: &Global, Update { source, rev }: Update) -> Result<(
 pub async fn roll_back(global: &Global, dry_run: bool) -> Result<()> {
     let settings = local_settings(global)?;
     let mut sources = Sources::open(&settings)?;
-    let Before { repositories, plugins } =
+    let Before { repositories, successors, plugins } =
         sources.record.before.clone().context("there has been no update to take back; name a plugin")?;
     let (mut builds, mut removed) = (Vec::new(), Vec::new());
     for (name, sum) in plugins.into_iter().filter(|(name, sum)| *sum != installed_sum(&settings, name)) {
@@ -169,17 +178,22 @@ pub async fn roll_back(global: &Global, dry_run: bool) -> Result<()> {
             None => removed.push(name),
         }
     }
+    if builds.is_empty() && removed.is_empty() {
+        bail!("each plugin of the last update has been rolled back already");
+    }
     let change = stage(&settings, &builds, removed).await?;
     change.builds.iter().for_each(|staged| announce(&staged.plugin, dry_run));
     if dry_run {
         change.removed.iter().for_each(|name| output::note(format_args!("a rollback would remove {name}")));
         return Ok(());
     }
+    let known = &mut sources.record.repositories;
+    known.retain(|repository| !successors.iter().chain(&repositories).any(|other| other.is(repository)));
+    known.extend(repositories.iter().cloned());
     sources.remember(&settings, change.names());
     apply(global, &settings, change, "brought back").await?;
-    for old in repositories.iter().filter(|old| !sources.record.repositories.contains(old)) {
-        output::note(format_args!("{} is back at {:.10}", old.url, old.commit));
-    }
-    sources.record.repositories = repositories;
+    repositories
+        .iter()
+        .for_each(|old| output::note(format_args!("{} is back at {:.10}", old.url, old.commit)));
     sources.save()
 }

@@ -1,6 +1,6 @@
 //! Which of the installed plugins came from which git repository: `.sources.json` in the user's plugin directory.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
 use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
@@ -23,16 +23,22 @@ pub struct Repository {
     pub all: bool,
     /// Unless it is `all`, what chooses its one plugin.
     pub package: Option<String>,
-    /// The sum of each as it was installed.
+    /// The sum of each as it last came from there. An installed one that has another sum is the user's own.
     pub plugins: BTreeMap<String, String>,
-    /// Its plugins that the user has replaced with others.
-    pub left_alone: BTreeSet<String>,
+}
+
+impl Repository {
+    pub fn is(&self, other: &Self) -> bool {
+        (&self.url, self.all, &self.package) == (&other.url, other.all, &other.package)
+    }
 }
 
 /// How things were before the last update.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Before {
+    /// Those that it changed, as they were and as it left them.
     pub repositories: Vec<Repository>,
+    pub successors: Vec<Repository>,
     /// The sum of each plugin that it changed, or `None` for one that it brought.
     pub plugins: BTreeMap<String, Option<String>>,
 }
@@ -88,17 +94,26 @@ impl Sources {
     pub fn remember<'a>(&mut self, settings: &Settings, plugins: impl Iterator<Item = &'a str>) {
         let plugins =
             BTreeMap::from_iter(plugins.map(|name| (name.to_owned(), installed_sum(settings, name))));
-        if !plugins.is_empty() {
-            self.record.before = Some(Before { repositories: self.saved.repositories.clone(), plugins });
-        }
+        let only_in = |one: &Record, other: &Record| {
+            one.repositories.iter().filter(|known| !other.repositories.contains(known)).cloned().collect()
+        };
+        let (repositories, successors) =
+            (only_in(&self.saved, &self.record), only_in(&self.record, &self.saved));
+        self.record.before = Some(Before { repositories, successors, plugins });
     }
 
-    /// This plugin now comes from elsewhere.
-    pub fn leave_alone(&mut self, plugin: &str) {
-        for repository in &mut self.record.repositories {
-            repository.left_alone.extend(repository.plugins.remove(plugin).map(|_| plugin.to_owned()));
+    /// If this build has come from git, a later update may replace it, as it is not the user's own.
+    pub fn note_rollback(&mut self, plugin: &str, sum: &str) {
+        let mut earlier =
+            self.record.before.iter().flat_map(|before| before.repositories.iter().chain(&before.successors));
+        if earlier.any(|repository| repository.plugins.get(plugin).is_some_and(|known| known == sum)) {
+            let sums = self
+                .record
+                .repositories
+                .iter_mut()
+                .filter_map(|repository| repository.plugins.get_mut(plugin));
+            sums.for_each(|known| sum.clone_into(known));
         }
-        self.record.repositories.retain(|repository| repository.all || !repository.plugins.is_empty());
     }
 
     pub fn save(self) -> Result<()> {
