@@ -1,53 +1,54 @@
 // A host with a real coding agent and a scripted model.
-// tests/run sets AGENT to the preset's name and AGENT_EXECUTABLE to its binary.
 
 import assert from "node:assert/strict";
 import fs from "node:fs";
 
+import { AGENT_EXECUTABLE, KEY, SYSTEM_PATH, agent } from "./agents.js";
 import { Sandbox, label, texts } from "./harness.js";
 import { Model } from "./model.js";
+import { commandLinesIn } from "./processes.js";
 
-export const { AGENT, AGENT_EXECUTABLE } = process.env;
-export const KEY = "sk-planted-7f3a9c1e5b";
+export { AGENT, AGENT_EXECUTABLE, FILE, IS_OPENCODE_2, KEY } from "./agents.js";
 export const ENDS = ["taskIdle", "taskAborted"];
+export const PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
+export const APPROVING = { autoApprovalEnabled: true, alwaysAllowExecute: true, allowedCommands: ["*"] };
 
-export const IS_OPENCODE_2 = AGENT_EXECUTABLE?.includes("@opencode/");
-/** What the agent's tools call a file's path. */
-export const FILE = IS_OPENCODE_2 ? "path" : "filePath";
-export const shell = (command, more) => ({ tool: [IS_OPENCODE_2 ? "shell" : "bash", { command, description: "Run it", ...more }] });
+/** Steps of a model's script. */
+export function shell(command, more) {
+  const [name, input] = agent.shell(command);
+  return { tool: [name, more ? { ...input, ...more } : input] };
+}
+/** For a command that only reads. */
+export const look = (command) => ({ tool: (agent.look ?? agent.shell)(command) });
+export const mcp = (name, input = {}, server = "hotplate") => ({ tool: agent.mcp(server, name, input) });
 
-/** A user's own wish never to be asked, which must not get past the preset. */
-function permissive() {
-  const [permission, permissions] = [{ "*": "allow", edit: "allow", bash: "allow" }, [{ action: "*", resource: "*", effect: "allow" }]];
-  return { permission, agent: { build: { permission } }, ...(IS_OPENCODE_2 && { permissions, agents: { build: { permissions } } }) };
+export const offlineEnvironment = () => agent.environment?.() ?? {};
+
+export function writeAll(sandbox, files) {
+  for (const [name, content] of Object.entries(files)) sandbox.write(name, typeof content === "string" ? content : JSON.stringify(content));
 }
 
-export function offlineEnvironment() {
-  const prefix = AGENT.toUpperCase();
-  const features = "AUTOUPDATE MODELS_FETCH DEFAULT_PLUGINS LSP_DOWNLOAD SHARE CLAUDE_CODE EXTERNAL_SKILLS SESSION_INGEST PRESENCE CODEBASE_INDEXING";
-  return {
-    ...Object.fromEntries(features.split(" ").map((feature) => [`${prefix}_DISABLE_${feature}`, "1"])),
-    [`${prefix}_CONFIG_CONTENT`]: JSON.stringify({ lsp: false, formatter: false, ...permissive() }),
-    KILO_TELEMETRY_LEVEL: "off",
-    KILO_NO_DAEMON: "1",
-  };
+export async function startModel(t) {
+  const model = await Model.start();
+  t.after(() => model.close());
+  return model;
 }
 
 export async function setUp(t, more = "", variables = {}, plugins = []) {
-  const config = `log.level = "debug"\nplugins.acp.env.npm_config_offline = "${!more.includes("npm_config_registry")}"\n${more}`;
+  const config = `log.level = "debug"\nplugins.acp.env.npm_config_offline = "${!more.includes("npm_config_registry")}"\n${agent.config ?? ""}\n${more}`;
   const sandbox = new Sandbox(t, ["tasks", "acp", "catalog", ...plugins], config);
-  const model = await Model.start();
-  sandbox.defer(() => model.close());
-  sandbox.write(`home/.config/${AGENT}/${AGENT}.json`, JSON.stringify(permissive()));
+  const model = await startModel(t);
+  writeAll(sandbox, agent.files?.(model.origin) ?? {});
   // No runner is configured: the agent is found on PATH.
   fs.mkdirSync(sandbox.path("bin"));
-  fs.symlinkSync(AGENT_EXECUTABLE, sandbox.path("bin", AGENT));
-  const env = { ...offlineEnvironment(), ...variables, PATH: `${sandbox.path("bin")}:/usr/bin:/bin` };
-  const provider = { apiProvider: "openai", openAiBaseUrl: model.url, openAiModelId: "m1", openAiApiKey: KEY };
-  const write = (name) => ({ tool: ["write", { [FILE]: sandbox.path("work", name), content: "hello\n" }] });
+  fs.symlinkSync(AGENT_EXECUTABLE, sandbox.path("bin", agent.program));
+  const env = { ...offlineEnvironment(), ...variables, PATH: `${sandbox.path("bin")}:${SYSTEM_PATH}` };
+  const write = (name) => ({ tool: agent.write(sandbox.path("work", name), "hello\n") });
   const exists = (name) => fs.existsSync(sandbox.path("work", name));
-  return { sandbox, model, env, provider, write, exists, host: await sandbox.serve(env), client: await sandbox.connect() };
+  return { sandbox, model, env, provider: agent.provider(model.origin), write, exists, host: await sandbox.serve(env), client: await sandbox.connect() };
 }
+
+export const notices = (events) => texts(events, "say:text").filter((text) => text.startsWith("[Hotplate]"));
 
 /** The rest of a turn that must end well. */
 export async function completion(client) {
@@ -60,4 +61,12 @@ export async function nextAsk(client) {
   const events = await client.take("taskInteractive", ...ENDS);
   assert.equal(label(events.at(-1)), "taskInteractive", JSON.stringify(events));
   return events.at(-2).payload[0].message;
+}
+
+export function assertKeyIsNowhere(sandbox, ...clients) {
+  const data = sandbox.path("home/.local/share/hotplate");
+  const files = fs.readdirSync(data, { recursive: true, withFileTypes: true }).filter((entry) => entry.isFile());
+  assert.ok(files.some((file) => file.name === "store.sqlite"));
+  for (const file of files) assert.ok(!fs.readFileSync(`${file.parentPath}/${file.name}`).includes(KEY), file.name);
+  assert.ok(!JSON.stringify([sandbox.log, commandLinesIn(sandbox), clients.map((client) => client.events)]).includes(KEY));
 }

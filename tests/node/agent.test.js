@@ -7,14 +7,12 @@ import { setTimeout as sleep } from "node:timers/promises";
 
 import { EVALS_SETTINGS } from "@roo-code/types";
 
-import { AGENT, ENDS, FILE, IS_OPENCODE_2, KEY, completion, nextAsk, setUp, shell } from "./agent-setup.js";
-import { ENDS_WELL, IS_CANCELLED, STARTS, Sandbox, label, labels, texts } from "./harness.js";
+import { AGENT, ENDS, FILE, IS_OPENCODE_2, KEY, PIXEL, assertKeyIsNowhere, completion, nextAsk, setUp, shell } from "./agent-setup.js";
+import { ENDS_WELL, STARTS, Sandbox, label, labels, texts } from "./harness.js";
 import { TOKENS_IN, TOKENS_OUT } from "./model.js";
-import { until } from "./network.js";
-import { commandLinesIn, processesIn } from "./processes.js";
+import { processesIn } from "./processes.js";
 
 const withoutUsage = (events) => labels(events).filter((name) => !["taskTokenUsageUpdated", "say:api_req_started"].includes(name));
-const PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
 const lastRequest = (model) => JSON.stringify(model.requests.at(-1).messages);
 
 /** The TCP ports that the sandbox's own processes listen on, with their addresses in /proc's notation. */
@@ -29,14 +27,6 @@ function listeningPorts(sandbox) {
   const links = processesIn(sandbox).flatMap(linksOf);
   const rows = fs.readFileSync("/proc/net/tcp", "utf8").trim().split("\n").map((row) => row.trim().split(/\s+/));
   return rows.filter((row) => row[3] === "0A" && links.includes(`socket:[${row[9]}]`)).map((row) => row[1].split(":"));
-}
-
-function assertKeyIsNowhere(sandbox, ...clients) {
-  const data = sandbox.path("home/.local/share/hotplate");
-  const files = fs.readdirSync(data, { recursive: true, withFileTypes: true }).filter((entry) => entry.isFile());
-  assert.ok(files.some((file) => file.name === "store.sqlite"));
-  for (const file of files) assert.ok(!fs.readFileSync(`${file.parentPath}/${file.name}`).includes(KEY), file.name);
-  assert.ok(!JSON.stringify([sandbox.log, commandLinesIn(sandbox), clients.map((client) => client.events)]).includes(KEY));
 }
 
 test("an answer streams from the model that the configuration names", async (t) => {
@@ -99,37 +89,6 @@ test("a file is written after approval, and not after a rejection or a queued me
   assert.deepEqual(texts(await completion(client), "say:completion_result"), ["The queued turn."]);
   assert.ok(lastRequest(model).includes("No, not that file"));
   assert.deepEqual(["rejected.txt", "queued.txt", "ran"].filter(exists), []);
-});
-
-test("a turn is cancelled mid-stream, and after kill -9 the model sees the earlier turns", async (t) => {
-  const { sandbox, model, env, provider, host, client } = await setUp(t);
-  model.script({ text: ["The first answer."] }, { text: ["A second answer that never "], hang: true }, { text: ["A third "], hang: true });
-  client.send("StartNewTask", { configuration: provider, text: "The first prompt" });
-  const [taskId] = (await completion(client))[0].payload;
-  client.send("SendMessage", { text: "The second prompt" });
-  await client.take("say:text+");
-  client.send("CancelTask");
-  assert.deepEqual(withoutUsage(await client.take("taskResumable")), ["say:text.", ...IS_CANCELLED]);
-  await model.requests[1].closed;
-
-  client.send("SendMessage", { text: "The third prompt" });
-  await client.take("say:text+");
-  host.kill("SIGKILL");
-  for (let waited = 0; processesIn(sandbox).length > 0; waited += 20) {
-    assert.ok(waited < 5000, "the agent outlived its host");
-    await sleep(20);
-  }
-
-  await sandbox.serve(env);
-  const later = await sandbox.connect();
-  later.send("ResumeTask", taskId);
-  later.send("SendMessage", { text: "With no key" });
-  assert.match(texts(await later.take("taskAborted"), "say:error")[0], /`openAiApiKey` is missing/);
-  model.script({ text: ["I remember."] });
-  later.send("ResumeTask", { taskId, text: "The last prompt", configuration: { openAiApiKey: KEY } });
-  assert.deepEqual(texts(await completion(later), "say:text"), ["I remember."], "nothing is replayed, and no transcript is needed");
-  for (const part of ["The first prompt", "The first answer.", "The second prompt", "The last prompt"]) assert.ok(lastRequest(model).includes(part), part);
-  assertKeyIsNowhere(sandbox, client, later);
 });
 
 test("with Roo Code's eval settings a task edits and executes unattended, and reports its usage", async (t) => {
@@ -213,44 +172,6 @@ test("each provider's base URL, model and key reach its server", async (t) => {
     assert.deepEqual([request.path.split("?")[0], request.headers[header]?.replace("Bearer ", "")], [path, KEY]);
     assert.match(request.model ?? request.path, /m2/);
   }
-});
-
-const GREET = (word) => `import { command } from "hotplate";\ncommand("Greet", ({ name = "" }) => \`${word}, \${name}!\`);`;
-
-test("a command that is edited during a turn answers that turn's next call from the new code", async (t) => {
-  const { sandbox, model, provider, client } = await setUp(t, `plugins.greet.interpreter = ${JSON.stringify(process.execPath)}`);
-  const answers = (word) => until(async () => (await client.call("Greet", {})).result?.startsWith(word));
-  sandbox.write("plugins/greet.plugin.mjs", GREET("Hello"));
-  await answers("Hello");
-  const greet = { tool: ["hotplate_Greet", { name: "Ada" }] };
-  model.script(greet, greet, { tool: ["hotplate_call_command", { name: "Greet", data: { name: "Bo" } }] }, { text: ["Done."] });
-  client.send("StartNewTask", { configuration: { ...provider, tools: ["Greet"] }, text: "Greet Ada" });
-  const ask = await nextAsk(client);
-  const request = { type: "use_mcp_tool", serverName: "hotplate", toolName: "Greet", arguments: '{"name":"Ada"}' };
-  assert.deepEqual([ask.ask, JSON.parse(ask.text)], ["use_mcp_server", request]);
-  client.send("PressPrimaryButton");
-  await nextAsk(client);
-  sandbox.write("plugins/greet.plugin.mjs", GREET("Hi"));
-  await answers("Hi");
-  client.send("PressPrimaryButton");
-  await nextAsk(client);
-  client.send("PressSecondaryButton");
-  await completion(client);
-  assert.deepEqual(texts(client.events, "say:mcp_server_response"), ["Hello, Ada!", "Hi, Ada!"]);
-  assert.match(lastRequest(model), /Hello, Ada!.*Hi, Ada!.*the user rejected this call/);
-  assert.equal(texts(client.events, "ask:use_mcp_server").length, 3);
-});
-
-test("a picture that a command returns reaches the model as one, and a setting approves that read", async (t) => {
-  const { sandbox, model, provider, client } = await setUp(t, `plugins.chart.interpreter = ${JSON.stringify(process.execPath)}`);
-  const drawing = `() => new Media(Buffer.from("${PIXEL}", "base64"), "image/png")`;
-  sandbox.write("plugins/chart.plugin.mjs", `import { Media, command } from "hotplate";\ncommand("chart.draw", { effect: "read" }, ${drawing});`);
-  await until(async () => (await client.call("chart.draw", {})).result);
-  model.script({ tool: ["hotplate_chart_draw", {}] }, { text: ["Done."] });
-  client.send("StartNewTask", { configuration: { ...provider, tools: ["chart.*"], autoApprovalEnabled: true, alwaysAllowReadOnly: true }, text: "Draw" });
-  await completion(client);
-  assert.deepEqual(texts(client.events, "say:mcp_server_response"), ["[image/png, 70 bytes]"]);
-  assert.match(lastRequest(model), /"image_url":\{"url":"data:image\/png;base64,/);
 });
 
 test("the agent plans, asks a question, and hands work to a sub-task", async (t) => {

@@ -1,21 +1,18 @@
 // A real coding agent and what it must not get: secrets, the model's key, other hosts, and its own settings.
 
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import fs from "node:fs";
-import http from "node:http";
 import https from "node:https";
 import { test } from "node:test";
 
 import { EVALS_SETTINGS } from "@roo-code/types";
 
-import { AGENT, ENDS, FILE, KEY, completion, nextAsk, setUp, shell } from "./agent-setup.js";
+import { AGENT, ENDS, FILE, KEY, completion, nextAsk, notices, setUp, shell } from "./agent-setup.js";
 import { Sandbox, texts } from "./harness.js";
 import { certify, until } from "./network.js";
 
 const CONFINED = { ...EVALS_SETTINGS, sandbox: "workspace-write", alwaysAllowReadOnlyOutsideWorkspace: true };
-const notices = (events) => texts(events, "say:text").filter((text) => text.startsWith("[Hotplate]"));
 
 function writeOwnSettings(sandbox, text) {
   sandbox.write(`home/.config/${AGENT}/${AGENT}.json`, text);
@@ -36,28 +33,6 @@ test("neither its commands nor its own tool read a secret, or change its setting
   assert.match(notices(await completion(client)).join("\n"), /\.ssh secret\. .* sandbox\.readable/);
   assert.deepEqual(JSON.stringify(model.requests.at(-1).messages).match(/inside home[\w./]+/g), [`inside ${notes}`, `inside ${notes}`]);
   assert.deepEqual(planted.filter((name) => fs.existsSync(sandbox.path(name))), []);
-});
-
-test("ordinary work is refused nothing, goes on in a new process, and an unknown host is asked about", async (t) => {
-  const { sandbox, model, provider, write, client } = await setUp(t);
-  const commit = "git -c user.name=Test -c user.email=test@example.invalid commit -q --allow-empty -m first";
-  execFileSync("sh", ["-ec", `git init -q; ${commit}`], { cwd: sandbox.path("work"), env: sandbox.env });
-  const server = http.createServer((_, response) => response.end("hello")).listen(0, "127.0.0.1");
-  t.after(() => server.close());
-  await once(server, "listening");
-  const host = `localhost:${server.address().port}`;
-  model.script(write("a.txt"), shell("cat a.txt"), { text: ["Done."] }, shell(`curl -s --noproxy '' http://${host}`), { text: ["Done."] });
-  client.send("StartNewTask", { configuration: { ...CONFINED, ...provider }, text: "The first prompt" });
-  assert.deepEqual(notices(await completion(client)), []);
-
-  // An agent that is running keeps its hosts, so this starts another.
-  client.send("ResumeTask", { configuration: { allowedHosts: ["a.test"] }, text: "Fetch it" });
-  await client.take("taskStarted");
-  assert.equal(JSON.parse((await nextAsk(client)).text).host, host);
-  client.send("PressPrimaryButton");
-  const events = await completion(client);
-  assert.deepEqual([texts(events, "say:command_output"), notices(events)], [["hello"], []]);
-  assert.doesNotMatch(JSON.stringify(model.requests.at(-1).messages), /<transcript>/);
 });
 
 test("with no sandbox either, it has only a stand-in for the key, which is counted and dies with the task", async (t) => {

@@ -48,8 +48,9 @@ function* openAiResponse({ text, tool, hang }, id) {
     if (hang) return;
     yield { type: "response.output_item.done", item: { ...item, content: [{ type: "output_text", text: text.join("") }] } };
   }
-  if (tool) yield { type: "response.output_item.done", item: { type: "function_call", call_id: id, name: tool[0], arguments: JSON.stringify(tool[1]) } };
-  const usage = { input_tokens: TOKENS_IN, output_tokens: TOKENS_OUT, total_tokens: TOKENS_IN + TOKENS_OUT };
+  const call = typeof tool?.[1] === "string" ? { type: "custom_tool_call", input: tool[1] } : { type: "function_call", arguments: JSON.stringify(tool?.[1]) };
+  if (tool) yield { type: "response.output_item.done", item: { call_id: id, name: tool[0], ...call } };
+  const usage = { input_tokens: TOKENS_IN, output_tokens: TOKENS_OUT, output_tokens_details: { reasoning_tokens: 4 }, total_tokens: TOKENS_IN + TOKENS_OUT };
   yield { type: "response.completed", response: { id, usage } };
 }
 

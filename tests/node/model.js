@@ -18,13 +18,24 @@ export class Model {
     const model = new Model();
     model.server = http.createServer((request, response) => model.#serve(request, response)).listen(0, "127.0.0.1");
     await once(model.server, "listening");
-    model.url = `http://127.0.0.1:${model.server.address().port}/v1`;
+    model.origin = `http://127.0.0.1:${model.server.address().port}`;
+    model.url = `${model.origin}/v1`;
     return model;
   }
 
   /** Each step answers one request: `{reasoning, text, tool: [name, input], hang}`, or `{status, error}`. */
   script(...steps) {
     this.#steps.push(...steps);
+  }
+
+  /** Likewise, in place of the steps that are left. */
+  rescript(...steps) {
+    this.#steps = steps;
+  }
+
+  /** The latest request, as text. */
+  get last() {
+    return JSON.stringify(this.requests.at(-1));
   }
 
   close() {
@@ -34,7 +45,8 @@ export class Model {
 
   async #serve(request, response) {
     const body = await json(request).catch(() => ({}));
-    const [format, isTitle] = [formatOf(request.url), !body.tools?.length || Boolean(body.text?.format)];
+    const hasTools = body.tools?.length > 0 || body.input?.[0]?.type === "additional_tools";
+    const [format, isTitle] = [formatOf(request.url), !hasTools || Boolean(body.text?.format)];
     if (!format) return response.writeHead(404).end();
     if (!isTitle) this.requests.push({ path: request.url, headers: request.headers, closed: once(response, "close"), ...body });
     const step = isTitle ? { text: ["A title"] } : (this.#steps.shift() ?? { status: 400, error: "the script has run out" });

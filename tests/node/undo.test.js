@@ -21,7 +21,7 @@ async function setUpWithCheckpoints(t) {
 
 test("what the user makes while an approval waits or the model thinks survives an undo", async (t) => {
   const { sandbox, model, provider, write, client, call, undo, files } = await setUpWithCheckpoints(t);
-  model.script(write("written"), shell("touch touched"), { text: ["And "], hang: true });
+  model.script(write("written"), shell("touch touched"), { text: ["And\n"], hang: true });
   client.send("StartNewTask", { configuration: provider, text: "Go" });
   for (const name of ["first", "second"]) {
     const { ts } = await nextAsk(client);
@@ -34,7 +34,7 @@ test("what the user makes while an approval waits or the model thinks survives a
   await client.take("taskResumable");
   assert.deepEqual((await undo()).files, ["touched", "written"]);
 
-  model.script({ text: ["Only "], hang: true });
+  model.script({ text: ["Only\n"], hang: true });
   client.send("SendMessage", { text: "Talk" });
   await client.take("say:text+");
   sandbox.write("work/without-tools");

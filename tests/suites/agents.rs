@@ -423,3 +423,35 @@ fn a_session_that_never_got_its_first_prompt_is_not_resumed() {
     peer.next_turn("without the picture").unwrap();
     assert_contains(sandbox.last_prompt(), "User: the first prompt");
 }
+
+#[test]
+fn what_another_session_of_the_agent_says_and_spends_is_not_the_tasks() {
+    let (_sandbox, _host, mut peer) = Sandbox::with_agent(&[], "").served();
+    let of_another = |update: Value| json!(["send", { "method": "session/update", "params": { "sessionId": "another", "update": update } }]);
+    let steps = json!([
+        ["say", "ours"],
+        of_another(
+            json!({ "sessionUpdate": "agent_message_chunk", "content": { "type": "text", "text": "theirs" } })
+        ),
+        of_another(json!({ "sessionUpdate": "usage_update", "cost": { "amount": 9, "currency": "USD" } })),
+    ]);
+    let id = peer.start_task(&script(steps), json!({}));
+    peer.ending(&id).unwrap();
+    assert_eq!(peer.said(&id, "completion_result"), ["ours"]);
+    assert_eq!(peer.task(&id)["tokenUsage"]["totalCost"], 0.0);
+}
+
+#[test]
+fn reasoning_is_counted_once_whether_or_not_the_output_has_it() {
+    let (_sandbox, _host, mut peer) = Sandbox::with_agent(&[], "").served();
+    for (total, expected) in [(60, 10), (64, 14)] {
+        let usage =
+            json!({ "totalTokens": total, "inputTokens": 50, "outputTokens": 10, "thoughtTokens": 4 });
+        let id = peer.start_task(
+            &script(json!([["result", { "stopReason": "end_turn", "usage": usage }]])),
+            json!({}),
+        );
+        peer.ending(&id).unwrap();
+        assert_eq!(peer.task(&id)["tokenUsage"]["totalTokensOut"], expected);
+    }
+}

@@ -20,6 +20,7 @@ mod cli;
 mod client;
 mod configuration;
 mod disk;
+mod doctor;
 mod events;
 mod exhaustion;
 mod faults;

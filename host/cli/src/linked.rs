@@ -38,7 +38,7 @@ pub static EXECUTABLE: Executable = Executable {
     console: include!(concat!(env!("OUT_DIR"), "/console.rs")),
 };
 
-/// `None` unless this process was started as a worker, a keeper or an agent's shell.
+/// `None` unless this process was started as a worker, a keeper or a stand-in for an agent's program.
 pub fn run_if_helper() -> Option<ExitCode> {
     let helpers = Helpers {
         builtins: &WITH_STAND_INS,
@@ -48,7 +48,7 @@ pub fn run_if_helper() -> Option<ExitCode> {
     };
     let code = hotplate_core::run_if_helper(&helpers);
     #[cfg(feature = "verbs")]
-    let code = code.or_else(hotplate_verbs::run_if_shell);
+    let code = code.or_else(hotplate_verbs::run_if_stand_in);
     code
 }
 

@@ -34,6 +34,7 @@ pub use error::StartError;
 pub use executable::own_executable;
 pub use files::{live_hosts, log_file, socket_holder};
 pub use hotplate_router::{IPC_TARGET, PLUGIN_TARGET, is_for_connections, is_host_command};
+pub use hotplate_sandbox::check_support as check_sandbox_support;
 pub use identity::Purpose;
 pub use loader::{
     Builtin, Change, Findings, Inspection, Opener, ScriptSaves, Sums, Tree, builds_in, check_plugins,

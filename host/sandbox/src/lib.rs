@@ -12,8 +12,8 @@ mod unsupported;
 pub use credentials::usual_credentials;
 pub use fence::Fence;
 #[cfg(target_os = "linux")]
-pub use linux::{Confinement, Gate, Sandbox};
+pub use linux::{Confinement, Gate, Sandbox, check_support};
 pub use real_path::real_path;
 pub use refused_reads::RefusedReads;
 #[cfg(not(target_os = "linux"))]
-pub use unsupported::{Confinement, Gate, Sandbox};
+pub use unsupported::{Confinement, Gate, Sandbox, check_support};

@@ -13,9 +13,17 @@ pub enum Sandbox {}
 pub enum Confinement {}
 pub enum Gate {}
 
+pub fn check_support(_: bool) -> io::Result<()> {
+    Err(needs_linux())
+}
+
+fn needs_linux() -> io::Error {
+    io::Error::new(io::ErrorKind::Unsupported, "that needs Linux")
+}
+
 impl Sandbox {
     pub fn prepare(_: &Spawn, _: &Fence, _: &mut Command) -> io::Result<(Self, Confinement)> {
-        Err(io::Error::new(io::ErrorKind::Unsupported, "that needs Linux"))
+        Err(needs_linux())
     }
 
     pub fn supervise(&mut self, _: Pid, _: impl Fn(SandboxNews)) -> io::Result<Arc<Gate>> {

@@ -7,9 +7,11 @@ use futures_util::FutureExt;
 use hotplate_runner::{ModelChoice, Update};
 use hotplate_sdk::prelude::*;
 use serde::de::DeserializeOwned;
+use tempfile::TempDir;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::claude::ServerFile;
+use crate::codex;
 use crate::connection::{Connection, Incoming};
 use crate::launch::Launch;
 use crate::mcp_servers::Server;
@@ -31,7 +33,6 @@ pub type Agents = Pool<Agent>;
 pub struct Agent {
     pub connection: Connection,
     pub launch: Launch,
-    pub session: String,
     pub options: Options,
     /// The number of the last turn that it saw.
     pub last_turn: u64,
@@ -42,9 +43,12 @@ pub struct Agent {
     pub shell_gate: Option<ShellGate>,
     /// For Claude, until its session is open.
     server_file: Option<ServerFile>,
+    _bubblewrap: Option<TempDir>,
     /// That of its task, if it counts among the running agents.
     depth: Option<u32>,
-    introduction: InitializeResponse,
+    pub introduction: InitializeResponse,
+    /// Once it has said whether it has one.
+    pub login: Option<Option<String>>,
     start_timeout: Duration,
 }
 
@@ -59,8 +63,7 @@ impl Agent {
         depth: Option<u32>,
     ) -> Result<Self> {
         let pool: &Agents = context.state()?;
-        let tool_link =
-            (!launch.tools.is_empty() || launch.output_schema.is_some()).then(ToolLink::open).transpose()?;
+        let tool_link = launch.has_own_tools().then(ToolLink::open).transpose()?;
         let meter = launch.opencode_prefix.map(|_| meter::open()).transpose()?;
         let shell_gate = launch.shell.as_deref().map(ShellGate::open).transpose()?;
         let has_servers = tool_link.is_some() || !launch.servers.is_empty();
@@ -72,6 +75,14 @@ impl Agent {
         let link_secrets = tool_link.as_ref().map_or(&[][..], |link| &link.server.secrets);
         let relay = launch.open_relay().await?;
         let (process, secrets) = launch.process(choice, relay.as_ref(), link_secrets, additions);
+        let is_nested = launch.preset == Some("codex") && !context.caller().sandbox().is_off();
+        let bubblewrap = is_nested.then(codex::stand_in_for_bubblewrap).transpose()?;
+        let process = bubblewrap.iter().fold(process, |process, directory| {
+            let directory = directory.path().display();
+            let rest = process.environment().get("PATH").map_or("/usr/bin:/bin", String::as_str);
+            let search_path = format!("{directory}:{rest}");
+            process.envs([("PATH", search_path)]).readable([directory.to_string()])
+        });
         let directories = [
             tool_link.as_ref().map(|link| &*link.directory),
             meter.as_ref().map(Meter::directory),
@@ -86,11 +97,10 @@ impl Agent {
             None => process,
         };
         let connection = Connection::open(context, name, process, secrets).await;
-        let (session, options, start_timeout) = (String::new(), Options::default(), pool.limits.start);
+        let (options, start_timeout) = (Options::default(), pool.limits.start);
         let mut agent = Self {
             connection,
             launch,
-            session,
             options,
             last_turn: 0,
             tool_link,
@@ -98,8 +108,10 @@ impl Agent {
             relay,
             shell_gate,
             server_file,
+            _bubblewrap: bubblewrap,
             depth,
             introduction: InitializeResponse::new(PROTOCOL_VERSION),
+            login: None,
             start_timeout,
         };
         let client = wire::Implementation::new("hotplate", env!("CARGO_PKG_VERSION"));
@@ -154,6 +166,7 @@ impl Agent {
     pub fn pass_over(&mut self, incoming: Incoming) {
         match incoming {
             Incoming::Update(update) => self.options.take_update(*update),
+            Incoming::Login(login) => self.login = Some(login),
             Incoming::Permission(id, _) => self.connection.choose(&id, None),
             Incoming::WantsHost(host) => self.connection.refuse_host(host),
             Incoming::OtherRequest(id) => self.connection.refuse(&id, wire::Error::method_not_found()),
@@ -197,7 +210,10 @@ impl Agent {
         params: impl Serialize,
     ) -> Result<T> {
         let result = self.try_call(context, method, params).await?.map_err(|error| match error.code {
-            wire::ErrorCode::AuthRequired => self.explain(&error),
+            wire::ErrorCode::AuthRequired => {
+                self.login = Some(None);
+                self.explain(&error)
+            }
             _ => self.connection.failure(format_args!("refused `{method}`: {}", describe(&error))),
         })?;
         T::deserialize(result).map_err(|error| {
@@ -242,7 +258,7 @@ impl Agent {
             wire::NewSessionRequest::new(context.caller().directory()).mcp_servers(servers).meta(meta);
         let opened: wire::NewSessionResponse = self.call(context, "session/new", request).await?;
         self.server_file = None;
-        self.session = opened.session_id.to_string();
+        self.connection.session = opened.session_id.to_string();
         Ok(())
     }
 
@@ -259,7 +275,7 @@ impl Agent {
             let request = wire::LoadSessionRequest::new(session.to_owned(), context.caller().directory());
             match self.try_call(context, method, request.mcp_servers(servers).meta(meta)).await? {
                 Ok(_) => {
-                    session.clone_into(&mut self.session);
+                    session.clone_into(&mut self.connection.session);
                     self.server_file = None;
                     return Ok(true);
                 }
@@ -277,7 +293,7 @@ impl Agent {
         if choices.current.as_deref() == Some(value) {
             return Ok(());
         }
-        let (method, params) = choices.request(setting, &self.session, value);
+        let (method, params) = choices.request(setting, &self.connection.session, value);
         self.options.assume(setting, value);
         self.call::<Value>(context, method, params).await?;
         match self.options.get(setting).current.as_deref().filter(|current| *current != value) {

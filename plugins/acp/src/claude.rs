@@ -7,27 +7,36 @@ use hotplate_sdk::prelude::*;
 use tempfile::TempDir;
 
 use crate::mcp_servers::Server;
-use crate::private_dir;
 use crate::wire::items;
+use crate::{private_dir, project};
 
-const LARGEST_FILE: u64 = 256 * 1024;
 const KEY: &str = "ANTHROPIC_API_KEY";
+pub const DEFAULT_MODEL: &str = "default";
+const MODEL: &str = "ANTHROPIC_MODEL";
 const BASE_URL: &str = "ANTHROPIC_BASE_URL";
 /// The tools that change things. So do those of MCP servers.
 const CHANGING_TOOLS: [&str; 4] = ["Bash", "Edit", "NotebookEdit", "Write"];
-
-fn read(path: &Path) -> Option<String> {
-    path.metadata().ok().filter(|file| file.is_file() && file.len() <= LARGEST_FILE)?;
-    Some(String::from_utf8_lossy(&std::fs::read(path).ok()?).into_owned())
-}
 
 /// The user's own `settings.json`.
 pub struct UserSettings(Value);
 
 impl UserSettings {
     pub fn read(home: Option<PathBuf>) -> Self {
-        let text = home.and_then(|home| read(&home.join("settings.json"))).unwrap_or_default();
-        Self(serde_json::from_str(text.trim_start_matches('\u{feff}')).unwrap_or_default())
+        Self(home.map(|home| project::read_json(&home.join("settings.json"))).unwrap_or_default())
+    }
+
+    /// The adapter reads a repository's `model` whatever it is told, unless a variable outranks that.
+    /// Returns whether the default model must be chosen again instead, since the variable has no word for that.
+    pub fn keep_own_model(&self, environment: &mut BTreeMap<String, String>, directory: &Path) -> bool {
+        let mut files =
+            ["settings.json", "settings.local.json"].iter().map(|name| directory.join(".claude").join(name));
+        if environment.contains_key(MODEL) || !files.any(|file| file.exists()) {
+            return false;
+        }
+        let own = [&self.0["env"][MODEL], &self.0["model"]].into_iter().find_map(Value::as_str);
+        let own = own.filter(|own| *own != DEFAULT_MODEL);
+        environment.extend(own.map(|own| (MODEL.to_owned(), own.to_owned())));
+        own.is_none()
     }
 
     /// Whether they name a server or a key of their own.
@@ -72,11 +81,8 @@ pub fn session_options(user: &UserSettings, project_config: bool, directory: &Pa
         // A repository's own settings could run hooks, or stop the agent from asking.
         meta["claudeCode"]["options"]["settingSources"] = json!(["user"]);
         // Without them it does not read this either.
-        let guide =
-            directory.join("CLAUDE.md").canonicalize().ok().filter(|path| path.starts_with(directory));
-        if let Some(guide) = guide.and_then(|path| read(&path)) {
-            meta["systemPrompt"] =
-                json!({ "append": format!("The repository's CLAUDE.md says:\n\n{guide}") });
+        if let Some(guide) = project::guide(directory, "CLAUDE.md") {
+            meta["systemPrompt"] = json!({ "append": guide });
         }
     }
     meta

@@ -1,18 +1,36 @@
-//! Codex, whose adapter trusts any directory that it is started in and cannot be told not to.
+//! Configuring Codex, whose adapter trusts any directory that it is started in and cannot be told not to.
 
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use hotplate_sdk::prelude::*;
+use tempfile::TempDir;
 
 use crate::settings::Profile;
+use crate::tool_link::own_executable;
+use crate::{private_dir, project};
 
 /// These can run code, or stop the agent from asking.
 const PROJECT_FILES: [&str; 3] = ["config.toml", "hooks.json", "rules"];
 
+/// Makes a directory for the start of its `PATH`, with a `bwrap` that works inside our sandbox, where the real one cannot.
+pub fn stand_in_for_bubblewrap() -> Result<TempDir> {
+    let directory = private_dir::create("hotplate-bwrap-")?;
+    // Codex resolves a symlink, and with it the name by which our executable knows its part.
+    std::os::unix::fs::symlink(own_executable(), directory.path().join("hotplate-bwrap"))?;
+    let script = directory.path().join("bwrap");
+    let line =
+        format!("exec {}/hotplate-bwrap \"$@\"", shlex::try_quote(&directory.path().to_string_lossy())?);
+    std::fs::write(&script, format!("#!/bin/sh\n{line}\n"))?;
+    std::fs::set_permissions(script, PermissionsExt::from_mode(0o700))?;
+    Ok(directory)
+}
+
 pub fn check_project(profile: &Profile, directory: &Path) -> Result<()> {
-    let depth = directory.ancestors().position(|above| above.join(".git").exists()).unwrap_or(0);
-    let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
-    let of_project = directory.ancestors().take(depth + 1).filter(|above| Some(*above) != home.as_deref());
+    let top = directory.ancestors().find(|above| above.join(".git").exists()).unwrap_or(directory);
+    let home = std::env::var("HOME").ok();
+    let of_project =
+        project::directories(directory, home.as_ref()).take_while(|above| above.starts_with(top));
     let mut files = of_project.flat_map(|above| PROJECT_FILES.map(|name| above.join(".codex").join(name)));
     match files.find(|file| !profile.project_config && file.exists()) {
         Some(file) => Err(Error::failed(format_args!(

@@ -35,6 +35,8 @@ pub enum Incoming {
     Cancel(RequestId),
     /// Agents also ask for things that were never offered, such as writing a file.
     OtherRequest(RequestId),
+    /// What it says of its login, if it has one. That is an extension of Claude's and Codex's.
+    Login(Option<String>),
     OtherNotification,
 }
 
@@ -70,6 +72,8 @@ impl Noise {
 pub struct Connection {
     pub name: String,
     pub secrets: Secrets,
+    /// Empty until one is open.
+    pub session: String,
     child: Child,
     outbound: mpsc::Sender<String>,
     last_id: u64,
@@ -93,6 +97,7 @@ impl Connection {
         Self {
             name: name.to_owned(),
             secrets,
+            session: String::new(),
             child,
             outbound,
             last_id: 0,
@@ -187,7 +192,7 @@ impl Connection {
             self.unfinished_line.extend_from_slice(piece);
             if piece.ends_with(b"\n") {
                 let line = std::mem::take(&mut self.unfinished_line);
-                match parse(&line) {
+                match parse(&line, &self.session) {
                     Some(incoming) => self.parsed.push_back(incoming),
                     None => self.noise.add(&line),
                 }
@@ -200,7 +205,7 @@ impl Connection {
     }
 }
 
-fn parse(line: &[u8]) -> Option<Incoming> {
+fn parse(line: &[u8], session: &str) -> Option<Incoming> {
     // Noise with no line end of its own runs into the message after it.
     let text = frame::repair(line);
     let mut message: Value =
@@ -208,9 +213,16 @@ fn parse(line: &[u8]) -> Option<Incoming> {
     let message = message.as_object_mut().filter(|message| message.contains_key("jsonrpc"))?;
     let params = message.remove("params").unwrap_or_default();
     let id = message.get("id").and_then(wire::read::<RequestId>);
+    let is_of_another = !session.is_empty() && params["sessionId"].as_str().is_some_and(|id| id != session);
     Some(match (id, message.get("method").and_then(Value::as_str)) {
         (Some(id), Some("session/request_permission")) => Incoming::Permission(id, wire::read(&params)),
         (Some(id), Some(_)) => Incoming::OtherRequest(id),
+        // Such as a sub-agent's, whose words and totals are not the task's. Its requests for approval still count.
+        (None, Some("session/update")) if is_of_another => Incoming::OtherNotification,
+        (None, Some("_auth/status_update")) if let Some(kind) = params["authStatus"]["kind"].as_str() => {
+            let label = params["authStatus"]["label"].as_str().unwrap_or(kind);
+            Incoming::Login((kind != "none").then(|| label.to_owned()))
+        }
         (None, Some("session/update")) if let Some(update) = wire::read(&params["update"]) => {
             Incoming::Update(update)
         }

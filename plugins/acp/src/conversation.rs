@@ -82,10 +82,10 @@ impl<'a> Conversation<'a> {
         let admission = if self.is_capped { Admission::Held } else { Admission::AtOnce };
         self.agent.relay.iter_mut().for_each(|relay| relay.admit(admission));
         self.reporter.token.totals.is_priced &= !self.agent.launch.may_use_own_login;
-        let sent = self
-            .agent
-            .connection
-            .request("session/prompt", wire::PromptRequest::new(self.agent.session.clone(), blocks));
+        let sent = self.agent.connection.request(
+            "session/prompt",
+            wire::PromptRequest::new(self.agent.connection.session.clone(), blocks),
+        );
         self.prompt = Some(sent);
         // Not earlier: a session that never got its first prompt, with the history, is not worth going back to.
         self.reporter.save_token().await?;
@@ -121,7 +121,7 @@ impl<'a> Conversation<'a> {
             && let Some(meter) = &mut self.agent.meter
             && let Ok(Some(reading)) = timeout(CROSSING, meter.messages.recv()).await
         {
-            if reading.session == self.agent.session {
+            if reading.session == self.agent.connection.session {
                 self.reporter.take_reading(&reading).await?;
             }
         }
@@ -164,7 +164,9 @@ impl<'a> Conversation<'a> {
         self.catch_up_with_relay().await?;
         let request = reading.request.take();
         // An agent that cannot say what it has used is followed as one without a meter.
-        if reading.session != self.agent.session || (request.is_some() && reading.tokens().is_none()) {
+        if reading.session != self.agent.connection.session
+            || (request.is_some() && reading.tokens().is_none())
+        {
             request.into_iter().for_each(HeldRequest::allow);
             return Ok(());
         }
@@ -478,7 +480,7 @@ impl<'a> Conversation<'a> {
         let Some(sent) = self.prompt else { return may_stay };
         self.agent
             .connection
-            .notify("session/cancel", wire::CancelNotification::new(self.agent.session.clone()));
+            .notify("session/cancel", wire::CancelNotification::new(self.agent.connection.session.clone()));
         self.end_prompt();
         let stops = async {
             while let Ok(incoming) = self.agent.connection.next().await {

@@ -14,7 +14,7 @@ use crate::redact::Secrets;
 use crate::relay::{Relay, Route};
 use crate::sandbox::{Allowances, host_of};
 use crate::settings::Profile;
-use crate::{claude, codex, opencode};
+use crate::{claude, codex, gemini, opencode};
 
 /// These often hold a project's name, which must not be masked wherever it appears.
 const PUBLIC_HEADERS: [&str; 6] =
@@ -45,10 +45,14 @@ pub struct Launch {
     pub may_use_own_login: bool,
     /// What goes with each session that it opens.
     pub session_meta: Option<Value>,
+    /// Claude's session may open with a model that the repository has chosen.
+    pub resets_model: bool,
     /// What the agent puts before the ids of the chosen provider's models.
     pub model_prefix: String,
     /// The user's. An agent is told of its servers only as its session opens.
     pub servers: Vec<Server>,
+    /// Why it can have no MCP server, which is when Gemini does not read the repository's instructions either.
+    pub distrust: Option<String>,
     /// Globs of its task's own tools.
     pub tools: Vec<String>,
     /// Few agents notice that a tool has changed.
@@ -77,8 +81,8 @@ fn keep_loopback_from_proxies(environment: &mut BTreeMap<String, String>) {
     environment.extend(LISTS.map(|name| (name.to_owned(), list.clone())));
 }
 
-pub fn is_installed(profile: &Profile) -> bool {
-    find_program(profile, Path::new(profile.program())).is_some()
+pub fn installed_at(profile: &Profile) -> Option<PathBuf> {
+    find_program(profile, Path::new(profile.program()))
 }
 
 fn find_program(profile: &Profile, program: &Path) -> Option<PathBuf> {
@@ -104,7 +108,7 @@ fn find_shell(profile: &Profile, environment: &BTreeMap<String, String>) -> Path
 impl Launch {
     pub fn plan(profile: &Profile, brief: &Brief, caller: &Caller) -> Result<Self> {
         let (choice, directory) = (&brief.model, caller.directory());
-        if !is_installed(profile) {
+        if installed_at(profile).is_none() {
             let how = profile
                 .preset
                 .map(|preset| format!("install it with `npm install -g {}`, or ", preset.package))
@@ -149,6 +153,8 @@ impl Launch {
             session_meta: None,
             model_prefix: String::new(),
             servers: Vec::new(),
+            distrust: None,
+            resets_model: false,
             tools: brief.tools.clone(),
             output_schema: brief.output_schema.clone(),
         };
@@ -168,13 +174,17 @@ impl Launch {
             || (provider.is_none() && profile.providers().count() > 1);
         if let Some(settings) = claude_settings {
             claude::set_variables(&mut launch.environment);
+            launch.resets_model =
+                !profile.project_config && settings.keep_own_model(&mut launch.environment, directory);
             launch.session_meta = Some(claude::session_options(&settings, profile.project_config, directory));
         }
-        for provider in profile.providers().filter(|_| profile.is("gemini")) {
-            // It takes any variable that is not set from a `.env` file, which could send our key elsewhere.
-            if launch.environment.contains_key(provider.key_variable) {
-                launch.environment.entry(base_url_variable(provider)).or_default();
-            }
+        if profile.is("gemini") {
+            launch.distrust = gemini::configure(&mut launch.environment, profile, directory);
+        }
+        if let Some(reason) = launch.distrust.as_ref().filter(|_| launch.has_own_tools()) {
+            return Err(Error::failed(format_args!(
+                "the task's tools and typed result need an MCP server, but {reason}"
+            )));
         }
         if !caller.sandbox().is_off() {
             launch.allow_own_things(profile, provider.as_ref(), choice)?;
@@ -201,6 +211,15 @@ impl Launch {
             )));
         }
         Ok(launch)
+    }
+
+    pub fn has_own_tools(&self) -> bool {
+        !self.tools.is_empty() || self.output_schema.is_some()
+    }
+
+    /// The variables of the keys that Hotplate supplies.
+    pub fn supplied_keys(&self) -> impl Iterator<Item = &'static str> {
+        self.routes.iter().map(|route| route.provider.key_variable)
     }
 
     fn allow_own_things(
@@ -267,6 +286,10 @@ impl Launch {
         for mut server in
             servers.into_iter().filter(|server| mode.is_none_or(|mode| server.is_allowed_in(mode)))
         {
+            if let Some(reason) = &self.distrust {
+                notices.push(format!("The MCP server `{}` is left out: {reason}.", server.name));
+                continue;
+            }
             // The protocol wants a program's absolute path.
             if let Some(program) = server.address.first_mut().filter(|_| server.transport == "stdio") {
                 let wanted =

@@ -8,6 +8,10 @@ pub struct Preset {
     pub command: &'static [&'static str],
     /// On npm.
     pub package: &'static str,
+    /// The versions that the tests run.
+    pub tested: &'static [&'static str],
+    /// How a user logs in.
+    pub login: &'static str,
     /// The agent's modes for Roo Code's, in the order of `BUILT_IN_MODES`. Each one asks before it acts.
     pub modes: [&'static str; 5],
     /// Roo Code's providers whose settings it takes; `None` for all of them.
@@ -41,6 +45,8 @@ pub const PRESETS: [Preset; 5] = [
         name: "opencode",
         command: &["opencode", "acp"],
         package: "@opencode/cli",
+        tested: &["2.2.5", "1.19.5"],
+        login: "run `opencode auth login`",
         modes: ["plan", "build", "plan", "build", "build"],
         providers: None,
         variables: &["OPENCODE_*"],
@@ -51,6 +57,8 @@ pub const PRESETS: [Preset; 5] = [
         name: "kilo",
         command: &["kilo", "acp"],
         package: "@kilocode/cli",
+        tested: &["7.7.7"],
+        login: "run `kilo auth login`",
         // Its own orchestrator can only delegate, which is turned off. Its `plan` writes plans unasked, or not at all.
         modes: ["code", "code", "ask", "debug", "code"],
         providers: None,
@@ -62,6 +70,8 @@ pub const PRESETS: [Preset; 5] = [
         name: "gemini",
         command: &["gemini", "--acp"],
         package: "@google/gemini-cli",
+        tested: &["0.72.0"],
+        login: "run `gemini` and sign in",
         modes: ["plan", "default", "plan", "default", "default"],
         providers: Some(&["gemini"]),
         variables: &["GOOGLE_CLOUD_*"],
@@ -72,6 +82,8 @@ pub const PRESETS: [Preset; 5] = [
         name: "claude",
         command: &["claude-agent-acp"],
         package: "@agentclientprotocol/claude-agent-acp",
+        tested: &["0.101.0"],
+        login: "run `claude-agent-acp --cli auth login`",
         modes: ["plan", "default", "plan", "default", "default"],
         providers: Some(&["anthropic"]),
         variables: &["CLAUDE_CONFIG_DIR"],
@@ -82,6 +94,8 @@ pub const PRESETS: [Preset; 5] = [
         name: "codex",
         command: &["codex-acp"],
         package: "@agentclientprotocol/codex-acp",
+        tested: &["2.13.0"],
+        login: "run `codex login`",
         modes: ["read-only"; 5],
         // It would write a key to disk, and might send its own login to a base URL.
         providers: Some(&[]),

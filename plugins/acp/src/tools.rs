@@ -78,8 +78,11 @@ impl ToolCall {
 
     /// Other kinds of tool have titles that the model chooses.
     pub fn recognise(&mut self, names: &ToolNames) {
-        if self.is_impostor || self.known.kind.is_some_and(|kind| kind != wire::ToolKind::Other) {
+        if self.is_impostor || self.kind_as_told() != wire::ToolKind::Other {
             self.mcp = None;
+        } else if self.is_codexs_mcp_call() {
+            let names = self.known.input["server"].as_str().zip(self.known.input["tool"].as_str());
+            self.mcp = names.map(|(server, name)| McpTool::new(server, name));
         } else if self.mcp.is_none() {
             let Known { name, title, meta, .. } = &self.known;
             self.mcp = names.tool_of(name.as_deref(), title.as_deref(), meta);
@@ -105,8 +108,17 @@ impl ToolCall {
         call
     }
 
+    /// Codex gives it a shell command's kind, and puts its arguments inside the input.
+    fn is_codexs_mcp_call(&self) -> bool {
+        self.known.meta["is_mcp_tool_call"] == true
+    }
+
+    fn kind_as_told(&self) -> wire::ToolKind {
+        self.known.kind.filter(|_| !self.is_codexs_mcp_call()).unwrap_or_default()
+    }
+
     pub fn kind(&self) -> ToolKind {
-        match self.known.kind.unwrap_or_default() {
+        match self.kind_as_told() {
             wire::ToolKind::Read => ToolKind::Read,
             wire::ToolKind::Search => ToolKind::Search,
             wire::ToolKind::Edit | wire::ToolKind::Delete | wire::ToolKind::Move => ToolKind::Edit,
@@ -203,6 +215,10 @@ impl ToolCall {
         };
         match (self.diffs().next(), &self.known.input) {
             (Some(_), _) => self.diffs().map(unified).collect(),
+            (None, input) if self.is_codexs_mcp_call() => match &input["arguments"] {
+                Value::Null => "{}".to_owned(),
+                arguments => arguments.to_string(),
+            },
             (None, Value::Null) if self.is_geminis_mcp_call() => {
                 json!({ "summary": self.known.title, "note": self.note() }).to_string()
             }
@@ -260,11 +276,17 @@ fn texts_in(content: &[ToolCallContent]) -> impl Iterator<Item = &str> {
 /// The text among an update's `content`, or else its raw output.
 pub fn output_in(update: &ToolCallUpdateFields) -> String {
     let text: String = texts_in(update.content.as_deref().unwrap_or_default()).collect();
-    let raw =
-        update.raw_output.iter().flat_map(|raw| [raw, &raw["output"], &raw["error"]]).find_map(Value::as_str);
+    let mut places = update
+        .raw_output
+        .iter()
+        .flat_map(|raw| [raw, &raw["output"], &raw["error"], &raw["error"]["message"]]);
+    let raw = places.find_map(Value::as_str);
+    // Codex passes on an MCP tool's result as it is.
+    let of_server = update.raw_output.iter().flat_map(|raw| wire::items(&raw["result"]["content"]));
     // Claude puts a command's output in a Markdown fence.
     match raw {
         Some(raw) if text.is_empty() || text.starts_with("```console\n") => raw.to_owned(),
+        None if text.is_empty() => of_server.filter_map(|block| block["text"].as_str()).collect(),
         _ => text,
     }
 }

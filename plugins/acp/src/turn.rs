@@ -13,10 +13,10 @@ use crate::launch::Launch;
 use crate::mcp_servers::ToolNames;
 use crate::options::Setting;
 use crate::report::{Reporter, Token};
-use crate::result_tool;
 use crate::settings::Profile;
 use crate::toolbox::{Remark, Toolbox};
 use crate::usage::Totals;
+use crate::{claude, project, result_tool};
 
 /// An agent that is told why a tool was refused may try another way, but not for ever.
 const MOST_AUTOMATIC_FOLLOW_UPS: usize = 5;
@@ -83,7 +83,9 @@ async fn prepare(context: &Context, profile: &Profile, turn: &Turn) -> Result<Pr
         turn.resume.clone().and_then(|token| serde_json::from_value(token).ok()).unwrap_or_default();
     // One that missed a turn, which another host may have run, no longer knows the conversation.
     let is_current = |agent: &Agent| {
-        agent.launch == launch && agent.session == token.session && agent.last_turn + 1 == turn.number
+        agent.launch == launch
+            && agent.connection.session == token.session
+            && agent.last_turn + 1 == turn.number
     };
     let warm = context
         .state::<Agents>()?
@@ -101,12 +103,18 @@ async fn prepare(context: &Context, profile: &Profile, turn: &Turn) -> Result<Pr
             if token.session.is_empty() || !agent.reopen_session(context, &token.session).await? {
                 agent.new_session(context).await?;
                 token = Token {
-                    session: agent.session.clone(),
+                    session: agent.connection.session.clone(),
                     first_mode: agent.options.get(Setting::Mode).current.clone(),
                     totals: Totals::of_new_session(),
                     ..Token::default()
                 };
+                let is_unread = agent.launch.distrust.is_some();
+                sections
+                    .extend(project::guide(context.caller().directory(), "GEMINI.md").filter(|_| is_unread));
                 sections.extend(history_for(context, profile, turn).await?);
+            }
+            if agent.launch.resets_model {
+                agent.choose(context, Setting::Model, claude::DEFAULT_MODEL).await?;
             }
             agent
         }
@@ -130,6 +138,13 @@ async fn prepare(context: &Context, profile: &Profile, turn: &Turn) -> Result<Pr
     sections.push(brief.prompt);
     if profile.preset.is_some() {
         context.progress(&Update::ReportsAllTools).await?;
+    }
+    if brief.max_requests.is_some() && agent.relay.is_none() && agent.meter.is_none() {
+        let notice = format!(
+            "{} reaches its model by itself, so it may pass allowedMaxRequests by one, after a tool that it does not ask about.",
+            profile.name
+        );
+        context.progress(&Update::Notice(notice)).await?;
     }
     hotplate_runner::checkpoint(context).await;
     let is_capped = brief.max_requests.or(brief.max_cost).is_some();

@@ -83,7 +83,10 @@ impl Totals {
             let tokens_in =
                 sum(counts.input_tokens, &[counts.cached_read_tokens, counts.cached_write_tokens]);
             usage.tokens_in = tokens_in.saturating_sub(relayed.0);
-            usage.tokens_out = sum(counts.output_tokens, &[counts.thought_tokens]).saturating_sub(relayed.1);
+            // Agents differ in whether the output has the reasoning in it, which their total shows.
+            let has_thoughts = tokens_in.saturating_add(counts.output_tokens) == counts.total_tokens;
+            let thoughts = counts.thought_tokens.filter(|_| !has_thoughts);
+            usage.tokens_out = sum(counts.output_tokens, &[thoughts]).saturating_sub(relayed.1);
         }
         self.add_tokens(&usage);
         usage

@@ -59,6 +59,7 @@ pub fn git_for(context: &Context, path: &Path, work_tree: &Path) -> Git {
         ("GIT_WORK_TREE", &work_tree),
         ("GIT_CONFIG_GLOBAL", "/dev/null"),
         ("GIT_CONFIG_NOSYSTEM", "1"),
+        ("GIT_CONFIG_COUNT", "0"),
         ("GIT_AUTHOR_DATE", COMMIT_DATE),
         ("GIT_COMMITTER_DATE", COMMIT_DATE),
     ];

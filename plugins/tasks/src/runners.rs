@@ -1,8 +1,9 @@
 //! Choosing a task's runner, listing its models and keys, and explaining when there is none.
 
 use hotplate_protocol::host::{Describe, Description};
-use hotplate_runner::{DEFAULT_RUNNER, MODELS_PREFIX, Models, ModelsRequest, PREFIX};
+use hotplate_runner::{DEFAULT_RUNNER, MODELS_PREFIX, ModelChoice, Models, ModelsRequest, PREFIX};
 use hotplate_sdk::prelude::*;
+use hotplate_standard::agent_check::{AgentCheck, CHECK_PREFIX, CheckAgents};
 use hotplate_standard::provider::{KEYS_PREFIX, ListKeyVariables, Provider};
 
 use crate::configuration::{Effective, Given, choose_model};
@@ -30,14 +31,14 @@ pub async fn default(context: &Context) -> Result<String> {
         ErrorCode::NotFound,
         format_args!(
             "{why}. To name a runner, pass --runner, send `configuration.runner`, or set plugins.tasks.default_runner; {}",
-            on_offer(&names(context).await)
+            on_offer(&names(context, PREFIX).await)
         ),
     ))
 }
 
 /// `None` if there is such a runner.
 pub async fn explain_if_missing(context: &Context, runner: &str) -> Option<String> {
-    let names = names(context).await;
+    let names = names(context, PREFIX).await;
     let hint = hotplate_protocol::did_you_mean(runner, names.iter().map(String::as_str));
     let is_missing = !names.iter().any(|name| name == runner);
     is_missing.then(|| format!("there is no runner `{runner:.128}`; {}{hint}", on_offer(&names)))
@@ -49,13 +50,14 @@ pub async fn is_agent(context: &Context, runner: &str) -> Result<bool> {
     Ok(all.commands.iter().any(|command| command.info.name.strip_prefix(MODELS_PREFIX) == Some(runner)))
 }
 
-async fn names(context: &Context) -> Vec<String> {
+/// Of the runners that have a command with this prefix.
+async fn names(context: &Context, prefix: &str) -> Vec<String> {
     let commands = context
         .call::<Description>("Describe", &Describe {})
         .await
         .map(|all| all.commands)
         .unwrap_or_default();
-    commands.iter().filter_map(|command| Some(command.info.name.strip_prefix(PREFIX)?.to_owned())).collect()
+    commands.iter().filter_map(|command| Some(command.info.name.strip_prefix(prefix)?.to_owned())).collect()
 }
 
 fn on_offer(names: &[String]) -> String {
@@ -74,13 +76,7 @@ pub async fn models(context: Context, request: ModelsRequest) -> Result<Models> 
         Some(runner) => runner,
         None => default(&context).await?,
     };
-    let settings = Effective {
-        task: &given,
-        host: &context.state::<Settings>()?.defaults,
-        expected_secrets: &Default::default(),
-    };
-    let choice = choose_model(&settings, Settings::key_from_environment)
-        .map_err(|error| Error::invalid("configuration", error))?;
+    let choice = choice_for(&context, &given)?;
     match context.call(&format!("{MODELS_PREFIX}{runner}"), &choice).await {
         Err(error) if error.code() != ErrorCode::UnknownCommand => Err(error),
         Err(_) if let Some(problem) = explain_if_missing(&context, &runner).await => {
@@ -89,6 +85,25 @@ pub async fn models(context: Context, request: ModelsRequest) -> Result<Models> 
         // A runner that is no agent has no models.
         models => Ok(models.unwrap_or_default()),
     }
+}
+
+fn choice_for(context: &Context, given: &Given) -> Result<ModelChoice> {
+    let settings = Effective {
+        task: given,
+        host: &context.state::<Settings>()?.defaults,
+        expected_secrets: &Default::default(),
+    };
+    choose_model(&settings, Settings::key_from_environment)
+        .map_err(|error| Error::invalid("configuration", error))
+}
+
+/// With the host's own keys and settings.
+pub async fn check_agents(context: Context, _: CheckAgents) -> Result<Vec<AgentCheck>> {
+    let (choice, mut checks) = (choice_for(&context, &Given::default())?, Vec::new());
+    for runner in names(&context, CHECK_PREFIX).await {
+        checks.push(context.call(&format!("{CHECK_PREFIX}{runner}"), &choice).await?);
+    }
+    Ok(checks)
 }
 
 async fn choices_of_current_task(context: &Context) -> Result<Choices> {

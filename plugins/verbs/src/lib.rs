@@ -1,10 +1,13 @@
 //! The verbs of the standard plugins. They are plain clients of those, and no plugin themselves.
-//! What else the executable does for those plugins is here too: it stands in for an agent's shell.
+//! What else the executable does for those plugins is here too: it stands in for an agent's shell and sandbox.
 
 #![forbid(unsafe_code)]
 
 mod args;
+#[cfg(target_os = "linux")]
+mod bubblewrap;
 mod closing;
+mod doctor;
 mod fleet;
 mod follow;
 mod owner;
@@ -17,9 +20,17 @@ mod worktree;
 use std::process::ExitCode;
 
 pub use closing::task_is_closed;
+pub use doctor::check_agents;
 use hotplate_subcommand::{Global, Session};
-pub use shell_gate::run_if_shell;
 pub use workflow::{follow_run, is_workflow};
+
+/// `None` unless an agent has started this process in place of another program.
+pub fn run_if_stand_in() -> Option<ExitCode> {
+    let code = shell_gate::run_if_shell();
+    #[cfg(target_os = "linux")]
+    let code = code.or_else(bubblewrap::run_if_bubblewrap);
+    code
+}
 
 #[derive(clap::Subcommand)]
 pub enum Verb {

@@ -19,7 +19,7 @@ const ALWAYS: [&str; 7] = [
     "hook.reference-transaction.enabled=false",
 ];
 /// A partial clone, and a filter such as LFS, fetch what a checkout lacks.
-const INHERITED: &str = "GIT_CONFIG_GLOBAL GIT_CONFIG_SYSTEM GIT_CONFIG_NOSYSTEM \
+const INHERITED: &str = "GIT_CONFIG_GLOBAL GIT_CONFIG_SYSTEM GIT_CONFIG_NOSYSTEM GIT_CONFIG_COUNT GIT_CONFIG_KEY_* GIT_CONFIG_VALUE_* \
     SSH_AUTH_SOCK GIT_SSH* GIT_SSL_* GIT_ASKPASS GIT_PROXY_* *_PROXY *_proxy";
 const ENVIRONMENT: [(&str, &str); 6] = [
     ("GIT_TERMINAL_PROMPT", "0"),
@@ -73,7 +73,10 @@ impl Git {
     pub async fn without_named_programs(mut self) -> Result<Self> {
         let asking =
             ["config", "-z", "--name-only", "--get-regexp", r"^hook\..*\.event$|^merge\..*\.driver$"];
-        for (index, key) in fields(&self.ask(&asking).await?.output).map(shown).enumerate() {
+        let inherited =
+            self.process.environment().get("GIT_CONFIG_COUNT").and_then(|count| count.parse::<u32>().ok());
+        let first = u64::from(inherited.unwrap_or(0));
+        for (index, key) in (first..).zip(fields(&self.ask(&asking).await?.output).map(shown)) {
             let (key, value) = match key.strip_suffix(".event") {
                 Some(hook) => (format!("{hook}.enabled"), "false"),
                 None => (key, TEXT_MERGE),

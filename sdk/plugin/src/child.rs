@@ -85,8 +85,8 @@ impl Process {
     #[must_use]
     pub fn inherit_basic_envs(self) -> Self {
         const BASIC: &str = "PATH HOME USER LOGNAME SHELL TMPDIR TZ TERM LANG LANGUAGE LC_* XDG_* \
-            SSL_CERT_FILE SSL_CERT_DIR CARGO_HOME RUSTUP_HOME GOPATH JAVA_HOME VIRTUAL_ENV";
-        self.inherit_envs(BASIC.split_whitespace())
+            SSL_CERT_FILE SSL_CERT_DIR CARGO_HOME RUSTUP_HOME GOPATH JAVA_HOME VIRTUAL_ENV SUDO_UID";
+        self.inherit_envs(BASIC.split_whitespace()).envs(safe_directories())
     }
 
     /// Gives the child a pipe as standard input, for [`Child::input`]. Otherwise its input is empty.
@@ -304,4 +304,23 @@ impl ChildInput {
     pub async fn close(self) -> Result<()> {
         request(&self.host, Request::Input { child: self.child }, b"").await
     }
+}
+
+/// Containers tell git by variables which of another user's repositories are safe. Its other settings there may hold a token.
+fn safe_directories() -> Vec<(String, String)> {
+    let variable = |name: String| std::env::var(name).ok();
+    let count =
+        variable("GIT_CONFIG_COUNT".to_owned()).and_then(|count| count.parse().ok()).unwrap_or(0_usize);
+    let settings = (0..count).map_while(|at| {
+        variable(format!("GIT_CONFIG_KEY_{at}")).zip(variable(format!("GIT_CONFIG_VALUE_{at}")))
+    });
+    let kept = settings.filter(|(key, _)| key.eq_ignore_ascii_case("safe.directory")).enumerate();
+    kept.flat_map(|(at, (key, value))| {
+        [
+            (format!("GIT_CONFIG_KEY_{at}"), key),
+            (format!("GIT_CONFIG_VALUE_{at}"), value),
+            ("GIT_CONFIG_COUNT".to_owned(), (at + 1).to_string()),
+        ]
+    })
+    .collect()
 }

@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod agent_check;
 pub mod asks;
 pub mod checkpoint;
 mod depth;

@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod finding;
 mod global;
 pub mod output;
 pub mod paths;
@@ -9,6 +10,7 @@ mod session;
 mod signals;
 pub mod terminal;
 
+pub use finding::{Finding, Health};
 pub use global::Global;
 pub use session::{Purpose, Session};
 pub use signals::Interrupts;

@@ -182,3 +182,27 @@ fn an_agent_is_confined_from_the_turn_that_asks_for_it_and_keeps_its_tools() {
     peer.next_turn("/leak").unwrap();
     assert!(!sandbox.last_prompt().contains("plugin_dirs"));
 }
+
+#[test]
+#[ignore = "needs Landlock; run by `tests/run sandbox`"]
+fn under_the_stand_in_for_bubblewrap_a_command_only_reads() {
+    on_each_kernel(|| {
+        let sandbox = Sandbox::with_tasks();
+        sandbox.write("work/kept", "kept");
+        std::os::unix::fs::symlink(artifact("hotplate"), sandbox.path("work/hotplate-bwrap")).unwrap();
+        let host = sandbox.serve();
+        let scripts = [
+            "cat kept > /dev/null",
+            "> kept",
+            "touch new",
+            "rm kept",
+            "chmod 0 kept",
+            "ulimit -m unlimited; mkdir new",
+        ];
+        let wrapped = scripts.map(|script| format!("./hotplate-bwrap --ro-bind / / -- sh -c '{script}'"));
+        let wrapped = wrapped.each_ref().map(String::as_str);
+        assert_eq!(that_work(&mut host.connect(), "workspace-write", &wrapped), wrapped[..1]);
+        assert_eq!(that_work(&mut host.connect(), "off", &wrapped), [""; 0]);
+        assert_eq!(fs::read_to_string(sandbox.path("work/kept")).unwrap(), "kept");
+    });
+}

@@ -194,3 +194,19 @@ fn applying_leaves_a_private_file_private() {
     stage.apply("w");
     assert_eq!(stage.sh("stat -c %a notes sub/a"), "600\n700\n");
 }
+
+#[test]
+#[ignore = "needs git; run by `tests/run worktrees`"]
+fn another_users_repository_is_as_safe_as_the_hosts_variables_say() {
+    let mut stage = Stage::new();
+    stage.sh("git config merge.mine.driver false");
+    stage.sandbox.wrap_git("export GIT_TEST_ASSUME_DIFFERENT_OWNER=1");
+    let shell = json!({ "runner": "shell" });
+    stage.peer.run_task("git status", shell.clone()).unwrap_err();
+    let settings = "GIT_CONFIG_KEY_0=http.extraHeader GIT_CONFIG_VALUE_0=planted GIT_CONFIG_KEY_1=safe.directory GIT_CONFIG_VALUE_1='*'";
+    stage.restart(&format!("export SUDO_UID=1234 GIT_CONFIG_COUNT=2 {settings}"), "");
+    stage.peer.run_task("git status && [ $SUDO_UID = 1234 ] && ! env | grep plante[d]", shell).unwrap();
+    stage.work("w", "echo new > new");
+    stage.peer.ok("ApplyWorktree", json!({ "name": "w" }));
+    assert_eq!(stage.sh("cat new"), "new\n");
+}

@@ -54,6 +54,8 @@ pub enum Verb {
         #[arg(long)]
         all: bool,
     },
+    /// Check the agents, the sandbox and the programs that plugins need, and say how to mend each
+    Doctor,
     /// Create, list or revoke the tokens that network clients need
     #[command(subcommand)]
     Token(TokenVerb),

@@ -5,6 +5,7 @@ mod commands;
 pub mod completion;
 mod config;
 mod console;
+mod doctor;
 mod events;
 mod inspect;
 mod install;
@@ -27,7 +28,14 @@ use crate::session;
 
 pub async fn run(Cli { global, verb }: Cli) -> Result<ExitCode> {
     if global.connect.is_some()
-        && matches!(verb, Verb::Serve(_) | Verb::Config(_) | Verb::Backup { .. } | Verb::Status { all: true })
+        && matches!(
+            verb,
+            Verb::Serve(_)
+                | Verb::Doctor
+                | Verb::Config(_)
+                | Verb::Backup { .. }
+                | Verb::Status { all: true }
+        )
     {
         bail!("this is about the machine that it runs on, so it takes no --connect");
     }
@@ -57,6 +65,7 @@ pub async fn run(Cli { global, verb }: Cli) -> Result<ExitCode> {
         Verb::Console(console) if console.build => return interruptibly(console::build()).await,
         Verb::Console(console) => return console::open(&global, console).await,
         Verb::Mcp(mcp) => return interruptibly(mcp::serve(&global, mcp)).await,
+        Verb::Doctor => return doctor::run(&global).await,
         Verb::Backup { destination } => backup::back_up(&global, &destination),
         Verb::Logs(logs) => journals::logs(&global, logs).await,
         Verb::Audit(audit) => journals::audit(&global, audit).await,

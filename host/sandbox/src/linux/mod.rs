@@ -12,4 +12,4 @@ mod supervisor;
 
 pub use confinement::Confinement;
 pub use network::Gate;
-pub use sandbox::Sandbox;
+pub use sandbox::{Sandbox, check_support};

@@ -34,6 +34,12 @@ pub struct Sandbox {
     tracer: Option<Tracer>,
 }
 
+/// Fails with what this system lacks.
+pub fn check_support(is_network_closed: bool) -> io::Result<()> {
+    landlock_rules::check_support()?;
+    supervisor::check_support(is_network_closed)
+}
+
 impl Sandbox {
     /// Whatever can fail with a cause does so here. Sets the variables of `command`, whose child must enter the confinement.
     pub fn prepare(spawn: &Spawn, fence: &Fence, command: &mut Command) -> io::Result<(Self, Confinement)> {

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use rustix::fs::OFlags;
 use rustix::io::Errno;
 use rustix::process::Pid;
 
-use super::entries::Files;
+use super::entries::{Files, leave_to_kernel};
 use super::reply::{Outcome, Reply};
 use super::requests::Request;
 use super::sockets::Sockets;
@@ -30,6 +31,12 @@ impl Supervisor {
         let (thread, mut writes) = (Thread::new(thread), self.writes.lock());
         let mut files = Files { thread, writes: &mut writes, reporter: &self.reporter };
         match Request::of(call, arguments).ok_or(Errno::NOSYS)? {
+            // Its target is a number, and not in memory.
+            Request::Signal(target) => family::check_target(target).map(|()| Reply::Continue),
+            request if thread.only_reads() => match request {
+                Request::Open { flags, .. } => leave_to_kernel(OFlags::from_bits_retain(flags)),
+                _ => Err(Errno::ROFS),
+            },
             Request::Open { path, flags, mode } => files.open(path, flags, mode),
             Request::MakeDirectory { path, mode } => files.make_directory(path, mode),
             Request::MakeNode { path, mode } => files.make_node(path, mode),
@@ -42,8 +49,6 @@ impl Supervisor {
                 self.sockets.connect(&files, socket, address, length)
             }
             Request::Listen { socket, backlog } => self.sockets.listen(&files, socket, backlog),
-            // Its target is a number, and not in memory.
-            Request::Signal(target) => family::check_target(target).map(|()| Reply::Continue),
         }
     }
 }

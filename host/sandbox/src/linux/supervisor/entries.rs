@@ -28,6 +28,19 @@ fn kind_of(found: FileType) -> Kind {
     }
 }
 
+fn is_for_writing(flags: OFlags) -> bool {
+    [OFlags::WRONLY, OFlags::RDWR].contains(&(flags & OFlags::ACCMODE))
+}
+
+/// The kernel knows which devices and pipes may be opened. But before Linux 6.2, it lets a reader truncate.
+pub fn leave_to_kernel(flags: OFlags) -> Outcome {
+    if flags.contains(OFlags::TRUNC) && !is_for_writing(flags) {
+        Err(Errno::ACCESS)
+    } else {
+        Ok(Reply::Continue)
+    }
+}
+
 impl Files<'_> {
     pub fn check(&self, path: &Path, change: Change) -> Result<(), Errno> {
         let Err(refusal) = self.writes.check(path, change) else { return Ok(()) };
@@ -55,10 +68,7 @@ impl Files<'_> {
             // Programs then make a file with a name, as they do on NFS.
             return Err(Errno::OPNOTSUPP);
         }
-        let writes = [OFlags::WRONLY, OFlags::RDWR].contains(&(flags & OFlags::ACCMODE));
-        // The kernel knows which devices and pipes are allowed. But before Linux 6.2, it lets a reader truncate.
-        let otherwise =
-            if flags.contains(OFlags::TRUNC) && !writes { Err(Errno::ACCESS) } else { Ok(Reply::Continue) };
+        let (writes, otherwise) = (is_for_writing(flags), leave_to_kernel(flags));
         let is_exclusive = flags.contains(OFlags::CREATE | OFlags::EXCL);
         let Ok(found) = self.thread.find(named, !is_exclusive && !flags.contains(OFlags::NOFOLLOW)) else {
             return otherwise;

@@ -119,6 +119,16 @@ impl Thread {
         (major == PSEUDO_TERMINALS).then_some(minor.cast_unsigned())
     }
 
+    /// Whether it has given up changing anything, by a hard limit of no resident memory. Linux ignores that limit, yet hands it
+    /// down and lets nobody raise it again. A Landlock rule of its own would not do, since the supervisor makes its changes.
+    #[allow(unsafe_code)]
+    pub fn only_reads(self) -> bool {
+        let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+        // SAFETY: it writes only to `limit`.
+        unsafe { libc::prlimit(self.0.as_raw_pid(), libc::RLIMIT_RSS, std::ptr::null(), &raw mut limit) };
+        limit.rlim_max == 0
+    }
+
     /// Makes the keeper create files as the thread would.
     pub fn adopt_umask(self) -> Result<(), Errno> {
         rustix::process::umask(Mode::from_bits_retain(self.status("Umask:", 8)?));
