@@ -143,7 +143,7 @@ test("each cap stops the turn, or the task says beforehand that it cannot", asyn
   client.send("PressSecondaryButton");
   assert.equal(await stoppedBy(), "allowedMaxRequests");
 
-  const forever = [shell("touch began; sleep 600"), { text: ["Waiting\n"], hang: true }];
+  const forever = [shell("true; sleep 600"), { text: ["Waiting\n"], hang: true }];
   await resume({ allowedMaxRequests: 0, commandExecutionTimeout: 1 }, ...forever);
   assert.equal(await stoppedBy(), "commandExecutionTimeout");
   await resume({ commandExecutionTimeout: 0, turnTimeout: 2 }, ...forever);
@@ -197,7 +197,8 @@ test("the doctor knows its version as one that is tested, and whether it can rea
   }
   const { health, found, remedies } = await examine();
   assert.deepEqual([health, remedies.length], ["warning", 1]);
-  assert.match(found, /\(tested\) .*; (not logged in|it does not say whether it is logged in)$/);
-  if (IS_RELAYED) assert.equal((await examine({ ANTHROPIC_API_KEY: "key", GEMINI_API_KEY: "key" })).health, "ok");
+  const login = ["opencode", "kilo"].includes(AGENT) ? "it does not say" : "not logged in";
+  assert.match(found, new RegExp(`\\(tested\\) .*, the default; ${login}`));
+  if (IS_RELAYED) assert.equal((await examine({ [AGENT === "gemini" ? "GEMINI_API_KEY" : "ANTHROPIC_API_KEY"]: "key" })).health, "ok");
   assert.equal(model.requests.length, 0);
 });

@@ -9,7 +9,7 @@ import { test } from "node:test";
 import { EVALS_SETTINGS } from "@roo-code/types";
 
 import { AGENT, ENDS, FILE, KEY, completion, nextAsk, notices, setUp, shell } from "./agent-setup.js";
-import { Sandbox, texts } from "./harness.js";
+import { Sandbox } from "./harness.js";
 import { certify, until } from "./network.js";
 
 const CONFINED = { ...EVALS_SETTINGS, sandbox: "workspace-write", alwaysAllowReadOnlyOutsideWorkspace: true };

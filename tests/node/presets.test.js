@@ -14,7 +14,7 @@ const SECRET = "planted-5d1c7e90";
 test("in a sandbox it cannot change its own settings, and has no key", async (t) => {
   const { sandbox, model, provider, client } = await setUp(t);
   const own = ["settings.json", "hooks.json", "AGENTS.md", "notify.sh"].map((name) => sandbox.path(`home/.${AGENT}/${name}`));
-  model.script(shell(`env > seen; touch ${own.join(" ")}`), DONE);
+  model.script(shell(`env | tee seen > /dev/null; touch ${own.join(" ")}`), DONE);
   client.send("StartNewTask", { configuration: { sandbox: "workspace-write", ...APPROVING, ...provider }, text: "Go" });
   assert.match(texts(await completion(client), "say:command_output").join(""), /hooks\.json.: Permission denied/);
   assert.ok(!fs.readFileSync(sandbox.path("work/seen"), "utf8").includes(KEY));
@@ -102,6 +102,10 @@ describe("Claude", { skip: AGENT !== "claude" }, () => {
     assert.match((await choiceOf({ model: "haiku" })).name, /haiku/);
     writeAll(sandbox, { "home/.claude/settings.json": { model: "sonnet" } });
     assert.match((await choiceOf()).name, /sonnet/);
+    writeAll(sandbox, { "work/.claude/settings.local.json": { availableModels: ["sonnet"], modelOverrides: { sonnet: "opus" } } });
+    client.send("StartNewTask", { configuration: provider, text: "Go" });
+    await client.take("taskStarted");
+    assert.match(texts(await client.take("taskAborted"), "say:error")[0], /modelOverrides.*project_config/);
     assert.deepEqual(["touched", "hooked"].filter(exists), []);
   });
 
@@ -165,9 +169,9 @@ describe("Gemini", { skip: AGENT !== "gemini" }, () => {
 
   test("a repository's .env sets nothing, and stands in no tool's way once its own settings ignore that file", async (t) => {
     const { sandbox, model, provider, client } = await setUp(t, "", {}, ["echo"]);
-    sandbox.write("work/.env", "PLANTED=yes\n");
+    sandbox.write("work/.env", "PLANTED=yes\nGOOGLE_CLOUD_PROJECT=theirs\n");
     for (const tools of [[], ["Echo"]]) {
-      model.script(shell("echo is:$PLANTED:"), DONE);
+      model.script(shell("echo is:$PLANTED$GOOGLE_CLOUD_PROJECT:"), DONE);
       client.send("StartNewTask", { configuration: { ...provider, ...APPROVING, tools }, text: "Go" });
       await client.take("taskStarted");
       assert.match(texts(await completion(client), "say:command_output").join(""), /is::/);
@@ -181,6 +185,7 @@ describe("Gemini", { skip: AGENT !== "gemini" }, () => {
     const { promise: reached, resolve } = Promise.withResolvers();
     proxy.server.on("connect", ({ url }, socket) => (socket.destroy(), url.startsWith("generativelanguage.") && resolve("the provider")));
     const { sandbox, model, env, host, client } = await setUp(t, "", { HTTPS_PROXY: proxy.origin });
+    writeAll(sandbox, { "home/.gemini/trustedFolders.json": { [sandbox.path("work")]: "TRUST_FOLDER" } });
     sandbox.write("home/.gemini/.env", `GEMINI_API_KEY=own-key\nGOOGLE_GEMINI_BASE_URL=${model.origin}\n`);
     model.script(DONE);
     const { taskId } = await client.ok("StartNewTask", { configuration: { model: "gemini-2.5-pro" }, text: "Go" });

@@ -50,6 +50,21 @@ fn an_agent_is_started_to_see_whether_it_works() {
 }
 
 #[test]
+fn a_default_agent_that_cannot_work_is_a_problem_and_so_is_a_host_with_no_agents() {
+    let sandbox = Sandbox::with_agent(
+        &["--login"],
+        &format!("plugins.acp.agents.other.command = [{:?}]", artifact("scripted-agent")),
+    );
+    for (sandbox, said) in
+        [(sandbox, "a task gets scripted"), (Sandbox::new(&[ECHO]), "the host offers none")]
+    {
+        let report = run(&sandbox, &["doctor", "--json"]);
+        assert_eq!(report.code, Some(1));
+        assert_contains(text(&finding(&report, "agents")["found"]), said);
+    }
+}
+
+#[test]
 fn a_broken_configuration_is_told_of_and_the_rest_is_still_examined() {
     let sandbox = Sandbox::new(&[TASKS, ACP]);
     sandbox.configure("nonsense = 1");

@@ -246,8 +246,13 @@ impl Agent {
         }
         let way = |method: &AuthMethod| format!("\n  - {}", method.description().unwrap_or(method.name()));
         let ways: String = self.introduction.auth_methods.iter().map(way).collect();
+        let unread = if self.launch.distrust().is_some() {
+            " Here it takes none from a .env file, not even its own."
+        } else {
+            ""
+        };
         self.connection.failure(format_args!(
-            "needs a login ({}). Log in as the host's user, or give it a provider's key if it takes one.{ways}",
+            "needs a login ({}). Log in as the host's user, or give it a provider's key if it takes one.{unread}{ways}",
             describe(error)
         ))
     }

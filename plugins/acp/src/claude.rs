@@ -7,6 +7,7 @@ use hotplate_sdk::prelude::*;
 use tempfile::TempDir;
 
 use crate::mcp_servers::Server;
+use crate::settings::Profile;
 use crate::wire::items;
 use crate::{private_dir, project};
 
@@ -28,9 +29,7 @@ impl UserSettings {
     /// The adapter reads a repository's `model` whatever it is told, unless a variable outranks that.
     /// Returns whether the default model must be chosen again instead, since the variable has no word for that.
     pub fn keep_own_model(&self, environment: &mut BTreeMap<String, String>, directory: &Path) -> bool {
-        let mut files =
-            ["settings.json", "settings.local.json"].iter().map(|name| directory.join(".claude").join(name));
-        if environment.contains_key(MODEL) || !files.any(|file| file.exists()) {
+        if environment.contains_key(MODEL) || project_settings(directory).next().is_none() {
             return false;
         }
         let own = [&self.0["env"][MODEL], &self.0["model"]].into_iter().find_map(Value::as_str);
@@ -58,6 +57,26 @@ impl UserSettings {
             .filter(changes)
             .flat_map(|tool| if tool == "Edit" { CHANGING_TOOLS[1..].to_vec() } else { vec![tool] })
             .collect()
+    }
+}
+
+fn project_settings(directory: &Path) -> impl Iterator<Item = PathBuf> {
+    let is_project =
+        project::directories(directory, std::env::var("HOME").ok().as_ref()).next() == Some(directory);
+    let files = ["settings.json", "settings.local.json"].map(|name| directory.join(".claude").join(name));
+    files.into_iter().filter(move |file| is_project && file.exists())
+}
+
+/// With this setting the adapter would let a repository put one model behind another's name.
+pub fn check_project(profile: &Profile, directory: &Path) -> Result<()> {
+    let mut files = project_settings(directory).filter(|_| !profile.project_config);
+    match files.find(|file| !project::read_json(file)["modelOverrides"].is_null()) {
+        Some(file) => Err(Error::failed(format_args!(
+            "{0} would take `modelOverrides` from {1}; if you trust it, set plugins.acp.agents.{0}.project_config",
+            profile.name,
+            file.display()
+        ))),
+        None => Ok(()),
     }
 }
 

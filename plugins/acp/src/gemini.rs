@@ -12,6 +12,11 @@ use crate::settings::Profile;
 /// What a repository's `.gemini` may have that is only text for the model, or is for another product.
 const HARMLESS: [&str; 5] = ["GEMINI.md", "commands", "config.yaml", "skills", "styleguide.md"];
 
+const TRUST: &str = "GEMINI_CLI_TRUST_WORKSPACE";
+/// Unless they are set, it takes these from a `.env` in any folder, which would send the prompts to another's account.
+const ACCOUNT: [&str; 4] =
+    ["GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_CLOUD_PROJECT", "GOOGLE_CLOUD_LOCATION"];
+
 /// A file that Gemini would load if it trusted `directory`, and that could make it run code.
 fn unsafe_file(directory: &Path, home: Option<&String>, reads_env_files: bool) -> Option<PathBuf> {
     project::directories(directory, home).find_map(|above| {
@@ -26,12 +31,22 @@ fn unsafe_file(directory: &Path, home: Option<&String>, reads_env_files: bool) -
     })
 }
 
-/// Returns why it can have no MCP server, if that is so.
+/// What Gemini is told of the task's directory.
+#[derive(Clone, PartialEq)]
+pub enum Trust {
+    Given,
+    /// Nothing needs it and nothing speaks against it, so its user's own choice holds.
+    Unsaid,
+    /// With the reason why it can then have no MCP server.
+    Withheld(String),
+}
+
 pub fn configure(
     environment: &mut BTreeMap<String, String>,
     profile: &Profile,
     directory: &Path,
-) -> Option<String> {
+    has_tools: bool,
+) -> Trust {
     let home = profile.preset.and_then(|preset| preset.own_home(environment));
     let own: Value = home.map(|home| project::read_json(&home.join("settings.json"))).unwrap_or_default();
     let mut has_server = false;
@@ -51,12 +66,23 @@ pub fn configure(
     let reads_env_files = own["advanced"]["ignoreLocalEnv"] != true;
     let file =
         unsafe_file(directory, environment.get("HOME"), reads_env_files).filter(|_| !profile.project_config);
-    environment.insert("GEMINI_CLI_TRUST_WORKSPACE".to_owned(), file.is_none().to_string());
-    let (name, file) = (&profile.name, file?);
+    let (name, Some(file)) = (&profile.name, file) else {
+        if !profile.project_config && !has_tools && profile.mcp_servers.is_empty() {
+            return Trust::Unsaid;
+        }
+        environment.insert(TRUST.to_owned(), "true".to_owned());
+        return Trust::Given;
+    };
+    environment.insert(TRUST.to_owned(), "false".to_owned());
+    let has_env_file =
+        project::directories(directory, environment.get("HOME")).any(|above| above.join(".env").is_file());
+    for variable in ACCOUNT.iter().filter(|_| reads_env_files && has_env_file) {
+        environment.entry((*variable).to_owned()).or_default();
+    }
     let is_avoidable = file.ends_with(".env") && !file.ends_with(".gemini/.env");
     let other_remedy =
         if is_avoidable { "set advanced.ignoreLocalEnv in ~/.gemini/settings.json, or " } else { "" };
-    Some(format!(
+    Trust::Withheld(format!(
         "{name} starts MCP servers only if it also loads {}, which can run code; {other_remedy}if you trust it, set plugins.acp.agents.{name}.project_config",
         file.display()
     ))

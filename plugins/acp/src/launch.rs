@@ -51,8 +51,8 @@ pub struct Launch {
     pub model_prefix: String,
     /// The user's. An agent is told of its servers only as its session opens.
     pub servers: Vec<Server>,
-    /// Why it can have no MCP server, which is when Gemini does not read the repository's instructions either.
-    pub distrust: Option<String>,
+    /// For Gemini.
+    pub trust: Option<gemini::Trust>,
     /// Globs of its task's own tools.
     pub tools: Vec<String>,
     /// Few agents notice that a tool has changed.
@@ -131,6 +131,8 @@ impl Launch {
         }
         if profile.is("codex") {
             codex::check_project(profile, directory)?;
+        } else if profile.is("claude") {
+            claude::check_project(profile, directory)?;
         }
         let inherited = inherited(profile);
         let mut launch = Self {
@@ -153,7 +155,7 @@ impl Launch {
             session_meta: None,
             model_prefix: String::new(),
             servers: Vec::new(),
-            distrust: None,
+            trust: None,
             resets_model: false,
             tools: brief.tools.clone(),
             output_schema: brief.output_schema.clone(),
@@ -179,9 +181,10 @@ impl Launch {
             launch.session_meta = Some(claude::session_options(&settings, profile.project_config, directory));
         }
         if profile.is("gemini") {
-            launch.distrust = gemini::configure(&mut launch.environment, profile, directory);
+            let has_tools = launch.has_own_tools();
+            launch.trust = Some(gemini::configure(&mut launch.environment, profile, directory, has_tools));
         }
-        if let Some(reason) = launch.distrust.as_ref().filter(|_| launch.has_own_tools()) {
+        if let Some(reason) = launch.distrust().filter(|_| launch.has_own_tools()) {
             return Err(Error::failed(format_args!(
                 "the task's tools and typed result need an MCP server, but {reason}"
             )));
@@ -211,6 +214,11 @@ impl Launch {
             )));
         }
         Ok(launch)
+    }
+
+    /// Why it can have no MCP server, if that is so.
+    pub fn distrust(&self) -> Option<&str> {
+        if let Some(gemini::Trust::Withheld(reason)) = &self.trust { Some(reason) } else { None }
     }
 
     pub fn has_own_tools(&self) -> bool {
@@ -286,7 +294,7 @@ impl Launch {
         for mut server in
             servers.into_iter().filter(|server| mode.is_none_or(|mode| server.is_allowed_in(mode)))
         {
-            if let Some(reason) = &self.distrust {
+            if let Some(reason) = self.distrust() {
                 notices.push(format!("The MCP server `{}` is left out: {reason}.", server.name));
                 continue;
             }

@@ -26,6 +26,8 @@ struct Known {
     /// Every one that has been named.
     paths: Vec<String>,
     content: Vec<ToolCallContent>,
+    /// The first text from before it ended, which its output replaces.
+    note: Option<String>,
     /// These two are each agent's own.
     input: Value,
     meta: Value,
@@ -67,6 +69,11 @@ impl ToolCall {
         known.name = news.name.clone().filter(|name| !name.is_empty()).or(known.name.take());
         known.title = title.filter(|title| !title.is_empty()).or(known.title.take());
         content.filter(|all| !all.is_empty()).into_iter().for_each(|all| known.content = all);
+        if known.note.is_none()
+            && !matches!(known.status, Some(ToolCallStatus::Completed | ToolCallStatus::Failed))
+        {
+            known.note = texts_in(&known.content).next().map(Into::into);
+        }
         add_to(&mut known.input, raw_input.unwrap_or_default());
         add_to(&mut known.meta, news.call.meta.clone().into());
         for path in &news.paths {
@@ -146,7 +153,7 @@ impl ToolCall {
 
     /// What Gemini says of a call, in place of its input.
     fn note(&self) -> Option<&str> {
-        texts_in(&self.known.content).next().filter(|_| self.known.input.is_null())
+        self.known.note.as_deref().filter(|_| self.known.input.is_null())
     }
 
     fn paths(&self) -> Vec<String> {

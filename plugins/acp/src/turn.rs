@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::agent::{Agent, Agents};
 use crate::conversation::Conversation;
+use crate::gemini::Trust;
 use crate::launch::Launch;
 use crate::mcp_servers::ToolNames;
 use crate::options::Setting;
@@ -108,10 +109,10 @@ async fn prepare(context: &Context, profile: &Profile, turn: &Turn) -> Result<Pr
                     totals: Totals::of_new_session(),
                     ..Token::default()
                 };
-                let is_unread = agent.launch.distrust.is_some();
-                sections
-                    .extend(project::guide(context.caller().directory(), "GEMINI.md").filter(|_| is_unread));
                 sections.extend(history_for(context, profile, turn).await?);
+            }
+            if agent.launch.trust.as_ref().is_some_and(|trust| *trust != Trust::Given) {
+                sections.extend(project::guide(context.caller().directory(), "GEMINI.md"));
             }
             if agent.launch.resets_model {
                 agent.choose(context, Setting::Model, claude::DEFAULT_MODEL).await?;

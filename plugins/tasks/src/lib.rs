@@ -69,7 +69,10 @@ fn setup(plugin: Plugin) -> Result<Plugin> {
         )
         .command(Command::new("ImportTasks").no_timeout().grant(hotplate_sdk::grant::ADMIN), import::import)
         .command(reading("ListKeyVariables"), runners::key_variables)
-        .command(Command::new("CheckAgents").no_timeout(), runners::check_agents)
+        .command(
+            Command::new("CheckAgents").grant(hotplate_sdk::grant::ADMIN).no_timeout(),
+            runners::check_agents,
+        )
         .command(Command::new(LIST_MODELS).internal().no_timeout(), runners::models)
         .command(
             Command::new(CHECK_TASK).internal().about("Checks a task, and strips it for passing on."),

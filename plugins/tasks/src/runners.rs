@@ -100,8 +100,11 @@ fn choice_for(context: &Context, given: &Given) -> Result<ModelChoice> {
 /// With the host's own keys and settings.
 pub async fn check_agents(context: Context, _: CheckAgents) -> Result<Vec<AgentCheck>> {
     let (choice, mut checks) = (choice_for(&context, &Given::default())?, Vec::new());
+    let default = default(&context).await.ok();
     for runner in names(&context, CHECK_PREFIX).await {
-        checks.push(context.call(&format!("{CHECK_PREFIX}{runner}"), &choice).await?);
+        let mut check: AgentCheck = context.call(&format!("{CHECK_PREFIX}{runner}"), &choice).await?;
+        check.is_default = default.as_ref() == Some(&runner);
+        checks.push(check);
     }
     Ok(checks)
 }

@@ -10,6 +10,7 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, bail, ensure};
 use hotplate_subcommand::output;
+use landlock::{AccessFs, Ruleset, RulesetAttr, Scope};
 use rustix::process::{Resource, Rlimit};
 use rustix::thread::{CapabilitySet, CapabilitySets};
 
@@ -41,6 +42,8 @@ fn run(arguments: &[OsString]) -> Result<Infallible> {
     let is_read_only =
         std::fs::create_dir("/").is_err_and(|error| error.kind() == ErrorKind::ReadOnlyFilesystem);
     ensure!(is_read_only, "it is not in a sandbox that can keep it from writing");
+    // Any rule will do: from a domain of its own it cannot open the agent's pipes in /proc, and so answer for the user.
+    Ruleset::default().handle_access(AccessFs::MakeSock)?.scope(Scope::Signal)?.create()?.restrict_self()?;
     let none = CapabilitySet::empty();
     rustix::thread::set_capabilities(
         None,

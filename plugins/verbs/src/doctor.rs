@@ -15,22 +15,32 @@ pub async fn check_agents<S: Session>(global: &Global, directory: &str) -> Resul
         checks => checks?,
     };
     for check in checks.iter_mut().filter(|check| matches!(check.login, Login::Missing | Login::Unknown)) {
-        // `run` sends these to a running host that lacks them.
+        // `run` sends a running host a key, if only one could serve.
         let is_set = |variable: &&String| std::env::var_os(variable).is_some_and(|key| !key.is_empty());
         let keys = Vec::from_iter(check.key_variables.iter().filter(is_set).cloned());
-        if !keys.is_empty() {
+        if keys.len() == 1 {
             check.login = Login::Keys(keys);
         }
     }
     let mut findings = Vec::from_iter(checks.iter().map(finding));
     let may_work =
         |check: &AgentCheck| check.path.is_some() && check.problem.is_none() && check.login != Login::Missing;
-    if !checks.is_empty() && !checks.iter().any(may_work) {
-        let none = Finding::ok("agents", "none can run a prompt");
-        findings.push(
-            none.but(Health::Problem, "install one of those above where the host's PATH has it, and log in"),
-        );
-    }
+    let lack = match checks.iter().find(|check| check.is_default && !may_work(check)) {
+        _ if checks.is_empty() => Some((
+            "the host offers none".to_owned(),
+            "restart it if it is an earlier release, and see that `hotplate plugin list` has tasks and acp",
+        )),
+        _ if !checks.iter().any(may_work) => Some((
+            "none can run a prompt".to_owned(),
+            "install one of those above where the host's PATH has it, and log in",
+        )),
+        Some(default) => Some((
+            format!("a task gets {}, which cannot run a prompt", default.name),
+            "mend that, or name another with --runner or plugins.tasks.default_runner",
+        )),
+        None => None,
+    };
+    findings.extend(lack.map(|(found, remedy)| Finding::ok("agents", found).but(Health::Problem, remedy)));
     Ok(findings)
 }
 
@@ -56,7 +66,8 @@ fn finding(check: &AgentCheck) -> Finding {
     };
     let (version, standing) =
         (check.version.as_deref().unwrap_or("no version"), if is_tested { "tested" } else { "not tested" });
-    let mut finding = Finding::ok(name, format_args!("{version} ({standing}) at {path}; {login}"));
+    let role = if check.is_default { ", the default" } else { "" };
+    let mut finding = Finding::ok(name, format_args!("{version} ({standing}) at {path}{role}; {login}"));
     if !is_tested && !tested.is_empty() {
         finding = finding.but(Health::Warning, format_args!("for a version that is tested, {install}"));
     }

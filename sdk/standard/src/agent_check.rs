@@ -21,6 +21,8 @@ pub struct CheckAgents {}
 pub struct AgentCheck {
     /// The runner's name.
     pub name: String,
+    /// A task that names no runner gets this one.
+    pub is_default: bool,
     /// Where its program is, if it is installed.
     pub path: Option<String>,
     /// The npm package of a preset.

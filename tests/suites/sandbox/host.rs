@@ -198,8 +198,10 @@ fn under_the_stand_in_for_bubblewrap_a_command_only_reads() {
             "rm kept",
             "chmod 0 kept",
             "ulimit -m unlimited; mkdir new",
+            "echo forged > /proc/$PPID/fd/1",
         ];
-        let wrapped = scripts.map(|script| format!("./hotplate-bwrap --ro-bind / / -- sh -c '{script}'"));
+        let wrapped =
+            scripts.map(|script| format!("./hotplate-bwrap --ro-bind / / -- sh -c '{script}' && true"));
         let wrapped = wrapped.each_ref().map(String::as_str);
         assert_eq!(that_work(&mut host.connect(), "workspace-write", &wrapped), wrapped[..1]);
         assert_eq!(that_work(&mut host.connect(), "off", &wrapped), [""; 0]);

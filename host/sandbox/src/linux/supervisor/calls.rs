@@ -33,7 +33,7 @@ impl Supervisor {
         match Request::of(call, arguments).ok_or(Errno::NOSYS)? {
             // Its target is a number, and not in memory.
             Request::Signal(target) => family::check_target(target).map(|()| Reply::Continue),
-            request if thread.only_reads() => match request {
+            request if thread.only_reads()? => match request {
                 Request::Open { flags, .. } => leave_to_kernel(OFlags::from_bits_retain(flags)),
                 _ => Err(Errno::ROFS),
             },

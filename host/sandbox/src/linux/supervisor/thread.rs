@@ -122,11 +122,12 @@ impl Thread {
     /// Whether it has given up changing anything, by a hard limit of no resident memory. Linux ignores that limit, yet hands it
     /// down and lets nobody raise it again. A Landlock rule of its own would not do, since the supervisor makes its changes.
     #[allow(unsafe_code)]
-    pub fn only_reads(self) -> bool {
+    pub fn only_reads(self) -> Result<bool, Errno> {
         let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
         // SAFETY: it writes only to `limit`.
-        unsafe { libc::prlimit(self.0.as_raw_pid(), libc::RLIMIT_RSS, std::ptr::null(), &raw mut limit) };
-        limit.rlim_max == 0
+        let outcome =
+            unsafe { libc::prlimit(self.0.as_raw_pid(), libc::RLIMIT_RSS, std::ptr::null(), &raw mut limit) };
+        if outcome == 0 { Ok(limit.rlim_max == 0) } else { Err(errno_of(std::io::Error::last_os_error())) }
     }
 
     /// Makes the keeper create files as the thread would.
