@@ -143,7 +143,7 @@ test("each cap stops the turn, or the task says beforehand that it cannot", asyn
   client.send("PressSecondaryButton");
   assert.equal(await stoppedBy(), "allowedMaxRequests");
 
-  const forever = [shell("true; sleep 600"), { text: ["Waiting\n"], hang: true }];
+  const forever = [shell("touch a; sleep 600"), { text: ["Waiting\n"], hang: true }];
   await resume({ allowedMaxRequests: 0, commandExecutionTimeout: 1 }, ...forever);
   assert.equal(await stoppedBy(), "commandExecutionTimeout");
   await resume({ commandExecutionTimeout: 0, turnTimeout: 2 }, ...forever);

@@ -69,6 +69,6 @@ fn a_broken_configuration_is_told_of_and_the_rest_is_still_examined() {
     let sandbox = Sandbox::new(&[TASKS, ACP]);
     sandbox.configure("nonsense = 1");
     let report = run(&sandbox, &["doctor", "--json"]);
-    assert_contains(text(&finding(&report, "agents")["found"]), "nonsense");
+    assert_contains(text(&finding(&report, "configuration")["found"]), "nonsense");
     assert_eq!(finding(&report, "git")["health"], "absent");
 }

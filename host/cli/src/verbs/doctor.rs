@@ -7,6 +7,8 @@ use anyhow::Result;
 use hotplate_subcommand::{Finding, Global, Health, output};
 use tokio::process::Command;
 
+use crate::session;
+
 /// A version manager's stand-in may try to download the program.
 const VERSION_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -35,15 +37,21 @@ const PROGRAMS: [Program; 4] = [
 pub async fn run(global: &Global) -> Result<ExitCode> {
     let empty = tempfile::tempdir()?;
     let mut findings = Vec::new();
-    #[cfg(feature = "verbs")]
-    findings.extend(
-        hotplate_verbs::check_agents::<crate::session::Session>(global, &empty.path().to_string_lossy())
-            .await
-            .unwrap_or_else(|error| {
+    if let Err(problem) = session::load_settings(global) {
+        let broken = Finding::ok("configuration", format_args!("{problem:#}"));
+        findings.push(broken.but(Health::Problem, "mend that, since no host starts without it"));
+    } else {
+        #[cfg(feature = "verbs")]
+        match hotplate_verbs::check_agents::<session::Session>(global, &empty.path().to_string_lossy()).await
+        {
+            Ok(of_agents) => findings.extend(of_agents),
+            Err(error) => {
                 let unknown = Finding::ok("agents", format_args!("the host cannot be asked: {error:#}"));
-                vec![unknown.but(Health::Problem, "mend that; `hotplate config check` may say more")]
-            }),
-    );
+                findings
+                    .push(unknown.but(Health::Problem, "mend that; `hotplate config check` may say more"));
+            }
+        }
+    }
     findings.push(sandbox());
     for program in &PROGRAMS {
         findings.push(check(program, empty.path()).await);
