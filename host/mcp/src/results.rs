@@ -4,6 +4,7 @@
 //! So that schema promises only what can be checked here, and there is a form that keeps the promise whatever comes back.
 
 use hotplate_protocol::Error;
+use hotplate_protocol::json::as_text;
 use hotplate_protocol::media::{self, Bytes, Media};
 use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
 use serde_json::{Value, json};
@@ -80,10 +81,6 @@ fn fits(value: &Value, schema: &Value) -> bool {
         Value::Object(fields) => fields.iter().all(|(key, field)| fits(field, schema_of_field(one, key))),
         _ => one["enum"].as_array().is_none_or(|choices| choices.contains(value)),
     })
-}
-
-pub fn as_text(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), Into::into)
 }
 
 fn block_of(Media { bytes, mime_type, name }: Media) -> ContentBlock {

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures_util::StreamExt;
+use hotplate_protocol::json::as_text;
 use hotplate_protocol::tool_link::{CALL_TOOL, DESCRIBE_TOOL, tool_names};
 use hotplate_protocol::{Error, ErrorCode, decode, did_you_mean};
 use parking_lot::Mutex;
@@ -20,7 +21,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::arguments::refusal_in;
 use crate::coercion::coerce;
 use crate::commands::Commands;
-use crate::results::{Promise, answer, as_text, failure};
+use crate::results::{Promise, answer, failure};
 use crate::tools::{Offered, fixed_pair};
 
 /// Past it the command waits for the client.

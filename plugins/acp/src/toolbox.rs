@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use hotplate_protocol::Command as _;
 use hotplate_protocol::host::{CommandInfo, Describe, Description};
+use hotplate_protocol::json::as_text;
 use hotplate_protocol::media;
 use hotplate_protocol::tool_link::{CALL_TOOL, DESCRIBE_TOOL, tool_names};
 use hotplate_runner::{McpTool, Tool, ToolKind, Update, Verdict, approve};
@@ -52,10 +53,6 @@ pub struct Toolbox {
     last_number: AtomicU64,
     last_used: Mutex<Instant>,
     remarks: Mutex<Vec<Remark>>,
-}
-
-pub fn as_text(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), Into::into)
 }
 
 /// At most what a transcript should hold of one tool.

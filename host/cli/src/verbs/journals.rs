@@ -8,6 +8,7 @@ use hotplate_client::journal::*;
 use hotplate_client::{CallError, Command};
 use hotplate_core::config::Settings;
 use hotplate_core::journal;
+use hotplate_protocol::json::as_text;
 use hotplate_subcommand::{Global, output};
 use serde::Serialize;
 
@@ -94,9 +95,7 @@ fn row_of(entry: AuditEntry) -> [String; 5] {
         (None, Some(plugin)) => format!("{} via {plugin}", entry.by),
         (None, None) => entry.by,
     };
-    let named = |(key, value): (String, serde_json::Value)| {
-        format!("{key}={}", value.as_str().map_or_else(|| value.to_string(), Into::into))
-    };
+    let named = |(key, value): (String, serde_json::Value)| format!("{key}={}", as_text(&value));
     let names = entry.names.into_iter().map(named).reduce(|all, one| format!("{all} {one}"));
     [output::time(entry.time), who, entry.command, entry.outcome, output::or_dash(names.or(entry.directory))]
 }

@@ -69,7 +69,7 @@ fn addresses<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<SocketAdd
         Value::Array(items) => items,
         one => vec![one],
     };
-    let parse = |value: &Value| parse_address(&value.as_str().map_or_else(|| value.to_string(), Into::into));
+    let parse = |value: &Value| parse_address(&hotplate_protocol::json::as_text(value));
     given.iter().map(parse).collect::<Result<_, _>>().map_err(D::Error::custom)
 }
 

@@ -1,5 +1,5 @@
-//! The numbers that serde_json would silently change. It writes NaN as `null`, and reads an integer of more than 64 bits
-//! as a float.
+//! JSON as text, and the numbers that serde_json would silently change. It writes NaN as `null`, and reads an integer of
+//! more than 64 bits as a float.
 
 mod finite;
 mod integers;
@@ -17,4 +17,9 @@ pub(crate) fn push_json(out: &mut Vec<u8>, value: &(impl serde::Serialize + ?Siz
         out.truncate(start);
         out.extend_from_slice(b"null");
     }
+}
+
+/// A string as it is, and any other value as JSON.
+pub fn as_text(value: &serde_json::Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), Into::into)
 }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use clap::CommandFactory;
 use hotplate_client::host::{CommandInfo, Describe, Owned};
 use hotplate_client::{Client, did_you_mean};
-use hotplate_protocol::json::refuse_wide_integers;
+use hotplate_protocol::json::{as_text, refuse_wide_integers};
 use hotplate_subcommand::terminal::{self, Prompter};
 use hotplate_subcommand::{Global, Interrupts, Purpose, Session as _, output, paths};
 use serde_json::Value;
@@ -79,7 +79,7 @@ pub async fn call(mut global: Global, directory: Option<PathBuf>, words: Vec<Str
     if let Some(info) = doubtful {
         calling::confirm(&mut Prompter::default(), &info, &data).await?;
     }
-    let report = |value: Value| output::note(value.as_str().map_or_else(|| value.to_string(), Into::into));
+    let report = |value: Value| output::note(as_text(&value));
     match calling::result_of(&global, &client, (command, &data), &mut Interrupts::catch()?, report).await? {
         Ok(result) => output::json(&result).map(|()| ExitCode::SUCCESS),
         Err(code) => Ok(code),

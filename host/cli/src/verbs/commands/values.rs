@@ -4,7 +4,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Arg, ValueHint};
 use clap_complete::{ArgValueCandidates, CompletionCandidate};
 use hotplate_client::media::{Bytes, Media};
-use hotplate_protocol::json::{numbers_in, refuse_wide_integers};
+use hotplate_protocol::json::{as_text, numbers_in, refuse_wide_integers};
 use hotplate_subcommand::output::plain;
 use serde_json::{Number, Value, json};
 
@@ -37,7 +37,7 @@ fn choices_in(schemas: &[&Value]) -> Vec<(String, Value)> {
     let named = schemas
         .iter()
         .flat_map(|schema| schema["enum"].as_array().into_iter().flatten().chain(schema.get("const")));
-    let word = |value: &Value| plain(&value.as_str().map_or_else(|| value.to_string(), Into::into));
+    let word = |value: &Value| plain(&as_text(value));
     named.filter(|value| !value.is_null()).map(|value| (word(value), value.clone())).collect()
 }
 
