@@ -43,6 +43,11 @@ fn the_first_connection_starts_a_host_that_reports_readiness_and_leaves_the_sock
     let mut notice = [0; 64];
     let length = manager.recv(&mut notice).unwrap();
     assert_eq!(notice[..length].trim_ascii(), b"READY=1");
+    // What `ExecReload` runs.
+    let new = sandbox.run(&["restart", "--json"]).json()["pid"].take();
+    let length = manager.recv(&mut notice).unwrap();
+    assert_eq!(notice[..length].trim_ascii(), format!("MAINPID={new}").as_bytes());
+    assert!(!sandbox.run(&["run", "--runner", "shell", "ls -l /proc/$$/fd"]).succeeded().contains("socket:"));
     sandbox.run(&["stop"]).succeeded();
     assert_contains(Finished::wait(host).succeeded(), &format!("listening on unix://{}", socket.display()));
     assert!(socket.exists());

@@ -9,7 +9,7 @@ mod executable;
 mod scaffold;
 
 pub use building::{Builder, Origin, console, encoded, without_password};
-pub use bundle::bundle;
+pub use bundle::{Format, bundle};
 pub use dev::dev;
 pub use executable::Executable;
 pub use scaffold::{New, new, renew_sdk};

@@ -53,9 +53,18 @@ pub fn run_if_helper() -> Option<ExitCode> {
 }
 
 #[test]
-fn the_full_profile_has_every_built_in_plugin() {
-    let profile: toml::Table = include_str!("../../../config/profiles/full.toml").parse().unwrap();
-    for builtin in BUILTINS {
-        assert!(profile["plugins"].as_array().unwrap().contains(&builtin.name.into()), "{}", builtin.name);
+fn the_full_profile_and_our_own_have_every_built_in_plugin() {
+    for text in [
+        include_str!("../../../config/profiles/full.toml"),
+        include_str!("../../../config/profiles/hotplate.toml"),
+    ] {
+        let profile: toml::Table = text.parse().unwrap();
+        for builtin in BUILTINS {
+            assert!(
+                profile["plugins"].as_array().unwrap().contains(&builtin.name.into()),
+                "{}",
+                builtin.name
+            );
+        }
     }
 }

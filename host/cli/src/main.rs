@@ -24,6 +24,7 @@ fn main() -> ExitCode {
         return code;
     }
     verbs::completion::answer_if_asked();
+    std::sync::LazyLock::force(&session::INSTALLED);
     run(args::Cli::parse()).unwrap_or_else(|error| {
         if output::is_broken_pipe(&error) {
             return BROKEN_PIPE.into();

@@ -1,7 +1,9 @@
 //! Reaching a host: the running one, or a private one that lasts as long as this command.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -117,6 +119,14 @@ pub async fn any_running_host(global: &Global) -> Result<Client> {
     connect_to_running(global, &settings).await
 }
 
+/// Likewise, without the advice to start one.
+pub async fn host_to_manage(global: &Global) -> Result<Client> {
+    match load_settings(global) {
+        Ok(settings) => Ok(connect(endpoint(global, &settings)?).await?),
+        Err(_) => any_running_host(global).await,
+    }
+}
+
 async fn connect_to_running(global: &Global, settings: &Settings) -> Result<Client> {
     connect(endpoint(global, settings)?).await.map_err(|error| match error {
         Error::NoHost { .. } if global.connect.is_none() => {
@@ -165,10 +175,21 @@ pub fn unique_socket(kind: &str) -> PathBuf {
     runtime_dir().join(format!("{kind}-{:.12}.sock", uuid::Uuid::new_v4().simple().to_string()))
 }
 
-/// This executable again, as a host with the same configuration.
+/// The path by which this process was started. After an upgrade, it leads to the release that is installed now.
+pub static INSTALLED: LazyLock<Option<PathBuf>> = LazyLock::new(|| hotplate_core::started_as().ok());
+
+/// The arguments of a host with the same configuration.
+pub fn host_args(global: &Global) -> Vec<OsString> {
+    let paths = global.given_paths().flat_map(|(flag, path)| [flag.into(), path.into()]);
+    paths.chain(["serve".into()]).collect()
+}
+
+/// This executable again, as such a host. If it has been deleted, so has its distribution's configuration.
 pub fn host_command(global: &Global) -> Result<Command> {
-    let mut command = Command::new(std::env::current_exe().context("cannot find this executable")?);
-    command.args(global.given_paths().flat_map(|(flag, path)| [Path::new(flag), path])).arg("serve");
+    let installed = INSTALLED.as_ref().filter(|path| path.is_file());
+    let mut command =
+        Command::new(installed.context("this executable has been deleted; run the command again")?);
+    command.args(host_args(global));
     Ok(command)
 }
 

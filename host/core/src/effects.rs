@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use hotplate_protocol::journal::AuditEntry;
 use hotplate_protocol::{Error, ErrorCode, from_home};
-use hotplate_router::{Effect, Input};
+use hotplate_router::{Effect, Input, RestartNews};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
@@ -14,6 +14,7 @@ use crate::children::Relays;
 use crate::files::{Resolver, TokenSync};
 use crate::journal::{self, Journal};
 use crate::loader::{Launcher, LoaderQueue, Reply};
+use crate::peers::Links;
 use crate::shared_router::SharedRouter;
 use crate::store::Store;
 
@@ -23,6 +24,7 @@ pub struct Performer {
     pub launcher: Launcher,
     pub loader: LoaderQueue,
     pub children: Relays,
+    pub peers: Links,
     pub tokens: Arc<TokenSync>,
     pub resolver: Resolver,
     pub audit_trail: Journal,
@@ -92,6 +94,11 @@ impl Performer {
                     reading.await.map_err(|error| Error::new(ErrorCode::Overloaded, error))?
                 });
             }
+            Effect::LinkToHost(peer, host_id) => self.peers.connect(peer, host_id),
+            Effect::Restart(_) => {
+                let refusal = Error::new(ErrorCode::Unavailable, "an embedded host cannot restart");
+                self.router.handle(Input::Restart(RestartNews::Failed(refusal)));
+            }
             // These are performed before they get here.
             Effect::WriteToClient(_)
             | Effect::ResumeClient(_)
@@ -99,6 +106,8 @@ impl Performer {
             | Effect::WriteToLink(_)
             | Effect::CloseLink(_)
             | Effect::Sleep(_)
+            | Effect::WriteToPeer(_)
+            | Effect::CutPeer(_)
             | Effect::Reported(..)
             | Effect::WakeAt(_)
             | Effect::Stop => {}

@@ -16,6 +16,7 @@ use crate::engine::Engine;
 use crate::error::StartError;
 use crate::identity::{Purpose, identify};
 use crate::loader::{LoaderInbox, Opener, Recipe, Source, reloaded};
+use crate::peers::meet_neighbours;
 use crate::shared_router::SharedRouter;
 
 const CONNECTION_BUFFER: usize = 64 * 1024;
@@ -34,10 +35,16 @@ impl Embedded {
     /// Its clock starts `ahead` of the system's.
     pub fn start(settings: Settings, ahead: Duration) -> Result<Self, StartError> {
         let (config, (queue, inbox)) = (&settings.config, tokio::sync::mpsc::unbounded_channel());
-        let engine =
-            Engine::start(identify(config, Vec::new(), Purpose::Serve)?, &settings, queue, None, Vec::new())?;
+        let engine = Engine::start(
+            identify(config, Vec::new(), Purpose::Serve, None)?,
+            &settings,
+            queue,
+            None,
+            Vec::new(),
+        )?;
         engine.router.handle(Input::SkipAhead(ahead));
         engine.router.handle(Input::Booted);
+        meet_neighbours(&engine.router);
         let loaded = Loaded::default();
         let loader = tokio::spawn(answer_requests(engine.router.clone(), loaded.clone(), inbox));
         Ok(Self { engine, loaded, loader: AbortOnDropHandle::new(loader) })

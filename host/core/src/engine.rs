@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hotplate_router::{Concern, Identity, Input, Router};
+use hotplate_router::{Concern, Identity, Input, PeerKind, Router};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
@@ -16,6 +16,7 @@ use crate::error::StartError;
 use crate::files::{Presence, Resolver, TokenSync};
 use crate::journal::{Journal, audit_trail_in};
 use crate::loader::{Launcher, LoaderQueue};
+use crate::peers::{Doorway, Links};
 use crate::sandbox::fence_of;
 use crate::shared_router::SharedRouter;
 use crate::store::Store;
@@ -29,12 +30,14 @@ pub struct Engine {
     pub router: SharedRouter,
     pub tokens: Arc<TokenSync>,
     pub connections: TaskTracker,
+    pub peers: Links,
     /// A private directory that goes when the host does.
     pub scratch_dir: PathBuf,
     /// One task for each generation of a plugin, and one for each child.
     links: TaskTracker,
     relays: TaskTracker,
     performer: AbortOnDropHandle<()>,
+    doorway: Option<AbortOnDropHandle<()>>,
     closing: CancellationToken,
     upkeep: Upkeep,
 }
@@ -53,6 +56,9 @@ impl Engine {
         let unusable = StartError::about("the data directory", data_dir);
         let socket = identity.listeners.last().map_or("", String::as_str);
         let mut presence = Presence::announce(data_dir, &identity.id, socket).map_err(&unusable)?;
+        let doorway = Doorway::open(data_dir, &identity.id).inspect_err(|error| {
+            tracing::warn!("other hosts on the data directory cannot reach this one: {error}")
+        });
         let (store, store_files) = Store::open(data_dir, &identity)?;
         let (router, effects) = SharedRouter::new(identity);
         router.handle(Input::Settings(Box::new(settings.in_use_since(settings))));
@@ -82,7 +88,16 @@ impl Engine {
         let upkeep = Upkeep::start(router.clone(), chores).map_err(&unusable)?;
 
         let (links, relays) = (TaskTracker::new(), TaskTracker::new());
+        let connections = TaskTracker::new();
+        let peers =
+            Links { router: router.clone(), tasks: TaskTracker::new(), connections: connections.clone() };
+        let accepting = doorway.ok().map(|doorway| {
+            let peers = peers.clone();
+            doorway.accept(move |stream| peers.add(stream, PeerKind::Unknown))
+        });
+        let doorway = accepting.map(tokio::spawn).map(AbortOnDropHandle::new);
         let performer = Performer {
+            peers: peers.clone(),
             launcher: Launcher::new(&router, &links),
             children: Relays::new(&router, &relays, fence_of(settings)),
             resolver: Resolver::new(&router),
@@ -93,13 +108,25 @@ impl Engine {
             loader,
         };
         let performer = AbortOnDropHandle::new(tokio::spawn(performer.run(effects, closing.clone())));
-        let connections = TaskTracker::new();
-        Ok(Self { router, tokens, connections, scratch_dir, links, relays, performer, closing, upkeep })
+        Ok(Self {
+            router,
+            tokens,
+            connections,
+            peers,
+            scratch_dir,
+            links,
+            relays,
+            performer,
+            doorway,
+            closing,
+            upkeep,
+        })
     }
 
     /// Calls and jobs get `time_limit` to end.
     pub async fn stop(self, time_limit: Duration) {
-        let Self { router, connections, links, relays, performer, closing, upkeep, .. } = self;
+        let Self { router, connections, peers, links, relays, performer, doorway, closing, upkeep, .. } =
+            self;
         // A task's last event may have started its subscriber, whose `on_start` has its own time limit.
         let late_starts = async {
             while !time_limit.is_zero() && router.read(Router::has_late_start) {
@@ -122,9 +149,9 @@ impl Engine {
         }
 
         // Released before clients are, so that whoever sees its connection close can start a new host.
-        drop(upkeep);
+        drop((upkeep, doorway));
         router.handle(Input::CloseClients);
-        wait_for(&connections, "clients").await;
+        tokio::join!(wait_for(&connections, "clients"), wait_for(&peers.tasks, "other hosts"));
     }
 }
 

@@ -12,6 +12,9 @@ pub enum StartError {
     Path { what: &'static str, path: PathBuf, problem: String },
     #[error("listeners.{name}: {problem}")]
     Listener { name: String, problem: String },
+    /// Why it will not take the running host's place.
+    #[error("{0}")]
+    Restart(String),
 }
 
 impl StartError {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hotplate_protocol::Caller;
+use hotplate_protocol::restart::successor_id;
 use hotplate_router::Identity;
 
 use crate::config::Config;
@@ -21,11 +22,12 @@ pub enum Purpose {
     Test(Duration),
 }
 
-/// `listeners` are URLs, with the Unix socket's last.
+/// `listeners` are URLs, with the Unix socket's last. `predecessor` is the id of the host that this one is to replace.
 pub fn identify(
     config: &Config,
     listeners: Vec<String>,
     purpose: Purpose,
+    predecessor: Option<&str>,
 ) -> Result<Arc<Identity>, StartError> {
     let named = config.workspace.as_deref();
     let path = named.unwrap_or(Path::new("."));
@@ -33,8 +35,9 @@ pub fn identify(
     let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
     let accidental =
         named.is_none() && (&*workspace == "/" || home.is_some_and(|home| home == Path::new(&*workspace)));
+    let fresh = uuid::Uuid::new_v4().simple().to_string();
     Ok(Arc::new(Identity {
-        id: uuid::Uuid::new_v4().simple().to_string(),
+        id: predecessor.map(|predecessor| successor_id(&fresh, predecessor)).unwrap_or(fresh),
         version: env!("CARGO_PKG_VERSION"),
         pid: std::process::id(),
         parent_pid: std::os::unix::process::parent_id(),

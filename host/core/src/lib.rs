@@ -19,7 +19,10 @@ pub mod journal;
 mod link;
 mod loader;
 pub mod lock_file;
+mod peers;
 mod polling;
+#[cfg(feature = "network")]
+mod restart;
 mod roles;
 mod sandbox;
 #[cfg(feature = "network")]
@@ -31,7 +34,7 @@ mod upkeep;
 
 pub use embedded::Embedded;
 pub use error::StartError;
-pub use executable::own_executable;
+pub use executable::{own_executable, started_as};
 pub use files::{live_hosts, log_file, socket_holder};
 pub use hotplate_router::{IPC_TARGET, PLUGIN_TARGET, is_for_connections, is_host_command};
 pub use hotplate_sandbox::check_support as check_sandbox_support;
@@ -42,6 +45,8 @@ pub use loader::{
     pack, plugin_dir, plugin_in, plugin_of, poll_interval_for, previous_build, remove_plugin, scripts_at,
     sum_of, watch_files,
 };
+#[cfg(feature = "network")]
+pub use restart::{Predecessor, Restarting};
 pub use roles::{Helpers, run_if_helper};
 #[cfg(feature = "network")]
 pub use server::{Options, Server};

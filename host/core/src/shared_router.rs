@@ -1,12 +1,13 @@
 //! The router, as the tasks around it hold it.
 
 use std::collections::HashMap;
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::Instant;
 
 use hotplate_router::{
     Arrival, Build, ClientId, Effect, Fault, GenerationId, Identity, Input, Limits, Offer, OfferId, Output,
-    Report, Router, Time,
+    PeerId, Report, RestartStep, Router, Time,
 };
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -26,12 +27,23 @@ pub struct Signals {
     pub closed: CancellationToken,
 }
 
+/// What a link to another host has outside the router.
+#[derive(Default)]
+struct PeerEnd {
+    signals: Arc<Signals>,
+    /// The connections that its waiting messages give away.
+    descriptors: Vec<OwnedFd>,
+}
+
 struct Locked {
     router: Router,
     /// Empty between inputs, and kept for its capacity.
     effects: Vec<Effect>,
     clients: FxHashMap<ClientId, Arc<Signals>>,
     links: FxHashMap<GenerationId, Arc<Signals>>,
+    peers: FxHashMap<PeerId, PeerEnd>,
+    /// `None` in a host that cannot restart.
+    restart_steps: Option<mpsc::UnboundedSender<RestartStep>>,
     offers: HashMap<OfferId, oneshot::Sender<Report>>,
     offers_made: u64,
 }
@@ -60,6 +72,8 @@ impl SharedRouter {
             effects: Vec::new(),
             clients: FxHashMap::default(),
             links: FxHashMap::default(),
+            peers: FxHashMap::default(),
+            restart_steps: None,
             offers: HashMap::new(),
             offers_made: 0,
         });
@@ -122,7 +136,7 @@ impl SharedRouter {
     fn change<T>(&self, change: impl FnOnce(&mut Locked, Time) -> T) -> T {
         let locked = &mut *self.0.locked.lock();
         let outcome = change(locked, Time(self.0.started.elapsed()));
-        let Locked { router, effects, clients, links, offers, .. } = locked;
+        let Locked { router, effects, clients, links, peers, restart_steps, offers, .. } = locked;
         router.take_effects(effects);
         if router.is_stopping() {
             self.0.winding_down.notify_one();
@@ -142,6 +156,9 @@ impl SharedRouter {
                 Effect::Reported(id, report) => {
                     offers.remove(&id).map_or((), |waiter| drop(waiter.send(*report)))
                 }
+                Effect::WriteToPeer(id) => peers.get(&id).map_or((), |peer| peer.signals.output.notify_one()),
+                Effect::CutPeer(id) => peers.remove(&id).map_or((), |peer| peer.signals.closed.cancel()),
+                Effect::Restart(step) if let Some(steps) = restart_steps => _ = steps.send(step),
                 Effect::Stop => self.0.stopping.cancel(),
                 slow => drop(self.0.slow_effects.send(slow)),
             }
@@ -155,6 +172,41 @@ impl SharedRouter {
             let id = locked.router.connect(now, arrival)?;
             Ok((id, locked.clients.entry(id).or_default().clone()))
         })
+    }
+
+    /// For a client that has come from another host. It must be followed by `disconnect`.
+    pub fn signals_of_client(&self, client: ClientId) -> Arc<Signals> {
+        self.0.locked.lock().clients.entry(client).or_default().clone()
+    }
+
+    /// After `Output::Move`, in place of `disconnect`.
+    pub fn give_away(&self, client: ClientId, socket: OwnedFd, unread: &[u8]) {
+        self.change(|locked, _| {
+            locked.clients.remove(&client);
+            if let Some(head) = locked.router.release_client(client, unread) {
+                locked.peers.entry(head).or_default().descriptors.push(socket);
+            }
+        });
+    }
+
+    /// `None` if the router has closed that link already.
+    pub fn signals_of_peer(&self, peer: PeerId) -> Option<Arc<Signals>> {
+        let locked = &mut *self.0.locked.lock();
+        locked.router.has_peer(peer).then(|| locked.peers.entry(peer).or_default().signals.clone())
+    }
+
+    /// Messages, the descriptors that go with them, and whether there may ever be more.
+    pub fn take_for_peer(&self, peer: PeerId) -> (Vec<u8>, Vec<OwnedFd>, bool) {
+        let (locked, mut batch) = (&mut *self.0.locked.lock(), Vec::new());
+        let may_be_more = locked.router.take_for_peer(peer, &mut batch);
+        let end = locked.peers.get_mut(&peer).filter(|_| !batch.is_empty());
+        (batch, end.map(|end| std::mem::take(&mut end.descriptors)).unwrap_or_default(), may_be_more)
+    }
+
+    pub fn restart_steps(&self) -> mpsc::UnboundedReceiver<RestartStep> {
+        let (sender, steps) = mpsc::unbounded_channel();
+        self.0.locked.lock().restart_steps = Some(sender);
+        steps
     }
 
     pub fn take_output(&self, client: ClientId) -> Output {

@@ -20,7 +20,7 @@ mod tables;
 
 pub use base::{
     CallId, Charge, ClientId, ExchangeId, GenerationId, Glob, IPC_TARGET, Limits, OfferId, PLUGIN_TARGET,
-    PluginRequest, StoreId, Time, to_json, write_plugin_log,
+    PeerId, PluginRequest, StoreId, Time, to_json, write_plugin_log,
 };
 pub use boundary::*;
 pub use rules::host_commands::{is_for_connections, is_host_command};

@@ -37,12 +37,19 @@ pub fn named(setting: &Value) -> Result<PathBuf> {
     Ok(program)
 }
 
+/// A machine on which uv has installed Hotplate may have no Python but that of the wheel's own environment.
+fn plain_python() -> PathBuf {
+    let beside =
+        std::env::current_exe().map(|own| own.with_file_name("python3")).ok().filter(|path| path.is_file());
+    beside.filter(|_| Process::check_program("python3").is_err()).unwrap_or("python3".into())
+}
+
 pub fn usual(entry: &Path, cache: &Path, tap: &Tap) -> Result<PathBuf> {
     if Language::of(entry) == Language::JavaScript {
         return Ok("node".into());
     }
     let Some(header) = header_of(&String::from_utf8_lossy(&fs::read(entry)?))? else {
-        return Ok("python3".into());
+        return Ok(plain_python());
     };
     let Metadata { dependencies, tool } = toml::from_str(&header)
         .map_err(|error| Error::failed(format_args!("its `# /// script` header: {}", error.message())))?;
@@ -55,7 +62,7 @@ pub fn usual(entry: &Path, cache: &Path, tap: &Tap) -> Result<PathBuf> {
     }
     let lock = fs::read(entry.with_added_extension("lock")).ok();
     match install(&header, lock, cache, tap) {
-        Err(Failure::NoUv) if dependencies.is_empty() => Ok("python3".into()),
+        Err(Failure::NoUv) if dependencies.is_empty() => Ok(plain_python()),
         Err(Failure::NoUv) => Err(Error::failed(NO_UV)),
         Err(Failure::Other(problem)) => {
             Err(Error::failed(format_args!("its dependencies cannot be installed: {problem}")))

@@ -10,9 +10,9 @@ macro_rules! carried {
 }
 
 const PYTHON: &[(&str, &str)] = carried!("python/hotplate":
-    "__init__.py", "__main__.py", "_abandoned.py", "_async_context.py", "_context.py", "_declare.py", "_encoding.py",
+    "__init__.py", "__main__.py", "_abandoned.py", "_async_context.py", "_connection.py", "_context.py", "_declare.py", "_encoding.py",
     "_handler.py", "_hints.py", "_link.py", "_media.py", "_numbers.py", "_paths.py", "_pydantic_data.py", "_requests.py", "_running.py", "_serve.py",
-    "_settings.py", "_shapes.py", "_steps.py", "_test_link.py", "_threads.py", "_values.py", "_workflows.py", "py.typed", "testing.py",
+    "_settings.py", "_shapes.py", "_steps.py", "_threads.py", "_values.py", "_workflows.py", "client.py", "py.typed", "testing.py",
 );
 
 const JAVASCRIPT: &[(&str, &str)] = carried!("javascript":
@@ -33,11 +33,15 @@ impl Language {
         if is_python { Self::Python } else { Self::JavaScript }
     }
 
+    /// The name and the text of each file of the package `hotplate`.
+    pub fn sdk(self) -> &'static [(&'static str, &'static str)] {
+        if self == Self::Python { PYTHON } else { JAVASCRIPT }
+    }
+
     /// Makes `directory` the package `hotplate`.
     pub fn write_sdk(self, directory: &Path) -> io::Result<()> {
         fs::create_dir_all(directory)?;
-        let files = if self == Self::Python { PYTHON } else { JAVASCRIPT };
-        files.iter().try_for_each(|(name, text)| fs::write(directory.join(name), text))
+        self.sdk().iter().try_for_each(|(name, text)| fs::write(directory.join(name), text))
     }
 
     /// Puts the SDK where the code in a folder of `parent` finds it, and returns the file that starts it.

@@ -21,6 +21,7 @@ use crate::options::{Options, Setting};
 use crate::pool::Pool;
 use crate::relay::Relay;
 use crate::shell_gate::ShellGate;
+use crate::stand_in::StandIn;
 use crate::tool_link::ToolLink;
 use crate::wire::{self, AuthMethod, InitializeResponse, McpServer, Meta, ProtocolVersion};
 
@@ -43,7 +44,7 @@ pub struct Agent {
     pub shell_gate: Option<ShellGate>,
     /// For Claude, until its session is open.
     server_file: Option<ServerFile>,
-    _bubblewrap: Option<TempDir>,
+    _bubblewrap: Option<(TempDir, StandIn)>,
     /// That of its task, if it counts among the running agents.
     depth: Option<u32>,
     pub introduction: InitializeResponse,
@@ -77,7 +78,7 @@ impl Agent {
         let (process, secrets) = launch.process(choice, relay.as_ref(), link_secrets, additions);
         let is_nested = launch.preset == Some("codex") && !context.caller().sandbox().is_off();
         let bubblewrap = is_nested.then(codex::stand_in_for_bubblewrap).transpose()?;
-        let process = bubblewrap.iter().fold(process, |process, directory| {
+        let process = bubblewrap.iter().fold(process, |process, (directory, _)| {
             let directory = directory.path().display();
             let rest = process.environment().get("PATH").map_or("/usr/bin:/bin", String::as_str);
             let search_path = format!("{directory}:{rest}");

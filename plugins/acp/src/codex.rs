@@ -7,23 +7,23 @@ use hotplate_sdk::prelude::*;
 use tempfile::TempDir;
 
 use crate::settings::Profile;
-use crate::tool_link::own_executable;
+use crate::stand_in::StandIn;
 use crate::{private_dir, project};
 
 /// These can run code, or stop the agent from asking.
 const PROJECT_FILES: [&str; 3] = ["config.toml", "hooks.json", "rules"];
 
 /// Makes a directory for the start of its `PATH`, with a `bwrap` that works inside our sandbox, where the real one cannot.
-pub fn stand_in_for_bubblewrap() -> Result<TempDir> {
+pub fn stand_in_for_bubblewrap() -> Result<(TempDir, StandIn)> {
     let directory = private_dir::create("hotplate-bwrap-")?;
     // Codex resolves a symlink, and with it the name by which our executable knows its part.
-    std::os::unix::fs::symlink(own_executable(), directory.path().join("hotplate-bwrap"))?;
+    let stand_in = StandIn::at(directory.path().join("hotplate-bwrap"))?;
     let script = directory.path().join("bwrap");
     let line =
         format!("exec {}/hotplate-bwrap \"$@\"", shlex::try_quote(&directory.path().to_string_lossy())?);
     std::fs::write(&script, format!("#!/bin/sh\n{line}\n"))?;
     std::fs::set_permissions(script, PermissionsExt::from_mode(0o700))?;
-    Ok(directory)
+    Ok((directory, stand_in))
 }
 
 pub fn check_project(profile: &Profile, directory: &Path) -> Result<()> {

@@ -30,6 +30,7 @@ mod result_tool;
 mod sandbox;
 mod settings;
 mod shell_gate;
+mod stand_in;
 #[cfg(test)]
 mod tests;
 mod tool_link;

@@ -9,12 +9,13 @@ use hotplate_standard::shell_gate::{GATE_SOCKET, ShellRequest, ShellVerdict};
 use tokio::net::UnixStream;
 
 use crate::private_socket::PrivateSocket;
-use crate::tool_link::own_executable;
+use crate::stand_in::StandIn;
 
 pub struct ShellGate {
     pub socket: PrivateSocket<HeldLine>,
     /// What the agent runs. It has the real shell's name, by which the agent knows the syntax.
     pub stand_in: PathBuf,
+    _file: StandIn,
 }
 
 impl ShellGate {
@@ -24,8 +25,7 @@ impl ShellGate {
             socket,
         })?;
         let stand_in = socket.directory().join(shell.file_name().unwrap_or_default());
-        std::os::unix::fs::symlink(own_executable(), &stand_in)?;
-        Ok(Self { socket, stand_in })
+        Ok(Self { socket, _file: StandIn::at(stand_in.clone())?, stand_in })
     }
 }
 

@@ -23,6 +23,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::mcp_servers::{OURS, Server};
 use crate::private_dir;
+use crate::stand_in::own_executable;
 use crate::toolbox::Toolbox;
 
 const MOST_CONNECTIONS: usize = 8;
@@ -50,12 +51,6 @@ pub struct ToolLink {
     stop_listening: CancellationToken,
     _serving: AbortOnDropHandle<()>,
     announcing: Option<AbortOnDropHandle<()>>,
-}
-
-/// A worker is the host's executable, whose file an upgrade may have replaced.
-pub fn own_executable() -> PathBuf {
-    let by_process = || format!("/proc/{}/exe", std::process::id()).into();
-    std::env::current_exe().ok().filter(|path| path.is_file()).unwrap_or_else(by_process)
 }
 
 impl ToolLink {

@@ -17,7 +17,7 @@ use crate::settings::Settings;
 
 /// In memory: the `seq` up to which events have been dealt with.
 const CURSOR: &str = "forwarded";
-/// In the store: the id of the host that last forwarded.
+/// In memory, the id of the host that began to forward, which `hotplate restart` keeps. In the store, the last such.
 const FORWARDER: &str = "forwarder";
 /// Stands in for an event's name.
 const GAP: &str = "_gap";
@@ -35,6 +35,7 @@ pub struct Forwarder<'a> {
     /// `None` if no event is chosen.
     subscription: Option<Subscription>,
     cursor: u64,
+    first_host: String,
     /// Read from the bus, and not yet known to be in the stream.
     unsent: Vec<Item>,
 }
@@ -42,7 +43,11 @@ pub struct Forwarder<'a> {
 impl<'a> Forwarder<'a> {
     pub async fn start(context: &'a Context, name: &'a str, status: &Status) -> Result<Self> {
         let globs: Vec<&str> = context.state::<Settings>()?.events.iter().map(String::as_str).collect();
-        let mut forwarder = Self { context, name, subscription: None, cursor: 0, unsent: Vec::new() };
+        let first_host =
+            context.memory().get(FORWARDER).await?.unwrap_or_else(|| context.host_id().to_owned());
+        context.memory().put(FORWARDER, &first_host).await?;
+        let mut forwarder =
+            Self { context, name, subscription: None, cursor: 0, first_host, unsent: Vec::new() };
         if globs.is_empty() {
             return forget(context).await.map(|()| forwarder);
         }
@@ -52,11 +57,15 @@ impl<'a> Forwarder<'a> {
         };
         context.memory().put(CURSOR, &forwarder.cursor).await?;
         forwarder.subscription = Some(context.subscribe_after(&globs, forwarder.cursor).await?);
-        if context.store().get::<String>(FORWARDER).await?.is_some_and(|earlier| earlier != context.host_id())
+        if context
+            .store()
+            .get::<String>(FORWARDER)
+            .await?
+            .is_some_and(|earlier| earlier != forwarder.first_host)
         {
             forwarder.unsent.push(Item::Gap("the host has restarted, or was out of the fleet"));
         } else {
-            context.store().put(FORWARDER, &context.host_id()).await?;
+            context.store().put(FORWARDER, &forwarder.first_host).await?;
         }
         Ok(forwarder)
     }
@@ -82,7 +91,7 @@ impl<'a> Forwarder<'a> {
                 .rev()
                 .find_map(|item| if let Item::Event(event) = item { event.seq } else { None });
             if self.unsent.drain(..).any(|item| matches!(item, Item::Gap(_))) {
-                self.context.store().put(FORWARDER, &self.context.host_id()).await?;
+                self.context.store().put(FORWARDER, &self.first_host).await?;
             }
             self.cursor = last.unwrap_or(self.cursor);
             self.context.memory().put(CURSOR, &self.cursor).await?;
@@ -119,7 +128,7 @@ impl<'a> Forwarder<'a> {
     }
 
     async fn send(&self, link: Link) -> Result<()> {
-        let (host_id, mut after, mut receipts) = (self.context.host_id(), self.cursor, Vec::new());
+        let (host_id, mut after, mut receipts) = (&*self.first_host, self.cursor, Vec::new());
         for item in &self.unsent {
             let (name, mut body, id) = match item {
                 Item::Event(event) => {

@@ -39,6 +39,7 @@ fn setup(plugin: Plugin) -> Result<Plugin> {
         None => plugin,
     };
     let ordered = |name| Command::new(name).ordered();
+    let attending = |name| ordered(name).while_draining();
     let reading = |name| Command::new(name).effect(Effect::Read);
     let destructive = |name| Command::new(name).effect(Effect::Destructive);
     Ok(locators::declare(events::declare(plugin))
@@ -48,21 +49,21 @@ fn setup(plugin: Plugin) -> Result<Plugin> {
         // An MCP client's calls may share one connection, on which each task would otherwise close the last.
         .command(ordered("StartNewTask").no_timeout().mcp_default("newTab", true), start_response::start)
         .default_event::<(Value,)>(start_response::EVENT)
-        .command(ordered("ResumeTask"), changing::resume)
-        .command(ordered("SendMessage"), changing::send)
-        .command(ordered("CancelTask"), changing::cancel)
-        .command(ordered("CloseTask"), changing::close)
-        .command(ordered("DeleteQueuedMessage"), changing::delete_queued)
+        .command(attending("ResumeTask"), changing::resume)
+        .command(attending("SendMessage"), changing::send)
+        .command(attending("CancelTask"), changing::cancel)
+        .command(attending("CloseTask"), changing::close)
+        .command(attending("DeleteQueuedMessage"), changing::delete_queued)
         .command(destructive("DeleteTask").ordered().audited(&["taskId"]), changing::delete)
-        .command(ordered("AnswerAsk").audited(&["taskId", "askTs", "approve"]), changing::answer)
+        .command(attending("AnswerAsk").audited(&["taskId", "askTs", "approve"]), changing::answer)
         .command(
-            ordered("PressPrimaryButton")
+            attending("PressPrimaryButton")
                 .audited(&["taskId"])
                 .about("Approves the ask that a task is waiting on."),
             |context, press| changing::press(context, press, true),
         )
         .command(
-            ordered("PressSecondaryButton")
+            attending("PressSecondaryButton")
                 .audited(&["taskId"])
                 .about("Rejects the ask that a task is waiting on."),
             |context, press| changing::press(context, press, false),

@@ -24,6 +24,7 @@ hotplate_sdk::export!(|plugin| setup(plugin.on_demand().hidden_from_mcp()));
 fn setup(plugin: Plugin) -> Result<Plugin> {
     let settings = settings::Settings::of(&plugin)?;
     let command = |name| Command::new(name).grant(grant::TERMINAL);
+    let attending = |name| command(name).while_draining();
     let by_id = ["AttachTerminal", "WriteTerminal", "ResizeTerminal", "CloseTerminal"];
     Ok(by_id
         .into_iter()
@@ -31,10 +32,10 @@ fn setup(plugin: Plugin) -> Result<Plugin> {
         .state(settings)
         .command(command("OpenTerminal"), commands::open)
         .command(command("ListTerminals").effect(Effect::Read).not_audited(), commands::list)
-        .command(command("AttachTerminal").no_timeout(), commands::attach)
-        .command(command("WriteTerminal").ordered().not_audited(), commands::write)
-        .command(command("ResizeTerminal").ordered().not_audited(), commands::resize)
-        .command(command("CloseTerminal"), commands::close)
+        .command(attending("AttachTerminal").no_timeout(), commands::attach)
+        .command(attending("WriteTerminal").ordered().not_audited(), commands::write)
+        .command(attending("ResizeTerminal").ordered().not_audited(), commands::resize)
+        .command(attending("CloseTerminal"), commands::close)
         .event::<register::TerminalRef>(register::OPENED)
         .event::<register::TerminalRef>(register::CLOSED)
         .job(session::KIND, session::run)

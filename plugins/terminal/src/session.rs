@@ -19,6 +19,8 @@ const CLIENT_DISCONNECTED: &str = "clientDisconnected";
 
 /// How long an ended terminal can still be attached to: a quick command may end before its client has.
 const AFTERLIFE: Duration = Duration::from_secs(60);
+/// The same, for one that is keeping old code or an old host alive.
+const SHORT_AFTERLIFE: Duration = Duration::from_secs(2);
 /// Readers that have gone cannot be told from those that wait, so at this many all are made to ask again. It is more
 /// than a host has connections by default.
 const MOST_READERS: usize = 16 * 1024;
@@ -93,13 +95,21 @@ pub async fn run(context: Context, mut mailbox: Mailbox<Order>) -> Result<()> {
     session.ending = Some(outcome.clone().map(Option::unwrap_or_default));
     register::strike(&session.context, mailbox.key()).await?;
     session.answer_readers();
+    let context = session.context.clone();
+    let cut_short = async {
+        context.retiring().await;
+        tokio::time::sleep(SHORT_AFTERLIFE).await;
+    };
     let afterlife = async {
         while let Some(mail) = mailbox.recv().await
             && session.obey(mail).await.is_continue()
         {}
     };
     if matches!(outcome, Ok(Some(_))) {
-        let _ = tokio::time::timeout(AFTERLIFE, afterlife).await;
+        tokio::select! {
+            _ = tokio::time::timeout(AFTERLIFE, afterlife) => {}
+            () = cut_short => {}
+        }
     }
     Ok(())
 }

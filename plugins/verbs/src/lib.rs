@@ -10,7 +10,6 @@ mod closing;
 mod doctor;
 mod fleet;
 mod follow;
-mod owner;
 mod run;
 mod shell_gate;
 mod task;

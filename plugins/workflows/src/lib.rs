@@ -54,10 +54,13 @@ fn setup(plugin: Plugin) -> Result<Plugin> {
         .command(reading("WaitWorkflowRun").no_timeout(), reading::wait)
         .command(reading("ListWorkflowRuns"), reading::list)
         .command(
-            Command::new("AnswerWorkflowRun").audited(&["runId", "askId", "approve"]).not_for_agents(),
+            Command::new("AnswerWorkflowRun")
+                .audited(&["runId", "askId", "approve"])
+                .not_for_agents()
+                .while_draining(),
             changing::answer,
         )
-        .command("CancelWorkflowRun", changing::cancel)
+        .command(Command::new("CancelWorkflowRun").while_draining(), changing::cancel)
         .command(Command::new("RetryWorkflowRun").not_for_agents(), changing::retry)
         .command(
             Command::new("PruneWorkflowRuns")

@@ -1,44 +1,42 @@
 //! One connection that any number of calls share.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
+use hotplate_protocol::access::DropGrants;
 use hotplate_protocol::host::{CancelRequest, Subscribe};
 use hotplate_protocol::request::RequestId;
-use hotplate_protocol::server::{Ack, ServerFrame};
+use hotplate_protocol::server::Ack;
 use hotplate_protocol::{Command, Error as CallError};
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use crate::connection::{self, Backoff};
+use crate::driver::{Driver, Frame, State, Step, Unanswered, Waiting};
 use crate::endpoint::Endpoint;
 use crate::error::Error;
 use crate::events::EventStream;
-use crate::frames::{self, Frames, Writer};
+use crate::frames;
 
 /// Unread steps of one call. Past this the whole connection waits, and so does the host's plugin.
 const MOST_UNREAD_STEPS: usize = 256;
 
-/// `None` once the connection has ended.
-type Waiting = Arc<Mutex<Option<HashMap<u64, mpsc::Sender<Result<Step, CallError>>>>>>;
-
 struct Shared {
     endpoint: Endpoint,
     ack: Ack,
-    outbound: mpsc::UnboundedSender<Vec<u8>>,
+    outbound: mpsc::UnboundedSender<Frame>,
     waiting: Waiting,
     last_id: AtomicU64,
     closed: CancellationToken,
 }
 
-/// A connection to a host. Clones share it, and it closes with the last of them. It does not reconnect,
-/// because only the caller knows whether a lost call may be repeated.
+/// A connection to a host. Clones share it, and it closes with the last of them. It goes on to the new host after
+/// `hotplate restart`. Otherwise it does not reconnect, because only the caller knows whether a lost call may be repeated.
 #[derive(Clone)]
 pub struct Client {
     shared: Arc<Shared>,
@@ -53,9 +51,17 @@ impl Client {
         let (outbound, queued) = mpsc::unbounded_channel();
         // Events come through `events`, on a connection that can be caught up.
         let no_events = Subscribe { events: Some(Vec::new()), ..Subscribe::default() };
-        let _ = outbound.send(frames::frame(Subscribe::NAME, &no_events, None, None)?);
-        let (waiting, closed) = (Arc::new(Mutex::new(Some(HashMap::new()))), CancellationToken::new());
-        tokio::spawn(drive(frames, writer, queued, waiting.clone(), closed.clone()));
+        let no_events = Frame::from(frames::frame(Subscribe::NAME, &no_events, None, None)?);
+        let _ = outbound.send(no_events.clone());
+        let waiting =
+            Arc::new(Mutex::new(Some(State { unanswered: BTreeMap::new(), opening: vec![no_events] })));
+        let closed = CancellationToken::new();
+        let driver = Driver { endpoint: endpoint.clone(), queued, waiting: waiting.clone() };
+        let closing = closed.clone().drop_guard();
+        tokio::spawn(async move {
+            driver.run(frames, writer).await;
+            drop(closing);
+        });
         Ok(Self {
             shared: Arc::new(Shared { endpoint, ack, outbound, waiting, last_id: AtomicU64::new(0), closed }),
             directory: None,
@@ -106,9 +112,15 @@ impl Client {
     /// Sends a call now, to follow its progress or to have several in flight.
     pub fn begin(&self, command: &str, data: &impl Serialize) -> Result<Call, Error> {
         let id = self.shared.last_id.fetch_add(1, Ordering::Relaxed) + 1;
-        let frame = frames::frame(command, data, Some(id), self.directory.as_deref())?;
+        let frame = Frame::from(frames::frame(command, data, Some(id), self.directory.as_deref())?);
         let (sender, steps) = mpsc::channel(MOST_UNREAD_STEPS);
-        self.shared.waiting.lock().as_mut().ok_or(Error::Disconnected)?.insert(id, sender);
+        let mut waiting = self.shared.waiting.lock();
+        let state = waiting.as_mut().ok_or(Error::Disconnected)?;
+        // The next connection must not get those grants back.
+        if command == DropGrants::NAME {
+            state.opening.push(frame.clone());
+        }
+        state.unanswered.insert(id, Unanswered { frame: frame.clone(), steps: sender });
         self.shared.outbound.send(frame).map_err(|_| Error::Disconnected)?;
         Ok(Call { shared: self.shared.clone(), id, steps })
     }
@@ -122,70 +134,6 @@ impl Client {
     pub async fn closed(&self) {
         self.shared.closed.cancelled().await;
     }
-}
-
-async fn drive(
-    mut frames: Frames,
-    mut writer: Writer,
-    mut queued: mpsc::UnboundedReceiver<Vec<u8>>,
-    waiting: Waiting,
-    closed: CancellationToken,
-) {
-    let writing = async {
-        let mut batch = Vec::new();
-        while queued.recv_many(&mut batch, usize::MAX).await > 0 {
-            writer.write(std::mem::take(&mut batch)).await;
-        }
-    };
-    let mut parting_words = None;
-    let reading = async {
-        while let Ok(frame) = frames.next().await {
-            let (id, step) = match frame {
-                ServerFrame::Progress { id: RequestId::Number(id), value } => (id, Ok(Step::Progress(value))),
-                ServerFrame::Reply { id: Some(RequestId::Number(id)), outcome } => {
-                    (id, outcome.map(Step::Done))
-                }
-                ServerFrame::Reply { id: None, outcome: Err(error) }
-                    if error.code != hotplate_protocol::ErrorCode::NotFound =>
-                {
-                    parting_words = Some(error);
-                    continue;
-                }
-                _ => continue,
-            };
-            let is_last = match &step {
-                Ok(step) => matches!(step, Step::Done(_)),
-                // It may stand for progress that could not be read, so dropping the call must still cancel it.
-                Err(error) => error.code != hotplate_protocol::ErrorCode::TooLarge,
-            };
-            let sender =
-                waiting.lock().as_mut().zip(id.as_u64()).and_then(|(calls, id)| {
-                    if is_last { calls.remove(&id) } else { calls.get(&id).cloned() }
-                });
-            if let Some(sender) = sender {
-                let _ = sender.send(step).await;
-            }
-        }
-    };
-    tokio::select! {
-        () = writing => {}
-        () = reading => {}
-    }
-    let abandoned = waiting.lock().take().unwrap_or_default();
-    if let Some(error) = parting_words {
-        abandoned.values().for_each(|sender| drop(sender.try_send(Err(error.clone()))));
-    }
-    closed.cancel();
-}
-
-/// What a [`Call`] does next.
-#[derive(Debug)]
-#[non_exhaustive]
-pub enum Step {
-    /// The command reported progress.
-    Progress(Value),
-    /// The command succeeded.
-    Done(Value),
 }
 
 /// A call in flight. Dropping it cancels the call.
@@ -213,10 +161,10 @@ impl Call {
 
 impl Drop for Call {
     fn drop(&mut self) {
-        if self.shared.waiting.lock().as_mut().and_then(|calls| calls.remove(&self.id)).is_some() {
+        if self.shared.waiting.lock().as_mut().and_then(|state| state.unanswered.remove(&self.id)).is_some() {
             let cancel = CancelRequest { request_id: RequestId::Number(self.id.into()) };
             let _ = frames::frame(CancelRequest::NAME, &cancel, None, None)
-                .map(|frame| self.shared.outbound.send(frame));
+                .map(|frame| self.shared.outbound.send(frame.into()));
         }
     }
 }

@@ -40,7 +40,7 @@ impl EventStream {
     async fn subscribe(&mut self) -> Result<(), Error> {
         let (_, mut frames, mut writer) = connection::open(&self.endpoint).await?;
         let request = frames::frame(Subscribe::NAME, &self.filter, Some(1), None)?;
-        writer.write(vec![request]).await;
+        writer.write(&[request]).await;
         // Events before the reply came through the default filter, and the replay has the wanted ones.
         let subscribed: Subscribed = loop {
             if let ServerFrame::Reply { outcome, .. } = frames.next().await? {

@@ -1,5 +1,7 @@
 //! Carrying frames over a connection.
 
+use std::borrow::Borrow;
+
 use futures_util::stream::{SplitSink, SplitStream};
 use futures_util::{SinkExt, StreamExt};
 use hotplate_protocol::frame::FrameSplitter;
@@ -59,7 +61,7 @@ pub(crate) enum Writer {
 
 impl Writer {
     /// A failure is left for the reader to find, after whatever the host has said about it.
-    pub async fn write(&mut self, frames: Vec<Vec<u8>>) {
+    pub async fn write(&mut self, frames: &[impl Borrow<[u8]>]) {
         match self {
             Self::Bytes(stream) => {
                 let _ = stream.write_all(&frames.concat()).await;
@@ -68,7 +70,9 @@ impl Writer {
             Self::Messages(sink) => {
                 for frame in frames {
                     let _ = sink
-                        .feed(Message::text(String::from_utf8_lossy(frame.trim_ascii_end()).into_owned()))
+                        .feed(Message::text(
+                            String::from_utf8_lossy(frame.borrow().trim_ascii_end()).into_owned(),
+                        ))
                         .await;
                 }
                 let _ = sink.flush().await;

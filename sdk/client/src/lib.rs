@@ -25,6 +25,7 @@
 
 mod client;
 mod connection;
+mod driver;
 mod endpoint;
 mod error;
 mod events;
@@ -32,8 +33,9 @@ mod frames;
 mod network;
 mod tunnel;
 
-pub use client::{Call, Client, Step};
+pub use client::{Call, Client};
 pub use connection::Backoff;
+pub use driver::Step;
 pub use endpoint::Endpoint;
 pub use error::Error;
 pub use events::{EventStream, Received};

@@ -49,7 +49,7 @@ pub(crate) async fn open(endpoint: &Endpoint, remote: &Remote) -> Result<(Frames
             None => frame("Subscribe", &serde_json::json!({ "events": [] }), None, None)?,
         };
         // If this fails, the reason is what will be read.
-        writer.write(vec![first]).await;
+        writer.write(&[first]).await;
         return Ok((frames, writer));
     };
     let mut request = url.into_client_request().map_err(|error| endpoint.unusable(error))?;

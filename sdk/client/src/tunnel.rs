@@ -28,7 +28,7 @@ pub async fn tunnel(
     };
     let inwards = async {
         while let Some(frame) = from_client.next().await {
-            writer.write(vec![[frame.as_bytes(), &[FORM_FEED]].concat()]).await;
+            writer.write(&[[frame.as_bytes(), &[FORM_FEED]].concat()]).await;
         }
     };
     tokio::select! {

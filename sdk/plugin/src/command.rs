@@ -71,6 +71,13 @@ impl Command {
         Self(CommandInfo { ordered: true, ..self.0 })
     }
 
+    /// It only attends to work that is running, as an answer or a cancel does. So like a read, it is still taken after
+    /// `hotplate stop --drain`, though it can start no job then.
+    #[must_use]
+    pub fn while_draining(self) -> Self {
+        Self(CommandInfo { while_draining: true, ..self.0 })
+    }
+
     /// MCP offers it only where it is asked for by name, as by `hotplate mcp --commands`.
     #[must_use]
     pub fn hidden_from_mcp(self) -> Self {

@@ -26,8 +26,8 @@ impl Context {
     }
 }
 
-/// The address of a job, from [`Context::job`]. Sending to a shared job that another host runs fails
-/// with `conflict`.
+/// The address of a job, from [`Context::job`]. A shared job that another host runs takes `request`, `follow` and
+/// `cancel`. Other mail fails with `conflict`, since nobody would know if that host stopped before reading it.
 #[derive(Clone, Copy)]
 pub struct Job<'a> {
     context: &'a Context,

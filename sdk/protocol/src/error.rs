@@ -36,6 +36,9 @@ impl fmt::Display for ErrorCode {
 pub mod reason {
     /// There is no such job now. It is not a job's own `not_found`.
     pub const NOT_RUNNING: &str = "not_running";
+    /// The last frame on a connection to a host that has been replaced. No call that is still unanswered has run, so
+    /// connect again and repeat them.
+    pub const RESTARTED: &str = "restarted";
 }
 
 /// The `path` of a spawn's error, which plugins of any release pass on.

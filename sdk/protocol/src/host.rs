@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 pub use crate::link::Level;
 pub use crate::manifest::{Audit, CommandInfo, EventInfo, output_schema};
 use crate::request::RequestId;
+use crate::restart::{HostProcess, WindingDown};
 pub use crate::server::Subscribe;
 
 crate::command::commands! {
@@ -102,6 +103,22 @@ pub struct Status {
     pub seq: u64,
     /// How many connections have ended, by reason.
     pub disconnects: std::collections::BTreeMap<String, u64>,
+    /// Those that restarts have replaced. Their clients and jobs are among the above.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub old_hosts: Vec<OldHost>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub winding_down: Option<WindingDown>,
+}
+
+/// A host that has been replaced, and what it is still finishing.
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct OldHost {
+    #[serde(flatten)]
+    pub process: HostProcess,
+    pub jobs: Vec<JobInfo>,
+    pub calls_in_flight: usize,
+    pub connections: usize,
 }
 
 /// By each setting's dotted key, the SHA-256 of that key and the value.

@@ -19,6 +19,7 @@ pub mod link;
 mod manifest;
 pub mod media;
 pub mod request;
+pub mod restart;
 mod sandbox;
 pub mod schedule;
 pub mod server;

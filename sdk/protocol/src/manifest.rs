@@ -131,6 +131,9 @@ pub struct CommandInfo {
     pub internal: bool,
     /// On one connection, each ordered command finishes before the next starts.
     pub ordered: bool,
+    /// It only attends to work that is running, so a host that is draining still takes it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub while_draining: bool,
     /// MCP offers it only where it is asked for by name.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub hidden_from_mcp: bool,

@@ -102,7 +102,7 @@ class Caller:
 
 @dataclass(frozen=True)
 class Event:
-    """What an `on` handler is given."""
+    """What an `on` handler, or a client that has subscribed, is given."""
 
     name: str
     payload: Any

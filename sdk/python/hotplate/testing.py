@@ -15,8 +15,8 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+from ._connection import Connection
 from ._encoding import encode
-from ._test_link import Connection
 from ._values import Error, Event, milliseconds
 
 __all__ = ["Guest", "Host", "Turn"]

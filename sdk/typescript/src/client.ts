@@ -1,4 +1,4 @@
-import { Connection, type CallOptions } from "./connection.js";
+import { Connection, hasRestarted, type CallOptions } from "./connection.js";
 import { HotplateError, isPassing } from "./errors.js";
 import { EventStream, type EventOptions } from "./events.js";
 import type { Ack, Api } from "./protocol.js";
@@ -29,7 +29,7 @@ type CallArguments<Input> = null extends Input
 
 /**
  * Calls and events. If the connection is lost it reconnects, and new calls wait for that. A call that was in flight
- * fails, because only its caller knows whether it may be repeated.
+ * fails, because only its caller knows whether it may be repeated. `hotplate restart` fails none.
  */
 export class Client<A extends Api = Api> {
   readonly #transport: Transport;
@@ -71,9 +71,18 @@ export class Client<A extends Api = Api> {
     command: Name,
     ...[data, options = {}]: CallArguments<A["commands"][Name]["input"]>
   ): Promise<A["commands"][Name]["output"]> {
-    // An open one is used at once, so that calls are sent in the order in which they were made.
-    const connection = this.#connection.isOpen ? this.#connection : await unlessAborted(this.#next, options.signal);
-    return connection.call(command, data, { ...options, directory: options.directory ?? this.#options.directory });
+    const directory = options.directory ?? this.#options.directory;
+    for (;;) {
+      // An open one is used at once, so that calls are sent in the order in which they were made.
+      const connection = this.#connection.isOpen ? this.#connection : await unlessAborted(this.#next, options.signal);
+      try {
+        return await connection.call(command, data, { ...options, directory });
+      } catch (error) {
+        if (connection.isOpen || !hasRestarted(error)) throw error;
+        // Until that has been adopted, the next connection is still this one.
+        if (connection !== this.#connection) await new Promise((resolve) => setTimeout(resolve));
+      }
+    }
   }
 
   /** Subscribes, on a connection of its own. Once this resolves, no matching event is missed without a gap. */

@@ -21,6 +21,9 @@ interface Pending {
   onProgress?: (value: unknown) => void;
 }
 
+/** Whether a replaced host has closed the connection. No call that it left unanswered has run. */
+export const hasRestarted = (error: unknown): boolean => error instanceof HotplateError && error.reason === "restarted";
+
 /** One connection. It does not reconnect. */
 export class Connection {
   /** Resolves, with the reason, when the connection has ended. */
@@ -106,7 +109,7 @@ export class Connection {
       this.#lastWords ?? error ?? new HotplateError({ code: this.ack ? "disconnected" : "unreachable", message });
     this.#link.close();
     // The host's reason may be one call's fault, and says nothing of whether the others have run.
-    const isEveryCalls = this.#pending.size === 1 || this.#ending.code === "unauthenticated";
+    const isEveryCalls = this.#pending.size === 1 || this.#ending.code === "unauthenticated" || hasRestarted(this.#ending);
     const outcome = isEveryCalls
       ? this.#ending
       : new HotplateError({ code: "disconnected", message: this.#ending.message });
@@ -129,6 +132,7 @@ export class Connection {
     } else if (frame.type === "reply") {
       const { requestId, result, error } = frame.data;
       if (error && !this.ack) this.close(new HotplateError(error));
+      else if (requestId === null && error?.reason === "restarted") this.close((this.#lastWords = new HotplateError(error)));
       else if (requestId === null) this.#lastWords = error ? new HotplateError(error) : this.#lastWords;
       else if (error) this.#pending.get(requestId)?.reject(new HotplateError(error));
       else this.#pending.get(requestId)?.resolve(result);

@@ -35,10 +35,10 @@ const GREET_JS: &str = "import { command } from \"hotplate\";
 
 command(\"Greet\", ({ name }) => `Hello, ${name}!`);
 ";
-const GREETERS: [(&str, &str); 2] = [("greet.plugin.py", GREET_PY), ("greet.plugin.mjs", GREET_JS)];
+pub const GREETERS: [(&str, &str); 2] = [("greet.plugin.py", GREET_PY), ("greet.plugin.mjs", GREET_JS)];
 
 /// A program of the virtual environment that has tests/scripts.txt.
-fn tool(name: &str) -> PathBuf {
+pub fn tool(name: &str) -> PathBuf {
     let path = checkout().join("target/scripts/bin").join(name);
     assert!(path.exists(), "{} is missing; `tests/run scripts` installs it", path.display());
     path

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use hotplate_core::lock_file::{copy_and_hash, hex};
@@ -14,6 +14,14 @@ use hotplate_core::{Sums, Tree};
 pub const EXECUTABLE: &str = "bin/hotplate";
 pub const PROGRAM: u32 = 0o755;
 pub const DATA: u32 = 0o644;
+
+pub struct Member {
+    /// Its path in the bundle.
+    pub name: String,
+    pub path: PathBuf,
+    pub mode: u32,
+    pub length: u64,
+}
 
 /// Modes are set whatever the umask: a host refuses libraries that others can write.
 pub struct Folder(pub PathBuf);
@@ -39,6 +47,33 @@ impl Folder {
         let tree =
             Tree::read(build).map_err(|problem| anyhow!("cannot read {}: {problem}", build.display()))?;
         tree.copy(&self.0.join(name)).with_context(|| format!("cannot write in {}", self.0.display()))
+    }
+
+    /// In order, for a package, which can hold nothing but plain files.
+    pub fn files(&self) -> Result<Vec<Member>> {
+        let mut files = Vec::new();
+        for entry in walkdir::WalkDir::new(&self.0).sort_by_file_name() {
+            let (metadata, path) = entry.and_then(|entry| Ok((entry.metadata()?, entry.into_path())))?;
+            let name = path.strip_prefix(&self.0)?;
+            ensure!(
+                !metadata.is_symlink(),
+                "{} is a symlink, which only --format archive can hold; install that plugin's packages with `npm ci --omit=dev --no-bin-links`",
+                name.display()
+            );
+            if metadata.is_file() {
+                let name = name
+                    .to_str()
+                    .with_context(|| format!("the name {} is not UTF-8", name.display()))?
+                    .to_owned();
+                files.push(Member {
+                    name,
+                    mode: metadata.permissions().mode() & PROGRAM,
+                    length: metadata.len(),
+                    path,
+                });
+            }
+        }
+        Ok(files)
     }
 
     /// The same files give the same archive: it has no times or owners, and a fixed order.

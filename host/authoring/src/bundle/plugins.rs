@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use hotplate_core::config::DISTRIBUTION_LIBRARIES;
 use hotplate_core::lock_file::{LockFile, LockedPlugin, hex};
-use hotplate_core::{Builtin, installed_name, is_script};
+use hotplate_core::{Builtin, installed_name};
 
 use super::check::Checker;
 use super::folder::{EXECUTABLE, Folder};
@@ -27,21 +27,11 @@ impl Packer<'_> {
         self.executable.builtins.iter().find(|builtin| builtin.name == name).copied()
     }
 
-    /// Returns the plugins that are left in the executable. That is done for a team that has only scripts, and so may
-    /// have no cargo. Other bundles have every plugin as a file, which can be replaced by itself.
+    /// Returns the plugins that are in the executable, and so need no cargo.
     pub async fn add_all(mut self, origins: &[Origin]) -> Result<Vec<&'static str>> {
-        let (standard, own): (Vec<_>, Vec<_>) =
-            origins.iter().partition(|origin| self.builtin_for(origin).is_some());
-        let mut builder = Builder::new(self.executable);
-        let mut has_only_scripts = !own.is_empty();
-        let mut built_in = Vec::new();
-        for origin in own {
-            let built = builder.build(origin).await?;
-            has_only_scripts &= is_script(&built.library);
-            self.add(built).await?;
-        }
-        for origin in standard {
-            match self.builtin_for(origin).filter(|_| has_only_scripts) {
+        let (mut builder, mut built_in) = (Builder::new(self.executable), Vec::new());
+        for origin in origins {
+            match self.builtin_for(origin) {
                 Some(builtin) => built_in.push(self.add_builtin(builtin).await?),
                 None => self.add(builder.build(origin).await?).await?,
             }

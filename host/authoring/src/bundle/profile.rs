@@ -20,10 +20,12 @@ const STANDARD: [(&str, &str); 2] = [
 struct File {
     name: String,
     version: Option<String>,
+    description: Option<String>,
     plugins: Vec<Value>,
     locked: Option<bool>,
+    console: Option<bool>,
     #[serde(default)]
-    console: bool,
+    npm: Npm,
     #[serde(default)]
     config: Table,
 }
@@ -37,12 +39,22 @@ struct Entry {
     package: Option<String>,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Npm {
+    pub scope: Option<String>,
+    pub platforms: Option<Vec<String>>,
+}
+
 pub struct Profile {
     pub name: String,
     pub version: String,
+    /// One line.
+    pub description: String,
     pub plugins: Vec<Origin>,
     pub locked: bool,
-    pub console: bool,
+    pub console: Option<bool>,
+    pub npm: Npm,
     /// As it was written: references to secrets are never looked up.
     pub config: Table,
 }
@@ -68,7 +80,8 @@ impl Profile {
     }
 
     fn parse(executable: &Executable, text: &str, base: &Path) -> Result<Self> {
-        let File { name, version, plugins, locked, console, config } = decode(&Value::Table(text.parse()?))?;
+        let File { name, version, description, plugins, locked, console, npm, config } =
+            decode(&Value::Table(text.parse()?))?;
         let version = version.unwrap_or_else(|| env!("CARGO_PKG_VERSION").to_owned());
         for (key, word) in [("name", &name), ("version", &version)] {
             if !word.starts_with(|c: char| c.is_ascii_alphanumeric())
@@ -85,7 +98,9 @@ impl Profile {
         let origin =
             |(index, entry)| origin_of(executable, entry, base).with_context(|| format!("plugins[{index}]"));
         let plugins = plugins.iter().enumerate().map(origin).collect::<Result<_>>()?;
-        Ok(Self { name, version, plugins, locked: locked.unwrap_or(true), console, config })
+        let description = description.as_deref().unwrap_or("A distribution of Hotplate").split_whitespace();
+        let description = Vec::from_iter(description).join(" ");
+        Ok(Self { name, version, description, plugins, locked: locked.unwrap_or(true), console, npm, config })
     }
 }
 

@@ -46,8 +46,14 @@ pub enum Verb {
     Mcp(Mcp),
     /// Run a host
     Serve(Serve),
+    /// Replace the running host with this executable and the present configuration, and interrupt nothing
+    Restart,
     /// Stop the running host; its running tasks become resumable
-    Stop,
+    Stop {
+        /// Refuse new work, and wait for what is running
+        #[arg(long)]
+        drain: bool,
+    },
     /// Show the running host's listeners, clients, plugins and jobs
     Status {
         /// List all of this user's hosts on this machine instead
@@ -106,7 +112,9 @@ pub enum Verb {
     Bundle {
         /// A TOML file, or `minimal` or `full`
         profile: PathBuf,
-        /// Where to put the folder NAME-VERSION, and its tar.gz
+        #[arg(long, default_value = "archive")]
+        format: hotplate_authoring::Format,
+        /// Where to put it
         #[arg(long, value_name = "DIR")]
         out: PathBuf,
     },
@@ -162,6 +170,9 @@ pub struct Serve {
     /// How another `hotplate` started this one.
     #[arg(long, hide = true)]
     pub role: Option<Role>,
+    /// It is to replace the host that has started it.
+    #[arg(long, hide = true)]
+    pub successor: bool,
     /// For a test's host: how many milliseconds its clock starts ahead.
     #[arg(long, hide = true, default_value_t = 0)]
     pub ahead_ms: u64,

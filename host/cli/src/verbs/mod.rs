@@ -12,9 +12,11 @@ mod install;
 mod job;
 mod journals;
 mod mcp;
+mod restart;
 mod schedule;
 mod serve;
 mod status;
+mod stop;
 mod token;
 
 use std::process::ExitCode;
@@ -52,8 +54,8 @@ pub async fn run(Cli { global, verb }: Cli) -> Result<ExitCode> {
                 session::load_settings(&global).ok().and_then(|settings| settings.config.poll_interval);
             return hotplate_authoring::dev(&paths, polling, serve::find_or_start_host(&global)).await;
         }
-        Verb::Bundle { profile, out } => {
-            return interruptibly(hotplate_authoring::bundle(&EXECUTABLE, &profile, &out)).await;
+        Verb::Bundle { profile, format, out } => {
+            return interruptibly(hotplate_authoring::bundle(&EXECUTABLE, &profile, format, &out)).await;
         }
         Verb::Plugin(PluginVerb::Add(add)) => return interruptibly(install::add(&global, add)).await,
         Verb::Plugin(PluginVerb::Update(update)) => {
@@ -72,7 +74,8 @@ pub async fn run(Cli { global, verb }: Cli) -> Result<ExitCode> {
         Verb::Job(verb) => job::run(&global, verb).await,
         Verb::Schedule(verb) => schedule::run(&global, verb).await,
         Verb::Serve(serve) => serve::serve(&global, serve).await,
-        Verb::Stop => serve::stop(&global).await,
+        Verb::Restart => restart::restart(&global).await,
+        Verb::Stop { drain } => stop::stop(&global, drain).await,
         Verb::Status { all: false } => status::status(&global).await,
         Verb::Status { all: true } => status::all_hosts(&global).await,
         Verb::Token(verb) => token::run(&global, verb).await,

@@ -1,17 +1,17 @@
-//! `serve` and `stop`.
+//! `serve`.
 
+use std::ffi::OsString;
 use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
+use std::io::{IsTerminal, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use clap::ValueEnum;
-use hotplate_client::host::Shutdown;
 use hotplate_client::{Client, Error};
 use hotplate_core::config::{Flags, Level, Settings, create_private_dir};
-use hotplate_core::{Options, Purpose, Server, StartError, log_file};
+use hotplate_core::{Options, Predecessor, Purpose, Restarting, Server, StartError, log_file};
 use hotplate_subcommand::{Global, Interrupts, output};
 use sd_notify::NotifyState;
 use tokio::io::AsyncReadExt;
@@ -21,6 +21,63 @@ use crate::args::{Role, Serve};
 use crate::{discovery, given_settings, linked, logging, session};
 
 pub async fn serve(global: &Global, serve: Serve) -> Result<()> {
+    if !serve.successor {
+        return run(global, serve, None, &mut None).await;
+    }
+    let (predecessor, complaints) = Predecessor::hear().await?;
+    let mut complaints = Some(complaints);
+    let outcome = run(global, serve, Some(predecessor), &mut complaints).await;
+    if let (Err(error), Some(mut complaints)) = (&outcome, complaints) {
+        let _ = write!(complaints, "{error:#}");
+    }
+    outcome
+}
+
+/// The flags that another process needs in order to be the same host.
+fn own_flags(serve: &Serve) -> Vec<OsString> {
+    let mut flags: Vec<OsString> = Vec::new();
+    flags.extend(serve.plugin_dirs.iter().flat_map(|directory| ["--plugin-dir".into(), directory.into()]));
+    flags.extend(serve.workspace.iter().flat_map(|directory| ["--workspace".into(), directory.into()]));
+    flags.extend(serve.tcp.iter().map(|address| format!("--tcp={address}").into()));
+    flags.extend(serve.http.iter().map(|address| format!("--http={address}").into()));
+    #[cfg(feature = "verbs")]
+    flags.extend(serve.exit_on_close.then(|| "--exit-on-close".into()));
+    flags
+}
+
+fn restarting(global: &Global, serve: &Serve, data_dir: &Path) -> Result<Restarting, &'static str> {
+    if serve.exit_with_parent || serve.role.is_some_and(|role| role != Role::Detached) {
+        return Err(
+            "this one belongs to the program that started it, and stops with that; restart that program",
+        );
+    } else if rustix::process::getpid().is_init() {
+        return Err("this one is its container's first process, whose exit would end the new one too");
+    }
+    // The shell gets its terminal back when this host exits.
+    let goes_to_background = serve.role.is_some() || std::io::stderr().is_terminal();
+    let mut args = [session::host_args(global), own_flags(serve), vec!["--successor".into()]].concat();
+    args.extend(goes_to_background.then(|| "--role=detached".into()));
+    Ok(Restarting {
+        executable: session::INSTALLED.clone().ok_or("this one cannot find its executable")?,
+        args,
+        log: goes_to_background.then(|| logging::host_log_in(data_dir)),
+        announce: |pid| tell_service_manager(NotifyState::MainPid(pid)),
+    })
+}
+
+fn tell_service_manager(state: NotifyState<'_>) {
+    if let Err(error) = sd_notify::notify(&[state]) {
+        tracing::warn!("cannot tell the service manager how the host is: {error}");
+    }
+}
+
+/// `complaints` is where a predecessor reads why this host has failed. It is closed once this one has taken over.
+async fn run(
+    global: &Global,
+    serve: Serve,
+    predecessor: Option<Predecessor>,
+    complaints: &mut Option<File>,
+) -> Result<()> {
     let parent = rustix::process::getppid();
     if serve.exit_with_parent && is_orphan(parent) {
         bail!("the process that started this host has already ended");
@@ -42,6 +99,7 @@ pub async fn serve(global: &Global, serve: Serve) -> Result<()> {
     // It would double the schedules of the host that is there, which has the socket that this one was meant to have.
     if inherited.is_none()
         && !serve.exit_with_parent
+        && !serve.successor
         && let Some(socket) = discovery::usual_socket_elsewhere(&settings)
         && Client::connect(&socket).await.is_ok()
     {
@@ -67,7 +125,9 @@ pub async fn serve(global: &Global, serve: Serve) -> Result<()> {
     }
     let mut interrupts = Interrupts::catch()?;
     let token = session::token_from_environment();
-    let options = |settings, inherited| Options {
+    let options = |settings: Settings, inherited, predecessor| Options {
+        restarting: restarting(global, &serve, &settings.config.data_dir),
+        predecessor,
         settings,
         builtins: if is_test { &linked::WITH_STAND_INS } else { linked::BUILTINS },
         purpose,
@@ -75,21 +135,21 @@ pub async fn serve(global: &Global, serve: Serve) -> Result<()> {
         token: token.clone(),
         log_lines_dropped: logging::lines_dropped,
     };
-    let server = match Server::start(options(settings.clone(), inherited)).await {
+    let server = match Server::start(options(settings.clone(), inherited, predecessor)).await {
         // Each editor window may start a host, and only one can have the usual socket.
         Err(StartError::Path { path, .. })
             if serve.exit_with_parent && path == settings.config.socket && settings.is_default("socket") =>
         {
             flags.socket = Some(session::unique_socket("host"));
             settings = Settings::load(&flags)?;
-            Server::start(options(settings, None)).await?
+            Server::start(options(settings, None, None)).await?
         }
         started => started?,
     };
     // Whoever started the host may not be reading, which is no reason to stop.
     server.listeners().iter().for_each(|url| drop(output::line(format_args!("listening on {url}"))));
-    if let Err(error) = sd_notify::notify(&[NotifyState::Ready]) {
-        tracing::warn!("cannot tell the service manager that the host is ready: {error}");
+    if complaints.take().is_none() {
+        tell_service_manager(NotifyState::Ready);
     }
     if in_background || is_owned {
         rustix::stdio::dup2_stdout(File::create("/dev/null")?)?;
@@ -138,12 +198,7 @@ async fn parent_has_gone(parent: Option<rustix::process::Pid>) {
 
 async fn detach(global: &Global, serve: &Serve, data_dir: &Path) -> Result<()> {
     let mut command = session::host_command(global)?;
-    command.args(serve.plugin_dirs.iter().flat_map(|directory| [Path::new("--plugin-dir"), directory]));
-    command.args(serve.workspace.iter().flat_map(|directory| [Path::new("--workspace"), directory]));
-    command.args(serve.tcp.iter().map(|address| format!("--tcp={address}")));
-    command.args(serve.http.iter().map(|address| format!("--http={address}")));
-    #[cfg(feature = "verbs")]
-    command.args(serve.exit_on_close.then_some("--exit-on-close"));
+    command.args(own_flags(serve));
     let Started { host, listeners, log } = start_in_background(command, Role::Detached, data_dir).await?;
     output::line(listeners.trim_end())?;
     output::note(format_args!(
@@ -215,17 +270,4 @@ async fn start_in_background(mut command: Command, role: Role, data_dir: &Path) 
         bail!("{}", logged.rsplit("hotplate: error: ").next().unwrap_or_default().trim_end());
     }
     Ok(Started { host, listeners, log: path })
-}
-
-pub async fn stop(global: &Global) -> Result<()> {
-    let client = match session::load_settings(global) {
-        // Without the advice to start one.
-        Ok(settings) => session::connect(session::endpoint(global, &settings)?).await?,
-        Err(_) => session::any_running_host(global).await?,
-    };
-    client.call(&Shutdown {}).await?;
-    // The host closes its connections last.
-    client.closed().await;
-    output::note(format_args!("stopped the host at {} (pid {})", client.endpoint(), client.ack().pid));
-    Ok(())
 }

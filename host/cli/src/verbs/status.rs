@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use hotplate_client::host::{ClientInfo, GetStatus, ListPlugins, PluginInfo, ReloadPlugin, Status};
+use hotplate_client::host::{ClientInfo, GetStatus, ListPlugins, OldHost, PluginInfo, ReloadPlugin, Status};
+use hotplate_protocol::restart::WindingDown;
 use hotplate_subcommand::output::{or_dash, word};
 use hotplate_subcommand::{Global, output};
 
@@ -25,6 +26,18 @@ fn print_plugins(plugins: &[PluginInfo]) -> Result<()> {
         error.iter().try_for_each(|error| output::line(format_args!("{name}: {error}")))?;
     }
     Ok(())
+}
+
+pub fn work_of(old: &OldHost) -> String {
+    const MOST_NAMED: usize = 5;
+    let mut work: Vec<_> =
+        old.jobs.iter().take(MOST_NAMED).map(|job| format!("{} {}", job.kind, job.key)).collect();
+    work.extend((old.jobs.len() > MOST_NAMED).then(|| format!("{} more jobs", old.jobs.len() - MOST_NAMED)));
+    if work.is_empty() {
+        format!("calls: {}, connections: {}", old.calls_in_flight, old.connections)
+    } else {
+        work.join(", ")
+    }
 }
 
 pub async fn status(global: &Global) -> Result<()> {
@@ -51,7 +64,20 @@ pub async fn status(global: &Global) -> Result<()> {
         ("activity", format!("calls: {}, children: {}", status.calls_in_flight, status.children)),
     ];
     let listeners = status.listeners.into_iter().map(|url| ("listening", url));
-    let facts = facts.into_iter().chain(listeners).filter(|(_, value)| !value.is_empty());
+    let old_hosts = status.old_hosts.iter().map(|old| {
+        ("old host", format!("{}, pid {}, finishing {}", old.process.version, old.process.pid, work_of(old)))
+    });
+    let state = status.winding_down.map(|why| match why {
+        WindingDown::ForMigration => "a new host will migrate the store once this one's work has ended",
+        _ => "draining: it takes no new work, and stops once it has none",
+    });
+    let state = state.map(|state| ("state", state.to_owned()));
+    let facts = facts
+        .into_iter()
+        .chain(state)
+        .chain(listeners)
+        .chain(old_hosts)
+        .filter(|(_, value)| !value.is_empty());
     output::table(facts.map(|(name, value)| [name.to_owned(), value]))?;
     status
         .config_problem

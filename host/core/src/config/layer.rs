@@ -55,6 +55,7 @@ pub struct Contribution {
 }
 
 /// One named source.
+#[derive(Clone, Debug)]
 pub struct Layer {
     pub origin: String,
     provenance: Provenance,

@@ -14,8 +14,8 @@ pub use hotplate_sandbox::real_path;
 pub use layer::{ConfigError, Provenance};
 pub use listeners::{Auth, Listener, Protocol};
 pub use paths::{
-    DISTRIBUTION_FILE, DISTRIBUTION_LIBRARIES, cache_dir, create_private_dir, distribution, runtime_dir,
-    runtime_dir_is_named,
+    DISTRIBUTION_FILE, DISTRIBUTION_LIBRARIES, DISTRIBUTION_LOCK_FILE, cache_dir, create_private_dir,
+    distribution, is_superseded, runtime_dir, runtime_dir_is_named,
 };
 pub use schema::{ClientTls, Config, Log, LogFormat, PluginTable};
 pub use secrets::{is_reference, sounds_secret};

@@ -4,6 +4,7 @@ use std::fs::DirBuilder;
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 fn absolute_from(variable: &str) -> Option<PathBuf> {
     std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute())
@@ -30,12 +31,31 @@ pub fn cache_dir() -> Option<PathBuf> {
 pub const DISTRIBUTION_FILE: &str = "etc/hotplate/config.toml";
 pub const DISTRIBUTION_LIBRARIES: &str = "lib/hotplate";
 
+/// Below a distribution's prefix too.
+pub const DISTRIBUTION_LOCK_FILE: &str = "hotplate.lock";
+
+/// This executable's real path and what is there, as they first were.
+static EXECUTABLE: LazyLock<Option<(PathBuf, FileId)>> = LazyLock::new(|| {
+    let path = std::env::current_exe().and_then(std::fs::canonicalize).ok()?;
+    file_id(&path).map(|id| (path, id))
+});
+
+type FileId = (u64, u64);
+
+fn file_id(path: &Path) -> Option<FileId> {
+    path.metadata().ok().map(|file| (file.dev(), file.ino()))
+}
+
 /// `<prefix>` for an executable in `<prefix>/bin`, if a distribution's file is there. Symlinks are resolved, so
 /// a running host keeps to its own release when one is switched.
 pub fn distribution() -> Option<PathBuf> {
-    let executable = std::env::current_exe().and_then(std::fs::canonicalize).ok()?;
-    let bin = executable.parent().filter(|directory| directory.ends_with("bin"))?;
+    let bin = EXECUTABLE.as_ref()?.0.parent().filter(|directory| directory.ends_with("bin"))?;
     bin.parent().filter(|prefix| prefix.join(DISTRIBUTION_FILE).exists()).map(Path::to_owned)
+}
+
+/// Whether this executable's file has been replaced or deleted. What is beside it is then another release's.
+pub fn is_superseded() -> bool {
+    EXECUTABLE.as_ref().is_some_and(|(path, id)| file_id(path) != Some(*id))
 }
 
 /// The private directory of the default socket.

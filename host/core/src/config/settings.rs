@@ -16,6 +16,7 @@ use super::layer::{ConfigError, Contribution, DEFAULTS, Layer, Provenance, error
 use super::paths;
 use super::schema::Config;
 use super::secrets;
+use crate::lock_file::LockFile;
 
 const PREFIX: &str = "HOTPLATE_";
 /// In rising order of precedence, and all below `HOTPLATE_SOCKET`.
@@ -43,6 +44,8 @@ pub struct Settings {
     pub ignored_variables: Vec<String>,
     /// The prefix of the distribution that this executable is part of.
     distribution: Option<PathBuf>,
+    /// What its files held, which outlasts an upgrade of them.
+    distribution_layers: Vec<(PathBuf, Layer)>,
     layers: Figment,
     contributions: Vec<Contribution>,
     flags: Flags,
@@ -52,7 +55,7 @@ impl Settings {
     /// Reads the defaults, the distribution's file, the user's file, `--config`, the environment and
     /// the flags, each over the one before.
     pub fn load(flags: &Flags) -> Result<Self, ConfigError> {
-        Self::load_within(paths::distribution(), flags)
+        Self::load_within(paths::distribution(), None, flags)
     }
 
     /// For finding a host while a file is broken.
@@ -73,28 +76,39 @@ impl Settings {
 
     /// The same sources, as they are now.
     pub(crate) fn read_again(&self) -> Result<Self, ConfigError> {
-        Self::load_within(self.distribution.clone(), &self.flags)
+        let kept = paths::is_superseded().then(|| self.distribution_layers.clone());
+        Self::load_within(self.distribution.clone(), kept, &self.flags)
     }
 
-    fn load_within(distribution: Option<PathBuf>, flags: &Flags) -> Result<Self, ConfigError> {
+    fn load_within(
+        distribution: Option<PathBuf>,
+        kept: Option<Vec<(PathBuf, Layer)>>,
+        flags: &Flags,
+    ) -> Result<Self, ConfigError> {
         let defaults = Layer::defaults()?;
         let known_keys: Vec<String> = defaults.table.keys().cloned().collect();
-        let mut layers = vec![defaults];
-        let mut files = Vec::new();
+        let read = |path: Option<PathBuf>, provenance| {
+            path.map_or(Ok(Vec::new()), |path| Layer::from_files(&path, provenance))
+        };
         let distribution_file = distribution.as_ref().map(|prefix| prefix.join(paths::DISTRIBUTION_FILE));
-        let sources = [
-            (distribution_file, Provenance::Distribution),
-            (paths::user_file(), Provenance::Usual),
-            (flags.config.clone(), Provenance::Given),
-        ];
-        for (path, provenance) in sources.into_iter().filter_map(|(path, whose)| Some((path?, whose))) {
-            for (file, layer) in Layer::from_files(&path, provenance)? {
-                layers.push(layer);
-                files.push(file);
-            }
-        }
+        let distribution_layers =
+            kept.map_or_else(|| read(distribution_file, Provenance::Distribution), Ok)?;
+        let usual = read(paths::user_file(), Provenance::Usual)?;
+        let all = distribution_layers
+            .iter()
+            .cloned()
+            .chain(usual)
+            .chain(read(flags.config.clone(), Provenance::Given)?);
+        let (files, mut layers): (Vec<_>, Vec<_>) = all.unzip();
+        layers.insert(0, defaults);
         let ignored_variables = add_environment(&mut layers, &known_keys);
-        Ok(Self { files, ignored_variables, distribution, ..Self::merge(layers, flags)? })
+        Ok(Self {
+            files,
+            ignored_variables,
+            distribution,
+            distribution_layers,
+            ..Self::merge(layers, flags)?
+        })
     }
 
     /// Only the defaults, `toml` and the flags, with nothing of this user's. Errors call the text `origin`.
@@ -119,6 +133,7 @@ impl Settings {
             files: Vec::new(),
             ignored_variables: Vec::new(),
             distribution: None,
+            distribution_layers: Vec::new(),
             layers: layers.into_iter().fold(Figment::new(), Figment::merge),
             contributions,
             flags: flags.clone(),
@@ -131,10 +146,19 @@ impl Settings {
         Ok(settings)
     }
 
+    pub(crate) fn distribution_libraries(&self) -> Option<PathBuf> {
+        Some(self.distribution.as_ref()?.join(paths::DISTRIBUTION_LIBRARIES))
+    }
+
     /// The distribution's own libraries, which no layer can replace, and then `plugin_dirs`.
     pub fn library_dirs(&self) -> Vec<PathBuf> {
-        let own = self.distribution.iter().map(|prefix| prefix.join(paths::DISTRIBUTION_LIBRARIES));
-        own.filter(|directory| directory.is_dir()).chain(self.config.plugin_dirs.iter().cloned()).collect()
+        let own = self.distribution_libraries().filter(|directory| directory.is_dir());
+        own.into_iter().chain(self.config.plugin_dirs.iter().cloned()).collect()
+    }
+
+    /// That of the distribution, if `hotplate bundle` has made it.
+    pub(crate) fn bundle_name(&self) -> Option<String> {
+        Some(LockFile::read(&self.distribution.as_ref()?.join(paths::DISTRIBUTION_LOCK_FILE)).ok()?.name)
     }
 
     /// Where this host keeps its data and configuration, and where its user's other hosts do by default.

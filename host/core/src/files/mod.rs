@@ -10,6 +10,6 @@ mod token_file;
 mod tokens;
 
 pub use directories::{Resolver, resolve_directory};
-pub use presence::{Presence, address_if_alive, live_hosts};
+pub use presence::{Presence, address_if_alive, live_host_ids, live_hosts};
 pub use socket_lock::{OwnFile, SocketLock, socket_holder};
 pub use tokens::{TokenSync, random_hex};

@@ -136,6 +136,13 @@ pub fn address_if_alive(data_dir: &Path, host_id: &str) -> io::Result<Option<Str
     }
 }
 
+/// The id of each host that has a record in `data_dir`, and is alive.
+pub fn live_host_ids(data_dir: &Path) -> Vec<String> {
+    let entries = data_dir.join("hosts").read_dir().into_iter().flatten().flatten();
+    let alive = entries.filter(|entry| matches!(recorded_address(&entry.path()), Ok(Some(_))));
+    alive.filter_map(|entry| entry.file_name().into_string().ok()).collect()
+}
+
 /// The address of each live host that has announced itself in `directory`.
 pub fn live_hosts(directory: &Path) -> Vec<String> {
     let entries = directory.join("hosts").read_dir().into_iter().flatten().flatten();

@@ -17,16 +17,21 @@ const TIMEOUT_FOR_THE_DEAD: Duration = Duration::from_secs(5);
 /// A file that is removed on drop, unless something else has taken its path.
 pub struct OwnFile {
     path: PathBuf,
-    inode: u64,
+    /// `None` once it has been left to another host.
+    inode: Option<u64>,
 }
 
 impl OwnFile {
     pub fn at(path: PathBuf) -> io::Result<Self> {
-        Ok(Self { inode: path.symlink_metadata()?.ino(), path })
+        Ok(Self { inode: Some(path.symlink_metadata()?.ino()), path })
     }
 
     pub fn is_there(&self) -> bool {
-        self.path.symlink_metadata().is_ok_and(|metadata| metadata.ino() == self.inode)
+        self.path.symlink_metadata().is_ok_and(|metadata| Some(metadata.ino()) == self.inode)
+    }
+
+    pub fn disown(&mut self) {
+        self.inode = None;
     }
 }
 
@@ -55,7 +60,7 @@ pub fn socket_holder(socket: &Path) -> Option<u32> {
 pub struct SocketLock {
     // Removed while it is still locked.
     name: OwnFile,
-    _locked: File,
+    locked: File,
     /// The last holder did not clean up.
     pub follows_a_crash: bool,
 }
@@ -85,7 +90,7 @@ impl SocketLock {
         let path = socket.with_added_extension("lock");
         loop {
             let no_follow = OFlags::NOFOLLOW.bits().cast_signed();
-            let mut file = OpenOptions::new()
+            let file = OpenOptions::new()
                 .append(true)
                 .create(true)
                 .mode(0o600)
@@ -104,18 +109,35 @@ impl SocketLock {
             })?;
             // Otherwise the last holder removed the file between our opening and locking it.
             let facts = file.metadata()?;
-            let name = OwnFile { path: path.clone(), inode: facts.ino() };
+            let name = OwnFile { path: path.clone(), inode: Some(facts.ino()) };
             if name.is_there() {
-                // The lock holds without it, as on a full disk.
-                let _ = file
-                    .set_len(0)
-                    .and_then(|()| file.write_all(format!("{}\n", std::process::id()).as_bytes()));
-                return Ok(Self { name, _locked: file, follows_a_crash: facts.len() > 0 });
+                return Ok(Self::signed(name, file, facts.len() > 0));
             }
         }
     }
 
+    /// `file` is the one that another host has locked, and whose lock this one now shares.
+    pub fn inherit(socket: &Path, file: File) -> io::Result<Self> {
+        let name = OwnFile { path: socket.with_added_extension("lock"), inode: Some(file.metadata()?.ino()) };
+        Ok(Self::signed(name, file, false))
+    }
+
+    fn signed(name: OwnFile, mut locked: File, follows_a_crash: bool) -> Self {
+        // The lock holds without it, as on a full disk.
+        let _ =
+            locked.set_len(0).and_then(|()| locked.write_all(format!("{}\n", std::process::id()).as_bytes()));
+        Self { name, locked, follows_a_crash }
+    }
+
+    pub fn file(&self) -> &File {
+        &self.locked
+    }
+
     pub fn is_there(&self) -> bool {
         self.name.is_there()
+    }
+
+    pub fn disown(&mut self) {
+        self.name.disown();
     }
 }

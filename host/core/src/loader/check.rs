@@ -52,7 +52,7 @@ pub async fn check_plugins(
     let mut problems = stray_names(&settings, &Vec::from_iter(found.keys().map(String::as_str)));
     let mut manifests = Vec::new();
     let (identity, settings) =
-        (identify(&settings.config, Vec::new(), identity::Purpose::Serve)?, Arc::new(settings));
+        (identify(&settings.config, Vec::new(), identity::Purpose::Serve, None)?, Arc::new(settings));
     for (plugin, sources) in found.iter().filter(|(plugin, _)| is_enabled(&settings, plugin)) {
         let Some(source) = sources.first() else { continue };
         let recipe = Arc::new(Recipe::new(plugin, source.clone(), settings.clone()));
@@ -115,7 +115,7 @@ pub async fn inspect_plugin(
 }
 
 async fn inspect(settings: Settings, plugin: &str, source: Source) -> Result<Inspection, StartError> {
-    let identity = identify(&settings.config, Vec::new(), identity::Purpose::Serve)?;
+    let identity = identify(&settings.config, Vec::new(), identity::Purpose::Serve, None)?;
     let recipe = Arc::new(Recipe::new(plugin, source, Arc::new(settings)));
     let mut inspection = Inspection::default();
     match launch(&identity, Purpose::Inspect, &recipe, Isolation::Worker).await {

@@ -13,7 +13,7 @@ use super::library::{Library, guess_plugin_name};
 use super::look::{Look, Stamp};
 use super::script::{is_hidden, is_script, plugin_of};
 use super::settling::{DELETION_DELAY, Settling};
-use crate::config::Settings;
+use crate::config::{Settings, is_superseded};
 use crate::error::StartError;
 use crate::lock_file::{LockFile, hex};
 
@@ -105,6 +105,8 @@ pub struct Candidates {
 pub struct Scanner {
     builtins: Vec<Builtin>,
     pub directories: Vec<PathBuf>,
+    /// The one among them that an upgrade replaces.
+    of_distribution: Option<PathBuf>,
     pub scratch_dir: PathBuf,
     lock: Option<LockFile>,
     /// Each as it last was when it had settled.
@@ -130,6 +132,7 @@ impl Scanner {
         Ok(Self {
             builtins: builtins.iter().filter(is_wanted).copied().collect(),
             directories: settings.library_dirs(),
+            of_distribution: settings.distribution_libraries(),
             scratch_dir: scratch_dir.to_owned(),
             lock,
             files: BTreeMap::new(),
@@ -149,14 +152,14 @@ impl Scanner {
         let mut before = std::mem::take(&mut self.files);
         let mut arrived = Vec::new();
         for (rank, directory) in self.directories.clone().iter().enumerate() {
-            // Being out of descriptors, say, must not look as if every library had been deleted.
-            let listing = match directory.read_dir() {
-                Err(error) if error.kind() != ErrorKind::NotFound => {
-                    self.files.extend(before.extract_if(.., |(own, _), _| *own == rank));
-                    continue;
-                }
-                listing => listing,
-            };
+            let listing = directory.read_dir();
+            // Being out of descriptors, say, must not look as if every library had been deleted. Nor must an upgrade.
+            if listing.as_ref().is_err_and(|error| error.kind() != ErrorKind::NotFound)
+                || (self.of_distribution.as_ref() == Some(directory) && is_superseded())
+            {
+                self.files.extend(before.extract_if(.., |(own, _), _| *own == rank));
+                continue;
+            }
             let is_there = |path: &PathBuf| path.is_file() || (path.is_dir() && is_script(path));
             for path in builds_among(listing).filter(is_there) {
                 let key = (rank, path);

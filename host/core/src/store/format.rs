@@ -1,10 +1,11 @@
 //! Opening the store's file: creating it, checking it, and bringing its format up to date.
 
+use std::cmp::Ordering;
 use std::fs::File;
 use std::path::Path;
 use std::time::Duration;
 
-use rusqlite::{Connection, TransactionBehavior};
+use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 
 use super::words;
 
@@ -45,6 +46,14 @@ pub fn open(path: &Path) -> Result<Connection, OpenError> {
     });
     turn.unlock()?;
     opened
+}
+
+/// How the format of the store in `data_dir` compares with this release's. `None` if there is none that can be read.
+pub fn compare_format(data_dir: &Path) -> Option<Ordering> {
+    let connection =
+        Connection::open_with_flags(data_dir.join(FILE), OpenFlags::SQLITE_OPEN_READ_ONLY).ok()?;
+    let format: u32 = connection.query_row("PRAGMA user_version", [], |row| row.get(0)).ok()?;
+    Some((format as usize).cmp(&MIGRATIONS.len()))
 }
 
 pub fn is_damage(error: &rusqlite::Error) -> bool {

@@ -9,4 +9,5 @@ mod thread;
 mod words;
 
 pub use backup::back_up;
+pub use format::compare_format;
 pub use thread::Store;

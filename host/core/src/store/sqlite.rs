@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
-use hotplate_protocol::link::{JobOwner, Write};
+use hotplate_protocol::link::Write;
+use hotplate_protocol::restart::is_same_line;
 use hotplate_protocol::{Error, ErrorCode};
-use hotplate_router::{JobName, KeyRange, Row, Table};
+use hotplate_router::{JobName, KeyRange, Neighbour, Row, Table};
 use rusqlite::{Connection, OptionalExtension, ToSql, params};
 use serde_json::value::RawValue;
 
@@ -148,32 +149,26 @@ pub struct Owners<'a> {
 }
 
 impl Owners<'_> {
-    pub fn find(&self, job: &JobName) -> Result<JobOwner, Error> {
+    pub fn find(&self, job: &JobName) -> Result<Option<Neighbour>, Error> {
         let query = "SELECT host FROM job_owners WHERE plugin = ? AND kind = ? AND key = ?";
         let mut statement = self.connection.prepare_cached(query).map_err(broken)?;
         let host =
             statement.query_row(params![&*job.plugin, job.kind, job.key], |row| row.get::<_, String>(0));
-        Ok(match host.optional().map_err(broken)? {
-            // This host knows its own jobs without asking, so a row of its own is one it failed to delete.
-            Some(host) if host != self.host_id => {
-                match address_if_alive(self.data_dir, &host).map_err(broken)? {
-                    Some(address) => JobOwner::OtherHost { address },
-                    None => JobOwner::Nobody,
-                }
-            }
-            _ => JobOwner::Nobody,
-        })
+        // A line's head knows all its jobs without asking, so a row of its own is one that is yet to be deleted.
+        let host = host.optional().map_err(broken)?.filter(|host| !is_same_line(host, self.host_id));
+        let Some(host_id) = host else { return Ok(None) };
+        let address = address_if_alive(self.data_dir, &host_id).map_err(broken)?;
+        Ok(address.map(|address| Neighbour { host_id, address }))
     }
 
-    /// Takes the key unless a live host has it, and returns its owner.
-    pub fn claim(&self, job: &JobName) -> Result<JobOwner, Error> {
-        let owner = self.find(job)?;
-        if owner != JobOwner::Nobody {
-            return Ok(owner);
+    /// Takes the key, or else returns the live host that has it.
+    pub fn claim(&self, job: &JobName) -> Result<Option<Neighbour>, Error> {
+        if let Some(owner) = self.find(job)? {
+            return Ok(Some(owner));
         }
         let claim = "INSERT OR REPLACE INTO job_owners VALUES (?, ?, ?, ?)";
         execute(self.connection, claim, params![&*job.plugin, job.kind, job.key, self.host_id])?;
-        Ok(JobOwner::ThisHost)
+        Ok(None)
     }
 
     pub fn release(&self, job: &JobName) -> Result<(), Error> {

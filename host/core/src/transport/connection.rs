@@ -36,51 +36,82 @@ impl<W: AsyncWrite + Unpin> Outlet for Bytes<W> {
     }
 }
 
+/// Why a connection's frames have ended here.
+#[derive(PartialEq)]
+pub enum Ending {
+    Closed,
+    /// The host has ended it over something that the client sent, and the client may still be sending.
+    Refused,
+    /// It is to be given to another host, and is still a client.
+    Moving,
+}
+
+/// A connection for `SharedRouter::give_away`, with what has been read of it and not run.
+pub struct Moving(pub ClientId, pub Vec<u8>);
+
 pub async fn serve(
     router: &SharedRouter,
-    mut reader: impl AsyncRead + Unpin,
+    reader: impl AsyncRead + Unpin,
     writer: impl AsyncWrite + Unpin,
     arrival: Arrival,
-) {
+) -> Option<Moving> {
     let is_exposed = arrival.permit.is_some();
-    let (id, signals) = match router.connect(arrival) {
-        Ok(admitted) => admitted,
-        Err(fault) => return refuse(router, reader, writer, None, fault).await,
-    };
+    match router.connect(arrival) {
+        Ok((id, signals)) => {
+            let frames = Reader::new(router, id, &signals, is_exposed);
+            serve_client(router, id, &signals, frames, reader, writer).await
+        }
+        Err(fault) => {
+            refuse(router, reader, writer, None, fault).await;
+            None
+        }
+    }
+}
+
+pub async fn serve_client(
+    router: &SharedRouter,
+    id: ClientId,
+    signals: &Signals,
+    mut frames: Reader<'_>,
+    mut reader: impl AsyncRead + Unpin,
+    writer: impl AsyncWrite + Unpin,
+) -> Option<Moving> {
     let reading = async {
-        let ending = Reader::new(router, id, &signals, is_exposed).read_frames(&mut reader).await;
+        let ending = frames.read_frames(&mut reader).await;
         router.handle(Input::InputEnded(id, ending));
         discard(&mut reader).await;
     };
     let mut outlet = Bytes(writer);
-    if converse(router, id, &signals, reading, &mut outlet).await {
-        linger(reader, outlet.0).await;
-    } else {
+    match converse(router, id, signals, reading, &mut outlet).await {
+        Ending::Moving => return Some(Moving(id, frames.unread().to_vec())),
+        Ending::Refused => linger(reader, outlet.0).await,
         // So that a TLS client can tell this from a cut.
-        let _ = timeout(Duration::ZERO, outlet.0.shutdown()).await;
+        Ending::Closed => _ = timeout(Duration::ZERO, outlet.0.shutdown()).await,
     }
+    None
 }
 
-/// Writes a connection's frames, beside `reading`, until it is over. Returns whether the host ended it over
-/// something that the client sent, and the client may still be sending.
+/// Writes a connection's frames, beside `reading`, until it is over.
 pub async fn converse(
     router: &SharedRouter,
     id: ClientId,
     signals: &Signals,
     reading: impl Future<Output = ()>,
     outlet: &mut impl Outlet,
-) -> bool {
+) -> Ending {
     let reading = async {
         reading.await;
         std::future::pending().await
     };
-    let farewell_unread = tokio::select! {
-        () = reading => false,
-        farewell = write_frames(router, id, signals, outlet) => farewell,
-        () = signals.closed.cancelled() => false,
+    let ending = tokio::select! {
+        () = reading => Ending::Closed,
+        ending = write_frames(router, id, signals, outlet) => ending,
+        () = signals.closed.cancelled() => Ending::Closed,
     };
-    router.disconnect(id, false);
-    farewell_unread
+    if ending != Ending::Moving {
+        router.disconnect(id, false);
+    }
+    ending
 }
 
 pub fn note_refusal(router: &SharedRouter, (reason, refusal): &Fault) {
@@ -125,7 +156,7 @@ async fn write_frames(
     id: ClientId,
     signals: &Signals,
     outlet: &mut impl Outlet,
-) -> bool {
+) -> Ending {
     loop {
         let is_there = match router.take_output(id) {
             Output::Write(parcel) => outlet.deliver(parcel.frames()).await,
@@ -137,7 +168,9 @@ async fn write_frames(
             Output::Wait { half_closed: true } => {
                 timeout(BETWEEN_PROBES, signals.output.notified()).await.is_ok() || outlet.deliver(&[]).await
             }
-            Output::Close { farewell } => return farewell,
+            Output::Close { farewell: true } => return Ending::Refused,
+            Output::Close { farewell: false } => return Ending::Closed,
+            Output::Move => return Ending::Moving,
         };
         // What the client sent before it closed must still be read and run.
         if !is_there {

@@ -7,8 +7,8 @@ mod network;
 mod reader;
 mod unix;
 
-pub use accept::allow_descriptors_for;
+pub use accept::{Room, accept_forever, allow_descriptors_for};
 pub use connection::serve;
 #[cfg(feature = "network")]
-pub use network::Network;
-pub use unix::UnixSocket;
+pub use network::{InheritedPort, Network};
+pub use unix::{UnixSocket, check_peer, serve_adopted};

@@ -72,9 +72,25 @@ impl<'a> Reader<'a> {
         Self { router, id, signals, splitter, stall_limit, form_feed_in_doubt: true, must_open_with_frame }
     }
 
+    /// Goes on from what another host has read.
+    pub fn after(mut self, unread: &[u8]) -> Self {
+        self.splitter.writable().extend_from_slice(unread);
+        self
+    }
+
+    /// What has been read and not run.
+    pub fn unread(&self) -> &[u8] {
+        self.splitter.unread()
+    }
+
     /// Reads until the client has finished sending, or has earned the returned reason and error.
-    pub async fn read_frames(mut self, stream: &mut (impl AsyncRead + Unpin)) -> Option<Fault> {
+    pub async fn read_frames(&mut self, stream: &mut (impl AsyncRead + Unpin)) -> Option<Fault> {
         let mut next_doubt = None;
+        if !self.splitter.unread().is_empty()
+            && let Err(error) = self.run_whole_frames().await
+        {
+            return Some(("frame_too_large", error));
+        }
         loop {
             self.splitter.skip_padding();
             let midway = !self.splitter.unread().is_empty();

@@ -18,6 +18,14 @@ impl Glob {
         }
     }
 
+    pub fn pattern(&self) -> String {
+        match self {
+            Self::Exactly(text) => text.clone(),
+            Self::Prefix(prefix) => format!("{prefix}*"),
+            Self::Other(pattern) => pattern.pattern(),
+        }
+    }
+
     pub fn matches(&self, name: &str) -> bool {
         match self {
             Self::Exactly(text) => name == text,
@@ -32,7 +40,7 @@ fn the_quick_forms_agree_with_the_general_one() {
     let words = ["", "*", "**", "a", "a*", "a**", "*a", "a?", "a?*", "ab", "ab*", "é", "é*", "ba"];
     for (pattern, name) in words.into_iter().flat_map(|pattern| words.map(|name| (pattern, name))) {
         assert_eq!(
-            Glob::new(pattern).matches(name),
+            Glob::new(&Glob::new(pattern).pattern()).matches(name),
             WildMatch::new(pattern).matches(name),
             "{pattern} {name}"
         );

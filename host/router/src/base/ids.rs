@@ -29,6 +29,8 @@ ids! {
     JobId,
     /// One piece of work for the store.
     StoreId,
+    /// One link to another host.
+    PeerId,
     /// The shell's own number for an offer of builds.
     OfferId,
     /// A generation's own number for a call, request, child or subscription that it began.

@@ -34,6 +34,8 @@ pub struct Arrival {
     pub manner: Manner,
     pub pid: Option<u32>,
     pub address: Option<SocketAddr>,
+    /// The name of its network listener.
+    pub listener: Option<Arc<str>>,
     /// `None` for the host's own user.
     pub permit: Option<Arc<Permit>>,
     /// It begins subscribed to every event. A test's client cannot ask, since the hook under test may refuse that.
@@ -47,13 +49,25 @@ impl Arrival {
             manner: Manner::Frames,
             pid,
             address: None,
+            listener: None,
             permit: None,
             hears_everything: false,
         }
     }
 
-    pub fn over(transport: &'static str, address: SocketAddr, permit: Arc<Permit>) -> Self {
-        Self { transport, address: Some(address), permit: Some(permit), ..Self::of_owner(None) }
+    pub fn over(
+        transport: &'static str,
+        listener: Arc<str>,
+        address: SocketAddr,
+        permit: Arc<Permit>,
+    ) -> Self {
+        Self {
+            transport,
+            address: Some(address),
+            listener: Some(listener),
+            permit: Some(permit),
+            ..Self::of_owner(None)
+        }
     }
 }
 
@@ -96,4 +110,6 @@ pub enum Output {
     Wait { half_closed: bool },
     /// `farewell`: the last frame was an error, and the client may still be sending.
     Close { farewell: bool },
+    /// The connection goes to the host that has replaced this one. Read no more, and call `Router::release_client`.
+    Move,
 }

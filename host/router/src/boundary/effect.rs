@@ -7,11 +7,13 @@ use hotplate_protocol::Caller;
 use hotplate_protocol::access::CreateToken;
 use hotplate_protocol::journal::{AuditEntry, ReadAuditTrail, ReadPluginLog};
 use hotplate_protocol::link::{Spawn, TerminalSize};
+use serde::{Deserialize, Serialize};
 
 use super::build::{Build, Report};
 use super::keys::Operation;
+use super::restart::RestartStep;
 use crate::base::{
-    CallId, Charge, ClientId, ExchangeId, GenerationId, OfferId, PluginRequest, StoreId, Time,
+    CallId, Charge, ClientId, ExchangeId, GenerationId, OfferId, PeerId, PluginRequest, StoreId, Time,
 };
 
 pub enum Effect {
@@ -58,6 +60,14 @@ pub enum Effect {
     Resolve(CallId, PathBuf),
     /// A child is known by the request that spawned it.
     Child(PluginRequest, ChildAction),
+
+    /// Connect to the host with this id, and give `Input::PeerEnded` if that fails.
+    LinkToHost(PeerId, String),
+    /// `Router::take_for_peer` has something.
+    WriteToPeer(PeerId),
+    /// End the link now.
+    CutPeer(PeerId),
+    Restart(RestartStep),
 
     /// Give `Input::TimePassed` at this time. It replaces any earlier one.
     WakeAt(Time),
@@ -108,7 +118,7 @@ pub enum TokenRequest {
     },
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct JobName {
     pub plugin: Arc<str>,
     pub kind: String,
@@ -126,9 +136,9 @@ pub enum StoreWork {
         plugin: Arc<str>,
         operation: Operation,
     },
-    /// Which other live host runs a shared job.
+    /// Which live host of another line runs a shared job.
     FindOwner(JobName),
-    /// Take a shared job's key, unless a live host has it.
+    /// Take a shared job's key, unless such a host has it.
     Claim(JobName),
     Release(JobName),
 }

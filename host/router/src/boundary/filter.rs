@@ -1,6 +1,7 @@
 //! Which events a subscriber wants.
 
 use hotplate_protocol::Error;
+use hotplate_protocol::host::Subscribe;
 
 use super::event::Event;
 use crate::base::Glob;
@@ -45,6 +46,26 @@ impl Filter {
 
     pub fn nothing() -> Self {
         Self { names: Some(Vec::new()), ..Self::default() }
+    }
+
+    /// The request that gives this filter, and the events after `since`.
+    pub(crate) fn resuming(&self, since: u64) -> Subscribe {
+        Subscribe {
+            events: self.names.as_ref().map(|globs| globs.iter().map(Glob::pattern).collect()),
+            directory: self.directory.clone(),
+            subject: self.subject.clone(),
+            since: Some(since),
+            host_id: None,
+        }
+    }
+
+    pub(crate) fn is_for_defaults(&self) -> bool {
+        self.names.is_none()
+    }
+
+    /// A plugin hears of another host's work only if it waits for that very subject, or it would act on it a second time.
+    pub(crate) fn admits_for_plugin(&self, event: &Event) -> bool {
+        (!event.reach().is_foreign || self.subject.is_some()) && self.admits(event)
     }
 
     pub fn admits(&self, event: &Event) -> bool {

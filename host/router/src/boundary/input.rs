@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use hotplate_protocol::Error;
 use hotplate_protocol::host::Isolation;
-use hotplate_protocol::link::{Exit, JobOwner, Log, Manifest};
+use hotplate_protocol::link::{Exit, Log, Manifest};
 use hotplate_protocol::request::Request;
 
 use super::build::{Handshake, Offer};
@@ -12,8 +12,9 @@ use super::client::Fault;
 use super::directory::Resolution;
 use super::keys::Done;
 use super::permit::TokenList;
+use super::restart::RestartNews;
 use super::settings::HostSettings;
-use crate::base::{CallId, ClientId, ExchangeId, GenerationId, PluginRequest, StoreId};
+use crate::base::{CallId, ClientId, ExchangeId, GenerationId, PeerId, PluginRequest, StoreId};
 
 /// One that names a client, call, generation or child that has gone is ignored.
 pub enum Input<'a> {
@@ -63,6 +64,13 @@ pub enum Input<'a> {
     Resolved(CallId, Resolution),
     Child(PluginRequest, ChildNews<'a>),
 
+    /// A host with this id is on the data directory, and one of the two wants the other's events.
+    Neighbour(&'a str),
+    /// Whole messages. Then give each of `Router::take_adopted` its connection.
+    PeerMessages(PeerId, &'a [u8]),
+    PeerEnded(PeerId),
+    Restart(RestartNews<'a>),
+
     /// The configuration has been read.
     Settings(Box<HostSettings>),
     /// Something is wrong around the host, or with `None` no longer is.
@@ -85,8 +93,15 @@ pub enum Input<'a> {
 /// The result of a `StoreWork`.
 pub enum Stored {
     Keys(Done),
-    Owner(JobOwner),
+    /// `None` if no other host has the key, which after a claim makes it this host's.
+    Owner(Option<Neighbour>),
     Released,
+}
+
+/// A live host of another line, on the same data directory.
+pub struct Neighbour {
+    pub host_id: String,
+    pub address: String,
 }
 
 pub enum ChildNews<'a> {

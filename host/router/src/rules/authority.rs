@@ -26,7 +26,9 @@ impl Router {
     /// That of a client's own call, or of one that a plugin has only relayed.
     pub(super) fn permit_behind<'a>(&'a self, origin: &'a Origin, caller: &Caller) -> Option<&'a Permit> {
         match origin {
-            Origin::Plugin { is_relayed: true, .. } => self.tokens.permit_of(caller.access()?),
+            Origin::Plugin { is_relayed: true, .. } | Origin::Peer { is_from_outside: true, .. } => {
+                self.tokens.permit_of(caller.access()?)
+            }
             origin => origin.permit(),
         }
     }

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use hotplate_protocol::link::WINDOW;
+use hotplate_protocol::link::{Kind, WINDOW};
 use hotplate_protocol::{Caller, Error, ErrorCode};
 
 use super::host_commands::is_host_command;
 use super::router::{Deferred, Router};
 use crate::base::{CallId, ENTRY_COST, GenerationId, IPC_TARGET};
+use crate::boundary::peer::CallStage;
 use crate::tables::calls::{CallState, Held, Origin, Wait};
 use crate::tables::generations::Generation;
 use crate::tables::plugins::not_running;
@@ -22,20 +23,34 @@ impl Router {
         {
             generation.made_call(request.id, id);
         }
+        if let Origin::Peer { peer, id: its_id, .. } = origin
+            && let Some(peer) = self.peers.get_mut(peer)
+        {
+            peer.made_call(its_id, id);
+        }
         self.calls.open(id, origin, command, parent, self.now);
         id
     }
 
     /// The plugin that has made a call on its own account.
-    pub(super) fn maker_of(&self, origin: &Origin) -> Option<&Arc<str>> {
-        let Origin::Plugin { request, is_relayed: false } = origin else { return None };
-        self.generations.get(request.generation).map(Generation::plugin)
+    pub(super) fn maker_of<'a>(&'a self, origin: &'a Origin) -> Option<&'a Arc<str>> {
+        match origin {
+            Origin::Plugin { request, is_relayed: false } => {
+                self.generations.get(request.generation).map(Generation::plugin)
+            }
+            Origin::Peer { maker, .. } => maker.as_ref(),
+            _ => None,
+        }
     }
 
     /// Checks a call, and then puts it to its hooks or routes it.
     pub(super) fn start_call(&mut self, id: CallId, caller: &Caller, data: &[u8]) {
+        if self.pass_to_head(id, CallStage::New, caller, data) || self.hold_for_migration(id, caller, data) {
+            return;
+        }
         self.consider_for_audit(id, caller, data);
-        let started = self.authorize(id, caller).and_then(|()| match self.screen(id, caller, data)? {
+        let allowed = self.authorize(id, caller).and_then(|()| self.check_not_draining(id, caller));
+        let started = allowed.and_then(|()| match self.screen(id, caller, data)? {
             true => Ok(()),
             false => self.route_call(id, caller, data, false),
         });
@@ -60,6 +75,9 @@ impl Router {
         data: &[u8],
         was_queued: bool,
     ) -> Result<(), Error> {
+        if self.pass_to_head(id, CallStage::Checked, caller, data) {
+            return Ok(());
+        }
         let Some(call) = self.calls.get(id) else { return Ok(()) };
         if call.parent.is_some() {
             self.check_depth(id)?;
@@ -68,7 +86,7 @@ impl Router {
             return self.run_host_command(id, caller, data);
         };
         if route.is_internal
-            && matches!(call.origin, Origin::Client { .. } | Origin::Plugin { is_relayed: true, .. })
+            && call.origin.is_from_outside()
             && !call.origin.permit().is_some_and(|permit| permit.is_for_webhooks())
         {
             let problem = format!("`{}` is internal: only plugins may call it", route.command);
@@ -182,25 +200,37 @@ impl Router {
             }
             Origin::Plugin { request, .. } => self.answer(*request, outcome),
             Origin::Hook(screened) => self.hook_answered(*screened, outcome),
+            Origin::Peer { peer, id, .. } => {
+                self.peers.get_mut(*peer).map_or((), |peer| peer.answer(*id, outcome))
+            }
+            Origin::Host => {}
         }
         match call.state {
-            CallState::Serving { generation, bytes } => {
-                if let Some(server) = self.generations.get_mut(generation) {
-                    server.end_serving(bytes);
-                    if server.has_drained() {
-                        self.close_if_drained(generation);
-                    }
-                }
-            }
+            CallState::Serving { generation, bytes } => self.end_serving(generation, bytes),
             CallState::Held(held) => match &held.wait {
                 Wait::Plugin(plugin) => self.plugins.get_mut(plugin).map_or((), |plugin| plugin.dequeue(id)),
                 Wait::Hooks => self.screening_ended(id, call.origin.client()),
                 Wait::Tokens => self.tokens.remove_waiting(id),
-                Wait::Arrival(_) | Wait::Directory(_) | Wait::Turn | Wait::Schemas | Wait::NewOwner => {}
+                Wait::Arrival(_)
+                | Wait::Directory(_)
+                | Wait::Turn
+                | Wait::Schemas
+                | Wait::NewOwner
+                | Wait::JobOwner
+                | Wait::Migration => {}
             },
             CallState::Trial => self.trial_ended(id),
             CallState::Watching(job) => self.jobs.get_mut(&job).map_or((), |job| job.run_mut().unwatch(id)),
-            CallState::Host => {}
+            CallState::Host | CallState::Forwarded(..) => {}
+        }
+    }
+
+    pub(super) fn end_serving(&mut self, generation: GenerationId, bytes: usize) {
+        if let Some(server) = self.generations.get_mut(generation) {
+            server.end_serving(bytes);
+            if server.has_drained() {
+                self.close_if_drained(generation);
+            }
         }
     }
 
@@ -208,6 +238,9 @@ impl Router {
     pub(super) fn abort_call(&mut self, id: CallId, error: &Error) {
         if let Some(server) = self.calls.get(id).and_then(|call| self.generations.get_mut(call.server()?)) {
             server.cancel_call(id);
+        }
+        if let Some(peer) = self.calls.get(id).and_then(|call| self.peers.get_mut(call.forwarded_to()?)) {
+            peer.outbox().signal(Kind::Cancel, id);
         }
         self.finish_call(id, Err(error));
     }

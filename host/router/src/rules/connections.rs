@@ -4,6 +4,7 @@ use hotplate_protocol::host::{CLIENT_CONNECTED, CLIENT_DISCONNECTED, ClientInfo}
 use hotplate_protocol::server::{Ack, REVISION};
 use hotplate_protocol::{Error, ErrorCode};
 
+use super::retirement::listener_has_changed;
 use super::router::{Deferred, Router};
 use crate::base::{ClientId, IPC_TARGET, Time};
 use crate::boundary::{Arrival, Fault, Filter, Manner, Output, too_many_connections};
@@ -18,6 +19,9 @@ impl Router {
         // It may have been revoked since it was presented, as during a WebSocket's handshake.
         let checked = arrival.permit.iter().try_for_each(|permit| self.tokens.check_valid(&permit.access));
         checked.map_err(|error| ("revoked", error))?;
+        if self.is_withdrawn(arrival.listener.as_deref()) {
+            return Err(listener_has_changed());
+        }
         let (id, manner, host) = (self.ids.next::<ClientId>(), arrival.manner, &self.identity);
         let hears_everything = arrival.hears_everything;
         let caller =
@@ -67,6 +71,9 @@ impl Router {
             self.replay_after(id, position);
             self.finish_deferred();
         }
+        if self.is_replaced() && self.see_off(id) {
+            return Output::Move;
+        }
         self.clients.next_output(id)
     }
 
@@ -95,7 +102,7 @@ impl Router {
 
     pub(super) fn end_output(&mut self, id: ClientId) {
         self.clients.end_output(id);
-        self.end_watches_of(id);
+        self.end_watches(&self.clients.calls_of(id));
         self.clients.release_throttled(id).for_each(|call| self.return_progress_credit(call));
     }
 

@@ -6,11 +6,13 @@ use std::time::Duration;
 use hotplate_protocol::Error;
 use hotplate_protocol::host::*;
 use hotplate_protocol::link::{self, Kind, Manifest, PublishHead};
+use hotplate_protocol::restart::is_same_line;
 use hotplate_protocol::server::EventHead;
 
 use super::router::Router;
 use crate::base::{ClientId, ExchangeId, GenerationId, PluginRequest, Time, check_payload, to_json};
-use crate::boundary::{Event, Filter};
+use crate::boundary::peer::Request;
+use crate::boundary::{Event, Filter, Reach};
 use crate::tables::feed::Feed;
 use crate::tables::generations::Stage;
 
@@ -36,9 +38,13 @@ pub(super) fn describe_own_events() -> impl Iterator<Item = EventInfo> {
 
 impl Router {
     pub(super) fn publish_own(&mut self, name: &str, subject: &str, payload: &impl serde::Serialize) {
+        // A new host says what it has loaded only if it takes over.
+        if self.succession.joining().is_some() {
+            return;
+        }
         let head =
             EventHead { name: name.to_owned(), subject: Some(subject.to_owned()), ..EventHead::default() };
-        self.publish(head, false, &to_json(payload));
+        self.publish(head, Reach::default(), &to_json(payload));
     }
 
     pub(super) fn publish_for(&mut self, publisher: &Manifest, head: PublishHead, payload: &[u8]) {
@@ -49,11 +55,15 @@ impl Router {
             .check_size(payload.len(), self.limits().frame)
             .and_then(|()| check_payload(payload, usize::MAX));
         match (declared, fits, to) {
-            (Some(declared), Ok(()), None) => self.publish(event, declared.default, payload),
-            (Some(_), Ok(()), Some(client)) => {
-                let event = Event::new(EventHead { seq: None, ..event }, false, payload);
-                self.clients.send_event_to(&client, &Arc::new(event));
+            (Some(declared), Ok(()), None) => {
+                let is_shared = event.subject.is_some() && publisher.jobs.iter().any(|kind| kind.shared);
+                self.publish(
+                    event,
+                    Reach { is_default: declared.default, is_shared, is_foreign: false },
+                    payload,
+                )
             }
+            (Some(_), Ok(()), Some(client)) => self.send_direct(event, client, false, payload),
             _ => tracing::error!(
                 plugin = publisher.name,
                 event = event.name,
@@ -62,10 +72,21 @@ impl Router {
         }
     }
 
-    fn publish(&mut self, head: EventHead, is_default: bool, payload: &[u8]) {
+    /// Only the head numbers events. Any other host of its line gets its own back, in their place among the rest.
+    pub(super) fn publish(&mut self, head: EventHead, reach: Reach, payload: &[u8]) {
+        match self.live_head().and_then(|head| self.peers.get_mut(head)) {
+            Some(peer) => {
+                _ = peer.outbox().push(|out| link::write(out, Kind::Publish, reach.into(), &head, payload))
+            }
+            None => self.add_to_sequence(head, reach, payload),
+        }
+    }
+
+    pub(super) fn add_to_sequence(&mut self, head: EventHead, reach: Reach, payload: &[u8]) {
         let head = EventHead { seq: Some(self.ring.latest() + 1), ..head };
-        let event = Arc::new(Event::new(head, is_default, payload));
+        let event = Arc::new(Event::new(head, reach, payload));
         self.clients.broadcast(&event);
+        self.peers.iter_mut().for_each(|(_, peer)| peer.offer(&event));
         self.ring.push(event);
         self.last_published = self.now;
         self.pump_feeds();
@@ -86,7 +107,7 @@ impl Router {
     /// Works out a subscription whose directory has been resolved. The reply's `seq` is where its events start.
     fn plan_subscription(&self, request: Subscribe) -> Result<(Filter, Subscribed), Error> {
         let filter = Filter::new(request.events.as_deref(), request.directory, request.subject)?;
-        let is_same_host = request.host_id.is_none_or(|id| id == self.identity.id);
+        let is_same_host = request.host_id.is_none_or(|id| is_same_line(&id, &self.identity.id));
         let (complete, seq) = match request.since {
             None => (is_same_host, self.ring.latest()),
             Some(since) if is_same_host && self.ring.reaches(since) => (true, since),
@@ -132,7 +153,10 @@ impl Router {
 
     /// Sends each plugin the events that it subscribes to, as far as its credit goes.
     pub(super) fn pump_feeds(&mut self) {
-        for (feed, current) in self.plugins.iter_mut().filter_map(|plugin| plugin.open_feed()) {
+        // So each event is handled once in a line, however many hosts it has.
+        let handles_events = self.succession.is_head() && !self.succession.is_frozen();
+        let plugins = self.plugins.iter_mut().take_while(|_| handles_events);
+        for (feed, current) in plugins.filter_map(|plugin| plugin.open_feed()) {
             let Some(generation) = self.generations.get_mut(current) else { continue };
             // Every host has clients and loads plugins, so that is no reason to start one.
             let is_reason_to_start = |event: &Event| !is_own_event(&event.head().name);
@@ -149,6 +173,12 @@ impl Router {
     /// Tells a plugin's current generation of the events and the jobs that its predecessors lost.
     pub(super) fn report_losses(&mut self, name: &str) {
         let Some(plugin) = self.plugins.get_mut(name) else { return };
+        if let Some(head) = self.succession.replaced_by() {
+            for (job, _) in plugin.take_losses() {
+                self.notify(head, &Request::JobLost { plugin: name.into(), job }, b"");
+            }
+            return;
+        }
         let Some(current) = plugin.taker().ok().flatten().and_then(|id| self.generations.get_mut(id)) else {
             return;
         };

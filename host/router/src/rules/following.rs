@@ -3,14 +3,17 @@
 use hotplate_protocol::access::grant;
 use hotplate_protocol::job::{FollowPluginJob, JobAddress, JobState, JobSummary};
 use hotplate_protocol::link::{self, Kind, Message};
+use hotplate_protocol::restart::RestartHost;
 use hotplate_protocol::{Caller, Command, Error, ErrorCode};
 
 use super::router::Router;
-use crate::base::{CallId, ClientId, GenerationId, JobId, check_payload, millis};
-use crate::boundary::JobName;
+use crate::base::{CallId, GenerationId, JobId, check_payload, millis};
+use crate::boundary::peer::Request;
+use crate::boundary::{Audience, JobName};
 use crate::tables::calls::{CallState, Origin};
+use crate::tables::generations::Generation;
 use crate::tables::job_run::{Force, Interest, Run};
-use crate::tables::jobs::{Audience, Job, Phase};
+use crate::tables::jobs::{Job, Phase};
 
 fn is_within_reach(job: &Job, caller: &Caller) -> bool {
     job.starter().is_some_and(|starter| caller.may_enter(starter.caller.directory()))
@@ -35,12 +38,14 @@ impl Router {
         let directory = job.starter().map_or("", |starter| starter.caller.directory_str()).to_owned();
         let mut summary =
             JobSummary::new(name.plugin.to_string(), name.kind.clone(), name.key.clone(), directory);
-        if let Phase::Running { generation, .. } = job.phase()
-            && let Some(generation) = self.generations.get(generation)
-        {
-            let kind = generation.manifest().jobs.iter().find(|kind| kind.name == name.kind);
+        let manifest = match job.phase() {
+            Phase::Running { generation, .. } => self.generations.get(generation).map(Generation::manifest),
+            _ => self.plugins.get(&name.plugin).and_then(|plugin| plugin.manifest()),
+        };
+        if let Some(generation) = self.generation_number(job) {
+            let kind = manifest.and_then(|manifest| manifest.jobs.iter().find(|kind| kind.name == name.kind));
             summary.state = JobState::Running;
-            summary.generation = Some(generation.info().generation);
+            summary.generation = Some(generation);
             summary.age_ms = millis(job.run().age(self.now));
             summary.progress = kind.and_then(|kind| kind.progress.clone());
         }
@@ -48,6 +53,15 @@ impl Router {
             summary.state = JobState::Cancelling;
         }
         summary
+    }
+
+    /// `None` while the job is waiting to start.
+    pub(super) fn generation_number(&self, job: &Job) -> Option<u64> {
+        match job.phase() {
+            Phase::Running { generation, .. } => Some(self.generations.get(generation)?.info().generation),
+            Phase::Elsewhere { generation, .. } => generation,
+            Phase::Claiming | Phase::Waiting => None,
+        }
     }
 
     /// A job beyond the caller's directories does not exist for it.
@@ -112,14 +126,11 @@ impl Router {
 
     /// A client that falls as far behind is cut off, by the rule for all its output. Followers within a plugin share that
     /// allowance, since one client can have many of them.
-    fn tell_follower(&mut self, call: CallId, value: &[u8], followers: usize) {
-        let Some(&Origin::Plugin { request, .. }) = self.calls.get(call).map(|call| &call.origin) else {
+    pub(super) fn tell_follower(&mut self, call: CallId, value: &[u8], followers: usize) {
+        let Some(size) = self.pass_progress_on(call, value) else {
             self.report_progress(call, value);
             return;
         };
-        let Some(follower) = self.generations.get_mut(request.generation) else { return };
-        let size =
-            follower.outbox().push(|out| link::write_bare(out, Kind::Progress, request.id.into(), value));
         if self.calls.owe_progress(call, size) > (self.limits().client_output / followers).max(link::WINDOW) {
             let problem =
                 "the job goes on, but this call fell too far behind its progress (limits.client_output)";
@@ -137,19 +148,30 @@ impl Router {
     }
 
     /// Other calls outlast their connection, but these would do nothing more than wait, perhaps for ever.
-    pub(super) fn end_watches_of(&mut self, client: ClientId) {
-        let own = self.clients.calls_of(client);
+    /// Nobody would learn how a restart has fared, so that is given up too.
+    pub(super) fn end_watches(&mut self, own: &[CallId]) {
         if own.is_empty() {
             return;
         }
-        let watches = self.calls.select(|call| {
-            let follows_for_it = *call.command == *FollowPluginJob::NAME
-                && call.parent.is_some_and(|parent| own.contains(&parent));
-            matches!(call.state, CallState::Watching(_))
-                && (call.origin.client() == Some(client) || follows_for_it)
-        });
-        for call in watches {
-            self.finish_call(call, Err(&Error::new(ErrorCode::Cancelled, "the connection has closed")));
+        let mut ended = Vec::new();
+        for (id, call) in self.calls.iter() {
+            let is_following = *call.command == *FollowPluginJob::NAME;
+            let is_own = own.contains(&id)
+                || (is_following && call.parent.is_some_and(|parent| own.contains(&parent)));
+            match call.state {
+                _ if !is_own => {}
+                CallState::Forwarded(peer, _) if !is_following => ended.push((id, Some(peer))),
+                CallState::Forwarded(..) | CallState::Watching(_) => ended.push((id, None)),
+                CallState::Host if *call.command == *RestartHost::NAME => ended.push((id, None)),
+                _ => {}
+            }
+        }
+        ended.sort_unstable();
+        for (call, peer) in ended {
+            match peer {
+                Some(peer) => self.notify(peer, &Request::Unwatch(call.into()), b""),
+                None => self.abort_call(call, &Error::new(ErrorCode::Cancelled, "the connection has closed")),
+            }
         }
     }
 

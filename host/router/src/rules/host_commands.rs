@@ -7,13 +7,14 @@ use hotplate_protocol::access::{CreateToken, DropGrants, ListTokens, RevokeToken
 use hotplate_protocol::host::*;
 use hotplate_protocol::job::{CancelPluginJob, FollowPluginJob, ListPluginJobs};
 use hotplate_protocol::journal::{ReadAuditTrail, ReadPluginLog};
+use hotplate_protocol::restart::{DrainHost, RestartHost};
 use hotplate_protocol::schedule::{AdvanceTestClock, ListPluginSchedules, RunPluginSchedule};
 use hotplate_protocol::{Caller, Command, Effect as CommandEffect, Error, ErrorCode, decode, did_you_mean};
 use schemars::JsonSchema;
 
 use super::router::{Router, host_is_stopping};
 use crate::base::{CallId, ClientId, ENTRY_COST, to_json};
-use crate::boundary::{Effect, Filter, JournalQuery, LoadRequest, Permit, TokenRequest, hash_token};
+use crate::boundary::{Effect, Filter, JobName, JournalQuery, LoadRequest, Permit, TokenRequest, hash_token};
 use crate::tables::calls::{CallState, Held, Lookup, LookupPurpose, Origin, Wait};
 use crate::tables::job_run::Interest;
 
@@ -44,6 +45,8 @@ static COMMANDS: &[HostCommand] = &[
     HostCommand::of::<RevokeToken>(revoke_token).naming(&["name"]).for_admins(),
     HostCommand::of::<ReadAuditTrail>(read_audit_trail).for_admins().reading().polled(),
     HostCommand::of::<ReadPluginLog>(read_plugin_log).for_admins().reading().polled(),
+    HostCommand::of::<RestartHost>(restart).naming(&["version", "pid"]).for_admins().skipping_hooks(),
+    HostCommand::of::<DrainHost>(drain).for_admins().skipping_hooks(),
     HostCommand::of::<Shutdown>(shutdown).for_admins().skipping_hooks(),
 ];
 
@@ -316,6 +319,7 @@ fn get_status(router: &mut Router, call: &Invocation<'_>) -> Outcome {
         config_problem: None,
         clients: Vec::new(),
         jobs: Vec::new(),
+        old_hosts: Vec::new(),
         ..status
     })
 }
@@ -332,16 +336,29 @@ fn list_jobs(router: &mut Router, call: &Invocation<'_>) -> Outcome {
     answer(&router.summarise_jobs(call.caller))
 }
 
+/// `None` if the call has been passed to the host that runs the job.
+fn own_job(router: &mut Router, call: &Invocation<'_>) -> Result<Option<JobName>, Error> {
+    let address = decode(call.data)?;
+    let found = router.job_at(&address, &call.origin, call.caller);
+    if router.pass_to_owner(call.id, &address, &found, call.caller, call.data)? {
+        Ok(None)
+    } else {
+        found.map(Some)
+    }
+}
+
 fn follow_job(router: &mut Router, call: &Invocation<'_>) -> Outcome {
-    let job = router.job_at(&decode(call.data)?, &call.origin, call.caller)?;
-    router.watch_job(call.id, &job, Interest::ProgressAndOutcome);
+    if let Some(job) = own_job(router, call)? {
+        router.watch_job(call.id, &job, Interest::ProgressAndOutcome);
+    }
     Ok(None)
 }
 
 fn cancel_job(router: &mut Router, call: &Invocation<'_>) -> Outcome {
-    let job = router.job_at(&decode(call.data)?, &call.origin, call.caller)?;
-    router.watch_job(call.id, &job, Interest::End);
-    router.cancel_job(&job);
+    if let Some(job) = own_job(router, call)? {
+        router.watch_job(call.id, &job, Interest::End);
+        router.cancel_job(&job);
+    }
     Ok(None)
 }
 
@@ -379,6 +396,10 @@ fn try_plugin(router: &mut Router, call: &Invocation<'_>) -> Outcome {
         ));
     }
     router.calls.set_state(call.id, CallState::Trial, router.now, None);
+    // The client is about to be told to repeat it on the new host.
+    if router.is_replaced() {
+        return Ok(None);
+    }
     ask_loader(router, call, LoadRequest::Try { path, library })
 }
 
@@ -424,7 +445,7 @@ fn ask_loader(router: &mut Router, call: &Invocation<'_>, request: LoadRequest) 
 
 fn create_token(router: &mut Router, call: &Invocation<'_>) -> Outcome {
     if call.caller.directories().is_some()
-        || call.origin.permit().is_some_and(|permit| !permit.is_unlimited())
+        || router.permit_behind(&call.origin, call.caller).is_some_and(|permit| !permit.is_unlimited())
     {
         return Err(Error::new(ErrorCode::Forbidden, "a token that has limits may not make others"));
     }
@@ -487,6 +508,19 @@ fn read_journal(router: &mut Router, call: &Invocation<'_>, query: JournalQuery)
     let charge = router.journal_reads.admit(bytes, limit, "too many calls are reading the logs")?;
     router.effects.push(Effect::ReadJournal(call.id, Box::new(query), charge));
     Ok(None)
+}
+
+fn restart(router: &mut Router, call: &Invocation<'_>) -> Outcome {
+    let RestartHost { executable } = decode::<Option<_>>(call.data)?.unwrap_or_default();
+    // A locked bundle lets no token choose the code that runs.
+    if executable.is_some() && call.caller.access().is_some() {
+        return Err(Error::new(ErrorCode::Forbidden, "only the host's own user may name an executable"));
+    }
+    router.begin_restart(call.id, executable.map(|path| call.caller.directory().join(path))).map(|()| None)
+}
+
+fn drain(router: &mut Router, _: &Invocation<'_>) -> Outcome {
+    router.begin_drain().map(|()| None)
 }
 
 fn shutdown(router: &mut Router, _: &Invocation<'_>) -> Outcome {

@@ -41,6 +41,11 @@ impl Router {
             Input::Resolved(call, resolution) => self.resolved(call, resolution),
             Input::Child(child, news) => self.child_reported(child, news),
 
+            Input::Neighbour(host_id) => _ = self.link_to(host_id),
+            Input::PeerMessages(peer, bytes) => self.receive_from_peer(peer, bytes),
+            Input::PeerEnded(peer) => self.lose_peer(peer),
+            Input::Restart(news) => self.restart_reported(news),
+
             Input::Settings(settings) => self.apply_settings(*settings),
             Input::Problem(concern, problem) => self.set_problem(concern, problem),
             Input::LogLinesDropped(count) => self.log_lines_dropped = count,
@@ -49,7 +54,11 @@ impl Router {
             Input::SkipAhead(time) => self.skip_ahead(time),
             Input::Stop => self.begin_stopping(),
             Input::ClosePlugins => self.close_plugins(),
-            Input::CloseClients => self.clients.end_all_input(),
+            Input::CloseClients => {
+                self.clients.end_all_input();
+                self.effects.extend(self.peers.iter().map(|(peer, _)| Effect::WriteToPeer(peer)));
+                self.phase = HostPhase::Gone;
+            }
         }
         self.finish_deferred();
     }
@@ -70,7 +79,7 @@ impl Router {
                 }
             }
             self.clients.deliver_run();
-            if !self.evict_past_budget() {
+            if !self.evict_past_budget() && !self.cut_stalled_peer() {
                 return;
             }
         }
@@ -84,6 +93,9 @@ impl Router {
             effects.append(&mut self.effects);
         }
         self.clients.take_effects(effects);
+        for (id, peer) in self.peers.iter_mut().filter(|(_, peer)| !peer.is_paused()) {
+            effects.extend(peer.outbox().needs_announcing().then_some(Effect::WriteToPeer(id)));
+        }
         effects.extend(self.children.take_actions().map(|(child, action)| Effect::Child(child, action)));
         if self.phase != HostPhase::Booting {
             self.generations.announce_messages(self.now, |generation, sleeper| {

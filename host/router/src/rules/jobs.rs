@@ -8,12 +8,13 @@ use hotplate_protocol::link::{
 use hotplate_protocol::{Error, ErrorCode};
 
 use super::router::{HostPhase, Router};
-use crate::base::{CallId, GenerationId, JobId, PluginRequest, to_json};
-use crate::boundary::{JobName, StoreWork};
-use crate::tables::calls::Origin;
+use crate::base::{CallId, Charge, GenerationId, JobId, PluginRequest, to_json};
+use crate::boundary::peer::{MOVED, Request};
+use crate::boundary::{Audience, JobName, Neighbour, Posting, Sender, StoreWork};
+use crate::tables::calls::{Origin, Sequel};
 use crate::tables::generations::Stage;
 use crate::tables::job_run::Interest;
-use crate::tables::jobs::{Audience, Letter, Phase, Sender};
+use crate::tables::jobs::{Job, Letter, Phase};
 use crate::tables::plugins::not_running;
 use crate::tables::store_requests::StorePurpose;
 
@@ -21,14 +22,14 @@ use crate::tables::store_requests::StorePurpose;
 const BETWEEN_RELEASES: Duration = Duration::from_secs(1);
 
 /// The error for a sender whose job is not this host's to run.
-fn why_not_here(name: &JobName, owner: Result<JobOwner, Error>) -> Error {
+pub(super) fn why_not_here(name: &JobName, owner: Result<Option<&Neighbour>, &Error>) -> Error {
     match owner {
-        Ok(JobOwner::OtherHost { address }) => {
+        Ok(Some(Neighbour { address, .. })) => {
             Error::new(ErrorCode::Conflict, format_args!("{name} is running on another host, at {address}"))
         }
-        Ok(_) => Error::new(ErrorCode::NotFound, format_args!("{name} is not running"))
+        Ok(None) => Error::new(ErrorCode::NotFound, format_args!("{name} is not running"))
             .with_reason(hotplate_protocol::reason::NOT_RUNNING),
-        Err(error) => error,
+        Err(error) => error.clone(),
     }
 }
 
@@ -66,15 +67,27 @@ impl Router {
         kind_and_key: (String, String),
     ) -> Result<(), Error> {
         let (name, &JobKind { shared: is_shared, .. }) = self.job_name(asker.generation, kind_and_key)?;
-        if self.jobs.get(&name).is_some_and(|job| job.phase() != Phase::Claiming) {
-            self.answer(asker, Ok(&to_json(&JobOwner::ThisHost)));
-        } else if is_shared {
-            let charge = self.charge_request(asker, name.key.len())?;
-            self.ask_store(StoreWork::FindOwner(name), StorePurpose::FindOwner(asker), Some(charge));
-        } else {
-            self.answer(asker, Ok(&to_json(&JobOwner::Nobody)));
-        }
+        let charge = self.charge_request(asker, name.key.len())?;
+        let call = self.open_call(Origin::plugin(asker), "a job's owner".into(), None);
+        self.find_owner(call, name, is_shared, Some(charge));
         Ok(())
+    }
+
+    pub(super) fn find_owner(&mut self, call: CallId, job: JobName, is_shared: bool, charge: Option<Charge>) {
+        if self.jobs.get(&job).is_some_and(Job::is_owned) {
+            self.finish_call(call, Ok(&to_json(&JobOwner::ThisHost)));
+        } else if let Some(head) = self.succession.head() {
+            self.forward(call, head, &Request::FindJob { job, is_shared }, b"", Sequel::Outcome);
+        } else if is_shared {
+            self.ask_store(StoreWork::FindOwner(job), StorePurpose::FindOwner(call), charge);
+        } else {
+            self.owner_found(call, Ok(None));
+        }
+    }
+
+    pub(super) fn owner_found(&mut self, call: CallId, owner: Result<Option<Neighbour>, Error>) {
+        let place = |Neighbour { address, .. }| JobOwner::OtherHost { address };
+        self.finish_call(call, owner.map(|owner| to_json(&owner.map_or(JobOwner::Nobody, place))).as_deref());
     }
 
     /// With `follows`, the sender's call lasts as long as the run that it starts.
@@ -88,30 +101,50 @@ impl Router {
         let Post { kind, key, delivery, answer: wants_answer, caller, parent } = post;
         let (name, kind) = self.job_name(sender.generation, (kind, key))?;
         let (is_shared, audience) = (kind.shared, self.audience_of(kind, sender.generation, parent));
-        let is_new = match (self.jobs.get(&name), delivery) {
+        let call = self.open_call(Origin::plugin(sender), "mail".into(), None);
+        let posting = Posting::new(name, is_shared, Sender { caller, audience });
+        let delivered = self
+            .check_start_while_draining(&posting, parent.map(CallId::from))
+            .and_then(|()| self.deliver(call, Posting { delivery, wants_answer, follows, ..posting }, body));
+        delivered.unwrap_or_else(|error| self.finish_call(call, Err(&error)));
+        Ok(())
+    }
+
+    /// Gives mail to its job, wherever that is, and starts the job if it may. Nobody need be waiting under `call`.
+    pub(super) fn deliver(&mut self, mut call: CallId, posting: Posting, body: &[u8]) -> Result<(), Error> {
+        let name = posting.job.clone();
+        let origin = self.calls.get(call).map(|call| &call.origin);
+        let sender = if let Some(&Origin::Plugin { request, .. }) = origin { Some(request) } else { None };
+        let is_new = match (self.jobs.get(&name), posting.delivery) {
             (Some(_), Delivery::StartOnly) => {
                 return Err(Error::new(ErrorCode::Conflict, format_args!("{name} is already running")));
+            }
+            (Some(job), _) if posting.is_left_over && job.host().is_some() => false,
+            (Some(job), _) if let Some(host) = job.host() => {
+                return self.pass_mail_on(call, host, posting, body);
             }
             (Some(job), _) if job.unread_bytes() >= self.limits().plugin_queue => {
                 let problem = format!("{name} has too much unread mail (limits.plugin_queue)");
                 return Err(Error::new(ErrorCode::Overloaded, problem));
             }
-            (None, Delivery::DeliverOnly) if is_shared => {
-                let charge = self.charge_request(sender, name.key.len())?;
-                let call = self.open_call(Origin::plugin(sender), "mail".into(), None);
-                self.ask_store(
-                    StoreWork::FindOwner(name.clone()),
-                    StorePurpose::Refuse(call, name),
-                    Some(charge),
-                );
+            (Some(_), _) => false,
+            (None, _)
+                if let Some(head) = self.succession.head().filter(|_| !self.is_from_neighbour(call)) =>
+            {
+                return self.pass_mail_on(call, head, posting, body);
+            }
+            // The store also answers only once it has released the key, so a neighbour that then claims it gets it.
+            (None, Delivery::DeliverOnly) if posting.is_shared => {
+                let charge = sender.map(|sender| self.charge_request(sender, name.key.len())).transpose()?;
+                self.ask_store(StoreWork::FindOwner(name.clone()), StorePurpose::Refuse(call, name), charge);
                 return Ok(());
             }
-            (None, Delivery::DeliverOnly) => return Err(why_not_here(&name, Ok(JobOwner::Nobody))),
-            (job, _) => job.is_none(),
+            (None, Delivery::DeliverOnly) => return Err(why_not_here(&name, Ok(None))),
+            (None, _) => self.check_store_is_own().map(|()| true)?,
         };
-        let is_starting =
-            self.generations.get(sender.generation).is_some_and(|sender| sender.stage() == Stage::Starting);
-        let mut call = self.open_call(Origin::plugin(sender), "mail".into(), None);
+        let Posting { is_shared, wants_answer, follows, .. } = posting;
+        let sender = sender.and_then(|sender| self.generations.get(sender.generation));
+        let is_starting = sender.is_some_and(|sender| sender.stage() == Stage::Starting);
         if follows {
             self.jobs.get_or_create(&name, is_shared);
             self.watch_job(call, &name, Interest::ProgressAndOutcome);
@@ -126,15 +159,12 @@ impl Router {
             call,
             wants_answer,
             is_provisional: is_starting && !wants_answer,
-            sender: Sender { caller, audience },
+            sender: posting.sender,
             body: body.to_vec(),
         });
         match job.phase() {
-            Phase::Claiming if is_new => {
-                self.ask_store(StoreWork::Claim(name.clone()), StorePurpose::Claim(name), None)
-            }
+            _ if is_new => self.claim_or_start(&name),
             Phase::Claiming => {}
-            _ if is_new => self.start_job(&name),
             _ => {
                 self.send_mail(&name);
                 if !wants_answer {
@@ -145,18 +175,35 @@ impl Router {
         Ok(())
     }
 
-    pub(super) fn refuse_mail(&mut self, call: CallId, name: &JobName, owner: Result<JobOwner, Error>) {
-        self.finish_call(call, Err(&why_not_here(name, owner)));
+    pub(super) fn claim_or_start(&mut self, name: &JobName) {
+        if self.jobs.get(name).is_some_and(|job| job.phase() == Phase::Claiming) {
+            self.ask_store(StoreWork::Claim(name.clone()), StorePurpose::Claim(name.clone()), None);
+        } else {
+            self.start_job(name);
+        }
     }
 
-    pub(super) fn claimed(&mut self, name: &JobName, owner: Result<JobOwner, Error>) {
-        match self.jobs.get_mut(name) {
-            Some(job) if owner == Ok(JobOwner::ThisHost) => {
+    pub(super) fn refuse_mail(
+        &mut self,
+        call: CallId,
+        name: &JobName,
+        owner: Result<Option<Neighbour>, Error>,
+    ) {
+        let refusal = why_not_here(name, owner.as_ref().map(Option::as_ref));
+        let refusal = if self.is_from_neighbour(call) { refusal.with_reason(MOVED) } else { refusal };
+        self.finish_call(call, Err(&refusal));
+    }
+
+    pub(super) fn claimed(&mut self, name: &JobName, owner: Result<Option<Neighbour>, Error>) {
+        match (self.jobs.get_mut(name), &owner) {
+            (Some(job), Ok(None)) => {
                 job.claimed();
-                self.start_job(name);
+                return self.start_job(name);
             }
-            _ => self.end_job(name, &why_not_here(name, owner)),
+            (_, Ok(Some(neighbour))) => self.send_requests_to(neighbour, name),
+            _ => {}
         }
+        self.end_job(name, &why_not_here(name, owner.as_ref().map(Option::as_ref)));
     }
 
     /// Sends a running job the mail that it has not had.
@@ -197,6 +244,16 @@ impl Router {
         let Some(first) = job.and_then(|job| job.unread().front()) else {
             return self.end_job(name, &not_running(&name.plugin, None));
         };
+        if let Some(head) = self.succession.replaced_by() {
+            return self.return_job(head, name);
+        }
+        // It is for the next host, and would otherwise keep this one for ever.
+        if job.is_some_and(Job::only_carries_on)
+            && self.succession.winding_down().is_some()
+            && !self.is_stopping()
+        {
+            return;
+        }
         let home = match self.home_for_jobs(&name.plugin) {
             Ok(home) => home.and_then(|home| Some((home, self.generations.get_mut(home)?))),
             Err(error) => return self.end_job(name, &error),
@@ -286,15 +343,18 @@ impl Router {
 
     /// Frees a key, and fails the senders that are still waiting. If the job was running, or had mail whose senders
     /// believe it queued, its plugin is told that it was lost.
-    fn end_job(&mut self, name: &JobName, error: &Error) {
+    pub(super) fn end_job(&mut self, name: &JobName, error: &Error) {
         let Some(job) = self.jobs.remove(name) else { return };
         if job.holds_shared_key() {
             self.release_key(name.clone());
         }
+        if let Some(head) = self.succession.replaced_by() {
+            self.notify(head, &Request::JobEnded(name.clone()), b"");
+        }
         if matches!(job.phase(), Phase::Running { .. }) {
             self.note_scheduled_run(name, job.run(), Some(error));
         }
-        let is_lost = matches!(job.phase(), Phase::Running { .. })
+        let is_lost = matches!(job.phase(), Phase::Running { .. } | Phase::Elsewhere { .. })
             || job
                 .unread()
                 .iter()
@@ -309,10 +369,14 @@ impl Router {
 
     fn report_lost(&mut self, name: &JobName, error: &Error, unread: usize) {
         let loss = LostJob::new(name.kind.clone(), name.key.clone(), error.message.clone(), unread);
-        if let Some(plugin) = self.plugins.get_mut(&name.plugin) {
+        self.note_loss(&name.plugin, loss);
+    }
+
+    pub(super) fn note_loss(&mut self, plugin: &str, loss: LostJob) {
+        if let Some(plugin) = self.plugins.get_mut(plugin) {
             plugin.add_losses([(loss, 0)]);
         }
-        self.report_losses(&name.plugin);
+        self.report_losses(plugin);
     }
 
     fn release_key(&mut self, name: JobName) {
@@ -321,7 +385,7 @@ impl Router {
 
     pub(super) fn release_failed(&mut self, name: JobName) {
         // A host that has gone owns nothing, whatever the store shows.
-        if self.phase != HostPhase::Closed {
+        if self.phase < HostPhase::Closed {
             if !self.jobs.has_unreleased() {
                 self.next_release_retry = self.now + BETWEEN_RELEASES;
             }

@@ -25,7 +25,7 @@ impl Router {
 
     /// Does what a plugin's supervisor has to do now.
     pub(super) fn supervise(&mut self, plugin: &Arc<str>) {
-        if self.is_stopping()
+        if (self.is_stopping() || self.is_replaced())
             && self.supervisors.get(plugin).is_some_and(|supervisor| supervisor.attempt().is_none())
         {
             return self.abandon_supervisor(plugin);

@@ -5,7 +5,7 @@ use hotplate_protocol::{Error, ErrorCode};
 
 use super::router::{Deferred, Router};
 use crate::base::{CallId, GenerationId, PluginRequest, check_payload};
-use crate::boundary::{ChildAction, Operation};
+use crate::boundary::ChildAction;
 use crate::tables::calls::Origin;
 use crate::tables::routes::kept_name;
 
@@ -102,6 +102,9 @@ impl Router {
         generation.mark_answered();
         let limit = if call.origin.request_id().is_some() { self.identity.limits.frame } else { usize::MAX };
         let outcome = message.outcome().and_then(|result| check_payload(result, limit).map(|()| result));
+        if self.is_replaced() {
+            return self.finish_after_events(id, outcome.map(Into::into));
+        }
         self.finish_call(id, outcome.as_deref());
     }
 
@@ -123,10 +126,7 @@ impl Router {
                 self.deferred.push_back(Deferred::DrainQueue(generation.plugin().clone()));
             }
             Lane::Progress => match generation.call_made(from.id) {
-                Some(call) => {
-                    self.calls.repay_progress(call, bytes);
-                    self.credit_progress(call, bytes);
-                }
+                Some(call) => self.progress_taken(call, bytes),
                 None => self.children.credit(from, bytes),
             },
             Lane::Events => self.credit_feed(from.generation, from.id, bytes),
@@ -137,9 +137,9 @@ impl Router {
     fn run_request(&mut self, asker: PluginRequest, request: Request, body: &[u8]) -> Result<(), Error> {
         let child_of = |id: u64| PluginRequest { id: id.into(), ..asker };
         match request {
-            Request::Get { space, key } => self.run_storage(asker, space, Operation::Get(key)),
-            Request::Scan { space, scan } => self.run_storage(asker, space, Operation::Scan(scan)),
-            Request::Commit { space } => self.run_storage(asker, space, Operation::Commit(body.to_vec())),
+            Request::Get { space, .. } | Request::Scan { space, .. } | Request::Commit { space } => {
+                self.run_storage(asker, space, request, body)
+            }
             Request::Post(post) => self.post(asker, post, false, body),
             Request::Run(post) => self.post(asker, post, true, body),
             Request::Locate { command, caller } => self.locate(asker, &command, &caller, body),
@@ -158,7 +158,12 @@ impl Router {
             ),
             Request::Enter { path, caller } => self.enter_for_plugin(asker, &caller, path),
             Request::Subscribe(subscribe) => self.subscribe_plugin(asker, subscribe),
-            Request::Ask { call } => self.forward_question(asker, call.into(), body),
+            Request::Ask { call } => {
+                let is_serving = self.calls.served(call.into(), asker.generation).is_some();
+                let question = self.open_call(Origin::plugin(asker), "a question".into(), None);
+                self.forward_question(question, is_serving.then(|| call.into()), body);
+                Ok(())
+            }
             Request::Unknown => Err(Error::new(
                 ErrorCode::Unavailable,
                 "this host is too old for that request; upgrade Hotplate",

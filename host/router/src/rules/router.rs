@@ -16,10 +16,12 @@ use crate::tables::generations::Generations;
 use crate::tables::hooks::Hooks;
 use crate::tables::jobs::Jobs;
 use crate::tables::memory::Memory;
+use crate::tables::peers::Peers;
 use crate::tables::plugins::Plugins;
 use crate::tables::ring::Ring;
 use crate::tables::routes::Routes;
 use crate::tables::store_requests::StoreRequests;
+use crate::tables::succession::Succession;
 use crate::tables::supervisor::Supervisor;
 use crate::tables::tallies::Tallies;
 use crate::tables::timetable::Timetable;
@@ -44,6 +46,8 @@ pub(super) enum HostPhase {
     Stopping,
     /// No plugin is left, or will be.
     Closed,
+    /// Connections and links close once their output has been written.
+    Gone,
 }
 
 /// Give it inputs with [`Router::handle`], and then perform what [`Router::take_effects`] returns. No method waits, so a
@@ -72,6 +76,10 @@ pub struct Router {
     pub(super) store_requests: StoreRequests,
     pub(super) tallies: Tallies,
     pub(super) audited: AuditedCommands,
+    pub(super) peers: Peers,
+    pub(super) succession: Succession,
+    /// Clients that have come from a replaced host and await their connections, each with what was read of it there.
+    pub(super) adopted: Vec<(ClientId, Vec<u8>)>,
 
     /// The requests that wait for the shell's loader, its token file and its journals.
     pub(super) loads: Budget,
@@ -116,6 +124,9 @@ impl Router {
             store_requests: StoreRequests::default(),
             tallies: Tallies::default(),
             audited: AuditedCommands::default(),
+            peers: Peers::default(),
+            succession: Succession::default(),
+            adopted: Vec::new(),
             loads: Budget::default(),
             token_edits: Budget::default(),
             journal_reads: Budget::default(),

@@ -13,9 +13,10 @@ use serde::{Deserialize, Serialize};
 
 use super::router::{HostPhase, Router};
 use crate::base::{CallId, GenerationId, Occasion, Time, millis, to_json};
-use crate::boundary::{JobName, Operation, StoreWork, Turn};
+use crate::boundary::peer::Request;
+use crate::boundary::{Audience, JobName, Operation, Posting, Sender, StoreWork, Turn};
 use crate::tables::job_run::{Interest, Run};
-use crate::tables::jobs::{Audience, Letter, Sender};
+use crate::tables::jobs::Letter;
 use crate::tables::store_requests::StorePurpose;
 
 /// The wall clock may jump, as when the machine wakes, and nothing says so.
@@ -37,7 +38,10 @@ fn key_of(prefix: &str, name: &JobName) -> String {
 impl Router {
     /// A host that lasts for one command line keeps none, or it would double the runs of the host that stays.
     fn keeps_schedules(&self) -> bool {
-        self.phase == HostPhase::Serving && !self.identity.private
+        (self.phase == HostPhase::Serving && !self.identity.private)
+            && (self.succession.is_head()
+                && self.succession.draining_since.is_none()
+                && !self.succession.is_frozen())
     }
 
     pub(super) fn next_look_at_schedules(&self) -> Option<Time> {
@@ -141,20 +145,22 @@ impl Router {
     fn start_when_free(&mut self, name: &JobName, watcher: Option<CallId>) {
         let is_new = self.jobs.get(name).is_none();
         let is_shared = self.timetable.get(name).is_some_and(|schedule| schedule.shared);
+        let sender = Sender { caller: self.identity.caller.clone(), audience: Audience::Private };
+        // This host had taken the turn when it was replaced.
+        if let Some(head) = self.succession.replaced_by().filter(|_| is_new) {
+            return self.notify(head, &Request::Post(Posting::new(name.clone(), is_shared, sender)), b"null");
+        }
         let job = self.jobs.get_or_create(name, is_shared);
         job.mark_scheduled();
         if job.unread().is_empty() {
-            let sender = Sender { caller: self.identity.caller.clone(), audience: Audience::Private };
             let (call, body) = (self.ids.next(), b"null".to_vec());
             job.add_letter(Letter { call, wants_answer: false, is_provisional: false, sender, body });
         }
         if let Some(call) = watcher {
             self.watch_job(call, name, Interest::ProgressAndOutcome);
         }
-        if is_new && is_shared {
-            self.ask_store(StoreWork::Claim(name.clone()), StorePurpose::Claim(name.clone()), None);
-        } else if is_new {
-            self.start_job(name);
+        if is_new {
+            self.claim_or_start(name);
         }
     }
 

@@ -2,15 +2,18 @@
 
 use std::time::Duration;
 
-use hotplate_protocol::host::{Description, JobInfo, Owned, PluginInfo, PluginState, Status};
+use hotplate_protocol::host::{
+    ClientInfo, Description, JobInfo, OldHost, Owned, PluginInfo, PluginState, Status,
+};
 
+use super::draining::host_is_draining;
 use super::events::describe_own_events;
 use super::host_commands::describe_all;
 use super::router::{Router, host_is_stopping};
 use crate::base::{GenerationId, millis};
 use crate::boundary::{Concern, Occupancy, Tally};
 use crate::tables::generations::{Generation, Stage};
-use crate::tables::jobs::Phase;
+use crate::tables::jobs::Job;
 use crate::tables::plugins::Plugin;
 
 /// A start that takes less is part of any load, and a script that has just begun one should not see it.
@@ -36,6 +39,12 @@ impl Router {
     pub fn status(&self) -> Status {
         let identity = &self.identity;
         let others = self.problems.iter().filter(|(concern, _)| **concern != Concern::Configuration);
+        let old_hosts = self.peers.replaced().map(|(peer, report)| OldHost {
+            process: report.process.clone(),
+            jobs: self.list_jobs(|job| job.host() == Some(peer)),
+            calls_in_flight: report.calls_in_flight,
+            connections: report.clients.len(),
+        });
         Status {
             host_id: identity.id.clone(),
             version: identity.version.to_owned(),
@@ -48,18 +57,29 @@ impl Router {
             problems: others.map(|(_, problem)| problem.clone()).chain(self.missing_hooks()).collect(),
             log_lines_dropped: self.log_lines_dropped,
             listeners: identity.listeners.clone(),
-            clients: self.clients.connected(),
+            clients: self.clients_of_line(),
             plugins: self.list_plugins(),
             draining: self.list_draining(),
-            jobs: self.list_jobs(),
+            jobs: self.list_jobs(|_| true),
             calls_in_flight: self.calls.len(),
             children: self.children.len(),
             seq: self.ring.latest(),
             disconnects: self.clients.disconnects(),
+            old_hosts: old_hosts.collect(),
+            winding_down: self.succession.winding_down(),
         }
     }
 
-    pub(super) fn list_plugins(&self) -> Vec<PluginInfo> {
+    /// One that has just moved here may still be in its last host's report.
+    fn clients_of_line(&self) -> Vec<ClientInfo> {
+        let mut all: Vec<_> = self.peers.replaced().flat_map(|(_, report)| report.clients.clone()).collect();
+        let own = self.clients.connected();
+        all.retain(|client| own.iter().all(|known| known.client_id != client.client_id));
+        all.extend(own);
+        all
+    }
+
+    pub fn list_plugins(&self) -> Vec<PluginInfo> {
         let mut infos: Vec<_> = self.plugins.list().into_iter().map(|info| self.as_shown(info)).collect();
         for slow in self.slow_launches() {
             infos.retain(|info| info.name != slow.name);
@@ -111,6 +131,9 @@ impl Router {
         if self.is_stopping() {
             return Some(host_is_stopping().message);
         }
+        if self.succession.draining_since.is_some() {
+            return Some(host_is_draining().message);
+        }
         let unwell = self.list_plugins().into_iter().find(|info| info.state != PluginState::Active);
         let unwell =
             unwell.map(|info| format!("the plugin `{}` cannot serve; see `hotplate plugin list`", info.name));
@@ -125,16 +148,12 @@ impl Router {
         infos
     }
 
-    fn list_jobs(&self) -> Vec<JobInfo> {
-        let number = |phase| match phase {
-            Phase::Running { generation, .. } => Some(self.generations.get(generation)?.info().generation),
-            _ => None,
-        };
-        let infos = self.jobs.iter().map(|(name, job)| JobInfo {
+    fn list_jobs(&self, is_wanted: impl Fn(&Job) -> bool) -> Vec<JobInfo> {
+        let infos = self.jobs.iter().filter(|(_, job)| is_wanted(job)).map(|(name, job)| JobInfo {
             plugin: name.plugin.to_string(),
             kind: name.kind.clone(),
             key: name.key.clone(),
-            generation: number(job.phase()),
+            generation: self.generation_number(job),
         });
         infos.collect()
     }

@@ -5,6 +5,7 @@ use hotplate_protocol::{Error, ErrorCode};
 
 use super::router::{Deferred, HostPhase, Router};
 use crate::boundary::Effect;
+use crate::boundary::peer::Request;
 
 impl Router {
     pub(super) fn begin_stopping(&mut self) {
@@ -13,6 +14,8 @@ impl Router {
         }
         self.phase = HostPhase::Stopping;
         self.effects.push(Effect::Stop);
+        self.tell_replaced_hosts(&Request::Stop, b"");
+        self.end_drain();
         self.generations.iter_mut().for_each(|(_, generation)| generation.wind_down(Kind::Stop));
         self.plugins.names().iter().for_each(|plugin| self.give_up_waiting(plugin));
         self.deferred.extend(self.supervisors.keys().cloned().map(Deferred::Supervise));
@@ -23,9 +26,10 @@ impl Router {
         self.generations.iter().any(|(_, generation)| generation.is_starting_late())
     }
 
-    /// Whether every job has ended, and every generation has finished its calls and heard of the stop.
+    /// Whether every job has ended, every replaced host has gone, and every generation has finished its calls and heard of the stop.
     pub fn has_finished_work(&self) -> bool {
-        self.jobs.is_empty() && self.generations.iter().all(|(_, generation)| generation.is_idle())
+        (self.jobs.is_empty() && self.peers.replaced().next().is_none())
+            && self.generations.iter().all(|(_, generation)| generation.is_idle())
     }
 
     pub(super) fn close_plugins(&mut self) {

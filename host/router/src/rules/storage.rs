@@ -1,31 +1,54 @@
 //! Plugins' keys in memory and in the store, and what follows from the store's results.
 
-use hotplate_protocol::Error;
-use hotplate_protocol::link::{JobOwner, Manifest, Space};
+use std::sync::Arc;
+
+use hotplate_protocol::link::{Manifest, Request, Space};
+use hotplate_protocol::{Error, ErrorCode};
+use serde_json::value::RawValue;
 
 use super::router::Router;
-use crate::base::{Charge, PluginRequest, StoreId, to_json};
-use crate::boundary::{Done, Effect, Operation, StoreWork, Stored, in_first_form};
+use crate::base::{CallId, Charge, PluginRequest, StoreId, to_json};
+use crate::boundary::{Done, Effect, Operation, StoreWork, Stored, in_first_form, peer};
+use crate::tables::calls::{Origin, Sequel};
 use crate::tables::memory::Memory;
 use crate::tables::store_requests::StorePurpose;
+
+fn operation_of(request: Request, body: &[u8]) -> Result<Operation, Error> {
+    match request {
+        Request::Get { key, .. } => Ok(Operation::Get(key)),
+        Request::Scan { scan, .. } => Ok(Operation::Scan(scan)),
+        Request::Commit { .. } => Ok(Operation::Commit(body.to_vec())),
+        _ => Err(Error::new(ErrorCode::Unavailable, "that is no request for keys")),
+    }
+}
 
 impl Router {
     pub(super) fn run_storage(
         &mut self,
         asker: PluginRequest,
         space: Space,
-        operation: Operation,
+        request: Request,
+        body: &[u8],
     ) -> Result<(), Error> {
         let Some(generation) = self.generations.get(asker.generation) else { return Ok(()) };
         let (plugin, manifest) = (generation.plugin().clone(), generation.manifest().clone());
         match space {
+            Space::Memory if let Some(head) = self.live_head() => {
+                let call = self.open_call(Origin::Host, "memory".into(), None);
+                self.forward(
+                    call,
+                    head,
+                    &peer::Request::Memory { plugin, request },
+                    body,
+                    Sequel::Keys(asker, manifest),
+                );
+            }
             Space::Memory => {
-                let limit = self.limits().plugin_memory;
-                let outcome =
-                    operation.run(self.memories.entry(plugin).or_insert_with(|| Memory::new(limit)));
+                let outcome = self.run_in_memory(plugin, request, body);
                 self.keys_done(asker, &manifest, outcome);
             }
             Space::Store => {
+                let operation = operation_of(request, body)?;
                 let charge = self.charge_request(asker, operation.size())?;
                 let work = StoreWork::Keys { plugin, operation };
                 self.ask_store(work, StorePurpose::Keys { asker, manifest }, Some(charge));
@@ -34,12 +57,42 @@ impl Router {
         Ok(())
     }
 
+    fn run_in_memory(&mut self, plugin: Arc<str>, request: Request, body: &[u8]) -> Result<Done, Error> {
+        let limit = self.limits().plugin_memory;
+        operation_of(request, body)?.run(self.memories.entry(plugin).or_insert_with(|| Memory::new(limit)))
+    }
+
+    /// For a plugin of another host of this line, which publishes the batch's events itself.
+    pub(super) fn serve_memory(&mut self, call: CallId, plugin: Arc<str>, request: Request, body: &[u8]) {
+        let done = self.run_in_memory(plugin, request, body);
+        let answer =
+            done.map(|Done { reply, events }| [b"[", &*reply, b",", &to_json(&events), b"]"].concat());
+        self.finish_call(call, answer.as_deref());
+    }
+
+    pub(super) fn memory_served(
+        &mut self,
+        asker: PluginRequest,
+        manifest: &Manifest,
+        answer: Result<&[u8], Error>,
+    ) {
+        let parts = answer.and_then(|answer| {
+            serde_json::from_slice::<(&RawValue, _)>(answer)
+                .map_err(|error| Error::new(ErrorCode::Failed, error))
+        });
+        self.keys_done(
+            asker,
+            manifest,
+            parts.map(|(reply, events)| Done { reply: reply.get().into(), events }),
+        );
+    }
+
     pub(super) fn ask_store(&mut self, work: StoreWork, purpose: StorePurpose, charge: Option<Charge>) {
         self.effects.push(Effect::Store(self.store_requests.begin(purpose, charge), work));
     }
 
     pub(super) fn stored(&mut self, id: StoreId, outcome: Result<Stored, Error>) {
-        let owner = |stored| if let Stored::Owner(owner) = stored { owner } else { JobOwner::Nobody };
+        let owner = |stored| if let Stored::Owner(owner) = stored { owner } else { None };
         let done = |stored| if let Stored::Keys(done) = stored { done } else { Done::default() };
         let reply = |stored| done(stored).reply;
         match self.store_requests.end(id) {
@@ -50,9 +103,8 @@ impl Router {
                 self.turn_answered(&name, occasion, outcome.map(reply))
             }
             Some(StorePurpose::ListSchedules(call)) => self.last_runs_read(call, outcome.map(reply)),
-            Some(StorePurpose::FindOwner(asker)) => {
-                self.answer(asker, outcome.map(|stored| to_json(&owner(stored))).as_deref());
-            }
+            Some(StorePurpose::FindOwner(call)) => self.owner_found(call, outcome.map(owner)),
+            Some(StorePurpose::Reach(call, name)) => self.pass_to_neighbour(call, &name, outcome.map(owner)),
             Some(StorePurpose::Refuse(call, name)) => self.refuse_mail(call, &name, outcome.map(owner)),
             Some(StorePurpose::Claim(name)) => self.claimed(&name, outcome.map(owner)),
             Some(StorePurpose::Release(name)) if outcome.is_err() => self.release_failed(name),

@@ -66,7 +66,7 @@ impl Router {
         self.defer(Deferred::Supervise(plugin));
     }
 
-    fn retire_current(&mut self, plugin: &str) {
+    pub(super) fn retire_current(&mut self, plugin: &str) {
         if let Some((id, holds_events)) =
             self.plugins.get_mut(plugin).and_then(|plugin| plugin.take_current())
             && let Some(generation) = self.generations.get_mut(id)

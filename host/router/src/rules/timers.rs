@@ -37,6 +37,7 @@ impl Router {
         if self.calls.len() > 0
             || self.generations.iter().any(|(_, generation)| generation.needs_watching())
             || self.routes.has_vacancies()
+            || self.succession.needs_watching()
         {
             return Some(next_tick);
         }
@@ -61,6 +62,9 @@ impl Router {
         self.enforce_cancels();
         self.start_due_jobs();
         self.pack_ring();
+        self.watch_restart();
+        self.watch_drain();
+        self.watch_retirement();
         if self.routes.has_vacancies() {
             self.end_vacancies();
         }

@@ -3,15 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use hotplate_protocol::Caller;
 use hotplate_protocol::host::Subscribe;
 use hotplate_protocol::journal::AuditEntry;
-use hotplate_protocol::link::CREDIT_BATCH;
+use hotplate_protocol::link::{CREDIT_BATCH, Manifest};
 use hotplate_protocol::request::RequestId;
+use hotplate_protocol::restart::HostProcess;
+use hotplate_protocol::{Caller, Error};
 use rustc_hash::FxHashMap;
 
-use crate::base::{CallId, Charge, ClientId, ENTRY_COST, GenerationId, PluginRequest, Time};
-use crate::boundary::{JobName, Permit};
+use crate::base::{CallId, Charge, ClientId, ENTRY_COST, GenerationId, PeerId, PluginRequest, Time};
+use crate::boundary::{JobName, Permit, Posting};
 
 /// Who gets a call's outcome.
 #[derive(Clone)]
@@ -22,11 +23,25 @@ pub enum Origin {
     Plugin { request: PluginRequest, is_relayed: bool },
     /// The host itself, asking a hook about that call.
     Hook(CallId),
+    /// Another host, under its own `id`. It says whether the call came from outside, or which plugin made it.
+    Peer { peer: PeerId, id: u64, is_from_outside: bool, maker: Option<Arc<str>> },
+    /// The host itself, which wants no outcome.
+    Host,
 }
 
 impl Origin {
     pub fn plugin(request: PluginRequest) -> Self {
         Self::Plugin { request, is_relayed: false }
+    }
+
+    /// Whether it may reach no more than a client's call.
+    pub fn is_from_outside(&self) -> bool {
+        matches!(
+            self,
+            Self::Client { .. }
+                | Self::Plugin { is_relayed: true, .. }
+                | Self::Peer { is_from_outside: true, .. }
+        )
     }
 
     pub fn client(&self) -> Option<ClientId> {
@@ -73,6 +88,30 @@ pub enum Wait {
     Plugin(Arc<str>),
     /// For another plugin to take the command, which its own has just dropped.
     NewOwner,
+    /// For the store to say which host runs the job that it is about.
+    JobOwner,
+    /// For a new host to migrate the store and take over.
+    Migration,
+}
+
+/// What follows another host's answer.
+pub enum Sequel {
+    /// It is the call's outcome.
+    Outcome,
+    /// The outcome is this one, which has waited for the events that were published before it.
+    Finish(Result<Vec<u8>, Error>),
+    /// This host has taken over.
+    Restarted(HostProcess),
+    /// It is from the head's memory.
+    Keys(PluginRequest, Arc<Manifest>),
+    /// If the neighbour does not have the job, this is posted again, or else fails with `conflict`.
+    Retry { posting: Posting, body: Vec<u8>, conflict: Error },
+    /// This link to a new head may now be written to.
+    Resume(PeerId),
+    /// This host now has the events that its predecessor keeps.
+    CaughtUp,
+    /// It lists the clients that a replaced host must keep.
+    Leave,
 }
 
 /// What a call needs in order to go on later.
@@ -97,6 +136,8 @@ pub enum CallState {
     Trial,
     /// It ends when the run of that job does.
     Watching(Box<JobName>),
+    /// That host owes it an outcome.
+    Forwarded(PeerId, Box<Sequel>),
     /// That generation owes it an outcome, and holds this many bytes for it.
     Serving {
         generation: GenerationId,
@@ -125,11 +166,17 @@ pub struct Call {
     /// Progress that has been passed to a client, and for which the callee has had no credit yet. For a plugin that
     /// follows a job, the progress that it has not taken yet.
     progress_owed: usize,
+    /// How often it has been passed to a neighbour.
+    tries: u8,
 }
 
 impl Call {
     pub fn server(&self) -> Option<GenerationId> {
         if let CallState::Serving { generation, .. } = self.state { Some(generation) } else { None }
+    }
+
+    pub fn forwarded_to(&self) -> Option<PeerId> {
+        if let CallState::Forwarded(peer, _) = self.state { Some(peer) } else { None }
     }
 
     pub fn held(&self) -> Option<&Held> {
@@ -168,6 +215,7 @@ impl Calls {
                 audited: None,
                 deadline: None,
                 progress_owed: 0,
+                tries: 0,
             },
         );
     }
@@ -202,6 +250,27 @@ impl Calls {
             call.deadline = None;
         }
         Some(held)
+    }
+
+    /// Takes what is to follow the answer of `peer`, if that owes the call one.
+    pub fn take_sequel(&mut self, id: CallId, peer: PeerId) -> Option<Sequel> {
+        let call = self.0.get_mut(&id).filter(|call| call.forwarded_to() == Some(peer))?;
+        let CallState::Forwarded(_, sequel) = std::mem::replace(&mut call.state, CallState::Host) else {
+            return None;
+        };
+        Some(*sequel)
+    }
+
+    /// Returns how many there have been.
+    pub fn count_try(&mut self, id: CallId) -> u8 {
+        self.0.get_mut(&id).map_or(u8::MAX, |call| {
+            call.tries += 1;
+            call.tries
+        })
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (CallId, &Call)> {
+        self.0.iter().map(|(&id, call)| (id, call))
     }
 
     /// Makes a held call into another.

@@ -25,6 +25,11 @@ impl Feed {
         self.cursor
     }
 
+    /// For one that has been sent nothing.
+    pub fn move_to(&mut self, cursor: u64) {
+        self.cursor = cursor;
+    }
+
     /// Credit comes in batches, so these may have been handled. If the plugin dies, nobody can tell.
     pub fn has_unacknowledged(&self) -> bool {
         self.unacknowledged > 0
@@ -47,7 +52,7 @@ impl Feed {
     ) -> bool {
         for (seq, event) in events {
             // What has been missed may have counted.
-            if seq != self.cursor + 1 || (self.filter.admits(&event) && counts(&event)) {
+            if seq != self.cursor + 1 || (self.filter.admits_for_plugin(&event) && counts(&event)) {
                 return true;
             }
             self.cursor = seq;
@@ -68,7 +73,7 @@ impl Feed {
             if std::mem::replace(&mut self.cursor, seq) + 1 != seq {
                 outbox.signal(Kind::Gap, id);
             }
-            if self.filter.admits(&event) {
+            if self.filter.admits_for_plugin(&event) {
                 self.unacknowledged += outbox
                     .push(|out| link::write(out, Kind::Event, id.into(), event.head(), event.payload()));
             }

@@ -74,6 +74,8 @@ pub struct Generation {
     losses: VecDeque<Loss>,
     /// The id of the latest `Retire` or `Stop`, until the generation echoes it.
     awaited_echo: Option<u64>,
+    /// Its present worker has been told to finish its work, though nothing has replaced it.
+    is_finishing: bool,
     /// It was retired with events that it may not have handled, and has not echoed that yet.
     holds_events: bool,
 
@@ -225,6 +227,14 @@ impl Generation {
         self.outbox.signal(kind, kind as u64);
     }
 
+    /// Tells a current one, once, that it is retiring.
+    pub fn ask_to_finish(&mut self) {
+        let is_awake = self.sleep.as_ref().is_none_or(|sleep| sleep.last_heard().is_some());
+        if self.stage == Stage::Current && is_awake && !std::mem::replace(&mut self.is_finishing, true) {
+            self.wind_down(Kind::Retire);
+        }
+    }
+
     pub fn echoed(&mut self, id: u64) {
         self.holds_events &= self.awaited_echo.take_if(|awaited| *awaited == id).is_none();
     }
@@ -267,6 +277,7 @@ impl Generation {
     pub fn fall_asleep(&mut self, owes_gap: bool) {
         let Some(sleep) = &mut self.sleep else { return };
         sleep.fall_asleep(owes_gap);
+        self.is_finishing = false;
         (self.info.pid, self.last_head, self.outbox) = (None, None, LinkOutbox::default());
         (self.calls_unacknowledged, self.sends_consumed) = (0, Consumed::default());
         self.outbox.signal(Kind::Activate, 0u64);
@@ -452,6 +463,10 @@ impl Generation {
             self.since_pong = Duration::ZERO;
             self.send_quietly(|out| link::write_bare(out, Kind::Ping, 0, b""));
         }
+    }
+
+    pub fn is_pinged(&self) -> bool {
+        self.is_pinged
     }
 
     pub fn pong(&mut self) {

@@ -36,9 +36,15 @@ pub struct Run {
     /// What comes next if it has been cancelled, and since when that has been so.
     cancel: Option<(Force, Time)>,
     began: Time,
+    /// How long it had been running when this host learnt of it.
+    earlier: Duration,
 }
 
 impl Run {
+    pub fn of_age(earlier: Duration, now: Time) -> Self {
+        Self { began: now, earlier, ..Self::default() }
+    }
+
     /// A cancel that came while it was waiting counts from now.
     pub fn begin(&mut self, now: Time) {
         self.began = now;
@@ -46,7 +52,7 @@ impl Run {
     }
 
     pub fn age(&self, now: Time) -> Duration {
-        now - self.began
+        now - self.began + self.earlier
     }
 
     pub fn watchers(&self) -> &[(CallId, Interest)] {

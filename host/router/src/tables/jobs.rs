@@ -1,13 +1,14 @@
 //! Jobs: keyed background work, whose mail follows it from one generation of a plugin to the next.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::Duration;
 
-use hotplate_protocol::Caller;
 use rustc_hash::FxHashMap;
 
 use super::job_run::Run;
-use crate::base::{CallId, ENTRY_COST, GenerationId, JobId, Time};
-use crate::boundary::JobName;
+use crate::base::{CallId, ENTRY_COST, GenerationId, JobId, PeerId, Time};
+use crate::boundary::peer::RunningJob;
+use crate::boundary::{JobName, Sender};
 
 pub struct Letter {
     /// The sender's call, which ends when the letter is queued or, with `wants_answer`, answered. If nobody waits for
@@ -18,22 +19,6 @@ pub struct Letter {
     pub is_provisional: bool,
     pub sender: Sender,
     pub body: Vec<u8>,
-}
-
-/// A run belongs to the sender of the letter that starts it.
-#[derive(Clone)]
-pub struct Sender {
-    pub caller: Caller,
-    pub audience: Audience,
-}
-
-/// Who may see, follow and cancel a run, among those who may enter its directory.
-#[derive(Clone)]
-pub enum Audience {
-    /// Administrators, and whomever its plugin's own commands let.
-    Private,
-    /// Those who have this grant, if there is one, also when they ask through its plugin.
-    Holders(Option<String>),
 }
 
 impl Letter {
@@ -53,6 +38,11 @@ pub enum Phase {
         generation: GenerationId,
         id: JobId,
     },
+    /// On a host that this one has replaced, in that host's generation of this number.
+    Elsewhere {
+        host: PeerId,
+        generation: Option<u64>,
+    },
 }
 
 #[derive(Default)]
@@ -61,6 +51,8 @@ pub struct Job {
     is_shared: bool,
     /// The host starts it, for a schedule.
     is_scheduled: bool,
+    /// A run of it has ended.
+    has_run: bool,
     /// Kept until read, because a job that ends leaves the rest to its successor.
     unread: VecDeque<Letter>,
     unread_bytes: usize,
@@ -98,8 +90,33 @@ impl Job {
         &mut self.run
     }
 
+    pub fn is_shared(&self) -> bool {
+        self.is_shared
+    }
+
     pub fn holds_shared_key(&self) -> bool {
-        self.is_shared && self.phase != Phase::Claiming
+        self.is_shared && matches!(self.phase, Phase::Waiting | Phase::Running { .. })
+    }
+
+    /// Whether it is known to be this line's, which a key that is being claimed for the first time is not.
+    pub fn is_owned(&self) -> bool {
+        self.phase != Phase::Claiming || self.has_run
+    }
+
+    /// Whether its next run would only carry on from the last, with nobody waiting for it.
+    pub fn only_carries_on(&self) -> bool {
+        (self.phase == Phase::Waiting && self.has_run && self.run.watchers().is_empty())
+            && self.unread.iter().all(|letter| !letter.wants_answer)
+    }
+
+    pub fn host(&self) -> Option<PeerId> {
+        if let Phase::Elsewhere { host, .. } = self.phase { Some(host) } else { None }
+    }
+
+    /// Its run on a replaced host has ended.
+    pub fn come_home(&mut self) {
+        self.phase = if self.is_shared { Phase::Claiming } else { Phase::Waiting };
+        (self.has_run, self.starter, self.run) = (true, None, Run::default());
     }
 
     /// Oldest first.
@@ -119,6 +136,15 @@ impl Job {
     pub fn add_letter(&mut self, letter: Letter) {
         self.unread_bytes += letter.cost();
         self.unread.push_back(letter);
+    }
+
+    /// Takes the letters that are waited for, and leaves the rest.
+    pub fn take_requests(&mut self) -> VecDeque<Letter> {
+        let (requests, rest) =
+            std::mem::take(&mut self.unread).into_iter().partition(|letter| letter.wants_answer);
+        self.unread = rest;
+        self.unread_bytes = self.unread.iter().map(Letter::cost).sum();
+        requests
     }
 
     /// Hands the running job each letter that it has not had, up to the first provisional one.
@@ -190,6 +216,13 @@ impl Jobs {
         self.by_name.entry(name.clone()).or_insert_with(fresh)
     }
 
+    pub fn add_elsewhere(&mut self, host: PeerId, job: RunningJob, now: Time) {
+        let RunningJob { name, is_shared, starter, generation, age_ms } = job;
+        let (phase, run) =
+            (Phase::Elsewhere { host, generation }, Run::of_age(Duration::from_millis(age_ms), now));
+        self.by_name.insert(name, Job { phase, is_shared, starter, run, ..Default::default() });
+    }
+
     pub fn begin_run(&mut self, name: &JobName, generation: GenerationId, id: JobId, now: Time) {
         if let Some(job) = self.by_name.get_mut(name) {
             (job.phase, job.sent, job.has_read) = (Phase::Running { generation, id }, 0, false);
@@ -211,7 +244,7 @@ impl Jobs {
     pub fn end_run(&mut self, generation: GenerationId, id: JobId) -> Option<(JobName, Run, Option<Letter>)> {
         let job = self.running(generation, id)?;
         let forfeited = if job.has_read { None } else { job.read_letter() };
-        (job.phase, job.sent, job.starter) = (Phase::Waiting, 0, None);
+        (job.phase, job.sent, job.starter, job.has_run) = (Phase::Waiting, 0, None, true);
         let run = std::mem::take(&mut job.run);
         Some((self.running.remove(&id)?, run, forfeited))
     }
@@ -242,7 +275,10 @@ impl Jobs {
 
 #[cfg(test)]
 mod tests {
+    use hotplate_protocol::Caller;
+
     use super::*;
+    use crate::boundary::Audience;
 
     fn name(key: &str) -> JobName {
         JobName { plugin: "ci".into(), kind: "build".into(), key: key.into() }

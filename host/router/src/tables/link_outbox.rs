@@ -27,6 +27,10 @@ impl LinkOutbox {
         self.parked = self.bytes.len();
     }
 
+    pub fn len(&self) -> usize {
+        self.bytes.len()
+    }
+
     pub fn has_news(&self) -> bool {
         self.bytes.len() > self.parked
     }

@@ -24,6 +24,17 @@ impl Memory {
         Self { rows: BTreeMap::new(), revision: 0, bytes: 0, limit }
     }
 
+    /// With another host's rows, even if they are more than this host's limit.
+    pub fn restored(limit: usize, revision: u64, rows: Vec<Row>) -> Self {
+        let mut memory = Self { revision, ..Self::new(limit) };
+        rows.into_iter().for_each(|row| _ = memory.replace(row.key.clone().into(), Some(row)));
+        memory
+    }
+
+    pub fn contents(&self) -> (u64, Vec<&Row>) {
+        (self.revision, self.rows.values().collect())
+    }
+
     /// Sets or removes a key, and returns what it held.
     fn replace(&mut self, key: Vec<u8>, row: Option<Row>) -> (Vec<u8>, Option<Row>) {
         self.bytes += row.as_ref().map_or(0, cost);

@@ -29,7 +29,7 @@ impl Block {
         let mut rest = &bytes[..];
         let next = || {
             let message = Message::take(&mut rest).ok()??;
-            Some(Arc::new(Event::new(message.parse_head().ok()?, message.id == 1, message.body)))
+            Some(Arc::new(Event::new(message.parse_head().ok()?, message.id.into(), message.body)))
         };
         std::iter::from_fn(next).collect()
     }
@@ -50,6 +50,11 @@ pub struct Ring {
 impl Ring {
     pub fn new(limit: usize) -> Self {
         Self { limit, ..Default::default() }
+    }
+
+    /// Empties it, to go on with another host's sequence.
+    pub fn begin_after(&mut self, seq: u64) {
+        *self = Self { latest: seq, ..Self::new(self.limit) };
     }
 
     pub fn latest(&self) -> u64 {
@@ -107,7 +112,7 @@ impl Ring {
     pub fn pack_a_block(&mut self) {
         let (after, size, mut messages, mut cost) = (self.last_not_loose(), self.block_size(), Vec::new(), 0);
         while let Some(event) = self.events.pop_front_if(|_| cost <= size) {
-            link::write(&mut messages, Kind::Event, event.is_default().into(), event.head(), event.payload());
+            link::write(&mut messages, Kind::Event, event.reach().into(), event.head(), event.payload());
             cost += event.cost();
         }
         let bytes = lz4_flex::block::compress_prepend_size(&messages)[..].into();
@@ -123,7 +128,7 @@ mod tests {
 
     #[test]
     fn old_events_make_room_and_the_newest_always_stays() {
-        let event = |size| Arc::new(Event::new(Default::default(), false, &vec![b'1'; size]));
+        let event = |size| Arc::new(Event::new(Default::default(), 0.into(), &vec![b'1'; size]));
         let mut ring = Ring::new(2 * event(100).cost());
         (0..5).for_each(|_| ring.push(event(100)));
         assert_eq!(ring.after(0).map(|(seq, _)| seq).collect::<Vec<_>>(), [4, 5]);
@@ -145,7 +150,7 @@ mod tests {
         };
         for number in 1..=400 {
             let head = hotplate_protocol::server::EventHead { seq: Some(number), ..Default::default() };
-            ring.push(Arc::new(Event::new(head, number % 3 == 0, format!("[{number}]").as_bytes())));
+            ring.push(Arc::new(Event::new(head, (number % 3).into(), format!("[{number}]").as_bytes())));
         }
         let whole = read(&ring, 0);
         while ring.is_worth_packing() {

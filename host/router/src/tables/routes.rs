@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use hotplate_protocol::Effect;
 use hotplate_protocol::host::{Audit, CommandInfo};
 use hotplate_protocol::link::{Manifest, hook_command, locator_command, webhook_command};
 use rustc_hash::FxHashMap;
@@ -20,6 +21,9 @@ pub struct Route {
     pub audit: Option<Audit>,
     pub is_internal: bool,
     pub is_ordered: bool,
+    /// It only reads, so a drain need not wait for it.
+    pub is_reading: bool,
+    pub is_taken_while_draining: bool,
     /// Its plugin has dropped it, and another may be about to take it.
     vacancy: Option<Vacancy>,
 }
@@ -104,6 +108,7 @@ impl Routes {
         for command in manifest.commands.iter().chain(&asked_by_host) {
             let timeout = command.timeout_ms.map_or(default_timeout, Duration::from_millis);
             let is_guarded = command.is_destructive() || command.grant.is_some();
+            let is_reading = command.effect == Some(Effect::Read);
             let route = Route {
                 audit: command.audit.clone().or(is_guarded.then(|| Audit::Naming(Vec::new()))),
                 command: command.name.as_str().into(),
@@ -112,6 +117,8 @@ impl Routes {
                 grant: command.grant.clone(),
                 is_internal: command.internal,
                 is_ordered: command.ordered,
+                is_reading,
+                is_taken_while_draining: is_reading || command.while_draining,
                 vacancy: None,
             };
             self.0.insert(route.command.clone(), route);

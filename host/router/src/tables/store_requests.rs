@@ -14,7 +14,9 @@ pub enum StorePurpose {
         asker: PluginRequest,
         manifest: Arc<Manifest>,
     },
-    FindOwner(PluginRequest),
+    FindOwner(CallId),
+    /// To pass on a call that follows or cancels the job.
+    Reach(CallId, JobName),
     /// To tell the sender of mail why it cannot be delivered.
     Refuse(CallId, JobName),
     Claim(JobName),
@@ -54,7 +56,7 @@ impl StoreRequests {
 #[test]
 fn a_request_is_charged_until_its_one_result() {
     let (mut requests, budget) = (StoreRequests::default(), crate::base::Budget::default());
-    let purpose = StorePurpose::FindOwner(PluginRequest { generation: 1.into(), id: 1.into() });
+    let purpose = StorePurpose::FindOwner(1.into());
     let id = requests.begin(purpose, Some(budget.charge(5)));
     assert_eq!(budget.used(), 5);
     assert!(requests.end(id).is_some() && requests.end(id).is_none());

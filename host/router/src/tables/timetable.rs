@@ -11,6 +11,8 @@ use crate::base::{Cron, Glob, Occasion, TICK, Time, millis};
 use crate::boundary::JobName;
 
 const LONGEST_PERIOD: Duration = Duration::from_secs(366 * 24 * 60 * 60);
+/// Less than the second that two times of a cron pattern are at least apart.
+const CLOCK_SKEW: Duration = Duration::from_millis(900);
 
 fn cron_of(schedule: &Schedule) -> Option<Result<Cron, String>> {
     let When::Cron(pattern) = &schedule.when else { return None };
@@ -166,6 +168,18 @@ impl Timetable {
                 }
             };
             self.entries.insert(name, entry);
+        }
+    }
+
+    /// Takes over when another host would next have run a schedule, if this one has it unchanged.
+    pub fn resume(&mut self, plugin: &Arc<str>, schedule: &Schedule, time_left: Duration, now: Time) {
+        let (now, key) = (self.moment(now), schedule.name.clone());
+        let entry = self.entries.get_mut(&JobName { plugin: plugin.clone(), kind: SCHEDULED.into(), key });
+        let Some(entry) = entry.filter(|entry| entry.schedule == *schedule) else { return };
+        match schedule.when {
+            When::EveryMs(_) => entry.due = Some(now.steady + time_left),
+            // The clocks differ a little, and the pattern's own time is wanted.
+            _ => entry.count_from(Moment { wall: (now.wall + time_left).saturating_sub(CLOCK_SKEW), ..now }),
         }
     }
 

@@ -195,6 +195,7 @@ impl World {
                 .filter(|frame| !frame.is_empty())
                 .for_each(|frame| self.hear(id, frame)),
             Output::Wait { .. } => {}
+            Output::Move => panic!("a client has moved from a host that was not replaced"),
             Output::Close { .. } => {
                 // The router may have cut it just now.
                 self.take_effects();

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use hotplate_protocol::access::Scope;
 use hotplate_protocol::host::Isolation;
-use hotplate_protocol::link::{Batch, Exit, JobOwner};
+use hotplate_protocol::link::{Batch, Exit};
 use hotplate_protocol::{Error, ErrorCode};
 use hotplate_router::*;
 use serde_json::Value;
@@ -100,7 +100,7 @@ impl World {
                 self.shell.reports.extend(waiter.map(|(call, charge)| (call, charge, *report)));
             }
             Effect::Resolve(..) if self.goes_wrong("hung directory") => self.shell.hung.push(effect),
-            Effect::Stop | Effect::Audit(..) => {}
+            Effect::Stop | Effect::Audit(..) | Effect::WriteToPeer(_) | Effect::CutPeer(_) => {}
             effect => self.shell.pending.push(effect),
         }
     }
@@ -152,6 +152,7 @@ impl World {
             Effect::Load(call, ..) | Effect::EditTokens(call, ..) => {
                 self.give(Input::Finished(call, Ok(b"null")))
             }
+            Effect::LinkToHost(peer, _) => self.give(Input::PeerEnded(peer)),
             Effect::Rescan => PLUGINS.into_iter().for_each(|plugin| self.offer(plugin, false, None)),
             _ => panic!("an effect that should have been performed at once"),
         }
@@ -294,7 +295,8 @@ impl World {
         if work.writes() && self.goes_wrong(fault) {
             return self.give(Input::Stored(id, Err(Error::new(ErrorCode::Unavailable, "the disk is full"))));
         }
-        let theirs = || Stored::Owner(JobOwner::OtherHost { address: "elsewhere".into() });
+        let theirs =
+            || Stored::Owner(Some(Neighbour { host_id: "another".into(), address: "elsewhere".into() }));
         let mut committed = None;
         let stored = match work {
             StoreWork::Keys { operation: Operation::Commit(batch), .. } => {
@@ -307,10 +309,10 @@ impl World {
             }
             StoreWork::Keys { .. } => Stored::Keys(Done::default()),
             StoreWork::FindOwner(name) | StoreWork::Claim(name) if name.key == THEIRS => theirs(),
-            StoreWork::FindOwner(_) => Stored::Owner(JobOwner::Nobody),
+            StoreWork::FindOwner(_) => Stored::Owner(None),
             StoreWork::Claim(name) => {
                 self.shell.claimed.insert(name);
-                Stored::Owner(JobOwner::ThisHost)
+                Stored::Owner(None)
             }
             StoreWork::Release(name) => {
                 self.check_release(&name);

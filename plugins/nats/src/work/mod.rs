@@ -18,6 +18,7 @@ use hotplate_standard::task::STATUS_CHANGED;
 use tokio::sync::{broadcast, mpsc, watch};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
+use crate::events::host_status;
 use crate::link::Link;
 use crate::settings::Settings;
 
@@ -90,16 +91,22 @@ impl<'a> Workshop<'a> {
             let retiring = async {
                 self.take_work(&hand_out).await?;
                 self.until(|bench| bench.beginning == 0).await;
-                Ok::<(), Error>(())
+                // No generation will take its tasks over, and NATS would give them to another host as well.
+                let is_last = !self.is_stopping()
+                    && host_status(self.context).await.is_ok_and(|host| host.winding_down.is_some());
+                if is_last {
+                    self.until(|bench| bench.held.is_empty()).await;
+                }
+                Ok::<_, Error>(is_last)
             };
-            tokio::select! {
+            let is_last = tokio::select! {
                 outcome = retiring => outcome?,
-                () = self.context.stopping() => {}
-            }
+                () = self.context.stopping() => true,
+            };
             if self.is_stopping() {
                 let _ = timeout(PARTING, self.until(|bench| bench.held.is_empty())).await;
             }
-            Ok(self.is_stopping())
+            Ok(is_last || self.is_stopping())
         };
         tokio::select! {
             outcome = self.hear_changes() => outcome,

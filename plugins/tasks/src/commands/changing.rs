@@ -17,7 +17,7 @@ use crate::store::record;
 
 async fn order(context: &Context, named: Option<String>, order: Order) -> Result<TaskRef> {
     let task_id = current::resolve(context, named).await?;
-    // The job checks this too. But if another host runs it, the `conflict` would reveal the task and that host.
+    // The job checks this too. But if a host that cannot be reached runs it, the `conflict` would reveal the task and that host.
     if context.caller().directories().is_some() && !matches!(order, Order::Start { .. }) {
         access::load_task(context, &task_id).await?;
     }

@@ -1,5 +1,6 @@
 //! The commands that read tasks. They go straight to the store, so they work for any host's tasks.
 
+use hotplate_protocol::restart::is_same_line;
 use hotplate_sdk::prelude::*;
 use hotplate_sdk::{JobOwner, Scan};
 use hotplate_standard::task::*;
@@ -35,7 +36,7 @@ pub async fn standing(context: &Context, id: &str) -> Result<Option<Task>> {
         }
         // The record is the same before and after finding no owner, so the job did not just finish.
         if ownerless.as_ref() == Some(&record) {
-            let crashed = record.turn_open && record.host == context.host_id();
+            let crashed = record.turn_open && is_same_line(&record.host, context.host_id());
             let (status, error) = if crashed {
                 (TaskStatus::Failed, Some(lifecycle::CRASHED.to_owned()))
             } else {

@@ -15,7 +15,7 @@ use crate::mail::{JOB, Order};
 use crate::store::record;
 use crate::store::record::PartialAnswer;
 
-/// Another host's task has its events there, and one that has crashed may have none.
+/// A task whose host has died has no event to say so.
 const BETWEEN_LOOKS: Duration = Duration::from_secs(1);
 const LONGEST_QUESTION: usize = 64 * 1024;
 

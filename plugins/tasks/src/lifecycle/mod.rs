@@ -9,6 +9,7 @@ mod subtasks;
 mod tool_wording;
 pub mod transcript;
 
+use hotplate_protocol::restart::is_same_line;
 use hotplate_runner::{Update, Usage, Verdict};
 use hotplate_sdk::prelude::*;
 use hotplate_standard::task::{AskOutcome, Configuration, Message, MessageKind, QueuedMessage, TaskStatus};
@@ -124,7 +125,7 @@ impl Lifecycle {
 
     /// Ends the turn of a task that is stored as running, but that had no job until this one.
     pub fn recover(&mut self) {
-        if self.is_active() && self.record.host != self.host {
+        if self.is_active() && !is_same_line(&self.record.host, &self.host) {
             // None of a stop's events: its host's clients have gone, and queries already report it as interrupted.
             self.transcript.mark_stop(AskOutcome::Interrupted, false);
             self.record.status = TaskStatus::Interrupted;

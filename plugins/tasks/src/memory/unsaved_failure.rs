@@ -1,5 +1,6 @@
 //! A task's failure that the store has refused. It waits in the host's memory, where every generation finds it.
 
+use hotplate_protocol::restart::is_same_line;
 use hotplate_sdk::prelude::*;
 
 use crate::memory::keys::{self, failure_key};
@@ -28,6 +29,6 @@ impl UnsavedFailure {
 
     /// False once the failure, or anything later, has been stored.
     pub fn corrects(&self, stored: &Record, this_host: &str) -> bool {
-        stored.status.is_active() && stored.turns == self.turns && stored.host == this_host
+        stored.status.is_active() && stored.turns == self.turns && is_same_line(&stored.host, this_host)
     }
 }

@@ -110,7 +110,10 @@ impl Follower {
             &Global { data_dir: Some(self.host.data_dir.clone().into()), ..global.clone() },
             Purpose::Manage,
         )
-        .await?;
+        .await
+        .with_context(|| {
+            format!("the host has stopped, so task {} was interrupted unless it had just ended", self.id)
+        })?;
         self.client = session.client().clone();
         let task = self.catch_up().await;
         session.close().await;

@@ -16,7 +16,6 @@ use hotplate_subcommand::{Global, Interrupts, Purpose, Session, output, paths};
 
 use crate::args::{OutputFormat, Resume, Run, Turn};
 use crate::follow::{Follower, usage};
-use crate::owner;
 use crate::worktree::call_showing_setup;
 
 /// How long a cancel gets to be confirmed, and the last output to be written.
@@ -192,8 +191,8 @@ async fn open_turn(
             Ok((Follower::new(client, id, host, None, format, yes), false))
         }
         Opening::Resume(mut resume) => {
-            let (task, client) =
-                owner::reach_task(session, resume.task_id.as_deref().unwrap_or_default()).await?;
+            let task = session.client().call(&GetTask { task_id: resume.task_id.clone() }).await?;
+            let client = host_of(session, &task).await?;
             let id = task.task_id.clone();
             let host = client.call(&GetStatus {}).await?;
             add_key(&client, global, &host, Some(&id), resume.configuration.get_or_insert_default()).await;
@@ -213,6 +212,17 @@ async fn open_turn(
                 last.messages.first().map(|last| last.ts.saturating_sub(is_streaming(last.partial).into()));
             Ok((Follower::new(client, id, host, last_ts, format, yes), resume.text.is_none()))
         }
+    }
+}
+
+/// Any host would pass a message on, but it must not run on one that lacks this command's settings.
+async fn host_of(session: &impl Session, task: &Task) -> Result<Client> {
+    let is_local = session.client().endpoint().socket().is_some();
+    match task.host.as_deref().and_then(|address| address.strip_prefix("unix://")).filter(|_| is_local) {
+        Some(socket) => {
+            session.other_host(socket.as_ref()).await.context("the task is running on another host")
+        }
+        None => Ok(session.client().clone()),
     }
 }
 

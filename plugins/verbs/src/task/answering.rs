@@ -1,14 +1,15 @@
 //! `task approve` and `reject`.
 
 use anyhow::{Result, bail};
-use hotplate_standard::task::AnswerAsk;
+use hotplate_standard::task::{AnswerAsk, GetTask};
 use hotplate_subcommand::{Global, Session, output};
 
 use crate::args::TaskAnswer;
-use crate::{follow, owner};
+use crate::follow;
 
 pub async fn answer(global: &Global, session: &impl Session, given: TaskAnswer, approve: bool) -> Result<()> {
-    let (task, client) = owner::reach_task(session, &given.id.task).await?;
+    let client = session.client();
+    let task = client.call(&GetTask { task_id: Some(given.id.task) }).await?;
     let Some(ask) = task.pending_ask else {
         match task.running_subtasks.first() {
             Some(_) => bail!(

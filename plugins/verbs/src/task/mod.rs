@@ -19,7 +19,6 @@ use serde_json::json;
 
 use crate::args::{TaskFilter, TaskId, TaskVerb};
 use crate::follow::{self, Transcript, usage};
-use crate::owner;
 
 const LONGEST_TITLE: usize = 60;
 
@@ -197,9 +196,9 @@ fn print_message(message: Message) -> Result<()> {
 }
 
 async fn cancel(global: &Global, session: &impl Session, id: &str) -> Result<()> {
-    let (before, owner) = owner::reach_task(session, id).await?;
+    let before = session.client().call(&GetTask { task_id: Some(id.to_owned()) }).await?;
     let id = &before.task_id;
-    owner.call(&CancelTask { task_id: Some(id.to_owned()) }).await?;
+    session.client().call(&CancelTask { task_id: Some(id.to_owned()) }).await?;
     let task = session.client().call(&GetTask { task_id: Some(id.to_owned()) }).await?;
     if global.json {
         return output::json(&task);

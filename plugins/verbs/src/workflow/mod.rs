@@ -13,8 +13,6 @@ use hotplate_client::host::GetStatus;
 use hotplate_standard::workflow::*;
 use hotplate_subcommand::{Global, Purpose, Session, output, paths};
 
-use crate::owner;
-
 pub async fn run<S: Session>(global: &Global, verb: WorkflowVerb) -> Result<()> {
     let session = S::open(global, Purpose::Manage).await?;
     let outcome = carry_out(global, &session, verb).await;
@@ -22,15 +20,9 @@ pub async fn run<S: Session>(global: &Global, verb: WorkflowVerb) -> Result<()> 
     outcome
 }
 
-/// The run, and a client of the host that can change it.
-async fn reach(session: &impl Session, RunId { run }: RunId) -> Result<(WorkflowRun, Client)> {
-    let run = session.client().call(&GetWorkflowRun { run_id: run }).await?;
-    let client = owner::reach(session, "run", run.host.as_deref()).await?;
-    Ok((run, client))
-}
-
 async fn carry_out(global: &Global, session: &impl Session, verb: WorkflowVerb) -> Result<()> {
-    let (changed, what, client) = match verb {
+    let client = session.client();
+    let (changed, what, needs_a_host) = match verb {
         WorkflowVerb::List(filter) => return list(global, session.client(), filter).await,
         WorkflowVerb::Show { id: RunId { run: run_id }, wait } => {
             let run = match wait {
@@ -48,33 +40,26 @@ async fn carry_out(global: &Global, session: &impl Session, verb: WorkflowVerb) 
             ));
             return if global.json { output::json(&pruned) } else { Ok(()) };
         }
-        WorkflowVerb::Approve(given) => answer(session, given, true).await?,
-        WorkflowVerb::Reject(given) => answer(session, given, false).await?,
-        WorkflowVerb::Cancel(id) => {
-            let (run, client) = reach(session, id).await?;
-            (client.call(&CancelWorkflowRun { run_id: run.run_id }).await?, "cancelled".to_owned(), None)
+        WorkflowVerb::Approve(given) => answer(client, given, true).await?,
+        WorkflowVerb::Reject(given) => answer(client, given, false).await?,
+        WorkflowVerb::Cancel(RunId { run: run_id }) => {
+            (client.call(&CancelWorkflowRun { run_id }).await?, "cancelled".to_owned(), false)
         }
-        WorkflowVerb::Retry(id) => {
-            let (run, client) = reach(session, id).await?;
-            (client.call(&RetryWorkflowRun { run_id: run.run_id }).await?, "retried".to_owned(), Some(client))
+        WorkflowVerb::Retry(RunId { run: run_id }) => {
+            (client.call(&RetryWorkflowRun { run_id }).await?, "retried".to_owned(), true)
         }
     };
     output::note(format_args!("run {}: {what}", changed.run_id));
-    if let Some(client) = client
-        && client.call(&GetStatus {}).await.is_ok_and(|host| host.private)
-    {
+    if needs_a_host && client.call(&GetStatus {}).await.is_ok_and(|host| host.private) {
         output::note("it goes on once `hotplate serve` is running");
     }
     if global.json { output::json(&changed) } else { Ok(()) }
 }
 
-async fn answer(
-    session: &impl Session,
-    given: Answer,
-    approve: bool,
-) -> Result<(RunRef, String, Option<Client>)> {
+/// Also returns whether no other host has the run.
+async fn answer(client: &Client, given: Answer, approve: bool) -> Result<(RunRef, String, bool)> {
     let Answer { id, text, step, ask } = given;
-    let (run, client) = reach(session, id).await?;
+    let run = client.call(&GetWorkflowRun { run_id: id.run }).await?;
     let steps = run.steps.iter().filter(|one| step.as_ref().is_none_or(|name| *name == one.name));
     let mut open =
         steps.filter_map(RunStep::open_ask).filter(|one| ask.as_ref().is_none_or(|id| *id == one.ask_id));
@@ -89,7 +74,7 @@ async fn answer(
     let answered = client
         .call(&AnswerWorkflowRun { run_id: run.run_id.clone(), approve, text, step: step.clone(), ask_id })
         .await?;
-    Ok((answered, what, Some(client)))
+    Ok((answered, what, run.host.is_none()))
 }
 
 async fn list(

@@ -204,6 +204,7 @@ impl LostJob {
 #[non_exhaustive]
 pub enum JobOwner {
     Nobody,
+    /// Or a host that this one has replaced, or that has replaced it.
     ThisHost,
     /// Another live host on the same data directory, reachable at `address`.
     OtherHost {

@@ -1,11 +1,15 @@
 //! Who is let in, before either protocol has its say.
 
+use std::io;
 use std::net::SocketAddr;
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::time::Duration;
 
 use hotplate_protocol::{Error, ErrorCode};
 use hotplate_router::{Fault, too_many_connections};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout_at};
@@ -28,39 +32,88 @@ const KEEPALIVE: Duration = Duration::from_secs(60);
 /// Connections past the limit that may be waiting to hear why at one time. Further ones are told what can be said at once.
 const MOST_BEING_REFUSED: usize = 64;
 
+/// A socket, with the address that the settings give for it.
+struct Bound {
+    socket: TcpListener,
+    address: SocketAddr,
+    port: Arc<Port>,
+}
+
+/// What a new host is told of one of the running host's sockets.
+#[derive(Serialize, Deserialize)]
+pub struct InheritedPort {
+    name: String,
+    address: SocketAddr,
+    settings: Value,
+}
+
 #[derive(Default)]
-pub struct Network(Vec<(TcpListener, Arc<Port>)>);
+pub struct Network {
+    bound: Vec<Bound>,
+    /// The running host's listeners that this one lacks, or has with other settings.
+    pub withdrawn: Vec<String>,
+}
 
 impl Network {
-    pub fn bind(config: &Config) -> Result<Self, StartError> {
-        let mut bound = Vec::new();
+    /// Uses those of the `inherited` sockets that it still wants.
+    pub fn bind(config: &Config, mut inherited: Vec<(InheritedPort, OwnedFd)>) -> Result<Self, StartError> {
+        let (mut bound, mut withdrawn) = (Vec::new(), Vec::new());
         for (name, settings) in config.listeners.iter().filter(|(_, settings)| !settings.address.is_empty()) {
             let failed = |problem| StartError::Listener { name: name.clone(), problem };
             let Some(protocol) = settings.protocol(name) else { continue };
             let port = Arc::new(Port {
+                name: name.as_str().into(),
                 settings: settings.clone(),
                 protocol,
                 tls: tls::acceptor(settings).map_err(failed)?,
             });
             for &address in &settings.address {
-                bound.push((bind::listen(address, name, settings).map_err(failed)?, port.clone()));
+                let is_same = |(old, _): &mut (InheritedPort, _)| {
+                    old.address == address && (address.port() != 0 || old.name == *name)
+                };
+                let reused = inherited.extract_if(.., is_same).next();
+                let socket = match reused {
+                    Some((old, socket)) => {
+                        let before = serde_json::from_value::<config::Listener>(old.settings);
+                        let admits_alike = |before| {
+                            config::Listener { address: settings.address.clone(), ..before } == *settings
+                        };
+                        withdrawn.extend((!before.is_ok_and(admits_alike)).then_some(old.name));
+                        TcpListener::from_std(socket.into()).map_err(|error| error.to_string())
+                    }
+                    None => bind::listen(address, name, settings),
+                };
+                bound.push(Bound { socket: socket.map_err(failed)?, address, port: port.clone() });
             }
         }
-        Ok(Self(bound))
+        withdrawn.extend(inherited.into_iter().map(|(old, _)| old.name));
+        Ok(Self { bound, withdrawn })
+    }
+
+    /// For a new host.
+    pub fn share(&self) -> io::Result<Vec<(InheritedPort, OwnedFd)>> {
+        let share = |Bound { socket, address, port }: &Bound| {
+            let settings = serde_json::to_value(&port.settings)?;
+            Ok((
+                InheritedPort { name: port.name.to_string(), address: *address, settings },
+                socket.as_fd().try_clone_to_owned()?,
+            ))
+        };
+        self.bound.iter().map(share).collect()
     }
 
     pub fn urls(&self) -> impl Iterator<Item = String> {
-        self.0
-            .iter()
-            .filter_map(|(socket, port)| Some(format!("{}://{}", port.scheme(), socket.local_addr().ok()?)))
+        self.bound.iter().filter_map(|Bound { socket, port, .. }| {
+            Some(format!("{}://{}", port.scheme(), socket.local_addr().ok()?))
+        })
     }
 
     pub fn asks_for_tokens(&self) -> bool {
-        self.0.iter().any(|(_, port)| port.settings.auth == config::Auth::Token)
+        self.bound.iter().any(|bound| bound.port.settings.auth == config::Auth::Token)
     }
 
-    /// Never completes. Dropping it closes the listeners.
-    pub async fn accept(self, router: &SharedRouter, tokens: &Arc<TokenSync>, connections: &TaskTracker) {
+    /// Never completes.
+    pub async fn accept(&self, router: &SharedRouter, tokens: &Arc<TokenSync>, connections: &TaskTracker) {
         let shared = Arc::new(Shared {
             router: router.clone(),
             tokens: tokens.clone(),
@@ -72,7 +125,7 @@ impl Network {
             sockets: Arc::new(Semaphore::new(router.limits().connections.get().min(Semaphore::MAX_PERMITS))),
             being_refused: Arc::new(Semaphore::new(MOST_BEING_REFUSED)),
         });
-        let listening = self.0.iter().map(|(listener, port)| {
+        let listening = self.bound.iter().map(|Bound { socket: listener, port, .. }| {
             accept_forever(
                 || listener.accept(),
                 |socket, address, room| admit(&shared, port, socket, address, room),

@@ -10,4 +10,4 @@ mod tickets;
 mod tls;
 mod visitor;
 
-pub use listeners::Network;
+pub use listeners::{InheritedPort, Network};

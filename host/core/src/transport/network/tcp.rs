@@ -51,7 +51,7 @@ pub async fn serve(
     let (reader, writer) = tokio::io::split(stream);
     match admitted {
         Ok((permit, unread)) => {
-            let arrival = Arrival::over(port.scheme(), address, permit);
+            let arrival = Arrival::over(port.scheme(), port.name.clone(), address, permit);
             connection::serve(router, std::io::Cursor::new(unread).chain(reader), writer, arrival).await;
         }
         Err(fault) => connection::refuse(router, reader, writer, request.as_ref(), fault).await,

@@ -18,6 +18,7 @@ use crate::shared_router::SharedRouter;
 
 /// One table of the configuration, ready for use.
 pub struct Port {
+    pub name: Arc<str>,
     pub settings: config::Listener,
     pub protocol: Protocol,
     pub tls: Option<TlsAcceptor>,

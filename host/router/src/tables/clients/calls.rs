@@ -12,8 +12,9 @@ fn remove(calls: &mut VecDeque<CallId>, call: CallId) -> bool {
 
 impl Clients {
     pub fn must_pause(&self, id: ClientId) -> bool {
-        self.get(id)
-            .is_some_and(|client| client.in_flight.len() >= self.most_in_flight && !client.is_refusing)
+        self.get(id).is_some_and(|client| {
+            client.is_paused || (client.in_flight.len() >= self.most_in_flight && !client.is_refusing)
+        })
     }
 
     pub fn start_refusing(&mut self, id: ClientId) {
@@ -65,7 +66,7 @@ impl Clients {
             client.is_refusing = false;
             self.writing.effects.push(Effect::ResumeClient(id));
         }
-        if client.ending.is_some() {
+        if client.ending.is_some() || client.is_paused {
             self.writing.effects.push(Effect::WriteToClient(id));
         }
         // Ordered calls are in the order of their ids, and there may be many.

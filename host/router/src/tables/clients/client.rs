@@ -46,6 +46,8 @@ pub struct Client {
     pub(super) ordered: VecDeque<CallId>,
     /// It has been at its limit of calls for so long that further ones are refused instead of paused.
     pub(super) is_refusing: bool,
+    /// Nothing is read from it for a moment, so that its calls can end and it can leave a replaced host.
+    pub(super) is_paused: bool,
     /// What it has sent that has not reached a plugin: `input`, and the data of calls that wait their turn.
     held: Budget,
     pub(super) input: Charge,
@@ -72,6 +74,7 @@ impl Client {
             arriving: VecDeque::new(),
             ordered: VecDeque::new(),
             is_refusing: false,
+            is_paused: false,
             input: held.charge(0),
             held,
             ending: None,
@@ -90,6 +93,16 @@ impl Client {
 
     pub fn manner(&self) -> Manner {
         self.arrival.manner
+    }
+
+    /// `None` for the Unix socket.
+    pub fn listener(&self) -> Option<&str> {
+        self.arrival.listener.as_deref()
+    }
+
+    /// Whether it gets the default events, as a stock client does. It cannot catch up on those that it misses.
+    pub fn is_stock(&self) -> bool {
+        self.filter.is_for_defaults()
     }
 
     pub fn permit(&self) -> Option<&Arc<Permit>> {

@@ -96,18 +96,21 @@ impl Clients {
         }
     }
 
-    /// To one client, whatever its filter.
-    pub fn send_event_to(&mut self, name: &str, event: &Arc<Event>) {
-        let Some(id) = name.rsplit_once('-').and_then(|(_, id)| id.parse::<u64>().ok()).map(ClientId::from)
-        else {
-            return;
-        };
+    /// To one client, whatever its filter. Returns whether that client is here.
+    pub fn send_event_to(&mut self, name: &str, event: &Arc<Event>) -> bool {
+        let Some(id) = self.named(name) else { return false };
         self.deliver_run_before_writing_to(id);
-        if let Some(client) =
-            self.by_id.get_mut(&id).filter(|client| client.name() == name && client.may_see(event))
-        {
+        if let Some(client) = self.by_id.get_mut(&id).filter(|client| client.may_see(event)) {
             Mailing::of_event(event).send_to(client, &mut self.writing);
         }
+        true
+    }
+
+    /// A name ends in its client's id, unless that has come from another host.
+    fn named(&self, name: &str) -> Option<ClientId> {
+        let has_name = |id: &ClientId| self.get(*id).is_some_and(|client| client.name() == name);
+        let own = name.rsplit_once('-')?.1.parse::<u64>().ok().map(ClientId::from).filter(has_name);
+        own.or_else(|| self.subscribers.iter().copied().find(has_name))
     }
 
     pub fn set_filter(&mut self, id: ClientId, filter: Filter, replay_after: Option<u64>) {

@@ -3,6 +3,7 @@
 mod calls;
 mod client;
 mod delivery;
+mod leaving;
 mod outbox;
 mod output;
 mod registry;

@@ -19,7 +19,7 @@ fn connect(clients: &mut Clients, id: u64, manner: Manner) -> ClientId {
 }
 
 fn event(payload: &str) -> Arc<Event> {
-    Arc::new(Event::new(EventHead::default(), true, payload.as_bytes()))
+    Arc::new(Event::new(EventHead::default(), u64::from(true).into(), payload.as_bytes()))
 }
 
 fn drain(clients: &mut Clients, id: ClientId) -> Vec<Parcel> {

@@ -53,8 +53,10 @@ impl Attached {
     pub fn new(visit @ Visit { connection, permit }: &Visit, manner: Manner) -> Result<Self, Error> {
         let router = visit.router().clone();
         let transport = if manner == Manner::Stream { "sse" } else { connection.port.scheme() };
-        let admitted = router
-            .connect(Arrival { manner, ..Arrival::over(transport, connection.address, permit.clone()) });
+        let admitted = router.connect(Arrival {
+            manner,
+            ..Arrival::over(transport, connection.port.name.clone(), connection.address, permit.clone())
+        });
         let (id, signals) =
             admitted.inspect_err(|fault| note_refusal(&router, fault)).map_err(|(_, error)| error)?;
         let (evicted, cut) = (signals.closed.clone(), connection.cut.clone());
@@ -137,7 +139,7 @@ impl Attached {
             match self.router.take_output(self.id) {
                 Output::Write(parcel) => return Some(parcel),
                 Output::Wait { .. } => self.signals.output.notified().await,
-                Output::Close { .. } => return None,
+                Output::Close { .. } | Output::Move => return None,
             }
         }
     }

@@ -13,7 +13,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use base64::Engine;
 use hotplate_protocol::{Error, ErrorCode};
-use hotplate_router::{Fault, Permit};
+use hotplate_router::{Fault, Permit, Router};
 use wildmatch::WildMatch;
 
 use super::commands::Query;
@@ -56,9 +56,13 @@ pub async fn guard(
     };
     let mut response = match permit {
         Ok(Some(permit)) => {
+            let (router, is_upgrade) =
+                (connection.shared.router.clone(), request.headers().contains_key(header::UPGRADE));
             request.extensions_mut().insert(Visit { connection, permit });
             let response = next.run(request).await;
-            if is_webhook { (closing, response).into_response() } else { response }
+            // Closing it while it is idle could meet the next request.
+            let belongs_to_new_host = !is_upgrade && router.read(Router::is_replaced);
+            if is_webhook || belongs_to_new_host { (closing, response).into_response() } else { response }
         }
         Ok(None) => (StatusCode::NO_CONTENT, closing, PREFLIGHT).into_response(),
         Err(fault) => {

@@ -8,7 +8,7 @@ use futures_util::stream::{SplitSink, SplitStream};
 use futures_util::{SinkExt, StreamExt};
 use hotplate_protocol::frame::FORM_FEED;
 use hotplate_protocol::{Error, ErrorCode};
-use hotplate_router::{Arrival, ClientId, Fault, Input, Limits};
+use hotplate_router::{Arrival, ClientId, Fault, Input, Limits, Router};
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::response::Failure;
@@ -61,7 +61,7 @@ async fn serve(Visit { connection, permit }: Visit, socket: WebSocket) {
     let mut outlet = Messages(sink);
     let transport = if connection.port.tls.is_some() { "wss" } else { "ws" };
     let (mut farewell, mut cause, mut time_limit) = (Vec::new(), None, LINGER);
-    match router.connect(Arrival::over(transport, connection.address, permit)) {
+    match router.connect(Arrival::over(transport, connection.port.name.clone(), connection.address, permit)) {
         Ok((id, signals)) => {
             let reading = async {
                 let inlet = Inlet {
@@ -94,6 +94,7 @@ async fn serve(Visit { connection, permit }: Visit, socket: WebSocket) {
         Some(ErrorCode::TooLarge) => close_code::SIZE,
         Some(ErrorCode::BadFrame) => close_code::PROTOCOL,
         Some(ErrorCode::Overloaded) => close_code::AGAIN,
+        _ if router.read(Router::is_replaced) => close_code::RESTART,
         _ if router.stopping().is_cancelled() => close_code::AWAY,
         _ => close_code::POLICY,
     };
