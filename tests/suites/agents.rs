@@ -339,11 +339,10 @@ fn the_hosts_key_is_used_but_never_for_a_clients_server() {
             head.find(|line| line.starts_with("authorization")).unwrap(),
             format!("authorization: Bearer {sent}")
         );
-        write!(
-            forwarded,
-            "HTTP/1.1 200 OK\r\nx-echo: {sent}\r\nconnection: close\r\n\r\ndata: {{\"error\": \"{sent}\"}}\n"
-        )
-        .unwrap();
+        write!(forwarded, "HTTP/1.1 200 OK\r\nx-echo: {sent}\r\ntransfer-encoding: chunked\r\n\r\n").unwrap();
+        for piece in ["data: {\"error\": \"", sent, "\"}\n", ""] {
+            write!(forwarded, "{:x}\r\n{piece}\r\n", piece.len()).unwrap();
+        }
         drop(forwarded);
         let answer = BufReader::new(&to_relay)
             .lines()

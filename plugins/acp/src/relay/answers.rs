@@ -1,6 +1,6 @@
 //! What an agent gets back: a provider's answer, counted and with the key masked, or the relay's own refusal.
 
-use futures_util::stream::{self, StreamExt};
+use futures_util::stream::{self, StreamExt, TryStreamExt};
 use hotplate_sdk::prelude::*;
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full, Limited, StreamBody};
@@ -109,6 +109,25 @@ impl Drop for Counter {
     }
 }
 
+/// Whole lines, since the network may cut an error from its key, or the key in two. Empty at the end.
+async fn next_lines(
+    response: &mut reqwest::Response,
+    counter: &mut Counter,
+    held: &mut Vec<u8>,
+) -> reqwest::Result<Bytes> {
+    loop {
+        let piece = response.chunk().await?;
+        counter.take(piece.as_ref()).await;
+        let Some(piece) = piece else { return Ok(std::mem::take(held).into()) };
+        let whole = piece.iter().rposition(|&byte| byte == b'\n').map(|at| held.len() + at + 1);
+        held.extend_from_slice(&piece);
+        if let Some(end) = whole.or((held.len() > LONGEST_ERROR).then_some(held.len())) {
+            let rest = held.split_off(end);
+            return Ok(std::mem::replace(held, rest).into());
+        }
+    }
+}
+
 pub fn stream_of(response: reqwest::Response, route: &Route, news: Option<mpsc::Sender<News>>) -> Answer {
     let key = Secrets::new([&route.key]);
     let (status, mut headers) = (response.status(), masked_headers(response.headers().clone(), &key));
@@ -118,11 +137,12 @@ pub fn stream_of(response: reqwest::Response, route: &Route, news: Option<mpsc::
         .get(header::CONTENT_TYPE)
         .is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"));
     let counter = Counter { tally: Tally::new(is_stream, route.prices), news };
-    let pieces = stream::try_unfold((response, counter, key), |(mut response, mut counter, key)| async {
-        let piece = response.chunk().await?;
-        counter.take(piece.as_ref()).await;
-        Ok(piece.map(|piece| (Frame::data(masked_if_error(piece, &key)), (response, counter, key))))
-    });
+    let pieces =
+        stream::try_unfold((response, counter, Vec::new()), |(mut response, mut counter, mut held)| async {
+            let lines = next_lines(&mut response, &mut counter, &mut held).await?;
+            Ok(Some((lines, (response, counter, held))).filter(|(lines, _)| !lines.is_empty()))
+        });
+    let pieces = pieces.map_ok(move |lines| Frame::data(masked_if_error(lines, &key)));
     let mut answer = Response::new(StreamBody::new(pieces.boxed()).boxed_unsync());
     (*answer.status_mut(), *answer.headers_mut()) = (status, headers);
     answer
