@@ -80,12 +80,9 @@ fn two_hosts_on_one_data_directory_cannot_run_one_task_at_once() {
         (&seen["status"], &seen["host"]),
         (&json!("running"), &json!(format!("unix://{}", first.socket.display())))
     );
-    for command in ["ResumeTask", "SendMessage", "CancelTask", "DeleteTask"] {
-        assert_contains(
-            peer.fails(command, json!({ "taskId": id, "text": "true" }), "conflict"),
-            first.socket.to_str().unwrap(),
-        );
-    }
+    peer.ok("SendMessage", json!({ "taskId": id, "text": "true" }));
+    peer.fails("DeleteTask", json!({ "taskId": id }), "conflict");
+    assert_eq!((&peer.task(&id)["turns"], &peer.status()["jobs"]), (&json!(1), &json!([])));
     first.stop_with(Signal::KILL);
     assert_eq!(peer.task_at_rest(&id)["status"], "interrupted");
     peer.ok("SendMessage", json!({ "taskId": id, "text": "true" }));
@@ -106,9 +103,9 @@ fn of_two_hosts_that_race_for_a_task_one_runs_it() {
         let calls = peers
             .each_mut()
             .map(|peer| peer.send("SendMessage", json!({ "taskId": id, "text": "sleep 600" })));
-        let mut codes = [0, 1].map(|index| peers[index].reply(calls[index])["error"]["code"].to_string());
-        codes.sort();
-        assert_eq!(codes, [r#""conflict""#, "null"]);
+        (0..2).for_each(|index| _ = peers[index].result(calls[index]));
+        let runners = peers.each_mut().map(|peer| peer.status()["jobs"].to_string().contains(&id));
+        assert_ne!(runners[0], runners[1]);
         assert_eq!(peers[0].task(&id)["turns"], 2);
     }
 }

@@ -100,7 +100,8 @@ fn describe_has_every_command_and_event_with_schemas() {
         names("commands"),
         "Authenticate Subscribe CancelRequest DropGrants Describe GetStatus CompareSettings ListPlugins ReloadPlugin TryPlugin AddPlugin \
          AddStagedPlugin RollBackPlugin RemovePlugin ListPluginJobs FollowPluginJob CancelPluginJob \
-         ListPluginSchedules RunPluginSchedule CreateToken ListTokens RevokeToken ReadAuditTrail ReadPluginLog Shutdown Echo Announce"
+         ListPluginSchedules RunPluginSchedule CreateToken ListTokens RevokeToken ReadAuditTrail ReadPluginLog RestartHost DrainHost \
+         Shutdown Echo Announce"
     );
     assert_eq!(
         names("events"),

@@ -177,6 +177,8 @@ fn a_stock_client_on_the_network_is_kept_until_its_turn_has_ended_and_a_changed_
 
     let mut again = host.connect_with(&token);
     owner.held_shell("never");
+    // Its host is then not the one that the change replaces.
+    sandbox.restart();
     sandbox.configure("listeners.tcp = { address = 0, allow = ['10.0.0.0/8'] }");
     sandbox.restart();
     assert_contains(

@@ -30,7 +30,7 @@ fn a_client_follows_answers_messages_and_cancels_the_task_of_a_private_host() {
     }
     let following = console.send("FollowPluginJob", json!({ "kind": "task", "key": id }));
     roo.ok("CancelTask", json!(id));
-    assert_eq!(console.result(waiting)["task"]["status"], "cancelled");
+    assert_eq!(console.result(waiting)["status"], "cancelled");
     console.result(following);
 
     // Its next turn is not the private host's.

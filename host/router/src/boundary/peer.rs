@@ -77,6 +77,8 @@ pub enum Request {
         revision: u64,
     },
     Handover(Handover),
+    /// From a head that is being replaced, to the older hosts: the listeners that its successor has withdrawn.
+    Withdraw(Vec<String>),
     /// From a new head, to a host that was replaced earlier.
     Lead,
     /// The answer to that, to the last head: nothing more will be sent to it.

@@ -143,7 +143,8 @@ impl Router {
             .map_err(Error::clone)
             .and_then(|result| check_payload(result, self.limits().frame).map(|()| result));
         for &(call, interest) in run.watchers() {
-            self.finish_call(call, if interest == Interest::End { Ok(b"null") } else { fitting.as_deref() });
+            let outcome = if interest == Interest::End { Ok(&b"null"[..]) } else { fitting.clone() };
+            self.finish_after_events(call, outcome.map(<[u8]>::to_vec));
         }
     }
 

@@ -76,7 +76,10 @@ impl Router {
         let call = self.open_call(Origin::Peer { peer, id, is_from_outside, maker }, command, None);
         let started = match stage {
             CallStage::New => return self.start_call(call, &caller, data),
-            CallStage::Checked => self.route_call(call, &caller, data, false),
+            // This build's command may need a grant that the other's did not.
+            CallStage::Checked => {
+                self.authorize(call, &caller).and_then(|()| self.route_call(call, &caller, data, false))
+            }
             CallStage::ForOwner => self.run_host_command(call, &caller, data),
         };
         started.unwrap_or_else(|error| self.finish_call(call, Err(&error)));
@@ -91,6 +94,9 @@ impl Router {
             (Some(&CallState::Serving { generation, bytes }), Some(head)) => {
                 self.forward(id, head, &Request::Flush, b"", Sequel::Finish(outcome));
                 self.end_serving(generation, bytes);
+            }
+            (Some(CallState::Watching(_)), Some(head)) => {
+                self.forward(id, head, &Request::Flush, b"", Sequel::Finish(outcome))
             }
             _ => self.finish_call(id, outcome.as_deref()),
         }

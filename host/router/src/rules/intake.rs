@@ -56,10 +56,12 @@ impl Router {
             return Err(host_is_stopping());
         }
         let caller = client.caller().clone();
+        // A replaced host does not know the head's commands.
+        let is_for_plugin = route.is_some() || (self.is_replaced() && !is_host_command(&request.command));
         let lookup = match request.directory.as_deref().filter(|path| !path.is_empty()) {
             Some(path) => Some(Lookup { path: path.to_owned(), purpose: LookupPurpose::Move }),
             // The directory that a token names may have become a symlink since.
-            None if route.is_some() && caller.directories().is_some() => {
+            None if is_for_plugin && caller.directories().is_some() => {
                 Some(Lookup { path: caller.directory_str().to_owned(), purpose: LookupPurpose::Check })
             }
             None => None,

@@ -155,9 +155,12 @@ impl Router {
     pub(super) fn adopt(&mut self, MovedClient { caller, pid, subscription }: MovedClient, unread: &[u8]) {
         let id: ClientId = self.ids.next();
         self.clients.insert(id, caller, Arrival::of_owner(pid));
+        let overtaken = subscription.since.filter(|&since| !self.ring.reaches(since));
         if let Err(error) = self.subscribe_client(id, subscription) {
             self.end_input(id, Some(("bad_subscription", error)));
         }
+        // Its replay then fails, and does not skip what has left the ring.
+        overtaken.into_iter().for_each(|since| self.clients.stop_events_after(id, since));
         self.adopted.push((id, unread.to_vec()));
     }
 

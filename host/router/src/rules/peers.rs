@@ -188,6 +188,7 @@ impl Router {
             Request::Ready { process, withdrawn } => self.successor_is_ready(from, process, withdrawn),
             Request::Memories { plugin, revision } => self.restore_memory(plugin, revision, body),
             Request::Handover(handover) => self.take_over_line(from, handover),
+            Request::Withdraw(listeners) => self.withdraw(listeners),
             Request::Lead => self.change_head(from),
             Request::Detach => self.peers.get_mut(from).map_or((), |peer| peer.set_following(false)),
             Request::Stop => self.begin_stopping(),

@@ -51,6 +51,7 @@ impl Router {
         // While its head changes, a host gets some from both.
         } else if !self.succession.is_head() && seq > self.ring.latest() {
             if seq > self.ring.latest() + 1 {
+                self.clients.replay_all_after(self.ring.latest());
                 self.ring.begin_after(seq - 1);
             }
             self.add_to_sequence(head, reach, payload);
@@ -66,7 +67,8 @@ impl Router {
                 return;
             }
         }
-        let has_moved = self.succession.retirement().is_some_and(|retirement| retirement.moved.contains(&to));
+        let has_moved =
+            self.succession.retirement().is_some_and(|retirement| retirement.moved.contains_key(&to));
         match head {
             Some(head) if !is_from_head || has_moved => {
                 self.notify(head, &Request::Direct { event, to, is_from_head }, payload)

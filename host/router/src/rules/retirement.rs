@@ -42,7 +42,8 @@ impl Router {
     }
 
     pub(super) fn retire(&mut self, head: PeerId, withdrawn: Vec<String>) {
-        self.succession.retire(head, withdrawn, self.now);
+        self.succession.retire(head, self.now);
+        self.tell_replaced_hosts(&Request::Withdraw(withdrawn.clone()), b"");
         self.peers.iter_mut().for_each(|(_, peer)| peer.set_report(None));
         for name in self.jobs.select(|_, job| job.host().is_some()) {
             self.jobs.remove(&name).into_iter().for_each(|job| self.return_letters(head, &name, &job));
@@ -64,13 +65,19 @@ impl Router {
             self.calls.release(id, is_queued).into_iter().for_each(|held| self.resume_call(id, &held));
         }
         self.release_from_migration();
+        self.withdraw(withdrawn);
+        self.watch_retirement();
+    }
+
+    pub(super) fn withdraw(&mut self, listeners: Vec<String>) {
+        let Some(retirement) = self.succession.retirement_mut() else { return };
+        retirement.withdrawn.extend(listeners);
         let unwelcome = self.clients.iter().filter(|(_, client)| self.is_withdrawn(client.listener()));
         for id in Vec::from_iter(unwelcome.map(|(id, _)| id)) {
             self.clients.dismiss(id, self.now);
             self.abort_calls_of(id, &listener_has_changed().1);
             self.end_input(id, Some(listener_has_changed()));
         }
-        self.watch_retirement();
     }
 
     /// What is sent to a new head waits until all that went by way of the last one has arrived.
@@ -83,6 +90,10 @@ impl Router {
 
     pub(super) fn resume_link(&mut self, last_head: PeerId, head: PeerId) {
         self.notify(last_head, &Request::Detach, b"");
+        // That host answers for them now.
+        if let Some(retirement) = self.succession.retirement_mut() {
+            retirement.moved.retain(|_, adopter| *adopter != last_head);
+        }
         self.peers.get_mut(head).into_iter().for_each(|peer| peer.set_paused(false));
         self.effects.push(Effect::WriteToPeer(head));
     }
@@ -174,7 +185,10 @@ impl Router {
     /// After `Output::Move`. Returns the link that must carry the connection's descriptor.
     pub fn release_client(&mut self, id: ClientId, unread: &[u8]) -> Option<PeerId> {
         let (client, head) = (self.clients.take_moving(id)?, self.live_head()?);
-        self.succession.retirement_mut()?.moved.extend(client.caller.client().map(String::from));
+        self.succession
+            .retirement_mut()?
+            .moved
+            .extend(client.caller.client().map(|name| (name.to_owned(), head)));
         self.notify(head, &Request::Adopt(client), unread);
         Some(head)
     }

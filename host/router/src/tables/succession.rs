@@ -3,7 +3,7 @@
 //! One of them is the *head*. It has the listeners and plugins' memory, numbers the events, takes new calls, and knows where
 //! each job runs. The others pass all of that to it.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use hotplate_protocol::restart::{HostProcess, WindingDown};
 
@@ -28,8 +28,8 @@ pub struct Joining {
 
 pub struct Retirement {
     head: PeerId,
-    /// The clients that have moved to another host.
-    pub moved: BTreeSet<String>,
+    /// The clients that have moved, and to which head.
+    pub moved: BTreeMap<String, PeerId>,
     /// Listeners whose clients the head would not have let in.
     pub withdrawn: Vec<String>,
     pub may_have_newcomers: bool,
@@ -106,11 +106,11 @@ impl Succession {
         joining.postponed
     }
 
-    pub fn retire(&mut self, head: PeerId, withdrawn: Vec<String>, now: Time) {
+    pub fn retire(&mut self, head: PeerId, now: Time) {
         self.role = Role::Retired(Retirement {
             head,
-            withdrawn,
-            moved: BTreeSet::new(),
+            withdrawn: Vec::new(),
+            moved: BTreeMap::new(),
             may_have_newcomers: true,
             is_asking: false,
             next_pause: now,

@@ -34,6 +34,12 @@ impl Clients {
         self.by_id.entry(id).and_modify(|client| client.replaying = Some(seq));
     }
 
+    /// For events that this host will never get, so that its subscribers learn that they have been overtaken.
+    pub fn replay_all_after(&mut self, seq: u64) {
+        self.by_id.values_mut().for_each(|client| _ = client.replaying.get_or_insert(seq));
+        self.wake_writers();
+    }
+
     /// Removes a client whose events have been stopped.
     pub fn take_moving(&mut self, id: ClientId) -> Option<MovedClient> {
         let since = self.replay_position(id)?;
