@@ -146,6 +146,7 @@ fn the_wheel_needs_no_rust_no_node_and_no_python_on_the_path() {
     // A team's own, locked, with the console that came in ours. pip compiles what it installs.
     let profile =
         "name = 'Acme.Tools'\nversion = '1.4.0-rc.1'\nplugins = ['tasks', 'process', { path = 'wave' }]";
+    user.0.write("work/wave/node_modules/dependency/helper.py", "");
     user.0.write("work/acme.toml", format!("{profile}\nconfig.plugins.tasks.default_runner = 'shell'"));
     let made = user.run("hotplate", &["bundle", "acme.toml", "--format", "wheel", "--out", "dist"]);
     assert_contains(&made, "dist/acme_tools-1.4.0rc1-py3-none-");

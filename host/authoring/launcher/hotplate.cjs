@@ -27,7 +27,7 @@ function findExecutable() {
 const executable = findExecutable();
 const args = process.argv.slice(2);
 
-// Where Node can become the executable, nothing stands between that and its signals, its parent or a service manager.
+// Where Node can become the executable, nothing stands between that and its signals or its parent.
 process.execve?.(executable, [executable, ...args], process.env);
 
 const child = spawn(executable, args, { stdio: "inherit" });

@@ -37,11 +37,11 @@ pub fn named(setting: &Value) -> Result<PathBuf> {
     Ok(program)
 }
 
-/// A machine on which uv has installed Hotplate may have no Python but that of the wheel's own environment.
+/// That of the environment that Hotplate's wheel is in, if any. The machine's own may be missing, or too old.
 fn plain_python() -> PathBuf {
-    let beside =
-        std::env::current_exe().map(|own| own.with_file_name("python3")).ok().filter(|path| path.is_file());
-    beside.filter(|_| Process::check_program("python3").is_err()).unwrap_or("python3".into())
+    let own = std::env::current_exe().map(|own| own.canonicalize().unwrap_or(own)).ok();
+    own.filter(|own| own.with_file_name("../pyvenv.cfg").is_file())
+        .map_or("python3".into(), |own| own.with_file_name("python3"))
 }
 
 pub fn usual(entry: &Path, cache: &Path, tap: &Tap) -> Result<PathBuf> {

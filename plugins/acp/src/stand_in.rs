@@ -10,9 +10,14 @@ use tokio_util::task::AbortOnDropHandle;
 const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
 
 /// A worker is the host's executable, whose file an upgrade may have replaced.
-pub fn own_executable() -> PathBuf {
-    let by_process = || format!("/proc/{}/exe", std::process::id()).into();
-    std::env::current_exe().ok().filter(|path| path.is_file()).unwrap_or_else(by_process)
+fn installed() -> Option<PathBuf> {
+    std::env::current_exe().ok().filter(|path| path.is_file())
+}
+
+/// For an agent that is about to start it. If its file has gone, that is a copy in `directory`.
+pub fn own_executable(directory: &Path) -> io::Result<PathBuf> {
+    let copy = directory.join("hotplate");
+    installed().map_or_else(|| copy_to(&copy).map(|()| copy), Ok)
 }
 
 /// A symlink, until an upgrade deletes what it leads to. It then becomes a copy, since a sandbox cannot follow `/proc`.
@@ -22,7 +27,7 @@ pub struct StandIn {
 
 impl StandIn {
     pub fn at(path: PathBuf) -> io::Result<Self> {
-        let Some(installed) = std::env::current_exe().ok().filter(|path| path.is_file()) else {
+        let Some(installed) = installed() else {
             return copy_to(&path).map(|()| Self { _watching: None });
         };
         std::os::unix::fs::symlink(installed, &path)?;
@@ -42,6 +47,6 @@ impl StandIn {
 
 fn copy_to(path: &Path) -> io::Result<()> {
     let staged = path.with_added_extension("new");
-    std::fs::copy(own_executable(), &staged)?;
+    std::fs::copy("/proc/self/exe", &staged)?;
     std::fs::rename(staged, path)
 }

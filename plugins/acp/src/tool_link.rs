@@ -63,7 +63,7 @@ impl ToolLink {
             name: OURS.to_owned(),
             transport: "stdio",
             address: vec![
-                own_executable().display().to_string(),
+                own_executable(&path)?.display().to_string(),
                 "mcp".into(),
                 format!("--{FLAG}={}", socket.display()),
             ],

@@ -102,6 +102,13 @@ class Events(Iterator[Event]):
             pass
         return event
 
+    def _skip_some(self) -> None:
+        """Waits a second at most, since a task whose host has died has no event to say so."""
+        self._stream.settimeout(1)
+        with contextlib.suppress(TimeoutError):
+            if not self._stream.recv(1 << 20):
+                raise ConnectionError("the host has closed the connection")
+
     def close(self) -> None:
         self._stream.close()
 
@@ -144,7 +151,7 @@ class Client:
             try:
                 while (task := self.call("GetTask", started))["status"] in ("running", "waiting"):
                     self._answer_asks(task, on_ask or (lambda _: False))
-                    next(changes)
+                    changes._skip_some()
             except BaseException:
                 with contextlib.suppress(Error, ConnectionError):
                     self.call("CancelTask", started)

@@ -185,6 +185,20 @@ fn an_agent_is_confined_from_the_turn_that_asks_for_it_and_keeps_its_tools() {
 
 #[test]
 #[ignore = "needs Landlock; run by `tests/run sandbox`"]
+fn an_agent_gets_its_tools_after_an_upgrade_has_deleted_the_executable() {
+    let (sandbox, installed) = (Sandbox::with_agent(&[], ""), "installed");
+    sandbox.install(ECHO, ECHO);
+    sandbox.sh(&format!("cp {:?} ../{installed}", artifact("hotplate")));
+    let host = sandbox.serve_with(&mut sandbox.command_of(&sandbox.path(installed), &["serve"]));
+    std::fs::remove_file(sandbox.path(installed)).unwrap();
+    let (mut peer, mut configuration) = (host.connect(), trusted_with(&["Echo"]));
+    configuration["sandbox"] = "workspace-write".into();
+    let id = peer.start_task(&using("Echo", json!({ "text": "still here" })), configuration);
+    assert_contains(peer.ending(&id).unwrap(), "still here");
+}
+
+#[test]
+#[ignore = "needs Landlock; run by `tests/run sandbox`"]
 fn under_the_stand_in_for_bubblewrap_a_command_only_reads() {
     on_each_kernel(|| {
         let sandbox = Sandbox::with_tasks();

@@ -130,13 +130,14 @@ fn add_texts(
     let mut config = profile.config.clone();
     config.insert("builtins".into(), if built_in.is_empty() { false.into() } else { built_in.into() });
     config.extend(profile.locked.then(|| ("lock_file".into(), format!("../../{LOCK_FILE}").into())));
-    // uv, pipx and `pip install --user` link it there, and npm does with that prefix.
-    let prefix = if format == Format::Archive {
-        format!("%h/.local/opt/{}/current/", profile.name)
-    } else {
-        "%h/.local/".to_owned()
+    let prefix = match format {
+        Format::Archive => format!("opt/{}/current/", profile.name),
+        // uv, pipx and `pip install --user` link it there.
+        Format::Wheel => String::new(),
+        // Not the launcher, since Node does not pass systemd's socket on.
+        Format::Npm => npm::Packages::new(profile, executable.target)?.usual_place(),
     };
-    let service = SERVICE_UNIT.replace("%h/.cargo/", &prefix);
+    let service = SERVICE_UNIT.replace("%h/.cargo/", &format!("%h/.local/{prefix}"));
     let texts = [
         (DISTRIBUTION_FILE, &*config.to_string()),
         ("share/systemd/user/hotplate.service", &service),

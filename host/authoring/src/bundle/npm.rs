@@ -54,6 +54,11 @@ impl Packages {
         })
     }
 
+    /// Where `npm install -g` puts the bundle, below npm's prefix.
+    pub fn usual_place(&self) -> String {
+        format!("lib/node_modules/{0}/node_modules/{0}-{1}/", self.name, self.platform.name())
+    }
+
     /// Returns its name in `directory`, which is the one that `npm pack` would give it.
     fn pack(&self, name: &str, mut manifest: Value, folder: &Folder, directory: &Path) -> Result<String> {
         (manifest["name"], manifest["version"]) = (name.into(), self.version.as_str().into());

@@ -156,7 +156,10 @@ impl Tree {
         if packages.is_none() && is_hidden(&path) && !is_litter(&path) {
             self.hidden.get_or_insert_with(|| name.clone());
         }
-        if is_sdk || (packages.is_none() && (is_hidden(&path) || is_litter(&path))) {
+        // pip and npm add and rename these as they install a bundle, whose checksums must still hold.
+        let is_installers =
+            ["__pycache__", ".gitignore", ".npmignore"].iter().any(|last| name.ends_with(last));
+        if is_sdk || is_installers || (packages.is_none() && (is_hidden(&path) || is_litter(&path))) {
             self.omitted.push(name);
             return Ok(());
         }
