@@ -100,7 +100,37 @@ for (const scheme of ["tcp", "tls", "http", "https"]) {
   });
 }
 
-test("a slow reader catches up, a restart is a gap, and a client can wait for its host", async (t) => {
+for (const [scheme, listener] of [["unix", "tcp"], ["tcp", "tcp"], ["https", "http"]]) {
+  test(`${scheme}: hotplate restart fails no call, and loses and repeats no event`, async (t) => {
+    const sandbox = new Sandbox(t, PLUGINS, `[listeners.${listener}]\naddress = 0\n${scheme === "https" ? TLS : ""}`);
+    const tls = { ca: certify(sandbox) };
+    const first = await sandbox.serve();
+    const owner = await connect(sandbox.socket);
+    sandbox.defer(async () => {
+      await sandbox.hotplate(["stop"]).exited;
+      owner.close();
+    });
+    const { token } = await owner.call("CreateToken", { name: "busy" });
+    const client = await connect(first.urls[scheme], { token, tls });
+    sandbox.defer(() => client.close());
+    const events = (await client.events({ events: ["announced"] }))[Symbol.asyncIterator]();
+
+    let [count, hasMoved] = [0, false];
+    const calling = Array.from({ length: 4 }, async () => {
+      while (!hasMoved) await client.call("Announce", { text: `${count++}` });
+    });
+    await owner.call("RestartHost", {});
+    // It exits only once every connection has left it.
+    await until(() => first.exitCode === 0);
+    hasMoved = true;
+    await Promise.all(calling);
+    await client.call("Announce", { text: "over" });
+    const heard = (await readUntil(events, (item) => item.payload?.text === "over")).slice(0, -1);
+    assert.deepEqual(heard.map((item) => Number(item.payload?.text)).sort((a, b) => a - b), [...Array(count).keys()]);
+  });
+}
+
+test("a slow reader catches up, a new host is a gap, and a client can wait for its host", async (t) => {
   const sandbox = new Sandbox(t, PLUGINS);
   await assert.rejects(connect(sandbox.socket), { code: "unreachable" });
   const waiting = connect(sandbox.socket, { wait: true });

@@ -161,6 +161,37 @@ fn a_host_keeps_to_its_capacity_and_keeps_its_tasks_through_a_reload_and_a_crash
 
 #[test]
 #[ignore = "needs nats-server; run by `tests/run fleet`"]
+fn a_host_keeps_its_tasks_and_streams_each_event_once_through_a_restart_and_a_drain() {
+    let nats = Nats::start("");
+    let mut member = Member::join(&nats, "a", "capacity = 1\ngrants = ['shell']\nevents = ['ann*']");
+    let script = |gate| format!("echo >> ran; {}", until_exists(gate));
+    member.submit("restarted", &script("first"));
+    member.until_running(1);
+    member.peer.announce("before");
+    member.sandbox.run(&["restart"]).succeeded();
+    member.peer.announce("after");
+    member.sandbox.write("work/first", "");
+    let outcome = member.outcome("restarted");
+    assert_eq!((&outcome["status"], &outcome["attempt"]), (&json!("completed"), &json!(1)));
+    assert!(member.host.wait().success());
+
+    member.submit("drained", &script("second"));
+    member.until_running(1);
+    member.submit("left", &script("never"));
+    let draining = start(&mut member.sandbox.command(&["stop", "--drain"]));
+    wait_until("it is draining", || member.peer.status()["windingDown"] == "forStop");
+    member.sandbox.write("work/second", "");
+    Finished::wait(draining).succeeded();
+    let of = |stream, field| {
+        Vec::from_iter(nats.messages(stream).iter().map(|(_, body)| body.pointer(field).cloned()))
+    };
+    assert_eq!(json!(of("KV_hotplate_outcomes", "/status")), json!(["completed", "completed"]));
+    assert_eq!(json!(of("hotplate_events", "/payload/text")), json!(["before", "after"]));
+    assert_eq!(fs::read_to_string(member.sandbox.path("work/ran")).unwrap(), "\n\n");
+}
+
+#[test]
+#[ignore = "needs nats-server; run by `tests/run fleet`"]
 fn a_long_task_is_kept_alive_and_one_that_outlasts_its_hosts_becomes_a_dead_letter() {
     let nats = Nats::start("");
     nats.set_lease(Duration::from_secs(3));

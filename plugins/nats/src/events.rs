@@ -161,13 +161,17 @@ impl<'a> Forwarder<'a> {
 /// Forwarding begins there, because clients are served before this job has started. `None` once the ring has turned over.
 async fn seq_of_loading(context: &Context, status: &Status) -> Option<u64> {
     let own = status.plugins.iter().find(|plugin| plugin.name == context.plugin_name())?;
-    let mut loads = context.subscribe_after(&[PLUGIN_LOADED], 0).await.ok()?;
-    loop {
-        let Event { payload, seq, .. } = timeout(LONGEST_REPLAY, loads.next()).await.ok()?.ok()?;
-        if payload["name"] == own.name && payload["generation"] == own.generation {
-            return seq;
+    let (mut events, mut latest) = (context.subscribe_after(&["*"], 0).await.ok()?, None);
+    // A host that this one has replaced may have had a generation of the same number.
+    while let Ok(Ok(Event { name, payload, seq, .. })) = timeout(LONGEST_REPLAY, events.next()).await {
+        if name == PLUGIN_LOADED && payload["name"] == own.name && payload["generation"] == own.generation {
+            latest = seq;
+        }
+        if seq >= Some(status.seq) {
+            break;
         }
     }
+    latest
 }
 
 /// What happens from now on is never published, even if the host comes back to the fleet.
