@@ -6,7 +6,7 @@ use hotplate_protocol::server::EventHead;
 
 use super::registry::Clients;
 use crate::base::{ClientId, Limits};
-use crate::boundary::{Arrival, Effect, Event, Filter, Manner, Output, Parcel};
+use crate::boundary::{Arrival, Effect, Event, Filter, Manner, Output, Parcel, Reach};
 
 fn connect(clients: &mut Clients, id: u64, manner: Manner) -> ClientId {
     clients.insert(
@@ -19,7 +19,11 @@ fn connect(clients: &mut Clients, id: u64, manner: Manner) -> ClientId {
 }
 
 fn event(payload: &str) -> Arc<Event> {
-    Arc::new(Event::new(EventHead::default(), u64::from(true).into(), payload.as_bytes()))
+    Arc::new(Event::new(
+        EventHead::default(),
+        Reach { is_default: true, ..Reach::default() },
+        payload.as_bytes(),
+    ))
 }
 
 fn drain(clients: &mut Clients, id: ClientId) -> Vec<Parcel> {
