@@ -1,6 +1,7 @@
 // The console's Tasks screen, in a real browser. A client with Roo Code's schemas is connected throughout.
 
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import fs from "node:fs";
 import test from "node:test";
 
@@ -139,6 +140,28 @@ test("a task with tools and caps: its plan, a question, a sub-task, its changes 
   await shows(page, "sandbox: read-only");
   await press("Changes");
   await shows(page, "has no checkpoints");
+});
+
+test("another host's task is answered, sent a message and cancelled here, also through a restart", async (t) => {
+  const { sandbox, page, press, status, message, open, list } = await setUp(t);
+  const socket = sandbox.path("other.sock");
+  const running = sandbox.hotplate(["run", "--socket", socket, "--runner", "shell", "sleep 600"]);
+  await shows(list, "sleep 600");
+  const text = script("Elsewhere", ...asksToRun("make clean"), ...asksToRun("make all"));
+  const starting = sandbox.hotplate(["call", "--socket", socket, "StartNewTask", JSON.stringify({ text, newTab: true })]);
+  await open(JSON.parse((await starting.stdout.toArray()).join("")).taskId);
+  await shows(page, "Another host is running this task");
+  await shows(page.getByLabel("Approval"), "make clean");
+  sandbox.defer(() => sandbox.hotplate(["stop"]).exited);
+  await once(sandbox.hotplate(["restart"]), "exit");
+  await press("Approve");
+  await shows(page.getByLabel("Approval"), "make all");
+  await message.fill("Later");
+  await press("Send");
+  await shows(page, "Queued: Later");
+  await press("Cancel");
+  await shows(status, "cancelled");
+  assert.deepEqual([sandbox.log.includes("restarted the host"), running.exitCode], [true, null]);
 });
 
 test("each request shows how it ended, and nothing is sent while the host is down", async (t) => {

@@ -49,7 +49,7 @@ export function Heading({ task, showsChanges }: { task: Task; showsChanges: bool
             Review changes
           </button>
         )}
-        {isActive(task) && !task.host && (
+        {isActive(task) && (
           <button onClick={() => action.run(() => client.call("CancelTask", { taskId }))}>Cancel</button>
         )}
       </header>

@@ -28,14 +28,9 @@ export function TaskView({ taskId }: { taskId: string }): ReactNode {
             <CurrentPlan plan={task.plan} />
             {showsChanges ? <Changes task={task} /> : <Transcript task={task} />}
             <footer>
-              {task.host ? (
-                <p className="hint">Another host is running this task, at {task.host}. Steer it there.</p>
-              ) : (
-                <>
-                  <Awaited task={task} />
-                  <Composer task={task} />
-                </>
-              )}
+              {task.host && <p className="hint">Another host is running this task, at {task.host}.</p>}
+              <Awaited task={task} />
+              <Composer task={task} />
             </footer>
           </div>
         ) : (
