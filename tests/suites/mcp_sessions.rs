@@ -38,6 +38,31 @@ fn abandoned_sessions_make_room_and_those_in_use_stay() {
 }
 
 #[test]
+fn a_session_outlasts_restarts_unless_it_has_ended_or_is_another_tokens() {
+    let (sandbox, host, http) = serve();
+    let [busy, idle, ended] = [(); 3].map(|()| http.mcp_session());
+    let restart = || sandbox.run(&["restart"]).succeeded();
+    restart();
+    let answers = |id: u32| {
+        let request = json!({ "jsonrpc": "2.0", "id": id, "method": "ping" }).to_string();
+        assert_contains(busy.request("POST /mcp", &request).text(), "result");
+    };
+    std::thread::scope(|threads| (1..5).for_each(|id| _ = threads.spawn(move || answers(id))));
+    assert_eq!(ended.request("DELETE /mcp", "").status, 202);
+    restart();
+    assert_eq!([&busy, &idle, &ended].map(ping), [200, 200, 404]);
+    let call = r#"{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"Echo","arguments":{"text":"kept"}}}"#;
+    assert_contains(idle.request("POST /mcp", call).text(), "kept");
+
+    let opened = http.for_mcp().request("POST /mcp", MCP_INITIALIZE);
+    let id = opened.head.lines().find(|line| line.starts_with("mcp-session-id")).unwrap().to_owned();
+    opened.text();
+    restart();
+    assert_eq!(ping(&host.http(&sandbox.token(&["other"])).for_mcp().with(&id)), 404);
+    assert_eq!(ping(&http.for_mcp().with(&id)), 200);
+}
+
+#[test]
 fn only_sessions_that_are_all_in_use_refuse_another() {
     let (_sandbox, _host, http) = serve();
     let mut streams: Vec<_> = (0..MOST_SESSIONS).map(|_| http.mcp_session().get("/mcp")).collect();

@@ -67,19 +67,22 @@ impl Server {
         } = options;
         let config = &settings.config;
         allow_descriptors_for(config.limits.connections.get());
-        let (mut ports, mut predecessor_id, mut joining) = (Vec::new(), None, None);
+        let (mut ports, mut sessions, mut predecessor_id, mut joining) = (Vec::new(), Vec::new(), None, None);
         if let Some(predecessor) = predecessor {
-            let Bequest { host_id, link, socket, lock, ports: theirs, plugins, migrates } =
+            let Bequest { host_id, link, socket, lock, ports: theirs, mcp_sessions, plugins, migrates } =
                 predecessor.agree(&settings, builtins).await?;
             (inherited, ports, predecessor_id) = (Some(socket.into()), theirs, Some(host_id));
-            joining = Some((link, (lock, plugins, migrates)));
+            (sessions, joining) = (mcp_sessions, Some((link, (lock, plugins, migrates))));
         }
         let unusable_socket = StartError::about("the socket", &config.socket);
         let socket = inherited
             .map_or_else(|| UnixSocket::bind(&config.socket), UnixSocket::adopt)
             .map_err(&unusable_socket)?;
-        let network =
-            if purpose == Purpose::Private { Network::default() } else { Network::bind(config, ports)? };
+        let network = if purpose == Purpose::Private {
+            Network::default()
+        } else {
+            Network::bind(config, ports, sessions)?
+        };
         let listeners = network.urls().chain([socket.url()]).collect();
         let identity = identify(config, listeners, purpose, predecessor_id.as_deref())?;
 

@@ -19,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::arguments::screened;
 use crate::commands::Commands;
+use crate::handover::{KeptSession, Openings, Store};
 use crate::server::Server;
 
 /// Of one token. One whose client has gone ends after five minutes, or when its place is needed.
@@ -37,16 +38,20 @@ impl Drop for InUse {
 }
 
 #[derive(Default)]
-struct Usage(Mutex<HashMap<SessionId, LastUse>>);
+struct Usage {
+    last_uses: Mutex<HashMap<SessionId, LastUse>>,
+    openings: Arc<Openings>,
+}
 
 impl Usage {
     fn begin(&self, session: SessionId) -> InUse {
-        InUse(self.0.lock().entry(session).or_insert_with(|| Arc::new(Instant::now().into())).clone())
+        InUse(self.last_uses.lock().entry(session).or_insert_with(|| Arc::new(Instant::now().into())).clone())
     }
 
     /// The session that has been idle longest. Also forgets those that are no longer `open`.
     fn idlest<Handle>(&self, open: &HashMap<SessionId, Handle>) -> Option<SessionId> {
-        let mut uses = self.0.lock();
+        self.openings.retain(|session| open.contains_key(session));
+        let mut uses = self.last_uses.lock();
         uses.retain(|session, _| open.contains_key(session));
         // A client may have left before its `initialize` was answered.
         for session in open.keys() {
@@ -66,7 +71,13 @@ struct OfToken {
 
 /// The sessions of revisions before 2026-07-28. A token reaches only its own.
 #[derive(Default)]
-pub struct Sessions(Mutex<Vec<OfToken>>);
+pub struct Sessions {
+    tokens: Mutex<Vec<OfToken>>,
+    /// Those of earlier hosts whose clients have not come back yet.
+    inherited: Mutex<Vec<KeptSession>>,
+    /// A client may come back with several requests at once.
+    restoring: tokio::sync::Mutex<()>,
+}
 
 fn opens_a_session(body: &str) -> bool {
     #[derive(Deserialize)]
@@ -101,8 +112,25 @@ async fn make_room(manager: &LocalSessionManager, usage: &Usage) -> Result<(), E
 }
 
 impl Sessions {
+    pub fn inheriting(inherited: Vec<KeptSession>) -> Self {
+        Self { inherited: inherited.into(), ..Self::default() }
+    }
+
+    /// For a new host.
+    pub async fn kept(&self) -> Vec<KeptSession> {
+        let mut kept = Vec::from_iter(self.inherited.lock().iter().filter(|kept| kept.is_live()).cloned());
+        let tokens = Vec::from_iter(self.tokens.lock().iter().map(|token| token.access.clone()));
+        for access in tokens {
+            let (manager, usage) = self.of(&access);
+            let open = manager.sessions.read().await;
+            usage.openings.retain(|session| open.contains_key(session));
+            kept.extend(usage.openings.kept_for(&access));
+        }
+        kept
+    }
+
     fn of(&self, access: &Arc<Access>) -> (Arc<LocalSessionManager>, Arc<Usage>) {
-        let mut all = self.0.lock();
+        let mut all = self.tokens.lock();
         all.retain(|token| token.manager.strong_count() > 0);
         let known = all.iter().find(|token| token.access == *access);
         known.and_then(|token| Some((token.manager.upgrade()?, token.usage.clone()))).unwrap_or_else(|| {
@@ -130,22 +158,37 @@ impl Sessions {
         stopping: &CancellationToken,
     ) -> Result<Response<Body>, Error> {
         let (manager, usage) = self.of(access);
+        let named = head
+            .headers
+            .get(HEADER_SESSION_ID)
+            .and_then(|id| id.to_str().ok())
+            .unwrap_or_default()
+            .to_owned();
+        let inherited = || {
+            self.inherited.lock().iter().find(|kept| kept.is(access, &named)).map(|kept| kept.opening.clone())
+        };
+        let restoring = if inherited().is_some() { Some(self.restoring.lock().await) } else { None };
         let mut in_use = session_in(&head.headers, &manager).await.map(|session| usage.begin(session));
         if in_use.is_none() && opens_a_session(&body) {
             make_room(&manager, &usage).await?;
         }
         let body = screened(body.into_bytes());
-        let config = StreamableHttpServerConfig::default()
+        let mut config = StreamableHttpServerConfig::default()
             .disable_allowed_hosts()
             .disable_allowed_origins()
             .with_sse_retry(None)
             .with_max_request_body_bytes(body.len())
             .with_cancellation_token(stopping.child_token());
+        config.session_store =
+            Some(Arc::new(Store { openings: usage.openings.clone(), inherited: inherited() }));
         let commands = Arc::new(commands);
         let service =
             StreamableHttpService::new(move || Ok(Server::new(commands.clone())), manager.clone(), config);
         let response = service.handle(Request::from_parts(head, Body::from(body))).await.map(Body::new);
-        if let Some(opened) = session_in(response.headers(), &manager).await {
+        if restoring.is_some() && response.status().is_success() {
+            self.inherited.lock().retain(|kept| !kept.is(access, &named));
+            in_use = Some(usage.begin(named.into()));
+        } else if let Some(opened) = session_in(response.headers(), &manager).await {
             in_use = Some(usage.begin(opened));
         }
         let Some(in_use) = in_use else { return Ok(response) };

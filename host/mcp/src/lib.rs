@@ -4,6 +4,7 @@
 mod arguments;
 mod coercion;
 mod commands;
+mod handover;
 mod http;
 mod portable;
 mod results;
@@ -12,6 +13,7 @@ mod tools;
 
 pub use async_trait::async_trait;
 pub use commands::{CHANGE_EVENTS, Commands, Progress, Selection};
+pub use handover::KeptSession;
 pub use http::Sessions;
 use rmcp::ServiceExt;
 use rmcp::service::ServerInitializeError;

@@ -21,6 +21,8 @@ pub struct Inheritance {
     pub socket: PathBuf,
     pub has_lock: bool,
     pub ports: Vec<InheritedPort>,
+    #[serde(default)]
+    pub mcp_sessions: Vec<hotplate_mcp::KeptSession>,
     /// The name of the bundle that it is part of.
     pub bundle: Option<String>,
     pub plugins: Vec<PluginInfo>,

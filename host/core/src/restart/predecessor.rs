@@ -31,6 +31,7 @@ pub struct Bequest {
     pub socket: OwnedFd,
     pub lock: Option<OwnedFd>,
     pub ports: Vec<(InheritedPort, OwnedFd)>,
+    pub mcp_sessions: Vec<hotplate_mcp::KeptSession>,
     pub plugins: Vec<PluginInfo>,
     /// The running host cannot go on afterwards.
     pub migrates: bool,
@@ -100,7 +101,7 @@ impl Predecessor {
             self.link.write_u8(if migrates { MUST_MIGRATE } else { GO_ON }).await?;
             self.link.read_u8().await?;
             let Self {
-                inheritance: Inheritance { host_id, has_lock, ports, plugins, .. },
+                inheritance: Inheritance { host_id, has_lock, ports, mcp_sessions, plugins, .. },
                 link,
                 mut descriptors,
             } = self;
@@ -110,7 +111,7 @@ impl Predecessor {
                 .into_iter()
                 .map(|port| Ok((port, next(&mut descriptors)?)))
                 .collect::<io::Result<_>>()?;
-            Ok(Bequest { host_id, link, socket, lock, ports, plugins, migrates })
+            Ok(Bequest { host_id, link, socket, lock, ports, mcp_sessions, plugins, migrates })
         };
         agreeing
             .await

@@ -97,7 +97,7 @@ impl Restarter {
             let (link, theirs) = std::os::unix::net::UnixStream::pair()?;
             link.set_nonblocking(true)?;
             let link = UnixStream::from_std(link)?;
-            let (line, descriptors) = self.inheritance(how, socket, network)?;
+            let (line, descriptors) = self.inheritance(how, socket, network).await?;
             let mut command = Command::new(&executable);
             command.args(&how.args).stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::piped());
             // Off this thread, since reading a new executable may take a while.
@@ -114,7 +114,7 @@ impl Restarter {
         starting.await.map_err(|error| format!("cannot run {}: {error}", executable.display()))
     }
 
-    fn inheritance(
+    async fn inheritance(
         &self,
         how: &Restarting,
         socket: &UnixSocket,
@@ -134,6 +134,7 @@ impl Restarter {
             socket: self.socket_path.clone(),
             has_lock: lock.is_some(),
             ports,
+            mcp_sessions: network.mcp_sessions.kept().await,
             bundle: self.bundle.clone(),
             plugins: router.read(Router::list_plugins),
         };

@@ -6,6 +6,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::time::Duration;
 
+use hotplate_mcp::{KeptSession, Sessions};
 use hotplate_protocol::{Error, ErrorCode};
 use hotplate_router::{Fault, too_many_connections};
 use serde::{Deserialize, Serialize};
@@ -52,11 +53,16 @@ pub struct Network {
     bound: Vec<Bound>,
     /// The running host's listeners that this one lacks, or has with other settings.
     pub withdrawn: Vec<String>,
+    pub mcp_sessions: Arc<Sessions>,
 }
 
 impl Network {
     /// Uses those of the `inherited` sockets that it still wants.
-    pub fn bind(config: &Config, mut inherited: Vec<(InheritedPort, OwnedFd)>) -> Result<Self, StartError> {
+    pub fn bind(
+        config: &Config,
+        mut inherited: Vec<(InheritedPort, OwnedFd)>,
+        mcp_sessions: Vec<KeptSession>,
+    ) -> Result<Self, StartError> {
         let (mut bound, mut withdrawn) = (Vec::new(), Vec::new());
         for (name, settings) in config.listeners.iter().filter(|(_, settings)| !settings.address.is_empty()) {
             let failed = |problem| StartError::Listener { name: name.clone(), problem };
@@ -87,7 +93,7 @@ impl Network {
             }
         }
         withdrawn.extend(inherited.into_iter().map(|(old, _)| old.name));
-        Ok(Self { bound, withdrawn })
+        Ok(Self { bound, withdrawn, mcp_sessions: Sessions::inheriting(mcp_sessions).into() })
     }
 
     /// For a new host.
@@ -120,7 +126,7 @@ impl Network {
             gate: Gate::default(),
             webhook_gate: Gate::default(),
             tickets: Tickets::default(),
-            mcp_sessions: Default::default(),
+            mcp_sessions: self.mcp_sessions.clone(),
             connections: connections.clone(),
             sockets: Arc::new(Semaphore::new(router.limits().connections.get().min(Semaphore::MAX_PERMITS))),
             being_refused: Arc::new(Semaphore::new(MOST_BEING_REFUSED)),

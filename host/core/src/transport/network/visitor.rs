@@ -42,7 +42,7 @@ pub struct Shared {
     pub gate: Gate,
     pub webhook_gate: Gate,
     pub tickets: Tickets,
-    pub mcp_sessions: hotplate_mcp::Sessions,
+    pub mcp_sessions: Arc<hotplate_mcp::Sessions>,
     pub connections: TaskTracker,
     /// Open sockets, which include those that are not clients yet.
     pub sockets: Arc<Semaphore>,
