@@ -13,7 +13,8 @@ impl Router {
         match self.calls.get(id).map(|call| &call.origin) {
             Some(Origin::Plugin { .. } | Origin::Peer { .. } | Origin::Hook(_) | Origin::Host) => {
                 // If nobody reads it, as nobody does a hook's, it must not wait for credit.
-                if self.pass_progress_on(id, message.body).is_none() {
+                let is_unread = self.pass_progress_on(id, message.body).is_none();
+                if is_unread {
                     self.credit_progress(id, message.size());
                 }
             }

@@ -92,6 +92,8 @@ impl Clients {
     }
 
     pub fn insert(&mut self, id: ClientId, caller: Caller, arrival: Arrival) -> &Client {
+        // One that has moved here gets these in its replay, in their place.
+        self.deliver_run();
         self.by_id.entry(id).insert_entry(Client::new(id, caller, arrival, &self.writing.pool)).into_mut()
     }
 

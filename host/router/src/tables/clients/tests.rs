@@ -55,6 +55,14 @@ fn a_reply_follows_the_run_of_events_before_it_as_frames_or_as_values() {
 }
 
 #[test]
+fn a_client_gets_no_event_from_before_it_came() {
+    let mut clients = Clients::new(&Limits::default());
+    clients.broadcast(&event("111"));
+    let id = connect(&mut clients, 1, Manner::Frames);
+    assert!(drain(&mut clients, id).is_empty());
+}
+
+#[test]
 fn a_client_that_does_not_read_is_cut_and_holds_nothing() {
     let mut clients = Clients::new(&Limits { client_output: 20_000, ..Limits::default() });
     let id = connect(&mut clients, 1, Manner::Frames);
