@@ -11,8 +11,11 @@ use crate::session;
 
 pub async fn restart(global: &Global) -> Result<()> {
     let client = session::host_to_manage(global).await?;
-    let own = client.endpoint().socket().map(|_| hotplate_core::started_as()).transpose();
-    let executable = own.context("cannot find this executable")?.map(|path| path.display().to_string());
+    let own = client
+        .endpoint()
+        .socket()
+        .map(|_| session::INSTALLED.as_ref().context("cannot find this executable"));
+    let executable = own.transpose()?.map(|path| path.display().to_string());
     let mut restarting = client.begin(RestartHost::NAME, &RestartHost { executable })?;
     let host: HostProcess = loop {
         match restarting.next().await {

@@ -97,9 +97,7 @@ impl Router {
                 Some((id, self.tokens.check_valid(client.caller().access()?).err()?))
             });
         for (id, error) in revoked.collect::<Vec<_>>() {
-            self.clients.dismiss(id, self.now);
-            self.abort_calls_of(id, &error);
-            self.end_input(id, Some(("revoked", error)));
+            self.expel(id, ("revoked", error));
         }
     }
 }

@@ -92,6 +92,13 @@ impl Router {
         self.clients.is_caught_up(id).then(|| self.ring.latest())
     }
 
+    /// Ends the connection and the calls of a client that may no longer be here.
+    pub(super) fn expel(&mut self, id: ClientId, fault: Fault) {
+        self.clients.dismiss(id, self.now);
+        self.abort_calls_of(id, &fault.1);
+        self.end_input(id, Some(fault));
+    }
+
     pub(super) fn end_input(&mut self, id: ClientId, fault: Option<Fault>) {
         if let Some((_, error)) = &fault {
             self.clients.reply(id, None, Err(error));

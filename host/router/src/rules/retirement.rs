@@ -74,9 +74,7 @@ impl Router {
         retirement.withdrawn.extend(listeners);
         let unwelcome = self.clients.iter().filter(|(_, client)| self.is_withdrawn(client.listener()));
         for id in Vec::from_iter(unwelcome.map(|(id, _)| id)) {
-            self.clients.dismiss(id, self.now);
-            self.abort_calls_of(id, &listener_has_changed().1);
-            self.end_input(id, Some(listener_has_changed()));
+            self.expel(id, listener_has_changed());
         }
     }
 

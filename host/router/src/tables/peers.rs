@@ -30,7 +30,7 @@ pub struct Peer {
     is_following: bool,
     is_followed: bool,
     calls_made: FxHashMap<u64, CallId>,
-    /// The keys of its jobs that have last been sent mail from here, oldest first.
+    /// The keys of its jobs that have last been sent mail from here, newest first.
     addressed: VecDeque<String>,
     /// It has been replaced, and this host is its head.
     report: Option<Report>,
