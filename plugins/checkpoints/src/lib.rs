@@ -4,11 +4,13 @@
 
 #![forbid(unsafe_code)]
 
+mod adding;
 mod caveats;
 mod commands;
 mod excludes;
 mod forgetting;
 mod history;
+mod looking;
 mod migration;
 mod moved_in;
 mod neighbours;

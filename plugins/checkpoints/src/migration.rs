@@ -1,4 +1,4 @@
-//! Reading the histories that earlier releases stored.
+//! Reading histories of format 1.
 
 use std::collections::BTreeMap;
 

@@ -7,19 +7,14 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 use std::time::SystemTime;
 
-use hotplate_git::{Git, fields, is_file_within, joined, path_of};
+use hotplate_git::{Git, fields, joined};
 use hotplate_sdk::prelude::*;
 use hotplate_standard::checkpoint::Omission;
 
-use crate::notes::{Checkpoint, MODES_FILE, Notes, RECENT_FILE, spelt};
+use crate::adding::{self, Addition};
+use crate::looking::{Found, look_at};
+use crate::notes::{Checkpoint, MODES_FILE, Modes, Notes, RECENT_FILE, spelt};
 use crate::vault::Vault;
-
-/// Files are added so many at a time, so that a checkpoint that runs out of time leaves less for the next.
-const BATCH_FILES: usize = 20_000;
-const BATCH_BYTES: u64 = 16 << 20;
-/// From so many new files or bytes on, they go straight into packs, which is much faster than a file for each.
-const MANY_NEW_FILES: usize = 100;
-const MANY_NEW_BYTES: u64 = 64 << 20;
 
 const CACHED_BUT_IGNORED: [&str; 5] = ["ls-files", "-z", "--cached", "--exclude-standard", "--ignored"];
 
@@ -88,11 +83,6 @@ async fn tracked_though_ignored(context: &Context, top: &Path) -> Vec<u8> {
     users_git.bytes(&CACHED_BUT_IGNORED).await.unwrap_or_default()
 }
 
-struct Addition {
-    path: Vec<u8>,
-    bytes: u64,
-}
-
 #[derive(Default)]
 struct Sorted {
     notes: Notes,
@@ -100,31 +90,27 @@ struct Sorted {
     changed: Vec<Addition>,
     to_remove: Vec<Vec<u8>>,
     recent: Vec<Vec<u8>>,
+    /// In seconds since 1970.
+    began: u64,
 }
 
 impl Sorted {
     /// `path` may have changed, or is new. Returns its size if it is to be added.
-    fn examine(&mut self, top: &Path, path: &[u8], largest: u64, usual: u32) -> Option<u64> {
-        let (file, name) = (top.join(path_of(path)), spelt(path));
+    fn examine(&mut self, path: &[u8], found: Found, largest: u64, usual: u32) -> Option<u64> {
+        let name = spelt(path);
         self.notes.modes.remove(&name);
-        let omission = match file.symlink_metadata().ok().filter(|_| is_file_within(top, path_of(path))) {
-            Some(found) if found.is_symlink() => return Some(0),
-            Some(found) if found.is_file() && found.len() > largest => Some(Omission::Large),
-            Some(found) if found.is_file() && File::open(&file).is_ok() => {
-                let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-                self.recent.extend((found.ctime().unsigned_abs() + 1 >= now).then(|| path.to_vec()));
-                let mode = found.permissions().mode() & 0o7777;
+        let omission = match found {
+            Found::Symlink => return Some(0),
+            Found::File { metadata, .. } if metadata.len() > largest => Some(Omission::Large),
+            Found::File { metadata, is_readable: true } => {
+                self.recent
+                    .extend((metadata.ctime().unsigned_abs() + 1 >= self.began).then(|| path.to_vec()));
+                let mode = metadata.permissions().mode() & 0o7777;
                 self.notes.modes.extend((mode != as_git_gives(usual, mode)).then_some((name, mode)));
-                return Some(found.len());
+                return Some(metadata.len());
             }
-            Some(_) => Some(Omission::Unreadable),
-            None if file
-                .symlink_metadata()
-                .is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied) =>
-            {
-                Some(Omission::Unreadable)
-            }
-            None => None,
+            Found::File { .. } | Found::Unreadable => Some(Omission::Unreadable),
+            Found::Nothing => None,
         };
         self.notes.left_out.extend(omission.map(|omission| (name, omission)));
         self.to_remove.push(path.to_vec());
@@ -147,20 +133,25 @@ impl Sorted {
 pub async fn take(context: &Context, vault: &Vault, ignored: Ignored) -> Result<Checkpoint> {
     let (modes_file, recent_file) = (vault.path.join(MODES_FILE), vault.path.join(RECENT_FILE));
     let known = fs::read(&modes_file).ok().and_then(|modes| serde_json::from_slice(&modes).ok());
-    let (listings, tracked) =
-        tokio::join!(Listings::of(&vault.git, &ignored), tracked_though_ignored(context, &vault.directory));
-    let (modes, recent, listings) = match (known, listings) {
-        (Some(modes), Ok(listings)) => (modes, fs::read(&recent_file).unwrap_or_default(), listings),
-        // The index and the modes only save work, so if either is damaged both are made again.
-        _ => {
-            let _ = fs::remove_file(vault.git_file("index"));
-            (Default::default(), Vec::new(), Listings::of(&vault.git, &ignored).await?)
+    // The index and the modes only save work, so if either is missing or damaged both are made again.
+    let list_afresh = async || {
+        let _ = fs::remove_file(vault.git_file("index"));
+        Ok::<_, Error>((Modes::new(), Vec::new(), Listings::of(&vault.git, &ignored).await?))
+    };
+    let listing = async {
+        let Some(modes) = known else { return list_afresh().await };
+        match Listings::of(&vault.git, &ignored).await {
+            Ok(listings) => Ok((modes, fs::read(&recent_file).unwrap_or_default(), listings)),
+            Err(_) => list_afresh().await,
         }
     };
+    let (listed, tracked) = tokio::join!(listing, tracked_though_ignored(context, &vault.directory));
+    let (modes, recent, listings) = listed?;
     let (top, &LargestFile(largest), usual) = (vault.directory.clone(), context.state()?, usual_mode(vault)?);
     let sorting = move || {
         let notes = Notes { modes, tracked: fields(&tracked).map(spelt).collect(), ..Notes::default() };
-        let mut sorted = Sorted { notes, ..Sorted::default() };
+        let began = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+        let mut sorted = Sorted { notes, began, ..Sorted::default() };
         let new = BTreeSet::from_iter(fields(&listings.new));
         let mut paths = BTreeSet::from_iter(
             [&listings.touched, &recent, &tracked].into_iter().flat_map(|list| fields(list)),
@@ -174,10 +165,11 @@ pub async fn take(context: &Context, vault: &Vault, ignored: Ignored) -> Result<
             sorted.notes.left_out.insert(spelt(path), Omission::Ignored);
             sorted.to_remove.push(path.to_vec());
         }
-        for &path in paths.union(&new) {
+        let paths = Vec::from_iter(paths.union(&new).copied());
+        for (&path, found) in paths.iter().zip(look_at(&top, &paths)) {
             if path.ends_with(b"/") {
                 sorted.notes.left_out.insert(spelt(path), Omission::Repository);
-            } else if let Some(bytes) = sorted.examine(&top, path, largest, usual) {
+            } else if let Some(bytes) = sorted.examine(path, found, largest, usual) {
                 let additions = if new.contains(path) { &mut sorted.new } else { &mut sorted.changed };
                 additions.push(Addition { path: path.to_vec(), bytes });
             }
@@ -185,7 +177,7 @@ pub async fn take(context: &Context, vault: &Vault, ignored: Ignored) -> Result<
         sorted.note_ignored(&listings.ignored);
         sorted
     };
-    let Sorted { notes, new, mut changed, to_remove, recent } = tokio::task::spawn_blocking(sorting).await?;
+    let Sorted { notes, new, changed, to_remove, recent, .. } = tokio::task::spawn_blocking(sorting).await?;
 
     fs::write(recent_file, joined(recent.iter().map(Vec::as_slice)))?;
     fs::write(modes_file, serde_json::to_vec(&notes.modes)?)?;
@@ -194,29 +186,6 @@ pub async fn take(context: &Context, vault: &Vault, ignored: Ignored) -> Result<
         let paths = joined(to_remove.iter().map(Vec::as_slice));
         git.feed(&["update-index", "--force-remove", "-z", "--stdin"], &paths).await?;
     }
-    if new.len() >= MANY_NEW_FILES || new.iter().map(|file| file.bytes).sum::<u64>() >= MANY_NEW_BYTES {
-        // With syncs in batches, git loses the pack if a symlink or an empty file comes before it.
-        add(&git.with(&[], &["-c", "core.bigFileThreshold=0", "-c", "core.fsyncMethod=fsync"]), &new).await?;
-    } else {
-        changed.extend(new);
-    }
-    // Further versions of a file are left loose, by which packing knows that it has something to gain.
-    add(&git, &changed).await?;
+    adding::add(vault, new, changed).await?;
     Checkpoint::store(&vault.git, &git.line(&["write-tree", "--missing-ok"]).await?, notes).await
-}
-
-async fn add(git: &Git, mut files: &[Addition]) -> Result<()> {
-    while !files.is_empty() {
-        let mut bytes = 0;
-        let has_room = |file: &&Addition| {
-            let had_room = bytes < BATCH_BYTES;
-            bytes += file.bytes;
-            had_room
-        };
-        let batch;
-        (batch, files) = files.split_at(files.iter().take(BATCH_FILES).take_while(has_room).count());
-        let paths = joined(batch.iter().map(|file| &*file.path));
-        git.feed(&["update-index", "--add", "--remove", "--replace", "-z", "--stdin"], &paths).await?;
-    }
-    Ok(())
 }

@@ -11,7 +11,7 @@ mod run;
 mod trees;
 
 pub use diff::diff;
-pub use files::{is_file_within, overwritten_by};
+pub use files::{has_real_parents, is_file_within, overwritten_by};
 pub use journal::{Journal, Rewrite};
 pub use lock::Lock;
 pub use run::{Git, Ran, fields, joined, listed, path_of, shown};

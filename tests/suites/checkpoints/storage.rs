@@ -75,3 +75,34 @@ fn many_new_files_are_recorded_with_a_symlink_or_an_empty_file_among_them() {
     stage.undo(&id);
     assert_eq!(stage.fingerprint(), before);
 }
+
+#[test]
+#[ignore = "needs git; run by `tests/run checkpoints`"]
+fn many_new_files_come_back_byte_for_byte_whatever_becomes_of_their_repository_or_of_their_import() {
+    // A file changes after it was imported, and an import fails.
+    let (meddling, failing) =
+        (r#"/usr/bin/git "$@"; cp "$GIT_WORK_TREE/../late" "$GIT_WORK_TREE/150"; exit"#, "exit 1");
+    for import in [":", meddling, failing] {
+        let mut stage = Stage::new();
+        stage.sandbox.name_git_user();
+        stage.sh(r#"for n in $(seq 100 299); do printf 'line %s\r\n' $n > $n; done; mkdir -p 'a b/c'; : > empty; ln -s 100 link
+            for name in 'a b/c/"quoted"' 'back\slash' "$(printf 'two\nlines')" "$(printf '\377')"; do echo odd > "$name"; done
+            chmod +x 101; head -c 5000000 /dev/urandom > large; echo late > ../late; echo '* text=auto filter=upper' > .gitattributes
+            git init -q; git config filter.upper.clean 'tr a-z A-Z'; git add . 2>/dev/null; git commit -qm first"#);
+        stage.sandbox.wrap_git(&format!(r#"case "$*" in *fast-import*) touch ~/imported; {import};; esac"#));
+        stage.sh("cp 150 ../early; cp ../late 150; mv .git ../repository");
+        let before = stage.fingerprint();
+        stage.sh("mv ../repository .git");
+        if import == meddling {
+            stage.sh("cp ../early 150");
+        }
+        let id = stage.run("mv .git ../repository; find . -mindepth 1 -delete; mv ../repository .git");
+        assert!(stage.sandbox.path("home/imported").exists());
+        stage.sh("rm -r .git/objects/??");
+        stage.undo(&id);
+        stage.sh("rm -r .git");
+        assert_eq!(stage.fingerprint(), before, "{import}");
+        let loose = format!("find {:?} -path '*/objects/??/*' | wc -l", stage.sandbox.data_dir());
+        assert!(import == failing || stage.sh(&loose).trim().parse::<u32>().unwrap() < 20);
+    }
+}
