@@ -49,6 +49,7 @@ export type Effect = "read" | "write" | "destructive";
 
 /**
  * A picture, a recording or any other file, anywhere in a result. In an `input`, it is `z.instanceof(Media)`.
+ * For plain bytes, use `z.base64()`, which stays text.
  *
  * An agent's model sees a picture. The command line reads one from a file, and saves one that is returned.
  */

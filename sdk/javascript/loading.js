@@ -1,5 +1,6 @@
 // Importing a plugin, and saying why that failed.
 
+import { createHook } from "node:async_hooks";
 import { dirname } from "node:path";
 import { pathToFileURL } from "node:url";
 import { inspect } from "node:util";
@@ -57,6 +58,21 @@ function refusalOf(error, folder) {
   return { code: "failed", message: [placeIn(), ...(advice ? [advice] : [error.name, error.message])].filter(Boolean).join(": ") };
 }
 
+/** Returns what tells whether a timer, socket, process or request that has been begun since is still there. */
+function watchForWork() {
+  // The SDK's own requests end by themselves.
+  const before = process.getActiveResourcesInfo().filter((kind) => !kind.includes("Req")).length;
+  /** Node does not list those that are unref'd. @type {{ _destroyed?: boolean }[]} */
+  const timers = [];
+  const hook = createHook({ init: (_, kind, __, timer) => void (kind === "Timeout" && timers.push(timer)) }).enable();
+  return () => {
+    hook.disable();
+    // Node may still be closing the files that it has imported.
+    const after = process.getActiveResourcesInfo().filter((kind) => kind !== "CloseReq").length;
+    return after > before || timers.some((timer) => !timer._destroyed);
+  };
+}
+
 /** @param {string} entry @returns {Promise<["declare" | "error", object]>} */
 export async function load(entry) {
   if (/ts$/.test(entry) && !("typescript" in process.features && process.features.typescript)) {
@@ -64,9 +80,11 @@ export async function load(entry) {
     return ["error", { code: "failed", message: `Node ${process.versions.node} does not run TypeScript; ${remedy}` }];
   }
   try {
+    const isAtWork = watchForWork();
     const { version = "" } = await import(pathToFileURL(entry).href);
     registry.hasLoaded = true;
-    return ["declare", { version: String(version), readsSettings: registry.readsSettings, parts: registry.parts }];
+    const isWorking = isAtWork();
+    return ["declare", { version: String(version), readsSettings: registry.readsSettings, isWorking, parts: registry.parts }];
   } catch (error) {
     return ["error", refusalOf(error, dirname(entry))];
   }

@@ -7,6 +7,7 @@ import { Context, Execution } from "./context.js";
 import { failureOf } from "./failures.js";
 import { log, open, send } from "./link.js";
 import { load, ownStack } from "./loading.js";
+import { shrinkWhenQuiet } from "./memory.js";
 import { registry } from "./registry.js";
 import { HotplateError } from "./values.js";
 
@@ -53,6 +54,8 @@ function killChildren(run) {
 
 /** @param {number} descriptor */
 export function serve(descriptor) {
+  // Node would otherwise keep all that a busy handler prints in memory, and lose it in a crash.
+  for (const stream of [process.stdout, process.stderr]) /** @type {any} */ (stream)._handle?.setBlocking?.(true);
   // For either, Node would end the process, and with it every other call.
   process.on("unhandledRejection", (error) => {
     if (!(error instanceof HotplateError && error.code === "cancelled")) log("error", `nothing awaited this failure: ${ownStack(error)}`);
@@ -64,8 +67,9 @@ export function serve(descriptor) {
     run.cancel();
   });
   subscribe("child_process", noteChild);
+  const noteEnd = shrinkWhenQuiet(() => registry.hasLoaded && runs.size === 0);
   open(descriptor, async (word, number, part, value) => {
-    if (word === "run") await start(number, part, value);
+    if (word === "run") await start(number, part, value).then(noteEnd);
     else if (word === "cancel") runs.get(number)?.cancel();
     else if (word === "stop") killChildren(runs.get(number));
     else if (word === "retiring") registry.isRetiring = true;

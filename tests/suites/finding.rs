@@ -70,6 +70,26 @@ fn filters_combine_and_page_and_follow_a_tasks_status() {
 }
 
 #[test]
+fn tasks_are_listed_by_their_directorys_name_and_by_when_they_came_to_rest() {
+    let (sandbox, _host, mut peer) = Sandbox::with_tasks().served();
+    let [old, middle, new] = ["Shop", "shop/docs", "workshop"].map(|directory| {
+        peer.directory = Some(sandbox.directory(directory));
+        peer.shell_to_rest("sleep 0.01")
+    });
+    assert_eq!(found(&mut peer, json!({ "directoryName": "SHOP" })), [&*new, &old]);
+    peer.shell("sleep 600");
+    peer.ok("SendMessage", json!({ "taskId": old, "text": "sleep 0.01" }));
+    peer.task_at_rest(&old);
+    let first = peer.ok("ListTasks", json!({ "byUpdate": true, "limit": 1 }));
+    assert_eq!(column(&first["tasks"], "taskId"), [&*old]);
+    assert_eq!(found(&mut peer, json!({ "byUpdate": true, "cursor": first["next"] })), [&*new, &middle]);
+    peer.ok("DeleteTask", json!({ "taskId": old }));
+    let left = peer.ok("ListTasks", json!({ "byUpdate": true, "limit": 2 }));
+    assert_eq!((column(&left["tasks"], "taskId"), &left["next"]), (vec![new, middle], &Value::Null));
+    peer.fails("ListTasks", json!({ "byUpdate": true, "query": "sleep" }), "invalid_data");
+}
+
+#[test]
 fn an_export_is_markdown_in_which_output_stays_text() {
     let sandbox = Sandbox::with_tasks();
     let prompt = r"printf '```\n\033[31m# red\n' # <b>";

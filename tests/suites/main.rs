@@ -63,6 +63,7 @@ mod scripts;
 mod settings;
 mod sleeping;
 mod socket;
+mod start_order;
 mod starting;
 mod stopped_turns;
 mod store;

@@ -99,7 +99,7 @@ fn describe_has_every_command_and_event_with_schemas() {
     assert_eq!(
         names("commands"),
         "Authenticate Subscribe CancelRequest DropGrants Describe GetStatus CompareSettings ListPlugins ReloadPlugin TryPlugin AddPlugin \
-         AddStagedPlugin RollBackPlugin RemovePlugin ListPluginJobs FollowPluginJob CancelPluginJob \
+         AddStagedPlugin RollBackPlugin ListPluginRollbacks RemovePlugin ListPluginJobs FollowPluginJob CancelPluginJob \
          ListPluginSchedules RunPluginSchedule CreateToken ListTokens RevokeToken ReadAuditTrail ReadPluginLog RestartHost DrainHost \
          Shutdown Echo Announce"
     );

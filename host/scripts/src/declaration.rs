@@ -15,6 +15,8 @@ use crate::session::{Handler, Session};
 pub struct Declaration {
     version: String,
     pub reads_settings: bool,
+    /// Importing it has left a thread, a timer, a process or the like at work.
+    is_working: bool,
     parts: Vec<Part>,
 }
 
@@ -108,8 +110,10 @@ impl Declaration {
             return Err(Error::failed("it declares no command, or anything else"));
         }
         let starting = session.clone();
-        let mut plugin =
-            plugin.__amend(|manifest| manifest.version = self.version).on_start(move |context| {
+        let is_passive = !self.is_working && !self.parts.iter().any(|part| matches!(part, Part::OnStart));
+        let mut plugin = plugin
+            .__amend(|manifest| (manifest.version, manifest.passive) = (self.version, is_passive))
+            .on_start(move |context| {
                 starting.keep_context(&context);
                 async { Ok(()) }
             });

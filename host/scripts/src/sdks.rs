@@ -16,7 +16,7 @@ const PYTHON: &[(&str, &str)] = carried!("python/hotplate":
 );
 
 const JAVASCRIPT: &[(&str, &str)] = carried!("javascript":
-    "context.js", "failures.js", "index.d.ts", "index.js", "json.js", "link.js", "loading.js", "media.js", "options.js", "package.json", "registry.js",
+    "context.js", "failures.js", "index.d.ts", "index.js", "json.js", "link.js", "loading.js", "media.js", "memory.js", "options.js", "package.json", "registry.js",
     "schemas.js", "serve.js", "start.cjs", "steps.js", "turns.js", "test-link.js", "testing.d.ts", "testing.js", "values.js", "workflows.js",
 );
 

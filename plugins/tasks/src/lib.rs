@@ -38,16 +38,20 @@ fn setup(plugin: Plugin) -> Result<Plugin> {
         Some(age) => plugin.every(age.min(Duration::from_secs(3600)), pruning::keep_for),
         None => plugin,
     };
-    let ordered = |name| Command::new(name).ordered();
-    let attending = |name| ordered(name).while_draining();
+    let attending = |name| Command::new(name).ordered().while_draining();
     let reading = |name| Command::new(name).effect(Effect::Read);
     let destructive = |name| Command::new(name).effect(Effect::Destructive);
     Ok(locators::declare(events::declare(plugin))
         .state(settings)
         .state(keys::Sweeper::default())
+        .state(lookup::start_order::StartOrder::default())
+        .state(lookup::current::Unmade::default())
         // It may wait for a worktree's setup, which has its own time limit.
         // An MCP client's calls may share one connection, on which each task would otherwise close the last.
-        .command(ordered("StartNewTask").no_timeout().mcp_default("newTab", true), start_response::start)
+        .command(
+            Command::new("StartNewTask").overlapping().no_timeout().mcp_default("newTab", true),
+            start_response::start,
+        )
         .default_event::<(Value,)>(start_response::EVENT)
         .command(attending("ResumeTask"), changing::resume)
         .command(attending("SendMessage"), changing::send)
@@ -83,7 +87,7 @@ fn setup(plugin: Plugin) -> Result<Plugin> {
         .command(Command::new(RELEASE_TASK).internal(), changing::release)
         .command(Command::new(TELL).internal(), changing::tell)
         .command(destructive("PruneTasks").no_timeout().grant(hotplate_sdk::grant::ADMIN), pruning::command)
-        // The first search of a large store from the first release has to index it.
+        // A search may first have to index a large store.
         .command(reading("ListTasks").timeout(Duration::from_secs(600)), listing::list)
         .command(reading("GetTask"), reading::get)
         .command(reading("GetMessages"), reading::messages)

@@ -56,16 +56,20 @@ pub struct Attach {
     /// The `next` of the last progress that was seen, to carry on from there.
     #[serde(default)]
     offset: u64,
+    /// Each piece also has the `size` that it was written at, as `[columns, rows]`, and a resize alone is a piece with no text.
+    #[serde(default)]
+    sizes: bool,
 }
 
-pub async fn attach(context: Context, Attach { terminal_id, mut offset }: Attach) -> Result<Ending> {
+pub async fn attach(context: Context, Attach { terminal_id, mut offset, sizes }: Attach) -> Result<Ending> {
     let job = context.job(session::KIND, &terminal_id);
     let first_new: u64 = job.request(&Order::Measure).await?;
+    let mut size = None;
     loop {
-        match job.request(&Order::Read(offset)).await? {
+        match job.request(&if sizes { Order::ReadSized(offset, size) } else { Order::Read(offset) }).await? {
             Reading::Output(mut piece) => {
                 piece.scrollback = offset + piece.skipped < first_new;
-                offset = piece.next;
+                (offset, size) = (piece.next, piece.size);
                 context.progress(&piece).await?;
             }
             Reading::AskAgain => {}

@@ -1,17 +1,22 @@
 //! A terminal's latest output, addressed by how many bytes of UTF-8 came before it.
 
+use std::collections::VecDeque;
+
 use hotplate_sdk::prelude::*;
 
 use crate::modes::Modes;
+use crate::viewers::Size;
 
 /// At least this much is kept, and at most twice as much.
 const KEPT: usize = 1024 * 1024;
 const LARGEST_PIECE: usize = 256 * 1024;
 /// Of those that set modes.
 const LONGEST_SEQUENCE: usize = 64;
+/// Older output counts as written at the oldest that is kept.
+const MOST_SIZES: usize = 4096;
 
 /// The progress of `AttachTerminal`.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Piece {
     pub text: String,
     /// The `offset` with which to carry on after this.
@@ -23,6 +28,9 @@ pub struct Piece {
     pub modes: String,
     /// It began before this reader attached, so any question to the terminal in it is old.
     pub scrollback: bool,
+    /// The columns and rows that the terminal had when this was written.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub size: Option<Size>,
 }
 
 #[derive(Default)]
@@ -31,9 +39,22 @@ pub struct Scrollback {
     forgotten: u64,
     /// As they were where `text` starts.
     modes: Modes,
+    /// Each with the offset from which it held, oldest first.
+    sizes: VecDeque<(u64, Size)>,
 }
 
 impl Scrollback {
+    pub fn resize(&mut self, size: Size) {
+        let end = self.end();
+        self.sizes.pop_back_if(|(from, _)| *from == end);
+        if self.sizes.back().is_none_or(|(_, latest)| *latest != size) {
+            self.sizes.push_back((end, size));
+        }
+        if self.sizes.len() > MOST_SIZES {
+            self.sizes.pop_front();
+        }
+    }
+
     pub fn push(&mut self, text: &str) {
         self.text.push_str(text);
         if self.text.len() > 2 * KEPT {
@@ -51,6 +72,22 @@ impl Scrollback {
         self.forgotten + self.text.len() as u64
     }
 
+    /// As `after`, for a reader whose screen has the size `known`. A piece has one size, and may be only a change of that.
+    pub fn sized_after(&self, offset: u64, known: Option<Size>) -> Option<Piece> {
+        let later = self.sizes.partition_point(|(from, _)| *from <= offset.max(self.forgotten)).max(1);
+        let size = self.sizes.get(later - 1).map(|(_, size)| *size);
+        let Some(mut piece) = self.after(offset) else {
+            return (size != known).then(|| Piece { next: offset, size, ..Piece::default() });
+        };
+        if let Some(&(from, _)) = self.sizes.get(later).filter(|(from, _)| *from < piece.next) {
+            piece.text.truncate(
+                piece.text.floor_char_boundary(piece.text.len().saturating_sub((piece.next - from) as usize)),
+            );
+            piece.next = from;
+        }
+        Some(Piece { size, ..piece })
+    }
+
     /// `None` if nothing has come since `offset`.
     pub fn after(&self, offset: u64) -> Option<Piece> {
         let start = self.text.ceil_char_boundary(offset.saturating_sub(self.forgotten).try_into().ok()?);
@@ -60,7 +97,7 @@ impl Scrollback {
             next: self.forgotten + end as u64,
             skipped: self.forgotten.saturating_sub(offset),
             modes: if offset < self.forgotten { self.modes.sequences() } else { String::new() },
-            scrollback: false,
+            ..Piece::default()
         })
     }
 }
@@ -75,6 +112,21 @@ fn a_reader_gets_every_byte_or_is_told_how_many_it_missed() {
     assert_eq!(pieces.iter().map(|piece| piece.skipped + piece.text.len() as u64).sum::<u64>(), 3_000_000);
     assert_eq!(scrollback.after(2_999_995).unwrap().text, "€");
     assert_eq!(scrollback.after(u64::MAX), None);
+}
+
+#[test]
+fn each_piece_has_the_size_that_it_was_written_at_and_a_change_alone_is_told_once() {
+    let size = |columns: u16| (columns.try_into().unwrap(), std::num::NonZeroU16::MIN);
+    let mut scrollback = Scrollback::default();
+    for (columns, text) in [(80, "né"), (80, "e"), (90, ""), (100, "wide"), (60, "")] {
+        scrollback.resize(size(columns));
+        scrollback.push(text);
+    }
+    let next = |piece: &Piece| scrollback.sized_after(piece.next, piece.size);
+    let pieces = std::iter::successors(scrollback.sized_after(0, None), next);
+    let expected =
+        [("née", 80), ("wide", 100), ("", 60)].map(|(text, columns)| (text.to_owned(), Some(size(columns))));
+    assert_eq!(Vec::from_iter(pieces.map(|piece| (piece.text, piece.size))), expected);
 }
 
 #[test]

@@ -32,6 +32,8 @@ pub enum Order {
     Open(Terminal),
     /// Answered with a [`Reading`], once there is one.
     Read(u64),
+    /// The same, for a reader that follows the size, with the last that it was told.
+    ReadSized(u64, Option<Size>),
     /// Answered with the offset at which new output will start.
     Measure,
     Write(String),
@@ -55,6 +57,13 @@ pub struct Ending {
     exit_code: Option<i32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     signal: Option<i32>,
+}
+
+struct Reader {
+    offset: u64,
+    /// If it follows the size, the last that it was told.
+    sized: Option<Option<Size>>,
+    answer: Answer,
 }
 
 fn not_found(id: &str) -> Error {
@@ -88,6 +97,7 @@ pub async fn run(context: Context, mut mailbox: Mailbox<Order>) -> Result<()> {
         viewers: Viewers::default(),
         ending: None,
     };
+    session.scrollback.resize((session.terminal.columns, session.terminal.rows));
     let outcome = tokio::select! {
         outcome = session.live(child, events, &mut mailbox) => outcome,
         never = keys => never,
@@ -136,7 +146,7 @@ struct Session {
     input: ChildInput,
     scrollback: Scrollback,
     /// Each waits for output past its offset.
-    readers: Vec<(u64, Answer)>,
+    readers: Vec<Reader>,
     viewers: Viewers,
     ending: Option<Result<Ending>>,
 }
@@ -188,9 +198,9 @@ impl Session {
         let id = &self.terminal.terminal_id;
         let outcome = match message {
             _ if !caller.may_enter(self.terminal.directory.as_ref()) => Err(not_found(id)),
-            Order::Read(offset) => {
-                self.add_reader(offset, answer);
-                return ControlFlow::Continue(());
+            Order::Read(offset) => return self.add_reader(Reader { offset, sized: None, answer }),
+            Order::ReadSized(offset, size) => {
+                return self.add_reader(Reader { offset, sized: Some(size), answer });
             }
             Order::Measure => {
                 caller.client().into_iter().for_each(|client| self.viewers.attach(client));
@@ -215,32 +225,39 @@ impl Session {
 
     async fn resize(&mut self, (columns, rows): Size) -> Result<()> {
         self.input.resize(columns.get(), rows.get()).await?;
+        self.scrollback.resize((columns, rows));
+        self.answer_readers();
         (self.terminal.columns, self.terminal.rows) = (columns, rows);
         register::save(&self.context, &self.terminal).await
     }
 
-    fn add_reader(&mut self, offset: u64, answer: Answer) {
+    fn add_reader(&mut self, reader: Reader) -> ControlFlow<()> {
         if self.readers.len() >= MOST_READERS {
-            self.readers.drain(..).for_each(|(_, reader)| reader.send(Ok(Reading::AskAgain)));
+            self.readers.drain(..).for_each(|reader| reader.answer.send(Ok(Reading::AskAgain)));
         }
-        if offset > self.scrollback.end() {
-            return answer
+        if reader.offset > self.scrollback.end() {
+            reader
+                .answer
                 .send::<()>(Err(Error::invalid("offset", "it is past the end of the terminal's output")));
+        } else {
+            self.answer_or_keep(reader);
         }
-        self.answer_or_keep(offset, answer);
+        ControlFlow::Continue(())
     }
 
     fn answer_readers(&mut self) {
-        std::mem::take(&mut self.readers)
-            .into_iter()
-            .for_each(|(offset, answer)| self.answer_or_keep(offset, answer));
+        std::mem::take(&mut self.readers).into_iter().for_each(|reader| self.answer_or_keep(reader));
     }
 
-    fn answer_or_keep(&mut self, offset: u64, answer: Answer) {
-        match (self.scrollback.after(offset), &self.ending) {
-            (Some(piece), _) => answer.send(Ok(Reading::Output(piece))),
-            (None, Some(ending)) => answer.send(ending.clone().map(Reading::Ended)),
-            (None, None) => self.readers.push((offset, answer)),
+    fn answer_or_keep(&mut self, reader: Reader) {
+        let piece = match reader.sized {
+            Some(known) => self.scrollback.sized_after(reader.offset, known),
+            None => self.scrollback.after(reader.offset),
+        };
+        match (piece, &self.ending) {
+            (Some(piece), _) => reader.answer.send(Ok(Reading::Output(piece))),
+            (None, Some(ending)) => reader.answer.send(ending.clone().map(Reading::Ended)),
+            (None, None) => self.readers.push(reader),
         }
     }
 }

@@ -28,7 +28,7 @@ pub async fn check_agents<S: Session>(global: &Global, directory: &str) -> Resul
     let lack = match checks.iter().find(|check| check.is_default && !may_work(check)) {
         _ if checks.is_empty() => Some((
             "the host offers none".to_owned(),
-            "restart it if it is an earlier release, and see that `hotplate plugin list` has tasks and acp",
+            "restart it if Hotplate has been upgraded, and see that `hotplate plugin list` has tasks and acp",
         )),
         _ if !checks.iter().any(may_work) => Some((
             "none can run a prompt".to_owned(),

@@ -54,7 +54,14 @@ pub struct Setback {
     pub until: Option<u64>,
 }
 
+/// What `waiting_for` begins with while a step is asking.
+pub const AN_ANSWER: &str = "an answer";
+
 impl Record {
+    pub fn is_asking(&self) -> bool {
+        !self.status.has_ended() && self.waiting_for.as_ref().is_some_and(|what| what.starts_with(AN_ANSWER))
+    }
+
     /// Whom its steps run as.
     pub fn caller(&self) -> Caller {
         match &self.rights {

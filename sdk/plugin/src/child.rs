@@ -175,7 +175,8 @@ impl Context {
         Ok(self.as_caller(self.caller.with_sandbox(mode.max(self.caller.sandbox()))))
     }
 
-    /// Starts a process in the caller's directory. If it cannot start, [`Child::next`] says why.
+    /// Starts a process in the caller's directory. If it cannot start, [`Child::next`] says why:
+    /// `overloaded` if the host is short of file descriptors, processes or memory.
     pub async fn spawn(&self, process: Process) -> Child {
         let (directory, sandbox) = (self.caller.directory_str().to_owned(), self.caller.sandbox());
         let mut network = self.caller.network();

@@ -71,6 +71,13 @@ impl Command {
         Self(CommandInfo { ordered: true, ..self.0 })
     }
 
+    /// As [`ordered`](Self::ordered), except that a few of its own calls may run at once, if they have a `requestId`. Their
+    /// handlers begin in order, and must keep to that wherever it matters: see [`Context::overlaps`](crate::Context::overlaps).
+    #[must_use]
+    pub fn overlapping(self) -> Self {
+        Self(CommandInfo { overlaps: true, ..self.ordered().0 })
+    }
+
     /// It only attends to work that is running, as an answer or a cancel does. So like a read, it is still taken after
     /// `hotplate stop --drain`, though it can start no job then.
     #[must_use]

@@ -16,6 +16,7 @@ use crate::host_link::{HostLink, Window, encode};
 /// A call that this plugin is serving.
 pub(crate) struct Serving {
     pub id: u64,
+    pub overlaps: bool,
     pub progress: Window,
     /// Also set once the call has ended, so that nothing waits on its behalf for ever.
     pub cancelled: CancellationToken,
@@ -23,7 +24,7 @@ pub(crate) struct Serving {
 
 impl Serving {
     pub fn new(id: u64) -> Self {
-        Self { id, progress: Window::default(), cancelled: CancellationToken::new() }
+        Self { id, overlaps: false, progress: Window::default(), cancelled: CancellationToken::new() }
     }
 
     /// It must not have been cancelled.
@@ -154,6 +155,12 @@ impl Context {
         self.host.hello.private_host
     }
 
+    /// Whether this is a client's own call of an [overlapping](crate::Command::overlapping) command, and so must be kept in
+    /// order with that client's others. A plugin's calls never are.
+    pub fn overlaps(&self) -> bool {
+        self.serving.as_ref().is_some_and(|serving| serving.overlaps)
+    }
+
     /// The longest frame that the host sends, which bounds an event and a client's result.
     pub fn frame_limit(&self) -> usize {
         self.host.hello.frame_limit
@@ -190,6 +197,7 @@ impl Context {
     /// Starts a call whose progress and questions you want to see.
     pub async fn begin(&self, command: &str, data: &(impl Serialize + Sync)) -> Result<Call> {
         let head = CallHead {
+            overlaps: false,
             command: command.into(),
             caller: Cow::Borrowed(&self.caller),
             parent: self.call_served(),

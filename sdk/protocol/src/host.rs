@@ -22,6 +22,7 @@ crate::command::commands! {
     AddPlugin -> InstalledPlugin,
     AddStagedPlugin -> Vec<InstalledPlugin>,
     RollBackPlugin -> InstalledPlugin,
+    ListPluginRollbacks -> Vec<String>,
     RemovePlugin -> (),
     Shutdown -> (),
 }
@@ -236,7 +237,7 @@ pub struct TryPlugin {
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct AddPlugin {
-    /// The file, in base64.
+    /// A library, or a tar archive of one script or folder, in base64.
     pub library: String,
     /// Only checks it, which runs its setup.
     #[serde(default)]
@@ -267,6 +268,10 @@ pub struct RollBackPlugin {
     #[serde(default)]
     pub dry_run: bool,
 }
+
+/// Names the plugins that have an earlier build to go back to.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct ListPluginRollbacks {}
 
 /// Takes a plugin's library out of the host's plugin directory.
 #[derive(Serialize, Deserialize, JsonSchema)]

@@ -27,6 +27,9 @@ pub struct JobSummary {
     pub generation: Option<u64>,
     /// How long it has been running.
     pub age_ms: u64,
+    /// The connection that asks has started or followed it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub own: bool,
     /// The JSON Schema of its progress, if it reports any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub progress: Option<Value>,
@@ -63,9 +66,13 @@ pub struct JobAddress {
 /// Follows a job: its recent and further progress is this call's, and so is its outcome. Cancelling the call leaves
 /// the job running.
 #[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct FollowPluginJob {
     #[serde(flatten)]
     pub job: JobAddress,
+    /// A job that was cancelled gives `cancelled`, even if it then returned a result.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub fail_if_cancelled: bool,
 }
 
 /// Cancels a job, and answers once it has ended.

@@ -32,6 +32,9 @@ pub struct Manifest {
     /// It is no service: it keeps nothing in its process between calls, and has a worker only while it is in use.
     #[serde(rename = "onDemand", skip_serializing_if = "std::ops::Not::not")]
     pub on_demand: bool,
+    /// It does nothing until a call, a job or an event comes, so it needs no worker before then.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub passive: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -131,6 +134,9 @@ pub struct CommandInfo {
     pub internal: bool,
     /// On one connection, each ordered command finishes before the next starts.
     pub ordered: bool,
+    /// An ordered call does not wait for earlier ones of this same command. Its plugin gets them in order, and keeps to that.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub overlaps: bool,
     /// It only attends to work that is running, so a host that is draining still takes it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub while_draining: bool,

@@ -1,11 +1,13 @@
 //! Frames from the host to a client.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use crate::error::{Error, ErrorCode};
 use crate::frame::FORM_FEED;
@@ -187,42 +189,69 @@ pub enum ServerFrame {
     Unknown,
 }
 
+#[derive(Deserialize)]
+struct Envelope<'a> {
+    #[serde(rename = "type", default, borrow)]
+    kind: Cow<'a, str>,
+    data: Option<&'a RawValue>,
+}
+
+/// The fields of any kind of frame.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Body<'a> {
+    #[serde(rename = "type")]
+    kind: Option<String>,
+    #[serde(borrow)]
+    data: Option<&'a RawValue>,
+    seq: Option<&'a RawValue>,
+    directory: Option<&'a RawValue>,
+    subject: Option<&'a RawValue>,
+    error: Option<&'a RawValue>,
+    request_id: Option<&'a RawValue>,
+    value: Option<&'a RawValue>,
+    result: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct EventData {
+    event_name: String,
+    #[serde(default)]
+    payload: Value,
+}
+
+fn read<'a, T: Deserialize<'a>>(json: Option<&'a RawValue>) -> Result<T, serde_json::Error> {
+    serde_json::from_str(json.map_or("null", RawValue::get))
+}
+
 impl ServerFrame {
     /// A result or progress that a [`Value`] cannot hold is read as its call's failure, with `too_large`.
     pub fn parse(frame: &[u8]) -> Result<Self, serde_json::Error> {
-        fn take<T: DeserializeOwned>(object: &mut Value, key: &str) -> Result<T, serde_json::Error> {
-            serde_json::from_value(object.get_mut(key).map(Value::take).unwrap_or_default())
+        let Envelope { kind, data } = serde_json::from_slice(frame)?;
+        if data.is_none() || !["message", "progress", "reply"].contains(&&*kind) {
+            return Ok(Self::Unknown);
         }
+        let body: Body<'_> = read(data)?;
         let too_wide = refuse_wide_integers(frame).err().map(|error| {
             let problem = error.message.strip_prefix("data.").unwrap_or(&error.message);
             Error::unreadable_answer(problem)
         });
-        let mut frame: Value = serde_json::from_slice(frame)?;
-        let mut body: Value = take(&mut frame, "data")?;
-        let inner_type: Option<String> = take(&mut body, "type")?;
-        Ok(match (frame["type"].as_str(), inner_type.as_deref()) {
-            (Some("message"), Some("Ack")) => Self::Ack(take(&mut body, "data")?),
-            (Some("message"), Some("TaskEvent")) => {
-                let mut data: Value = take(&mut body, "data")?;
-                Self::Event(Event {
-                    name: take(&mut data, "eventName")?,
-                    seq: take(&mut body, "seq")?,
-                    directory: take(&mut body, "directory")?,
-                    subject: take(&mut body, "subject")?,
-                    payload: take(&mut data, "payload")?,
-                })
+        Ok(match (&*kind, body.kind.as_deref()) {
+            ("message", Some("Ack")) => Self::Ack(read(body.data)?),
+            ("message", Some("TaskEvent")) => {
+                let EventData { event_name: name, payload } = read(body.data)?;
+                let (seq, directory, subject) = (read(body.seq)?, read(body.directory)?, read(body.subject)?);
+                Self::Event(Event { name, seq, directory, subject, payload })
             }
-            (Some("progress" | "reply"), _) if let Some(error) = too_wide => {
-                Self::Reply { id: take(&mut body, "requestId")?, outcome: Err(error) }
+            ("progress" | "reply", _) if let Some(error) = too_wide => {
+                Self::Reply { id: read(body.request_id)?, outcome: Err(error) }
             }
-            (Some("progress"), _) => {
-                Self::Progress { id: take(&mut body, "requestId")?, value: take(&mut body, "value")? }
-            }
-            (Some("reply"), _) => {
-                let error: Option<Error> = take(&mut body, "error")?;
-                let outcome = error.map_or(Ok(take(&mut body, "result")?), Err);
-                Self::Reply { id: take(&mut body, "requestId")?, outcome }
-            }
+            ("progress", _) => Self::Progress { id: read(body.request_id)?, value: read(body.value)? },
+            ("reply", _) => Self::Reply {
+                id: read(body.request_id)?,
+                outcome: read::<Option<Error>>(body.error)?.map_or(Ok(read(body.result)?), Err),
+            },
             _ => Self::Unknown,
         })
     }

@@ -257,7 +257,7 @@ def hook(function: F) -> F:
 def settings(as_type: type[T]) -> T:
     """Reads the table `[plugins.<name>]` as a dataclass, a TypedDict or a pydantic model. An edit reloads the plugin.
 
-    A field of a dataclass or a TypedDict may be a `Secret`.
+    A field of a dataclass or a TypedDict may be a `Secret`. pydantic's `SecretStr` cannot take a reference.
     """
     if registry.loaded.is_set() or not (link.is_open or table.is_inherited):
         raise RuntimeError("settings can be read only while a host loads the plugin, at the top level of its files")

@@ -12,6 +12,7 @@ from ._declare import registry
 from ._link import link
 from ._running import Runner, own_traceback
 from ._settings import table
+from ._threads import children_of
 
 _HOW_TO_INSTALL = (
     "if it is yours, put it and the plugin in a folder of their own; if it is a package, "
@@ -50,6 +51,8 @@ def serve(descriptor: int) -> None:
         runner.loop = asyncio.new_event_loop()
         asyncio.set_event_loop(runner.loop)
     declaration = {"version": version, "readsSettings": registry.reads_settings, "parts": registry.parts}
+    # The two threads are this one and the listener.
+    declaration["isWorking"] = threading.active_count() > 2 or bool(children_of(threading.current_thread()))
     link.send("declare", value=declaration)
     if runner.loop:
         runner.loop.run_forever()

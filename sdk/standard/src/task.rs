@@ -239,7 +239,7 @@ pub struct Imported {
 
 /// Lists tasks, newest first.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct ListTasks {
     /// Only tasks in this directory.
     pub directory: Option<String>,
@@ -251,6 +251,13 @@ pub struct ListTasks {
     /// Only tasks whose prompts and results have all these words, in any letter case.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub query: Option<String>,
+    /// Only tasks whose directory has this in its name, in any letter case. A worktree also has its repository's name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub directory_name: Option<String>,
+    /// Only tasks that are at rest, and the one that changed last comes first. Not with `query`. It has no task whose
+    /// turn was cut short by a crash, until that task changes again.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub by_update: bool,
     /// 50 by default, and at most 500.
     pub limit: Option<usize>,
     /// The `next` of the previous page.

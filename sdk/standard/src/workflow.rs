@@ -80,6 +80,8 @@ pub struct ListWorkflowRuns {
     /// Only those that have one of these. A single one may be given bare.
     #[serde(deserialize_with = "one_or_many")]
     pub status: Vec<RunStatus>,
+    /// Only those that wait for a person's answer.
+    pub asking: bool,
     /// Only those in and below this directory.
     pub directory: Option<String>,
     /// 50 by default, and at most 500.

@@ -43,7 +43,7 @@ fn a_library_of_the_first_sdk_is_refused_with_the_advice_to_rebuild_it() {
         json!({ "protocol": 1, "capabilities": [], "manifest": { "commands": [{ "name": "Greet" }] } });
     write_message(&link, &json!({ "kind": "Hello", "id": 0, "head": hello }));
     let mut peer = Peer::connect(&stage.sandbox.socket());
-    let advice = "first release, so run `hotplate plugin sdk` in its crate and rebuild it";
+    let advice = "too old for this host, so run `hotplate plugin sdk` in its crate and rebuild it";
     assert_contains(text(&peer.plugin("recorded")["error"]), advice);
     peer.fails("Greet", json!(null), "unknown_command");
     stage.host.kill().unwrap();

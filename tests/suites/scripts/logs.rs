@@ -56,3 +56,17 @@ command('Leak', () => { throw new Error(key.expose()); });";
         assert!(said.matches("[redacted]").count() >= 2 && !said.contains("sesame"), "{said}");
     }
 }
+
+#[test]
+#[ignore = "needs Node; run by `tests/run scripts`"]
+fn what_a_busy_handler_prints_is_not_kept_in_its_memory() {
+    let sandbox = Sandbox::for_scripts(&[]);
+    let printing = "for (let line = 0; line < 20_000; line++) console.log('x'.repeat(99));";
+    let handler = format!("() => {{ {printing} return process.stdout.writableLength; }}");
+    sandbox.save(
+        "plugins/a.plugin.mjs",
+        format!("import {{ command }} from 'hotplate';\ncommand('Shout', {handler});"),
+    );
+    let (_sandbox, _host, mut peer) = sandbox.served();
+    assert_eq!(peer.ok("Shout", json!({})), 0);
+}

@@ -15,6 +15,7 @@ mod stopping;
 mod transcribe;
 mod typescript;
 mod typing;
+mod unused;
 mod values;
 mod verbs;
 

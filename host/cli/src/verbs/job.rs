@@ -55,7 +55,7 @@ async fn follow(client: &Client, job: JobAddress, as_json: bool) -> Result<()> {
         Value::String(text) => output::line(text),
         value => output::line(value),
     };
-    let mut call = client.begin(FollowPluginJob::NAME, &FollowPluginJob { job })?;
+    let mut call = client.begin(FollowPluginJob::NAME, &FollowPluginJob { job, fail_if_cancelled: false })?;
     loop {
         match call.next().await {
             Ok(Step::Progress(value)) => print("progress", value)?,

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::io::Write;
 use std::os::unix::net::UnixStream;
+use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 use rustix::net::SendFlags;
@@ -11,6 +12,8 @@ use super::buffers::{LARGEST_KEPT_BUFFER, MOST_PENDING};
 
 /// From here on, writing while the rest of a batch is handled saves more than it costs.
 const WORTH_A_WAKE_UP: usize = 64 * 1024;
+/// A message that follows another sooner than this is probably one of many, which the writer sends together.
+const LULL: Duration = Duration::from_micros(20);
 
 thread_local! {
     static WILL_FLUSH: Cell<bool> = const { Cell::new(false) };
@@ -22,6 +25,7 @@ struct Pending {
     /// The writer has taken earlier bytes, and may not have written them yet.
     is_writing: bool,
     is_closed: bool,
+    last_push: Option<Instant>,
 }
 
 pub struct Outflow {
@@ -39,10 +43,17 @@ impl Outflow {
     pub fn push(&self, bytes: &[u8]) {
         let mut pending = self.pending.lock();
         self.emptied.wait_while(&mut pending, |pending| pending.bytes.len() > MOST_PENDING);
+        let was_empty = pending.bytes.is_empty();
         pending.bytes.extend_from_slice(bytes);
-        if !WILL_FLUSH.get() || pending.bytes.len() > WORTH_A_WAKE_UP {
+        if WILL_FLUSH.get() && pending.bytes.len() <= WORTH_A_WAKE_UP {
+            return;
+        }
+        if was_empty && pending.last_push.is_none_or(|last| last.elapsed() > LULL) {
+            self.send_now(&mut pending);
+        } else {
             self.filled.notify_one();
         }
+        pending.last_push = Some(Instant::now());
     }
 
     pub fn close(&self) {
@@ -55,7 +66,10 @@ impl Outflow {
         WILL_FLUSH.set(true);
         work();
         WILL_FLUSH.set(false);
-        let mut pending = self.pending.lock();
+        self.send_now(&mut self.pending.lock());
+    }
+
+    fn send_now(&self, pending: &mut Pending) {
         if !pending.is_writing && (1..=WORTH_A_WAKE_UP).contains(&pending.bytes.len()) {
             let sent = rustix::net::send(&self.socket, &pending.bytes, SendFlags::DONTWAIT).unwrap_or(0);
             pending.bytes.drain(..sent);

@@ -92,6 +92,7 @@ pub async fn launch(
             if let Some(script) = source.script().filter(|_| handshake.manifest.version.is_empty()) {
                 handshake.manifest.version = hex(&script.hash[..4]);
             }
+            handshake.lacks_schemas = matches!(purpose, Purpose::ServeUndescribed(_));
             // Its interpreter starts processes by itself.
             handshake.keeps_to_sandbox = source.script().is_none();
             return Ok((link, handshake));
@@ -186,7 +187,7 @@ async fn shake_hands(
     }
     if protocol < 2 && !capabilities.iter().any(|capability| capability == link::REPORTS_START) {
         return Err(failed(
-            "it was built with the SDK of Hotplate's first release, so run `hotplate plugin sdk` in its crate and rebuild it",
+            "its SDK is too old for this host, so run `hotplate plugin sdk` in its crate and rebuild it",
         ));
     }
     check_manifest(&manifest)?;

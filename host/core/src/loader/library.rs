@@ -29,7 +29,7 @@ pub struct Library {
     spare: Mutex<Spare>,
 }
 
-/// What the copy is made from again for a restart, if it has been deleted.
+/// What the copy is made from, if it has been put off or deleted.
 enum Spare {
     HeldOpen(File),
     /// `home` holds the copy's folder, and beside it what the worker puts there.
@@ -64,14 +64,33 @@ impl Library {
     }
 
     fn stage_script(path: &Path, scratch_dir: &Path) -> Result<Self, String> {
-        let entry = Entry::of(path)?;
-        let home = create_private_dir(scratch_dir)
-            .and_then(|()| tempfile::Builder::new().prefix("script-").tempdir_in(scratch_dir))
+        let mut library = Self::uncopied(path, scratch_dir)?;
+        create_private_dir(library.copy.ancestors().nth(2).unwrap_or(scratch_dir))
             .map_err(cannot_copy(scratch_dir))?;
-        let copy = home.path().join("code").join(&entry.usual_name);
-        let hash = copy_script(path, &copy)?;
-        let spare = Mutex::new(Spare::Script { original: path.to_owned(), home: home.keep() });
-        Ok(Self { plugin: entry.plugin, hash, copy, spare })
+        library.hash = copy_script(path, &library.copy)?;
+        Ok(library)
+    }
+
+    /// As `stage`, for a script whose copy can wait until it is needed. `sum` gives its hash.
+    pub fn stage_lazily(
+        path: &Path,
+        scratch_dir: &Path,
+        sum: impl FnOnce(&str, &Tree) -> io::Result<[u8; 32]>,
+    ) -> Result<Self, String> {
+        super::trust::open_to_others(path).map_or(Ok(()), Err)?;
+        let (mut library, tree) = (Self::uncopied(path, scratch_dir)?, Tree::read(path)?);
+        tree.open_to_others().map_or(Ok(()), Err)?;
+        library.hash = sum(&library.plugin, &tree).map_err(|error| error.to_string())?;
+        Ok(library)
+    }
+
+    /// It has no hash yet.
+    fn uncopied(script: &Path, scratch_dir: &Path) -> Result<Self, String> {
+        let entry = Entry::of(script)?;
+        let home = scratch_dir.join(format!("script-{}", uuid::Uuid::new_v4().simple()));
+        let copy = home.join("code").join(&entry.usual_name);
+        let spare = Mutex::new(Spare::Script { original: script.to_owned(), home });
+        Ok(Self { plugin: entry.plugin, hash: [0; 32], copy, spare })
     }
 
     /// As a bundle's lock file has it. Blocks.
@@ -99,12 +118,11 @@ impl Library {
         self.copy.file_name()?.to_str().filter(|_| script::is_script_name(&self.copy))
     }
 
-    /// The path of the private copy, which is made again if it has been deleted. Blocks.
+    /// The path of the private copy, which is made if it is not there. Blocks.
     pub fn copy(&self) -> Result<&Path, String> {
         let mut spare = self.spare.lock();
         if !self.copy.exists() {
-            self.restore(&mut spare)
-                .map_err(|error| format!("its copy has been deleted, and cannot be made again: {error}"))?;
+            self.restore(&mut spare).map_err(|error| format!("its private copy cannot be made: {error}"))?;
         }
         Ok(&self.copy)
     }
@@ -119,10 +137,12 @@ impl Library {
             Spare::Script { original, home } => {
                 let _ = fs::remove_dir_all(&*home);
                 create_private_dir(home)?;
-                if copy_script(original, &self.copy) == Ok(self.hash) {
-                    return Ok(());
-                }
-                fs::remove_dir_all(home).and(Err(io::Error::other("the script has changed since")))
+                let problem = match copy_script(original, &self.copy) {
+                    Ok(hash) if hash == self.hash => return Ok(()),
+                    Ok(_) => "the script has changed since".to_owned(),
+                    Err(problem) => problem,
+                };
+                fs::remove_dir_all(home).and(Err(io::Error::other(problem)))
             }
         }
     }

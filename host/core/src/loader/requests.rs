@@ -2,7 +2,9 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
+use futures_util::future::OptionFuture;
 use hotplate_protocol::{Error, ErrorCode, did_you_mean};
 use hotplate_router::{CallId, Input, LoadRequest, to_json};
 use tokio::sync::oneshot;
@@ -39,10 +41,18 @@ impl Loader {
     }
 
     async fn serve(&mut self, mut inbox: LoaderInbox) {
+        // Most private hosts have gone by then.
+        let delay = if self.router.identity().private { Duration::from_secs(1) } else { Duration::ZERO };
+        let mut copies_due = Some(Instant::now() + delay);
         loop {
             let due = self.scanner.next_due().into_iter().chain(self.settings.next_due()).min();
             let request = tokio::select! {
                 () = sleep_until(due.map_or_else(Instant::now, Into::into)), if due.is_some() => None,
+                Some(()) = OptionFuture::from(copies_due.map(sleep_until)) => {
+                    copies_due = None;
+                    self.scanner.copy_scripts();
+                    continue;
+                }
                 () = self.watcher.changed() => None,
                 Some(plugin) = self.displacers.1.recv() => {
                     self.scanner.forget_displaced(&plugin);
@@ -75,6 +85,10 @@ impl Loader {
                 Ok(previous) => self.add_one(reply, &previous, dry_run).await,
                 Err(error) => reply.send(Err(error)),
             },
+            LoadRequest::ListRollbacks { mut plugins } => {
+                plugins.retain(|name| previous_build(&self.settings.current, name).is_ok());
+                reply.send(Ok(to_json(&plugins)));
+            }
             LoadRequest::Remove { name } => match remove_plugin(&self.settings.current, &name) {
                 Ok(_) => {
                     let report = self.rescan(&[name], false);

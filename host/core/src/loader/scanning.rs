@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use futures_util::FutureExt;
 use futures_util::future::join_all;
 use hotplate_protocol::host::{InstalledPlugin, PLUGIN_LOADED};
+use hotplate_protocol::link::Manifest;
 use hotplate_router::{CallId, Input, Report};
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
@@ -101,7 +102,7 @@ impl Loader {
 
     /// Loads what is there at the start. A bad library is only reported, but bad settings stop the host.
     pub(super) async fn load_all(&mut self) -> Result<(), StartError> {
-        let mut loading = Vec::new();
+        let (mut loading, mut follows_remembered) = (Vec::new(), false);
         for Candidates { plugin, sources } in self.scan(AtOnce::All) {
             if is_enabled(&self.settings.current, &plugin) {
                 let is_plain = matches!(sources[..], [Source::Builtin(_)])
@@ -112,7 +113,16 @@ impl Loader {
                     loading.push(self.offer(&plugin, &recipes, false));
                     continue;
                 }
-                wait_for_all(&mut loading).await;
+                // These are launched in the order in which they are offered, since none has anything to wait for.
+                let is_remembered = self.recall_manifest(&recipes);
+                if !(is_remembered && std::mem::replace(&mut follows_remembered, true)) {
+                    wait_for_all(&mut loading).await;
+                }
+                if is_remembered {
+                    loading.push(self.offer(&plugin, &recipes, false));
+                    continue;
+                }
+                follows_remembered = false;
                 let is_script = recipes.first().is_some_and(|recipe| recipe.source.script().is_some());
                 // The one command that a private host is for may be this plugin's.
                 let may_be_late = is_script && !self.router.identity().private;
@@ -127,6 +137,17 @@ impl Loader {
         self.is_booting = false;
         self.router.handle(Input::Booted);
         Ok(())
+    }
+
+    /// Lets a script that needs no worker yet do without one. One that overrides another build is started, so that it can
+    /// give way if it fails. Returns whether this one can wait.
+    fn recall_manifest(&self, recipes: &[Arc<Recipe>]) -> bool {
+        let [only] = recipes else { return false };
+        // A private host runs no `on_start` until the plugin is needed.
+        let can_wait = |manifest: &Manifest| manifest.passive || self.router.identity().private;
+        let mut remembered = only.remembered.lock();
+        *remembered = only.memo().and_then(|memo| memo.recall()).filter(can_wait);
+        remembered.is_some()
     }
 
     fn scan(&mut self, at_once: AtOnce<'_>) -> Vec<Candidates> {

@@ -11,8 +11,10 @@ use hotplate_abi::Port;
 
 use super::library::{Library, guess_plugin_name};
 use super::look::{Look, Stamp};
+use super::remembered::sum_of_script;
 use super::script::{is_hidden, is_script, plugin_of};
 use super::settling::{DELETION_DELAY, Settling};
+use super::tree::Tree;
 use crate::config::{Settings, is_superseded};
 use crate::error::StartError;
 use crate::lock_file::{LockFile, hex};
@@ -96,6 +98,29 @@ struct File {
     source: Source,
 }
 
+fn file_of(path: &Path, look: Look, earlier: Option<&File>, admitted: Result<Library, String>) -> File {
+    let earlier = earlier.filter(|file| !file.is_guess);
+    let earlier_plugin = earlier.map(|file| file.source.displaces().unwrap_or(&file.plugin).to_owned());
+    let path = path.to_owned();
+    match admitted {
+        Ok(library) => {
+            let (plugin, library) = (library.plugin.clone(), Arc::new(library));
+            let displaces = earlier_plugin.filter(|earlier| *earlier != plugin);
+            File {
+                look,
+                plugin,
+                is_guess: false,
+                source: Source::Library { path, library, displaces, on_trial: false },
+            }
+        }
+        Err(problem) => {
+            let is_guess = earlier_plugin.is_none();
+            let plugin = earlier_plugin.unwrap_or_else(|| guess_plugin_name(&path));
+            File { look, plugin, is_guess, source: Source::Broken { path, stamp: look.stamp, problem } }
+        }
+    }
+}
+
 /// One plugin's sources, best first.
 pub struct Candidates {
     pub plugin: String,
@@ -108,6 +133,7 @@ pub struct Scanner {
     /// The one among them that an upgrade replaces.
     of_distribution: Option<PathBuf>,
     pub scratch_dir: PathBuf,
+    data_dir: PathBuf,
     lock: Option<LockFile>,
     /// Each as it last was when it had settled.
     files: BTreeMap<FileKey, File>,
@@ -134,6 +160,7 @@ impl Scanner {
             directories: settings.library_dirs(),
             of_distribution: settings.distribution_libraries(),
             scratch_dir: scratch_dir.to_owned(),
+            data_dir: config.data_dir.clone(),
             lock,
             files: BTreeMap::new(),
             settling: Settling::new(),
@@ -142,7 +169,25 @@ impl Scanner {
 
     /// A checked copy of the build at `path`. Blocks. The error completes "cannot load <path>: …".
     pub fn admit(&self, path: &Path) -> Result<Library, String> {
-        let library = Library::stage(path, &self.scratch_dir)?;
+        self.check_lock(Library::stage(path, &self.scratch_dir)?)
+    }
+
+    /// As `admit`. A starting host may never run a script, so that is copied later.
+    fn admit_at_start(&self, path: &Path) -> Result<Library, String> {
+        if !is_script(path) {
+            return self.admit(path);
+        }
+        let sum = |plugin: &str, tree: &Tree| sum_of_script(&self.data_dir, plugin, tree);
+        self.check_lock(Library::stage_lazily(path, &self.scratch_dir, sum)?)
+    }
+
+    /// Makes the copies that have been put off, so that a bad edit leaves the code that was there. Blocks.
+    pub fn copy_scripts(&self) {
+        // A failure shows when the script is started.
+        self.files.values().filter_map(|file| file.source.script()).for_each(|script| drop(script.copy()));
+    }
+
+    fn check_lock(&self, library: Library) -> Result<Library, String> {
         self.lock.iter().try_for_each(|lock| lock.admit(&library.plugin, &library.sha256()?))?;
         Ok(library)
     }
@@ -205,41 +250,21 @@ impl Scanner {
         if known == Some(look) && !is_broken {
             return earlier;
         }
+        if matches!(at_once, AtOnce::All) {
+            return Some(file_of(path, look, earlier.as_ref(), self.admit_at_start(path)));
+        }
         if known == Some(look) || !path.is_dir() || at_once.includes(&plugin_of(path).unwrap_or_default()) {
-            return Some(self.stage(path, look, earlier.as_ref()));
+            return Some(file_of(path, look, earlier.as_ref(), self.admit(path)));
         }
         let delay = look.folder_delay(known);
         if !self.settling.has_settled(key.clone(), Some(look), delay, now) {
             return earlier;
         }
-        let staged = self.stage(path, look, earlier.as_ref());
+        let staged = file_of(path, look, earlier.as_ref(), self.admit(path));
         // A further change during the copy leaves that with some of both.
         let after = Look::at(path);
         let is_whole = after == look || self.settling.has_settled(key.clone(), Some(after), delay, now);
         if is_whole { Some(staged) } else { earlier }
-    }
-
-    fn stage(&self, path: &Path, look: Look, earlier: Option<&File>) -> File {
-        let earlier = earlier.filter(|file| !file.is_guess);
-        let earlier_plugin = earlier.map(|file| file.source.displaces().unwrap_or(&file.plugin).to_owned());
-        let path = path.to_owned();
-        match self.admit(&path) {
-            Ok(library) => {
-                let (plugin, library) = (library.plugin.clone(), Arc::new(library));
-                let displaces = earlier_plugin.filter(|earlier| *earlier != plugin);
-                File {
-                    look,
-                    plugin,
-                    is_guess: false,
-                    source: Source::Library { path, library, displaces, on_trial: false },
-                }
-            }
-            Err(problem) => {
-                let is_guess = earlier_plugin.is_none();
-                let plugin = earlier_plugin.unwrap_or_else(|| guess_plugin_name(&path));
-                File { look, plugin, is_guess, source: Source::Broken { path, stamp: look.stamp, problem } }
-            }
-        }
     }
 
     /// Built-ins first and then the oldest files, so that after a restart a contested command goes to
@@ -315,6 +340,7 @@ mod tests {
             let mut stage = Self { home, scanner, now: Instant::now() };
             files.iter().for_each(|name| stage.write(name, "old"));
             stage.scanner.scan(AtOnce::All, stage.now);
+            stage.scanner.copy_scripts();
             stage
         }
 

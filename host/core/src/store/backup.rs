@@ -51,6 +51,7 @@ fn copy_data(data_dir: &Path, destination: &Path) -> Result<(), OpenError> {
         // A running host's own files, and its copies of plugins, are of no use to another.
         if name != "hosts"
             && name != crate::loader::SERVED
+            && name != crate::loader::MANIFESTS
             && !name.to_string_lossy().starts_with(format::FILE)
         {
             // Part of the data may have been moved to another disk, with a link left behind.

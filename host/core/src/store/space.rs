@@ -19,7 +19,7 @@ fn empty_log(connection: &Connection) -> rusqlite::Result<()> {
     connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))
 }
 
-/// A store of the first release cannot shrink until it has been rewritten, which no other host could write through. Returns
+/// A store that was made without `auto_vacuum` cannot shrink until it has been rewritten, which no other host could write through. Returns
 /// whether this one can now.
 pub fn make_shrinkable(connection: &Connection, path: &Path, is_alone: bool, is_private: bool) -> bool {
     if read(connection, "PRAGMA auto_vacuum").is_ok_and(|mode| mode != 0) {

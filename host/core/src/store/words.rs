@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use hotplate_protocol::Error;
 use unicode_normalization::UnicodeNormalization;
 
-/// The second migration. Release 688798f made these in a store of format 1.
+/// The second migration. A store of format 1 may have these already.
 /// A text is a row of `words_1`, whose id is its key's in `worded_1` times 2^20, plus how many texts that key had before.
 pub const TABLES: &str = "
     CREATE TABLE IF NOT EXISTS worded_1 (

@@ -16,6 +16,8 @@ const OVERLOAD_TIMEOUT: Duration = Duration::from_secs(1);
 pub const FORM_FEED_TIMEOUT: Duration = Duration::from_secs(1);
 /// After a read this large, others get a turn before the next one.
 const FAIR_SHARE: usize = 16 * 1024;
+/// After so many frames their calls are sent on, so that a worker begins on them while the host reads the rest.
+const RUN: usize = 32;
 
 pub fn stalled(limit: Duration) -> Fault {
     let problem = format!(
@@ -48,6 +50,14 @@ pub async fn wait_for_room(router: &SharedRouter, id: ClientId, signals: &Signal
     }
 }
 
+/// Why a reader has stopped running the frames that it has.
+enum Stop {
+    NoMore,
+    /// The connection has too many calls in flight.
+    NoRoom,
+    EndOfRun,
+}
+
 pub struct Reader<'a> {
     router: &'a SharedRouter,
     id: ClientId,
@@ -58,6 +68,8 @@ pub struct Reader<'a> {
     form_feed_in_doubt: bool,
     /// Until its first byte has been seen to be a frame's.
     must_open_with_frame: bool,
+    /// As it was when frames were last run.
+    latest_event: u64,
 }
 
 impl<'a> Reader<'a> {
@@ -69,7 +81,16 @@ impl<'a> Reader<'a> {
     ) -> Self {
         let (splitter, stall_limit) =
             (FrameSplitter::new(router.limits().frame), router.limits().stalled_frame);
-        Self { router, id, signals, splitter, stall_limit, form_feed_in_doubt: true, must_open_with_frame }
+        Self {
+            router,
+            id,
+            signals,
+            splitter,
+            stall_limit,
+            form_feed_in_doubt: true,
+            must_open_with_frame,
+            latest_event: 0,
+        }
     }
 
     /// Goes on from what another host has read.
@@ -154,25 +175,35 @@ impl<'a> Reader<'a> {
     }
 
     async fn run_whole_frames(&mut self) -> Result<(), Error> {
-        while self.run_until_paused()? {
-            wait_for_room(self.router, self.id, self.signals).await;
+        loop {
+            match self.run_some_frames()? {
+                Stop::NoMore => return Ok(()),
+                Stop::NoRoom => wait_for_room(self.router, self.id, self.signals).await,
+                Stop::EndOfRun => tokio::task::yield_now().await,
+            }
         }
-        Ok(())
     }
 
-    /// Returns true if it stopped because the connection has too many calls in flight.
-    fn run_until_paused(&mut self) -> Result<bool, Error> {
+    fn run_some_frames(&mut self) -> Result<Stop, Error> {
         self.router.batch(|router, now| {
-            let paused = loop {
-                if router.must_pause(self.id) {
-                    break !self.splitter.unread().is_empty();
+            let latest = router.latest_event();
+            // Subscribers cost a write for each run, which is more than the overlap saves.
+            let longest =
+                if std::mem::replace(&mut self.latest_event, latest) == latest { RUN } else { usize::MAX };
+            let mut count = 0;
+            let stop = loop {
+                match self.splitter.unread() {
+                    [] => break Stop::NoMore,
+                    _ if router.must_pause(self.id) => break Stop::NoRoom,
+                    _ if count == longest => break Stop::EndOfRun,
+                    _ => count += 1,
                 }
-                let Some(frame) = self.splitter.next_frame()? else { break false };
+                let Some(frame) = self.splitter.next_frame()? else { break Stop::NoMore };
                 self.form_feed_in_doubt = false;
                 router.handle(now, Input::Frame(self.id, frame));
             };
             router.handle(now, Input::Buffered(self.id, self.splitter.unread().len()));
-            Ok(paused)
+            Ok(stop)
         })
     }
 }

@@ -63,6 +63,17 @@ pub struct Offer {
     pub is_forced: bool,
 }
 
+/// When a generation's worker may be ended for being idle.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum MaySleep {
+    #[default]
+    Never,
+    /// From then on it may have state.
+    UntilUsed,
+    /// It keeps nothing between calls.
+    Always,
+}
+
 /// What a launched generation said of itself.
 #[derive(Default)]
 pub struct Handshake {
@@ -70,8 +81,10 @@ pub struct Handshake {
     pub pid: Option<u32>,
     /// It has only said what it is, and has no worker yet.
     pub is_asleep: bool,
-    /// It keeps nothing between calls, so its worker may be ended while it is idle.
-    pub may_sleep: bool,
+    /// Its manifest is the one that its build had before, and its code has not run.
+    pub is_remembered: bool,
+    pub lacks_schemas: bool,
+    pub may_sleep: MaySleep,
     /// Whatever it starts for a caller is in that caller's sandbox.
     pub keeps_to_sandbox: bool,
 }

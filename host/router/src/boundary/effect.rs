@@ -96,6 +96,9 @@ pub enum LoadRequest {
         name: String,
         dry_run: bool,
     },
+    ListRollbacks {
+        plugins: Vec<String>,
+    },
     Remove {
         name: String,
     },

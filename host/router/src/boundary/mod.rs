@@ -17,7 +17,7 @@ mod settings;
 mod usage;
 
 pub(crate) use build::Place;
-pub use build::{Build, Fingerprint, Handshake, Offer, Report};
+pub use build::{Build, Fingerprint, Handshake, MaySleep, Offer, Report};
 pub use client::{Arrival, Fault, Manner, Output, Parcel, too_many_connections};
 pub(crate) use directory::out_of_bounds;
 pub use directory::{Resolution, enter};

@@ -116,7 +116,8 @@ impl Router {
                     );
                     return Err(Error::new(ErrorCode::Overloaded, problem));
                 }
-                server.send_call(id, &route.command, caller, data);
+                let overlaps = route.overlaps && call.origin.client().is_some();
+                server.send_call(id, &route.command, caller, overlaps, data);
                 server.begin_serving(bytes);
                 CallState::Serving { generation, bytes }
             }

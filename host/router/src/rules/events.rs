@@ -151,6 +151,10 @@ impl Router {
         self.pump_feeds();
     }
 
+    pub fn latest_event(&self) -> u64 {
+        self.ring.latest()
+    }
+
     /// Sends each plugin the events that it subscribes to, as far as its credit goes.
     pub(super) fn pump_feeds(&mut self) {
         // So each event is handled once in a line, however many hosts it has.

@@ -31,13 +31,15 @@ impl Router {
         let is_open = |(_, job): &(&JobName, &Job)| {
             is_within_reach(job, caller) && grant_for(job, false).is_none_or(|grant| caller.has_grant(grant))
         };
-        self.jobs.iter().filter(is_open).map(|(name, job)| self.summarise(name, job)).collect()
+        self.jobs.iter().filter(is_open).map(|(name, job)| self.summarise(name, job, caller)).collect()
     }
 
-    fn summarise(&self, name: &JobName, job: &Job) -> JobSummary {
+    fn summarise(&self, name: &JobName, job: &Job, asker: &Caller) -> JobSummary {
         let directory = job.starter().map_or("", |starter| starter.caller.directory_str()).to_owned();
         let mut summary =
             JobSummary::new(name.plugin.to_string(), name.kind.clone(), name.key.clone(), directory);
+        let starter = job.starter().and_then(|starter| starter.caller.client());
+        summary.own = job.run().followers().chain(starter).any(|client| asker.client() == Some(client));
         let manifest = match job.phase() {
             Phase::Running { generation, .. } => self.generations.get(generation).map(Generation::manifest),
             _ => self.plugins.get(&name.plugin).and_then(|plugin| plugin.manifest()),
@@ -99,7 +101,7 @@ impl Router {
         let Some(job) = self.jobs.get_mut(name) else { return };
         job.run_mut().watch(call, interest);
         self.calls.set_state(call, CallState::Watching(Box::new(name.clone())), self.now, None);
-        if interest == Interest::ProgressAndOutcome {
+        if interest != Interest::End {
             let recent: Vec<Vec<u8>> = job.run().recent().map(Into::into).collect();
             recent.iter().for_each(|value| self.tell_follower(call, value, 1));
         }
@@ -117,7 +119,7 @@ impl Router {
             job.run_mut().remember(message.body);
             let watchers = job.run().watchers().to_vec();
             for &(call, interest) in &watchers {
-                if interest == Interest::ProgressAndOutcome {
+                if interest != Interest::End {
                     self.tell_follower(call, message.body, watchers.len());
                 }
             }
@@ -143,7 +145,13 @@ impl Router {
             .map_err(Error::clone)
             .and_then(|result| check_payload(result, self.limits().frame).map(|()| result));
         for &(call, interest) in run.watchers() {
-            let outcome = if interest == Interest::End { Ok(&b"null"[..]) } else { fitting.clone() };
+            let outcome = match interest {
+                Interest::End => Ok(&b"null"[..]),
+                Interest::ProgressAndCompletion if run.is_cancelled() && outcome.is_ok() => {
+                    Err(Error::new(ErrorCode::Cancelled, "the job was cancelled"))
+                }
+                _ => fitting.clone(),
+            };
             self.finish_after_events(call, outcome.map(<[u8]>::to_vec));
         }
     }

@@ -33,12 +33,13 @@ static COMMANDS: &[HostCommand] = &[
     // Only someone who could replace the library by hand can stage one.
     HostCommand::of::<AddStagedPlugin>(add_staged_plugin).for_admins().skipping_hooks(),
     HostCommand::of::<RollBackPlugin>(roll_back_plugin).naming(&["name", "dryRun"]).for_admins(),
+    HostCommand::of::<ListPluginRollbacks>(list_rollbacks).reading().polled().for_admins(),
     HostCommand::of::<RemovePlugin>(remove_plugin).naming(&["name"]).for_admins(),
     HostCommand::of::<ListPluginJobs>(list_jobs).reading(),
     HostCommand::of::<FollowPluginJob>(follow_job),
     HostCommand::of::<CancelPluginJob>(cancel_job),
     HostCommand::of::<ListPluginSchedules>(list_schedules).reading().polled().for_admins(),
-    HostCommand::of::<RunPluginSchedule>(run_schedule).for_admins(),
+    HostCommand::of::<RunPluginSchedule>(run_schedule).naming(&["plugin", "name"]).for_admins(),
     HostCommand::of::<AdvanceTestClock>(advance_clock).for_admins().skipping_hooks().for_tests(),
     HostCommand::of::<CreateToken>(create_token).naming(&["name"]).for_admins(),
     HostCommand::of::<ListTokens>(list_tokens).reading().for_admins(),
@@ -349,7 +350,13 @@ fn own_job(router: &mut Router, call: &Invocation<'_>) -> Result<Option<JobName>
 
 fn follow_job(router: &mut Router, call: &Invocation<'_>) -> Outcome {
     if let Some(job) = own_job(router, call)? {
-        router.watch_job(call.id, &job, Interest::ProgressAndOutcome);
+        let FollowPluginJob { fail_if_cancelled, .. } = decode(call.data)?;
+        let interest =
+            if fail_if_cancelled { Interest::ProgressAndCompletion } else { Interest::ProgressAndOutcome };
+        router.watch_job(call.id, &job, interest);
+        if let (Some(job), Some(client)) = (router.jobs.get_mut(&job), call.caller.client()) {
+            job.run_mut().add_follower(client);
+        }
     }
     Ok(None)
 }
@@ -420,6 +427,11 @@ fn add_staged_plugin(router: &mut Router, call: &Invocation<'_>) -> Outcome {
 fn roll_back_plugin(router: &mut Router, call: &Invocation<'_>) -> Outcome {
     let RollBackPlugin { name, dry_run } = decode(call.data)?;
     ask_loader(router, call, LoadRequest::RollBack { name, dry_run })
+}
+
+fn list_rollbacks(router: &mut Router, call: &Invocation<'_>) -> Outcome {
+    let plugins = router.plugins.list().into_iter().map(|plugin| plugin.name).collect();
+    ask_loader(router, call, LoadRequest::ListRollbacks { plugins })
 }
 
 fn remove_plugin(router: &mut Router, call: &Invocation<'_>) -> Outcome {

@@ -6,9 +6,13 @@ use hotplate_protocol::{Caller, Command, Error, ErrorCode, frame};
 
 use super::host_commands::is_host_command;
 use super::router::{Deferred, Router, host_is_stopping};
-use crate::base::{CallId, ClientId, IPC_TARGET};
-use crate::tables::calls::{Held, Lookup, LookupPurpose, Origin, Wait};
+use crate::base::{CallId, ClientId, GenerationId, IPC_TARGET};
+use crate::tables::calls::{Call, Held, Lookup, LookupPurpose, Origin, Wait};
 use crate::tables::routes::{Route, kept_name};
+
+/// These keep a flood waiting at its client's expense, where a plugin would refuse it.
+const MOST_OVERLAPPING: usize = 16;
+const LARGEST_OVERLAPPING: usize = 64 * 1024;
 
 /// A client that asks for no reply has no other way to put one call after another.
 fn runs_in_order(request: Option<&RequestId>, route: Option<&Route>) -> bool {
@@ -88,8 +92,42 @@ impl Router {
     fn start_in_turn(&mut self, id: ClientId, call: CallId, is_ordered: bool, caller: &Caller, data: &[u8]) {
         if is_ordered && self.clients.add_ordered(id, call) {
             self.hold_for_client(id, call, Wait::Turn, caller, data);
+            self.start_next_in_turn(id);
         } else {
             self.start_call(call, caller, data);
+        }
+    }
+
+    /// The first of a connection's ordered calls to be waiting, if it need not.
+    fn next_in_turn(&self, id: ClientId) -> Option<CallId> {
+        let mut ahead: Option<(&Call, GenerationId)> = None;
+        for ordered in self.clients.get(id)?.ordered().take(MOST_OVERLAPPING) {
+            let call = self.calls.get(ordered)?;
+            if let Some((earlier, generation)) = ahead {
+                let route = self.routes.get(&earlier.command).filter(|route| route.overlaps)?;
+                let is_alike = call.command == earlier.command
+                    && (call.origin.request_id().is_some() && earlier.origin.request_id().is_some());
+                // Only one generation can keep them in order, and a hook could make another call of this one.
+                let keeps_order = self.plugins.get(&route.plugin)?.taker() == Ok(Some(generation))
+                    && !self.hooks.are_in_use()
+                    && !self.is_replaced();
+                if !is_alike || !keeps_order {
+                    return None;
+                }
+            }
+            if let Some(held) = call.held().filter(|held| matches!(held.wait, Wait::Turn)) {
+                return (ahead.is_none() || held.data.len() <= LARGEST_OVERLAPPING).then_some(ordered);
+            }
+            ahead = Some((call, call.server()?));
+        }
+        None
+    }
+
+    fn start_next_in_turn(&mut self, id: ClientId) {
+        while let Some(call) = self.next_in_turn(id)
+            && let Some(held) = self.calls.release(call, |wait| matches!(wait, Wait::Turn))
+        {
+            self.start_call(call, &held.caller, &held.data);
         }
     }
 
@@ -102,11 +140,7 @@ impl Router {
     /// Starts whichever of a connection's calls no longer wait for others of that connection.
     pub(super) fn advance_client(&mut self, id: ClientId) {
         self.release_screened(id);
-        if let Some(call) = self.clients.get(id).and_then(|client| client.first_ordered())
-            && let Some(held) = self.calls.release(call, |wait| matches!(wait, Wait::Turn))
-        {
-            self.start_call(call, &held.caller, &held.data);
-        }
+        self.start_next_in_turn(id);
         while let Some(call) = self.clients.get(id).and_then(|client| client.first_arriving())
             && let Some(mut held) = self.calls.release(call, |wait| matches!(wait, Wait::Arrival(_)))
         {

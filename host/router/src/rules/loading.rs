@@ -120,6 +120,10 @@ impl Router {
         let starts_now = !self.identity.private || self.is_needed(&plugin, &build);
         let must_start_first = starts_now && !handshake.is_asleep && replaces_something;
         let mut generation = Generation::new(info.clone(), handshake, &build, self.now, self.ring.latest());
+        // An edit of a plugin that is in use must not bring back the wait of a first call.
+        if !info.asleep && self.has_been_used(&plugin) {
+            generation.keep_worker_once_used();
+        }
         if !starts_now {
             generation.defer_start();
         }
@@ -192,7 +196,7 @@ impl Router {
         if self
             .generations
             .get(id)
-            .is_some_and(|generation| !generation.has_started() || generation.sleep().is_some())
+            .is_some_and(|generation| !generation.has_started() || generation.starts_on_waking())
         {
             self.generation_failed(id, ErrorCode::Unavailable, &format!("failed to start: {cause}"));
         }

@@ -40,6 +40,21 @@ pub fn check_manifest(manifest: &Manifest) -> Result<(), Error> {
     problem.map_or(Ok(()), |problem| Err(Error::new(ErrorCode::Failed, problem)))
 }
 
+/// Whether the commands and jobs that both have are open to the same callers.
+pub fn is_as_guarded(one: &Manifest, other: &Manifest) -> bool {
+    let commands_agree = one.commands.iter().all(|own| {
+        let mut namesakes = other.commands.iter().filter(|theirs| theirs.name == own.name);
+        namesakes.all(|theirs| {
+            (&own.grant, own.effect, own.internal, own.not_for_agents)
+                == (&theirs.grant, theirs.effect, theirs.internal, theirs.not_for_agents)
+        })
+    });
+    let jobs_agree = one.jobs.iter().all(|own| {
+        other.jobs.iter().filter(|theirs| theirs.name == own.name).all(|theirs| own.grant == theirs.grant)
+    });
+    commands_agree && jobs_agree
+}
+
 fn misnamed(name: &str, what: &str) -> Option<String> {
     let is_bad = !(1..=128).contains(&name.len())
         || name.contains(|c: char| c.is_whitespace() || c.is_control() || c == '/');

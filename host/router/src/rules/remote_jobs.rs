@@ -85,7 +85,11 @@ impl Router {
                 is_from_outside: false,
                 maker: None,
             };
-            self.forward(call, head, &Request::Call(watch), &to_json(&address), Sequel::Outcome);
+            let data = FollowPluginJob {
+                job: address.clone(),
+                fail_if_cancelled: interest == Interest::ProgressAndCompletion,
+            };
+            self.forward(call, head, &Request::Call(watch), &to_json(&data), Sequel::Outcome);
         }
     }
 

@@ -43,7 +43,7 @@ impl Router {
         let error = supervisor.refusal_of_best().map(|refusal| refusal.message.clone());
         let info = PluginInfo { error, ..generation.info().clone() };
         entry.install(id, info.clone(), manifest.clone(), generation.first_seq());
-        if info.asleep {
+        if generation.lacks_schemas() {
             entry.miss_schemas(id, build);
         }
 

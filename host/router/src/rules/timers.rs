@@ -81,6 +81,10 @@ impl Router {
 
     fn watch(&mut self, id: GenerationId) {
         let limit = self.limits().plugin_unresponsive;
+        // Its launch has a time limit of its own.
+        if self.is_waking(id) {
+            return;
+        }
         let Some(generation) = self.generations.get_mut(id) else { return };
         if generation.tick(self.plugins.get(generation.plugin()).is_some_and(|plugin| plugin.has_queue()))
             > limit

@@ -14,11 +14,16 @@ pub struct Feed {
     /// The last `seq` that has been considered for it.
     cursor: u64,
     unacknowledged: usize,
+    has_sent: bool,
 }
 
 impl Feed {
     pub fn new(filter: Filter, cursor: u64) -> Self {
-        Self { filter, cursor, unacknowledged: 0 }
+        Self { filter, cursor, unacknowledged: 0, has_sent: false }
+    }
+
+    pub fn with_filter(self, filter: Filter) -> Self {
+        Self { filter, ..self }
     }
 
     pub fn cursor(&self) -> u64 {
@@ -33,6 +38,10 @@ impl Feed {
     /// Credit comes in batches, so these may have been handled. If the plugin dies, nobody can tell.
     pub fn has_unacknowledged(&self) -> bool {
         self.unacknowledged > 0
+    }
+
+    pub fn has_sent(&self) -> bool {
+        self.has_sent
     }
 
     /// For a worker that has gone. Returns whether any credit was outstanding.
@@ -74,6 +83,7 @@ impl Feed {
                 outbox.signal(Kind::Gap, id);
             }
             if self.filter.admits_for_plugin(&event) {
+                self.has_sent = true;
                 self.unacknowledged += outbox
                     .push(|out| link::write(out, Kind::Event, id.into(), event.head(), event.payload()));
             }

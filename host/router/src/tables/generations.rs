@@ -14,7 +14,7 @@ use super::feed::Feed;
 use super::link_outbox::LinkOutbox;
 use super::sleep::Sleep;
 use crate::base::{Budget, CallId, Charge, ExchangeId, GenerationId, TICK, Time, to_json};
-use crate::boundary::{Build, Handshake, Place};
+use crate::boundary::{Build, Handshake, MaySleep, Place};
 
 const BETWEEN_PINGS: Duration = Duration::from_millis(500);
 /// Past this, handling that lost job is taken to be what crashes the plugin, and it is not offered again.
@@ -57,10 +57,15 @@ pub struct Generation {
     was_told_of: bool,
     /// `None` if it keeps its worker for as long as it lasts.
     sleep: Option<Sleep>,
+    may_sleep: MaySleep,
+    /// It has been given a call or a job.
+    was_used: bool,
+    is_remembered: bool,
+    lacks_schemas: bool,
 
     outbox: LinkOutbox,
-    /// The latest call's command and caller, and their JSON. Calls mostly come in runs that share it.
-    last_head: Option<(Arc<str>, Caller, Vec<u8>)>,
+    /// The latest call's head, and its JSON. Calls mostly come in runs that share it.
+    last_head: Option<(Arc<str>, Caller, bool, Vec<u8>)>,
     /// Bytes of calls that it has not said that it has received.
     calls_unacknowledged: usize,
     calls_serving: usize,
@@ -96,11 +101,11 @@ impl Generation {
     pub fn new(info: PluginInfo, handshake: Handshake, build: &Build, now: Time, first_seq: u64) -> Self {
         let mut outbox = LinkOutbox::default();
         outbox.signal(Kind::Activate, 0u64);
-        let mut sleep = handshake.may_sleep.then(|| Sleep::awake(build.clone(), now));
+        let mut sleep = (handshake.may_sleep != MaySleep::Never).then(|| Sleep::awake(build.clone(), now));
         if let Some(sleep) = sleep.as_mut().filter(|_| handshake.is_asleep) {
             sleep.fall_asleep(false);
-            // One with a schedule works unasked, and may have something to do at the start too.
-            if !handshake.manifest.schedules.iter().any(link::Schedule::is_timed) {
+            // A built-in with a schedule works unasked, and may have something to do at the start too.
+            if handshake.is_remembered || !handshake.manifest.schedules.iter().any(link::Schedule::is_timed) {
                 outbox.park();
             }
         }
@@ -114,6 +119,9 @@ impl Generation {
             has_started: handshake.is_asleep,
             place: build.place(),
             sleep,
+            may_sleep: handshake.may_sleep,
+            is_remembered: handshake.is_remembered,
+            lacks_schemas: handshake.lacks_schemas,
             outbox,
             ..Default::default()
         }
@@ -129,6 +137,14 @@ impl Generation {
 
     pub fn manifest(&self) -> &Arc<Manifest> {
         &self.manifest
+    }
+
+    pub fn lacks_schemas(&self) -> bool {
+        self.lacks_schemas
+    }
+
+    pub fn set_manifest(&mut self, manifest: Arc<Manifest>) {
+        self.manifest = manifest;
     }
 
     pub fn stage(&self) -> Stage {
@@ -168,6 +184,7 @@ impl Generation {
     pub fn defer_start(&mut self) {
         self.is_start_deferred = true;
         self.was_start_deferred = true;
+        self.has_started &= !self.is_remembered;
         self.outbox.park();
     }
 
@@ -261,6 +278,21 @@ impl Generation {
         self.sleep.as_ref()
     }
 
+    /// Whether its `on_start` may run after it has counted as started.
+    pub fn starts_on_waking(&self) -> bool {
+        self.may_sleep != MaySleep::Never
+    }
+
+    pub fn was_used(&self) -> bool {
+        self.was_used
+    }
+
+    /// If it could sleep only until it was used, it now keeps its worker. Returns whether it does.
+    pub fn keep_worker_once_used(&mut self) -> bool {
+        self.was_used = true;
+        self.sleep.take_if(|_| self.may_sleep == MaySleep::UntilUsed).is_some()
+    }
+
     /// Notes that its worker has said something. False if it has none, and so that was an earlier one's.
     pub fn hear(&mut self, now: Time) -> bool {
         self.sleep.as_mut().is_none_or(|sleep| sleep.last_heard().map(|_| sleep.hear(now)).is_some())
@@ -290,6 +322,7 @@ impl Generation {
     pub fn woke(&mut self, pid: Option<u32>, now: Time) {
         self.sleep.iter_mut().for_each(|sleep| sleep.hear(now));
         self.info.pid = pid;
+        self.restart_wait();
     }
 
     // Whether its code is still wanted.
@@ -345,23 +378,31 @@ impl Generation {
         self.bytes_serving == 0 || self.bytes_serving + bytes <= limit
     }
 
-    pub fn send_call(&mut self, id: CallId, command: &Arc<str>, caller: &Caller, data: &[u8]) {
-        self.last_head
-            .take_if(|(last_command, last_caller, _)| last_command != command || last_caller != caller);
-        let (_, _, head) = self.last_head.get_or_insert_with(|| {
+    pub fn send_call(
+        &mut self,
+        id: CallId,
+        command: &Arc<str>,
+        caller: &Caller,
+        overlaps: bool,
+        data: &[u8],
+    ) {
+        self.last_head.take_if(|last| (&last.0, &last.1, last.2) != (command, caller, overlaps));
+        let (.., head) = self.last_head.get_or_insert_with(|| {
             let head = CallHead {
                 command: (**command).into(),
                 caller: Cow::Borrowed(caller),
                 parent: None,
                 relayed: false,
+                overlaps,
             };
-            (command.clone(), caller.clone(), to_json(&head))
+            (command.clone(), caller.clone(), overlaps, to_json(&head))
         });
         self.calls_unacknowledged +=
             self.outbox.push(|out| link::write_raw(out, Kind::Call, id.into(), head, data));
     }
 
     pub fn begin_serving(&mut self, bytes: usize) {
+        self.was_used = true;
         self.calls_serving += 1;
         self.bytes_serving += bytes;
     }
@@ -372,6 +413,7 @@ impl Generation {
     }
 
     pub fn begin_job(&mut self) {
+        self.was_used = true;
         self.jobs_running += 1;
     }
 
@@ -381,6 +423,7 @@ impl Generation {
 
     pub fn tell_of_loss(&mut self, loss: Loss) {
         self.outbox.push(|out| link::write(out, Kind::JobLost, 0, &loss.0, b""));
+        self.was_used = true;
         self.losses.push_back(loss);
     }
 

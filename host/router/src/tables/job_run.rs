@@ -9,10 +9,14 @@ use crate::base::{CallId, ENTRY_COST, Time};
 
 /// How much progress a late follower is given.
 const RECENT_BYTES: usize = 256 * 1024;
+/// A client asks about its jobs just after its call has ended, so only the latest matter.
+const MOST_FOLLOWERS: usize = 16;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Interest {
     ProgressAndOutcome,
+    /// The same, except that a job that was cancelled has failed.
+    ProgressAndCompletion,
     /// It has cancelled the job, and waits for that to take effect.
     End,
 }
@@ -30,6 +34,8 @@ pub enum Force {
 pub struct Run {
     /// Oldest first.
     watchers: Vec<(CallId, Interest)>,
+    /// The clients that have followed it, themselves or through a command, oldest first.
+    followers: VecDeque<Box<str>>,
     recent: VecDeque<Box<[u8]>>,
     recent_bytes: usize,
     consumed: Consumed,
@@ -65,6 +71,17 @@ impl Run {
 
     pub fn unwatch(&mut self, call: CallId) {
         self.watchers.retain(|(watcher, _)| *watcher != call);
+    }
+
+    pub fn add_follower(&mut self, client: &str) {
+        if self.followers.len() == MOST_FOLLOWERS {
+            self.followers.pop_front();
+        }
+        self.followers.push_back(client.into());
+    }
+
+    pub fn followers(&self) -> impl Iterator<Item = &str> {
+        self.followers.iter().map(|client| &**client)
     }
 
     /// Oldest first.

@@ -98,12 +98,28 @@ impl Plugin {
     /// The subscription goes on from where the last generation's was, or else from `first_seq`.
     pub fn install(&mut self, id: GenerationId, info: PluginInfo, manifest: Arc<Manifest>, first_seq: u64) {
         let cursor = self.feed.take().map_or(first_seq, |feed| feed.cursor());
-        let filter = Filter::new(Some(&manifest.subscriptions), None, None).ok();
-        self.feed =
-            filter.filter(|_| !manifest.subscriptions.is_empty()).map(|filter| Feed::new(filter, cursor));
-        (self.info, self.manifest, self.current) = (info, Some(manifest), Some(id));
+        (self.info, self.current) = (info, Some(id));
+        self.redeclare(manifest, cursor);
         self.set_starting(None);
         self.schemas = Schemas::Present;
+    }
+
+    /// Changes the current generation's manifest. A subscription that is new begins after `cursor`.
+    pub fn redeclare(&mut self, manifest: Arc<Manifest>, cursor: u64) {
+        let filter = Filter::new(Some(&manifest.subscriptions), None, None).ok();
+        let filter = filter.filter(|_| !manifest.subscriptions.is_empty());
+        let earlier = self.feed.take();
+        self.feed = filter.map(|filter| match earlier {
+            Some(feed) => feed.with_filter(filter),
+            None => Feed::new(filter, cursor),
+        });
+        self.info.version.clone_from(&manifest.version);
+        self.manifest = Some(manifest);
+    }
+
+    /// Whether its current generation has been sent an event.
+    pub fn has_had_events(&self) -> bool {
+        self.feed.as_ref().is_some_and(Feed::has_sent)
     }
 
     /// The manifest that has just been installed has no schemas, which `build` can give.

@@ -21,6 +21,7 @@ pub struct Route {
     pub audit: Option<Audit>,
     pub is_internal: bool,
     pub is_ordered: bool,
+    pub overlaps: bool,
     /// It only reads, so a drain need not wait for it.
     pub is_reading: bool,
     pub is_taken_while_draining: bool,
@@ -117,6 +118,7 @@ impl Routes {
                 grant: command.grant.clone(),
                 is_internal: command.internal,
                 is_ordered: command.ordered,
+                overlaps: command.overlaps,
                 is_reading,
                 is_taken_while_draining: is_reading || command.while_draining,
                 vacancy: None,

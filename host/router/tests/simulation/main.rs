@@ -2,7 +2,7 @@
 //! store, child or the clock does next. They speak real frames and plugin messages, and `checks` watches all that the
 //! router says to them.
 //!
-//! `SEEDS=7..8` replays one run, and with `TRACE=1` prints it. docs/architecture.md has the command for a long run.
+//! `SEEDS=7..8` replays one run, and with `TRACE=1` prints it. tests/README.md has the command for a long run.
 
 // The environment only chooses the seeds.
 #![allow(clippy::disallowed_methods)]

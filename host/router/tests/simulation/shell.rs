@@ -389,8 +389,10 @@ fn handshake(code: Code, is_asleep: bool) -> Box<Handshake> {
     Box::new(Handshake {
         manifest: code.manifest(),
         pid: (!is_asleep).then_some(3),
-        may_sleep: code.may_sleep,
+        may_sleep: if code.may_sleep { MaySleep::Always } else { MaySleep::Never },
         is_asleep,
+        is_remembered: false,
+        lacks_schemas: is_asleep,
         keeps_to_sandbox: true,
     })
 }

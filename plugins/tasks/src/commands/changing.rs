@@ -11,6 +11,7 @@ use crate::commands::reading;
 use crate::configuration::Given;
 use crate::events;
 use crate::job::worktree;
+use crate::lookup::start_order::StartOrder;
 use crate::lookup::{access, current};
 use crate::mail::{Choices, JOB, Order, Prompt, setting};
 use crate::store::record;
@@ -44,11 +45,13 @@ pub async fn enter_working_directory(context: Context, task: &StartNewTask) -> R
 }
 
 pub async fn start(context: Context, task: StartNewTask) -> Result<TaskRef> {
+    let (arrived, start_order) = (&context, context.state::<StartOrder>()?);
+    let gate = start_order.gate(arrived).await;
     let prompt = prompt(Some(task.text.clone()), task.images.clone())?;
     let mut choices = Choices::read(&context, task.configuration.as_ref())?;
     access::check_settings(&context, &mut choices.given)?;
     access::check_runner(&context, choices.runner.as_deref()).await?;
-    let context = enter_working_directory(context, &task).await?;
+    let context = enter_working_directory(arrived.clone(), &task).await?;
     if context.caller().directory_is_accidental() {
         let problem = format!(
             "no directory was given, and the host merely started in {}; send `directory` or `configuration.workingDirectory`, \
@@ -61,9 +64,19 @@ pub async fn start(context: Context, task: StartNewTask) -> Result<TaskRef> {
     if !record::fits_in_a_frame(&context, &prompt)? {
         return Err(Error::new(ErrorCode::TooLarge, "the prompt does not fit in an event (limits.frame)"));
     }
-    let Some(claim) = Claim::of(&context, &task, &choices)? else {
-        return begin(&context, &task, uuid::Uuid::now_v7().to_string(), prompt, choices, None).await;
-    };
+    let (claim, id) = (Claim::of(&context, &task, &choices)?, uuid::Uuid::now_v7().to_string());
+    let wish = task.configuration.as_ref().and_then(|configuration| configuration.get("worktree"));
+    // What is left of such a call does not depend on those before it.
+    if task.new_tab == Some(true) && claim.is_none() && wish.is_none_or(|wish| wish == false) {
+        let mail = order(
+            &context,
+            Some(id.clone()),
+            Order::Start { prompt, choices, inherited: None, digest: None },
+        );
+        return start_order.hand_on(arrived, gate, &id, mail).await;
+    }
+    let _turn = start_order.turn(arrived).await;
+    let Some(claim) = claim else { return begin(&context, &task, id, prompt, choices, None).await };
     if let Some(started) = claim.started(&context).await? {
         return Ok(started);
     }

@@ -21,6 +21,10 @@ type Listing = Vec<(String, String)>;
 
 pub async fn list(context: Context, mut query: ListTasks) -> Result<TaskPage> {
     query.query.take_if(|words| words.trim().is_empty());
+    if query.by_update && query.query.is_some() {
+        return Err(Error::invalid("byUpdate", "a search by `query` is always newest first"));
+    }
+    query.directory_name = query.directory_name.map(|name| name.trim().to_lowercase());
     if let Some(path) = &mut query.directory {
         match context.enter(path).await {
             Ok(entered) => entered.caller().directory_str().clone_into(path),
@@ -63,12 +67,21 @@ pub async fn list(context: Context, mut query: ListTasks) -> Result<TaskPage> {
 }
 
 fn wants_only_unfinished(query: &ListTasks) -> bool {
-    !query.status.is_empty() && !query.status.contains(&TaskStatus::Completed)
+    !query.by_update && !query.status.is_empty() && !query.status.contains(&TaskStatus::Completed)
+}
+
+/// `part` is in lower case.
+fn is_named(directory: &str, part: &str) -> bool {
+    let repository = directory.split_once("/.hotplate-worktrees/").map(|(repository, _)| repository);
+    let mut names = repository.into_iter().chain([directory]).filter_map(|path| path.rsplit('/').next());
+    names.any(|name| name.to_lowercase().contains(part))
 }
 
 fn is_wanted(context: &Context, query: &ListTasks, task: &Task) -> bool {
     let own = Path::new(&task.directory);
     context.caller().may_enter(own)
+        && query.directory_name.as_ref().is_none_or(|part| is_named(&task.directory, part))
+        && !(query.by_update && task.status.is_active())
         && (query.status.is_empty() || query.status.contains(&task.status))
         && query
             .directory
@@ -82,10 +95,14 @@ async fn candidates(context: &Context, query: &ListTasks, count: usize) -> Resul
         (query.cursor.as_deref(), query.query.is_none() && wants_only_unfinished(query));
     let prefix = match (&query.directory, context.caller().directories()) {
         _ if query.query.is_some() => record::index_prefix(None),
+        _ if query.by_update => record::BY_UPDATE.to_owned(),
         _ if by_status => record::UNFINISHED.to_owned(),
-        (None, Some(roots)) => return list_below(context, roots, cursor, count).await,
+        (None, Some(roots)) => return list_across(context, prefixes_below(roots), query, count).await,
+        (None, None) if query.directory_name.is_some() => {
+            return list_across(context, vec![record::BY_DIRECTORY.to_owned()], query, count).await;
+        }
         (Some(directory), _) if query.below => {
-            return list_below(context, std::slice::from_ref(directory), cursor, count).await;
+            return list_across(context, prefixes_below(std::slice::from_ref(directory)), query, count).await;
         }
         (directory, _) => record::index_prefix(directory.as_deref()),
     };
@@ -107,19 +124,25 @@ async fn candidates(context: &Context, query: &ListTasks, count: usize) -> Resul
     ))
 }
 
-/// No index orders several directories by time, so this reads every index key under `roots` and sorts them.
-async fn list_below(
+fn prefixes_below(roots: &[String]) -> Vec<String> {
+    roots.iter().flat_map(|root| record::index_prefixes_below(root)).collect()
+}
+
+/// No index orders several directories by time, so this reads every index key under `prefixes` and sorts them.
+async fn list_across(
     context: &Context,
-    roots: &[String],
-    cursor: Option<&str>,
+    prefixes: Vec<String>,
+    ListTasks { cursor, directory_name, .. }: &ListTasks,
     limit: usize,
 ) -> Result<(Listing, Option<String>)> {
     let mut newest = BTreeMap::new();
-    for prefix in roots.iter().flat_map(|root| record::index_prefixes_below(root)) {
+    for prefix in prefixes {
         let mut entries = context.store().entries::<String>(Scan::prefix(prefix));
         while let Some(entry) = entries.try_next().await? {
-            let Some((_, position)) = entry.key.split_once('\0') else { continue };
-            if cursor.is_none_or(|cursor| position < cursor) {
+            let Some((directory, position)) = entry.key.split_once('\0') else { continue };
+            if cursor.as_deref().is_none_or(|cursor| position < cursor)
+                && directory_name.as_ref().is_none_or(|part| is_named(directory, part))
+            {
                 newest.insert(position.to_owned(), entry.value);
             }
             if newest.len() > limit + 1 {

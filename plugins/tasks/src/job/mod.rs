@@ -25,6 +25,7 @@ use orders::obey;
 use stored::Stored;
 
 use crate::lifecycle::Lifecycle;
+use crate::lookup::start_order::StartOrder;
 use crate::lookup::{access, current};
 use crate::mail::{Choices, Inherited, JOB, Order, Prompt};
 use crate::memory::{keys, running_limit};
@@ -106,6 +107,7 @@ async fn create(
         }
         deleting::finish(context, id).await?;
     }
+    let turn = context.state::<StartOrder>()?.claim(id).await;
     let (parent, must_ask) = inherited.map(|inherited| (inherited.parent, inherited.must_ask)).unzip();
     let mut task =
         Stored::new(context, Lifecycle::start(id, prompt.sent_by(caller), parent, context.host_id()));
@@ -117,10 +119,15 @@ async fn create(
     choices.notices.iter().for_each(|notice| task.lifecycle().notice(notice));
     // It must be current before its first event, which a client may answer with a command that names no task.
     let context = task.context.clone();
-    let created = match task.lifecycle().record.parent {
-        Some(_) => task.commit().await,
-        None => current::set_if_created(&context, caller, id, task.commit()).await,
+    let created = async {
+        if task.lifecycle().record.parent.is_some() {
+            return task.commit().await;
+        }
+        // So that the commit sends its write at once, ahead of the next task's.
+        task.save_secrets().await?;
+        current::set_if_created(&context, caller, id, turn, task.commit()).await
     };
+    let created = created.await;
     if let Err(error) = created {
         context.memory().delete(&keys::secrets_key(id)).await?;
         return Err(error);

@@ -2,11 +2,13 @@
 
 use std::collections::VecDeque;
 
-use futures_util::future::try_join_all;
+use futures_util::future::{try_join, try_join_all};
 use hotplate_sdk::prelude::*;
 use hotplate_sdk::{Batch, Caller};
+use parking_lot::Mutex;
 
 use crate::lookup::short_ids;
+use crate::lookup::start_order::Turn;
 use crate::memory::keys::{self, connection_key, directory_key};
 use crate::store::record::Record;
 
@@ -20,19 +22,47 @@ pub async fn set(context: &Context, caller: &Caller, id: &str) -> Result<()> {
     keys::put(context, &keys(context, caller), &id).await
 }
 
+/// The last tasks that could not be created, each with a key and the task that was current there before. The next may have
+/// taken one of them for its own predecessor.
+#[derive(Default)]
+pub struct Unmade(Mutex<VecDeque<(String, String, Option<String>)>>);
+
+impl Unmade {
+    const MOST: usize = 256;
+
+    /// Returns the last task before `id` that exists.
+    fn note(&self, key: &str, id: &str, earlier: Option<String>) -> Option<String> {
+        // Where reads had to wait their turn, the task has found itself.
+        let (earlier, mut all) = (earlier.filter(|earlier| earlier != id), self.0.lock());
+        let unmade = all.iter().find(|(place, task, _)| place == key && Some(task) == earlier.as_ref());
+        let existing = unmade.map_or(earlier.clone(), |(.., before)| before.clone());
+        all.push_front((key.to_owned(), id.to_owned(), existing.clone()));
+        all.truncate(Self::MOST);
+        existing
+    }
+}
+
 /// Makes a new task current while `create` runs. If that fails, the earlier tasks are current again.
 pub async fn set_if_created(
     context: &Context,
     caller: &Caller,
     id: &str,
+    turn: Option<Turn>,
     create: impl Future<Output = Result<()>>,
 ) -> Result<()> {
     let (keys, memory) = (keys(context, caller), context.memory());
-    let earlier = try_join_all(keys.iter().map(|key| memory.get::<String>(key))).await?;
-    set(context, caller, id).await?;
+    let unmade: &Unmade = context.state()?;
+    // With an idempotency key, it may have failed before.
+    unmade.0.lock().retain(|(_, task, _)| task != id);
+    // In one trip, since the connection's next task is waiting for the turn. The host answers in order.
+    let reading = try_join_all(keys.iter().map(|key| memory.get::<String>(key)));
+    let (earlier, ()) = try_join(reading, set(context, caller, id)).await?;
+    drop(turn);
     let created = create.await;
     if created.is_err() {
-        for (key, earlier) in keys.iter().zip(earlier) {
+        let restored =
+            Vec::from_iter(keys.iter().zip(earlier).map(|(key, earlier)| unmade.note(key, id, earlier)));
+        for (key, earlier) in keys.iter().zip(restored) {
             replace(context, key, id, earlier.as_deref()).await.ok();
         }
     }

@@ -3,3 +3,4 @@
 pub mod access;
 pub mod current;
 pub mod short_ids;
+pub mod start_order;

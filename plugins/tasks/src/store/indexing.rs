@@ -1,4 +1,4 @@
-//! Giving the tasks of the first release their words and their place among the unfinished. It waits for the first search
+//! Giving tasks that were stored without an index their words and their place among the unfinished. It waits for the first search
 //! that needs it, so that no start is slower.
 
 use futures_util::TryStreamExt;

@@ -10,7 +10,7 @@ const FORMAT: u32 = 1;
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]
 enum Listing {
-    /// As earlier releases stored a short queue.
+    /// The messages themselves. It is only read.
     Whole(Vec<Queued>),
     /// Each message has a key of its own.
     Apart { format: u32, ids: Vec<String> },

@@ -10,6 +10,7 @@
 //! | `deleted/<id>` | its id, until its checkpoints have been deleted too |
 //! | `by-time/<created>/<id>` | its id |
 //! | `by-directory/<directory>\0<created>/<id>` | its id |
+//! | `by-update/<updated>/<id>` | its id, while it is at rest |
 //! | `unfinished/<created>/<id>` | its status, unless that is `completed`; `running` also stands for `waiting` |
 //! | `unindexed` | how far [older tasks](crate::store::indexing) have been indexed |
 //!
@@ -30,6 +31,8 @@ const LONGEST_TITLE: usize = 200;
 /// Of one message. A program's answer fits whole, with the line that says what it leaves out.
 const LONGEST_INDEXED: usize = 65 * 1024;
 pub const UNFINISHED: &str = "unfinished/";
+pub const BY_UPDATE: &str = "by-update/";
+pub const BY_DIRECTORY: &str = "by-directory/";
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -152,12 +155,12 @@ pub fn message_key(id: &str, ts: u64) -> String {
 
 /// The index of all tasks, or of one directory's.
 pub fn index_prefix(directory: Option<&str>) -> String {
-    directory.map_or_else(|| "by-time/".to_owned(), |directory| format!("by-directory/{directory}\0"))
+    directory.map_or_else(|| "by-time/".to_owned(), |directory| format!("{BY_DIRECTORY}{directory}\0"))
 }
 
 /// The prefixes of a directory's index, and of the indexes of all the directories below it.
 pub fn index_prefixes_below(directory: &str) -> [String; 2] {
-    [index_prefix(Some(directory)), format!("by-directory/{}/", directory.trim_end_matches('/'))]
+    [index_prefix(Some(directory)), format!("{BY_DIRECTORY}{}/", directory.trim_end_matches('/'))]
 }
 
 pub async fn waiting_ask(context: &Context, record: Option<&Record>) -> Result<Option<Message>> {
@@ -253,15 +256,26 @@ impl Record {
         format!("{:020}/{}", self.created_at, self.id)
     }
 
-    pub fn index_keys(&self) -> [String; 3] {
+    pub fn index_keys(&self) -> [String; 4] {
         let prefixes =
             [index_prefix(None), index_prefix(Some(self.creator.directory_str())), UNFINISHED.to_owned()];
-        prefixes.map(|prefix| prefix + &self.position())
+        let [by_time, by_directory, unfinished] = prefixes.map(|prefix| prefix + &self.position());
+        [by_time, by_directory, unfinished, self.key_by_update()]
+    }
+
+    fn key_by_update(&self) -> String {
+        format!("{BY_UPDATE}{:020}/{}", self.updated_at, self.id)
     }
 
     /// Brings the listings up to date. `before` is the record as they have it, if they do.
     pub fn index(&self, before: Option<&Self>, batch: &mut Batch) -> Result<()> {
-        let [by_time, by_directory, unfinished] = self.index_keys();
+        let [by_time, by_directory, unfinished, by_update] = self.index_keys();
+        if let Some(before) = before.filter(|before| !before.status.is_active()) {
+            batch.delete(&before.key_by_update());
+        }
+        if !self.status.is_active() {
+            batch.put(&by_update, &self.id)?;
+        }
         if before.is_none() {
             batch.put(&by_time, &self.id)?.put(&by_directory, &self.id)?;
         }

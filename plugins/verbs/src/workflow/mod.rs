@@ -87,7 +87,7 @@ async fn list(
         .map(|word| serde_json::from_value(word.to_lowercase().into()))
         .collect::<Result<_, _>>()?;
     let directory = workspace.as_deref().map(|path| paths::path_on_host(client, path)).transpose()?;
-    let mut query = ListWorkflowRuns { workflow, status, directory, limit: None, cursor: None };
+    let mut query = ListWorkflowRuns { workflow, status, directory, ..ListWorkflowRuns::default() };
     let mut runs = Vec::new();
     while runs.len() < limit {
         query.limit = Some(limit - runs.len());

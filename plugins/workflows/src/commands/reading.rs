@@ -14,7 +14,7 @@ use crate::record::Record;
 use crate::store::{RUNS, UNFINISHED};
 use crate::{clock, dispatch, store};
 
-/// Another host's run has its events there.
+/// A run that comes due with nothing to take it has no event.
 const BETWEEN_LOOKS: Duration = Duration::from_secs(1);
 const READS_AT_ONCE: usize = 16;
 
@@ -100,7 +100,8 @@ pub async fn list(context: Context, query: ListWorkflowRuns) -> Result<RunPage> 
         Some(directory) => Some(context.enter(directory).await?.caller().directory().to_owned()),
         None => None,
     };
-    let may_be_completed = query.status.is_empty() || query.status.contains(&RunStatus::Completed);
+    let may_be_completed =
+        !query.asking && (query.status.is_empty() || query.status.contains(&RunStatus::Completed));
     let prefix = if may_be_completed { RUNS } else { UNFINISHED };
     let scan = Scan::prefix(prefix).reverse().after(query.cursor.as_ref().map(|id| format!("{prefix}{id}")));
     let entries =
@@ -127,6 +128,7 @@ pub async fn list(context: Context, query: ListWorkflowRuns) -> Result<RunPage> 
         };
         let directory = record.starter.directory();
         if !context.caller().may_enter(directory)
+            || (query.asking && !record.is_asking())
             || below.as_ref().is_some_and(|below| !directory.starts_with(below))
             || query.workflow.as_ref().is_some_and(|name| !name.eq_ignore_ascii_case(&record.workflow))
         {

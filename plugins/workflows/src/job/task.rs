@@ -11,7 +11,7 @@ use super::assignment::{Assignment, News, Reporter, Tries, Turn, failed};
 use crate::ledger::{MOST_CRASHES, TaskEnding};
 use crate::record::{Step, TaskProgress};
 
-/// Another host's task has its events there.
+/// In case an event is missed, as when the task's host dies.
 const BETWEEN_LOOKS: Duration = Duration::from_secs(1);
 const GO_ON: &str = "Your work was interrupted. Check how far you got, and finish this:";
 

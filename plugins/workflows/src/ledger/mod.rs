@@ -16,7 +16,7 @@ use hotplate_workflow::wire::{Ending, Policy, Verdict, result_key};
 pub use outcomes::{Ruling, TaskEnding};
 use secrets::Secrets;
 
-use crate::record::{Failure, Record, Setback, Step};
+use crate::record::{AN_ANSWER, Failure, Record, Setback, Step};
 
 const LONGEST_RESULT: usize = 1024 * 1024;
 const LONGEST_ERROR: usize = 4000;
@@ -284,7 +284,7 @@ impl Ledger {
         let is_working = |&number: &usize| self.steps[number].ask_ts().is_none();
         let is_busy = self.reached.is_some() || self.wants_pass() || self.under_way.keys().any(is_working);
         let asked = steps().find_map(|step| {
-            Some(format!("an answer at `{}`: {:.200}", step.name, step.open_ask()?.question))
+            Some(format!("{AN_ANSWER} at `{}`: {:.200}", step.name, step.open_ask()?.question))
         });
         let timed = timer.map(|(_, step)| match &step.error {
             Some(error) => format!("another attempt at `{}`, after: {:.200}", step.name, error.message),

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, OptionFuture};
 use hotplate_protocol::ErrorCode;
 use hotplate_protocol::link::{self, CallHead, Kind, Lane, Message, WINDOW};
+use tokio::sync::oneshot;
 
 use super::Dispatcher;
 use super::intake::Intake;
@@ -13,6 +14,12 @@ use crate::call::Answer;
 use crate::context::{Context, Serving};
 use crate::error::{Error, Result};
 use crate::panics;
+
+/// An overlapping call's place in line. The runtime does not always begin tasks in the order in which they were spawned.
+struct Place {
+    after: Option<oneshot::Receiver<()>>,
+    begun: oneshot::Sender<()>,
+}
 
 impl Dispatcher {
     /// Returns whether the call is unfinished.
@@ -33,17 +40,21 @@ impl Dispatcher {
 
     fn begin(self: &Arc<Self>, message: &Message<'_>, intake: &mut Intake, begin_now: bool) -> Result<bool> {
         if intake.head != message.head || intake.addressee.is_none() {
-            let CallHead { command, caller, .. } = message.parse_head()?;
+            let CallHead { command, caller, overlaps, .. } = message.parse_head()?;
+            intake.overlaps = overlaps;
             intake.addressee =
                 self.handlers.commands.get(&*command).map(|handler| (handler.clone(), caller.into_owned()));
             message.head.clone_into(&mut intake.head);
         }
-        let serving = intake.serving(message.id);
+        let serving = match intake.overlaps {
+            true => Arc::new(Serving { overlaps: true, ..Serving::new(message.id) }),
+            false => intake.serving(message.id),
+        };
         let Some((handler, caller)) = &intake.addressee else {
             return Err(Error::new(ErrorCode::Unavailable, "this generation has no such command"));
         };
         let context = Context { serving: Some(serving.clone()), ..Context::root(&self.host, caller.clone()) };
-        if !begin_now || intake.answered >= WINDOW {
+        if !begin_now || intake.overlaps || intake.answered >= WINDOW {
             let (this, handler, data) = (self.clone(), handler.clone(), message.body.to_vec());
             let whole = async move {
                 this.started.wait().await.clone()?;
@@ -51,7 +62,11 @@ impl Dispatcher {
                 drop(data);
                 running.await
             };
-            self.finish_later(serving, Box::pin(whole));
+            let place = intake.overlaps.then(|| {
+                let (begun, next) = oneshot::channel();
+                Place { after: intake.last_overlapping.replace(next), begun }
+            });
+            self.finish_later(serving, place, Box::pin(whole));
             return Ok(true);
         }
         let begun = panics::catch(|| {
@@ -60,7 +75,7 @@ impl Dispatcher {
         });
         let outcome = match begun {
             Ok(Err(rest)) => {
-                self.finish_later(serving, rest);
+                self.finish_later(serving, None, rest);
                 return Ok(true);
             }
             Ok(Ok(result)) => Ok(result),
@@ -75,10 +90,21 @@ impl Dispatcher {
         Ok(false)
     }
 
-    fn finish_later(self: &Arc<Self>, serving: Arc<Serving>, rest: BoxFuture<'static, Result<Vec<u8>>>) {
+    fn finish_later(
+        self: &Arc<Self>,
+        serving: Arc<Serving>,
+        place: Option<Place>,
+        rest: BoxFuture<'static, Result<Vec<u8>>>,
+    ) {
         self.calls.unfinished.lock().insert(serving.id, serving.clone());
         let (this, answer) = (self.clone(), Answer::new(&self.host, Some(serving.id)));
         tokio::spawn(async move {
+            // Even if it has been cancelled, or the next could pass those before it.
+            if let Some(Place { after, begun }) = place {
+                this.started.wait().await;
+                OptionFuture::from(after).await;
+                drop(begun);
+            }
             if let Some(outcome) = serving.cancelled.run_until_cancelled(panics::catch_async(rest)).await {
                 answer.send_encoded(outcome);
             }

@@ -6,6 +6,7 @@ use hotplate_protocol::Caller;
 use hotplate_protocol::link::Consumed;
 use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
+use tokio::sync::oneshot;
 
 use crate::context::Serving;
 use crate::plugin::CommandHandler;
@@ -24,6 +25,9 @@ pub struct Intake {
     /// Calls mostly come in runs with the same head, which is then read once.
     pub head: Vec<u8>,
     pub addressee: Option<(CommandHandler, Caller)>,
+    pub overlaps: bool,
+    /// Ends once the latest overlapping call has begun.
+    pub last_overlapping: Option<oneshot::Receiver<()>>,
     /// Of a call that finished at once and kept no copy of its context.
     pub unused: Option<Arc<Serving>>,
     /// Bytes answered at once in this batch. The host cannot read them until the batch ends.

@@ -68,6 +68,9 @@ pub struct CallHead<'a> {
     /// From a plugin: it is passing on a call from outside, which may reach no more than a client's.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub relayed: bool,
+    /// From the host: it comes straight from a client, whose other calls of this ordered command may be running too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub overlaps: bool,
 }
 
 /// A flow of bytes with a window of its own, so that one that is stuck cannot block another.

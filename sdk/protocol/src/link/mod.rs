@@ -26,7 +26,7 @@ pub const VERSION: u32 = 2;
 /// A host's capability: the plugin may run a handler, up to its first wait, inside the host's send.
 pub const INLINE_CALLS: &str = "inlineCalls";
 
-/// At version 1, a plugin without this capability is of the first release's SDK, and is refused.
+/// At version 1, a plugin without this capability is refused.
 pub const REPORTS_START: &str = "reportsStart";
 
 /// The capabilities of a host that version 1 plugins look for. From version 2 they go without saying.

@@ -130,8 +130,9 @@ impl Client {
         self.arriving.front().copied()
     }
 
-    pub fn first_ordered(&self) -> Option<CallId> {
-        self.ordered.front().copied()
+    /// Oldest first.
+    pub fn ordered(&self) -> impl Iterator<Item = CallId> {
+        self.ordered.iter().copied()
     }
 
     /// For the data of its calls that wait their turn.

@@ -112,7 +112,7 @@ impl Stored {
         publication.about(&self.lifecycle.record.id)
     }
 
-    async fn save_secrets(&mut self) -> Result<()> {
+    pub async fn save_secrets(&mut self) -> Result<()> {
         if self.saved_secrets == self.lifecycle.secrets {
             return Ok(());
         }
@@ -197,7 +197,8 @@ impl Stored {
 
     pub async fn delete(&mut self) -> Result<()> {
         let record = &self.lifecycle.record;
-        deleting::remove(&self.context, &record.id, &record.index_keys(), record.has_checkpoints).await?;
+        let listed = self.saved_record.as_ref().unwrap_or(record).index_keys();
+        deleting::remove(&self.context, &record.id, &listed, record.has_checkpoints).await?;
         // Leave nothing for the next commit to write, except the removal of the secrets.
         (self.saved_record, self.saved_queue.messages) =
             (Some(self.lifecycle.record.clone()), self.lifecycle.queue.clone());
