@@ -2,6 +2,7 @@
 // tests/run sets PYTHON to an interpreter that has the Python client.
 
 import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
 import { once } from "node:events";
 import fs from "node:fs";
 import http from "node:http";
@@ -148,6 +149,30 @@ test("with no host it starts one of its own, and it outlasts a restart of a shar
   assert.equal((await client.use("Greet", { name: "Ada" })).content[0].text, "Hello, Ada!");
   assert.match(errorOf(await client.use("Deploy")), /^forbidden/);
   await until(() => client.changes);
+});
+
+test("over pipes and over sockets, a bad line costs no other call its answer", async (t) => {
+  const sandbox = new Sandbox(t, ["echo"]);
+  await sandbox.serve();
+  const line = (id, method, params) => JSON.stringify({ jsonrpc: "2.0", id, method, params });
+  const echo = (id, text, more) => line(id, "tools/call", { name: "Echo", arguments: { text }, ...more });
+  const lines = [
+    line(0, "initialize", { protocolVersion: "2025-11-25", capabilities: {}, clientInfo: { name: "test", version: "1" } }),
+    line(undefined, "notifications/initialized"),
+    ...["", "not JSON", '{"jsonrpc":"2.0"}', `\ufeff${echo("marked", "marked")}\r`, echo("meta", "meta", { _meta: { progressToken: 1 } })],
+    echo("long", "x".repeat(17 << 20)),
+    ...Array.from({ length: 300 }, (_, number) => echo(number + 1, `${number + 1}`)),
+  ];
+  for (const command of ['exec "$0" mcp', 'cat | "$0" mcp | cat']) {
+    const server = spawn("sh", ["-c", command, executable], { env: sandbox.env, cwd: sandbox.path("work"), stdio: ["pipe", "pipe", "ignore"] });
+    server.stdin.end(`${lines.join("\n")}\n`);
+    const answers = (await server.stdout.toArray()).join("").trim().split("\n").map(JSON.parse);
+    assert.deepEqual(answers.filter(({ error }) => error).map(({ id, error }) => [id ?? null, error.code]), [[null, -32600], ["long", -32600]]);
+    const early = spawn("sh", ["-c", command, executable], { env: sandbox.env, stdio: ["pipe", "pipe", "ignore"] });
+    early.stdin.end(`${line("early", "ping")}\n`);
+    assert.equal(JSON.parse((await early.stdout.toArray()).join("")).id, "early");
+    assert.equal(answers.filter(({ id, result }) => result?.structuredContent?.text === `${id}`).length, 302);
+  }
 });
 
 test("/mcp is under the listener's tokens, and a session is its token's alone", async (t) => {

@@ -3,16 +3,11 @@
 //! That shows only in the message's text, which rmcp keeps to itself. So the arguments are replaced with the error before
 //! rmcp reads them, and the server answers with it as it does any other failure of a tool.
 
-use std::io::Cursor;
-
-use futures_util::stream;
 use hotplate_protocol::{Error, json};
 use rmcp::model::JsonObject;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
-use tokio_util::io::StreamReader;
 
 const REFUSAL: &str = "$hotplate.refusal";
 
@@ -39,16 +34,6 @@ fn with_refusal(message: &[u8]) -> Option<Vec<u8>> {
 
 pub fn screened(message: Vec<u8>) -> Vec<u8> {
     with_refusal(&message).unwrap_or(message)
-}
-
-/// `input`, with each line [`screened`].
-pub fn screened_lines(input: impl AsyncRead + Send + Unpin) -> impl AsyncRead + Send + Unpin {
-    let lines = stream::try_unfold(BufReader::new(input), async |mut input| {
-        let mut line = Vec::new();
-        let length = input.read_until(b'\n', &mut line).await?;
-        std::io::Result::Ok((length > 0).then(|| (Cursor::new(screened(line)), input)))
-    });
-    StreamReader::new(Box::pin(lines))
 }
 
 /// What [`screened`] has put in their place.

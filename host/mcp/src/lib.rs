@@ -9,6 +9,7 @@ mod http;
 mod portable;
 mod results;
 mod server;
+mod stdio;
 mod tools;
 
 pub use async_trait::async_trait;
@@ -25,15 +26,12 @@ pub async fn serve_stdio(commands: impl Commands) -> std::io::Result<()> {
 
 async fn serve(server: server::Server) -> std::io::Result<()> {
     server.follow_changes().await;
-    let ((input, output), input_ended) = (rmcp::transport::io::stdio_pipes(), server.input_ended.clone());
-    let input = tokio_util::io::InspectReader::new(arguments::screened_lines(input), move |bytes| {
-        if bytes.is_empty() {
-            input_ended.cancel();
-        }
-    });
-    match server.serve((input, output)).await {
-        Ok(running) => Ok(running.waiting().await.map(drop)?),
+    let (transport, written) = stdio::Stdio::open(server.input_ended.clone());
+    let outcome = match server.serve(transport).await {
+        Ok(running) => running.waiting().await.map(drop).map_err(Into::into),
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
         Err(error) => Err(std::io::Error::other(error.to_string())),
-    }
+    };
+    written.await;
+    outcome
 }

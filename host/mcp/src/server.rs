@@ -223,7 +223,8 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let using = self.use_tool(&request.name, request.arguments.unwrap_or_default(), &context);
+        // Boxed, since rmcp copies the future of each request several times.
+        let using = Box::pin(self.use_tool(&request.name, request.arguments.unwrap_or_default(), &context));
         let cancelled = || Ok(failure(&Error::new(ErrorCode::Cancelled, "the call was cancelled")));
         context.ct.run_until_cancelled(using).await.unwrap_or_else(cancelled).map(Into::into)
     }
