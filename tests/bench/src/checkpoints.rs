@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::process::Command;
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
 use anyhow::{Result, ensure};
 use hotplate_client::Client;
@@ -11,9 +11,8 @@ use hotplate_client::task::StartNewTask;
 use serde_json::{Value, json};
 
 use crate::home::Home;
-use crate::load::PATIENCE;
-use crate::processes::Running;
 use crate::samples::{median, rounds, shown, spread};
+use crate::stage::Stage;
 
 const FILES: usize = 50_000;
 
@@ -39,11 +38,10 @@ pub async fn measure() -> Result<()> {
     };
     ["init", "add .", "commit -qm first", "status"].into_iter().try_for_each(|args| git(args).map(drop))?;
 
-    let _host = Running::start(&mut home.hotplate(&["serve"])?)?;
-    let client = Client::connect_within(home.socket(), PATIENCE).await?;
-    let run = async |is_recorded: bool| -> Result<f64> {
+    let run = async |client: &Client, is_recorded: bool| -> Result<(f64, f64)> {
         let configuration = json!({ "runner": "shell", "workingDirectory": project, "enableCheckpoints": is_recorded, "checkpointTimeout": 600 });
-        let text = "for file in package[0-9]/module0/file*000.txt; do echo more >> $file; done".to_owned();
+        let edits = "for file in package[0-9]/module0/file*000.txt; do echo more >> $file; done";
+        let (text, asked) = (format!("touch ../begun; {edits}"), SystemTime::now());
         let (task, started) = (
             StartNewTask {
                 text,
@@ -61,18 +59,25 @@ pub async fn measure() -> Result<()> {
                 "the turn was not recorded"
             );
         }
-        Ok(took)
+        let waited = fs::metadata(home.path("begun"))?.modified()?.duration_since(asked).unwrap_or_default();
+        Ok((waited.as_secs_f64() * 1e3, took))
     };
-    let (first, mut later, mut statuses) = (run(true).await?, Vec::new(), Vec::new());
+    let mut samples = Vec::new();
     for _ in 0..rounds()? {
+        git("checkout -q .")?;
+        // A new home has no checkpoint of it.
+        let stage = Stage::start(Home::new()?).await?;
+        let (first, _) = run(&stage.client, true).await?;
         // A turn has two.
-        later.push((run(true).await? - run(false).await?) / 2.0);
-        statuses.push(git("status")?);
+        let later = (run(&stage.client, true).await?.1 - run(&stage.client, false).await?.1) / 2.0;
+        samples.push([first, later, median((0..3).map(|_| git("status")).collect::<Result<_>>()?)]);
     }
-    let ratios = spread(later.iter().zip(&statuses).map(|(ours, theirs)| ours / theirs).collect());
-    println!(
-        "| First turn, ms | A later checkpoint, ms | `git status`, ms | Median ratio | Range |\n|---|---|---|---|---|"
-    );
-    println!("| {} | {} | {} | {ratios} |\n", shown(first), shown(median(later)), shown(median(statuses)));
+    println!("| Checkpoint | ms | `git status`, ms | Median ratio | Range |\n|---|---|---|---|---|");
+    for (at, which) in ["The first, until the turn begins", "A later one"].into_iter().enumerate() {
+        let middle = |at: usize| shown(median(samples.iter().map(|sample| sample[at]).collect()));
+        let ratio = spread(samples.iter().map(|sample| sample[at] / sample[2]).collect());
+        println!("| {which} | {} | {} | {ratio} |", middle(at), middle(2));
+    }
+    println!();
     Ok(())
 }

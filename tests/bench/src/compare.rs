@@ -43,7 +43,8 @@ fn one_round(peer: Peer, build: &Path) -> Result<[f64; 7]> {
 }
 
 async fn of_tasks(build: &Path) -> Result<[f64; 2]> {
-    Ok([tasks::run_without_a_host(build)?, tasks::tasks_per_second(build).await?])
+    let home = Home::with_build(build.to_owned())?;
+    Ok([tasks::run_without_a_host(&home)?, tasks::tasks_per_second(build, tasks::AT_ONCE).await?])
 }
 
 async fn print_rows<const N: usize>(

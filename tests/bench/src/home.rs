@@ -39,6 +39,12 @@ impl Home {
         self.path("bench.sock")
     }
 
+    pub fn write(&self, name: &str, text: &str) -> Result<()> {
+        let path = self.path(name);
+        path.parent().map(std::fs::create_dir_all).transpose()?;
+        Ok(std::fs::write(path, text)?)
+    }
+
     /// Puts a library that has been built in the plugin directory.
     pub fn install(&self, library: &str) -> Result<()> {
         let (from, directory) = (self.build.join(library), self.path("hotplate/plugins"));

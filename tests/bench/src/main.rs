@@ -5,6 +5,7 @@ mod compare;
 mod edit;
 mod fleet;
 mod home;
+mod installed;
 mod load;
 mod mcp;
 mod peers;
@@ -19,8 +20,8 @@ mod workflows;
 
 use anyhow::{Result, bail};
 
-const PARTS: [&str; 9] =
-    ["speed", "tasks", "scale", "checkpoints", "edit", "scripts", "mcp", "fleet", "workflows"];
+const PARTS: [&str; 10] =
+    ["speed", "installed", "tasks", "scale", "checkpoints", "edit", "scripts", "mcp", "fleet", "workflows"];
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
@@ -36,6 +37,7 @@ async fn main() -> Result<()> {
     for part in parts {
         match &*part {
             "speed" => speed::measure()?,
+            "installed" => installed::measure().await?,
             "tasks" => tasks::measure().await?,
             "scale" => scale::measure().await?,
             "checkpoints" => checkpoints::measure().await?,

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use crate::home::Home;
 use crate::load::{IN_FLIGHT, Line, PATIENCE, text};
+use crate::peers::Peer;
 use crate::processes::Running;
 use crate::samples::{median, rounds, shown, spread};
 
@@ -38,7 +39,8 @@ fn over_stdio(server: &mut Command, call: &Value, copies: usize) -> Result<[f64;
     let ready = b"{\"jsonrpc\":\"2.0\",\"method\":\"notifications/initialized\"}\n";
     let mut line = Line::greeted(socket, &(ready.into(), ""))?;
     line.copies = copies;
-    rates(line, |id| message(id, "tools/call", call))
+    let rest = format!(r#","method":"tools/call","params":{call}}}"#);
+    rates(line, |id| format!("{{\"jsonrpc\":\"2.0\",\"id\":{id}{rest}\n").into_bytes())
 }
 
 pub fn fastmcp(function: &str) -> Result<[f64; 2]> {
@@ -49,6 +51,12 @@ pub fn fastmcp(function: &str) -> Result<[f64; 2]> {
     let (home, mut python) = (Home::new()?, Command::new(PYTHON));
     python.args(["-c", &server]).env("HOME", home.path("")).env("FASTMCP_CHECK_FOR_UPDATES", "off");
     over_stdio(&mut python, &json!({ "name": "greet", "arguments": { "name": text() } }), 1)
+}
+
+/// A Rust plugin in a worker, over the socket.
+pub fn over_socket() -> Result<[f64; 2]> {
+    let (server, _) = Peer::Worker.start()?;
+    rates(Line::open(&server, &server.dialect.greet)?, |_| server.dialect.echo.clone())
 }
 
 async fn hotplate() -> Result<[f64; 2]> {
@@ -65,13 +73,14 @@ pub async fn measure() -> Result<()> {
     let mut samples = Vec::new();
     for _ in 0..rounds()? {
         // FastMCP is faster with an async function.
-        samples.push([hotplate().await?, fastmcp(&format!("async {FUNCTION}"))?]);
+        samples.push([hotplate().await?, fastmcp(&format!("async {FUNCTION}"))?, over_socket()?]);
     }
-    println!("| In flight | Tool calls/s | FastMCP | Median ratio | Range |\n|---|---|---|---|---|");
+    println!("| In flight | Tool calls/s | FastMCP | The socket | Median ratio to the socket | Range |");
+    println!("|---|---|---|---|---|---|");
     for (at, in_flight) in [1, IN_FLIGHT].into_iter().enumerate() {
         let middle = |side: usize| shown(median(samples.iter().map(|sample| sample[side][at]).collect()));
-        let ratio = spread(samples.iter().map(|[ours, theirs]| ours[at] / theirs[at]).collect());
-        println!("| {in_flight} | {} | {} | {ratio} |", middle(0), middle(1));
+        let ratio = spread(samples.iter().map(|[ours, _, socket]| ours[at] / socket[at]).collect());
+        println!("| {in_flight} | {} | {} | {} | {ratio} |", middle(0), middle(1), middle(2));
     }
     println!();
     Ok(())

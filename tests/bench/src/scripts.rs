@@ -10,8 +10,8 @@ use serde_json::json;
 
 use crate::edit::wait_for_greeting;
 use crate::home::Home;
-use crate::load::{IN_FLIGHT, Line, PATIENCE, text};
-use crate::mcp::{FUNCTION, PYTHON, fastmcp, rates};
+use crate::load::{Line, PATIENCE, text};
+use crate::mcp::{FUNCTION, PYTHON, fastmcp, over_socket, rates};
 use crate::peers::frame;
 use crate::processes::Running;
 use crate::samples::{median, rounds, shown, spread};
@@ -78,39 +78,22 @@ async fn hotplate(Script { file, source, bare: [interpreter, flag], .. }: &Scrip
 }
 
 pub async fn measure() -> Result<()> {
-    let (mut saving, mut calling) = (Vec::new(), Vec::new());
+    println!(
+        "| Script | One call, µs | To a Rust worker's | Range | Calls/s | FastMCP's call, µs | Its calls/s | Save to answer, ms | Bare start, ms |"
+    );
+    println!("|---|---|---|---|---|---|---|---|---|");
     for script in scripts() {
-        let mut samples = Vec::new();
+        let (mut samples, mut ratios) = (Vec::new(), Vec::new());
         for _ in 0..rounds()? {
-            let ([bare, save, single, many], [their_single, their_many]) =
-                (hotplate(&script).await?, fastmcp(&script.function)?);
-            samples.push([bare, save, bare * 3.0 + 150.0, single, their_single, many, their_many]);
+            let ([bare, save, single, many], [their_single, their_many], [rust_single, _]) =
+                (hotplate(&script).await?, fastmcp(&script.function)?, over_socket()?);
+            samples.push([1e6 / single, many, 1e6 / their_single, their_many, save, bare]);
+            ratios.push(rust_single / single);
         }
         let middle = |at: usize| shown(median(samples.iter().map(|sample| sample[at]).collect()));
-        let ratio = |at: usize| spread(samples.iter().map(|sample| sample[at] / sample[at + 1]).collect());
-        saving.push(format!(
-            "| {} | {} | {} | {} | {} |",
-            script.label,
-            middle(0),
-            middle(1),
-            middle(2),
-            ratio(1)
-        ));
-        for (in_flight, at) in [(1, 3), (IN_FLIGHT, 5)] {
-            calling.push(format!(
-                "| {} | {in_flight} | {} | {} | {} |",
-                script.label,
-                middle(at),
-                middle(at + 1),
-                ratio(at)
-            ));
-        }
+        let rest = Vec::from_iter((1..6).map(middle)).join(" | ");
+        println!("| {} | {} | {} | {rest} |", script.label, middle(0), spread(ratios));
     }
-    println!(
-        "| Script | Bare start, ms | Save to answer, ms | Goal, ms | Median ratio to the goal | Range |"
-    );
-    println!("|---|---|---|---|---|---|\n{}\n", saving.join("\n"));
-    println!("| Script | In flight | Calls/s | FastMCP | Median ratio | Range |");
-    println!("|---|---|---|---|---|---|\n{}\n", calling.join("\n"));
+    println!();
     Ok(())
 }

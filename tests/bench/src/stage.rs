@@ -43,8 +43,7 @@ impl Stage {
         ["libhotplate_echo.so", "examples/libshout.so"]
             .into_iter()
             .try_for_each(|library| home.install(library))?;
-        std::fs::create_dir_all(home.path("config/hotplate"))?;
-        std::fs::write(home.path("config/hotplate/config.toml"), "plugins.tasks.max_output = '1 GiB'")?;
+        home.write("config/hotplate/config.toml", "plugins.tasks.max_output = '1 GiB'")?;
         Self::start(home).await
     }
 
@@ -62,7 +61,7 @@ impl Stage {
         Ok(Endings(self.client.events(Subscribe { events, ..Subscribe::default() }).await?))
     }
 
-    /// A further connection, which is sent no events. One connection's task commands run one at a time.
+    /// A further connection, which is sent no events.
     pub async fn deaf_client(&self) -> Result<Client> {
         let client = Client::connect(self.home.socket()).await?;
         client.call(&Subscribe { events: Some(Vec::new()), ..Subscribe::default() }).await?;

@@ -14,14 +14,13 @@ use crate::home::{Home, own_build};
 use crate::samples::{median, rounds, shown, spread};
 use crate::stage::{Stage, new_task};
 
-const AT_ONCE: usize = 16;
+pub const AT_ONCE: usize = 16;
 const EACH: usize = 100;
 const QUEUED: usize = 256;
 const MESSAGE_BYTES: usize = 16_000;
 
 /// From the command's start to its exit, in milliseconds: the median of five.
-pub fn run_without_a_host(build: &Path) -> Result<f64> {
-    let home = Home::with_build(build.to_owned())?;
+pub fn run_without_a_host(home: &Home) -> Result<f64> {
     let run = || {
         let (mut command, started) = (home.hotplate(&["run", "--runner", "shell", "true"])?, Instant::now());
         ensure!(command.output()?.status.success(), "`hotplate run` failed");
@@ -32,13 +31,15 @@ pub fn run_without_a_host(build: &Path) -> Result<f64> {
     Ok(median((0..5).map(|_| run()).collect::<Result<_>>()?))
 }
 
-pub async fn tasks_per_second(build: &Path) -> Result<f64> {
+/// Each of its `AT_ONCE` senders waits for its answer, on a connection that it may share.
+pub async fn tasks_per_second(build: &Path, connections: usize) -> Result<f64> {
     let stage = Stage::start(Home::with_build(build.to_owned())?).await?;
     let (mut endings, places, task) =
         (stage.endings().await?, Semaphore::new(AT_ONCE), new_task("shell", "true"));
+    let clients = try_join_all((0..connections).map(|_| stage.deaf_client())).await?;
     let started = Instant::now();
-    let start_some = async |_| {
-        let client = stage.deaf_client().await?;
+    let start_some = async |sender: usize| {
+        let client = &clients[sender % connections];
         for _ in 0..EACH {
             places.acquire().await?.forget();
             client.call(&task).await?;
@@ -90,15 +91,21 @@ pub async fn bytes_written_for_a_queue(build: &Path) -> Result<f64> {
 }
 
 pub async fn measure() -> Result<()> {
-    let (build, mut pairs) = (own_build()?, Vec::new());
+    let (build, mut samples) = (own_build()?, Vec::new());
     for _ in 0..rounds()? {
-        pairs.push((tasks_per_second(&build).await?, xargs_per_second()?));
+        samples.push([
+            tasks_per_second(&build, 1).await?,
+            tasks_per_second(&build, AT_ONCE).await?,
+            xargs_per_second()?,
+        ]);
     }
-    let ratio = spread(pairs.iter().map(|(ours, theirs)| ours / theirs).collect());
-    let (ours, theirs) = pairs.into_iter().unzip();
-    println!("| Tasks/s | xargs | Median ratio | Range |\n|---|---|---|---|");
-    println!("| {} | {} | {ratio} |\n", shown(median(ours)), shown(median(theirs)));
+    println!("| Connections | Tasks/s | xargs | Median ratio | Range |\n|---|---|---|---|---|");
+    for (at, connections) in [1, AT_ONCE].into_iter().enumerate() {
+        let middle = |at: usize| shown(median(samples.iter().map(|sample| sample[at]).collect()));
+        let ratio = spread(samples.iter().map(|sample| sample[at] / sample[2]).collect());
+        println!("| {connections} | {} | {} | {ratio} |", middle(at), middle(2));
+    }
     let written = shown(bytes_written_for_a_queue(&build).await?);
-    println!("Queueing and running {QUEUED} messages of 16 kB wrote {written} times their size.\n");
+    println!("\nQueueing and running {QUEUED} messages of 16 kB wrote {written} times their size.\n");
     Ok(())
 }
