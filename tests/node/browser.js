@@ -25,6 +25,14 @@ export function shows(place, text) {
   return place.getByText(text).first().waitFor();
 }
 
+/** Whether its top and its bottom can both be seen, with no scrolling. */
+export function isInView(locator) {
+  return locator.evaluate((element) => {
+    const { left, top, bottom } = element.getClientRects()[0];
+    return [top + 3, bottom - 3].every((y) => element.contains(document.elementFromPoint(left + 8, y)));
+  });
+}
+
 export const GREETING = 'export function greet(name) {\n  return "Hello, " + name;\n}\n';
 export const MENDED = 'export function greet(name) {\n  return `Hello, ${name?.trim() || "stranger"}!`;\n}\n';
 

@@ -5,18 +5,10 @@ import { execFileSync } from "node:child_process";
 import fs from "node:fs";
 import test from "node:test";
 
-import { MENDED, makeRepository, pictures, shipper, shows } from "./browser.js";
-import { addressOf, serveConsole, visit } from "./console.js";
+import { MENDED, isInView, makeRepository, pictures, screenshot, shipper, shows } from "./browser.js";
+import { openConsole as open } from "./console.js";
 import { Sandbox, artifacts } from "./harness.js";
 import { until } from "./network.js";
-
-async function open(sandbox) {
-  const host = await sandbox.serve();
-  const client = await sandbox.connect();
-  const call = client.ok;
-  const url = await addressOf(serveConsole(sandbox));
-  return { host, call, url, ...(await visit(sandbox, url)) };
-}
 
 test("a diff is highlighted, and a removal names all that it destroys, again if that changes", async (t) => {
   const sandbox = new Sandbox(t, ["tasks", "process", "worktrees", "terminal"]);
@@ -107,8 +99,7 @@ test("plugins' errors come and go with their files, a build is rolled back, and 
   fs.rmSync(sandbox.path("plugins/libstray.so"));
   await Promise.all([isWell("echo"), isWell("ship"), row("stray").waitFor({ state: "detached" })]);
 
-  await press("Roll back ship");
-  await shows(row("ship"), "no earlier build");
+  assert.equal(await page.getByRole("button", { name: /^Roll back/ }).count(), 0, "there is nothing to go back to");
   sandbox.write("work/ship.plugin.mjs", shipper("2.0"));
   assert.equal(await sandbox.hotplate(["plugin", "add", "ship.plugin.mjs"]).exited, 0, sandbox.log);
   await shows(row("ship"), "version 2.0");
@@ -135,7 +126,7 @@ test("plugins' errors come and go with their files, a build is rolled back, and 
   assert.doesNotMatch(await progress.innerText(), /sent/, "it holds still for a reader who has scrolled back");
   await scrollTo(0);
   await shows(progress, '{"sent":3}');
-  await shows(page.getByLabel("Result"), '"live"');
+  await shows(page.getByLabel("Result").getByRole("row", { name: "shipped" }), "live");
   await follow("broken");
   sandbox.write("work/broken");
   await shows(status, "failed");
@@ -155,7 +146,7 @@ test("plugins' errors come and go with their files, a build is rolled back, and 
 
 test("the event filter takes text as it is typed, and a terminal keeps its size and its screens apart", async (t) => {
   const sandbox = new Sandbox(t, ["echo", "terminal"]);
-  const { page, press, call, url } = await open(sandbox);
+  const { page, press, call } = await open(sandbox);
   await press("Events");
   const texts = ['say "hi"', String.raw`C:\temp\new`, "git push --force", "rm -rf out"];
   for (const text of texts) await call("Announce", { text });
@@ -181,9 +172,9 @@ test("the event filter takes text as it is typed, and a terminal keeps its size 
   const columns = async () => (await call("ListTerminals"))[0].columns;
   await until(async () => (await columns()) > 100);
   const wide = await columns();
-  const second = await page.context().browser().newPage({ viewport: { width: 390, height: 600 } });
-  await second.goto(url);
-  await shows(second.getByLabel("Connection"), "Connected");
+  const second = await page.context().newPage();
+  await second.setViewportSize({ width: 390, height: 600 });
+  assert.doesNotMatch(page.url(), /token/, "a copied address is signed in all the same");
   await second.goto(page.url());
   await shows(second.locator(".xterm-rows"), /[$#]/);
   await until(async () => (await columns()) < 60);
@@ -199,4 +190,70 @@ test("the event filter takes text as it is typed, and a terminal keeps its size 
   await shows(screen, "over 0");
   assert.doesNotMatch(await screen.innerText(), /painted/);
   await shows(screen, "no longer kept");
+});
+
+test("a terminal is the same after a resize and a reload, keeps what is typed meanwhile, and is no job", async (t) => {
+  const sandbox = new Sandbox(t, ["terminal"], 'plugins.terminal.shell = ["env", "PS1=ready> ", "bash", "--norc"]');
+  const { page, press, call } = await open(sandbox);
+  await page.setViewportSize({ width: 900, height: 720 });
+  await press("Terminals");
+  await press("Open");
+  const lines = async () => (await page.locator(".xterm-rows > div").allTextContents()).map((line) => line.trimEnd()).join("\n").trimEnd();
+  const comesTo = (pattern) => until(async () => pattern.test(await lines()));
+  const columns = async () => (await call("ListTerminals"))[0].columns;
+  await comesTo(/ready>$/);
+  await until(async () => (await columns()) !== 80);
+  await page.keyboard.type(`: ${"a long word ".repeat(9)}\n`);
+  await page.keyboard.type("seq -f 'line %g' 6\n");
+  await comesTo(/line 6\nready>$/);
+  for (const key of ["ArrowUp", "ArrowUp", "Enter"]) await page.keyboard.press(key);
+  await comesTo(/line 6\nready> : a long[^>]*\nready>$/);
+  await page.setViewportSize({ width: 1500, height: 720 });
+  await until(async () => (await columns()) > 130);
+  await comesTo(/line 6\nready> : (a long word\s?){9}\nready>$/);
+  const before = await lines();
+  await page.reload();
+  await until(async () => (await lines()) === before);
+
+  // The shell is asked where its cursor is. Only the first time is that answered.
+  await page.keyboard.type(String.raw`printf '\033[6n'; read -rsd R; seq 150000; echo counted` + "\n");
+  await comesTo(/counted\nready>$/);
+  await page.addInitScript(() => {
+    const typing = new MutationObserver(() => {
+      if (!/\d/.test(document.querySelector(".xterm-rows")?.textContent ?? "")) return;
+      typing.disconnect();
+      window.typedOver = document.querySelector(".xterm-rows").textContent;
+      const clipboardData = new DataTransfer();
+      clipboardData.setData("text/plain", "echo early");
+      document.querySelector(".xterm textarea").dispatchEvent(new ClipboardEvent("paste", { clipboardData }));
+    });
+    typing.observe(document, { childList: true, subtree: true });
+  });
+  await page.reload();
+  await comesTo(/counted\nready> echo early$/);
+  assert.doesNotMatch(await page.evaluate(() => window.typedOver), /counted/, "it was typed during the replay");
+
+  await press("Jobs");
+  await shows(page, "No job is running");
+  assert.equal((await call("ListPluginJobs")).length, 1);
+});
+
+test("a long removal warning keeps its buttons and each kind of loss in view", async (t) => {
+  const sandbox = new Sandbox(t, ["tasks", "process", "worktrees"]);
+  makeRepository(sandbox);
+  const { page, press, call } = await open(sandbox);
+  const { path } = await call("CreateWorktree", { name: "cart" });
+  const commit = "git add .; git -c user.name=Test -c user.email=test@example.invalid commit -qm";
+  execFileSync("sh", ["-c", `for n in $(seq 12); do mkdir $n; touch $n/a $n/agent.log; ${commit} $n; done`], { cwd: path, env: sandbox.env });
+  await call("StartNewTask", { text: "sleep 600", configuration: { runner: "shell", worktree: "cart" } });
+  await page.setViewportSize({ width: 1000, height: 560 });
+  await press("Worktrees");
+  await page.getByRole("button", { name: /^cart/ }).click();
+  await press("Remove");
+  const warning = page.getByRole("alertdialog");
+  await shows(warning, "by force");
+  const parts = await warning.locator("button, .loss strong").all();
+  assert.ok(parts.length >= 5);
+  for (const part of parts) assert.ok(await isInView(part), await part.innerText());
+  await screenshot(page, "long-warning");
 });

@@ -5,32 +5,19 @@ import { once } from "node:events";
 import fs from "node:fs";
 import test from "node:test";
 
-import { GREETING, MENDED, agentSettings, makeRepository, pictures, screenshot, shows } from "./browser.js";
-import { ALL, addressOf, serveConsole, visit } from "./console.js";
+import { GREETING, MENDED, agentSettings, isInView, makeRepository, pictures, screenshot, shows } from "./browser.js";
+import { ALL, addressOf, asksToRun, openConsole, script, serveConsole, visit } from "./console.js";
 import { Sandbox } from "./harness.js";
 import { until } from "./network.js";
 
-const script = (title, ...steps) => `${title}\nscript: ${JSON.stringify(steps)}`;
-const asksToRun = (command) => [["ask", { toolCallId: command, kind: "execute", rawInput: { command } }], ["await verdict"]];
 const hasFocus = (locator) => until(() => locator.evaluate((element) => element === document.activeElement));
 
 async function setUp(t) {
   const sandbox = new Sandbox(t, [...ALL, "checkpoints"], agentSettings());
   makeRepository(sandbox);
-  const host = await sandbox.serve();
-  const [client, visitor] = [await sandbox.connect(), await visit(sandbox, await addressOf(serveConsole(sandbox)))];
+  const visitor = await openConsole(sandbox);
   const { page } = visitor;
-  const call = client.ok;
-  return {
-    ...visitor,
-    sandbox,
-    host,
-    call,
-    list: page.getByRole("navigation", { name: "Tasks" }),
-    message: page.getByLabel("Message", { exact: true }),
-    start: async (text, configuration) => (await call("StartNewTask", { text, configuration, newTab: true })).taskId,
-    open: (taskId) => page.evaluate((hash) => (location.hash = hash), `screen=tasks&item=${taskId}`),
-  };
+  return { ...visitor, sandbox, list: page.getByRole("navigation", { name: "Tasks" }), message: page.getByLabel("Message", { exact: true }) };
 }
 
 test("a task with tools and caps: its plan, a question, a sub-task, its changes and their undo", async (t) => {
@@ -115,7 +102,13 @@ test("a task with tools and caps: its plan, a question, a sub-task, its changes 
   await shows(page, "Brought back turns 1, 2");
   await page.getByLabel("Turns").selectOption("2");
   await press("Undo turn 2");
-  await page.getByRole("option", { name: "Turn 2 (undone)" }).waitFor({ state: "attached" });
+  const otherTab = await page.context().newPage();
+  await otherTab.goto(page.url());
+  await otherTab.getByRole("option", { name: "Turn 2 (undone)" }).waitFor({ state: "attached" });
+  await otherTab.getByRole("button", { name: "Redo", exact: true }).waitFor();
+  await otherTab.getByRole("button", { name: "Transcript" }).click();
+  await shows(otherTab.locator(".task > header"), "turn 2 undone");
+  await otherTab.close();
   await page.getByLabel("Turns").selectOption("");
   await press("Undo turns 1 to 2");
   await shows(page, "Undid turn 1");
@@ -139,7 +132,14 @@ test("a task with tools and caps: its plan, a question, a sub-task, its changes 
   assert.ok(cap === "turnTimeout" || /Landlock/.test(error), error);
   await shows(page, "sandbox: read-only");
   await press("Changes");
-  await shows(page, "has no checkpoints");
+  await shows(page, "“sleep 600” has no checkpoints");
+  await press("New task");
+  await page.getByRole("option", { name: "shell" }).waitFor({ state: "attached" });
+  assert.deepEqual(await Promise.all(["Prompt", "Directory", "Runner"].map((label) => page.getByLabel(label, { exact: true }).inputValue())), ["", "~/project", "shell"]);
+  await page.getByLabel("Prompt").fill("true");
+  await page.getByLabel("Directory").fill("/absent");
+  await press("Start");
+  await shows(page.getByRole("alert"), /^Directory: .*absent.*No such file or directory$/);
 });
 
 test("another host's task is answered, sent a message and cancelled here, also through a restart", async (t) => {
@@ -246,8 +246,10 @@ test("a task that waits is never out of sight, and the list can be searched, fil
     };
   });
   await page.reload();
-  assert.ok(await page.getByLabel("Notify me").isChecked());
   await shows(page, "No tasks.");
+  await press("Inbox");
+  await shows(page, "Nothing waits for you");
+  assert.ok(await page.getByLabel("Notify me").isChecked());
   await press("Plugins");
   const waiting = await start(script("Deploy it", ...asksToRun("make deploy")));
   await page.waitForFunction(() => window.raised.length > 0 && document.title === "(1) Hotplate");
@@ -260,9 +262,9 @@ test("a task that waits is never out of sight, and the list can be searched, fil
   await shows(status, "waiting");
   const rows = list.locator("details > button");
   await until(async () => (await rows.count()) === 51);
-  assert.match(await list.innerText(), /^Waiting for you\s+1\s+Deploy it/);
-  const { createdAt } = await call("GetTask", waiting);
-  assert.equal(await rows.first().locator("time").getAttribute("datetime"), new Date(createdAt).toISOString());
+  assert.match(await list.innerText(), /^Waiting for you\s+1\s+Deploy it[^]*\n50\+\n/);
+  const { updatedAt } = await call("GetTask", waiting);
+  assert.equal(await rows.first().locator("time").getAttribute("datetime"), new Date(updatedAt).toISOString());
   assert.equal(await list.getByText("needle").count(), 0);
   await pictures(page, "task-list");
   const listed = (pattern) => until(async () => pattern.test((await list.locator(".title").allInnerTexts()).join()));
@@ -288,8 +290,12 @@ test("a task that waits is never out of sight, and the list can be searched, fil
   await press("1 waiting");
   await press("Approve");
   await page.waitForFunction(() => document.title === "Hotplate");
-  await shows(status, "completed");
+  await call("WaitTask", waiting);
+  await page.setViewportSize({ width: 1200, height: 720 });
   assert.equal(await page.evaluate(() => window.raised.length), 1);
+  await open(waiting);
+  await page.reload();
+  await listed(/^Deploy it.*,echo hay 49,/s);
   await call("DeleteTask", waiting);
   await shows(page, "No such task");
   assert.equal(await page.locator("section :is(button, textarea)").count(), 0);
@@ -334,14 +340,7 @@ test("drafts, a long queue, and long output", async (t) => {
   await shows(transcript, `${"0".repeat(65)}20000`);
   await shows(status, "completed");
   const earlier = transcript.getByRole("button", { name: "Earlier messages" });
-  // The page follows the end until the next frame tells it of the scroll.
-  await until(() =>
-    transcript.evaluate(async (scroller) => {
-      scroller.scrollTop = 0;
-      await new Promise(globalThis.requestAnimationFrame);
-      return scroller.scrollTop === 0;
-    }),
-  );
+  await transcript.evaluate((scroller) => (scroller.scrollTop = 0));
   const read = await transcript.locator("pre").nth(1).elementHandle();
   const [before, pieces] = [await read.boundingBox(), await transcript.locator("pre").count()];
   await earlier.click();
@@ -360,4 +359,70 @@ test("a host of an earlier release, which may ignore a limit, is given no task",
   await startTask("touch started", { runner: "shell" });
   await shows(page, "the host is of an earlier release");
   assert.ok(!fs.existsSync(sandbox.path("work/started")));
+});
+
+test("a search finds a directory's name and the end of an id, takes any text, and says what it looks at", async (t) => {
+  const { sandbox, page, list, start, call } = await setUp(t);
+  fs.mkdirSync(sandbox.path("home/Bakery"));
+  const ids = [await start("echo one", { runner: "shell" }), await start("echo two", { runner: "shell", workingDirectory: "~/Bakery" })];
+  for (const id of ids) await call("WaitTask", id);
+  for (const [text, found] of [["baker", "echo two"], [ids[0].slice(-6), "echo one"], ['"', ""], ["echo", "echo two,echo one"], ["*", ""]]) {
+    await page.getByLabel("Search tasks").fill(text);
+    await until(async () => (await list.locator(".title").allInnerTexts()).join() === found);
+    assert.equal(await page.getByRole("alert").count(), 0, text);
+  }
+  await shows(page, "No task matches.");
+  await shows(page, "It leaves out the rest of a transcript");
+});
+
+test("a long request leaves room for the queue, a refusal goes once it is old, and a stopped task is resumed as it says", async (t) => {
+  const { sandbox, host, page, press, status, transcript, message, start, open, call } = await setUp(t);
+  const taskId = await start(script("Long", ["update", { sessionUpdate: "usage_update", used: 10, cost: { amount: 0.01 } }], ...asksToRun("echo line\n".repeat(200))));
+  await open(taskId);
+  await shows(page.getByLabel("Approval"), "echo line");
+  for (const text of ["first", "second"]) await call("SendMessage", { taskId, text, queue: true });
+  await shows(page, "Queued 2 of 2");
+  const parts = [page.getByRole("button", { name: "Approve" }), ...(await page.getByLabel("Queue").getByRole("button").all()), message];
+  for (const part of parts) assert.ok(await isInView(part), `${part}`);
+  await screenshot(page, "task-long-request");
+  for (const { id: messageId } of (await call("GetTask", { taskId })).queuedMessages) await call("DeleteQueuedMessage", { taskId, messageId });
+
+  host.kill("SIGKILL");
+  await shows(page.getByLabel("Connection"), "Reconnecting");
+  await press("Cancel");
+  const refusal = page.getByText("Nothing was sent, because");
+  await refusal.waitFor();
+  await sandbox.serve();
+  await shows(status, "interrupted");
+  await press("Resume");
+  await shows(transcript, "Go on with the task.");
+  await refusal.waitFor({ state: "detached" });
+
+  const { ok } = await sandbox.connect();
+  const configuration = { runner: "shell", turnTimeout: 0.2 };
+  await open((await ok("StartNewTask", { text: "sleep 600", configuration, newTab: true })).taskId);
+  await shows(page, "It stopped at its cap");
+  await press("Resume");
+  await shows(page.getByRole("alert"), "Type what it should run");
+  await page.getByLabel("Seconds for a turn").fill("600");
+  await message.fill("sleep 0.5; echo in $((1 + 1)) goes");
+  await press("Resume");
+  await shows(status, "completed");
+  await shows(transcript, "in 2 goes");
+});
+
+test("a redraw does not pull back a reader who has only just scrolled", async (t) => {
+  const { page, transcript, start, open } = await setUp(t);
+  await open(await start("seq 300; while sleep 0.02; do echo more; done", { runner: "shell" }));
+  await shows(transcript, /more\s+more/);
+  // The browser tells of a scroll a frame later. Here it never does.
+  await page.evaluate(() => addEventListener("scroll", (event) => event.stopPropagation(), { capture: true }));
+  const look = () => transcript.evaluate(({ scrollTop, scrollHeight, clientHeight }) => ({ scrollTop, scrollHeight, left: scrollHeight - scrollTop - clientHeight }));
+  const top = await transcript.evaluate((scroller) => (scroller.scrollTop -= 20));
+  const { scrollHeight } = await look();
+  await until(async () => (await look()).scrollHeight > scrollHeight + 100);
+  assert.equal((await look()).scrollTop, top);
+  await transcript.evaluate((scroller) => (scroller.scrollTop = scroller.scrollHeight));
+  await until(async () => (await look()).scrollHeight > scrollHeight + 400);
+  assert.ok((await look()).left < 3, "at the end, it follows again");
 });

@@ -22,7 +22,7 @@ export function serveConsole(sandbox, args = ["--no-open"], env = {}) {
 
 /** The test fails if the page throws, breaks its policy, or asks any other server for anything. */
 export async function visit(sandbox, url) {
-  const page = await (await launchBrowser(sandbox)).newPage({ viewport: { width: 1200, height: 720 } });
+  const page = await (await (await launchBrowser(sandbox)).newContext({ viewport: { width: 1200, height: 720 } })).newPage();
   const trouble = [];
   page.setDefaultTimeout(60_000);
   page.on("pageerror", (error) => trouble.push(error.stack));
@@ -40,3 +40,21 @@ export async function visit(sandbox, url) {
   };
   return { page, press, startTask, status: page.getByLabel("Task status"), transcript: page.getByLabel("Transcript") };
 }
+
+/** A host, a client with Roo Code's schemas, and the console. */
+export async function openConsole(sandbox) {
+  const host = await sandbox.serve();
+  const { ok: call } = await sandbox.connect();
+  const url = await addressOf(serveConsole(sandbox));
+  const visitor = await visit(sandbox, url);
+  const start = async (text, configuration) => (await call("StartNewTask", { text, configuration, newTab: true })).taskId;
+  const open = (taskId) => visitor.page.evaluate((hash) => (location.hash = hash), `screen=tasks&item=${taskId}`);
+  return { ...visitor, host, call, url, start, open };
+}
+
+/** A prompt for the scripted agent. */
+export const script = (title, ...steps) => `${title}\nscript: ${JSON.stringify(steps)}`;
+export const asksToRun = (command) => [["ask", { toolCallId: command, kind: "execute", rawInput: { command } }], ["await verdict"]];
+
+/** The setting that runs these JavaScript plugins on this Node. */
+export const onThisNode = (...plugins) => plugins.map((name) => `plugins.${name}.interpreter = "${process.execPath}"\n`).join("");

@@ -137,7 +137,7 @@ test("by keyboard: reject, queue, cancel and resume, a command's form and the ev
   await shows(page.getByRole("alert"), "limit: expected a number");
   await page.getByLabel("limit").fill("1");
   await press("Call");
-  await shows(page.getByLabel("Result"), '"next"');
+  await page.getByLabel("Result").getByRole("columnheader", { name: "taskId" }).waitFor();
   await screenshot(page, "command");
 
   await press("Events");
@@ -188,8 +188,16 @@ test("it opens signed in, lets nobody else in, and follows its host through a re
   const signpost = fs.readFileSync(sandbox.path("opened"), "utf8").trim();
   assert.equal(fs.statSync(signpost).mode & 0o077, 0);
   const { page, press } = await visit(sandbox, `file://${signpost}`);
+  await shows(page, "Choose a command");
+  const screens = () => page.getByRole("navigation", { name: "Screens" }).getByRole("button").allInnerTexts();
+  assert.deepEqual(await screens(), ["Commands", "Jobs", "Schedules", "Plugins", "Logs", "Events"]);
+  await page.evaluate(() => (location.hash = "screen=tasks"));
   await shows(page, "The tasks plugin is not loaded");
   await screenshot(page, "missing-plugin");
+  sandbox.write("staged", fs.readFileSync(`${artifacts}/libhotplate_tasks.so`));
+  fs.renameSync(sandbox.path("staged"), sandbox.path("plugins/libhotplate_tasks.so"));
+  await shows(page, "No tasks.");
+  assert.deepEqual((await screens()).slice(0, 3), ["Inbox", "Tasks", "Commands"]);
 
   host.kill("SIGKILL");
   await shows(page.getByLabel("Connection"), "Reconnecting");
@@ -221,10 +229,10 @@ test("a script without a schema has a form, which takes plain text", async (t) =
   const { page, press } = await visit(sandbox, await addressOf(serveConsole(sandbox)));
   await press("Commands");
   await press("Greet");
-  for (const [typed, result] of [["Ada L.", '"Ada L."'], ['{"a":1}', '"a": 1']]) {
+  for (const [typed, result] of [["Ada L.", "Ada L."], ['{"a":1}', "a"]]) {
     await page.getByLabel("name").fill(typed);
     await press("Call");
-    await shows(page.getByLabel("Result"), result);
+    await page.getByLabel("Result").getByRole("row", { name: result, exact: true }).waitFor();
   }
 });
 
@@ -259,6 +267,8 @@ test("a form sends its numbers as they were typed", async (t) => {
     ["any", "1.10", '"1.10"'],
     ["any", "18446744073709551617", '"18446744073709551617"'],
   ];
+  await press("Call");
+  await press("Show JSON");
   for (const [field, typed, result] of cases) {
     await call(field, typed);
     await shows(page.getByLabel("Result"), `"${field}": ${result}`);

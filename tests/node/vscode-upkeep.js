@@ -1,4 +1,4 @@
-// Steps of vscode.test.js, in the editor that it has open: scripts, jobs and removing a worktree.
+// Steps of vscode.test.js, in the editor that it has open: scripts, jobs, a run and removing a worktree.
 
 import assert from "node:assert/strict";
 import fs from "node:fs";
@@ -33,6 +33,18 @@ export async function keepUp(sandbox, socket, { page, command, choose, notice })
   await command("Hotplate: Cancel Job");
   await choose("shipping live");
   await shows(tab.getByLabel("Job status"), "cancelled");
+
+  const asking = 'workflow("Release", async ({ tag }, run) => { await run.approve("ship", `Ship ${tag}?`); console.log("it has shipped"); });';
+  sandbox.write("plugins/release.plugin.mjs", `import { workflow } from "hotplate";\n${asking}`);
+  await until(async () => (await hotplate("plugin", "list")).includes("release"));
+  await hotplate("call", "Release", "--tag", "v2");
+  await notice('The run "Release" asks: Ship v2?').getByRole("button", { name: "Approve" }).click();
+  await command("Hotplate: Show Workflow Run");
+  await choose("Release");
+  await shows(tab.getByLabel("Run status"), "completed");
+  await command("Hotplate: Show Plugin Log");
+  await choose("release");
+  await shows(tab.getByRole("table"), "it has shipped");
 
   const worktree = (await hotplate("worktree", "create", "doomed")).trim();
   fs.writeFileSync(`${worktree}/agent.log`, "");

@@ -151,7 +151,7 @@ test("a window starts a host on demand, uses it, restarts it, and leaves no proc
   await notice("had no effect. The outcome was: rejected").waitFor();
 
   await command("Hotplate: Search Tasks");
-  await answer("Words from", "people name");
+  await answer("A search looks at", "people name");
   await choose("script:");
   await shows(tab.getByLabel("Transcript"), "The user has undone");
 

@@ -24,6 +24,7 @@ interface Body {
   paths?: string[];
   content?: string;
   isOutsideWorkspace?: boolean;
+  host?: string;
   serverName?: string;
   toolName?: string;
   arguments?: string;
@@ -36,7 +37,7 @@ interface Body {
 }
 
 /** Shown rather than removed: a person must see all of what they approve, with nothing able to reorder it. */
-function withControlsVisible(text: unknown): string {
+export function withControlsVisible(text: unknown): string {
   const escape = (hidden: string): string => `\\u{${hidden.codePointAt(0)?.toString(16)}}`;
   return typeof text === "string" ? text.replace(/(?![\n\t])[\p{Cc}\p{Bidi_Control}]/gu, escape) : "";
 }
@@ -82,6 +83,7 @@ export function requestIn(message: Message): Request | undefined {
   if (message.ask === "auto_approval_max_req_reached")
     return worded(`go on past its cap of ${other.type === "cost" ? `$${other.count}` : `${other.count} requests`}`, "");
   if (message.ask !== "tool") return undefined;
+  if (other.host) return worded(`connect to ${other.host}`, "The sandbox does not allow this host.");
   const verbs = new Map([
     ["readFile", "read"],
     ["searchFiles", `search for ${title}`],

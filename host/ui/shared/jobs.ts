@@ -1,9 +1,20 @@
-// Naming a plugin's job.
+// Listing and naming plugins' jobs.
 
-import type { Output } from "./types.js";
+import type { Hotplate, Output } from "./types.js";
+import { durationOf } from "./wording.js";
 
 export type Job = Output<"ListPluginJobs">[number];
 export type JobAddress = Pick<Job, "plugin" | "kind" | "key">;
+
+/** No event says that a job has begun or ended. */
+export const BETWEEN_LOOKS_MS = 1000;
+
+/** These are a terminal, a task and a run, which have screens of their own, and the one that resumes runs. */
+const SHOWN_ELSEWHERE = ["terminal terminal", "tasks task", "workflows run", "workflows dispatch"];
+
+export async function listJobs(client: Hotplate): Promise<Job[]> {
+  return (await client.call("ListPluginJobs")).filter(({ plugin, kind }) => !SHOWN_ELSEWHERE.includes(`${plugin} ${kind}`));
+}
 
 export function titleOf({ kind, key }: JobAddress): string {
   return `${kind} ${key}`;
@@ -24,11 +35,6 @@ export function addressIn(id: string): JobAddress | undefined {
   return undefined;
 }
 
-/** Its two largest units. */
 export function ageOf({ ageMs }: Job): string {
-  const seconds = Math.floor(ageMs / 1000);
-  const [minutes, hours] = [Math.floor(seconds / 60), Math.floor(seconds / 3600)];
-  if (hours >= 24) return `${Math.floor(hours / 24)} d ${hours % 24} h`;
-  if (hours > 0) return `${hours} h ${minutes % 60} min`;
-  return minutes > 0 ? `${minutes} min ${seconds % 60} s` : `${seconds} s`;
+  return ageMs < 1000 ? "0 s" : durationOf(ageMs);
 }

@@ -7,6 +7,9 @@ export type Plugin = Output<"ListPlugins">[number];
 /** No event says that a plugin's start is taking long, or that its failure is over. */
 export const BETWEEN_LOOKS_MS = 1000;
 
+/** The `item` of the audit trail among the console's logs. No plugin can have this name. */
+export const AUDIT_TRAIL = "/audit";
+
 const SCRIPT = /\.plugin\.(py|m?[jt]s)$/i;
 const LANGUAGES: Record<string, string> = { p: "Python", j: "JavaScript", t: "TypeScript" };
 

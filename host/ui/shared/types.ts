@@ -10,6 +10,8 @@ export type Output<Name extends keyof Api["commands"]> = Api["commands"][Name]["
 
 export type Task = Output<"GetTask">;
 export type Message = Output<"GetMessages">["messages"][number];
+export type Run = Output<"GetWorkflowRun">;
+export type Step = Run["steps"][number];
 export type Worktree = Output<"CreateWorktree">;
 export type Terminal = Output<"OpenTerminal">;
 export type CommandInfo = Output<"Describe">["commands"][number];
@@ -26,8 +28,8 @@ export interface Route {
   view?: string;
 }
 
-export function isActive(task: Task): boolean {
-  return task.status === "running" || task.status === "waiting";
+export function isActive({ status }: Task | Run): boolean {
+  return status === "running" || status === "waiting";
 }
 
 export function messageOf(error: unknown): string {
@@ -38,7 +40,7 @@ export function hasCode(error: unknown, code: ErrorCode): boolean {
   return error instanceof HotplateError && error.code === code;
 }
 
-/** That of the console's tab, with how many tasks wait for someone. */
+/** That of the console's tab, with how many tasks and runs wait for someone. */
 export function titleFor(waiting: number): string {
   return waiting > 0 ? `(${waiting}) Hotplate` : "Hotplate";
 }

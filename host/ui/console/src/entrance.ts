@@ -25,7 +25,10 @@ function throughServer(): Entrance {
   const signIn = (): boolean => {
     const given = new URLSearchParams(location.hash.slice(1));
     if (!given.has("token")) return false;
-    for (const key of ["token", "directory"]) sessionStorage.setItem(key, given.get(key) ?? "");
+    for (const key of ["token", "directory"]) {
+      // The second is for other tabs. Only this port's page can read it, and a token ends with its command.
+      for (const storage of [sessionStorage, localStorage]) storage.setItem(key, given.get(key) ?? "");
+    }
     // Out of the address bar, from where it would be copied and shown.
     history.replaceState(null, "", location.pathname);
     return true;
@@ -33,7 +36,8 @@ function throughServer(): Entrance {
   signIn();
   // A new address that differs only after the `#` does not load the page again by itself.
   addEventListener("hashchange", () => signIn() && location.reload());
-  const token = /^\w+$/.exec(sessionStorage.getItem("token") ?? "")?.[0] ?? "none";
+  const stored = (key: string): string => sessionStorage.getItem(key) ?? localStorage.getItem(key) ?? "";
+  const token = /^\w+$/.exec(stored("token"))?.[0] ?? "none";
   const transport: Transport = (listener) => {
     const socket = new WebSocket(`ws://${location.host}/ws`, ["hotplate", token]);
     const message = "`hotplate console` is not running any more";
@@ -43,7 +47,7 @@ function throughServer(): Entrance {
     socket.onclose = () => listener.closed(hasOpened ? undefined : new HotplateError({ code: "unreachable", message }));
     return { send: (frame) => socket.send(frame), close: () => socket.close() };
   };
-  return { transport, directory: sessionStorage.getItem("directory") || undefined };
+  return { transport, directory: stored("directory") || undefined };
 }
 
 function throughEditor(post: (message: Relayed) => void): Transport {

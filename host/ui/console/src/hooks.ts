@@ -1,7 +1,7 @@
 import { createContext, useCallback, useContext, useEffect, useEffectEvent, useRef, useState } from "react";
 
 import { hasCode, messageOf, type Api, type Hotplate } from "../../shared/types.js";
-import type { Happening, HostClient } from "./host.js";
+import { NotConnected, type Happening, type HostClient } from "./host.js";
 
 /** A burst of events causes one reload, not one each. */
 const BETWEEN_LOADS_MS = 100;
@@ -90,24 +90,40 @@ export interface Action {
   run: (work: () => Promise<unknown>) => void;
 }
 
+export function problemOf(error: unknown): string {
+  return messageOf(error) + (hasCode(error, "disconnected") ? UNKNOWN_FATE : "");
+}
+
+const successes = new EventTarget();
+
 /** Something that the user does, one thing at a time, with its failure kept for showing. */
 export function useAction(): Action {
-  const [state, setState] = useState<{ isBusy: boolean; problem?: string }>({ isBusy: false });
+  const [state, setState] = useState<{ isBusy: boolean; problem?: string; wasDown?: boolean }>({ isBusy: false });
+  const { host } = useSession();
   const isRunning = useRef(false);
-  const end = (problem?: string): void => {
+  useEffect(() => {
+    if (!state.wasDown) return;
+    // That the host was away is old news once it has done something since.
+    const forget = (): void => setState({ isBusy: false });
+    const stopListening = host.listen((happening) => void (happening.eventName === "taskCompleted" && forget()));
+    successes.addEventListener("success", forget);
+    return () => {
+      stopListening();
+      successes.removeEventListener("success", forget);
+    };
+  }, [host, state.wasDown]);
+  const end = (error?: unknown): void => {
     isRunning.current = false;
-    setState({ isBusy: false, problem });
+    if (error === undefined) successes.dispatchEvent(new Event("success"));
+    setState({ isBusy: false, problem: error === undefined ? undefined : problemOf(error), wasDown: error instanceof NotConnected });
   };
   const run = (work: () => Promise<unknown>): void => {
     if (isRunning.current) return;
     isRunning.current = true;
     setState({ isBusy: true });
-    work().then(
-      () => end(),
-      (error: unknown) => end(messageOf(error) + (hasCode(error, "disconnected") ? UNKNOWN_FATE : "")),
-    );
+    work().then(() => end(), end);
   };
-  return { ...state, run };
+  return { isBusy: state.isBusy, problem: state.problem, run };
 }
 
 export interface Setup extends Omit<Action, "run"> {

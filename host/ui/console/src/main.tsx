@@ -6,6 +6,8 @@ import "./styles/content.css";
 import "./styles/tasks.css";
 import "./styles/code.css";
 import "./styles/screens.css";
+import "./styles/automation.css";
+import "./styles/commands.css";
 
 import { createRoot } from "react-dom/client";
 

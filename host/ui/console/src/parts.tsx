@@ -1,10 +1,11 @@
 // Pieces that every screen uses.
 
-import { Component, useEffect, useId, useState, type KeyboardEvent, type ReactNode } from "react";
+import { Component, Fragment, useContext, useEffect, useId, useState, type KeyboardEvent, type ReactNode } from "react";
 
 import { hasCode, messageOf } from "../../shared/types.js";
+import { ID, plainly, shortId } from "../../shared/wording.js";
 import { whenFocusIsLost } from "./focus.js";
-import type { Query, Setup } from "./hooks.js";
+import { SessionContext, type Query, type Setup } from "./hooks.js";
 import { NotConnected } from "./host.js";
 import { useKept } from "./kept.js";
 import { asPrinted } from "./printed.js";
@@ -19,9 +20,25 @@ export function Empty({ title, children }: { title: string; children?: ReactNode
   );
 }
 
+/** By its title, if it is a task's that can be read. An id that may be the user's own stays whole. */
+function Named({ id, before = "" }: { id: string; before?: string }): ReactNode {
+  const client = useContext(SessionContext)?.client;
+  const [title, setTitle] = useState<string>();
+  useEffect(() => {
+    client?.call("GetTask", { taskId: id }).then(({ title }) => setTitle(title.split("\n")[0]?.slice(0, 60)), () => {});
+  }, [client, id]);
+  return <span title={id}>{title ? `“${title}”` : /\b(task|run) $/i.test(before) ? shortId(id) : id}</span>;
+}
+
 /** The host's own messages and descriptions mark names with backticks. */
 export function Sentence({ text }: { text: string }): ReactNode {
-  return text.split(/`([^`\n]+)`/).map((part, at) => (at % 2 ? <code key={at}>{part}</code> : part));
+  const marked = (words: string): ReactNode =>
+    words.split(/`([^`\n]+)`/).map((part, at) => (at % 2 ? <code key={at}>{part}</code> : part));
+  // An id within a command line must stay as it is, to be copied.
+  const inCode = (parts: string[], at: number): boolean => parts.slice(0, at).join("").split("`").length % 2 === 0;
+  const parts = plainly(text).split(ID);
+  if (parts.some((_, at) => at % 2 && inCode(parts, at))) return marked(plainly(text));
+  return parts.map((part, at) => (at % 2 ? <Named key={`${at} ${part}`} id={part} before={parts[at - 1]} /> : <Fragment key={at}>{marked(part)}</Fragment>));
 }
 
 export function Problem({ of }: { of?: unknown }): ReactNode {
@@ -99,6 +116,8 @@ export function Picker(props: {
   onChoose: (id: string) => void;
   /** In place of "No …". */
   whenEmpty?: string;
+  /** Whether a group may have rows that have not been loaded. */
+  mayHaveMore?: (group: string) => boolean;
   /** Follows the rows. */
   children?: ReactNode;
 }): ReactNode {
@@ -128,7 +147,10 @@ export function Picker(props: {
                 <h3>
                   <bdi>{group}</bdi>
                 </h3>
-                <span className="count">{members.length}</span>
+                <span className="count">
+                  {members.length}
+                  {props.mayHaveMore?.(group) && "+"}
+                </span>
               </summary>
               {members.map((row) => (
                 <button
@@ -181,10 +203,16 @@ export function TextField(props: {
   );
 }
 
-export function Check(props: { checked: boolean; onChange: (checked: boolean) => void; children: ReactNode }): ReactNode {
+export function Check(props: {
+  /** For a screen reader, where the words beside it do not say enough. */
+  label?: string;
+  checked: boolean;
+  onChange: (checked: boolean) => void;
+  children: ReactNode;
+}): ReactNode {
   return (
     <label className="check">
-      <input type="checkbox" checked={props.checked} onChange={({ target }) => props.onChange(target.checked)} />
+      <input type="checkbox" aria-label={props.label} checked={props.checked} onChange={({ target }) => props.onChange(target.checked)} />
       {props.children}
     </label>
   );

@@ -1,13 +1,13 @@
-// Asking the user about the tools that this window's tasks want to use, and their questions.
+// Asking the user about what this window's tasks and runs are waiting for.
 
 import fs from "node:fs";
 import path from "node:path";
 
 import * as vscode from "vscode";
 
-import { outcomeOf, questionIn, requestIn, wishIn, type Question } from "../../shared/asks.js";
-import { listTasks } from "../../shared/listing.js";
-import { hasCode, type Api, type Hotplate, type Message, type Task } from "../../shared/types.js";
+import { outcomeOf, questionIn, requestIn, withControlsVisible, type Question } from "../../shared/asks.js";
+import { hasCode, type Api, type Hotplate } from "../../shared/types.js";
+import { allWaiting, BETWEEN_LOOKS_MS, summaryOf, WAITING_EVENTS, type Waiting } from "../../shared/waiting.js";
 import { ask as askFor, choose, showError, withoutLinks } from "./dialogs.js";
 import type { ConsolePanel } from "./panel.js";
 import type { Supervisor } from "./supervisor.js";
@@ -19,8 +19,8 @@ export class Approvals {
   readonly #changes = new vscode.EventEmitter<void>();
   readonly onChange = this.#changes.event;
   readonly #panel: ConsolePanel;
-  /** The `ts` of the ask that each task is waiting on. */
-  readonly #asked = new Map<string, number>();
+  /** The keys of what is waiting. */
+  #asked = new Set<string>();
 
   constructor(host: Supervisor, panel: ConsolePanel) {
     this.#panel = panel;
@@ -37,39 +37,55 @@ export class Approvals {
   }
 
   async #follow(client: Hotplate, isOwn: boolean): Promise<void> {
-    const events = await client.events({ events: ["taskStatusChanged", "taskInteractive"] });
-    const look = async (taskId: string): Promise<void> => {
-      const task = await client.call("GetTask", { taskId }).catch(() => undefined);
-      // A host that is shared has other windows' tasks too.
-      const isOurs = task && !task.host && (isOwn || isInWorkspace(task.directory));
-      const ask = isOurs ? task.pendingAsk : undefined;
-      if (task && ask && this.#asked.get(taskId) !== ask.ts) this.#prompt(client, task, ask).catch(showError);
-      if (ask) this.#asked.set(taskId, ask.ts);
-      else this.#asked.delete(taskId);
-      this.#changes.fire();
+    const isOurs = (waiting: Waiting): boolean => {
+      const { host, directory } = "task" in waiting ? waiting.task : waiting.run;
+      // Other windows have their own hosts, or share this one. A run that waits is no host's.
+      return isInWorkspace(directory) || (isOwn && "task" in waiting && !host);
     };
-    const lookAtAll = async (): Promise<void> => {
-      const { tasks } = await listTasks(client, { status: ["waiting"], limit: 500 }).catch(() => ({ tasks: [] }));
-      const waiting = tasks.map(({ taskId }) => taskId);
-      for (const taskId of new Set([...waiting, ...this.#asked.keys()])) await look(taskId);
+    let [isLooking, isOutdated] = [false, false];
+    let again: NodeJS.Timeout | undefined;
+    const look = async (): Promise<void> => {
+      isOutdated = true;
+      if (isLooking) return;
+      for (isLooking = true; isOutdated; ) {
+        isOutdated = false;
+        const all = (await allWaiting(client).catch(() => undefined))?.filter(isOurs);
+        clearTimeout(again);
+        if (client.state !== "connected") continue;
+        if (all?.some(({ run }) => run) ?? true) again = setTimeout(() => void look(), BETWEEN_LOOKS_MS);
+        if (!all) continue;
+        for (const one of all.filter(({ key }) => !this.#asked.has(key))) this.#prompt(client, one).catch(showError);
+        this.#asked = new Set(all.map(({ key }) => key));
+        this.#changes.fire();
+      }
+      isLooking = false;
     };
-    await lookAtAll();
-    for await (const event of events) await (event.kind === "gap" ? lookAtAll() : event.subject && look(event.subject));
+    const events = (await client.events({ events: [...WAITING_EVENTS] }))[Symbol.asyncIterator]();
+    do void look();
+    while (!(await events.next()).done);
   }
 
-  async #prompt(client: Hotplate, { taskId, title }: Task, ask: Message): Promise<void> {
-    const [question, wish, details] = [questionIn(ask), wishIn(ask), requestIn(ask)?.details];
+  async #prompt(client: Hotplate, waiting: Waiting): Promise<void> {
+    const { title, wish } = summaryOf(waiting);
+    const isTask = "task" in waiting;
+    const question = isTask ? questionIn(waiting.ask) : undefined;
+    const details = isTask ? requestIn(waiting.ask)?.details : withControlsVisible(waiting.ask.detail);
     const whole = details ? `${wish}: ${details}` : wish;
     const fits = whole.length <= LONGEST_IN_A_NOTIFICATION && !whole.includes("\n");
     const [yes, no] = question ? ["Answer", "Skip"] : ["Approve", "Reject"];
+    const asker = `The ${isTask ? "task" : "run"} "${title.slice(0, 40)}"`;
     const pressed = await vscode.window.showWarningMessage(
-      withoutLinks(`The task "${title.slice(0, 40)}" ${fits ? whole : wish.slice(0, LONGEST_IN_A_NOTIFICATION)}`),
+      withoutLinks(`${asker} ${fits ? whole : wish.slice(0, LONGEST_IN_A_NOTIFICATION)}`),
       ...(fits ? [yes, no, "Review"] : ["Review", no]),
     );
     if (!pressed) return;
-    if (pressed === "Review") return this.#panel.show({ screen: "tasks", item: taskId });
-    const text = question && pressed === yes ? await answerTo(question) : undefined;
-    await send(client, { taskId, askTs: ask.ts, approve: pressed === yes, text });
+    const [screen, item] = isTask ? ["tasks", waiting.task.taskId] : ["runs", waiting.run.runId];
+    if (pressed === "Review") return this.#panel.show({ screen, item });
+    const approve = pressed === yes;
+    const text = question && approve ? await answerTo(question) : undefined;
+    if (client.state !== "connected") throw new Error("Your answer was not sent, because the host has stopped.");
+    if (isTask) await send(client, { taskId: item, askTs: waiting.ask.ts, approve, text });
+    else await client.call("AnswerWorkflowRun", { runId: item, askId: waiting.ask.askId, approve });
   }
 }
 
@@ -80,9 +96,8 @@ async function answerTo({ question, suggestions }: Question): Promise<string> {
   return chosen || askFor({ title: "Your answer", prompt: question, validateInput });
 }
 
-/** A notification cannot be taken down, so its buttons may be pressed long after its ask, or its host, has ended. */
+/** A notification cannot be taken down, so its buttons may be pressed long after its ask has ended. */
 async function send(client: Hotplate, answer: Api["commands"]["AnswerAsk"]["input"]): Promise<void> {
-  if (client.state !== "connected") throw new Error("Your answer was not sent, because the task's host has stopped.");
   try {
     await client.call("AnswerAsk", answer);
   } catch (error) {

@@ -4,29 +4,58 @@ import { toJson } from "hotplate-client";
 import { connect } from "hotplate-client/node";
 import * as vscode from "vscode";
 
-import { dataOf, fieldsOf, valueOf, type Field } from "../../shared/schema.js";
-import { messageOf } from "../../shared/types.js";
+import { listJobs, titleOf } from "../../shared/jobs.js";
+import { dataOf, hintOf, pathOf, valueOf, wholeOf, type Draft, type Field, type Parts } from "../../shared/schema.js";
+import { messageOf, type Hotplate } from "../../shared/types.js";
 import { ask, choose, chooseFolder, withoutLinks, withProgress } from "./dialogs.js";
 import type { Supervisor } from "./supervisor.js";
 
-function askFor(command: string, field: Field): Promise<string> {
-  const title = `${command}: ${field.key ?? "data"}`;
+const option = <T>(value: T, label: string): { value: T; label: string } => ({ value, label });
+
+/** The ways of giving a field no value. */
+function nothings({ isRequired, mayBeNull }: Field): { value: Draft; label: string }[] {
+  return [...(isRequired ? [] : [option(undefined, "Leave it out")]), ...(mayBeNull ? [option(null, "null")] : [])];
+}
+
+async function askForParts(command: string, field: Extract<Field, { item: unknown }>, path: string): Promise<Parts> {
+  const [parts, title] = [[] as Parts, `${command}: ${path || "data"}`];
+  while (await choose(`${title} has ${parts.length}`, [option(true, "Add one"), option(false, "That is all")])) {
+    const validateInput = (key: string): string => (key && !parts.some((part) => part.key === key) ? "" : "Type a new name.");
+    const key = field.kind === "map" ? await ask({ title, prompt: "Its name", validateInput }) : "";
+    parts.push({ key, draft: await askFor(command, field.item(), pathOf(path, field, key || parts.length)) });
+  }
+  return parts;
+}
+
+async function askFor(command: string, field: Field, path: string): Promise<Draft> {
+  const [title, instead] = [`${command}: ${path || "data"}`, nothings(field)];
   if (field.kind === "choice") {
-    const choices = [...field.choices.keys()].map((label) => ({ value: label, label }));
-    return choose(title, field.isRequired ? choices : [{ value: "", label: "Leave it out" }, ...choices]);
+    const labels = [...field.choices.keys()];
+    if (labels.length === 1 && instead.length === 0) return labels[0];
+    return choose(title, [...instead, ...labels.map((label) => option(label, label))]);
+  }
+  const isTyped = !("members" in field || "item" in field);
+  // An empty box leaves a typed one out.
+  if (isTyped ? field.mayBeNull : instead.length > 0) {
+    const given = await choose(title, [...instead, option("", "Fill it in")]);
+    if (given !== "") return given;
+  }
+  if ("item" in field) return askForParts(command, field, path);
+  if ("members" in field) {
+    const [all, parts] = [[...field.members()], [] as Parts];
+    const asked = field.kind === "union" ? [await choose(title, all.map((one) => option(one, one[0])))] : all;
+    for (const [key, member] of asked) parts.push({ key, draft: await askFor(command, member, pathOf(path, field, key)) });
+    return parts;
   }
   const validateInput = (text: string): string => {
     try {
-      valueOf(field, text);
+      valueOf(field, text, path);
       return "";
     } catch (error) {
       return withoutLinks(messageOf(error));
     }
   };
-  const prompt = [!field.isRequired && "Optional.", field.kind === "json" && "JSON.", field.description]
-    .filter(Boolean)
-    .join(" ");
-  return ask({ title, prompt, validateInput });
+  return ask({ title, prompt: hintOf(field), validateInput });
 }
 
 export async function runCommand(host: Supervisor, log: vscode.OutputChannel): Promise<void> {
@@ -38,18 +67,23 @@ export async function runCommand(host: Supervisor, log: vscode.OutputChannel): P
     description: command.description,
   }));
   const { name, input, effect } = await choose("Run a command", choices);
-  const texts = new Map<Field, string>();
-  for (const field of fieldsOf(input)) texts.set(field, await askFor(name, field));
-  const data = dataOf([...texts.keys()], (field) => texts.get(field) ?? "");
+  const whole = wholeOf(input);
+  const data = dataOf(whole, whole && (await askFor(name, whole, "")));
   const directory = vscode.workspace.workspaceFolders?.length ? await chooseFolder() : undefined;
   if (effect === "destructive") {
     const [question, options] = [`${withoutLinks(name)} is destructive.`, { modal: true, detail: toJson(data, 2) }];
     if (!(await vscode.window.showWarningMessage(question, options, "Run it"))) return;
   }
   const client = await connect((await host.use()).socket, { directory });
-  const result = await withProgress(withoutLinks(name), log, (options) =>
-    client.call(name, data, options).finally(() => client.close()),
-  );
-  log.appendLine(`${name}: ${toJson(result, 2)}`);
+  const calling = withProgress(withoutLinks(name), log, (options) => client.call(name, data, options));
+  const result = await Promise.resolve(calling).finally(async () => {
+    const jobs = await listJobs(client as unknown as Hotplate).catch(() => []);
+    client.close();
+    for (const job of jobs.filter(({ own }) => own)) {
+      const news = `The job "${titleOf(job)}" goes on. "Hotplate: Cancel Job" ends it.`;
+      void vscode.window.showInformationMessage(withoutLinks(news));
+    }
+  });
+  log.appendLine(`${name}: ${typeof result === "string" ? result : toJson(result, 2)}`);
   log.show(true);
 }

@@ -4,6 +4,7 @@ import { toJson } from "hotplate-client";
 import * as vscode from "vscode";
 
 import { messageOf } from "../../shared/types.js";
+import { plainly } from "../../shared/wording.js";
 import { SettingError } from "./settings.js";
 
 /** A notification would make a link of `[text](command:…)`, which runs any command of the editor's. */
@@ -14,7 +15,7 @@ export function withoutLinks(text: string): string {
 export function showError(error: unknown): void {
   if (error instanceof vscode.CancellationError) return;
   const button = error instanceof SettingError ? "Open Settings" : "Show Log";
-  void vscode.window.showErrorMessage(withoutLinks(messageOf(error)), button).then((pressed) => {
+  void vscode.window.showErrorMessage(withoutLinks(plainly(messageOf(error))), button).then((pressed) => {
     if (!pressed) return;
     if (error instanceof SettingError)
       vscode.commands.executeCommand("workbench.action.openSettings", `hotplate.${error.setting}`);

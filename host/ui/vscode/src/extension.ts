@@ -3,12 +3,14 @@ import { randomUUID } from "node:crypto";
 import * as vscode from "vscode";
 
 import { idOf } from "../../shared/jobs.js";
+import { AUDIT_TRAIL } from "../../shared/plugins.js";
 import { Approvals } from "./approvals.js";
 import { runCommand } from "./commands.js";
 import { showError } from "./dialogs.js";
 import { cancelJob, chooseJob } from "./jobs.js";
 import { ConsolePanel } from "./panel.js";
-import { rollBackPlugin, showScriptErrors } from "./plugins.js";
+import { choosePlugin, rollBackPlugin, showScriptErrors } from "./plugins.js";
+import { chooseRun } from "./runs.js";
 import { readSettings } from "./settings.js";
 import { startTask } from "./starting.js";
 import { showStatus } from "./status.js";
@@ -50,6 +52,10 @@ export function activate(context: vscode.ExtensionContext): void {
     showChanges: async () => watch(await chooseChanged(host), "changes"),
     runCommand: () => runCommand(host, log),
     openConsole: () => host.use().then(() => panel.show()),
+    openInbox: () => host.use().then(() => panel.show({ screen: "inbox" })),
+    showRun: async () => panel.show({ screen: "runs", item: await chooseRun(host) }),
+    showPluginLog: async () => panel.show({ screen: "logs", item: await choosePlugin(host, "Show a plugin's log") }),
+    showAuditTrail: () => host.use().then(() => panel.show({ screen: "logs", item: AUDIT_TRAIL })),
     openWorktree: () => openWorktree(host, log),
     removeWorktree: () => removeWorktree(host, (item) => panel.show({ screen: "worktrees", item })),
     followJob: async () => panel.show({ screen: "jobs", item: idOf(await chooseJob(host, "Follow a job")) }),

@@ -2,12 +2,12 @@
 
 import * as vscode from "vscode";
 
-import { ageOf, titleOf, type Job } from "../../shared/jobs.js";
+import { ageOf, listJobs, titleOf, type Job } from "../../shared/jobs.js";
 import { choose, withoutLinks } from "./dialogs.js";
 import type { Supervisor } from "./supervisor.js";
 
 export async function chooseJob(host: Supervisor, title: string): Promise<Job> {
-  const jobs = await (await host.use()).client.call("ListPluginJobs");
+  const jobs = await listJobs((await host.use()).client);
   const choices = jobs.map((job) => ({
     value: job,
     label: titleOf(job),

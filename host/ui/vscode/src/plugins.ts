@@ -1,19 +1,24 @@
-// Rolling a plugin back, and showing scripts' errors among the editor's problems.
+// Choosing a plugin, rolling one back, and showing scripts' errors among the editor's problems.
 
 import * as vscode from "vscode";
 
-import { BETWEEN_LOOKS_MS, isBuiltIn, scriptErrorOf, type Plugin } from "../../shared/plugins.js";
+import { BETWEEN_LOOKS_MS, scriptErrorOf, type Plugin } from "../../shared/plugins.js";
 import type { Hotplate } from "../../shared/types.js";
 import { choose, withoutLinks } from "./dialogs.js";
 import type { Supervisor } from "./supervisor.js";
 
 export async function rollBackPlugin(host: Supervisor): Promise<void> {
-  const plugins = (await (await host.use()).client.call("ListPlugins")).filter((plugin) => !isBuiltIn(plugin));
-  if (plugins.length === 0) return void vscode.window.showInformationMessage("No plugin has been added.");
-  const choices = plugins.map(({ name, source }) => ({ value: name, label: name, description: source }));
+  const names = await (await host.use()).client.call("ListPluginRollbacks");
+  if (names.length === 0) return void vscode.window.showInformationMessage("No plugin has an earlier build.");
+  const choices = names.map((name) => ({ value: name, label: name }));
   const name = await choose("Roll a plugin back to the build before", choices);
   await (await host.use()).client.call("RollBackPlugin", { name });
   void vscode.window.showInformationMessage(withoutLinks(`Rolled ${name} back. Rolling back again undoes that.`));
+}
+
+export async function choosePlugin(host: Supervisor, title: string): Promise<string> {
+  const plugins = await (await host.use()).client.call("ListPlugins");
+  return choose(title, plugins.map(({ name, source }) => ({ value: name, label: name, description: source })));
 }
 
 function problemsOf(plugins: Plugin[]): [vscode.Uri, vscode.Diagnostic[]][] {

@@ -29,7 +29,9 @@ function appearanceOf(
       const text = waiting
         ? `$(bell-dot) Hotplate: ${waiting} waiting`
         : `$(flame) Hotplate: ${state.isOwn ? "connected" : "attached"}`;
-      return { text, tooltip, command: "openConsole", colour: waiting ? "warningBackground" : undefined };
+      return waiting
+        ? { text, tooltip, command: "openInbox", colour: "warningBackground" }
+        : { text, tooltip, command: "openConsole" };
     }
   }
 }

@@ -2,6 +2,7 @@
 
 import * as vscode from "vscode";
 
+import { findTasks, WHAT_IS_SEARCHED } from "../../shared/listing.js";
 import { refuseEarlierRelease } from "../../shared/release.js";
 import { isActive, type Hotplate, type Task } from "../../shared/types.js";
 import { ask, choose, chooseFolder } from "./dialogs.js";
@@ -53,7 +54,7 @@ export async function chooseChanged(host: Supervisor): Promise<string> {
 }
 
 export async function searchTasks(host: Supervisor): Promise<string> {
-  const query = await ask({ title: "Search tasks", prompt: "Words from the prompts or results of any task." });
-  const { tasks } = await (await host.use()).client.call("ListTasks", { query, limit: MOST_OFFERED });
-  return (await chooseAmong(tasks, "Open a task", "No task matches.")).taskId;
+  const text = (await ask({ title: "Search tasks", prompt: WHAT_IS_SEARCHED })).trim();
+  const { tasks } = await findTasks((await host.use()).client, text, { limit: MOST_OFFERED }, 1);
+  return (await chooseAmong(tasks, "Open a task", `No task matches. ${WHAT_IS_SEARCHED}`)).taskId;
 }

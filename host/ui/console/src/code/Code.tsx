@@ -4,11 +4,11 @@ import { Fragment, jsx, jsxs } from "react/jsx-runtime";
 
 import { highlight } from "./grammars.js";
 
-/** `language` is a name as in a Markdown fence, or a file's extension. `label` names it for a screen reader. */
-export const Code = memo(function Code(props: { language?: string; text: string; label?: string }): ReactNode {
-  const { language, text, label } = props;
+/** `language` is a name as in a Markdown fence, or a file's extension. */
+export const Code = memo(function Code(props: { language?: string; text: string }): ReactNode {
+  const { language, text } = props;
   return (
-    <pre className="output" aria-label={label} role={label && "log"}>
+    <pre className="output">
       {toJsxRuntime(highlight(text, language), { Fragment, jsx, jsxs })}
     </pre>
   );

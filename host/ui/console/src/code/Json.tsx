@@ -6,8 +6,8 @@ import { Code } from "./Code.js";
 /** In characters. */
 const LONGEST_SHOWN = 200_000;
 
-export const Json = memo(function Json({ value, label }: { value: unknown; label?: string }): ReactNode {
+export const Json = memo(function Json({ value }: { value: unknown }): ReactNode {
   const text = toJson(value, 2);
   const shown = text.length > LONGEST_SHOWN ? `${text.slice(0, LONGEST_SHOWN)}\n… and more` : text;
-  return <Code language="json" text={shown} label={label} />;
+  return <Code language="json" text={shown} />;
 });

@@ -1,9 +1,9 @@
 import { useEffect, useEffectEvent, useMemo, useState, type ReactNode } from "react";
 
 import { addressIn, ageOf, titleOf, type Job, type JobAddress } from "../../../shared/jobs.js";
-import { Json } from "../code/Json.js";
 import { useAction, useSession } from "../hooks.js";
 import { Problem, ProgramOutput, Status } from "../parts.js";
+import { Result } from "../Result.js";
 import { endingOf, follow, type Ending, type Progress } from "./follow.js";
 
 const NOTHING: Progress = { text: "", isCut: false };
@@ -85,6 +85,6 @@ export function JobView({ id, listed, onEnd }: { id: string; listed?: Job; onEnd
 }
 
 function Outcome({ ending }: { ending: Ending }): ReactNode {
-  if (ending.state === "completed") return ending.result !== null && <Json label="Result" value={ending.result} />;
+  if (ending.state === "completed") return ending.result !== null && <Result label="Result" value={ending.result} />;
   return ending.state === "cancelled" ? <p className="divider">Cancelled</p> : <Problem of={ending.problem} />;
 }

@@ -1,16 +1,14 @@
 import type { ReactNode } from "react";
 
-import { addressIn, ageOf, idOf, titleOf } from "../../../shared/jobs.js";
+import { addressIn, ageOf, BETWEEN_LOOKS_MS, idOf, listJobs, titleOf } from "../../../shared/jobs.js";
 import { useQuery } from "../hooks.js";
 import { Empty, Loaded, Picker, Status } from "../parts.js";
 import { usePolling } from "../polling.js";
 import { navigate } from "../route.js";
 import { JobView } from "./JobView.js";
 
-const BETWEEN_LOOKS_MS = 1000;
-
 export function Jobs({ item }: { item?: string }): ReactNode {
-  const query = useQuery((client) => client.call("ListPluginJobs"));
+  const query = useQuery(listJobs);
   usePolling(query, BETWEEN_LOOKS_MS);
   return (
     <Loaded query={query}>
@@ -34,7 +32,8 @@ export function Jobs({ item }: { item?: string }): ReactNode {
                 <JobView key={item} id={item} listed={listed} onEnd={query.reload} />
               ) : (
                 <Empty title={jobs.length ? "Choose a job" : "No job is running"}>
-                  A job is a plugin's long work, such as a deployment. It goes on when you leave this page.
+                  A job is a plugin's long work, such as a deployment. It goes on when you leave this page. Tasks, runs and
+                  terminals have their own screens.
                 </Empty>
               )}
             </section>

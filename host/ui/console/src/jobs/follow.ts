@@ -56,7 +56,7 @@ export async function follow(
   const client = await host.connect({ wait: true, signal });
   try {
     for (; ; isReplaying = true) {
-      const ending = await client.call("FollowPluginJob", job, { signal, onProgress }).then(
+      const ending = await client.call("FollowPluginJob", { ...job, failIfCancelled: true }, { signal, onProgress }).then(
         (result): Ending => ({ state: "completed", result }),
         (error: unknown) => (hasCode(error, "disconnected") && client.state !== "closed" ? undefined : endingOf(error)),
       );

@@ -3,6 +3,7 @@ import { useState, type ReactNode } from "react";
 import { isBuiltIn, kindOf, scriptErrorOf, type Plugin } from "../../../shared/plugins.js";
 import { useAction, useSession } from "../hooks.js";
 import { Problem, Sentence, Status } from "../parts.js";
+import { navigate } from "../route.js";
 
 function processOf({ asleep, isolation, pid, state }: Plugin): string | undefined {
   if (state !== "active") return undefined;
@@ -10,7 +11,8 @@ function processOf({ asleep, isolation, pid, state }: Plugin): string | undefine
   return asleep ? "asleep until it is used" : `worker ${pid}`;
 }
 
-export function PluginRow({ plugin, onChange }: { plugin: Plugin; onChange: () => void }): ReactNode {
+export function PluginRow(props: { plugin: Plugin; canRollBack: boolean; onChange: () => void }): ReactNode {
+  const { plugin, onChange } = props;
   const { client } = useSession();
   const { name, state, generation, version, source, error } = plugin;
   const action = useAction();
@@ -40,11 +42,14 @@ export function PluginRow({ plugin, onChange }: { plugin: Plugin; onChange: () =
         {!isBuiltIn(plugin) && <code>{source}</code>}
       </div>
       <div className="buttons">
-        {!isBuiltIn(plugin) && (
+        {props.canRollBack && (
           <button aria-label={`Roll back ${name}`} aria-disabled={action.isBusy} onClick={() => run(rollBack)}>
             Roll back
           </button>
         )}
+        <button aria-label={`Log of ${name}`} onClick={() => navigate("logs", name)}>
+          Log
+        </button>
         <button
           aria-label={`Reload ${name}`}
           aria-disabled={action.isBusy}

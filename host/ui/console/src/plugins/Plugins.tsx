@@ -9,6 +9,8 @@ import { PluginRow } from "./PluginRow.js";
 export function Plugins(): ReactNode {
   const query = useQuery((client) => client.call("ListPlugins"));
   usePolling(query, BETWEEN_LOOKS_MS);
+  const loads = query.data?.map(({ name, generation, source, error }) => [name, generation, source, error]);
+  const rollbacks = useQuery((client) => client.call("ListPluginRollbacks"), { key: JSON.stringify(loads) }).data ?? [];
   return (
     <section className="scroller wide">
       <h2>Plugins</h2>
@@ -21,7 +23,7 @@ export function Plugins(): ReactNode {
           ) : (
             <ul aria-label="Plugins" className="plugins">
               {plugins.map((plugin) => (
-                <PluginRow key={plugin.name} plugin={plugin} onChange={query.reload} />
+                <PluginRow key={plugin.name} plugin={plugin} canRollBack={rollbacks.includes(plugin.name)} onChange={query.reload} />
               ))}
             </ul>
           )

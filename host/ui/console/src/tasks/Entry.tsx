@@ -4,6 +4,7 @@ import { memo, type ReactNode } from "react";
 
 import { isAsk, outcomeOf, planIn, questionIn, requestIn } from "../../../shared/asks.js";
 import type { Message } from "../../../shared/types.js";
+import { plainly } from "../../../shared/wording.js";
 import { Code } from "../code/Code.js";
 import { ProgramOutput } from "../parts.js";
 import { asPrinted } from "../printed.js";
@@ -19,7 +20,7 @@ function Images({ images = [] }: { images?: string[] }): ReactNode {
     .map((uri, at) => <img key={at} src={uri} alt="Attachment" />);
 }
 
-/** Where a turn was stopped. Earlier releases did not store why. */
+/** Where a turn was stopped. The reason may not be stored. */
 export function Stop({ why }: { why?: Message["outcome"] }): ReactNode {
   if (why === "interrupted") return <p className="divider interrupted">Interrupted: the host stopped during this turn</p>;
   return <p className="divider">{why === "cancelled" ? "Stopped: the turn was cancelled" : "Stopped"}</p>;
@@ -101,7 +102,7 @@ export const Entry = memo(function Entry(props: {
         </details>
       );
     case "error":
-      return <p className="problem">{asPrinted(text)}</p>;
+      return <p className="problem">{plainly(asPrinted(text))}</p>;
     case "image":
       return <Images images={message.images} />;
     case "api_req_retry_delayed":

@@ -1,7 +1,8 @@
 import type { ReactNode } from "react";
 
 import { isActive, placeOf, type Task } from "../../../shared/types.js";
-import { useAction, useSession } from "../hooks.js";
+import { dollars } from "../../../shared/wording.js";
+import { useAction, useQuery, useSession } from "../hooks.js";
 import { Problem, Status } from "../parts.js";
 import { navigate } from "../route.js";
 import { TaskLink } from "./Subtasks.js";
@@ -9,10 +10,17 @@ import { TaskLink } from "./Subtasks.js";
 function usageOf({ tokenUsage: { totalTokensIn, totalTokensOut, totalCost, otherCosts, partial } }: Task): string {
   const tokens = `${totalTokensIn.toLocaleString()} tokens in, ${totalTokensOut.toLocaleString()} out`;
   const others = Object.entries(otherCosts ?? {}).map(([currency, cost]) => `${cost.toFixed(4)} ${currency}`);
-  const dollars = totalCost > 0 && `$${totalCost.toFixed(4)}`;
-  return [(totalTokensIn > 0 || totalTokensOut > 0) && tokens, dollars, ...others, partial && "usage is partial"]
+  return [(totalTokensIn > 0 || totalTokensOut > 0) && tokens, dollars(totalCost), ...others, partial && "usage is partial"]
     .filter(Boolean)
     .join(" · ");
+}
+
+/** Whichever client undid them. */
+function UndoneTurns({ task }: { task: Task }): ReactNode {
+  const { taskId } = task;
+  const list = useQuery((client) => client.call("ListTurns", { taskId }), { events: isActive(task) ? [] : ["message"], subject: taskId });
+  const undone = (list.data?.turns ?? []).filter(({ undone }) => undone).map(({ turn }) => turn);
+  return undone.length > 0 && <span className="verdict">{`${undone.length > 1 ? "turns" : "turn"} ${undone.join(", ")} undone`}</span>;
 }
 
 export function Heading({ task, showsChanges }: { task: Task; showsChanges: boolean }): ReactNode {
@@ -29,6 +37,7 @@ export function Heading({ task, showsChanges }: { task: Task; showsChanges: bool
             <span role="status" aria-label="Task status">
               <Status of={task.heldBy ? "queued" : task.status} />
             </span>
+            <UndoneTurns task={task} />
             <span>{task.runner}</span>
             <span>{task.sandbox && `sandbox: ${task.sandbox}`}</span>
             <span>{usageOf(task)}</span>

@@ -22,7 +22,7 @@ export function NewTask(): ReactNode {
       const configuration = { ...configurationOf(choices), runner, worktree, workingDirectory: directory };
       const { taskId } = await client.call("StartNewTask", { text, newTab: true, configuration }, options);
       // A setup script takes long enough for the next prompt to have been begun.
-      setDraft((now) => (now === draft ? blank : now));
+      setDraft((now) => (now === draft ? { ...blank, directory, runner } : now));
       navigate("tasks", taskId);
     });
   return (

@@ -9,7 +9,7 @@ import { useTask } from "./useTask.js";
 function Link({ label, task }: { label: string; task?: Task | null }): ReactNode {
   return (
     <p className="related">
-      {label} {task === null && "one that has been deleted"}
+      {label} {task === null && "(deleted, or on another machine)"}
       {task && (
         <>
           <button className="link" onClick={() => navigate("tasks", task.taskId)}>

@@ -1,4 +1,4 @@
-import { useEffect, useLayoutEffect, useRef, type ReactNode, type UIEvent } from "react";
+import { useRef, type ReactNode } from "react";
 import { flushSync } from "react-dom";
 
 import { isAsk } from "../../../shared/asks.js";
@@ -6,11 +6,9 @@ import type { Task } from "../../../shared/types.js";
 import { useAction } from "../hooks.js";
 import { Contained, Loaded, Problem } from "../parts.js";
 import { Entry, Stop } from "./Entry.js";
+import { Following } from "./Following.js";
 import { piecesOf } from "./pieces.js";
 import { useMessages } from "./useMessages.js";
-
-/** In pixels. */
-const NEAR_THE_END = 40;
 
 /** Keeps what is on the screen where it is, while `change` adds entries above it. */
 function keepingPlace(scroller: HTMLElement, change: () => void): void {
@@ -25,31 +23,19 @@ function keepingPlace(scroller: HTMLElement, change: () => void): void {
 export function Transcript({ task }: { task: Task }): ReactNode {
   const isFollowing = useRef(true);
   const scroller = useRef<HTMLDivElement>(null);
+  const following = useRef<Following>(null);
   const { messages, hasEarlier, query, loadEarlier } = useMessages(task.taskId, isFollowing);
   const paging = useAction();
   const showEarlier = (): void =>
     paging.run(async () => {
-      isFollowing.current = false;
+      following.current?.hold();
       const show = await loadEarlier();
       if (scroller.current) keepingPlace(scroller.current, show);
     });
-  const follow = (): void => {
-    if (isFollowing.current) scroller.current?.scrollTo({ top: scroller.current.scrollHeight });
-  };
-  useLayoutEffect(follow);
-  useEffect(() => {
-    // It shrinks when a request appears below it.
-    const resizes = new ResizeObserver(follow);
-    if (scroller.current) resizes.observe(scroller.current);
-    return () => resizes.disconnect();
-  }, []);
-  const onScroll = ({ currentTarget: { scrollTop, scrollHeight, clientHeight } }: UIEvent): void => {
-    isFollowing.current = scrollHeight - scrollTop - clientHeight < NEAR_THE_END;
-  };
   // A host that was killed could store no mark. The task's next change does. An imported task has no runner.
   const isMarked = messages.some((message) => isAsk(message, "resume_task") && message.ts >= task.updatedAt);
   return (
-    <div ref={scroller} role="log" aria-label="Transcript" tabIndex={0} className="transcript" onScroll={onScroll}>
+    <Following ref={following} scroller={scroller} onFollow={(is) => (isFollowing.current = is)}>
       {hasEarlier && <button onClick={showEarlier}>Earlier messages</button>}
       <Problem of={paging.problem} />
       <Loaded query={query}>
@@ -69,6 +55,6 @@ export function Transcript({ task }: { task: Task }): ReactNode {
           </>
         )}
       </Loaded>
-    </div>
+    </Following>
   );
 }

@@ -6,7 +6,7 @@ import { messageOf, type Terminal } from "../../../shared/types.js";
 import { useAction, useSession } from "../hooks.js";
 import { Problem } from "../parts.js";
 import { navigate } from "../route.js";
-import { attach } from "./attach.js";
+import { attach, type Frame } from "./attach.js";
 import { allowStylesThroughObjectModel } from "./styles.js";
 
 /** `terminal` is absent once it has ended. */
@@ -35,14 +35,25 @@ export function TerminalView({ terminalId, terminal }: { terminalId: string; ter
       closer.current?.focus();
       return false;
     });
-    const [resizes, leaving] = [new ResizeObserver(() => fit.fit()), new AbortController()];
-    resizes.observe(element);
-    attach(host, terminalId, screen, leaving.signal, setProblem).then(setEnding, (error: unknown) => {
+    const frame: Frame = {
+      room: () => fit.proposeDimensions(),
+      onChange: (listener) => {
+        const resizes = new ResizeObserver(listener);
+        resizes.observe(element);
+        return () => resizes.disconnect();
+      },
+    };
+    const leaving = new AbortController();
+    const end = (how: string): void => {
+      setEnding(how);
+      // Nothing is written for another size any more.
+      screen.write("", () => leaving.signal.aborted || fit.fit());
+    };
+    attach(host, terminalId, screen, frame, leaving.signal, setProblem).then(end, (error: unknown) => {
       if (!leaving.signal.aborted) setProblem(messageOf(error));
     });
     return () => {
       leaving.abort();
-      resizes.disconnect();
       screen.dispose();
     };
   }, [host, terminalId, holder, closer]);

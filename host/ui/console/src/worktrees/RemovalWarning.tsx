@@ -29,13 +29,16 @@ export function RemovalWarning(props: {
       <h3>Remove {name}?</h3>
       {hasChanged && <p className="problem">{CHANGED}</p>}
       {losses.losses.length > 0 && <p>{warning}</p>}
+      {/* Each kind of loss keeps its heading in sight, and scrolls within the room that is left. */}
       {losses.losses.map(({ what, items, omitted }) => (
-        <div key={what}>
-          <strong>
-            It <Sentence text={what} />
-          </strong>{" "}
-          {items.length > 1 && <span className="tag">{items.length + omitted}</span>}
-          <ul>
+        <div key={what} className="loss">
+          <p>
+            <strong>
+              It <Sentence text={what} />
+            </strong>{" "}
+            {items.length > 1 && <span className="tag">{items.length + omitted}</span>}
+          </p>
+          <ul tabIndex={0}>
             {items.map((item, at) => (
               <li key={at}>{item}</li>
             ))}
