@@ -1,4 +1,4 @@
-// What every real agent must do, against a scripted model. docs/agents.md has the table of these.
+// What every real agent must do, against a scripted model.
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";

@@ -46,6 +46,7 @@ const SCRIPTS = {
     { tool: ["write", { [FILE]: "cart.py", content: CART.replace("[1:]", "") }] },
     { text: ["The total now includes the first item."] },
   ],
+  "Describe cart.py": () => [{ tool: ["write", { [FILE]: "cart.py", content: `"""A cart's total."""\n${CART}` }] }, { text: ["Done."] }],
   "Only explain the bug": () => [{ text: ["prices[1:] skips the first item."] }],
   "Start the web server": () => [shell("sleep 600")],
   "How long is cart.py?": () => [shell("wc -l cart.py"), { text: ["It has two lines."] }],
@@ -133,6 +134,6 @@ test("every link leads to a file and a heading, and the README to every page", (
     return fs.existsSync(target) && (!anchor || anchorsOf(read(target)).includes(anchor));
   };
   const broken = (page) => linksOf(read(page)).flatMap((link) => (isSound(page, link) ? [] : `${page}: ${link}`));
-  assert.deepEqual([...PAGES, "sdk/typescript/README.md"].flatMap(broken), []);
+  assert.deepEqual([...PAGES, "sdk/typescript/README.md", "tests/README.md"].flatMap(broken), []);
   assert.deepEqual(PAGES.filter((page) => !linksOf(read("README.md")).includes(page)), ["README.md"]);
 });

@@ -16,7 +16,7 @@ const PROMPT = /<<(\d+)>>$/;
 /** A page shows a task's id as `…3f9a2c1e`, and types it as `3f9a2c1e`. */
 const SHOWN_ID = /…([0-9a-f]{8})\b/g;
 /** A question on a page, and what is typed after it. */
-const ANSWERED = /^((?:Allow|Run) it\? \[.*\] )(.+)$/gm;
+const ANSWERED = /^((?:Allow|Approve|Run) it\? \[.*\] )(.+)$/gm;
 
 /** The widths of a table's columns depend on its paths and ids. */
 const squeezed = (text) => text.replace(/[ \t]+/g, " ").replace(/ ?\n\s*/g, "\n").trim();
@@ -56,7 +56,7 @@ export class Reader {
   async follow({ line, shown }, next) {
     const typed = line.replace(/\b[0-9a-f]{8}\b/g, (id) => this.#ids.get(id) ?? id);
     // A person takes longer to type a call than a saved plugin takes to load.
-    const deadline = this.#hasJustSaved && /^hotplate (call|greet) /.test(line) ? Date.now() + RELOAD_PATIENCE_MS : 0;
+    const deadline = this.#hasJustSaved && /^hotplate (call|greet|team) /.test(line) ? Date.now() + RELOAD_PATIENCE_MS : 0;
     this.#hasJustSaved = false;
     let output, code, match;
     do {
