@@ -66,7 +66,7 @@ test("nested objects and lists have fields of their own, with types, defaults an
   assert.deepEqual(JSON.parse(await field("Data").inputValue()), { name: "", floor: null, lines: [], glue: ", " });
   await page.getByLabel("Write JSON instead").uncheck();
   await field("name").fill("Ada");
-  for (const _ of [0, 1, 2]) await press("Add to lines");
+  for (let count = 0; count < 3; count++) await press("Add to lines");
   await shows(page, "Optional, whole number. By default 1.");
   await field("lines[0].sku").fill("tea");
   await field("lines[1].sku").fill("dropped");

@@ -4,5 +4,5 @@ import globals from "globals";
 export default [
   js.configs.recommended,
   { languageOptions: { globals: globals.node } },
-  { files: ["browser*.js", "console*.test.js"], languageOptions: { globals: globals.browser } },
+  { files: ["browser*.js", "console*.js"], languageOptions: { globals: globals.browser } },
 ];
