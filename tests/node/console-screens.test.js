@@ -99,7 +99,8 @@ test("plugins' errors come and go with their files, a build is rolled back, and 
   fs.rmSync(sandbox.path("plugins/libstray.so"));
   await Promise.all([isWell("echo"), isWell("ship"), row("stray").waitFor({ state: "detached" })]);
 
-  assert.equal(await page.getByRole("button", { name: /^Roll back/ }).count(), 0, "there is nothing to go back to");
+  // While their files were broken, there was something to go back to.
+  await page.getByRole("button", { name: /^Roll back/ }).first().waitFor({ state: "detached" });
   sandbox.write("work/ship.plugin.mjs", shipper("2.0"));
   assert.equal(await sandbox.hotplate(["plugin", "add", "ship.plugin.mjs"]).exited, 0, sandbox.log);
   await shows(row("ship"), "version 2.0");

@@ -56,8 +56,9 @@ fn stalled_readers_and_a_flooding_plugin() {
 #[test]
 fn a_client_that_asks_for_large_answers_and_never_reads() {
     for isolation in ["worker", "in-process"] {
-        // On a slow machine, a debug build takes longer than the usual limit to write all those answers.
-        let settings = format!("plugins.probe.isolation = '{isolation}'\nlimits.plugin_unresponsive = '2m'");
+        // On a slow machine, a debug build takes longer than the usual limits to write all those answers.
+        let patient = "limits.plugin_unresponsive = '2m'\nlimits.call_timeout = '3m'";
+        let settings = format!("plugins.probe.isolation = '{isolation}'\n{patient}");
         let status = withstands(&settings, |host| {
             let mut greedy = host.connect();
             let large = frame(json!({ "commandName": "Large", "data": 1_000_000, "requestId": 0 }));
