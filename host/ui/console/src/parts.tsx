@@ -50,6 +50,18 @@ export function Problem({ of }: { of?: unknown }): ReactNode {
   );
 }
 
+/** `value` is empty for all of them. */
+export function StatusFilter(props: { statuses: string[]; value: string; onChange: (status: string) => void }): ReactNode {
+  return (
+    <select aria-label="Show only" value={props.value} onChange={({ target }) => props.onChange(target.value)}>
+      <option value="">All</option>
+      {props.statuses.map((one) => (
+        <option key={one}>{one}</option>
+      ))}
+    </select>
+  );
+}
+
 export function MissingPlugin({ name }: { name: string }): ReactNode {
   return (
     <Empty title={`The ${name} plugin is not loaded`}>

@@ -5,7 +5,7 @@ import type { Run } from "../../../shared/types.js";
 import { dollars, shortId } from "../../../shared/wording.js";
 import { useQuery } from "../hooks.js";
 import { useKept } from "../kept.js";
-import { Empty, Loaded, Picker, Problem, Status, type Row } from "../parts.js";
+import { Empty, Loaded, Picker, Problem, Status, StatusFilter, type Row } from "../parts.js";
 import { navigate } from "../route.js";
 import { Time } from "../Time.js";
 import { RunView } from "./RunView.js";
@@ -59,12 +59,7 @@ export function Runs({ item }: { item?: string }): ReactNode {
               <option key={name}>{name}</option>
             ))}
           </select>
-          <select aria-label="Show only" value={status} onChange={({ target }) => setFilter({ workflow, status: target.value })}>
-            <option value="">All</option>
-            {STATUSES.map((one) => (
-              <option key={one}>{one}</option>
-            ))}
-          </select>
+          <StatusFilter statuses={STATUSES} value={status} onChange={(status) => setFilter({ workflow, status })} />
         </div>
         <Loaded query={query}>
           {({ runs, damaged, next }) => (
