@@ -151,6 +151,28 @@ test("modes, slash commands and models come from the directory and the agent", a
   assert.match(texts(await client.take("taskAborted"), "say:error")[0], /no model `claude-0`; it has .*claude-/);
 });
 
+test("opencode 2 is asked again while its own plugins are slow to start", { skip: !IS_OPENCODE_2 }, async (t) => {
+  const { sandbox, model, provider, client } = await setUp(t);
+  const mark = sandbox.path("work/slow");
+  sandbox.write("home/.config/opencode/plugins/slow.js", `import fs from "node:fs";
+    export default { id: "slow", async setup() {
+      if (!fs.existsSync("${mark}")) return;
+      const ms = Number(fs.readFileSync("${mark}"));
+      fs.rmSync("${mark}");
+      await new Promise((resolve) => setTimeout(resolve, ms));
+    } };`);
+  // It waits 10 s for them to open a session, and 5 s to list its models.
+  sandbox.write("work/slow", "12000");
+  model.script({ text: ["Hello."] });
+  client.send("StartNewTask", { configuration: provider, text: "Hello" });
+  await completion(client);
+  assert.ok(!fs.existsSync(mark));
+  sandbox.write("work/slow", "7000");
+  client.send("GetModels");
+  const [models] = (await client.take("modelsResponse")).at(-1).payload;
+  assert.deepEqual([Object.keys(models), fs.existsSync(mark)], [["m1"], false]);
+});
+
 test("each provider's base URL, model and key reach its server", async (t) => {
   const { model, client } = await setUp(t);
   const origin = new URL(model.url).origin;

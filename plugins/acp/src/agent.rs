@@ -8,7 +8,7 @@ use hotplate_runner::{ModelChoice, Update};
 use hotplate_sdk::prelude::*;
 use serde::de::DeserializeOwned;
 use tempfile::TempDir;
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::claude::ServerFile;
 use crate::codex;
@@ -16,7 +16,7 @@ use crate::connection::{Connection, Incoming};
 use crate::launch::Launch;
 use crate::mcp_servers::Server;
 use crate::meter::{self, Meter};
-use crate::opencode::Additions;
+use crate::opencode::{Additions, BETWEEN_TRIES, is_still_starting};
 use crate::options::{Options, Setting};
 use crate::pool::Pool;
 use crate::relay::Relay;
@@ -182,7 +182,7 @@ impl Agent {
         method: &str,
         params: impl Serialize,
     ) -> Result<Result<Value, wire::Error>> {
-        let sent = self.connection.request(method, params);
+        let mut sent = self.connection.request(method, &params);
         let mut deadline = Instant::now() + self.start_timeout;
         loop {
             let Ok(incoming) = timeout_at(deadline, self.connection.next()).await else {
@@ -192,6 +192,10 @@ impl Agent {
                 )));
             };
             match incoming? {
+                Incoming::Response { id, outcome: Err(error) } if id == sent && is_still_starting(&error) => {
+                    sleep(BETWEEN_TRIES).await;
+                    sent = self.connection.request(method, &params);
+                }
                 Incoming::Response { id, outcome } if id == sent => {
                     return Ok(outcome.inspect(|result| self.options.take_result(result)));
                 }

@@ -14,6 +14,7 @@ use crate::settings::Profile;
 use crate::{opencode, private_dir};
 
 const LONGEST_LISTING: usize = 64 * 1024 * 1024;
+const LISTING_TRIES: usize = 5;
 
 pub async fn list(context: Context, profile: Arc<Profile>, choice: ModelChoice) -> Result<Models> {
     let mut brief = Brief::default();
@@ -21,12 +22,8 @@ pub async fn list(context: Context, profile: Arc<Profile>, choice: ModelChoice) 
     let launch = Launch::plan(&profile, &brief, context.caller())?;
     let prefix = launch.model_prefix.clone();
     let _alone = context.state::<Agents>()?.listing.lock().await;
-    let [older, newer] = opencode::LISTINGS.map(|verb| launch.clone().with_verb(verb));
     let models = match launch.opencode_prefix {
-        Some(_) => match from_command(&context, &profile.name, older, &choice).await {
-            Err(error) => from_command(&context, &profile.name, newer, &choice).await.or(Err(error))?,
-            Ok(models) => models,
-        },
+        Some(_) => from_opencode(&context, &profile.name, launch, &choice).await?,
         None => from_session(&context, &profile.name, launch, &choice).await?,
     };
     Ok(models
@@ -48,6 +45,29 @@ async fn from_session(context: &Context, name: &str, launch: Launch, choice: &Mo
 }
 
 /// opencode's own listing also has sizes and prices.
+async fn from_opencode(
+    context: &Context,
+    name: &str,
+    launch: Launch,
+    choice: &ModelChoice,
+) -> Result<Models> {
+    let [older, newer] = opencode::LISTINGS.map(|verb| launch.clone().with_verb(verb));
+    let failed_with = |listed: &Result<Models>, words| {
+        listed.as_ref().is_err_and(|error| error.to_string().contains(words))
+    };
+    let mut listed = from_command(context, name, older, choice).await;
+    if !failed_with(&listed, opencode::LISTING_TOO_OLD) {
+        return listed;
+    }
+    for _ in 0..LISTING_TRIES {
+        listed = from_command(context, name, newer.clone(), choice).await;
+        if !failed_with(&listed, opencode::LISTING_TOO_EARLY) {
+            return listed;
+        }
+    }
+    Err(Error::failed(format_args!("`{name}` took too long to start its own plugins, {LISTING_TRIES} times")))
+}
+
 async fn from_command(context: &Context, name: &str, launch: Launch, choice: &ModelChoice) -> Result<Models> {
     let relay = launch.open_relay().await?;
     let (process, secrets) = launch.process(choice, relay.as_ref(), &[], None);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::time::Duration;
 
 use hotplate_runner::{Brief, Mode, ModelChoice, ModelInfo, Models};
 use hotplate_sdk::Caller;
@@ -11,7 +12,7 @@ use hotplate_standard::provider::Provider;
 use crate::providers::{id_in_opencode, in_opencode};
 use crate::relay::Route;
 use crate::settings::Profile;
-use crate::wire::items;
+use crate::wire::{self, items};
 
 /// For a model that is in no catalogue. Without a context size the agent reports no cost.
 const DEFAULT_CONTEXT: u64 = 128_000;
@@ -260,6 +261,19 @@ fn model_entry(choice: &ModelChoice) -> Value {
         "cost": { "input": info.input_price.unwrap_or(0.0), "output": info.output_price.unwrap_or(0.0) },
     })
 }
+
+pub const BETWEEN_TRIES: Duration = Duration::from_millis(250);
+
+/// opencode 2 waits only some seconds for its own plugins, which a busy machine outlasts. It then refuses a
+/// request that it would take a little later.
+pub fn is_still_starting(error: &wire::Error) -> bool {
+    error.data.as_ref().is_some_and(|data| data["errorName"] == "ServiceUnavailableError")
+}
+
+/// How its listing ends in that case.
+pub const LISTING_TOO_EARLY: &str = "HTTP 503";
+/// What it says to the listing of opencode 1.
+pub const LISTING_TOO_OLD: &str = "Unrecognized flag";
 
 /// How opencode 1 lists its models, and how opencode 2 does. Each fails at once with the other's.
 pub const LISTINGS: [&[&str]; 2] = [&["models", "--verbose"], &["api", "--standalone", "GET", "/api/model"]];
