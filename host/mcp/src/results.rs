@@ -20,7 +20,6 @@ const PICTURES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp
 const INHERITED: [&str; 5] = ["__proto__", "constructor", "hasOwnProperty", "toString", "valueOf"];
 
 /// What a tool says of its structured result.
-#[derive(Clone)]
 pub struct Promise {
     pub schema: Value,
     /// The command's result is the field `result`.

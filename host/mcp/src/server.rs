@@ -34,7 +34,7 @@ pub struct Server {
     /// What was last offered, so that a call need not ask. A change empties it.
     known: Arc<Known>,
     /// By each tool's name, what the client was last told of its result. It goes by that until it lists them again.
-    promised: Mutex<HashMap<String, Promise>>,
+    promised: Mutex<HashMap<String, Arc<Promise>>>,
     changed: OnceCell<(watch::Receiver<()>, AbortOnDropHandle<()>)>,
     /// Tells a client of an older revision of changes.
     announcer: Mutex<Option<AbortOnDropHandle<()>>>,
@@ -185,7 +185,7 @@ impl Server {
                 Ok(offered) => {
                     let running = async { self.run(&offered, offered.data_in(arguments)?, context).await };
                     let promised = self.promised.lock().get(name).cloned();
-                    let promises = Vec::from_iter(offered.promise.iter().chain(&promised));
+                    let promises = Vec::from_iter(offered.promise.iter().chain(&promised).map(Arc::as_ref));
                     running.await.map(|result| answer(result, &offered.info.output, &promises))
                 }
                 // The specification has this as an error of the protocol.

@@ -27,7 +27,7 @@ pub struct Offered {
     pub tool: Tool,
     /// The portable schema of its data.
     pub input: Value,
-    pub promise: Option<Promise>,
+    pub promise: Option<Arc<Promise>>,
     data: Form,
 }
 
@@ -59,7 +59,7 @@ impl Offered {
             None => (Form::Wrapped, json!({ "type": "object", "properties": { DATA: input } })),
         };
         let about = if info.description.is_empty() { &info.name } else { &info.description };
-        let promise = Promise::of(&info.output);
+        let promise = Promise::of(&info.output).map(Arc::new);
         let mut tool = Tool::new(name, about.clone(), object(arguments));
         tool.output_schema = promise.as_ref().map(|promise| Arc::new(object(promise.schema.clone())));
         tool.annotations = info.effect.map(annotations_of);

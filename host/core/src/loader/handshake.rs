@@ -11,6 +11,7 @@ use hotplate_protocol::link::{
 use hotplate_protocol::{Error, ErrorCode};
 use hotplate_router::{Handshake, Identity, check_manifest};
 use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
 use tracing::level_filters::LevelFilter;
 
 use super::recipe::Recipe;
@@ -87,22 +88,23 @@ pub async fn launch(
             .ok(),
     };
     let longest = identity.limits.plugin_start.saturating_mul(PREPARING_FACTOR);
-    let error = match timeout(longest, shake_hands(&mut link, &hello, &log, identity)).await {
-        Ok(Ok(Some(mut handshake))) => {
-            if let Some(script) = source.script().filter(|_| handshake.manifest.version.is_empty()) {
-                handshake.manifest.version = hex(&script.hash[..4]);
+    let error =
+        match timeout(longest, shake_hands(&mut link, &hello, &log, identity, &recipe.is_preparing)).await {
+            Ok(Ok(Some(mut handshake))) => {
+                if let Some(script) = source.script().filter(|_| handshake.manifest.version.is_empty()) {
+                    handshake.manifest.version = hex(&script.hash[..4]);
+                }
+                handshake.lacks_schemas = matches!(purpose, Purpose::ServeUndescribed(_));
+                // Its interpreter starts processes by itself.
+                handshake.keeps_to_sandbox = source.script().is_none();
+                return Ok((link, handshake));
             }
-            handshake.lacks_schemas = matches!(purpose, Purpose::ServeUndescribed(_));
-            // Its interpreter starts processes by itself.
-            handshake.keeps_to_sandbox = source.script().is_none();
-            return Ok((link, handshake));
-        }
-        Ok(Ok(None)) => {
-            return Err(failed(format_args!("it {} while starting", link.kill().await)));
-        }
-        Ok(Err(error)) => error,
-        Err(_) => too_late(longest),
-    };
+            Ok(Ok(None)) => {
+                return Err(failed(format_args!("it {} while starting", link.kill().await)));
+            }
+            Ok(Err(error)) => error,
+            Err(_) => too_late(longest),
+        };
     link.kill().await;
     Err(match error.code {
         ErrorCode::InvalidData => {
@@ -148,6 +150,7 @@ async fn shake_hands(
     hello: &HostHello,
     log: &PluginLog,
     identity: &Identity,
+    is_preparing: &CancellationToken,
 ) -> Result<Option<Handshake>, Error> {
     let mut out = Vec::new();
     link::write(&mut out, Kind::Hello, 0, hello, b"");
@@ -168,6 +171,7 @@ async fn shake_hands(
                 Kind::Preparing => {
                     let Log { message, .. } = message.parse_head()?;
                     last_sign = Instant::now();
+                    is_preparing.cancel();
                     // Someone is waiting for a private host, and sees only its warnings.
                     let level = if identity.private { Level::Warn } else { Level::Info };
                     if !message.is_empty() {

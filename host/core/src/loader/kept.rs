@@ -3,6 +3,7 @@
 //! An add keeps what it replaces, in the plugin directory. A save has replaced it before anyone knows, so hosts keep a copy
 //! of the last two builds that they have served, in the data directory.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use std::{fs, io};
@@ -22,9 +23,13 @@ pub fn previous_dir(directory: &Path, plugin: &str) -> PathBuf {
     directory.join(format!(".previous-{plugin}"))
 }
 
-pub fn served_dir(settings: &Settings, directory: &Path, plugin: &str) -> PathBuf {
+fn all_served_dir(settings: &Settings, directory: &Path) -> PathBuf {
     let key = Sha256::digest(real_path(directory).as_os_str().as_encoded_bytes());
-    settings.config.data_dir.join(SERVED).join(hex(&key[..8])).join(plugin)
+    settings.config.data_dir.join(SERVED).join(hex(&key[..8]))
+}
+
+pub fn served_dir(settings: &Settings, directory: &Path, plugin: &str) -> PathBuf {
+    all_served_dir(settings, directory).join(plugin)
 }
 
 /// A folder that holds one build, and is named `NANOSECONDS-HASH`.
@@ -45,6 +50,20 @@ fn served_in(directory: &Path) -> Vec<Served> {
     let mut served = Vec::from_iter(directory.read_dir().into_iter().flatten().flatten().filter_map(read));
     served.sort_by_key(|one| one.since);
     served
+}
+
+/// The hash of the build of each plugin that a host last served from `directory`. Blocks.
+pub fn last_served(settings: &Settings, directory: &Path) -> BTreeMap<String, String> {
+    let latest = |entry: fs::DirEntry| {
+        Some((entry.file_name().into_string().ok()?, served_in(&entry.path()).pop()?.hash))
+    };
+    all_served_dir(settings, directory)
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(latest)
+        .collect()
 }
 
 /// Notes that `library`, which is from `path`, is being served, and returns whether that is news. Blocks.

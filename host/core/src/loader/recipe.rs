@@ -6,6 +6,7 @@ use hotplate_protocol::link::Manifest;
 use hotplate_router::{Build, to_json};
 use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
+use tokio_util::sync::CancellationToken;
 
 use super::remembered::Memo;
 use super::sources::Source;
@@ -17,6 +18,8 @@ pub struct Recipe {
     pub settings: Arc<Settings>,
     /// Set if the plugin has rejected its table of the configuration.
     pub rejected_settings: OnceLock<ConfigError>,
+    /// Cancelled once it has said that it needs longer to start.
+    pub is_preparing: CancellationToken,
     /// If it has one, its first launch starts no worker.
     pub remembered: Mutex<Option<Manifest>>,
 }
@@ -28,6 +31,7 @@ impl Recipe {
             source,
             settings,
             rejected_settings: OnceLock::new(),
+            is_preparing: CancellationToken::new(),
             remembered: Mutex::default(),
         }
     }

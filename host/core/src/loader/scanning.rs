@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
-use futures_util::future::join_all;
+use futures_util::future::{OptionFuture, join_all};
 use hotplate_protocol::host::{InstalledPlugin, PLUGIN_LOADED};
 use hotplate_protocol::link::Manifest;
 use hotplate_router::{CallId, Input, Report};
@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
 use super::install::{Change, plugin_dir};
-use super::kept::{keep_served, served_dir};
+use super::kept::{keep_served, last_served, served_dir};
 use super::live_settings::{LiveSettings, is_enabled, stray_names};
 use super::queue::Reply;
 use super::recipe::Recipe;
@@ -24,10 +24,11 @@ use crate::blocking::off_thread;
 use crate::config::{Settings, create_private_dir};
 use crate::error::StartError;
 use crate::journal::audit_plugin;
+use crate::lock_file::hex;
 use crate::shared_router::SharedRouter;
 
-/// One that is installing its packages must not keep the host from starting.
-const WAIT_FOR_A_SCRIPT: Duration = Duration::from_secs(3);
+/// A script that is installing its packages must not keep the host from starting.
+const WAIT_FOR_AN_INSTALL: Duration = Duration::from_secs(3);
 
 /// Each plugin's sources, best first.
 pub(super) type Found = BTreeMap<String, Vec<Source>>;
@@ -62,7 +63,7 @@ pub struct Loader {
     /// Plugins that are removed if those start, and whose commands they need.
     pub(super) making_way: BTreeSet<String>,
     /// The code of each plugin that was last seen to be served from the user's plugin directory.
-    kept: Arc<Mutex<BTreeMap<String, [u8; 32]>>>,
+    kept: Arc<Mutex<BTreeMap<String, String>>>,
     pub(super) tried: (mpsc::UnboundedSender<Tried>, mpsc::UnboundedReceiver<Tried>),
     /// Plugins that have just taken over from one whose file they overwrote.
     pub(super) displacers: (mpsc::UnboundedSender<String>, mpsc::UnboundedReceiver<String>),
@@ -102,6 +103,9 @@ impl Loader {
 
     /// Loads what is there at the start. A bad library is only reported, but bad settings stop the host.
     pub(super) async fn load_all(&mut self) -> Result<(), StartError> {
+        if let Ok(directory) = plugin_dir(&self.settings.current) {
+            *self.kept.lock() = last_served(&self.settings.current, directory);
+        }
         let (mut loading, mut follows_remembered) = (Vec::new(), false);
         for Candidates { plugin, sources } in self.scan(AtOnce::All) {
             if is_enabled(&self.settings.current, &plugin) {
@@ -123,11 +127,18 @@ impl Loader {
                     continue;
                 }
                 follows_remembered = false;
-                let is_script = recipes.first().is_some_and(|recipe| recipe.source.script().is_some());
                 // The one command that a private host is for may be this plugin's.
-                let may_be_late = is_script && !self.router.identity().private;
-                let time_limit = if may_be_late { WAIT_FOR_A_SCRIPT } else { Duration::MAX };
-                let _ = tokio::time::timeout(time_limit, self.offer(&plugin, &recipes, false)).await;
+                let may_be_late =
+                    |best: &&Arc<Recipe>| best.source.script().is_some() && !self.router.identity().private;
+                let long_install =
+                    OptionFuture::from(recipes.first().filter(may_be_late).map(async |best| {
+                        best.is_preparing.cancelled().await;
+                        tokio::time::sleep(WAIT_FOR_AN_INSTALL).await;
+                    }));
+                tokio::select! {
+                    _ = self.offer(&plugin, &recipes, false) => {}
+                    Some(()) = long_install => {}
+                }
                 if let Some(problem) = recipes.iter().find_map(|recipe| recipe.rejected_settings.get()) {
                     return Err(problem.clone().into());
                 }
@@ -233,7 +244,8 @@ impl Loader {
     ) -> Option<impl FnOnce(Report) + use<>> {
         let Source::Library { path, library, on_trial: false, .. } = source.clone() else { return None };
         let directory = plugin_dir(settings).ok().filter(|directory| path.parent() == Some(directory))?;
-        if self.being_added.contains_key(plugin) || self.kept.lock().get(plugin) == Some(&library.hash) {
+        if self.being_added.contains_key(plugin) || self.kept.lock().get(plugin) == Some(&hex(&library.hash))
+        {
             return None;
         }
         let (directory, kept) = (served_dir(settings, directory, plugin), self.kept.clone());
@@ -256,7 +268,7 @@ impl Loader {
                     tracing::debug!(plugin = library.plugin, "this build is not kept for a rollback: {error}")
                 }
             }
-            kept.lock().insert(library.plugin.clone(), library.hash);
+            kept.lock().insert(library.plugin.clone(), hex(&library.hash));
         })
     }
 

@@ -22,10 +22,10 @@ pub fn is_script_name(path: &Path) -> bool {
 
 /// The scripts that `path` is or directly holds, in order.
 pub fn scripts_at(path: &Path) -> Vec<PathBuf> {
-    let mut paths = match path.read_dir() {
-        Ok(listing) => listing.flatten().map(|entry| entry.path()).collect(),
-        Err(_) => vec![path.to_owned()],
-    };
+    if !path.is_dir() {
+        return Vec::from_iter(is_script_name(path).then(|| path.to_owned()));
+    }
+    let mut paths = Vec::from_iter(path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()));
     paths.retain(|path| is_script_name(path) && !path.is_dir());
     paths.sort();
     paths

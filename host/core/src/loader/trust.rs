@@ -9,6 +9,13 @@ use rustix::process::{getegid, geteuid};
 /// Why another user could replace the build at `path`: through itself, its directory, or the directory
 /// that a symlink leads to.
 pub fn open_to_others(path: &Path) -> Option<String> {
+    // A name that is no symlink is in the directory that the rest of its path leads to.
+    if let Some((directory, name)) = path.parent().filter(|_| path.is_absolute()).zip(path.file_name())
+        && let own = directory.join(name).symlink_metadata().ok()?
+        && !own.is_symlink()
+    {
+        return not_private(path, &own).or_else(|| not_private(directory, &directory.metadata().ok()?));
+    }
     let real = path.canonicalize().ok()?;
     let mut places = [Some(&*real), real.parent(), path.parent()].into_iter().flatten();
     places.find_map(|file| not_private(file, &file.metadata().ok()?))

@@ -1,6 +1,7 @@
 //! Noticing that a plugin directory or the configuration may have changed.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -38,8 +39,9 @@ fn with_targets<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> BTreeMap<Pa
 /// What matters besides libraries and scripts.
 #[derive(Default)]
 struct Interest {
-    /// The watched directories themselves, and the files that were named.
-    paths: BTreeSet<PathBuf>,
+    /// Of the watched directories themselves, and of the files that were named. Not their paths: one directory may be watched
+    /// under two, and is reported under only one.
+    names: BTreeSet<OsString>,
     /// Any folder that appears in one of these may be a script's.
     plugin_dirs: BTreeSet<PathBuf>,
     /// Any file in one of these is part of a script.
@@ -132,21 +134,25 @@ impl Watcher {
         let builds: Vec<PathBuf> = directories.iter().flat_map(|directory| build_paths(directory)).collect();
         let folders = builds.iter().chain(&files).filter(|path| path.is_dir() && is_script(path));
         let folders: Vec<Tree> = folders.map(|folder| Tree::outline(folder)).collect();
-        let links = builds.iter().filter(|path| path.is_symlink());
-        self.named.extend(with_targets(links.chain(folders.iter().flat_map(|folder| &folder.links))));
+        let links = Vec::from_iter(builds.iter().filter(|path| path.is_symlink()).cloned());
+        self.named.extend(with_targets(links.iter().chain(folders.iter().flat_map(|folder| &folder.links))));
         let script_dirs: BTreeSet<PathBuf> =
             folders.into_iter().flat_map(|folder| folder.directories).collect();
         let listings = directories.iter().flat_map(|directory| directory.read_dir()).flatten().flatten();
         // A script may yet be saved in it.
         let subfolders = listings.map(|entry| entry.path()).filter(|path| may_be_a_plugins_folder(path));
-        let wanted: BTreeSet<PathBuf> = (directories.iter().chain(&script_dirs).cloned())
+        // A file is watched through its directory, because editors replace it.
+        let holders = Vec::from_iter(files.iter().filter_map(|file| Some(file.parent()?.to_owned())));
+        let wanted: BTreeSet<PathBuf> = (directories.iter().chain(&script_dirs).chain(&holders).cloned())
             .chain(subfolders.filter_map(|folder| folder.canonicalize().ok()))
-            .chain(builds.iter().filter_map(|path| target_directory(path)))
-            // A file is watched through its directory, because editors replace it.
-            .chain(files.iter().filter_map(|file| Some(file.parent()?.to_owned())))
+            .chain(links.iter().filter_map(|path| target_directory(path)))
             .collect();
+        let named = directories.iter().chain(&files).chain(&holders);
         *self.of_interest.lock() = Interest {
-            paths: wanted.iter().chain(&files).chain(&builds).flat_map(both_names).collect(),
+            names: (named.chain(&links).flat_map(both_names))
+                .chain(wanted.iter().chain(&builds).cloned())
+                .filter_map(|path| Some(path.file_name()?.to_owned()))
+                .collect(),
             plugin_dirs: directories.iter().flat_map(both_names).collect(),
             script_dirs,
         };
@@ -205,8 +211,7 @@ fn matters(event: &notify::Event, interest: &Interest) -> bool {
             path.parent().is_some_and(|parent| directories.contains(parent))
         };
         let is_packaged = path.parent().is_some_and(|parent| parent.ends_with("node_modules"));
-        // One directory may be watched under two names, and is reported under only one.
-        interest.paths.iter().any(|known| known.file_name() == path.file_name())
+        path.file_name().is_some_and(|name| interest.names.contains(name))
             || (is_in(&interest.plugin_dirs) && may_be_a_plugins_folder(path))
             || (is_in(&interest.script_dirs) && (is_packaged || !(is_hidden(path) || is_litter(path))))
     };
