@@ -7,7 +7,7 @@ use std::sync::Arc;
 use hotplate_protocol::Caller;
 use hotplate_protocol::link::{Kind, SCHEDULED, WINDOW, hook_command};
 use hotplate_protocol::server::EventHead;
-use hotplate_router::{ClientId, Event, GenerationId, JobName, Permit, PluginRequest};
+use hotplate_router::{ClientId, Event, GenerationId, JobName, MaySleep, Permit, PluginRequest};
 use serde_json::Value;
 
 use crate::plugins::{CONTESTED, GRANT, GUARD, PERIOD_MS, PLUGINS, Sent, Worker};
@@ -68,6 +68,7 @@ pub struct Owed {
     pub is_activated: bool,
     has_reported_start: bool,
     has_been_current: bool,
+    has_had_work: bool,
     is_retired: bool,
     /// By the host's id: each call's number, its size, and whether it is a question for the hook.
     serving: BTreeMap<u64, (u64, usize, bool)>,
@@ -376,7 +377,11 @@ impl World {
         self.note(format_args!("{id:?} is put to sleep"), &[]);
         self.count("put to sleep");
         let Worker { code, source, owed, is_asleep, .. } = self.workers.remove(&id).unwrap();
-        assert!(code.may_sleep && !is_asleep, "{id:?} may not be put to sleep");
+        assert!(code.may_sleep != MaySleep::Never && !is_asleep, "{id:?} may not be put to sleep");
+        assert!(
+            code.may_sleep == MaySleep::Always || !owed.has_had_work,
+            "{id:?} is put to sleep, and loses its state"
+        );
         assert!(
             owed.serving.is_empty() && owed.runs.is_empty() && owed.unanswered.is_empty(),
             "invariant 4: {id:?} is put to sleep in the middle of something"
@@ -400,6 +405,7 @@ impl World {
                 !is_work || self.workers[to].owed.is_ready,
                 "invariant 5: {to:?} has work before it is ready"
             );
+            self.workers.get_mut(to).unwrap().owed.has_had_work |= is_work;
             match message.kind {
                 Kind::Call => {
                     self.check_window(*to, "calls", 0, message.size);

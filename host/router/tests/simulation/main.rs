@@ -26,8 +26,8 @@ const EXPECTED: &str = "reload, restart, unload, fault: crash, fault: hang, faul
     fault: failed launch, fault: failed start, fault: failed write, fault: failed release, fault: hung directory, \
     fault: lost connection, fault: revoked token, hook allowed, hook rewrote, job started, job lost, job followed, job dropped, \
     scheduled run, put to sleep, woken, started on demand, exchange, fault: failed waking, gap, child started, client cut, \
-    error: cancelled, error: timeout, error: overloaded, error: plugin_crashed, error: forbidden, \
-    error: unavailable, error: conflict, result";
+    script woken, error: cancelled, error: timeout, error: overloaded, error: plugin_crashed, \
+    error: forbidden, error: unavailable, error: conflict, result";
 
 /// Names its seed if the run fails.
 struct Running(u64);

@@ -8,7 +8,7 @@ use hotplate_protocol::link::{
     self, Consumed, JobKind, Kind, Lane, Manifest, Message, SCHEDULED, Schedule, When,
 };
 use hotplate_protocol::{Caller, Error, ErrorCode};
-use hotplate_router::{GenerationId, Input};
+use hotplate_router::{GenerationId, Input, MaySleep};
 use serde_json::{Value, json};
 
 use crate::checks::{Maker, Owed};
@@ -39,11 +39,11 @@ pub struct Code {
     pub start: Start,
     /// Which of `CONTESTED` it has.
     pub contested: [bool; 3],
-    pub may_sleep: bool,
+    pub may_sleep: MaySleep,
 }
 
 impl Code {
-    pub fn sound(plugin: &'static str, may_sleep: bool) -> Self {
+    pub fn sound(plugin: &'static str, may_sleep: MaySleep) -> Self {
         Self { plugin, start: Start::Succeeds, contested: [false; 3], may_sleep }
     }
 

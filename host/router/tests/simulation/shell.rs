@@ -158,10 +158,14 @@ impl World {
         }
     }
 
+    fn any_sleep(&mut self) -> MaySleep {
+        [MaySleep::Never, MaySleep::UntilUsed, MaySleep::Always][self.rng.usize(..3)]
+    }
+
     fn any_code(&mut self, plugin: &'static str) -> Code {
         let starts = [Start::FailsToLaunch, Start::Fails, Start::Aborts, Start::Hangs];
         let start = self.pick(starts).filter(|_| self.sometimes(150)).unwrap_or(Start::Succeeds);
-        let may_sleep = start == Start::Succeeds && self.rng.bool();
+        let may_sleep = if start == Start::Succeeds { self.any_sleep() } else { MaySleep::Never };
         Code { plugin, start, contested: CONTESTED.map(|_| self.sometimes(30)), may_sleep }
     }
 
@@ -179,7 +183,7 @@ impl World {
     }
 
     pub fn offer_sound_build(&mut self, plugin: &'static str, is_forced: bool) {
-        let code = Code::sound(plugin, self.rng.bool());
+        let code = Code::sound(plugin, self.any_sleep());
         let build = self.build(code, "library");
         self.shell.builds.insert(plugin, vec![build]);
         self.offer(plugin, is_forced, None);
@@ -217,7 +221,7 @@ impl World {
             return self.remove_plugin(plugin);
         }
         let (code, has_built_in) = (self.any_code(plugin), self.sometimes(100));
-        let built_in = Code::sound(plugin, true);
+        let built_in = Code::sound(plugin, MaySleep::Always);
         let builds =
             [Some(self.build(code, "library")), has_built_in.then(|| self.build(built_in, "built-in"))];
         self.shell.builds.insert(plugin, builds.into_iter().flatten().collect());
@@ -245,7 +249,7 @@ impl World {
         if !self.shell.launched.insert(id) {
             return self.wake(id, code);
         }
-        let is_asleep = code.may_sleep && self.sometimes(500);
+        let is_asleep = code.may_sleep != MaySleep::Never && self.sometimes(500);
         let (is_loaded, current) =
             (self.router.is_loaded(code.plugin), self.router.current_generation(code.plugin));
         let is_in_use = current.is_some_and(|current| self.workers[&current].owed.is_activated);
@@ -282,7 +286,7 @@ impl World {
         let worker =
             self.workers.entry(id).or_insert_with(|| Worker::asleep(code, String::new(), Owed::default()));
         assert!(std::mem::take(&mut worker.is_asleep), "{id:?} has two workers");
-        self.count("woken");
+        self.count(if code.may_sleep == MaySleep::UntilUsed { "script woken" } else { "woken" });
         self.give(Input::Launched(id, Isolation::Worker, Ok(handshake(code, false))));
     }
 
@@ -386,13 +390,14 @@ impl World {
 }
 
 fn handshake(code: Code, is_asleep: bool) -> Box<Handshake> {
+    let is_remembered = is_asleep && code.may_sleep == MaySleep::UntilUsed;
     Box::new(Handshake {
         manifest: code.manifest(),
         pid: (!is_asleep).then_some(3),
-        may_sleep: if code.may_sleep { MaySleep::Always } else { MaySleep::Never },
+        may_sleep: code.may_sleep,
         is_asleep,
-        is_remembered: false,
-        lacks_schemas: is_asleep,
+        is_remembered,
+        lacks_schemas: is_asleep && !is_remembered,
         keeps_to_sandbox: true,
     })
 }
