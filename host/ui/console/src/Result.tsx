@@ -5,6 +5,7 @@ import type { ReactNode } from "react";
 
 import { Json } from "./code/Json.js";
 import { useKept } from "./kept.js";
+import { TableHead } from "./parts.js";
 import { asPrinted } from "./printed.js";
 
 const MOST_ROWS = 500;
@@ -57,15 +58,7 @@ function Table({ columns, rows, count }: { columns?: string[]; rows: ReactNode[]
   return (
     <table>
       {count > rows.length && <caption>{`The first ${rows.length} of ${count.toLocaleString()}`}</caption>}
-      {columns && (
-        <thead>
-          <tr>
-            {columns.map((column) => (
-              <th key={column}>{column}</th>
-            ))}
-          </tr>
-        </thead>
-      )}
+      {columns && <TableHead columns={columns} />}
       <tbody>{rows}</tbody>
     </table>
   );

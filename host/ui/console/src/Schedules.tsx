@@ -3,7 +3,7 @@ import type { ReactNode } from "react";
 import type { Output } from "../../shared/types.js";
 import { durationOf } from "../../shared/wording.js";
 import { useAction, useQuery, useSession } from "./hooks.js";
-import { Empty, Loaded, Problem, Status } from "./parts.js";
+import { Empty, Loaded, Problem, Status, TableHead } from "./parts.js";
 import { usePolling } from "./polling.js";
 import { Time } from "./Time.js";
 
@@ -64,13 +64,7 @@ export function Schedules(): ReactNode {
             </Empty>
           ) : (
             <table className="listing">
-              <thead>
-                <tr>
-                  {["Schedule", "When", "Next run", "Last run", ""].map((heading) => (
-                    <th key={heading}>{heading}</th>
-                  ))}
-                </tr>
-              </thead>
+              <TableHead columns={["Schedule", "When", "Next run", "Last run", ""]} />
               <tbody>
                 {schedules.map((schedule) => (
                   <Row key={`${schedule.plugin} ${schedule.name}`} schedule={schedule} onRun={query.reload} />

@@ -230,6 +230,18 @@ export function Check(props: {
   );
 }
 
+export function TableHead({ columns }: { columns: string[] }): ReactNode {
+  return (
+    <thead>
+      <tr>
+        {columns.map((column) => (
+          <th key={column}>{column}</th>
+        ))}
+      </tr>
+    </thead>
+  );
+}
+
 export function Status({ of }: { of: string }): ReactNode {
   return <span className={`state ${of}`}>{of}</span>;
 }

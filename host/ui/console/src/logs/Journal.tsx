@@ -4,7 +4,7 @@ import { useState, type ReactNode } from "react";
 
 import type { Hotplate } from "../../../shared/types.js";
 import { useQuery } from "../hooks.js";
-import { Empty, Loaded } from "../parts.js";
+import { Empty, Loaded, TableHead } from "../parts.js";
 import { usePolling } from "../polling.js";
 import { Time } from "../Time.js";
 
@@ -46,13 +46,7 @@ export function Journal<Entry extends { time: number }>(props: {
                 </p>
               ))}
               <table aria-label={props.title} className="listing">
-                <thead>
-                  <tr>
-                    {["Time", ...props.columns].map((heading) => (
-                      <th key={heading}>{heading}</th>
-                    ))}
-                  </tr>
-                </thead>
+                <TableHead columns={["Time", ...props.columns]} />
                 <tbody>
                   {entries.toReversed().map((entry, at) => (
                     <tr key={at}>

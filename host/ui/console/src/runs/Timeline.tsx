@@ -6,18 +6,12 @@ import { openAskOf } from "../../../shared/waiting.js";
 import { dollars, durationOf } from "../../../shared/wording.js";
 import { Problem, Status } from "../parts.js";
 import { Result } from "../Result.js";
-import { Awaited, TaskLink } from "../tasks/Subtasks.js";
-import { useTask } from "../tasks/useTask.js";
+import { RunningTask, TaskLink } from "../tasks/Subtasks.js";
 import { Time } from "../Time.js";
 import { StepQuestion } from "./StepQuestion.js";
 
 /** A run may have thousands. */
 const STEPS_AT_A_TIME = 100;
-
-function TaskAsk({ taskId }: { taskId: string }): ReactNode {
-  const task = useTask(taskId).data;
-  return task && <Awaited task={task} />;
-}
 
 function Answer({ ask }: Step): ReactNode {
   if (!ask?.answer) return null;
@@ -57,9 +51,9 @@ function StepRow(props: { run: Run; step: Step; span: [number, number]; onAnswer
           It goes on at <Time at={wakeAt} withSeconds />.
         </p>
       )}
-      {taskId && <TaskLink label="Task" taskId={taskId} />}
+      {taskId && (endedAt ? <TaskLink label="Task" taskId={taskId} /> : <RunningTask label="Task" taskId={taskId} />)}
       {status !== "completed" && status !== "cancelled" && <Problem of={step.error?.message} />}
-      {taskId && !endedAt ? <TaskAsk taskId={taskId} /> : ask && <StepQuestion runId={run.runId} ask={ask} onAnswer={props.onAnswer} />}
+      {ask && !(taskId && !endedAt) && <StepQuestion runId={run.runId} ask={ask} onAnswer={props.onAnswer} />}
       <Answer {...step} />
       {kind !== "approve" && (result ?? null) !== null && (
         <details onToggle={({ currentTarget }) => setIsOpen(currentTarget.open)}>

@@ -32,17 +32,18 @@ export function Awaited({ task, asker = "The agent" }: { task: Task; asker?: str
   return (
     <>
       {pendingAsk && <Asking key={pendingAsk.ts} asker={asker} taskId={taskId} ask={pendingAsk} />}
-      {runningSubtasks?.map((id) => <Subtask key={id} taskId={id} />)}
+      {runningSubtasks?.map((id) => <RunningTask key={id} label="Waiting for the sub-task" taskId={id} asker="The sub-task's agent" />)}
     </>
   );
 }
 
-function Subtask({ taskId }: { taskId: string }): ReactNode {
+/** A link to a task, and what that is waiting for. */
+export function RunningTask({ label, taskId, asker }: { label: string; taskId: string; asker?: string }): ReactNode {
   const task = useTask(taskId).data;
   return (
     <>
-      <Link label="Waiting for the sub-task" task={task} />
-      {task && <Awaited task={task} asker="The sub-task's agent" />}
+      <Link label={label} task={task} />
+      {task && <Awaited task={task} asker={asker} />}
     </>
   );
 }
