@@ -74,24 +74,29 @@ impl Scrollback {
 
     /// As `after`, for a reader whose screen has the size `known`. A piece has one size, and may be only a change of that.
     pub fn sized_after(&self, offset: u64, known: Option<Size>) -> Option<Piece> {
-        let later = self.sizes.partition_point(|(from, _)| *from <= offset.max(self.forgotten)).max(1);
+        let start = self.forgotten + self.index_of(offset) as u64;
+        let later = self.sizes.partition_point(|(from, _)| *from <= start).max(1);
         let size = self.sizes.get(later - 1).map(|(_, size)| *size);
-        let Some(mut piece) = self.after(offset) else {
-            return (size != known).then(|| Piece { next: offset, size, ..Piece::default() });
-        };
-        if let Some(&(from, _)) = self.sizes.get(later).filter(|(from, _)| *from < piece.next) {
-            piece.text.truncate(
-                piece.text.floor_char_boundary(piece.text.len().saturating_sub((piece.next - from) as usize)),
-            );
-            piece.next = from;
+        let resized = self.sizes.get(later).map_or(u64::MAX, |(from, _)| *from);
+        match self.between(offset, resized) {
+            Some(piece) => Some(Piece { size, ..piece }),
+            None => (size != known).then(|| Piece { next: offset, size, ..Piece::default() }),
         }
-        Some(Piece { size, ..piece })
     }
 
     /// `None` if nothing has come since `offset`.
     pub fn after(&self, offset: u64) -> Option<Piece> {
-        let start = self.text.ceil_char_boundary(offset.saturating_sub(self.forgotten).try_into().ok()?);
-        let end = self.text.floor_char_boundary(start + LARGEST_PIECE);
+        self.between(offset, u64::MAX)
+    }
+
+    /// Of the first whole character from `offset` on.
+    fn index_of(&self, offset: u64) -> usize {
+        self.text.ceil_char_boundary(offset.saturating_sub(self.forgotten).try_into().unwrap_or(usize::MAX))
+    }
+
+    fn between(&self, offset: u64, until: u64) -> Option<Piece> {
+        let (start, until) = (self.index_of(offset), self.index_of(until));
+        let end = self.text.floor_char_boundary(until.min(start + LARGEST_PIECE));
         (start < end).then(|| Piece {
             text: self.text[start..end].to_owned(),
             next: self.forgotten + end as u64,

@@ -65,14 +65,12 @@ pub async fn start(context: Context, task: StartNewTask) -> Result<TaskRef> {
         return Err(Error::new(ErrorCode::TooLarge, "the prompt does not fit in an event (limits.frame)"));
     }
     let (claim, id) = (Claim::of(&context, &task, &choices)?, uuid::Uuid::now_v7().to_string());
-    let wish = task.configuration.as_ref().and_then(|configuration| configuration.get("worktree"));
     // What is left of such a call does not depend on those before it.
-    if task.new_tab == Some(true) && claim.is_none() && wish.is_none_or(|wish| wish == false) {
-        let mail = order(
-            &context,
-            Some(id.clone()),
-            Order::Start { prompt, choices, inherited: None, digest: None },
-        );
+    if task.new_tab == Some(true)
+        && claim.is_none()
+        && worktree::wanted(worktree_wish(&task), &prompt.text)?.is_none()
+    {
+        let mail = begin(&context, &task, id.clone(), prompt, choices, None);
         return start_order.hand_on(arrived, gate, &id, mail).await;
     }
     let _turn = start_order.turn(arrived).await;
@@ -87,6 +85,10 @@ pub async fn start(context: Context, task: StartNewTask) -> Result<TaskRef> {
     }
 }
 
+fn worktree_wish(task: &StartNewTask) -> Option<&Value> {
+    task.configuration.as_ref()?.get("worktree")
+}
+
 async fn begin(
     context: &Context,
     task: &StartNewTask,
@@ -95,7 +97,7 @@ async fn begin(
     choices: Choices,
     digest: Option<String>,
 ) -> Result<TaskRef> {
-    let wish = task.configuration.as_ref().and_then(|configuration| configuration.get("worktree"));
+    let wish = worktree_wish(task);
     // With a key, every try must come to the same worktree.
     let same_each_time = (digest.is_some() && wish == Some(&Value::Bool(true)))
         .then(|| worktree::name_after(&prompt.text, &id[id.len() - 12..]).into());
