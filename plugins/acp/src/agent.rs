@@ -182,17 +182,18 @@ impl Agent {
         method: &str,
         params: impl Serialize,
     ) -> Result<Result<Value, wire::Error>> {
-        let mut sent = self.connection.request(method, &params);
+        let (mut sent, mut why) = (self.connection.request(method, &params), "");
         let mut deadline = Instant::now() + self.start_timeout;
         loop {
             let Ok(incoming) = timeout_at(deadline, self.connection.next()).await else {
                 return Err(self.connection.failure(format_args!(
-                    "did not answer `{method}` in {:?} (plugins.acp.start_timeout)",
+                    "did not answer `{method}` in {:?} (plugins.acp.start_timeout){why}",
                     self.start_timeout
                 )));
             };
             match incoming? {
                 Incoming::Response { id, outcome: Err(error) } if id == sent && is_still_starting(&error) => {
+                    why = ", as its own plugins were still starting";
                     sleep(BETWEEN_TRIES).await;
                     sent = self.connection.request(method, &params);
                 }
