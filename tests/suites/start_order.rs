@@ -34,6 +34,22 @@ fn they_are_created_in_order_whatever_each_has_to_do_first() {
 }
 
 #[test]
+fn they_keep_their_order_if_their_jobs_start_in_a_newer_generation() {
+    let (sandbox, host, mut peer) = Sandbox::with_tasks().served();
+    peer.shell_to_rest("true");
+    let (mut watcher, mut other, lock) =
+        (host.subscribe(&["taskCreated"]), host.connect(), sandbox.lock_store());
+    // One with a secret has more to do.
+    let kinds = [json!({ "configuration": { "runner": "shell", "apiKey": "a secret" } }), json!({})];
+    let calls = Vec::from_iter((0..8).map(|number| start(&mut peer, "true", kinds[number % 2].clone())));
+    wait_until("each has a job", || other.status()["jobs"].as_array().unwrap().len() >= calls.len());
+    other.ok("ReloadPlugin", json!({ "name": "tasks" }));
+    drop(lock);
+    let ids = Vec::from_iter(calls.into_iter().map(|call| id_of(&mut peer, call)));
+    assert_eq!(Vec::from_iter(ids.iter().map(|_| text(&watcher.next_event().payload[0]))), ids);
+}
+
+#[test]
 fn they_wait_for_the_store_side_by_side_and_any_other_ordered_call_waits_for_them_all() {
     let (sandbox, host, mut peer) = Sandbox::with_tasks().served();
     peer.shell_to_rest("true");
@@ -57,14 +73,27 @@ fn one_that_replaces_the_last_finds_that_and_one_that_is_refused_holds_up_none()
     assert_eq!(ids.map(|id| peer.task(&id)["status"] == "running"), [true, false, true]);
 }
 
+const REFUSE_THE_DOOMED: &str = "CREATE TRIGGER refuse BEFORE INSERT ON entries \
+    WHEN CAST(NEW.value AS TEXT) LIKE '%doomed%' BEGIN SELECT RAISE(ABORT, 'no'); END";
+
+#[test]
+fn one_that_replaces_the_last_passes_over_one_that_could_not_be_stored() {
+    let (sandbox, _host, mut peer) = Sandbox::with_tasks().served();
+    let call = start(&mut peer, "sleep 600", json!({}));
+    let earlier = id_of(&mut peer, call);
+    sandbox.alter_store(REFUSE_THE_DOOMED);
+    let doomed = start(&mut peer, "echo doomed", json!({}));
+    let replacing = start(&mut peer, "true", json!({ "newTab": false }));
+    peer.failure(doomed, "unavailable");
+    id_of(&mut peer, replacing);
+    assert_ne!(peer.task(&earlier)["status"], "running");
+}
+
 #[test]
 fn if_none_can_be_stored_the_earlier_task_is_still_the_current_one() {
     let (sandbox, _host, mut peer) = Sandbox::with_tasks().served();
     let earlier = peer.shell_to_rest("true");
-    sandbox.alter_store(
-        "CREATE TRIGGER refuse BEFORE INSERT ON entries WHEN CAST(NEW.value AS TEXT) LIKE '%doomed%' \
-         BEGIN SELECT RAISE(ABORT, 'no'); END",
-    );
+    sandbox.alter_store(REFUSE_THE_DOOMED);
     for call in [0; 12].map(|_| start(&mut peer, "echo doomed", json!({}))) {
         peer.failure(call, "unavailable");
     }

@@ -45,13 +45,12 @@ pub async fn enter_working_directory(context: Context, task: &StartNewTask) -> R
 }
 
 pub async fn start(context: Context, task: StartNewTask) -> Result<TaskRef> {
-    let (arrived, start_order) = (&context, context.state::<StartOrder>()?);
-    let gate = start_order.gate(arrived).await;
+    let gate = context.state::<StartOrder>()?.gate(&context).await;
     let prompt = prompt(Some(task.text.clone()), task.images.clone())?;
     let mut choices = Choices::read(&context, task.configuration.as_ref())?;
     access::check_settings(&context, &mut choices.given)?;
     access::check_runner(&context, choices.runner.as_deref()).await?;
-    let context = enter_working_directory(arrived.clone(), &task).await?;
+    let context = enter_working_directory(context, &task).await?;
     if context.caller().directory_is_accidental() {
         let problem = format!(
             "no directory was given, and the host merely started in {}; send `directory` or `configuration.workingDirectory`, \
@@ -70,10 +69,9 @@ pub async fn start(context: Context, task: StartNewTask) -> Result<TaskRef> {
         && claim.is_none()
         && worktree::wanted(worktree_wish(&task), &prompt.text)?.is_none()
     {
-        let mail = begin(&context, &task, id.clone(), prompt, choices, None);
-        return start_order.hand_on(arrived, gate, &id, mail).await;
+        return gate.open_during(begin(&context, &task, id, prompt, choices, None)).await;
     }
-    let _turn = start_order.turn(arrived).await;
+    gate.wait_for_earlier().await;
     let Some(claim) = claim else { return begin(&context, &task, id, prompt, choices, None).await };
     if let Some(started) = claim.started(&context).await? {
         return Ok(started);

@@ -25,7 +25,7 @@ use orders::obey;
 use stored::Stored;
 
 use crate::lifecycle::Lifecycle;
-use crate::lookup::start_order::StartOrder;
+use crate::lookup::start_order::{StartOrder, Turn};
 use crate::lookup::{access, current};
 use crate::mail::{Choices, Inherited, JOB, Order, Prompt};
 use crate::memory::{keys, running_limit};
@@ -41,8 +41,12 @@ pub async fn recover(context: Context, lost: LostJob) -> Result<()> {
 }
 
 pub async fn run(context: Context, mut mailbox: Mailbox<Order>) -> Result<()> {
+    // Before anything else, since jobs begin in order and may get their mail in another.
+    let turn = context.state::<StartOrder>()?.turn(context.caller()).await;
     let Some(mail) = mailbox.recv().await else { return Ok(()) };
-    let Some(mut task) = open(&context, mailbox.key(), mail).await else { return Ok(()) };
+    // Any other start has waited for those before it, or has no place among them.
+    let turn = matches!(mail.message, Order::Start { digest: None, inherited: None, .. }).then_some(turn);
+    let Some(mut task) = open(&context, mailbox.key(), mail, turn).await else { return Ok(()) };
     let mut pause = FIRST_PAUSE;
     loop {
         if let Err(error) = carry_on(&mut task, &mut mailbox).await {
@@ -65,9 +69,13 @@ pub async fn run(context: Context, mut mailbox: Mailbox<Order>) -> Result<()> {
 }
 
 /// Answers the job's first mail. The task is returned even if that was refused, since it may have a turn due.
-async fn open(context: &Context, id: &str, mail: Mail<Order>) -> Option<Stored> {
+async fn open(context: &Context, id: &str, mail: Mail<Order>, turn: Option<Turn>) -> Option<Stored> {
     if let Order::Start { prompt, choices, inherited, digest } = mail.message {
-        let created = create(context, id, prompt, choices, inherited, digest, &mail.caller).await;
+        let created = async {
+            let task = draft(context, id, prompt, choices, inherited, digest, &mail.caller).await?;
+            create(task, id, &mail.caller, turn).await
+        };
+        let created = created.await;
         mail.answer.send(created.as_ref().map(drop).map_err(Error::clone));
         return created.ok();
     }
@@ -92,7 +100,8 @@ async fn open(context: &Context, id: &str, mail: Mail<Order>) -> Option<Stored> 
     }
 }
 
-async fn create(
+/// A new task, of which nothing is stored yet.
+async fn draft(
     context: &Context,
     id: &str,
     prompt: Prompt,
@@ -107,7 +116,6 @@ async fn create(
         }
         deleting::finish(context, id).await?;
     }
-    let turn = context.state::<StartOrder>()?.claim(id).await;
     let (parent, must_ask) = inherited.map(|inherited| (inherited.parent, inherited.must_ask)).unzip();
     let mut task =
         Stored::new(context, Lifecycle::start(id, prompt.sent_by(caller), parent, context.host_id()));
@@ -117,6 +125,10 @@ async fn create(
         must_ask == Some(true) || !caller.has_grant(hotplate_sdk::grant::AUTO_APPROVE);
     task.lifecycle().configure(choices.given);
     choices.notices.iter().for_each(|notice| task.lifecycle().notice(notice));
+    Ok(task)
+}
+
+async fn create(mut task: Stored, id: &str, caller: &Caller, turn: Option<Turn>) -> Result<Stored> {
     // It must be current before its first event, which a client may answer with a command that names no task.
     let context = task.context.clone();
     let created = async {

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use futures_util::future::{try_join, try_join_all};
 use hotplate_sdk::prelude::*;
-use hotplate_sdk::{Batch, Caller};
+use hotplate_sdk::{Batch, Caller, Entry};
 use parking_lot::Mutex;
 
 use crate::lookup::short_ids;
@@ -30,15 +30,39 @@ pub struct Unmade(Mutex<VecDeque<(String, String, Option<String>)>>);
 impl Unmade {
     const MOST: usize = 256;
 
-    /// Returns the last task before `id` that exists.
-    fn note(&self, key: &str, id: &str, earlier: Option<String>) -> Option<String> {
+    fn note(&self, key: &str, id: &str, earlier: Option<String>) {
         // Where reads had to wait their turn, the task has found itself.
         let (earlier, mut all) = (earlier.filter(|earlier| earlier != id), self.0.lock());
-        let unmade = all.iter().find(|(place, task, _)| place == key && Some(task) == earlier.as_ref());
-        let existing = unmade.map_or(earlier.clone(), |(.., before)| before.clone());
-        all.push_front((key.to_owned(), id.to_owned(), existing.clone()));
+        all.push_front((key.to_owned(), id.to_owned(), earlier));
         all.truncate(Self::MOST);
-        existing
+    }
+
+    /// The task `id`, or else the last before it that is not known to have failed.
+    fn last_made(&self, key: &str, id: &str) -> Option<String> {
+        let (all, mut id) = (self.0.lock(), id);
+        // Bounded, since a key that was tried twice can make a circle.
+        for _ in 0..=all.len() {
+            match all.iter().find(|(place, task, _)| place == key && task == id) {
+                Some((.., earlier)) => id = earlier.as_deref()?,
+                None => return Some(id.to_owned()),
+            }
+        }
+        None
+    }
+
+    /// Failures come in any order, so each takes back all that are known by then.
+    async fn take_back(&self, context: &Context, key: &str) -> Result<()> {
+        while let Some(entry) = context.memory().entry::<String>(key).await? {
+            let made = self.last_made(key, &entry.value);
+            if made.as_ref() == Some(&entry.value) {
+                break;
+            }
+            match replace(context, key, &entry, made.as_deref()).await {
+                Err(error) if error.code() == ErrorCode::Conflict => {}
+                outcome => return outcome,
+            }
+        }
+        Ok(())
     }
 }
 
@@ -60,10 +84,9 @@ pub async fn set_if_created(
     drop(turn);
     let created = create.await;
     if created.is_err() {
-        let restored =
-            Vec::from_iter(keys.iter().zip(earlier).map(|(key, earlier)| unmade.note(key, id, earlier)));
-        for (key, earlier) in keys.iter().zip(restored) {
-            replace(context, key, id, earlier.as_deref()).await.ok();
+        keys.iter().zip(earlier).for_each(|(key, earlier)| unmade.note(key, id, earlier));
+        for key in &keys {
+            unmade.take_back(context, key).await.ok();
         }
     }
     created
@@ -71,13 +94,15 @@ pub async fn set_if_created(
 
 /// If the task is its directory's current one, moves that entry to the back of the line for eviction.
 pub async fn refresh(context: &Context, id: &str) -> Result<()> {
-    replace(context, &directory_key(context.caller().directory_str()), id, Some(id)).await
+    let key = directory_key(context.caller().directory_str());
+    match context.memory().entry::<String>(&key).await? {
+        Some(entry) if entry.value == id => replace(context, &key, &entry, Some(id)).await,
+        _ => Ok(()),
+    }
 }
 
-/// Does nothing unless `key` still names the task `old`.
-async fn replace(context: &Context, key: &str, old: &str, new: Option<&str>) -> Result<()> {
-    let entry = context.memory().entry::<String>(key).await?;
-    let Some(entry) = entry.filter(|entry| entry.value == old) else { return Ok(()) };
+/// Fails with `conflict` if the entry has changed since.
+async fn replace(context: &Context, key: &str, entry: &Entry<String>, new: Option<&str>) -> Result<()> {
     let mut batch = Batch::new();
     batch.expect(key, Some(entry.revision));
     match new {

@@ -3,23 +3,17 @@
 use std::sync::Arc;
 
 use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, OptionFuture};
+use futures_util::future::BoxFuture;
 use hotplate_protocol::ErrorCode;
 use hotplate_protocol::link::{self, CallHead, Kind, Lane, Message, WINDOW};
-use tokio::sync::oneshot;
 
 use super::Dispatcher;
 use super::intake::Intake;
+use super::line::Place;
 use crate::call::Answer;
 use crate::context::{Context, Serving};
 use crate::error::{Error, Result};
 use crate::panics;
-
-/// An overlapping call's place in line. The runtime does not always begin tasks in the order in which they were spawned.
-struct Place {
-    after: Option<oneshot::Receiver<()>>,
-    begun: oneshot::Sender<()>,
-}
 
 impl Dispatcher {
     /// Returns whether the call is unfinished.
@@ -62,10 +56,7 @@ impl Dispatcher {
                 drop(data);
                 running.await
             };
-            let place = intake.overlaps.then(|| {
-                let (begun, next) = oneshot::channel();
-                Place { after: intake.last_overlapping.replace(next), begun }
-            });
+            let place = intake.overlaps.then(|| intake.overlapping.join());
             self.finish_later(serving, place, Box::pin(whole));
             return Ok(true);
         }
@@ -100,10 +91,9 @@ impl Dispatcher {
         let (this, answer) = (self.clone(), Answer::new(&self.host, Some(serving.id)));
         tokio::spawn(async move {
             // Even if it has been cancelled, or the next could pass those before it.
-            if let Some(Place { after, begun }) = place {
+            if let Some(place) = place {
                 this.started.wait().await;
-                OptionFuture::from(after).await;
-                drop(begun);
+                place.reached().await;
             }
             if let Some(outcome) = serving.cancelled.run_until_cancelled(panics::catch_async(rest)).await {
                 answer.send_encoded(outcome);

@@ -6,8 +6,8 @@ use hotplate_protocol::Caller;
 use hotplate_protocol::link::Consumed;
 use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
-use tokio::sync::oneshot;
 
+use super::line::Line;
 use crate::context::Serving;
 use crate::plugin::CommandHandler;
 
@@ -26,8 +26,7 @@ pub struct Intake {
     pub head: Vec<u8>,
     pub addressee: Option<(CommandHandler, Caller)>,
     pub overlaps: bool,
-    /// Ends once the latest overlapping call has begun.
-    pub last_overlapping: Option<oneshot::Receiver<()>>,
+    pub overlapping: Line,
     /// Of a call that finished at once and kept no copy of its context.
     pub unused: Option<Arc<Serving>>,
     /// Bytes answered at once in this batch. The host cannot read them until the batch ends.

@@ -8,6 +8,7 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::Dispatcher;
+use super::line::Place;
 use crate::context::{Context, InJob};
 use crate::error::{Error, Result};
 use crate::job::Inbox;
@@ -34,12 +35,13 @@ impl Dispatcher {
     pub(super) fn start_job(self: &Arc<Self>, id: u64, JobHead { kind, key, caller }: JobHead) {
         let (this, inbox) = (self.clone(), Arc::new(Inbox::new(id, key)));
         self.jobs.lock().insert(id, inbox.clone());
+        let place = self.job_starts.lock().join();
         tokio::spawn(async move {
             let out_of_time = CancellationToken::new();
             tokio::select! {
                 biased;
                 () = time_the_cancel(&inbox, &out_of_time) => {}
-                () = this.run_and_report(kind, caller, &inbox, &out_of_time) => {}
+                () = this.run_and_report(place, kind, caller, &inbox, &out_of_time) => {}
             }
             this.jobs.lock().remove(&id);
         });
@@ -47,13 +49,19 @@ impl Dispatcher {
 
     async fn run_and_report(
         &self,
+        place: Place,
         kind: String,
         caller: Caller,
         inbox: &Arc<Inbox>,
         out_of_time: &CancellationToken,
     ) {
         let context = Context::root(&self.host, caller);
-        let outcome = inbox.doomed.run_until_cancelled(self.run_job(&kind, context.clone(), inbox)).await;
+        let in_its_place = async {
+            self.started.wait().await;
+            place.reached().await;
+            self.run_job(&kind, context.clone(), inbox).await
+        };
+        let outcome = inbox.doomed.run_until_cancelled(in_its_place).await;
         inbox.close();
         let was_dropped = outcome.is_none();
         let ignored =

@@ -3,6 +3,7 @@
 mod calls;
 mod intake;
 mod jobs;
+mod line;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,6 +11,7 @@ use std::time::Duration;
 use hotplate_protocol::ErrorCode;
 use hotplate_protocol::link::{self, Consumed, Credit, Kind, Lane, MailHead, Message, Request};
 use intake::Calls;
+use line::Line;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use tokio::sync::{SetOnce, mpsc};
@@ -30,6 +32,7 @@ pub(crate) struct Dispatcher {
     started: SetOnce<Result<()>>,
     calls: Calls,
     jobs: Mutex<FxHashMap<u64, Arc<Inbox>>>,
+    job_starts: Mutex<Line>,
     /// Messages that are handled one at a time, in order.
     notices: mpsc::UnboundedSender<Incoming>,
 }
@@ -43,6 +46,7 @@ impl Dispatcher {
             started: SetOnce::new(),
             calls: Calls::default(),
             jobs: Mutex::default(),
+            job_starts: Mutex::default(),
             notices,
         });
         tokio::spawn(dispatcher.clone().handle_notices(queued));
