@@ -67,6 +67,32 @@ fn it_is_described_without_running_starts_at_its_first_call_and_then_keeps_its_s
 
 #[test]
 #[ignore = "needs Python and Node; run by `tests/run scripts`"]
+fn the_time_that_it_takes_to_start_does_not_count_against_its_first_call() {
+    let slow = format!(
+        "{PYTHON}import time\nif (HOME / 'slow').exists(): time.sleep(3)\n\
+         @command(timeout=2)\ndef quick() -> int: return 1\n\
+         @command(timeout=0.1)\ndef stuck() -> None: time.sleep(5)\n"
+    );
+    let sandbox = known(BOTH[0].0, &slow);
+    sandbox.save("home/slow", "");
+    let (_sandbox, _host, mut peer) = sandbox.served();
+    assert!(is_asleep(&mut peer));
+    let [quick, stuck] = ["Quick", "Stuck"].map(|command| peer.send(command, json!({})));
+    assert_eq!(peer.result(quick), 1);
+    peer.failure(stuck, "timeout");
+}
+
+#[test]
+#[ignore = "needs Python and Node; run by `tests/run scripts`"]
+fn a_starting_host_waits_for_a_new_one_that_is_slow() {
+    let sandbox = Sandbox::for_scripts(&[]);
+    sandbox.save(BOTH[0].0, format!("{PYTHON}import time\ntime.sleep(4)\n"));
+    let host = sandbox.configure("limits.plugin_start = '1m'").serve();
+    assert_eq!(host.connect().ok("Count", json!({})), 1);
+}
+
+#[test]
+#[ignore = "needs Python and Node; run by `tests/run scripts`"]
 fn a_new_one_is_checked_at_once_and_loses_its_process_unless_it_is_used() {
     for (file, source) in BOTH {
         let sandbox = Sandbox::for_scripts(&[TASKS, PROCESS]);

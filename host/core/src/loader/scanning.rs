@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
-use futures_util::future::{OptionFuture, join_all};
+use futures_util::future::{join_all, select_all};
 use hotplate_protocol::host::{InstalledPlugin, PLUGIN_LOADED};
 use hotplate_protocol::link::Manifest;
 use hotplate_router::{CallId, Input, Report};
@@ -27,8 +27,8 @@ use crate::journal::audit_plugin;
 use crate::lock_file::hex;
 use crate::shared_router::SharedRouter;
 
-/// A script that is installing its packages must not keep the host from starting.
-const WAIT_FOR_AN_INSTALL: Duration = Duration::from_secs(3);
+/// Scripts that are installing their packages, or that hang, must not keep the host from starting.
+const WAIT_FOR_A_SCRIPT: Duration = Duration::from_secs(3);
 
 /// Each plugin's sources, best first.
 pub(super) type Found = BTreeMap<String, Vec<Source>>;
@@ -48,6 +48,13 @@ async fn wait_for_all(reports: &mut Vec<impl Future<Output = Report>>) {
     for report in reports.drain(..) {
         report.await;
     }
+}
+
+/// Ends when a starting host should go on without this script. One that is merely slow gets `extra` time.
+async fn outlasts_its_wait(recipes: &[Arc<Recipe>], extra: Duration) {
+    tokio::time::sleep(WAIT_FOR_A_SCRIPT).await;
+    let installs = select_all(recipes.iter().map(|recipe| recipe.is_preparing.cancelled().boxed()));
+    let _ = tokio::time::timeout(extra, installs).await;
 }
 
 /// Its methods block, so it runs on a thread of its own.
@@ -107,6 +114,8 @@ impl Loader {
             *self.kept.lock() = last_served(&self.settings.current, directory);
         }
         let (mut loading, mut follows_remembered) = (Vec::new(), false);
+        // All scripts share it.
+        let mut extra = self.router.identity().limits.plugin_start;
         for Candidates { plugin, sources } in self.scan(AtOnce::All) {
             if is_enabled(&self.settings.current, &plugin) {
                 let is_plain = matches!(sources[..], [Source::Builtin(_)])
@@ -128,17 +137,14 @@ impl Loader {
                 }
                 follows_remembered = false;
                 // The one command that a private host is for may be this plugin's.
-                let may_be_late =
-                    |best: &&Arc<Recipe>| best.source.script().is_some() && !self.router.identity().private;
-                let long_install =
-                    OptionFuture::from(recipes.first().filter(may_be_late).map(async |best| {
-                        best.is_preparing.cancelled().await;
-                        tokio::time::sleep(WAIT_FOR_AN_INSTALL).await;
-                    }));
+                let may_be_late = !self.router.identity().private
+                    && recipes.iter().any(|recipe| recipe.source.script().is_some());
+                let began = Instant::now();
                 tokio::select! {
                     _ = self.offer(&plugin, &recipes, false) => {}
-                    Some(()) = long_install => {}
+                    () = outlasts_its_wait(&recipes, extra), if may_be_late => {}
                 }
+                extra = extra.saturating_sub(began.elapsed().saturating_sub(WAIT_FOR_A_SCRIPT));
                 if let Some(problem) = recipes.iter().find_map(|recipe| recipe.rejected_settings.get()) {
                     return Err(problem.clone().into());
                 }

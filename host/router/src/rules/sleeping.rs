@@ -80,6 +80,7 @@ impl Router {
         generation.keep_worker_once_used();
         let plugin = self.plugins.get_mut(generation.plugin());
         plugin.filter(|plugin| plugin.current() == Some(id)).into_iter().for_each(|plugin| plugin.woke(pid));
+        self.calls.restart_timeouts(id, self.now);
         self.tell_of_skipped_time(id);
         self.effects.push(Effect::WriteToLink(id));
     }

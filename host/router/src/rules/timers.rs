@@ -9,6 +9,7 @@ use humantime::format_duration;
 use super::router::{Deferred, HostPhase, Router};
 use crate::base::{GenerationId, TICK, Time};
 use crate::boundary::Effect;
+use crate::tables::calls::Call;
 use crate::tables::generations::{Generation, Stage};
 use crate::tables::supervisor::Supervisor;
 
@@ -53,10 +54,12 @@ impl Router {
 
     pub(super) fn tick(&mut self) {
         self.alarm = None;
-        self.calls
-            .overdue(self.now)
-            .into_iter()
-            .for_each(|(call, allowed)| self.time_out_call(call, allowed));
+        for (call, allowed) in self.calls.overdue(self.now) {
+            // A launch has a time limit of its own, and the call's time begins after it.
+            if !self.calls.get(call).and_then(Call::server).is_some_and(|server| self.is_waking(server)) {
+                self.time_out_call(call, allowed);
+            }
+        }
         self.clients.cut_dismissed(self.now);
         self.retry_releases();
         self.enforce_cancels();

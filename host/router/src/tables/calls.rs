@@ -319,6 +319,13 @@ impl Calls {
         self.0.iter().filter_map(overdue).collect()
     }
 
+    /// Gives each call that `generation` serves all its time again.
+    pub fn restart_timeouts(&mut self, generation: GenerationId, now: Time) {
+        for call in self.0.values_mut().filter(|call| call.server() == Some(generation)) {
+            call.deadline = call.deadline.map(|(_, allowed)| (now + allowed, allowed));
+        }
+    }
+
     /// The commands of this call and of those that led to it, innermost first.
     pub fn chain(&self, id: CallId) -> impl Iterator<Item = &str> {
         std::iter::successors(self.get(id), |call| self.get(call.parent?)).map(|call| &*call.command)
