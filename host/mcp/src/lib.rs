@@ -6,6 +6,7 @@ mod coercion;
 mod commands;
 mod handover;
 mod http;
+mod offers;
 mod portable;
 mod results;
 mod server;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use futures_util::StreamExt;
 use hotplate_protocol::json::as_text;
-use hotplate_protocol::tool_link::{CALL_TOOL, DESCRIBE_TOOL, tool_names};
-use hotplate_protocol::{Error, ErrorCode, decode, did_you_mean};
+use hotplate_protocol::tool_link::{CALL_TOOL, DESCRIBE_TOOL};
+use hotplate_protocol::{Error, ErrorCode, decode};
 use parking_lot::Mutex;
 use rmcp::model::*;
 use rmcp::service::{NotificationContext, RequestContext, SubscriptionContext};
@@ -21,18 +21,16 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::arguments::refusal_in;
 use crate::coercion::coerce;
 use crate::commands::Commands;
+use crate::offers::Offers;
 use crate::results::{Promise, answer, failure};
 use crate::tools::{Offered, fixed_pair};
 
 /// Past it the command waits for the client.
 const MOST_UNSENT_PROGRESS: usize = 16;
 
-type Known = Mutex<Vec<Arc<Offered>>>;
-
 pub struct Server {
     commands: Arc<dyn Commands>,
-    /// What was last offered, so that a call need not ask. A change empties it.
-    known: Arc<Known>,
+    offers: Arc<Offers>,
     /// By each tool's name, what the client was last told of its result. It goes by that until it lists them again.
     promised: Mutex<HashMap<String, Arc<Promise>>>,
     changed: OnceCell<(watch::Receiver<()>, AbortOnDropHandle<()>)>,
@@ -62,8 +60,8 @@ fn read<T: DeserializeOwned>(arguments: JsonObject) -> Result<T, Error> {
 impl Server {
     pub fn new(commands: Arc<dyn Commands>) -> Self {
         Self {
+            offers: Arc::new(Offers::new(commands.clone())),
             commands,
-            known: Arc::default(),
             promised: Mutex::default(),
             changed: OnceCell::new(),
             announcer: Mutex::default(),
@@ -73,11 +71,11 @@ impl Server {
 
     pub async fn follow_changes(&self) -> watch::Receiver<()> {
         let start = async || {
-            let (mut changes, known, (sender, receiver)) =
-                (self.commands.changes().await, self.known.clone(), watch::channel(()));
+            let (mut changes, offers, (sender, receiver)) =
+                (self.commands.changes().await, self.offers.clone(), watch::channel(()));
             let following = async move {
                 while changes.next().await.is_some() {
-                    known.lock().clear();
+                    offers.forget();
                     sender.send_replace(());
                 }
             };
@@ -88,42 +86,10 @@ impl Server {
         changed
     }
 
-    async fn offered(&self) -> Result<Vec<Arc<Offered>>, Error> {
-        let commands = self.commands.offered().await?;
-        let names = tool_names(commands.iter().map(|info| &*info.name));
-        let offered = Vec::from_iter(
-            commands.into_iter().zip(names).map(|(info, name)| Arc::new(Offered::new(info, name))),
-        );
-        self.known.lock().clone_from(&offered);
-        Ok(offered)
-    }
-
-    /// Those whose grants the client has. It can still name another, and is then told which grant it lacks.
-    async fn listed(&self) -> Result<Vec<Arc<Offered>>, Error> {
-        Ok(self.offered().await?.into_iter().filter(|offered| !offered.info.forbidden).collect())
-    }
-
-    /// By the name of the command, or of its tool.
-    async fn find(&self, name: &str) -> Result<Arc<Offered>, Error> {
-        let among = |all: &[Arc<Offered>]| {
-            all.iter().find(|offered| offered.info.name == name || offered.tool.name == name).cloned()
-        };
-        if let Some(known) = among(&self.known.lock()) {
-            return Ok(known);
-        }
-        let all = self.offered().await?;
-        among(&all).ok_or_else(|| {
-            let hint = did_you_mean(name, all.iter().map(|offered| &*offered.info.name));
-            let problem =
-                format!("no command `{name:.200}` is offered here{hint} ({DESCRIBE_TOOL} lists them)");
-            Error::new(ErrorCode::UnknownCommand, problem)
-        })
-    }
-
     async fn describe(&self, Describe { name }: Describe) -> Result<CallToolResult, Error> {
-        let mut all = self.listed().await?;
+        let mut all = self.offers.listed().await?;
         if let Some(name) = name.filter(|name| !name.is_empty()) {
-            all = vec![self.find(&name).await?];
+            all = vec![self.offers.find(&name).await?];
         }
         let described = all.iter().map(|offered| &offered.info).map(|info| {
             json!({ "name": info.name, "description": info.description, "effect": info.effect, "input": info.input, "output": info.output })
@@ -136,7 +102,7 @@ impl Server {
         call: Call,
         context: &RequestContext<RoleServer>,
     ) -> Result<CallToolResult, Error> {
-        let offered = self.find(&call.name).await?;
+        let offered = self.offers.find(&call.name).await?;
         self.run(&offered, call.data, context).await.map(|result| answer(result, &offered.info.output, &[]))
     }
 
@@ -181,7 +147,7 @@ impl Server {
         let outcome = match name {
             DESCRIBE_TOOL => async { self.describe(read(arguments)?).await }.await,
             CALL_TOOL => async { self.call_by_name(read(arguments)?, context).await }.await,
-            _ => match self.find(name).await {
+            _ => match self.offers.find(name).await {
                 Ok(offered) => {
                     let running = async { self.run(&offered, offered.data_in(arguments)?, context).await };
                     let promised = self.promised.lock().get(name).cloned();
@@ -210,7 +176,8 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let listed = self.listed().await.map_err(|error| ErrorData::internal_error(error.message, None))?;
+        let listed =
+            self.offers.listed().await.map_err(|error| ErrorData::internal_error(error.message, None))?;
         let promise =
             |offered: &Arc<Offered>| Some((offered.tool.name.to_string(), offered.promise.clone()?));
         *self.promised.lock() = listed.iter().filter_map(promise).collect();
