@@ -21,20 +21,20 @@ const MEASURES: [&str; 8] = [
 ];
 /// The cores of the server and of its workers for those three round trips. The client has core 0.
 const PLACEMENTS: [(&str, &str); 3] = [("0", "0"), ("1", "1"), ("1", "0")];
-/// Which measure of which of ours, against which peer, and the goal.
-const RATIOS: [(usize, Peer, Peer, &str); 12] = [
-    (0, Peer::Worker, Peer::Node, "at most 1.0"),
-    (1, Peer::Worker, Peer::Node, "at most 1.0"),
-    (2, Peer::Worker, Peer::Node, "at most 1.0"),
-    (3, Peer::Worker, Peer::Node, "at most 1.0"),
-    (0, Peer::InProcess, Peer::Redis, "at most 1.2"),
-    (4, Peer::Worker, Peer::Redis, "at least 0.5"),
-    (4, Peer::InProcess, Peer::Redis, "at least 0.9"),
-    (5, Peer::Worker, Peer::Redis, "at least 1.0"),
-    (6, Peer::Worker, Peer::Redis, "at most 1.0"),
-    (6, Peer::InProcess, Peer::Redis, "at most 1.0"),
-    (7, Peer::Worker, Peer::Redis, "at most 1.0"),
-    (7, Peer::InProcess, Peer::Redis, "at most 1.0"),
+/// Which measure of which of ours, against which peer.
+const RATIOS: [(usize, Peer, Peer); 12] = [
+    (0, Peer::Worker, Peer::Node),
+    (1, Peer::Worker, Peer::Node),
+    (2, Peer::Worker, Peer::Node),
+    (3, Peer::Worker, Peer::Node),
+    (0, Peer::InProcess, Peer::Redis),
+    (4, Peer::Worker, Peer::Redis),
+    (4, Peer::InProcess, Peer::Redis),
+    (5, Peer::Worker, Peer::Redis),
+    (6, Peer::Worker, Peer::Redis),
+    (6, Peer::InProcess, Peer::Redis),
+    (7, Peer::Worker, Peer::Redis),
+    (7, Peer::InProcess, Peer::Redis),
 ];
 
 /// To its first answer in milliseconds, and a second later in megabytes.
@@ -81,11 +81,11 @@ pub fn measure() -> Result<()> {
         };
         println!("| {} | {} |", peer.name(), Vec::from_iter((0..MEASURES.len()).map(cell)).join(" | "));
     }
-    println!("\n| Measure | Of | To | Median ratio | Range | Goal |\n|---|---|---|---|---|---|");
-    for (measure, ours, peer, goal) in RATIOS {
+    println!("\n| Measure | Of | To | Median ratio | Range |\n|---|---|---|---|---|");
+    for (measure, ours, peer) in RATIOS {
         let ratios = rounds.iter().map(|round| round[ours as usize][measure] / round[peer as usize][measure]);
         println!(
-            "| {} | {} | {} | {} | {goal} |",
+            "| {} | {} | {} | {} |",
             MEASURES[measure],
             ours.name(),
             peer.name(),
