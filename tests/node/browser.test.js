@@ -64,4 +64,21 @@ test("a page of an allowed origin uses the host, and another page can do nothing
   route.isDown = false;
   await page.waitForFunction(() => globalThis.heard.socket.length && globalThis.heard.stream.length);
   assert.deepEqual(await page.evaluate(() => globalThis.heard), { socket: ["while cut"], stream: ["while cut"] });
+
+  const whileClosing = await page.evaluate(async ({ url, token }) => {
+    let socket, sentLate = 0;
+    globalThis.WebSocket = class extends globalThis.WebSocket {
+      send(frame) {
+        socket = this;
+        if (this.readyState !== this.OPEN) sentLate++;
+        super.send(frame);
+      }
+    };
+    const client = await (await import("/index.js")).connect(url, { token });
+    await client.call("Echo", { text: "hi" });
+    socket.close();
+    await client.call("Echo", { text: "late" }).catch(() => {});
+    return sentLate;
+  }, { url: urls.http, token: TOKEN });
+  assert.equal(whileClosing, 0, "nothing is sent on a closing socket");
 });

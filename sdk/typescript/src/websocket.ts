@@ -25,7 +25,10 @@ export function webSocketTransport(url: string, token: string): Transport {
       })
       .catch((error: unknown) => listener.closed(error instanceof HotplateError ? error : unreachable(url, error)));
     return {
-      send: (frame) => socket?.send(frame),
+      send: (frame) => {
+        // A closing socket would log an error. The call fails once it has closed.
+        if (socket?.readyState === WebSocket.OPEN) socket.send(frame);
+      },
       close: () => {
         closing.abort();
         socket?.close();

@@ -45,7 +45,11 @@ function throughServer(): Entrance {
     socket.onopen = () => (hasOpened = true);
     socket.onmessage = ({ data }) => listener.frame(String(data));
     socket.onclose = () => listener.closed(hasOpened ? undefined : new HotplateError({ code: "unreachable", message }));
-    return { send: (frame) => socket.send(frame), close: () => socket.close() };
+    const send = (frame: string): void => {
+      // A closing socket would log an error. The call fails once it has closed.
+      if (socket.readyState === WebSocket.OPEN) socket.send(frame);
+    };
+    return { send, close: () => socket.close() };
   };
   return { transport, directory: stored("directory") || undefined };
 }
