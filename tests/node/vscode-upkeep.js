@@ -36,7 +36,7 @@ export async function keepUp(sandbox, socket, { page, command, choose, notice })
 
   const asking = 'workflow("Release", async ({ tag }, run) => { await run.approve("ship", `Ship ${tag}?`); console.log("it has shipped"); });';
   sandbox.write("plugins/release.plugin.mjs", `import { workflow } from "hotplate";\n${asking}`);
-  await until(async () => (await hotplate("plugin", "list")).includes("release"));
+  await until(async () => /^Release /m.test(await hotplate("call")));
   await hotplate("call", "Release", "--tag", "v2");
   await notice('The run "Release" asks: Ship v2?').getByRole("button", { name: "Approve" }).click();
   await command("Hotplate: Show Workflow Run");

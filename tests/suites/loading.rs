@@ -118,6 +118,7 @@ fn a_plugin_refused_for_a_claimed_command_loads_once_that_is_free() {
     sandbox.install(PROBE_NEXT, PROBE);
     assert_eq!(peer.event("pluginFailed").payload["state"], "failed");
     assert_contains(peer.fails("Build", json!(null), "unknown_command"), "the plugin `probe` is not loaded");
+    sandbox.run(&["call", "Build", "--yes"]).failed_with(&["the plugin `probe` is not loaded"]);
     fs::remove_file(sandbox.path("plugins").join(ECHO)).unwrap();
     assert_eq!(labels(&peer.events_until("pluginLoaded")), ["pluginUnloaded", "pluginLoaded"]);
     assert_eq!(peer.ok("Echo", json!(null)), "second");

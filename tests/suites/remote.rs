@@ -55,6 +55,10 @@ fn every_verb_that_uses_a_host_works_over_the_network() {
             format!("{below}\n")
         );
         laptop.run_remote(&url, &limited, &["stop"]).failed_with(&["needs the grant `admin`"]);
+        let narrow = run(&["token", "create", "reader", "--command", "GetTask"]).succeeded();
+        laptop
+            .run_remote(&url, &narrow, &["call", "ListTasks", "--limit", "1"])
+            .failed_with(&["no command `ListTasks`", "this token may not call it"]);
         run(&["token", "revoke", "ci"]).succeeded();
         laptop.run_remote(&url, &limited, &["status"]).failed_with(&[&url, "is not valid"]);
         run(&["config", "show"]).failed_with(&["takes no --connect"]);

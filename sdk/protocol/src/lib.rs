@@ -25,6 +25,7 @@ pub mod schedule;
 pub mod server;
 #[doc(hidden)]
 pub mod tool_link;
+mod unknown;
 
 pub use caller::{Access, Caller};
 pub use command::Command;
@@ -33,6 +34,8 @@ pub use error::{Error, ErrorCode, PROGRAM, reason};
 pub use hosts::{HostPattern, Network, NetworkMode};
 pub use manifest::Effect;
 pub use sandbox::SandboxMode;
+#[doc(hidden)]
+pub use unknown::unknown_command;
 
 /// `path`, with the home directory in place of a leading `~`.
 #[doc(hidden)]

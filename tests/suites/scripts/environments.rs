@@ -94,6 +94,7 @@ fn a_slow_install_says_so_and_holds_up_nothing_else() {
     assert_eq!(peer.ok("Echo", json!({ "text": "up" }))["text"], "up");
     assert_eq!(peer.plugin("greet")["state"], "starting");
     assert_contains(peer.fails("Greet", json!({}), "unknown_command"), "`greet` is still loading");
+    sandbox.run(&["call", "Greet", "--name", "Ada"]).failed_with(&["`greet` is still loading"]);
     assert_contains(host.log(), "installing its dependencies with uv");
     // Once a later plugin has run out of time, the install has taken longer than a start may.
     sandbox.save("plugins/stuck.plugin.py", "import time\ntime.sleep(600)\n");

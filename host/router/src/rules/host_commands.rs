@@ -9,7 +9,9 @@ use hotplate_protocol::job::{CancelPluginJob, FollowPluginJob, ListPluginJobs};
 use hotplate_protocol::journal::{ReadAuditTrail, ReadPluginLog};
 use hotplate_protocol::restart::{DrainHost, RestartHost};
 use hotplate_protocol::schedule::{AdvanceTestClock, ListPluginSchedules, RunPluginSchedule};
-use hotplate_protocol::{Caller, Command, Effect as CommandEffect, Error, ErrorCode, decode, did_you_mean};
+use hotplate_protocol::{
+    Caller, Command, Effect as CommandEffect, Error, ErrorCode, decode, unknown_command,
+};
 use schemars::JsonSchema;
 
 use super::router::{Router, host_is_stopping};
@@ -213,28 +215,7 @@ impl Router {
 
     fn unknown_command(&self, command: &str) -> Error {
         let known = self.routes.iter().filter(|route| !route.is_internal).map(|route| &*route.command);
-        let hint = did_you_mean(command, known.chain(listed().map(|command| command.name)));
-        let mut problem = format!("there is no command `{command}`{hint}");
-        // Their commands are unknown, so it may be one of theirs.
-        let unloaded = self.plugins.iter().filter(|plugin| plugin.manifest().is_none());
-        let broken: Vec<_> = unloaded
-            .map(|plugin| plugin.info())
-            .filter_map(|info| Some((&info.name, info.error.as_ref()?)))
-            .collect();
-        if broken.len() > 2 {
-            let names: Vec<_> = broken.iter().map(|(name, _)| name.as_str()).collect();
-            problem +=
-                &format!(" (these plugins are not loaded, and the log says why: {})", names.join(", "));
-        } else {
-            problem.extend(
-                broken.iter().map(|(name, error)| format!(" (the plugin `{name}` is not loaded: {error})")),
-            );
-        }
-        problem.extend(
-            self.slow_launches()
-                .map(|info| format!(" (the plugin `{}` is still loading; see the log)", info.name)),
-        );
-        Error::new(ErrorCode::UnknownCommand, problem)
+        unknown_command(command, known.chain(listed().map(|command| command.name)), &self.list_plugins())
     }
 }
 

@@ -5,9 +5,10 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 use clap::CommandFactory;
-use hotplate_client::host::{CommandInfo, Describe, Owned};
-use hotplate_client::{Client, did_you_mean};
+use hotplate_client::host::{CommandInfo, Describe, ListPlugins, Owned};
+use hotplate_client::{Client, Error};
 use hotplate_protocol::json::{as_text, refuse_wide_integers};
+use hotplate_protocol::unknown_command;
 use hotplate_subcommand::terminal::{self, Prompter};
 use hotplate_subcommand::{Global, Interrupts, Purpose, Session as _, output, paths};
 use serde_json::Value;
@@ -21,17 +22,20 @@ fn is_flag(word: &str) -> bool {
     word.starts_with("--") || word == "-h" || word == "-y"
 }
 
-/// `None` if the host may have the command, and does not list it.
-async fn info_of(client: &Client, command: &str) -> Result<Option<CommandInfo>> {
+async fn info_of(client: &Client, command: &str) -> Result<CommandInfo, Error> {
     let commands =
         Vec::from_iter(client.call(&Describe {}).await?.commands.into_iter().map(|known| known.info));
-    let known = commands.iter().find(|known| known.name == command);
-    // The host lists only what a token may call, and its own refusal says which is the case.
-    if known.is_none() && client.endpoint().socket().is_some() {
-        let names = commands.iter().filter(|known| !known.internal).map(|known| &*known.name);
-        bail!("there is no command `{command}`{} (unknown_command)", did_you_mean(command, names));
+    if let Some(known) = commands.iter().find(|known| known.name == command) {
+        return Ok(known.clone());
     }
-    Ok(known.cloned())
+    // The host is not asked to refuse it: the command may have come by then, and would run without its flags.
+    let names = commands.iter().filter(|known| !known.internal).map(|known| &*known.name);
+    let plugins = client.call(&ListPlugins {}).await.unwrap_or_default();
+    let mut refusal = unknown_command(command, names, &plugins);
+    if client.endpoint().socket().is_none() {
+        refusal.message += " (or this token may not call it)";
+    }
+    Err(Error::Call(refusal))
 }
 
 fn data_in(Parsed { json, fields, .. }: Parsed) -> Result<Value> {
@@ -65,13 +69,14 @@ pub async fn call(mut global: Global, directory: Option<PathBuf>, words: Vec<Str
     let client = paths::working_in(&session::running_host(&global).await?, directory.as_deref())?;
     // A script's call of JSON alone costs no `Describe`.
     let (info, parsed) = if args.len() > 1 || args.iter().any(|word| is_flag(word)) {
-        let info = info_of(&client, command).await?;
-        let parsed =
-            info.as_ref().map(|info| Flags::of_call(info).parse(args).unwrap_or_else(|error| error.exit()));
-        (info, parsed.unwrap_or_default())
+        let info = match info_of(&client, command).await {
+            Ok(info) => info,
+            Err(error) => return calling::report_failure(&global, error),
+        };
+        let parsed = Flags::of_call(&info).parse(args).unwrap_or_else(|error| error.exit());
+        (Some(info), parsed)
     } else {
-        let info =
-            if terminal::is_present() { info_of(&client, command).await.unwrap_or_default() } else { None };
+        let info = if terminal::is_present() { info_of(&client, command).await.ok() } else { None };
         (info, Parsed { json: args.first().cloned(), ..Parsed::default() })
     };
     let doubtful = info.filter(|info| info.is_destructive() && !parsed.yes && terminal::is_present());

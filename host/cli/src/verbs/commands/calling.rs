@@ -28,6 +28,15 @@ pub async fn confirm(prompter: &mut Prompter, info: &CommandInfo, data: &Value) 
     Ok(())
 }
 
+pub fn report_failure(global: &Global, error: Error) -> Result<ExitCode> {
+    match error {
+        Error::Call(error) if global.json => {
+            output::json(&json!({ "error": error })).map(|()| ExitCode::FAILURE)
+        }
+        error => Err(error.into()),
+    }
+}
+
 /// Its result, or else the code to exit with.
 pub async fn result_of(
     global: &Global,
@@ -51,10 +60,7 @@ pub async fn result_of(
             Ok(Step::Done(result)) => return Ok(Ok(result)),
             Ok(Step::Progress(value)) => report(value),
             Ok(_) => {}
-            Err(Error::Call(error)) if global.json => {
-                return output::json(&json!({ "error": error })).map(|()| Err(ExitCode::FAILURE));
-            }
-            Err(error) => return Err(error.into()),
+            Err(error) => return report_failure(global, error).map(Err),
         }
     }
 }
