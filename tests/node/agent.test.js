@@ -153,24 +153,19 @@ test("modes, slash commands and models come from the directory and the agent", a
 
 test("opencode 2 is asked again while its own plugins are slow to start", { skip: !IS_OPENCODE_2 }, async (t) => {
   const { sandbox, model, provider, client } = await setUp(t);
-  const mark = sandbox.path("work/slow");
+  // At every start it outlasts opencode's own waits: 10 s to open a session, and 5 s to list its models.
   sandbox.write("home/.config/opencode/plugins/slow.js", `import fs from "node:fs";
     export default { id: "slow", async setup() {
-      if (!fs.existsSync("${mark}")) return;
-      const ms = Number(fs.readFileSync("${mark}"));
-      fs.rmSync("${mark}");
-      await new Promise((resolve) => setTimeout(resolve, ms));
+      await new Promise((resolve) => setTimeout(resolve, 11_000));
+      fs.appendFileSync("${sandbox.path("work/starts")}", ".");
     } };`);
-  // It waits 10 s for them to open a session, and 5 s to list its models.
-  sandbox.write("work/slow", "12000");
+  const starts = () => fs.readFileSync(sandbox.path("work/starts"), "utf8").length;
   model.script({ text: ["Hello."] });
   client.send("StartNewTask", { configuration: provider, text: "Hello" });
   await completion(client);
-  assert.ok(!fs.existsSync(mark));
-  sandbox.write("work/slow", "7000");
-  client.send("GetModels");
-  const [models] = (await client.take("modelsResponse")).at(-1).payload;
-  assert.deepEqual([Object.keys(models), fs.existsSync(mark)], [["m1"], false]);
+  const forTheTask = starts();
+  const { models } = await client.ok("GetModels");
+  assert.deepEqual([Object.keys(models), starts()], [["m1"], forTheTask + 1]);
 });
 
 test("each provider's base URL, model and key reach its server", async (t) => {

@@ -321,6 +321,11 @@ impl Launch {
         Ok(notices)
     }
 
+    /// It locks the side port that opencode opens.
+    pub fn password_variable(&self) -> Option<String> {
+        self.opencode_prefix.map(|prefix| format!("{prefix}_SERVER_PASSWORD"))
+    }
+
     /// The agent's process, and what must not be repeated from its output, which includes `more_secrets`.
     pub fn process(
         &self,
@@ -332,10 +337,9 @@ impl Launch {
         let mut environment = self.environment.clone();
         keep_loopback_from_proxies(&mut environment);
         relay.iter().for_each(|relay| relay.fill_in(&mut environment));
+        environment
+            .extend(self.password_variable().map(|name| (name, uuid::Uuid::new_v4().simple().to_string())));
         if let Some(prefix) = self.opencode_prefix {
-            // It locks the side port that the agent opens.
-            environment
-                .insert(format!("{prefix}_SERVER_PASSWORD"), uuid::Uuid::new_v4().simple().to_string());
             additions.into_iter().for_each(|additions| additions.apply(&mut environment, prefix));
         }
         let sounds_secret = |name: &str| {

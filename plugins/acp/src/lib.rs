@@ -14,6 +14,7 @@ mod mcp_servers;
 mod meter;
 mod models;
 mod opencode;
+mod opencode_models;
 mod options;
 mod own_settings;
 mod permission;

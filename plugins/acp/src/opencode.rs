@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
-use hotplate_runner::{Brief, Mode, ModelChoice, ModelInfo, Models};
+use hotplate_runner::{Brief, Mode, ModelChoice};
 use hotplate_sdk::Caller;
 use hotplate_sdk::prelude::*;
 use hotplate_standard::provider::Provider;
@@ -268,33 +268,4 @@ pub const BETWEEN_TRIES: Duration = Duration::from_millis(250);
 /// request that it would take a little later.
 pub fn is_still_starting(error: &wire::Error) -> bool {
     error.data.as_ref().is_some_and(|data| data["errorName"] == "ServiceUnavailableError")
-}
-
-/// How its listing ends in that case.
-pub const LISTING_TOO_EARLY: &str = "HTTP 503";
-/// What it says to the listing of opencode 1.
-pub const LISTING_TOO_OLD: &str = "Unrecognized flag";
-
-/// How opencode 1 lists its models, and how opencode 2 does. Each fails at once with the other's.
-pub const LISTINGS: [&[&str]; 2] = [&["models", "--verbose"], &["api", "--standalone", "GET", "/api/model"]];
-
-/// The first listing has a line with each model's id, then an indented JSON object. The second is one object.
-pub fn parse_models(listing: &str) -> Models {
-    let objects = listing.match_indices("\n{").filter_map(|(at, _)| {
-        serde_json::Deserializer::from_str(&listing[at..]).into_iter::<Value>().next()?.ok()
-    });
-    let whole: Value = serde_json::from_str(listing).unwrap_or_default();
-    let describe = |model: Value| {
-        let (mut info, inputs) = (ModelInfo::default(), &model["capabilities"]["input"]);
-        let cost = model["cost"].get(0).unwrap_or(&model["cost"]);
-        (info.context_window, info.max_tokens) =
-            (model["limit"]["context"].as_u64().unwrap_or(0), model["limit"]["output"].as_i64());
-        (info.input_price, info.output_price) = (cost["input"].as_f64(), cost["output"].as_f64());
-        info.supports_prompt_cache = cost["cache"]["read"].as_f64().is_some_and(|price| price > 0.0);
-        info.supports_images =
-            inputs.as_array().map(|kinds| kinds.contains(&json!("image"))).or(inputs["image"].as_bool());
-        info.description = model["name"].as_str().map(Into::into);
-        Some((format!("{}/{}", model["providerID"].as_str()?, model["id"].as_str()?), info))
-    };
-    objects.chain(items(&whole["data"]).cloned()).filter_map(describe).collect()
 }
