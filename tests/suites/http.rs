@@ -13,9 +13,17 @@ fn serve(more: &str) -> (Sandbox, Host, Http) {
     (sandbox, host, http)
 }
 
+/// A host listens before its plugins have started, and is not healthy if they are slow. A call waits for that.
+fn serve_healthy(more: &str) -> (Sandbox, Host, Http) {
+    let (sandbox, host, http) = serve(more);
+    http.call("Echo", json!({ "text": "" })).json();
+    http.call("Build", json!(null)).json();
+    (sandbox, host, http)
+}
+
 #[test]
 fn every_route_needs_bearer_or_basic_credentials() {
-    let (_sandbox, _host, http) = serve("");
+    let (_sandbox, _host, http) = serve_healthy("");
     for line in [
         "POST /commands/Build",
         "GET /global/event",
@@ -89,8 +97,9 @@ fn a_request_that_is_abandoned_is_cancelled_and_requests_are_not_announced() {
 
 #[test]
 fn host_and_origin_are_checked_and_there_is_no_cors_unless_it_is_configured() {
-    let (_sandbox, _host, http) =
-        serve("listeners.http.hosts = ['build.example']\nlisteners.http.origins = ['https://*.example']");
+    let (_sandbox, _host, http) = serve_healthy(
+        "listeners.http.hosts = ['build.example']\nlisteners.http.origins = ['https://*.example']",
+    );
     let health = |header: &str| http.with(header).get("/global/health");
     for name in ["localhost:1", "[::1]:80", "BUILD.example:443"] {
         health(&format!("host: {name}")).json();
@@ -258,7 +267,7 @@ fn the_openapi_document_follows_the_loaded_plugins() {
 #[test]
 fn a_host_is_not_healthy_while_a_plugin_or_a_hook_cannot_serve() {
     let hooks = "hooks = [{ plugin = 'probe', commands = ['Echo'] }]";
-    let (sandbox, host, http) = serve(&format!("limits.plugin_start = '10m'\n{hooks}"));
+    let (sandbox, host, http) = serve_healthy(&format!("limits.plugin_start = '10m'\n{hooks}"));
     let mut peer = host.connect();
     let configure = |table: &str| {
         sandbox.configure(&format!(

@@ -18,6 +18,8 @@ fn adding_replacing_and_deleting_a_library_take_effect_live() {
         "name": "probe", "version": env!("CARGO_PKG_VERSION"), "generation": 1, "state": "active",
         "isolation": "worker", "pid": loaded["pid"].as_u64().unwrap(), "source": path,
     });
+    // It may be listed as `starting` until it has answered.
+    assert_eq!(peer.ok("Build", json!(null)), "first");
     assert_eq!((&loaded, &peer.plugin("probe")), (&expected, &expected));
     peer.fails("AddedInSecond", json!(null), "unknown_command");
 
