@@ -19,6 +19,8 @@ function permissive() {
 const opencode = {
   program: AGENT,
   guide: "AGENTS.md",
+  // Its processes are too short-lived here to gain from Bun's optimising compilers, which take a fifth of their time.
+  config: 'plugins.acp.env.BUN_JSC_useDFGJIT = "0"',
   provider: (origin) => ({ apiProvider: "openai", openAiBaseUrl: `${origin}/v1`, openAiModelId: "m1", openAiApiKey: KEY }),
   files: () => ({ [`home/.config/${AGENT}/${AGENT}.json`]: permissive() }),
   environment() {

@@ -46,10 +46,11 @@ export async function faultyRoute(sandbox, url) {
 }
 
 export async function until(look) {
-  for (const deadline = Date.now() + 60_000; Date.now() < deadline; ) {
+  for (const began = Date.now(); Date.now() < began + 60_000; ) {
     const found = await look();
     if (found) return found;
-    await new Promise((resolve) => setTimeout(resolve, 5));
+    // Ever more slowly, since looking takes processor time from what is awaited.
+    await new Promise((resolve) => setTimeout(resolve, 5 + Math.min((Date.now() - began) / 10, 100)));
   }
   throw new Error(`gave up waiting for ${look}`);
 }

@@ -36,7 +36,10 @@ pub fn wait_within<T>(patience: Duration, what: &str, mut look: impl FnMut() -> 
             return found;
         }
         assert!(started.elapsed() < patience, "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(5));
+        // Ever more slowly, since looking takes processor time from what is awaited.
+        std::thread::sleep(
+            (started.elapsed() / 10).clamp(Duration::from_millis(5), Duration::from_millis(100)),
+        );
     }
 }
 
@@ -61,7 +64,7 @@ pub fn signal(pid: u32, signal: Signal) {
 
 /// A shell command that waits until the file `name` exists.
 pub fn until_exists(name: &str) -> String {
-    format!("until [ -e {name} ]; do sleep 0.01; done")
+    format!("until [ -e {name} ]; do sleep 0.05; done")
 }
 
 /// The text under `key` in each of `list`.
