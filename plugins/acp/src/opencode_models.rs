@@ -3,6 +3,7 @@
 use hotplate_runner::{ModelChoice, ModelInfo, Models};
 use hotplate_sdk::prelude::*;
 use hotplate_sdk::{Child, Output};
+use http_body_util::{BodyExt, Limited};
 use reqwest::StatusCode;
 use tempfile::TempDir;
 
@@ -136,13 +137,15 @@ impl Lister {
     }
 }
 
-async fn fetch_listing(url: String, password: String) -> reqwest::Result<String> {
+async fn fetch_listing(url: String, password: String) -> Result<String> {
     let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?;
     loop {
         let response =
             client.get(format!("{url}/api/model")).basic_auth("opencode", Some(&password)).send().await?;
         if response.status() != StatusCode::SERVICE_UNAVAILABLE {
-            return response.error_for_status()?.text().await;
+            let body = Limited::new(reqwest::Body::from(response.error_for_status()?), LONGEST_LISTING);
+            let bytes = body.collect().await.map_err(Error::failed)?.to_bytes();
+            return Ok(String::from_utf8_lossy(&bytes).into_owned());
         }
         tokio::time::sleep(BETWEEN_TRIES).await;
     }
