@@ -101,7 +101,7 @@ impl Lister {
 
     async fn read_listing(&mut self) -> Result<Models> {
         while self.read_more().await? {}
-        Ok(parse(&self.secrets.mask(&String::from_utf8_lossy(&self.printed))))
+        Ok(parse_printed(&self.secrets.mask(&String::from_utf8_lossy(&self.printed))))
     }
 
     async fn keep_serving(&mut self) -> Result<()> {
@@ -129,7 +129,7 @@ impl Lister {
             tokio::select! {
                 listing = &mut asking => {
                     let listing = listing.map_err(|error| self.failure(&format!("gave no models: {error}")))?;
-                    return Ok(parse(&self.secrets.mask(&listing)));
+                    return Ok(parse_served(&self.secrets.mask(&listing)));
                 }
                 serving = self.keep_serving() => serving?,
             }
@@ -151,23 +151,28 @@ async fn fetch_listing(url: String, password: String) -> Result<String> {
     }
 }
 
-/// opencode 1 prints a line with each model's id, then an indented JSON object. opencode 2 answers with one object.
-fn parse(listing: &str) -> Models {
+/// A line with each model's id, then an indented JSON object.
+fn parse_printed(listing: &str) -> Models {
     let objects = listing.match_indices("\n{").filter_map(|(at, _)| {
         serde_json::Deserializer::from_str(&listing[at..]).into_iter::<Value>().next()?.ok()
     });
+    objects.filter_map(|model| describe(&model)).collect()
+}
+
+fn parse_served(listing: &str) -> Models {
     let whole: Value = serde_json::from_str(listing).unwrap_or_default();
-    let describe = |model: Value| {
-        let (mut info, inputs) = (ModelInfo::default(), &model["capabilities"]["input"]);
-        let cost = model["cost"].get(0).unwrap_or(&model["cost"]);
-        (info.context_window, info.max_tokens) =
-            (model["limit"]["context"].as_u64().unwrap_or(0), model["limit"]["output"].as_i64());
-        (info.input_price, info.output_price) = (cost["input"].as_f64(), cost["output"].as_f64());
-        info.supports_prompt_cache = cost["cache"]["read"].as_f64().is_some_and(|price| price > 0.0);
-        info.supports_images =
-            inputs.as_array().map(|kinds| kinds.contains(&json!("image"))).or(inputs["image"].as_bool());
-        info.description = model["name"].as_str().map(Into::into);
-        Some((format!("{}/{}", model["providerID"].as_str()?, model["id"].as_str()?), info))
-    };
-    objects.chain(items(&whole["data"]).cloned()).filter_map(describe).collect()
+    items(&whole["data"]).filter_map(describe).collect()
+}
+
+fn describe(model: &Value) -> Option<(String, ModelInfo)> {
+    let (mut info, inputs) = (ModelInfo::default(), &model["capabilities"]["input"]);
+    let cost = model["cost"].get(0).unwrap_or(&model["cost"]);
+    (info.context_window, info.max_tokens) =
+        (model["limit"]["context"].as_u64().unwrap_or(0), model["limit"]["output"].as_i64());
+    (info.input_price, info.output_price) = (cost["input"].as_f64(), cost["output"].as_f64());
+    info.supports_prompt_cache = cost["cache"]["read"].as_f64().is_some_and(|price| price > 0.0);
+    info.supports_images =
+        inputs.as_array().map(|kinds| kinds.contains(&json!("image"))).or(inputs["image"].as_bool());
+    info.description = model["name"].as_str().map(Into::into);
+    Some((format!("{}/{}", model["providerID"].as_str()?, model["id"].as_str()?), info))
 }

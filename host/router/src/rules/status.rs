@@ -89,7 +89,7 @@ impl Router {
     }
 
     /// Plugins that have nothing serving and are long in saying what they are, as while their packages are installed.
-    pub(super) fn slow_launches(&self) -> impl Iterator<Item = PluginInfo> {
+    fn slow_launches(&self) -> impl Iterator<Item = PluginInfo> {
         self.supervisors.iter().filter_map(|(plugin, supervisor)| {
             let attempt = supervisor.attempt().filter(|attempt| attempt.began + SLOW_START <= self.now)?;
             let is_unknown = !self.is_loaded(plugin) && self.generations.get(attempt.generation).is_none();
